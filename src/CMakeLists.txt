@@ -1,0 +1,19 @@
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(hwy REQUIRED)
+
+add_library(surefit STATIC)
+add_library(surefit::surefit ALIAS surefit)
+target_include_directories(surefit PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                           PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_features(surefit PUBLIC cxx_std_20)
+target_link_libraries(surefit PRIVATE fmt::fmt hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
+
+# For the project's own programs that reach past the public headers.
+add_library(surefit_internal INTERFACE)
+target_include_directories(surefit_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(surefit_internal INTERFACE surefit fmt::fmt)
+
+file(GLOB sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp autodiff/*.cpp compile/*.cpp nn/*.cpp
+     nn/*/*.cpp data/*.cpp formats/*.cpp train/*.cpp)
+target_sources(surefit PRIVATE ${sources})

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "core/shape.h"
+#include "surefit/compile.h"
+
+namespace surefit {
+
+class Plan;
+
+/// A function of variables alone, compiled once and replayed many times to a call. Tensors that
+/// it captures are shared, not copied, if they are on its device.
+class Step {
+ public:
+  /// Traces `body` once, and compiles it for `options.device`.
+  Step(const std::function<void()>& body, const CompileOptions& options);
+
+  /// Runs the step `count` times. On a GPU this only queues the work, many steps to a graph.
+  void run(std::int64_t count = 1) const;
+
+ private:
+  std::shared_ptr<Plan> plan_;
+};
+
+/// The types that `function` returns for arguments of the given types. Nothing is computed, and
+/// no variable is assigned.
+std::vector<TensorType> infer_types(const std::function<Tensors(const Tensors&)>& function,
+                                    const std::vector<TensorType>& arguments);
+
+}  // namespace surefit
