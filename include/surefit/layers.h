@@ -1,0 +1,133 @@
+#pragma once
+
+// Layers, with Keras's names, defaults and numerics. The first axis of every input is the batch.
+// Layers that compute take integer inputs as float32, and never rescale them.
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "surefit/initializers.h"
+#include "surefit/tensor.h"
+#include "surefit/variable.h"
+
+namespace surefit {
+
+class LayerImpl;
+
+/// In a shape given to `Input` or `build`, an axis of any size: Keras's None.
+constexpr std::int64_t kAnySize = -1;
+
+struct CallOptions {
+  bool training = false;  ///< Dropout acts only in training.
+};
+
+/// Copies are the same layer, and share its weights.
+class Layer {
+ public:
+  /// Creates the weights on first use. Works eagerly, under a tape and inside `compile`.
+  Tensor operator()(const Tensor& input, const CallOptions& options = {}) const;
+
+  /// Creates the weights now. The first size is the batch's, and is ignored.
+  void build(const Shape& input_shape) const;
+  bool built() const;
+
+  const std::string& name() const;
+  bool trainable() const;
+  /// Freezes or thaws this layer and those inside it, from the next `fit` on.
+  void set_trainable(bool trainable) const;
+
+  /// In Keras's order, with those of inner layers. Empty until the layer is built.
+  Variables weights() const;
+  Variables trainable_weights() const;
+  /// The values of `weights()`, on the CPU.
+  Tensors get_weights() const;
+  /// Assigns all of `weights()`, or none if any value has the wrong shape or dtype.
+  void set_weights(const Tensors& values) const;
+  /// The number of elements in `weights()`.
+  std::int64_t count_params() const;
+
+ protected:
+  explicit Layer(std::shared_ptr<LayerImpl> impl);
+
+ private:
+  friend class LayerImpl;
+  std::shared_ptr<LayerImpl> impl_;
+};
+
+struct LayerOptions {
+  std::string name{};  ///< By default "dense", "dense_1" and so on.
+};
+
+/// As a model's first layer, declares the shape of one sample, without the batch axis. If every
+/// size is known the model is built at once. Data of another shape is refused.
+struct Input : Layer {
+  explicit Input(const Shape& shape, const LayerOptions& options = {});
+};
+
+struct DenseOptions {
+  bool use_bias = true;
+  Initializer kernel_initializer = "glorot_uniform";
+  Initializer bias_initializer = "zeros";
+  std::string name{};
+};
+/// activation(x kernel + bias): [batch, ..., inputs] to [batch, ..., units].
+/// The weights are kernel [inputs, units] and bias [units].
+struct Dense : Layer {
+  explicit Dense(std::int64_t units, const std::string& activation = "linear",
+                 const DenseOptions& options = {});
+};
+
+struct DropoutOptions {
+  /// The mask's shape, which must broadcast to the input's; kAnySize is the input's size.
+  std::optional<Shape> noise_shape{};
+  std::optional<std::uint64_t> seed{};
+  std::string name{};
+};
+/// In training, zeroes each element with probability `rate`, in [0, 1), and divides the others
+/// by 1 - rate.
+struct Dropout : Layer {
+  explicit Dropout(double rate, const DropoutOptions& options = {});
+};
+
+/// [batch, ...] to [batch, the product of the rest].
+struct Flatten : Layer {
+  explicit Flatten(const LayerOptions& options = {});
+};
+
+/// x * scale + offset.
+struct Rescaling : Layer {
+  explicit Rescaling(double scale, double offset = 0, const LayerOptions& options = {});
+  /// Each list has one value, or one for each place along the last axis.
+  Rescaling(const std::vector<double>& scale, const std::vector<double>& offset,
+            const LayerOptions& options = {});
+};
+
+/// An activation by Keras's name, such as "relu", "gelu" or "softmax".
+struct Activation : Layer {
+  explicit Activation(const std::string& activation, const LayerOptions& options = {});
+};
+
+struct ReLUOptions {
+  std::optional<double> max_value{};
+  double negative_slope = 0;
+  double threshold = 0;
+  std::string name{};
+};
+/// min(x, max_value) above the threshold, and negative_slope * (x - threshold) elsewhere.
+struct ReLU : Layer {
+  explicit ReLU(const ReLUOptions& options = {});
+};
+struct LeakyReLU : Layer {
+  explicit LeakyReLU(double negative_slope = 0.3, const LayerOptions& options = {});
+};
+struct ELU : Layer {
+  explicit ELU(double alpha = 1, const LayerOptions& options = {});
+};
+struct Softmax : Layer {
+  explicit Softmax(int axis = -1, const LayerOptions& options = {});
+};
+
+}  // namespace surefit

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "surefit/history.h"
+#include "surefit/layers.h"
+#include "surefit/losses.h"
+#include "surefit/metrics.h"
+#include "surefit/optimizers.h"
+
+namespace surefit {
+
+class ModelImpl;
+
+/// What `Model::compile` takes.
+struct TrainingSetup {
+  Optimizer optimizer = "adam";
+  Loss loss{};  ///< Required, with a reduction other than None.
+  std::vector<Metric> metrics{};
+};
+
+struct ValidationData {
+  Tensor x;
+  Tensor y;
+};
+
+struct FitOptions {
+  std::int64_t epochs = 1;
+  std::int64_t batch_size = 32;  ///< An epoch's last batch may be shorter.
+  /// The first floor(rows * (1 - split)) rows train and the rest validate, before any shuffling.
+  double validation_split = 0;
+  std::optional<ValidationData> validation_data{};  ///< Instead of `validation_split`.
+  bool shuffle = true;
+  /// Fixes the order of the rows in every epoch. By default `random::next_seed()`.
+  std::optional<std::uint64_t> seed{};
+  /// "auto", "cpu", "gpu" or "gpu:N". By default SUREFIT_DEVICE, and failing that "auto".
+  /// A GPU that is asked for and not usable throws DeviceError.
+  std::string device{};
+  bool tf32 = true;     ///< Lets a GPU round the operands of matrix products to TF32.
+  bool verbose = true;  ///< Shows progress and findings on standard error.
+};
+
+/// For `evaluate` and `predict`, which compute in full float32.
+struct InferenceOptions {
+  std::int64_t batch_size = 32;
+  /// As for `fit`, but by default the device on which the model last ran, if it has.
+  std::string device{};
+};
+
+/// A layer that can be trained. `x` and `y` hold one sample for each place along their first
+/// axis, in any dtype and on any device. Use a model from one thread at a time.
+class Model : public Layer {
+ public:
+  void compile(const TrainingSetup& setup);
+  /// What `compile` was given. Throws if it has not been called.
+  const TrainingSetup& setup() const;
+
+  /// Trains on from the present weights and optimizer state. Throws InputError before the first
+  /// step if the data does not suit the model, and TrainingError if the loss stops being finite.
+  History fit(const Tensor& x, const Tensor& y, const FitOptions& options = {});
+  Logs evaluate(const Tensor& x, const Tensor& y, const InferenceOptions& options = {}) const;
+  /// The outputs for all rows, on the CPU.
+  Tensor predict(const Tensor& x, const InferenceOptions& options = {}) const;
+
+  /// Without the Input.
+  std::vector<Layer> layers() const;
+  /// A table of the layers, their output shapes and their weights. Shapes and counts that are not
+  /// known before the model is built show as "?".
+  [[nodiscard]] std::string summary() const;
+
+ protected:
+  explicit Model(std::shared_ptr<ModelImpl> impl);
+};
+
+/// Layers applied one after another. It may begin with an Input.
+class Sequential : public Model {
+ public:
+  Sequential() : Sequential(std::vector<Layer>{}) {}
+  Sequential(std::initializer_list<Layer> layers) : Sequential(std::vector<Layer>(layers)) {}
+  explicit Sequential(const std::vector<Layer>& layers, const LayerOptions& options = {});
+
+  void add(const Layer& layer);
+};
+
+}  // namespace surefit
