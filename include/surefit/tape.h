@@ -75,11 +75,6 @@ class GradientTape {
                    Unconnected unconnected = Unconnected::Throw);
 
  private:
-  Tensors gradients(const Tensor& target, const std::vector<Source>& sources,
-                    const GradientOptions& options);
-  Tensors jacobians(const Tensor& target, const std::vector<Source>& sources,
-                    Unconnected unconnected);
-
   class Recording;
   std::unique_ptr<Recording> recording_;
 };

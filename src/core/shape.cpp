@@ -44,6 +44,15 @@ Ints contiguous_strides(const Shape& shape) {
   return strides;
 }
 
+Ints broadcast_strides(const Shape& from, const Shape& to) {
+  Ints strides = contiguous_strides(from);
+  for (std::size_t axis = 0; axis < from.size(); ++axis) {
+    if (from[axis] == 1) strides[axis] = 0;
+  }
+  strides.insert(strides.begin(), to.size() - from.size(), 0);
+  return strides;
+}
+
 int normalize_axis(std::string_view operation, int axis, std::size_t rank) {
   const int count = static_cast<int>(rank);
   if (axis < -count || axis >= count) {

@@ -24,6 +24,9 @@ std::int64_t element_count(const Shape& shape, std::size_t first, std::size_t la
 /// Elements between neighbours along each axis of a row-major tensor.
 Ints contiguous_strides(const Shape& shape);
 
+/// The strides that read a row-major tensor of shape `from` as if it were broadcast to `to`.
+Ints broadcast_strides(const Shape& from, const Shape& to);
+
 /// `axis` in [0, rank). Errors name `operation`.
 int normalize_axis(std::string_view operation, int axis, std::size_t rank);
 

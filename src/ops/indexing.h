@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+
+#include "surefit/tensor.h"
+
+namespace surefit {
+
+/// Integer `indices` as int32. One outside [0, limit) becomes 0 and fails the run, as in `gather`.
+Tensor checked_index(const Tensor& indices, std::int64_t limit);
+
+/// `gather` for int32 indices that are known to be in [0, size).
+Tensor gather_unchecked(const Tensor& x, const Tensor& indices, int axis = 0);
+
+/// Throws the error for an index that a kernel found out of range.
+[[noreturn]] void fail_index_check();
+
+}  // namespace surefit

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "ops/scalar_op.h"
+#include "surefit/tensor.h"
+
+namespace surefit {
+
+/// The dtype in which `operands` meet. A C++ number gives way to a tensor if it fits its dtype.
+DType common_dtype(const Tensors& operands);
+
+/// `x`, as float32 if it is not floating-point already.
+Tensor as_floating(const Tensor& x);
+
+/// The only element of a CPU tensor that has elements.
+Literal literal_of(const Tensor& x);
+/// A CPU scalar. `literal` must be in the range of `dtype`.
+Tensor scalar_of(const Literal& literal, DType dtype);
+
+}  // namespace surefit

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "core/device.h"
+#include "core/shape.h"
+#include "surefit/variable.h"
+
+namespace surefit {
+
+/// The inside of a Variable. Plans update `storage` in place, so no tensor ever shares it:
+/// `value()` hands out a copy, which is reused for as long as it is current and someone holds it.
+struct VariableImpl {
+  std::string name;
+  TensorType type;
+  bool trainable = true;
+  Device device;
+  Buffer storage;
+  std::weak_ptr<void> snapshot;
+
+  /// Throws if the variable is not defined.
+  static VariableImpl& of(const Variable& variable);
+};
+
+}  // namespace surefit
