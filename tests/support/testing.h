@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "surefit/error.h"
 #include "surefit/tensor.h"
 
 namespace sf = surefit;
