@@ -21,3 +21,5 @@ foreach(folder ${folders})
   gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST
                        WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
+
+add_subdirectory(emulator)

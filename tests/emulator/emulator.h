@@ -1,0 +1,32 @@
+#pragma once
+
+// What the stand-in libraries share.
+
+#include <cuda.h>
+
+#include <cstddef>
+#include <functional>
+
+#include "kernel_interface.h"
+
+namespace emulator {
+
+constexpr unsigned kMaxThreads = 1024;
+constexpr std::size_t kDeviceBytes = std::size_t{4} << 30;
+
+[[noreturn]] void die(const char* message);
+
+/// Whether this thread has made the context current.
+bool has_context();
+bool is_capturing(CUstream stream);
+/// Adds `work` to the stream's queue, or to the graph that it is capturing.
+CUresult enqueue(CUstream stream, std::function<void()> work);
+/// Runs all the work that is queued.
+void drain();
+
+/// Whether the bytes lie within one allocation, of device memory or of mapped host memory.
+bool is_allocated(const void* address, std::size_t bytes);
+
+void run_grid(Kernel& kernel, unsigned blocks, unsigned threads, void* const* parameters);
+
+}  // namespace emulator

@@ -1,0 +1,37 @@
+#pragma once
+
+// What the emulated driver and a compiled kernel know of each other. It includes nothing, since
+// every kernel is compiled with it.
+
+namespace emulator {
+
+constexpr int kWarpSize = 32;
+
+struct Index {
+  unsigned x, y, z;
+};
+
+/// What one lane offers to the others in a warp-wide operation.
+struct Offer {
+  unsigned words[6];
+};
+
+struct Runtime {
+  Index thread, block, block_size, grid_size;
+  /// Waits for the block's live threads, which must all name the same `site`.
+  void (*barrier)(int site);
+  /// Waits for the live lanes in `mask`. The warp's offers are valid until the next wait.
+  const Offer* (*exchange)(unsigned mask, const Offer& offer);
+};
+
+/// A compiled kernel exports one of these as `emulated_kernel`.
+struct Kernel {
+  const char* name;
+  int parameter_count;  ///< Every parameter is a pointer.
+  void (*run)(void* const* parameters);
+  char* shared_begin;
+  char* shared_end;
+  const Runtime* runtime;  ///< Set by the driver.
+};
+
+}  // namespace emulator

@@ -1,0 +1,142 @@
+// As much of CUDA C++ as the generated kernels use, for g++. Standard headers would triple the
+// time that each kernel takes to compile.
+
+#include "kernel_interface.h"
+
+#define SUREFIT_EMULATOR 1
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __noinline__
+#define __launch_bounds__(...)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+// One block runs at a time, so its shared memory is simply the library's .bss section.
+#define __shared__ static
+extern "C" __attribute__((visibility("hidden"))) char __bss_start[], _end[];
+
+extern "C" __attribute__((visibility("default"))) emulator::Kernel emulated_kernel;
+#define threadIdx (emulated_kernel.runtime->thread)
+#define blockIdx (emulated_kernel.runtime->block)
+#define blockDim (emulated_kernel.runtime->block_size)
+#define gridDim (emulated_kernel.runtime->grid_size)
+#define __syncthreads() emulated_kernel.runtime->barrier(__COUNTER__)
+
+namespace emulator {
+
+template <class... Pointers>
+constexpr int parameter_count(void (*)(Pointers*...)) {
+  return sizeof...(Pointers);
+}
+
+template <int... Positions>
+struct Unpack {
+  template <class... Pointers>
+  static void call(void (*kernel)(Pointers*...), void* const* parameters) {
+    kernel(static_cast<Pointers*>(parameters[Positions])...);
+  }
+};
+
+template <auto Function>
+void run(void* const* parameters) {
+  Unpack<__integer_pack(parameter_count(Function))...>::call(Function, parameters);
+}
+
+inline int lane() { return threadIdx.x % kWarpSize; }
+
+template <class T>
+T read_lane(unsigned mask, T value, int source) {
+  Offer offer{};
+  __builtin_memcpy(&offer, &value, sizeof value);
+  __builtin_memcpy(&value, emulated_kernel.runtime->exchange(mask, offer) + source, sizeof value);
+  return value;
+}
+
+}  // namespace emulator
+
+#define EMULATED_VECTORS(name, T)                            \
+  struct alignas(2 * sizeof(T)) name##2 {                    \
+    T x, y;                                                  \
+  };                                                         \
+  struct alignas(4 * sizeof(T)) name##4 {                    \
+    T x, y, z, w;                                            \
+  };                                                         \
+  inline name##2 make_##name##2(T x, T y) { return {x, y}; } \
+  inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
+EMULATED_VECTORS(float, float)
+EMULATED_VECTORS(int, int)
+EMULATED_VECTORS(uint, unsigned)
+EMULATED_VECTORS(uchar, unsigned char)
+
+inline float __int_as_float(int x) { return __builtin_bit_cast(float, x); }
+inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
+inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
+inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+inline int __ffs(int x) { return __builtin_ffs(x); }
+inline int __clz(int x) { return x == 0 ? 32 : __builtin_clz(x); }
+inline int __popc(unsigned x) { return __builtin_popcount(x); }
+inline unsigned __umulhi(unsigned a, unsigned b) { return (1ULL * a * b) >> 32; }
+
+extern "C" {
+float fabsf(float), floorf(float), ceilf(float), rintf(float), nearbyintf(float), truncf(float);
+float sqrtf(float), expf(float), exp2f(float), expm1f(float), logf(float), log2f(float);
+float log1pf(float), sinf(float), cosf(float), tanhf(float), erff(float);
+float powf(float, float), fmodf(float, float), copysignf(float, float);
+float fminf(float, float), fmaxf(float, float), fmaf(float, float, float);
+}
+inline float rsqrtf(float x) { return 1 / sqrtf(x); }
+inline bool isnan(float x) { return __builtin_isnan(x); }
+inline bool isinf(float x) { return __builtin_isinf(x); }
+inline bool isfinite(float x) { return __builtin_isfinite(x); }
+inline float min(float a, float b) { return fminf(a, b); }
+inline float max(float a, float b) { return fmaxf(a, b); }
+template <class A, class B>
+auto min(A a, B b) {
+  return a < b ? a : b;
+}
+template <class A, class B>
+auto max(A a, B b) {
+  return a > b ? a : b;
+}
+
+inline void __syncwarp(unsigned mask = ~0U) { emulated_kernel.runtime->exchange(mask, {}); }
+
+template <class T>
+auto __shfl_sync(unsigned mask, T value, int source, int width = 32) {
+  return emulator::read_lane(mask, +value, (emulator::lane() & -width) | (source & (width - 1)));
+}
+
+template <class T>
+auto __shfl_xor_sync(unsigned mask, T value, int flipped, int width = 32) {
+  const int lane = emulator::lane();
+  const int source = lane ^ flipped;
+  return emulator::read_lane(mask, +value, source / width > lane / width ? lane : source);
+}
+
+inline unsigned __ballot_sync(unsigned mask, int predicate) {
+  const emulator::Offer* offers = emulated_kernel.runtime->exchange(mask, {predicate != 0});
+  unsigned votes = 0;
+  for (int lane = 0; lane < emulator::kWarpSize; ++lane) {
+    if (offers[lane].words[0] == 1) votes |= 1U << lane;
+  }
+  return votes & mask;
+}
+
+// PTX's mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32. Lane 4 g + t holds
+//   a: (g, t), (g + 8, t), (g, t + 4), (g + 8, t + 4)
+//   b: (t, g), (t + 4, g)
+//   c: (g, 2 t), (g, 2 t + 1), (g + 8, 2 t), (g + 8, 2 t + 1)
+inline void emulated_mma_m16n8k8(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+  const emulator::Offer* offers =
+      emulated_kernel.runtime->exchange(~0U, {a[0], a[1], a[2], a[3], b[0], b[1]});
+  const auto tf32 = [&](int lane, int word) {
+    return __uint_as_float(offers[lane].words[word] & 0xffffe000);
+  };
+  const int g = emulator::lane() / 4;
+  const int t = emulator::lane() % 4;
+  for (int i = 0; i < 4; ++i) {
+    const int column = 2 * t + i % 2;
+    for (int k = 0; k < 8; ++k) {
+      c[i] += tf32(4 * g + k % 4, i / 2 + k / 4 * 2) * tf32(4 * column + k % 4, 4 + k / 4);
+    }
+  }
+}
