@@ -1,0 +1,152 @@
+#include <utility>
+
+#include "core/tensor_impl.h"
+#include "nn/activations.h"
+#include "nn/inspect.h"
+#include "nn/loss.h"
+#include "nn/names.h"
+#include "ops/indexing.h"
+#include "surefit/ops.h"
+
+namespace surefit {
+namespace {
+
+constexpr double kEpsilon = 1e-7;
+
+constexpr const char* kSquaredError = "mean_squared_error";
+constexpr const char* kBinary = "binary_crossentropy";
+constexpr const char* kCategorical = "categorical_crossentropy";
+constexpr const char* kSparse = "sparse_categorical_crossentropy";
+
+/// The logits behind the predictions; undefined if there are only probabilities.
+Tensor find_logits(const Tensor& predictions, bool from_logits, Logits::Kind kind) {
+  if (from_logits) return predictions;
+  const std::optional<Logits>& logits = logits_of(predictions);
+  return logits && logits->kind == kind ? logits->values : Tensor();
+}
+
+Tensor log_probabilities(const Tensor& predictions, bool from_logits) {
+  const Tensor logits = find_logits(predictions, from_logits, Logits::Kind::Softmax);
+  if (logits.defined()) return log_softmax(as_float(logits));
+  return log(clip(predictions / sum(predictions, -1, true), kEpsilon, 1 - kEpsilon));
+}
+
+Tensor squared_error(const Tensor& labels, const Tensor& predictions) {
+  const auto [y, p] = align(kSquaredError, labels, predictions);
+  return mean(square(p - y), -1);
+}
+
+Tensor binary(const Tensor& labels, const Tensor& predictions, bool from_logits) {
+  const Tensor logits = find_logits(predictions, from_logits, Logits::Kind::Sigmoid);
+  if (logits.defined()) {
+    // Shorter forms subtract large numbers, and lose the small loss of a confident prediction.
+    const auto [y, z] = align(kBinary, labels, logits);
+    return mean(y * softplus(-z) + (1 - y) * softplus(z), -1);
+  }
+  const auto [y, unclipped] = align(kBinary, labels, predictions);
+  const Tensor p = clip(unclipped, kEpsilon, 1 - kEpsilon);
+  return -mean(y * log(p) + (1 - y) * log1p(-p), -1);
+}
+
+Tensor categorical(const Tensor& labels, const Tensor& predictions, bool from_logits) {
+  if (predictions.rank() > 0 && predictions.dim(-1) == 1) {
+    fail("{}: predictions of shape {} have one class, so the loss would always be 0; use {}",
+         kCategorical, to_string(predictions.shape()), kBinary);
+  }
+  const Tensor y = reshape(align(kCategorical, labels, predictions).labels, predictions.shape());
+  return -sum(y * log_probabilities(predictions, from_logits), -1);
+}
+
+Tensor sparse(const Tensor& labels, const Tensor& predictions, bool from_logits) {
+  const Tensor numbers = class_numbers(kSparse, labels, predictions);
+  const std::int64_t classes = predictions.dim(-1);
+  // A mask, unlike a gather, has an element-wise gradient: the whole loss stays one row kernel.
+  const Tensor chosen = one_hot(checked_index(numbers, classes), classes, DType::Bool);
+  return -sum(where(chosen, log_probabilities(predictions, from_logits), 0.0), -1);
+}
+
+std::shared_ptr<const LossImpl> make_loss(LossImpl loss) {
+  const char* reduction = "sum_over_batch_size";
+  if (loss.reduction != Reduction::Mean)
+    reduction = loss.reduction == Reduction::Sum ? "sum" : "none";
+  loss.description.config["name"] = loss.name;
+  loss.description.config["reduction"] = std::string(reduction);
+  return std::make_shared<LossImpl>(std::move(loss));
+}
+
+std::shared_ptr<const LossImpl> crossentropy(const char* class_name, const char* name,
+                                             LabelRange range, decltype(&binary) values,
+                                             const CrossentropyOptions& options) {
+  return make_loss({name,
+                    {class_name, {{"from_logits", options.from_logits}}},
+                    options.reduction,
+                    range,
+                    [=](const Tensor& labels, const Tensor& predictions) {
+                      return values(labels, predictions, options.from_logits);
+                    }});
+}
+
+template <class T>
+Loss with_defaults() {
+  return T();
+}
+
+constexpr Named<Loss (*)()> kLosses[] = {
+    {kBinary, with_defaults<BinaryCrossentropy>, "bce"},
+    {kCategorical, with_defaults<CategoricalCrossentropy>},
+    {kSquaredError, with_defaults<MeanSquaredError>, "mse"},
+    {kSparse, with_defaults<SparseCategoricalCrossentropy>},
+};
+
+}  // namespace
+
+const LossImpl& LossImpl::of(const Loss& loss) {
+  if (!loss.defined()) fail("the loss is undefined: give one, such as \"mse\"");
+  return *loss.impl_;
+}
+
+void LossImpl::check_labels(const Tensor& labels, const Shape& predictions) const {
+  check_label_values(name, labels, range, predictions.empty() ? 1 : predictions.back());
+}
+
+Loss::Loss(std::shared_ptr<const LossImpl> impl) : impl_(std::move(impl)) {}
+Loss::Loss(const std::string& name) : Loss(look_up<Loss (*)()>("loss", name, kLosses).value()) {}
+
+const std::string& Loss::name() const { return LossImpl::of(*this).name; }
+
+Tensor Loss::operator()(const Tensor& labels, const Tensor& predictions) const {
+  const LossImpl& loss = LossImpl::of(*this);
+  // Labels that can be read without waiting for a device get the fuller message. Labels of a
+  // wrong shape are left for `values` to explain.
+  const bool readable = !is_traced(labels) && !labels.device().is_gpu();
+  const bool sparse_given = looks_sparse(labels.shape(), predictions.shape());
+  if (readable && (loss.range == LabelRange::ClassNumbers || !sparse_given)) {
+    loss.check_labels(labels, predictions.shape());
+  }
+  Tensor values = loss.values(labels, predictions);
+  if (loss.reduction == Reduction::None) return values;
+  return loss.reduction == Reduction::Sum ? sum(values) : mean(values);
+}
+
+MeanSquaredError::MeanSquaredError(const LossOptions& options)
+    : Loss(make_loss({kSquaredError,
+                      {"MeanSquaredError"},
+                      options.reduction,
+                      LabelRange::Any,
+                      squared_error})) {}
+
+BinaryCrossentropy::BinaryCrossentropy(const CrossentropyOptions& options)
+    : Loss(crossentropy("BinaryCrossentropy", kBinary, LabelRange::UnitInterval, binary, options)) {
+}
+
+CategoricalCrossentropy::CategoricalCrossentropy(const CrossentropyOptions& options)
+    : Loss(crossentropy("CategoricalCrossentropy", kCategorical, LabelRange::NonNegative,
+                        categorical, options)) {}
+
+SparseCategoricalCrossentropy::SparseCategoricalCrossentropy(const CrossentropyOptions& options)
+    : Loss(crossentropy("SparseCategoricalCrossentropy", kSparse, LabelRange::ClassNumbers, sparse,
+                        options)) {}
+
+Description describe(const Loss& loss) { return LossImpl::of(loss).description; }
+
+}  // namespace surefit

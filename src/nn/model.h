@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "nn/layer.h"
+#include "surefit/model.h"
+
+namespace surefit {
+
+/// What `evaluate` and `predict` keep between calls. Defined with them, in `train`.
+struct InferenceCache;
+
+/// The inside of a Model: a graph of layers, and how it is trained.
+class ModelImpl : public LayerImpl {
+ public:
+  static ModelImpl& of(const Model& model) { return static_cast<ModelImpl&>(LayerImpl::of(model)); }
+
+  /// The shape of one sample: what the Input declares, or else what the model was first given.
+  virtual std::optional<Shape> sample_shape() const = 0;
+  /// The output shape of each of `sublayers()`, without the batch axis. Empty if not yet known.
+  virtual std::vector<Shape> output_shapes() const = 0;
+
+  std::optional<TrainingSetup> setup;
+  std::optional<Device> last_device;
+  std::shared_ptr<InferenceCache> inference;
+
+ protected:
+  using LayerImpl::LayerImpl;
+};
+
+}  // namespace surefit

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "nn/description.h"
+#include "surefit/optimizers.h"
+
+namespace surefit {
+
+/// The inside of an Optimizer: the state and checks that all share, around one update rule.
+class OptimizerImpl {
+ public:
+  static OptimizerImpl& of(const Optimizer& optimizer) { return *optimizer.impl_; }
+
+  virtual ~OptimizerImpl() = default;
+  OptimizerImpl(const OptimizerImpl&) = delete;
+  OptimizerImpl& operator=(const OptimizerImpl&) = delete;
+
+  void apply(const Tensors& gradients, const Variables& variables);
+
+  const std::string& name() const { return name_; }
+  double learning_rate() const;
+  void set_learning_rate(double rate);
+  std::int64_t iterations() const;
+  Variables variables() const;
+  Description describe() const;
+
+ protected:
+  /// The slots that each variable gets, in groups. Keras stores a group for all variables, the
+  /// slots of one variable together, before the next group.
+  using SlotGroups = std::vector<std::vector<std::string>>;
+
+  struct Update {
+    Variable variable;
+    Tensor gradient;
+    Variables slots;  ///< In the order of the groups.
+  };
+
+  /// `description` leaves out the name and the learning rate.
+  OptimizerImpl(std::string name, Description description, double rate, SlotGroups groups);
+
+  /// One step for all variables. `step` counts from 1.
+  virtual void update(const std::vector<Update>& updates, const Tensor& rate,
+                      const Tensor& step) const = 0;
+
+ private:
+  struct Tracked {
+    Variable variable;
+    Variables slots;
+  };
+
+  void check(const Tensors& gradients, const Variables& variables) const;
+  Variables slots_of(const Variable& variable);
+
+  std::string name_;
+  Description description_;
+  SlotGroups groups_;
+  Variable iterations_;
+  Variable learning_rate_;
+  std::vector<Tracked> tracked_;
+};
+
+}  // namespace surefit

@@ -1,0 +1,97 @@
+#include "train/progress_bar.h"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <string_view>
+
+namespace surefit {
+namespace {
+
+constexpr const char* kEraseLine = "\r\x1b[K";
+
+bool can_redraw(std::FILE* out) {
+  const char* terminal = std::getenv("TERM");
+  return isatty(fileno(out)) == 1 && (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
+std::size_t columns_of(std::FILE* out) {
+  winsize size{};
+  return ioctl(fileno(out), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+std::string duration(double seconds) {
+  if (seconds >= 99.95) return fmt::format("{:.0f} s", seconds);
+  if (seconds >= 0.9995) return fmt::format("{:.3g} s", seconds);
+  if (seconds >= 0.9995e-3) return fmt::format("{:.3g} ms", seconds * 1e3);
+  return fmt::format("{:.3g} us", seconds * 1e6);
+}
+
+/// Such as " 3/50", as wide for the first as for the last.
+std::string out_of(std::int64_t done, std::int64_t all) {
+  return fmt::format("{:>{}}/{}", done, std::to_string(all).size(), all);
+}
+
+std::string metrics_text(const Logs& logs) {
+  std::string text;
+  for (const auto& [name, value] : logs) {
+    const bool plain = value == 0 || (std::abs(value) >= 1e-3 && std::abs(value) < 1e6);
+    text += plain ? fmt::format(" - {}: {:.4f}", name, value)
+                  : fmt::format(" - {}: {:.4e}", name, value);
+  }
+  return text;
+}
+
+double seconds_per_step(const Progress& progress) {
+  return progress.seconds / static_cast<double>(progress.steps_done);
+}
+
+}  // namespace
+
+ProgressBar::ProgressBar(std::FILE* out) : out_(out), live_(can_redraw(out)) {}
+
+ProgressBar::~ProgressBar() {
+  if (bar_shown_) std::fputs(kEraseLine, out_);
+}
+
+void ProgressBar::on_progress(const Progress& progress) {
+  if (!live_) return;
+  constexpr std::int64_t kWidth = 20;
+  const std::string filled(progress.steps_done * kWidth / progress.steps, '=');
+  const auto steps_left = static_cast<double>(progress.steps - progress.steps_done);
+  std::string line = fmt::format(
+      "Epoch {} [{:<{}}] {:.0f} s left{}", out_of(progress.epoch + 1, progress.epochs), filled,
+      kWidth, std::ceil(steps_left * seconds_per_step(progress)), metrics_text(progress.logs));
+  // A line that wrapped could not be erased.
+  line.resize(std::min(line.size(), columns_of(out_) - 1));
+  write(kEraseLine + line);
+  bar_shown_ = true;
+}
+
+void ProgressBar::on_epoch_end(const Progress& progress) {
+  print_line(fmt::format("Epoch {} - {} - {}/step{}", out_of(progress.epoch + 1, progress.epochs),
+                         duration(progress.seconds), duration(seconds_per_step(progress)),
+                         metrics_text(progress.logs)));
+}
+
+void ProgressBar::on_finding(const Finding& finding) {
+  print_line(fmt::format("{} [{}]: {}\n  fix: {}", to_string(finding.severity), finding.id,
+                         finding.message, finding.fix));
+}
+
+void ProgressBar::print_line(const std::string& line) {
+  write((bar_shown_ ? kEraseLine : "") + line + "\n");
+  bar_shown_ = false;
+}
+
+void ProgressBar::write(const std::string& text) {
+  // Progress that cannot be shown is no reason to stop training.
+  std::fputs(text.c_str(), out_);
+  std::fflush(out_);
+}
+
+}  // namespace surefit
