@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "compile/step.h"
+#include "ops/variable_impl.h"
 #include "support/testing.h"
 #include "surefit/ops.h"
 #include "surefit/random.h"
@@ -143,9 +144,9 @@ TEST_P(Replay, UpdatesInPlaceButNeverInWrappedMemory) {
   const Variable w(Tensor::wrap(memory, {}, DType::Float32));
   const Step step([&] { w.assign_add(1); }, {.device = device()});
   step.run();
-  const void* address = w.value().data();
+  const void* address = VariableImpl::of(w).storage.get();
   step.run();
-  EXPECT_EQ(w.value().data(), address);
+  EXPECT_EQ(VariableImpl::of(w).storage.get(), address);
   EXPECT_TRUE(close(w, {3}));
   EXPECT_EQ(*memory, 1);
 }

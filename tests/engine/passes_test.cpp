@@ -18,12 +18,7 @@ Tensors history(const RandomGraph& graph, const std::function<Tensors(const Tens
   Tensors seen;
   for (std::uint32_t call = 0; call < 3; ++call) {
     for (const Tensor& output : function(graph.arguments(call))) seen.push_back(output);
-    // Copied, since holding a value would stop the next call from updating it in place.
-    for (const Variable& variable : graph.variables()) {
-      const Tensor value = variable.value().to(Device::cpu());
-      seen.push_back(Tensor::from_bytes(value.data(), value.size() * size_of(value.dtype()),
-                                        value.shape(), value.dtype()));
-    }
+    for (const Variable& variable : graph.variables()) seen.push_back(variable);
   }
   return seen;
 }

@@ -1,0 +1,2 @@
+add_executable(surefit_bench surefit_bench.cpp)
+target_link_libraries(surefit_bench PRIVATE surefit_internal)

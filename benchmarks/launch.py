@@ -1,0 +1,79 @@
+"""Runs Surefit or a peer in a process of its own, and reads the row that it prints."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from workloads import EPOCHS, Workload
+
+HERE = Path(__file__).resolve().parent
+Row = dict[str, float]
+
+
+class RunError(Exception):
+    """A program could not run a workload. The message is the last line that it wrote."""
+
+
+@dataclass(frozen=True)
+class Peer:
+    arguments: list[str]
+    environment: dict[str, str] = field(default_factory=dict)
+    needs_gpu: bool = False
+
+
+PEERS = {
+    "jax-scan": Peer(["jax_scan.py"]),
+    "torch-eager": Peer(["torch_loop.py", "eager"]),
+    "torch-graph": Peer(["torch_loop.py", "graph"], needs_gpu=True),
+    "torch-compiled": Peer(["torch_loop.py", "compiled"]),
+    "keras-jax": Peer(["keras_fit.py"], {"KERAS_BACKEND": "jax"}),
+    "keras-tensorflow": Peer(["keras_fit.py"], {"KERAS_BACKEND": "tensorflow"}),
+}
+
+
+def add_surefit_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument(
+        "--binary",
+        type=Path,
+        default=HERE.parent / "build" / "surefit_bench",
+        help="default: build/surefit_bench",
+    )
+
+
+def read_row(command: list[str], environment: dict[str, str]) -> Row:
+    try:
+        done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    except OSError as error:
+        raise RunError(str(error)) from error
+    if done.returncode != 0:
+        lines = done.stderr.strip().splitlines()
+        raise RunError(lines[-1] if lines else f"exit status {done.returncode}")
+    row: Row = json.loads(done.stdout.splitlines()[-1])
+    return row
+
+
+def run_peer(peer: Peer, workload_name: str, device: str) -> Row:
+    script, *options = peer.arguments
+    # Left to themselves, the peers would take whichever device they find.
+    placement = {"JAX_PLATFORMS": "cuda"}
+    if device == "cpu":
+        placement = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
+    command = [sys.executable, str(HERE / script), *options, device, workload_name]
+    return read_row(command, peer.environment | placement)
+
+
+def run_surefit(
+    binary: Path, workload: Workload, device: str, epochs: int = EPOCHS, dtype: str = "float32"
+) -> Row:
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as model:
+        json.dump({"class_name": "Sequential", "config": {"layers": workload.layers}}, model)
+        model.flush()
+        counts = [epochs, workload.steps[device], workload.batch, workload.classes]
+        words = [binary.resolve(), model.name, device, workload.optimizer, dtype]
+        return read_row([str(word) for word in (*words, *counts, *workload.sample)], {})

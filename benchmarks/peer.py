@@ -1,0 +1,49 @@
+"""What every peer's script shares: its data, and the row of JSON that it prints."""
+
+import itertools
+import json
+import resource
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from workloads import EPOCHS, Workload
+
+
+def dataset(workload: Workload, device: str) -> tuple[Any, Any]:
+    """Random samples and labels, as NumPy arrays."""
+    rng = np.random.default_rng(0)
+    rows = workload.steps[device] * workload.batch
+    samples = rng.random((rows, *workload.sample), dtype=np.float32)
+    return samples, rng.integers(0, workload.classes, rows, dtype=np.int32)
+
+
+def check_options(layer: dict[str, Any], known: dict[str, set[str]]) -> None:
+    """Refuses a layer that a peer would otherwise build as something else."""
+    kind = layer["class_name"]
+    if kind not in known or not set(layer["config"]) <= known[kind]:
+        raise ValueError(f"this peer cannot build {layer}")
+
+
+def print_row(workload: Workload, device: str, stamps: list[float], loss: float) -> None:
+    """`stamps` holds the time before the model was built, then the end of each epoch."""
+    first, *timed = (end - start for start, end in itertools.pairwise(stamps))
+    row = {
+        "us_per_step": float(np.median(timed)) / workload.steps[device] * 1e6,
+        "first_epoch_s": first,
+        "peak_rss_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
+        "loss": loss,
+    }
+    print(json.dumps(row), flush=True)
+
+
+def time_epochs(
+    workload: Workload, device: str, started: float, epoch: Callable[[], float]
+) -> None:
+    """`epoch` returns its mean loss once the device is idle."""
+    stamps = [started]
+    for _ in range(EPOCHS):
+        loss = epoch()
+        stamps.append(time.perf_counter())
+    print_row(workload, device, stamps, loss)

@@ -1,0 +1,92 @@
+"""Times workloads on Surefit and on its peers, and prints each one's speed beside the best peer."""
+
+import argparse
+import statistics
+import sys
+from collections import defaultdict
+
+from launch import PEERS, Row, RunError, add_surefit_options, run_peer, run_surefit
+from workloads import WORKLOADS
+
+
+def measure(
+    workload: str, options: argparse.Namespace
+) -> tuple[dict[str, list[Row]], dict[str, str]]:
+    """The rows of each contestant that ran, and the reason for each that did not."""
+    peers = [name for name in options.peers if options.device == "gpu" or not PEERS[name].needs_gpu]
+    rows: dict[str, list[Row]] = defaultdict(list)
+    failures: dict[str, str] = {}
+    # Taking turns spreads the machine's changes of pace over all the contestants.
+    for name in ["surefit", *peers] * options.rounds:
+        if name in failures:
+            continue
+        try:
+            if name == "surefit":
+                row = run_surefit(options.binary, WORKLOADS[workload], options.device)
+            else:
+                row = run_peer(PEERS[name], workload, options.device)
+        except RunError as error:
+            failures[name] = str(error)
+        else:
+            rows[name].append(row)
+            print(f"{workload}, {name}: {row['us_per_step']:.1f} us", file=sys.stderr)
+    return rows, failures
+
+
+def median(rows: list[Row], column: str) -> float:
+    return statistics.median(row[column] for row in rows)
+
+
+def print_table(title: str, results: dict[str, list[Row]], failures: dict[str, str]) -> None:
+    peers = [median(rows, "us_per_step") for name, rows in results.items() if name != "surefit"]
+    print(
+        f"\n{title:<18}{'us/step':>10}{'range':>22}{'vs best peer':>14}"
+        f"{'first epoch s':>15}{'peak MB':>9}{'loss':>8}"
+    )
+    for name, rows in results.items():
+        times = [row["us_per_step"] for row in rows]
+        step = statistics.median(times)
+        spread = f"{min(times):.1f}-{max(times):.1f}"
+        ratio = f"{min(peers) / step:.2f}x" if peers else "-"
+        print(
+            f"{name:<18}{step:>10.1f}{spread:>22}{ratio:>14}{median(rows, 'first_epoch_s'):>15.2f}"
+            f"{median(rows, 'peak_rss_bytes') / 1e6:>9.0f}{median(rows, 'loss'):>8.3f}"
+        )
+    for name, reason in failures.items():
+        print(f"{name:<18}did not run: {reason}")
+    sys.stdout.flush()
+
+
+def peer_list(text: str) -> list[str]:
+    names = [] if text == "none" else text.split(",")
+    for name in names:
+        if name not in PEERS:
+            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(PEERS)} or none")
+    return names
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="+", choices=WORKLOADS)
+    add_surefit_options(parser)
+    parser.add_argument(
+        "--peers",
+        type=peer_list,
+        default=list(PEERS),
+        help=f"separated by commas, or none; default: {', '.join(PEERS)}",
+    )
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each; default: 3")
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    status = 0
+    for workload in options.workloads:
+        rows, failures = measure(workload, options)
+        print_table(f"{workload} on {options.device}", rows, failures)
+        if "surefit" in failures:
+            status = 1
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
