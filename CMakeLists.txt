@@ -27,7 +27,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-
                     -fno-semantic-interposition $<$<BOOL:${SUREFIT_WERROR}>:-Werror>)
 
 add_subdirectory(src)
+add_subdirectory(cli)
 if(SUREFIT_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()

@@ -1,5 +1,6 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
+find_package(ZLIB REQUIRED)
 include(GoogleTest)
 
 # One program for each folder of tests, named <folder>_tests. Each links tests/support.
@@ -11,6 +12,7 @@ list(REMOVE_DUPLICATES folders)
 add_library(test_support STATIC ${support})
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC surefit_internal GTest::gtest rapidcheck)
+target_link_libraries(test_support PRIVATE LibZip::LibZip ZLIB::ZLIB)
 
 foreach(folder ${folders})
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
@@ -23,3 +25,5 @@ foreach(folder ${folders})
 endforeach()
 
 add_subdirectory(emulator)
+
+add_dependencies(cli_tests surefit_command mnist_mlp)

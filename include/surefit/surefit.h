@@ -3,9 +3,11 @@
 // The whole public interface.
 
 #include "surefit/compile.h"
+#include "surefit/data.h"
 #include "surefit/device.h"
 #include "surefit/dtype.h"
 #include "surefit/error.h"
+#include "surefit/files.h"
 #include "surefit/finding.h"
 #include "surefit/history.h"
 #include "surefit/initializers.h"

@@ -1,0 +1,56 @@
+# A front for CMakePresets.json. JOBS limits the processes that run at once.
+
+JOBS ?= $(shell nproc)
+FASHION_MNIST := /usr/share/datasets/fashion-mnist
+
+sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
+CXX_FILES = $(call sources,'*.h' '*.cpp' '*.cuh' '*.cu')
+PYTHON_SOURCE = $(filter-out tests/%,$(call sources,'*.py'))
+SHELL_FILES = $(call sources,'*.sh' .ci/run)
+
+.NOTPARALLEL:
+.PHONY: surefit demo test test-release test-asan test-tsan lint format clean
+
+surefit:
+	@scripts/install_packages.sh --check build
+	cmake --preset release $(CMAKE_FLAGS)
+	cmake --build --preset release --parallel $(JOBS) --target surefit_command
+
+demo:
+	scripts/install_packages.sh build demo
+	$(MAKE) --no-print-directory surefit
+	build/surefit train examples/mnist_mlp.json --data $(FASHION_MNIST) \
+	  --epochs 10 --batch-size 128 --validation-split 0.1 --seed 1
+
+test: test-release
+
+# CTest ends with a list of the tests that were skipped, such as those that need a GPU.
+test-release test-asan test-tsan: test-%:
+	scripts/install_packages.sh build test
+	cmake --preset $* -DSUREFIT_TESTS=ON $(CMAKE_FLAGS)
+	cmake --build --preset $* --parallel $(JOBS)
+	ctest --preset $* --parallel $(JOBS)
+
+lint: .venv/installed
+	scripts/install_packages.sh build test lint
+	@clang-format --dry-run --Werror $(CXX_FILES)
+	shellcheck $(SHELL_FILES)
+	.venv/bin/ruff format --check .
+	.venv/bin/ruff check .
+	.venv/bin/mypy $(PYTHON_SOURCE)
+	cmake --preset release -DSUREFIT_TESTS=ON $(CMAKE_FLAGS)
+	.venv/bin/python scripts/tidy.py --jobs $(JOBS)
+
+format: .venv/installed
+	@clang-format -i $(CXX_FILES)
+	.venv/bin/ruff check --select I --fix .
+	.venv/bin/ruff format .
+
+.venv/installed: scripts/lint-requirements.txt
+	scripts/install_packages.sh lint
+	/usr/bin/python3 -m venv .venv
+	.venv/bin/pip install --quiet --requirement $<
+	touch $@
+
+clean:
+	rm -rf build build-asan build-tsan

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "report.h"
+#include "surefit/model.h"
+
+namespace surefit::cli {
+
+struct TrainArguments {
+  std::string model;
+  std::string data;
+  std::string test;
+  std::optional<std::string> optimizer;
+  std::optional<double> learning_rate;
+  std::optional<std::string> loss;
+  std::optional<std::uint64_t> seed;
+  FitOptions fit;
+};
+
+void train(const TrainArguments& arguments, Report& report);
+void summary(const std::string& model_path, Report& report);
+void devices(Report& report);
+
+/// The command line is not one that `surefit` takes.
+class UsageError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+using Command = std::function<void(Report&)>;
+
+/// What the arguments ask for. Empty if that was the help or the version, which is then printed.
+Command parse_arguments(int argc, const char* const* argv);
+
+}  // namespace surefit::cli

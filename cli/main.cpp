@@ -1,0 +1,49 @@
+#include <algorithm>
+#include <new>
+#include <string_view>
+
+#include "commands.h"
+
+namespace surefit::cli {
+namespace {
+
+enum ExitStatus { Success = 0, RunFailed = 1, BadInput = 2 };
+
+ExitStatus run(const std::function<void()>& action, Report& report) {
+  const auto show = [&](const char* id, const char* message, const char* fix = "") {
+    report.show({.id = id, .severity = Severity::Error, .message = message, .fix = fix});
+  };
+  try {
+    action();
+    return Success;
+  } catch (const UsageError& error) {
+    show("bad-usage", error.what(), "see surefit --help, or surefit COMMAND --help");
+    return BadInput;
+  } catch (const InputError& error) {
+    show("bad-input", error.what());
+    return BadInput;
+  } catch (const TrainingError&) {
+    // Its finding has been reported, with the others of the run.
+  } catch (const DeviceError& error) {
+    show("device-error", error.what());
+  } catch (const std::bad_alloc&) {
+    show("device-error", "out of memory on the CPU");
+  } catch (const std::exception& error) {
+    show("run-failed", error.what());
+  }
+  return RunFailed;
+}
+
+}  // namespace
+}  // namespace surefit::cli
+
+int main(int argc, char** argv) {
+  using namespace surefit::cli;
+  // Looked for here, so that a program that asked for JSON gets it for bad usage too.
+  Report report(std::find(argv, argv + argc, std::string_view("--json")) != argv + argc);
+  Command command;
+  ExitStatus status = run([&] { command = parse_arguments(argc, argv); }, report);
+  if (status == Success && !command) return Success;
+  if (status == Success) status = run([&] { command(report); }, report);
+  return std::max(status, run([&] { report.finish(); }, report));
+}

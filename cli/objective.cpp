@@ -1,0 +1,93 @@
+#include "objective.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/errors.h"
+#include "core/shape.h"
+#include "nn/inspect.h"
+
+namespace surefit::cli {
+namespace {
+
+// Logarithms of probabilities are logits too.
+bool ends_in_logits(const Model& model) {
+  const std::string activation = output_activation(model);
+  return activation == "linear" || activation == "log_softmax";
+}
+
+bool takes_logits(const Loss& loss) {
+  const Description description = describe(loss);
+  const auto option = description.config.find("from_logits");
+  return option != description.config.end() && std::get<bool>(option->second);
+}
+
+// For outputs without an activation, whose labels have their shape.
+const char* loss_name_from_values(const Tensor& labels, std::int64_t width) {
+  const std::vector<float> values = labels.to_vector<float>();
+  if (!std::all_of(values.begin(), values.end(), [](float y) { return y == 0 || y == 1; })) {
+    return "mean_squared_error";
+  }
+  bool one_hot = width > 1;
+  for (auto row = values.begin(); one_hot && row != values.end(); row += width) {
+    one_hot = std::accumulate(row, row + width, 0.0) == 1;
+  }
+  return one_hot ? "categorical_crossentropy" : "binary_crossentropy";
+}
+
+const char* infer_loss_name(const Model& model, const Samples& samples) {
+  const Shape outputs = output_shape(model, samples.x.shape());
+  const std::int64_t width = outputs.size() > 1 ? outputs.back() : 1;
+  const std::string activation = output_activation(model);
+  if (activation == "softmax" && width == 1) {
+    fail(
+        "the model ends in a softmax over one unit, which is always 1; use sigmoid, or a unit "
+        "for each class");
+  }
+
+  const bool classifies = activation == "softmax" || activation == "log_softmax";
+  if (samples.y.size() == element_count(outputs)) {
+    if (classifies) return "categorical_crossentropy";
+    if (activation == "sigmoid") return "binary_crossentropy";
+    return activation == "linear" ? loss_name_from_values(samples.y, width) : "mean_squared_error";
+  }
+  if (samples.y.size() * width == element_count(outputs) &&
+      (classifies || activation == "sigmoid" || activation == "linear")) {
+    return "sparse_categorical_crossentropy";
+  }
+  fail(
+      "no loss suits {} outputs of shape {} and labels of shape {}; give the last layer a unit "
+      "for each value of a label, or softmax and a unit for each class",
+      activation, to_string(outputs), to_string(samples.y.shape()));
+}
+
+}  // namespace
+
+Loss infer_loss(const Model& model, const Samples& samples) {
+  return loss_for(model, infer_loss_name(model, samples));
+}
+
+Loss loss_for(const Model& model, const std::string& name) {
+  Loss loss(name);
+  const CrossentropyOptions options{.from_logits = ends_in_logits(model)};
+  if (loss.name() == "binary_crossentropy") return BinaryCrossentropy(options);
+  if (loss.name() == "categorical_crossentropy") return CategoricalCrossentropy(options);
+  if (loss.name() == "sparse_categorical_crossentropy") {
+    return SparseCategoricalCrossentropy(options);
+  }
+  return loss;
+}
+
+std::vector<Metric> default_metrics(const Loss& loss) {
+  if (loss.name() == "binary_crossentropy") {
+    return {metrics::BinaryAccuracy(takes_logits(loss) ? 0 : 0.5, "accuracy")};
+  }
+  if (loss.name().ends_with("crossentropy")) return {Metric("accuracy")};
+  return {};
+}
+
+std::string describe_loss(const Loss& loss) {
+  return takes_logits(loss) ? loss.name() + " from logits" : loss.name();
+}
+
+}  // namespace surefit::cli

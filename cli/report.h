@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "formats/json.h"
+#include "surefit/finding.h"
+
+namespace surefit::cli {
+
+/// Where a command's output goes. Results are for standard output: as text, or with --json as one
+/// object, which is printed last so that it is there even if the command fails. Everything else is
+/// for standard error.
+class Report {
+ public:
+  explicit Report(bool json) : json_(json) {}
+
+  /// A line about the run as it goes.
+  static void note(const std::string& line);
+  /// A result for people. Left out with --json.
+  void print(const std::string& text) const;
+  /// A member of the JSON object, given as JSON text.
+  void set(std::string key, std::string json);
+
+  /// Prints the finding, and keeps it for the JSON object.
+  void show(const Finding& finding);
+  /// Only keeps it: for a finding that was printed where it arose.
+  void keep(const Finding& finding);
+
+  /// Prints the JSON object if one was asked for. Throws if standard output cannot be written.
+  void finish() const;
+
+ private:
+  bool json_;
+  JsonMembers members_;
+  std::vector<Finding> findings_;
+};
+
+}  // namespace surefit::cli

@@ -1,0 +1,19 @@
+#pragma once
+
+// Models in files. Surefit has no model format of its own: it reads Keras's.
+
+#include <string>
+
+#include "surefit/model.h"
+
+namespace surefit {
+
+/// Builds a model, with fresh weights, from the text that Keras's `model.to_json()` returns, in
+/// which anything with a default may be left out. If the file has a `compile_config`, that must
+/// name a loss, and the model is compiled with it.
+///
+/// A layer, option or value that Surefit lacks throws an InputError that names it and its place.
+/// No code from the file is ever run.
+Model load_model(const std::string& path);
+
+}  // namespace surefit

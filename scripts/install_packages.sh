@@ -1,0 +1,61 @@
+#!/usr/bin/env bash
+# Installs the Debian or Ubuntu packages that are missing for the given purposes.
+#
+#     scripts/install_packages.sh [--check] build|test|demo|lint...
+#
+# With --check it only names them. It changes nothing, and needs no sudo, if none is missing.
+set -euo pipefail
+
+declare -A packages=(
+  [build]="g++ cmake ninja-build libcli11-dev libfmt-dev libhwy-dev libzip-dev nlohmann-json3-dev
+           zlib1g-dev"
+  [test]="libgtest-dev libgmock-dev librapidcheck-dev"
+  [demo]="dataset-fashion-mnist"
+  [lint]="clang-format clang-tidy git python3-venv shellcheck"
+)
+
+check=false
+wanted=()
+for argument in "$@"; do
+  if [[ $argument == --check ]]; then
+    check=true
+  elif [[ -n $argument && -v packages[$argument] ]]; then
+    read -ra group <<<"${packages[$argument]//$'\n'/}"
+    wanted+=("${group[@]}")
+  else
+    echo "$0: expected --check or one of ${!packages[*]}, got \"$argument\"" >&2
+    exit 2
+  fi
+done
+
+if ! command -v apt-get >/dev/null; then
+  echo "This is not Debian or Ubuntu. Install your system's equivalents of: ${wanted[*]}" >&2
+  exit 0
+fi
+
+missing=()
+for package in "${wanted[@]}"; do
+  status=$(dpkg-query --show --showformat '${db:Status-Status} ' "$package" 2>/dev/null) || true
+  [[ " $status" == *" installed "* ]] || missing+=("$package")
+done
+((${#missing[@]} > 0)) || exit 0
+
+if $check; then
+  echo "Not installed: ${missing[*]}. If the build fails, run: $0 ${*/--check/}" >&2
+  exit 0
+fi
+
+as_root=()
+if ((EUID != 0)); then
+  if ! command -v sudo >/dev/null; then
+    echo "There is no sudo here. Run this as root: apt-get install ${missing[*]}" >&2
+    exit 1
+  fi
+  as_root=(sudo)
+fi
+
+echo "Installing ${missing[*]}"
+# One unreachable source fails the update, though the others may hold all that is needed.
+"${as_root[@]}" apt-get update --quiet || true
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  apt-get install --yes --quiet --no-install-recommends "${missing[@]}"

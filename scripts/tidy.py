@@ -1,0 +1,135 @@
+"""Runs clang-tidy on the project's C++ files, or on those under the paths given.
+
+Nearly all of clang-tidy's time goes on the standard headers, so a folder's files are checked
+together, as one translation unit. A file is skipped if its preprocessed text, its flags and the
+checks are what they were in a clean run.
+"""
+
+import argparse
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+CLEAN = BUILD / "tidy"
+CONFIG = ROOT / ".clang-tidy"
+LARGEST_BATCH = 16
+
+# clang-format indents nothing for a namespace, so its declarations start in the first column.
+ANONYMOUS_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.M | re.S)
+DECLARED_NAME = re.compile(
+    r"^(?!TEST|template|ON_EACH)\w[^(={;\n]*?(\w+)(?: final)?(?: : |\s*[(={;])", re.M
+)
+ERROR_IN = re.compile(r"^(.+?):\d+:\d+: error: ", re.M)
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    flags: tuple[str, ...]
+    stamp: Path  # Exists once this very input has been found clean.
+    private_names: frozenset[str]
+    defines_macros: bool
+
+    def fits_with(self, other: "Source") -> bool:
+        return (
+            (self.path.parent, self.flags) == (other.path.parent, other.flags)
+            and not (self.defines_macros or other.defines_macros)
+            and self.private_names.isdisjoint(other.private_names)
+        )
+
+
+def read_source(entry: dict[str, str], settings: bytes) -> Source:
+    path = Path(entry["file"])
+    compiler, *words = shlex.split(entry["command"])
+    flags = tuple(word for word in words[: words.index("-o")] if word != "-Werror")
+    # Comments and macros are kept, as checks and NOLINT look at them. If this fails, so will
+    # clang-tidy, which then says why.
+    preprocess = [compiler, *flags, "-E", "-C", "-dD", str(path)]
+    preprocessed = subprocess.run(preprocess, cwd=BUILD, capture_output=True, check=False).stdout
+    text = path.read_text()
+    digest = hashlib.sha256(settings + repr((flags, text)).encode() + preprocessed).hexdigest()
+    names = DECLARED_NAME.findall("".join(ANONYMOUS_NAMESPACE.findall(text)))
+    return Source(path, flags, CLEAN / digest, frozenset(names), "\n#define " in text)
+
+
+def make_batches(sources: list[Source]) -> list[list[Source]]:
+    batches: list[list[Source]] = []
+    for source in sources:
+        for batch in batches:
+            if len(batch) < LARGEST_BATCH and all(map(source.fits_with, batch)):
+                batch.append(source)
+                break
+        else:
+            batches.append([source])
+    return sorted(batches, key=len, reverse=True)
+
+
+def run_clang_tidy(batch: list[Source]) -> subprocess.CompletedProcess[str]:
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp", dir=CLEAN) as together:
+        together.writelines(f'#include "{source.path}"\n' for source in batch)
+        together.flush()
+        file = together.name if len(batch) > 1 else str(batch[0].path)
+        command = ["clang-tidy", "--quiet", f"--config-file={CONFIG}", file, "--", *batch[0].flags]
+        # The flags are GCC's, and warnings are the compiler's business.
+        return subprocess.run(
+            [*command, "-w"], cwd=BUILD, capture_output=True, text=True, check=False
+        )
+
+
+def check(batch: list[Source]) -> bool:
+    result = run_clang_tidy(batch)
+    if result.returncode == 0:
+        for source in batch:
+            source.stamp.touch()
+        return True
+    if len(batch) == 1 or (result.returncode == 1 and "clang-diagnostic" not in result.stdout):
+        print(result.stdout or result.stderr, end="", flush=True)
+        return False
+
+    # The files do not compile together, which is no fault of theirs. Part them and try again.
+    blamed = {(BUILD / path).resolve() for path in ERROR_IN.findall(result.stdout)}
+    apart = [source for source in batch if source.path in blamed]
+    if len(apart) in (0, len(batch)):
+        apart = batch[: len(batch) // 2]
+    results = [check(apart), check([source for source in batch if source not in apart])]
+    return all(results)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("paths", nargs="*", type=Path, default=[ROOT])
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    arguments = parser.parse_args()
+
+    def wanted(entry: dict[str, str]) -> bool:
+        file = Path(entry["file"]).resolve()
+        chosen = any(file.is_relative_to(path.resolve()) for path in arguments.paths)
+        return chosen and file.suffix == ".cpp" and not file.is_relative_to(BUILD)
+
+    entries = list(filter(wanted, json.loads((BUILD / "compile_commands.json").read_text())))
+    if not entries:
+        parser.error("the build has no C++ files there")
+    settings = subprocess.check_output(["clang-tidy", "--version"]) + CONFIG.read_bytes()
+    CLEAN.mkdir(exist_ok=True)
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        sources = list(pool.map(lambda entry: read_source(entry, settings), entries))
+        changed = [source for source in sources if not source.stamp.exists()]
+        batches = make_batches(changed)
+        print(f"clang-tidy: {len(changed)} of {len(sources)} files, in {len(batches)} batches")
+        sys.stdout.flush()
+        results = list(pool.map(check, batches))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

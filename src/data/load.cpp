@@ -1,0 +1,78 @@
+#include <future>
+
+#include "data/array_set.h"
+#include "formats/array.h"
+#include "surefit/data.h"
+
+namespace surefit {
+namespace {
+
+// An array on its way from a file. Each has a thread, as decompression is most of start-up time.
+class PendingArray {
+ public:
+  explicit PendingArray(std::unique_ptr<InputStream> stream)
+      : stream_(std::move(stream)),
+        array_(std::async(std::launch::async, read_array, std::ref(*stream_))) {}
+
+  const std::string& name() const { return stream_->name(); }
+
+  Tensor wait() {
+    Tensor array = array_.get();
+    if (array.rank() == 0 || array.size() == 0) {
+      fail("{}: expected samples along the first axis, got an array of shape {}", name(),
+           to_string(array.shape()));
+    }
+    return array;
+  }
+
+ private:
+  std::unique_ptr<InputStream> stream_;
+  std::future<Tensor> array_;  // Its destructor waits, so the stream outlives the thread.
+};
+
+struct PendingSamples {
+  PendingSamples(const ArraySet& set, Split split)
+      : x(set.open(split, Part::Inputs)), y(set.open(split, Part::Labels)) {}
+
+  Samples wait() {
+    Samples samples{x.wait(), y.wait()};
+    if (samples.x.dim(0) != samples.y.dim(0)) {
+      fail("{}: expected a label for each of the {} samples in {}, got {}", y.name(),
+           samples.x.dim(0), x.name(), samples.y.dim(0));
+    }
+    return samples;
+  }
+
+  PendingArray x;
+  PendingArray y;
+};
+
+void require_same_samples(const Tensor& train, const Tensor& test, const std::string& test_name) {
+  const Shape expected(train.shape().begin() + 1, train.shape().end());
+  const Shape found(test.shape().begin() + 1, test.shape().end());
+  if (found != expected) {
+    fail("{}: expected samples of shape {}, as in the training set, got {}", test_name,
+         to_string(expected), to_string(found));
+  }
+}
+
+}  // namespace
+
+DataSet load_data(const std::string& path, const std::string& test_path) {
+  const ArraySet set(path);
+  if (!set.has(Split::Train)) {
+    fail("{}: holds only a test set; expected x_train.npy or train-images-idx3-ubyte too", path);
+  }
+  const ArraySet test_set = test_path.empty() ? set : ArraySet(test_path);
+
+  PendingSamples train(set, Split::Train);
+  if (test_path.empty() && !set.has(Split::Test)) return {train.wait(), std::nullopt};
+  PendingSamples test(test_set, test_set.has(Split::Test) ? Split::Test : Split::Train);
+  DataSet data{train.wait(), test.wait()};
+  require_same_samples(data.train.x, data.test->x, test.x.name());
+  return data;
+}
+
+Tensor load_array(const std::string& path) { return read_array(*open_file(path)); }
+
+}  // namespace surefit

@@ -1,0 +1,33 @@
+#pragma once
+
+// Files that hold one array: a header, then packed elements to the end.
+
+#include <bit>
+
+#include "formats/stream.h"
+#include "surefit/tensor.h"
+
+namespace surefit {
+
+/// How a file stores its elements.
+struct ArrayLayout {
+  Shape shape;
+  char kind = 'u';  ///< NumPy's letters: b (bool), u (unsigned), i (signed), f (floating).
+  int width = 1;    ///< Bytes per element.
+  std::endian byte_order = std::endian::little;
+  bool column_major = false;
+};
+
+/// Reads the whole of a .npy or IDX stream, which are told apart by their first bytes.
+Tensor read_array(InputStream& stream);
+
+/// Reads only as far as the first element.
+ArrayLayout read_array_header(InputStream& stream);
+
+/// Reads a .npy header, of version 1, 2 or 3, from the stream's fifth byte.
+ArrayLayout read_npy_header(InputStream& stream);
+
+/// Reads an IDX header from the stream's fifth byte. `type` and `rank` are its third and fourth.
+ArrayLayout read_idx_header(InputStream& stream, int type, int rank);
+
+}  // namespace surefit

@@ -1,0 +1,106 @@
+#pragma once
+
+// Checked reading, and writing, of JSON. The parser is slow to compile, so only json.cpp sees it.
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/errors.h"
+
+namespace surefit {
+
+constexpr std::size_t kMaxJsonBytes = std::size_t{16} << 20;
+constexpr std::size_t kMaxJsonDepth = 128;
+
+/// A value in a JSON document. It knows its path, such as `config.layers[2].config.units`, and
+/// every error names the document and that path.
+///
+/// The document remembers which keys were asked for in each object, so that `refuse_unread_keys`
+/// finds whatever a reader would otherwise have ignored. A key set to null counts as left out.
+class Json {
+ public:
+  /// `name` is how errors refer to the document. Refuses repeated keys and deep nesting.
+  static Json parse(std::string_view text, const std::string& name);
+
+  bool is_null() const;
+  bool is_string() const;
+  bool is_list() const;
+  bool is_object() const;
+  /// Null, or a list or an object with nothing in it.
+  bool is_empty() const;
+
+  /// The value as bool, int, int64_t, uint64_t, double or std::string.
+  template <class T>
+  T as() const;
+  std::vector<Json> items() const;
+
+  /// A member that must be there.
+  Json operator[](std::string_view key) const;
+  /// A member that is null if it is left out. Null has any member, so defaults apply within it.
+  Json member(std::string_view key) const;
+  std::optional<Json> find(std::string_view key) const;
+  /// Overwrites `field`, which holds the default, if the member is there.
+  template <class T>
+  void read(std::string_view key, T& field) const {
+    if (const auto member = find(key)) field = member->template as<T>();
+  }
+  template <class T>
+  void read(std::string_view key, std::optional<T>& field) const {
+    if (const auto member = find(key)) field = member->template as<T>();
+  }
+  /// For an option that is not implemented: refuses any value but `neutral`, given as JSON text.
+  void allow_only(std::string_view key, std::string_view neutral = "null") const;
+  /// For members that have no effect on what is being read.
+  void ignore(std::initializer_list<std::string_view> keys) const;
+
+  /// Throws if any object that was looked into, in the whole document, has a key never asked for.
+  void refuse_unread_keys() const;
+
+  /// The value as it can be shown in a message.
+  std::string describe() const;
+  template <class... Args>
+  [[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) const {
+    fail<PlacedError>("{}: {}", place(), fmt::format(format, std::forward<Args>(args)...));
+  }
+  /// Runs `action`, and gives this value's place to an InputError from it that has none yet.
+  template <class Action>
+  auto blame(const Action& action) const {
+    try {
+      return action();
+    } catch (const PlacedError&) {
+      throw;
+    } catch (const InputError& error) {
+      refuse("{}", error.what());
+    }
+  }
+
+ private:
+  struct PlacedError : InputError {
+    using InputError::InputError;
+  };
+  struct Document;
+  struct Node;
+  explicit Json(Node node);
+  std::string place() const;
+
+  std::shared_ptr<const Node> node_;
+};
+
+// Writing. Each function returns JSON text, and takes its members as JSON text.
+
+/// Bytes that are not UTF-8 become U+FFFD.
+std::string json_string(std::string_view text);
+/// JSON has no NaN or infinity: they become null.
+std::string json_number(double number);
+std::string json_list(const std::vector<std::string>& items);
+using JsonMembers = std::vector<std::pair<std::string, std::string>>;
+std::string json_object(const JsonMembers& members);
+
+}  // namespace surefit

@@ -1,0 +1,95 @@
+#include "formats/stream.h"
+
+#include <sys/stat.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <limits>
+#include <system_error>
+
+namespace surefit {
+namespace {
+
+using GzFile = std::unique_ptr<gzFile_s, int (*)(gzFile)>;
+
+// zlib passes plain files through, and inflates large reads straight into the caller's memory.
+class FileStream final : public InputStream {
+ public:
+  FileStream(const std::string& path, GzFile file, std::uint64_t limit)
+      : InputStream(path, limit), file_(std::move(file)) {}
+
+ private:
+  std::size_t read_some(void* to, std::size_t size) override {
+    const int count = gzread(file_.get(), to, static_cast<unsigned>(size));
+    if (count > 0) return count;
+    int code = Z_OK;
+    std::string_view reason = gzerror(file_.get(), &code);
+    if (code == Z_OK) return 0;
+    if (reason.starts_with(name() + ": ")) reason.remove_prefix(name().size() + 2);
+    if (code == Z_ERRNO) fail_at(offset(), "cannot be read: {}", reason);
+    fail_at(gzoffset(file_.get()), "{}; fetch or write the file again",
+            code == Z_BUF_ERROR ? "the file is cut short: expected more gzip data"
+            : reason == "incorrect data check"
+                ? "the gzip checksum does not match the contents"
+                : fmt::format("the gzip data at or before this place is damaged ({})", reason));
+  }
+
+  GzFile file_;
+};
+
+}  // namespace
+
+std::size_t InputStream::read_up_to(void* to, std::size_t size) {
+  // Small enough for a piece to be in the cache still when its checksum is computed.
+  constexpr std::size_t kPiece = std::size_t{512} << 10;
+  std::size_t done = 0;
+  while (done < size) {
+    const std::size_t count =
+        read_some(static_cast<char*>(to) + done, std::min(size - done, kPiece));
+    if (count == 0) break;
+    done += count;
+    offset_ += count;
+  }
+  return done;
+}
+
+void InputStream::read(void* to, std::size_t size, std::string_view what) {
+  if (read_up_to(to, size) < size) fail_at(offset_, "the file is cut short: expected {}", what);
+}
+
+void InputStream::expect_end(std::string_view after) {
+  char extra = 0;
+  if (read_up_to(&extra, 1) > 0) {
+    fail_at(offset_ - 1, "expected the file to end after {}, but it goes on", after);
+  }
+}
+
+std::unique_ptr<InputStream> open_file(const std::string& path) {
+  GzFile file(gzopen(path.c_str(), "rbe"), gzclose);
+  struct stat status {};
+  if (file == nullptr || stat(path.c_str(), &status) != 0) {
+    fail("{}: cannot be opened: {}", path, std::generic_category().message(errno));
+  }
+  if (S_ISDIR(status.st_mode)) fail("{}: expected a file, got a folder", path);
+  gzbuffer(file.get(), 64 << 10);
+  std::uint64_t limit = std::numeric_limits<std::uint64_t>::max();
+  if (S_ISREG(status.st_mode)) {
+    limit = status.st_size * (gzdirect(file.get()) != 0 ? 1 : kMaxDeflateRatio);
+  }
+  return std::make_unique<FileStream>(path, std::move(file), limit);
+}
+
+std::string printable(std::string_view bytes, std::size_t longest) {
+  std::string text;
+  for (const unsigned char byte : bytes.substr(0, longest)) {
+    if (byte >= ' ' && byte <= '~') {
+      text += static_cast<char>(byte);
+    } else {
+      text += fmt::format("\\x{:02x}", byte);
+    }
+  }
+  return bytes.size() > longest ? text + "..." : text;
+}
+
+}  // namespace surefit
