@@ -141,6 +141,6 @@ def run(workload: Workload, device: str) -> None:
 
 
 if __name__ == "__main__":
-    # Naming the platform makes a missing GPU an error.
-    jax.config.update("jax_platforms", "cuda" if sys.argv[1] == "gpu" else "cpu")
+    if jax.default_backend() != sys.argv[1]:
+        sys.exit(f"JAX runs on the {jax.default_backend()}; set JAX_PLATFORMS")
     run(WORKLOADS[sys.argv[2]], sys.argv[1])

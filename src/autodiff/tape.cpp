@@ -214,7 +214,9 @@ class GradientTape::Recording final : public Recorder {
                                           : "the tape did not record it, because it is not "
                                             "trainable; call watch() before using it";
     }
-    if (!is_floating(target.dtype())) return "the target is not floating-point";
+    if (!is_floating(target.dtype())) {
+      return fmt::format("the target is {}, not floating-point", to_string(target.dtype()));
+    }
     return fmt::format(
         "{}. Compute the target while the tape is recording and after watch(), with no "
         "stop_gradient, "
