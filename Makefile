@@ -11,9 +11,10 @@ SHELL_FILES = $(call sources,'*.sh' .ci/run)
 .NOTPARALLEL:
 .PHONY: surefit demo test test-release test-asan test-tsan lint format clean
 
+# A first build leaves the tests out, so that it needs none of their libraries.
 surefit:
 	@scripts/install_packages.sh --check build
-	cmake --preset release $(CMAKE_FLAGS)
+	cmake --preset release $(if $(wildcard build/tests),,-DSUREFIT_TESTS=OFF) $(CMAKE_FLAGS)
 	cmake --build --preset release --parallel $(JOBS) --target surefit_command
 
 demo:
@@ -27,7 +28,7 @@ test: test-release
 # CTest ends with a list of the tests that were skipped, such as those that need a GPU.
 test-release test-asan test-tsan: test-%:
 	scripts/install_packages.sh build test
-	cmake --preset $* -DSUREFIT_TESTS=ON $(CMAKE_FLAGS)
+	cmake --preset $* $(CMAKE_FLAGS)
 	cmake --build --preset $* --parallel $(JOBS)
 	ctest --preset $* --parallel $(JOBS)
 
@@ -38,7 +39,7 @@ lint: .venv/installed
 	.venv/bin/ruff format --check .
 	.venv/bin/ruff check .
 	.venv/bin/mypy $(PYTHON_SOURCE)
-	cmake --preset release -DSUREFIT_TESTS=ON $(CMAKE_FLAGS)
+	cmake --preset release $(CMAKE_FLAGS)
 	.venv/bin/python scripts/tidy.py --jobs $(JOBS)
 
 format: .venv/installed

@@ -22,8 +22,8 @@ ExitStatus run(const std::function<void()>& action, Report& report) {
   } catch (const InputError& error) {
     show("bad-input", error.what());
     return BadInput;
-  } catch (const TrainingError&) {
-    // Its finding has been reported, with the others of the run.
+  } catch (const TrainingError& error) {
+    report.show(error.history().findings.back());
   } catch (const DeviceError& error) {
     show("device-error", error.what());
   } catch (const std::bad_alloc&) {

@@ -17,7 +17,7 @@ void Report::set(std::string key, std::string json) {
 }
 
 void Report::show(const Finding& finding) {
-  note(fmt::format("{}: {}", to_string(finding.severity), finding.message));
+  note(fmt::format("{} [{}]: {}", to_string(finding.severity), finding.id, finding.message));
   if (!finding.fix.empty()) note("  fix: " + finding.fix);
   keep(finding);
 }

@@ -7,6 +7,7 @@
 #include "formats/model_file.h"
 #include "objective.h"
 #include "surefit/random.h"
+#include "train/model_fit.h"
 #include "train/placement.h"
 
 namespace surefit::cli {
@@ -70,8 +71,11 @@ std::string describe_logs(const Logs& logs) {
   return text;
 }
 
+// `fit` has printed the findings itself, except for one that stopped it.
 void report_history(const History& history, Report& report) {
-  for (const Finding& finding : history.findings) report.keep(finding);
+  for (const Finding& finding : history.findings) {
+    if (finding.severity != Severity::Error) report.keep(finding);
+  }
   JsonMembers series;
   Logs last;
   for (const auto& [name, values] : history.metrics) {
@@ -96,10 +100,9 @@ void report_test(const Logs& logs, Report& report) {
 }
 
 // Says which files an error about the model and the data together is about.
-template <class Action>
-auto about(const std::string& subject, const Action& action) {
+void about(const std::string& subject, const std::function<void()>& action) {
   try {
-    return action();
+    action();
   } catch (const InputError& error) {
     fail("{}: {}", subject, error.what());
   }
@@ -118,29 +121,32 @@ void train(const TrainArguments& arguments, Report& report) {
   note_data(data);
 
   Model model = file.model();
-  const std::string training = fmt::format("training {} on {}", arguments.model, arguments.data);
-  about(training, [&] { compile_model(model, choices, data.train); });
+  about(arguments.model + " on " + arguments.data, [&] {
+    compile_model(model, choices, data.train);
+    check_data(model, data.train.x, data.train.y);
+  });
+  // A bad test set is better found now than after the last epoch.
+  if (data.test) {
+    about("the test set in " + (arguments.test.empty() ? arguments.data : arguments.test),
+          [&] { check_data(model, data.test->x, data.test->y); });
+  }
 
   const Placement placement = opening.get();
   FitOptions options = arguments.fit;
   options.device = to_string(placement.device);
   report.set("device", json_string(options.device));
-  Report::note(fmt::format("Device: {}, {}", options.device, placement.reason));
+  Report::note(fmt::format("Device: {} ({})", options.device, placement.reason));
   for (const Finding& finding : placement.findings) report.show(finding);
 
   try {
-    report_history(about(training, [&] { return model.fit(data.train.x, data.train.y, options); }),
-                   report);
+    report_history(model.fit(data.train.x, data.train.y, options), report);
   } catch (const TrainingError& error) {
     report_history(error.history(), report);
     throw;
   }
   if (data.test) {
-    const std::string& path = arguments.test.empty() ? arguments.data : arguments.test;
-    const auto test = [&] {
-      return model.evaluate(data.test->x, data.test->y, {.batch_size = options.batch_size});
-    };
-    report_test(about("the test set in " + path, test), report);
+    report_test(model.evaluate(data.test->x, data.test->y, {.batch_size = options.batch_size}),
+                report);
   }
   report.set("seconds", json_number(std::chrono::duration<double>(Clock::now() - start).count()));
 }

@@ -1,6 +1,8 @@
 // Model's fit, evaluate and predict: they turn a model into tasks for the loop. No other file in
 // this folder knows of layers.
 
+#include "train/model_fit.h"
+
 #include <utility>
 
 #include "compile/step.h"
@@ -132,6 +134,8 @@ InferenceCache& inference_for(ModelImpl& model, const std::string& request) {
 }
 
 }  // namespace
+
+void check_data(const Model& model, const Tensor& x, const Tensor& y) { checked_rows(model, x, y); }
 
 History Model::fit(const Tensor& x, const Tensor& y, const FitOptions& options) {
   ModelImpl& model = ModelImpl::of(*this);

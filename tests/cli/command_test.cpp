@@ -263,6 +263,10 @@ TEST_F(Command, MalformedFilesExitWith2) {
   folder.write("images/t10k-labels-idx1-ubyte", idx_file(0x08, {50}, "abc"));
   EXPECT_TRUE(ends(run("surefit", {"train", "examples/mnist_mlp.json", "--data", data}), 2,
                    {"t10k-labels-idx1-ubyte: at byte 8: expected the 50 bytes"}));
+  folder.write("images/t10k-labels-idx1-ubyte", idx_file(0x08, {50}, std::string(50, 10)));
+  const Outcome early = run("surefit", {"train", "examples/mnist_mlp.json", "--data", data});
+  EXPECT_TRUE(ends(early, 2, {"the test set in " + data, "10"}));
+  EXPECT_EQ(early.err.find("Epoch"), std::string::npos);
   EXPECT_TRUE(ends(run("surefit", {"summary", "absent.json"}), 2, {"absent.json", "No such file"}));
 }
 
