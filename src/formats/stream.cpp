@@ -21,7 +21,13 @@ class FileStream final : public InputStream {
 
  private:
   std::size_t read_some(void* to, std::size_t size) override {
-    const int count = gzread(file_.get(), to, static_cast<unsigned>(size));
+    int count = gzread(file_.get(), to, static_cast<unsigned>(size));
+    if (count == 0) {
+      // If the last read took all that there was, zlib reports a clean end without looking for
+      // the checksum. Making it forget the end, and meet it again, finds a missing one.
+      gzclearerr(file_.get());
+      count = gzread(file_.get(), to, static_cast<unsigned>(size));
+    }
     if (count > 0) return count;
     int code = Z_OK;
     std::string_view reason = gzerror(file_.get(), &code);
