@@ -1,6 +1,5 @@
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
-find_package(hwy REQUIRED)
 find_package(LibZip REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
@@ -10,7 +9,7 @@ add_library(surefit::surefit ALIAS surefit)
 target_include_directories(surefit PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                            PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_features(surefit PUBLIC cxx_std_20)
-target_link_libraries(surefit PRIVATE fmt::fmt hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(surefit PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(surefit PRIVATE LibZip::LibZip nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 # For the project's own programs that reach past the public headers.
@@ -21,3 +20,4 @@ target_link_libraries(surefit_internal INTERFACE surefit fmt::fmt)
 file(GLOB sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp autodiff/*.cpp compile/*.cpp nn/*.cpp
      nn/*/*.cpp data/*.cpp formats/*.cpp formats/*/*.cpp train/*.cpp)
 target_sources(surefit PRIVATE ${sources})
+add_subdirectory(backend)

@@ -1,0 +1,161 @@
+#include <algorithm>
+
+#include "backend/cpu/tile.h"
+
+namespace surefit::cpu {
+namespace {
+
+using std::int64_t;
+using Table = std::array<int64_t, kTilePoints>;
+
+/// Adds the term for the sources first, first + 1, ... by counting, with no division in the loop.
+void add_counted(const Term& term, int64_t first, int64_t count, int64_t* out) {
+  if (term.is_linear()) {
+    for (int64_t i = 0; i < count; ++i) out[i] += (first + i) * term.stride;
+    return;
+  }
+  int64_t rest = first % term.divisor;
+  int64_t digit = first / term.divisor % term.count;
+  for (int64_t i = 0; i < count; ++i) {
+    out[i] += digit * term.stride;
+    if (++rest < term.divisor) continue;
+    rest = 0;
+    if (++digit == term.count) digit = 0;
+  }
+}
+
+template <class T>
+void add_computed(const Term& term, const void* source, int64_t count, int64_t* out) {
+  const auto* values = static_cast<const T*>(source);
+  if (term.is_linear()) {
+    for (int64_t i = 0; i < count; ++i) out[i] += values[i] * term.stride;
+  } else {
+    for (int64_t i = 0; i < count; ++i)
+      out[i] += values[i] / term.divisor % term.count * term.stride;
+  }
+}
+
+/// Calls `visit` with the type of `dtype`'s bits in memory, and the type that a register holds.
+template <class Visit>
+void with_types(DType dtype, const Visit& visit) {
+  switch (size_of(dtype)) {
+    case 1: return visit(std::uint8_t{}, std::int32_t{});
+    case 4: return visit(std::int32_t{}, std::int32_t{});
+    default: return visit(int64_t{}, int64_t{});
+  }
+}
+
+}  // namespace
+
+Access::Access(const Index& index, const std::vector<Source>& sources, Level level)
+    : level_(level), offset_(index.offset) {
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    const Level from = sources[i].level;
+    auto& parts = from == kUniform                     ? fixed_
+                  : from == kFull                      ? scattered_
+                  : from == kPerLine && level == kFull ? outer_
+                                                       : inner_;
+    parts.push_back({index.terms[i], sources[i]});
+  }
+  const auto stride_of = [](const std::vector<Part>& parts) -> std::optional<int64_t> {
+    if (parts.empty()) return 0;
+    const bool is_even = parts.size() == 1 && parts[0].source.reg < 0 && parts[0].term.is_linear();
+    return is_even ? std::optional(parts[0].term.stride) : std::nullopt;
+  };
+  outer_stride_ = stride_of(outer_);
+  has_runs_ = scattered_.empty() && (level == kUniform || stride_of(inner_) == 1);
+}
+
+void Access::add(const Frame& frame, const std::vector<Part>& parts, int64_t count, int64_t* out) {
+  for (const auto& [term, source] : parts) {
+    if (source.reg < 0) {
+      const int64_t first = source.level == kUniform   ? frame.region.batch
+                            : source.level == kPerLine ? frame.major.begin
+                                                       : frame.minor.begin;
+      add_counted(term, first, count, out);
+    } else if (source.is_wide) {
+      add_computed<int64_t>(term, frame.registers[source.reg], count, out);
+    } else {
+      add_computed<std::int32_t>(term, frame.registers[source.reg], count, out);
+    }
+  }
+}
+
+Access::Layout Access::layout_in(const Frame& frame) const {
+  const int64_t lines = level_ == kFull ? frame.major.size() : 1;
+  Layout layout{lines, level_ == kFull ? frame.minor.size() : frame.count(level_), offset_,
+                outer_stride_};
+  add(frame, fixed_, 1, &layout.first);
+  if (has_runs_) add(frame, inner_, 1, &layout.first);
+  if (lines == 1 && !layout.spacing) layout.spacing = 0;
+  if (layout.spacing) add(frame, outer_, 1, &layout.first);
+  return layout;
+}
+
+void Access::line_starts(const Frame& frame, const Layout& layout, int64_t* out) const {
+  for (int64_t line = 0; line < layout.lines; ++line)
+    out[line] = layout.first + line * layout.spacing.value_or(0);
+  if (!layout.spacing) add(frame, outer_, layout.lines, out);
+}
+
+void Access::positions(const Frame& frame, int64_t* out) const {
+  const Layout layout = layout_in(frame);
+  Table starts;  // NOLINT(*-member-init)
+  Table places;  // NOLINT(*-member-init)
+  line_starts(frame, layout, starts.data());
+  for (int64_t i = 0; i < layout.width; ++i) places[i] = has_runs_ ? i : 0;
+  if (!has_runs_) add(frame, inner_, layout.width, places.data());
+  for (int64_t line = 0; line < layout.lines; ++line) {
+    for (int64_t i = 0; i < layout.width; ++i)
+      out[line * layout.width + i] = starts[line] + places[i];
+  }
+  add(frame, scattered_, layout.lines * layout.width, out);
+}
+
+const void* Access::load(const Frame& frame, const void* buffer, DType dtype, CopyFunction copy,
+                         void* spare, bool may_borrow) const {
+  const void* result = spare;
+  with_types(dtype, [&]<class Stored, class Held>(Stored, Held) {
+    const auto* from = static_cast<const Stored*>(buffer);
+    auto* to = static_cast<Held*>(spare);
+    const Layout layout = layout_in(frame);
+    const int64_t count = layout.lines * layout.width;
+    if (has_runs_ && layout.spacing) {
+      // Vector loops run on to a multiple of kPadding, which a buffer does not allow for.
+      if (may_borrow && sizeof(Stored) == sizeof(Held) && layout.is_one_run() &&
+          count % kPadding == 0) {
+        result = from + layout.first;
+      } else {
+        copy(to, layout.width, from + layout.first, *layout.spacing, layout.lines, layout.width);
+      }
+    } else if (!for_each_run(frame, [&](int64_t point, int64_t at, int64_t size) {
+                 copy(to + point, 0, from + at, 0, 1, size);
+               })) {
+      Table at;  // NOLINT(*-member-init)
+      positions(frame, at.data());
+      for (int64_t i = 0; i < count; ++i) to[i] = from[at[i]];
+    }
+  });
+  return result;
+}
+
+void Access::store(const Frame& frame, void* buffer, DType dtype, CopyFunction copy,
+                   const void* values) const {
+  with_types(dtype, [&]<class Stored, class Held>(Stored, Held) {
+    auto* to = static_cast<Stored*>(buffer);
+    const auto* from = static_cast<const Held*>(values);
+    const Layout layout = layout_in(frame);
+    if (has_runs_ && layout.spacing) {
+      copy(to + layout.first, *layout.spacing, from, layout.width, layout.lines, layout.width);
+    } else if (!for_each_run(frame, [&](int64_t point, int64_t at, int64_t size) {
+                 copy(to + at, 0, from + point, 0, 1, size);
+               })) {
+      Table at;  // NOLINT(*-member-init)
+      positions(frame, at.data());
+      for (int64_t i = 0; i < layout.lines * layout.width; ++i)
+        to[at[i]] = static_cast<Stored>(from[i]);
+    }
+  });
+}
+
+}  // namespace surefit::cpu

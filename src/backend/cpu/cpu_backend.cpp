@@ -1,0 +1,155 @@
+#include "backend/cpu/cpu_backend.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+#include "backend/cpu/routine.h"
+#include "backend/cpu/vector_ops.h"
+#include "core/errors.h"
+#include "core/thread_pool.h"
+#include "ops/indexing.h"
+
+namespace surefit::cpu {
+namespace {
+
+/// Denormal numbers count as zero while it lives. The averages of an optimizer decay into them,
+/// and x86 processors can take a hundred times longer over each.
+class FlushDenormals {
+ public:
+#if defined(__x86_64__)
+  FlushDenormals() { _mm_setcsr(before_ | kFlushToZero | kDenormalsAreZero); }
+  ~FlushDenormals() { _mm_setcsr(before_); }
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+
+ private:
+  static constexpr unsigned kFlushToZero = 0x8000;
+  static constexpr unsigned kDenormalsAreZero = 0x0040;
+  unsigned before_ = _mm_getcsr();
+#endif
+};
+
+std::unique_ptr<Routine> make_routine(const Kernel& kernel, const std::vector<Slot>& slots) {
+  if (kernel.kind == Kernel::Kind::Loop) return make_loop(kernel);
+  if (kernel.kind != Kernel::Kind::Native) return make_product(kernel);
+  if (kernel.op->name == "scatter_sum") return make_scatter_sum(kernel, slots);
+  fail<Error>("{} has no CPU kernel", kernel.op->name);
+}
+
+/// A wave's tasks in one list, so that a wave costs one barrier.
+class WaveTasks {
+ public:
+  WaveTasks(const Wave& wave, const std::vector<Slot>& slots) {
+    for (const Kernel& kernel : wave) routines_.push_back(make_routine(kernel, slots));
+    // The costliest first: their tasks then go to the same threads in every wave.
+    std::stable_sort(routines_.begin(), routines_.end(),
+                     [](const auto& a, const auto& b) { return a->cycles() > b->cycles(); });
+    double cycles = 0;
+    for (const auto& routine : routines_) {
+      cycles += routine->cycles();
+      for (int task = 0; task < routine->tasks(); ++task) tasks_.emplace_back(routine.get(), task);
+    }
+    threads_ = tasks_for(cycles, thread_count());
+  }
+
+  void run(const Bindings& bindings) const {
+    parallel_for(static_cast<int>(tasks_.size()), threads_, [&](int task) {
+      [[maybe_unused]] const FlushDenormals flush;
+      tasks_[task].first->run(tasks_[task].second, bindings);
+    });
+  }
+
+ private:
+  std::vector<std::unique_ptr<Routine>> routines_;
+  std::vector<std::pair<const Routine*, int>> tasks_;
+  int threads_ = 1;
+};
+
+class CpuExecutable final : public Executable {
+ public:
+  explicit CpuExecutable(const Schedule& schedule) {
+    for (const Wave& wave : schedule.waves) waves_.emplace_back(wave, schedule.slots);
+  }
+
+  void run(std::span<void* const> addresses, std::int64_t count) override {
+    std::atomic<bool> index_failed{false};
+    for (std::int64_t step = 0; step < count; ++step) {
+      for (const WaveTasks& wave : waves_) {
+        wave.run({addresses, &index_failed});
+        if (index_failed.load(std::memory_order_relaxed)) fail_index_check();
+      }
+    }
+  }
+
+ private:
+  std::vector<WaveTasks> waves_;
+};
+
+class CpuBackend final : public Backend, public Target {
+ public:
+  Buffer allocate(std::size_t bytes) override { return allocate_host(bytes); }
+  void upload(void* to, const void* host, std::size_t bytes) override { copy(to, host, bytes); }
+  void download(void* host, const void* from, std::size_t bytes) override {
+    copy(host, from, bytes);
+  }
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    std::memcpy(to, from, bytes);
+  }
+  void synchronize() override {}
+  const Target& target() const override { return *this; }
+
+  std::unique_ptr<Executable> prepare(const Schedule& schedule) override {
+    return std::make_unique<CpuExecutable>(schedule);
+  }
+
+  bool uses_library(const ProductSize& /*size*/) const override { return false; }
+
+  std::int64_t parts_for(const ProductSize& size) const override {
+    const std::int64_t pieces = size.batch * ceil_div(size.rows, 24) * ceil_div(size.columns, 64);
+    return std::min(kPieces / pieces, size.depth / 1024);
+  }
+
+  std::int64_t parts_for(const ReductionSize& size) const override {
+    const std::int64_t pieces = size.across_rows ? ceil_div(size.rows, 128) : size.rows;
+    // Very long sums are cut for accuracy too.
+    return std::max(
+        std::min({kPieces / pieces, size.columns / 64, size.rows * size.columns / 65536}),
+        size.columns >> 20);
+  }
+
+ private:
+  // Work is cut for this many threads however many there are, so results are the same for all.
+  static constexpr std::int64_t kPieces = 16;
+};
+
+std::string processor_name() {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    const std::size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "CPU";
+}
+
+}  // namespace
+
+Backend& backend() {
+  static auto* const instance = new CpuBackend;  // Tensors may outlive static destructors.
+  return *instance;
+}
+
+DeviceInfo describe() {
+  const int threads = thread_count();
+  return {Device::cpu(), processor_name(),
+          fmt::format("{} thread{}, {}", threads, threads == 1 ? "" : "s", instruction_set()),
+          sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
+}
+
+}  // namespace surefit::cpu

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "compile/backend.h"
+#include "surefit/device.h"
+
+namespace surefit::cpu {
+
+Backend& backend();
+
+DeviceInfo describe();
+
+}  // namespace surefit::cpu

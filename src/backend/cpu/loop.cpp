@@ -1,0 +1,66 @@
+#include <algorithm>
+
+#include "backend/cpu/routine.h"
+#include "backend/cpu/tile_program.h"
+
+namespace surefit::cpu {
+namespace {
+
+/// Depends on the kernel alone, since it fixes the order in which a row is summed.
+TileLayout layout_of(const Kernel& kernel) {
+  const std::int64_t rows = kernel.extents[kRow];
+  const std::int64_t columns = kernel.extents[kColumn];
+  TileLayout layout;
+  if (!kernel.reduces) return layout;
+  // Rows shorter than a vector, such as a softmax over ten classes, get one lane each.
+  if (kernel.across_rows || (columns < kPadding && rows > columns)) {
+    layout = {.major = kColumn,
+              .minor = kRow,
+              .rows = std::min<std::int64_t>(rows, columns <= kPadding ? 64 : 128)};
+    layout.columns = kTilePoints / layout.rows;
+  } else {
+    layout.columns = std::min(columns, kTilePoints);
+    layout.rows = kTilePoints / layout.columns;
+  }
+  layout.whole_rows = columns <= layout.columns;
+  layout.whole_vectors = kernel.extents[layout.minor] % kPadding == 0;
+  return layout;
+}
+
+class Loop final : public Routine {
+ public:
+  explicit Loop(const Kernel& kernel)
+      : rows_(kernel.extents[kRow]),
+        columns_(kernel.extents[kColumn]),
+        layout_(layout_of(kernel)),
+        program_(kernel.body, layout_),
+        cuts_columns_(!kernel.reduces && rows_ < columns_ / kTilePoints) {
+    unit_ = cuts_columns_    ? kTilePoints
+            : kernel.reduces ? layout_.rows
+                             : std::max<std::int64_t>(kTilePoints / columns_, 1);
+    cycles_ = 200 + program_.cycles_per_point() * static_cast<double>(rows_ * columns_);
+    tasks_ = tasks_for(cycles_, ceil_div(cuts_columns_ ? columns_ : rows_, unit_));
+  }
+
+  void run(int task, const Bindings& bindings) const override {
+    Range rows{0, rows_};
+    Range columns{0, columns_};
+    Range& cut = cuts_columns_ ? columns : rows;
+    cut = share_of(cut.end, tasks_, task, unit_);
+    program_.run(layout_.major == kRow ? Region{0, rows, columns} : Region{0, columns, rows},
+                 bindings);
+  }
+
+ private:
+  std::int64_t rows_, columns_;
+  TileLayout layout_;
+  TileProgram program_;
+  bool cuts_columns_;
+  std::int64_t unit_ = 1;  // Tasks begin where tiles do.
+};
+
+}  // namespace
+
+std::unique_ptr<Routine> make_loop(const Kernel& kernel) { return std::make_unique<Loop>(kernel); }
+
+}  // namespace surefit::cpu

@@ -1,0 +1,29 @@
+#include "backend/cpu/routine.h"
+
+#include <cstring>
+
+#include "core/thread_pool.h"
+
+namespace surefit::cpu {
+
+int tasks_for(double cycles, std::int64_t most) {
+  // Long work gets several tasks a thread, so that a core that is slowed down holds up less.
+  const int threads = thread_count();
+  const double worthwhile = cycles / kCyclesPerTask;
+  const int rounds =
+      threads == 1 ? 1 : static_cast<int>(std::clamp(worthwhile / threads / 400, 1.0, 4.0));
+  return static_cast<int>(
+      std::clamp(std::min(worthwhile, static_cast<double>(most)), 1.0, 1.0 * threads * rounds));
+}
+
+void* Scratch::reserve_bytes(std::size_t bytes) {
+  if (bytes > bytes_) {
+    memory_ = allocate_host(bytes);
+    bytes_ = bytes;
+    // Vector code computes on the padding after the last element, so that is never uninitialised.
+    std::memset(memory_.get(), 0, bytes);
+  }
+  return memory_.get();
+}
+
+}  // namespace surefit::cpu

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "compile/schedule.h"
+#include "core/device.h"
+
+namespace surefit::cpu {
+
+/// What one run of a plan gives its kernels.
+struct Bindings {
+  std::span<void* const> addresses;
+  std::atomic<bool>* index_failed;
+};
+
+struct Range {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+
+  std::int64_t size() const { return end - begin; }
+  bool operator==(const Range&) const = default;
+};
+
+/// Part `part` of [0, size) cut into `parts` nearly equal parts, at multiples of `unit`.
+inline Range share_of(std::int64_t size, std::int64_t parts, std::int64_t part,
+                      std::int64_t unit = 1) {
+  const std::int64_t units = ceil_div(size, unit);
+  return {std::min(size, units * part / parts * unit),
+          std::min(size, units * (part + 1) / parts * unit)};
+}
+
+/// Handing work to another thread, and its data to another cache, costs about this many cycles.
+constexpr double kCyclesPerTask = 12000;
+
+/// The tasks that work of so many cycles is worth cutting into.
+int tasks_for(double cycles, std::int64_t most);
+
+/// A kernel that is ready to run, as tasks that write separate elements. Results do not depend on
+/// how many tasks there are.
+class Routine {
+ public:
+  virtual ~Routine() = default;
+  virtual void run(int task, const Bindings& bindings) const = 0;
+
+  int tasks() const { return tasks_; }
+  /// A rough cost on one core.
+  double cycles() const { return cycles_; }
+
+ protected:
+  int tasks_ = 1;
+  double cycles_ = 0;
+};
+
+std::unique_ptr<Routine> make_loop(const Kernel& kernel);
+std::unique_ptr<Routine> make_product(const Kernel& kernel);
+std::unique_ptr<Routine> make_scatter_sum(const Kernel& kernel, const std::vector<Slot>& slots);
+
+/// Memory that one thread reuses from task to task. It only ever grows.
+class Scratch {
+ public:
+  /// Aligned to 64 bytes. What it held before is lost if it has to grow.
+  template <class T>
+  T* reserve(std::int64_t count) {
+    return static_cast<T*>(reserve_bytes(count * sizeof(T)));
+  }
+
+ private:
+  void* reserve_bytes(std::size_t bytes);
+  Buffer memory_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace surefit::cpu

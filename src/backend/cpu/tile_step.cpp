@@ -1,0 +1,128 @@
+#include "backend/cpu/tile_step.h"
+
+#include <algorithm>
+
+#include "backend/scalar_math.h"
+
+namespace surefit::cpu {
+namespace {
+
+using std::int32_t;
+using std::int64_t;
+
+template <class T>
+void check_indices(const TileStep& step, const Frame& frame, void* out) {
+  const auto* indices = static_cast<const T*>(frame.registers[step.in[0]]);
+  const T limit = *static_cast<const T*>(frame.registers[step.in[1]]);
+  bool all_inside = true;
+  for (int64_t i = 0, count = frame.count(step.level); i < count; ++i) {
+    const bool inside = indices[i] >= 0 && indices[i] < limit;
+    static_cast<T*>(out)[i] = inside ? indices[i] : 0;
+    all_inside &= inside;
+  }
+  if (!all_inside) frame.bindings.index_failed->store(true, std::memory_order_relaxed);
+}
+
+template <class Out, class Function>
+void map_positions(const TileStep& step, const Frame& frame, void* out, const Function& function) {
+  std::array<int64_t, kTilePoints> at;  // NOLINT(*-member-init)
+  step.access.positions(frame, at.data());
+  for (int64_t i = 0, count = frame.count(step.level); i < count; ++i)
+    static_cast<Out*>(out)[i] = function(at[i], i);
+}
+
+void draw(const TileStep& step, const Frame& frame, void* out) {
+  const auto key = [&](int word, int64_t point) {
+    return static_cast<const int32_t*>(frame.registers[step.in[word]])[point & step.mask[word]];
+  };
+  if (step.action == TileStep::Action::Permutation) {
+    return map_positions<int32_t>(step, frame, out, [&](int64_t at, int64_t i) {
+      return scalar::permuted(key(0, i), key(1, i), at, step.literal.integer);
+    });
+  }
+  const auto draw_run = [&](int64_t point, int64_t at, int64_t count) {
+    int32_t* to = static_cast<int32_t*>(out) + point;
+    for (; count > 0 && at % 4 != 0; --count)
+      *to++ = scalar::random_bits(key(0, 0), key(1, 0), at++);
+    step.random(to, key(0, 0), key(1, 0), at, count);
+  };
+  if (step.mask[0] == 0 && step.mask[1] == 0 && step.access.for_each_run(frame, draw_run)) return;
+  map_positions<int32_t>(step, frame, out, [&](int64_t at, int64_t i) {
+    return scalar::random_bits(key(0, i), key(1, i), at);
+  });
+}
+
+void fill(const TileStep& step, int64_t count, void* out) {
+  if (step.dtype == DType::Float32) {
+    std::fill_n(static_cast<float*>(out), count, static_cast<float>(step.literal.real));
+  } else if (step.dtype == DType::Int64) {
+    std::fill_n(static_cast<int64_t*>(out), count, step.literal.integer);
+  } else {
+    std::fill_n(static_cast<int32_t*>(out), count, static_cast<int32_t>(step.literal.integer));
+  }
+}
+
+/// The tile's first point in the region's data.
+void* data_of(const Frame& frame, DType dtype) {
+  const Region& region = frame.region;
+  const int64_t point = (frame.major.begin - region.major.begin) * region.stride +
+                        frame.minor.begin - region.minor.begin;
+  return static_cast<std::byte*>(region.data) + point * static_cast<int64_t>(size_of(dtype));
+}
+
+}  // namespace
+
+void TileStep::run(Frame& frame) const {
+  void* const own = frame.storage + storage;
+  const void* const first = in[0] >= 0 ? frame.registers[in[0]] : nullptr;
+  const void* result = own;
+  const int64_t lines = frame.lines(level);
+  const int64_t width = frame.width(level);
+  switch (action) {
+    case Action::Map:
+      map({own, {first, frame.registers[in[1]], frame.registers[in[2]]}, mask}, lines * width);
+      break;
+    case Action::Fill: fill(*this, lines * width, own); break;
+    case Action::Load:
+      result = access.load(frame, frame.bindings.addresses[buffer], dtype, copy, own, may_borrow);
+      break;
+    case Action::LoadData:
+      // The product's own memory is padded, so it can always be borrowed.
+      if (lines == 1 || frame.region.stride == width) {
+        result = data_of(frame, dtype);
+      } else {
+        copy(own, width, data_of(frame, dtype), frame.region.stride, lines, width);
+      }
+      break;
+    case Action::Position:
+      if (dtype == DType::Int64) {
+        access.positions(frame, static_cast<int64_t*>(own));
+      } else {
+        map_positions<int32_t>(*this, frame, own,
+                               [](int64_t at, int64_t) { return static_cast<int32_t>(at); });
+      }
+      break;
+    case Action::CheckIndex:
+      (dtype == DType::Int64 ? check_indices<int64_t> : check_indices<int32_t>)(*this, frame, own);
+      break;
+    case Action::RandomBits:
+    case Action::Permutation: draw(*this, frame, own); break;
+    case Action::Splat: repeat(own, first, 1, kPadding); break;
+    case Action::Repeat:
+      if (mask[0] == 0) {
+        repeat(own, first, 1, lines * width);
+      } else {
+        repeat(own, first, lines, width);
+      }
+      break;
+    case Action::Replicate: copy(own, width, first, 0, lines, width); break;
+    case Action::Accumulate: return reduce(own, first, lines, width);
+    case Action::Store:
+      return access.store(frame, frame.bindings.addresses[buffer], dtype, copy, first);
+    case Action::StoreData:
+      return copy(data_of(frame, dtype), frame.region.stride, first, width, lines, width);
+  }
+  frame.registers[out] = result;
+}
+
+}  // namespace surefit::cpu

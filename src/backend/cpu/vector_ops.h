@@ -1,0 +1,54 @@
+#pragma once
+
+// Loops over a tile's registers, compiled for every instruction set and chosen at run time.
+// Registers are padded, so a loop may run on to a multiple of kPadding elements.
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "ops/scalar_op.h"
+
+namespace surefit::cpu {
+
+/// Elements in the widest vector that is used.
+constexpr std::int64_t kPadding = 16;
+
+struct Operands {
+  void* out;
+  std::array<const void*, 3> in;
+  /// Element i of an input is at `i & mask`. A mask of 0 reads one vector of equal elements.
+  std::array<std::int64_t, 3> mask;
+};
+
+using MapFunction = void (*)(const Operands& operands, std::int64_t count);
+
+/// `op` on operands of dtype `from` (for Select, the two values), giving `to`. Not CheckIndex.
+MapFunction map_function(ScalarOp op, DType from, DType to);
+
+/// Combines a tile of `lines` lines of `width` elements into `totals`: one total for each line,
+/// or with `across`, one for each place in a line.
+using ReduceFunction = void (*)(void* totals, const void* tile, std::int64_t lines,
+                                std::int64_t width);
+ReduceFunction reduce_function(ScalarOp op, DType dtype, bool across);
+
+/// Copies `lines` lines of exactly `width` elements. Strides are in elements.
+using CopyFunction = void (*)(void* to, std::int64_t to_stride, const void* from,
+                              std::int64_t from_stride, std::int64_t lines, std::int64_t width);
+/// Between memory of `dtype` and registers, where bytes are held as int32.
+CopyFunction copy_function(DType dtype, bool storing);
+
+/// Fills line i of a tile with element i of `from`.
+using RepeatFunction = void (*)(void* tile, const void* from, std::int64_t lines,
+                                std::int64_t width);
+RepeatFunction repeat_function(DType dtype);
+
+/// Draws `count` numbers from `first` on, which is a multiple of 4.
+using RandomFunction = void (*)(std::int32_t* out, std::int32_t key0, std::int32_t key1,
+                                std::int64_t first, std::int64_t count);
+RandomFunction random_function();
+
+/// The name of the instruction set in use, such as "AVX2".
+std::string_view instruction_set();
+
+}  // namespace surefit::cpu

@@ -1,0 +1,22 @@
+// The CUDA back end of a build that found no CUDA headers.
+
+#include "backend/cuda/cuda_backend.h"
+
+#include "surefit/error.h"
+
+namespace surefit::cuda {
+namespace {
+
+constexpr const char* kProblem =
+    "this Surefit was built without CUDA. Install the CUDA toolkit (version 12 or later), then "
+    "delete the build folder and build again";
+
+}  // namespace
+
+Backend& backend(int /*index*/) { throw DeviceError(kProblem); }
+
+DeviceList list_gpus() {
+  return {.gpu_problem = kProblem, .gpu_present = nvidia_hardware_present()};
+}
+
+}  // namespace surefit::cuda

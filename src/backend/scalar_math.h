@@ -1,0 +1,114 @@
+// Scalar functions whose results must be the same on every device. The CPU back end includes this
+// file and NVRTC compiles its text, so it uses nothing from the standard library's headers.
+#ifndef SUREFIT_BACKEND_SCALAR_MATH_H_
+#define SUREFIT_BACKEND_SCALAR_MATH_H_
+
+#if defined(__CUDACC_RTC__) || defined(SUREFIT_EMULATOR)
+#define SUREFIT_SCALAR __device__ __forceinline__
+#else
+#include <cmath>
+#define SUREFIT_SCALAR inline
+#endif
+
+namespace surefit::scalar {
+
+using Wide = unsigned long long;
+
+// Philox4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (2011).
+constexpr int kPhiloxRounds = 10;
+constexpr unsigned kPhiloxFactor0 = 0xD2511F53U;
+constexpr unsigned kPhiloxFactor1 = 0xCD9E8D57U;
+constexpr unsigned kPhiloxKeyStep0 = 0x9E3779B9U;
+constexpr unsigned kPhiloxKeyStep1 = 0xBB67AE85U;
+
+struct Words {
+  unsigned first, second, third, fourth;
+};
+
+SUREFIT_SCALAR Words philox(unsigned key0, unsigned key1, Wide counter) {
+  Words x{static_cast<unsigned>(counter), static_cast<unsigned>(counter >> 32), 0, 0};
+  for (int round = 0; round < kPhiloxRounds; ++round) {
+    const Wide left = static_cast<Wide>(kPhiloxFactor0) * x.first;
+    const Wide right = static_cast<Wide>(kPhiloxFactor1) * x.third;
+    x = {static_cast<unsigned>(right >> 32) ^ x.second ^ key0, static_cast<unsigned>(right),
+         static_cast<unsigned>(left >> 32) ^ x.fourth ^ key1, static_cast<unsigned>(left)};
+    key0 += kPhiloxKeyStep0;
+    key1 += kPhiloxKeyStep1;
+  }
+  return x;
+}
+
+SUREFIT_SCALAR int random_bits(int key0, int key1, Wide position) {
+  const Words x = philox(key0, key1, position / 4);
+  const bool odd = position % 2 != 0;
+  return static_cast<int>(position % 4 < 2 ? (odd ? x.second : x.first)
+                                           : (odd ? x.fourth : x.third));
+}
+
+/// Place `position` of a random order of [0, count), found without the other places. A Feistel
+/// network permutes the smallest range of whole bits that holds `count`, and is applied again
+/// until it lands inside. At least 6 bits, and 12 rounds, keep short orders uniform.
+SUREFIT_SCALAR int permuted(int key0, int key1, unsigned position, unsigned count) {
+  int bits = 6;
+  while ((count - 1) >> bits != 0) ++bits;
+  const int low_bits = bits / 2;
+  const Words key = philox(key0, key1, ~Wide{0});
+  const auto scramble = [](unsigned x) {
+    x = (x ^ x >> 16) * kPhiloxFactor0;
+    x = (x ^ x >> 15) * kPhiloxFactor1;
+    return x ^ x >> 16;
+  };
+  do {
+    unsigned low = position & ((1U << low_bits) - 1);
+    unsigned high = position >> low_bits;
+    for (unsigned round = 0; round < 6; ++round) {
+      low =
+          (low + scramble((high ^ key.first) + round * (key.second | 1))) & ((1U << low_bits) - 1);
+      high = (high + scramble((low ^ key.third) + round * (key.fourth | 1))) &
+             ((1U << (bits - low_bits)) - 1);
+    }
+    position = high << low_bits | low;
+  } while (position >= count);
+  return static_cast<int>(position);
+}
+
+// Python's division. Integers wrap, and give 0 for a divisor of 0.
+
+template <class T>
+SUREFIT_SCALAR T mod(T a, T b) {
+  if (b == 0 || b == -1) return 0;
+  const T rest = a % b;
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+template <class T>
+SUREFIT_SCALAR T floor_divide(T a, T b) {
+  if (b == 0) return 0;
+  if (b == -1) return static_cast<T>(Wide{0} - static_cast<Wide>(a));
+  return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+}
+
+SUREFIT_SCALAR float mod(float a, float b) {
+  const float rest = fmodf(a, b);
+  if (rest == 0) return copysignf(0, b);
+  return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+SUREFIT_SCALAR float floor_divide(float a, float b) {
+  if (b == 0) return a / b;
+  const float rest = fmodf(a, b);
+  // a - rest is a whole multiple of b, so only rounding keeps the quotient from being whole.
+  return rintf((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0) ? 1.0F : 0.0F);
+}
+
+/// Truncates to [lowest, highest]. NaN gives 0.
+template <class T>
+SUREFIT_SCALAR T saturate(float x, T lowest, T highest) {
+  if (x >= static_cast<float>(highest)) return highest;
+  if (x > static_cast<float>(lowest)) return static_cast<T>(x);
+  return x <= static_cast<float>(lowest) ? lowest : 0;
+}
+
+}  // namespace surefit::scalar
+
+#endif  // SUREFIT_BACKEND_SCALAR_MATH_H_

@@ -1,0 +1,146 @@
+// The second half of fusion. Every value that is not inlined starts as a group of its own, and
+// joins the groups that it reads from wherever one kernel can compute them all.
+
+#include "compile/fuse.h"
+
+#include <algorithm>
+#include <iterator>
+#include <set>
+
+#include "compile/lower.h"
+
+namespace surefit {
+namespace {
+
+// Bounds a kernel's registers on a GPU, and its tiles in a CPU's first-level cache.
+constexpr int kMostInstructions = 192;
+
+class Fusion {
+ public:
+  Fusion(const Graph& graph, const Target& target, const FusionOptions& options)
+      : graph_(graph),
+        target_(target),
+        placement_(place_values(graph, target, options)),
+        sources_(graph.nodes.size()),
+        groups_(graph.nodes.size()),
+        group_of_(graph.nodes.size()) {
+    for (int node = 0; node < std::ssize(graph.nodes); ++node) {
+      find_sources(node);
+      if (placement_.is_inlined[output(node)]) continue;
+      group_of_[node] = node;
+      groups_[node] = {node};
+      if (!options.loops) continue;
+      for (auto source = sources_[node].rbegin(); source != sources_[node].rend(); ++source) {
+        try_to_merge(group_of_[*source], node);
+      }
+    }
+  }
+
+  std::vector<Kernel> kernels() const {
+    std::vector<bool> is_stored = placement_.is_pinned;
+    for (const std::vector<int>& group : groups_) {
+      for (const int node : group) {
+        for (const int source : sources_[node]) {
+          if (group_of_[source] != group_of_[node]) is_stored[output(source)] = true;
+        }
+      }
+    }
+    std::vector<Kernel> result;
+    for (const std::vector<int>& group : groups_) {
+      if (group.empty()) continue;
+      const Node& first = graph_.nodes[group[0]];
+      if (first.op->kind == OpKind::Native) {
+        result.push_back(native_kernel(first));
+        continue;
+      }
+      Kernel kernel = lower_group(group, [&](ValueId value) { return is_stored[value]; }).value();
+      if (kernel.kind == Kernel::Kind::Product && target_.uses_library(kernel.product_size())) {
+        kernel.kind = Kernel::Kind::LibraryProduct;
+      }
+      if (!kernel.body.stores.empty()) result.push_back(std::move(kernel));
+    }
+    return result;
+  }
+
+ private:
+  ValueId output(int node) const { return graph_.nodes[node].outputs[0]; }
+
+  void find_sources(int node) {
+    for (const ValueId input : graph_.nodes[node].inputs) {
+      if (graph_.producer(input) == nullptr) continue;
+      const int producer = graph_.values[input].index;
+      if (placement_.is_inlined[input]) {
+        sources_[node].insert(sources_[producer].begin(), sources_[producer].end());
+      } else {
+        sources_[node].insert(producer);
+      }
+    }
+  }
+
+  /// Whether group `to` reads group `from` by way of some third group.
+  bool depends_indirectly(int to, int from) const {
+    std::vector<bool> seen(groups_.size());
+    std::vector<int> pending{to};
+    seen[to] = true;
+    while (!pending.empty()) {
+      const int group = pending.back();
+      pending.pop_back();
+      for (const int node : groups_[group]) {
+        for (const int source : sources_[node]) {
+          const int next = group_of_[source];
+          if (next == from && group != to) return true;
+          if (next == from || seen[next]) continue;
+          seen[next] = true;
+          pending.push_back(next);
+        }
+      }
+    }
+    return false;
+  }
+
+  std::optional<Kernel> lower_group(const std::vector<int>& group,
+                                    const std::function<bool(ValueId)>& is_stored) const {
+    std::vector<ValueId> members(group.size());
+    std::transform(group.begin(), group.end(), members.begin(),
+                   [&](int node) { return output(node); });
+    return lower(graph_, members, placement_.is_inlined, is_stored);
+  }
+
+  void try_to_merge(int from, int into) {
+    if (from == into || placement_.is_alone[output(from)] || placement_.is_alone[output(into)])
+      return;
+    std::vector<int> both;
+    std::merge(groups_[from].begin(), groups_[from].end(), groups_[into].begin(),
+               groups_[into].end(), std::back_inserter(both));
+    const std::optional<Kernel> kernel = lower_group(both, [](ValueId) { return false; });
+    if (!kernel || kernel->body.size() > kMostInstructions) return;
+    if (depends_indirectly(into, from) || depends_indirectly(from, into)) return;
+    for (const int node : both) group_of_[node] = into;
+    groups_[into] = std::move(both);
+    groups_[from].clear();
+  }
+
+  Kernel native_kernel(const Node& node) const {
+    Kernel kernel{
+        .kind = Kernel::Kind::Native, .op = node.op, .attrs = node.attrs, .outputs = node.outputs};
+    for (const ValueId input : node.inputs) kernel.inputs.push_back(graph_.storage(input));
+    return kernel;
+  }
+
+  const Graph& graph_;
+  const Target& target_;
+  Placement placement_;
+  // All by node. A group is named after its last node.
+  std::vector<std::set<int>>
+      sources_;  // The nodes with kernels that it reads, through inlined ones.
+  std::vector<std::vector<int>> groups_;
+  std::vector<int> group_of_;
+};
+
+}  // namespace
+
+std::vector<Kernel> fuse(const Graph& graph, const Target& target, const FusionOptions& options) {
+  return Fusion(graph, target, options).kernels();
+}
+
+}  // namespace surefit

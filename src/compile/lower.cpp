@@ -1,0 +1,150 @@
+#include "compile/lower.h"
+
+#include <algorithm>
+
+#include "compile/program_writer.h"
+#include "compile/sizes.h"
+
+namespace surefit {
+namespace {
+
+using Code = Instruction::Code;
+
+/// The position in a reduction's operand, with the kept axes as rows and the others as columns.
+Index reduction_index(const Graph& graph, const Node& node) {
+  const Shape& shape = graph.type(node.inputs[0]).shape;
+  const Ints strides = contiguous_strides(shape);
+  const ReductionSize size = reduction_size(graph, node);
+  std::array<std::int64_t, kAxisCount> divisors{1, 1, 1, 1};
+  Index index;
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    const bool reduced = std::binary_search(node.attrs.axes.begin(), node.attrs.axes.end(), axis);
+    const Axis source = reduced ? kColumn : kRow;
+    index = index + Index{0,
+                          {{source, reduced ? size.columns : size.rows, divisors[source],
+                            shape[axis], strides[axis]}}};
+    divisors[source] *= shape[axis];
+  }
+  return index;
+}
+
+class Lowering {
+ public:
+  Lowering(const Graph& graph, const std::vector<ValueId>& members,
+           const std::vector<bool>& is_inlined)
+      : graph_(graph), members_(members), is_inlined_(is_inlined) {}
+
+  std::optional<Kernel> run(const std::function<bool(ValueId)>& is_stored) {
+    if (!choose_axes()) return std::nullopt;
+    if (kernel_.kind == Kernel::Kind::Product) {
+      write_operand(kernel_.left, anchor_->inputs[0], kRow, kDepth);
+      write_operand(kernel_.right, anchor_->inputs[1], kDepth, kColumn);
+    }
+    for (const ValueId member : members_) {
+      const int value = body_.element(member, own_index(member));
+      if (is_stored(member))
+        kernel_.body.stores.push_back({member, value, own_index(member), is_per_row(member)});
+    }
+    return fits_ ? std::optional(std::move(kernel_)) : std::nullopt;
+  }
+
+ private:
+  const Node& node_of(ValueId member) const { return *graph_.producer(member); }
+  bool is_member(ValueId value) const {
+    return std::binary_search(members_.begin(), members_.end(), value);
+  }
+  Index axis(Axis which) const { return Index::of(which, kernel_.extents[which]); }
+
+  Index matrix_index(Axis first, Axis second) const {
+    return (axis(kBatch) * kernel_.extents[first] + axis(first)) * kernel_.extents[second] +
+           axis(second);
+  }
+
+  bool is_per_row(ValueId member) const {
+    return kernel_.reduces && graph_.type(member).size() == kernel_.extents[kRow];
+  }
+
+  /// The element of `member` that belongs to a point of the kernel's axes.
+  Index own_index(ValueId member) const { return is_per_row(member) ? axis(kRow) : full_index_; }
+
+  /// A product or a reduction sets the axes. Without one, the last member's shape does.
+  bool choose_axes() {
+    for (const ValueId member : members_) {
+      const Node& node = node_of(member);
+      if (node.op->kind != OpKind::Product && node.op->kind != OpKind::Reduce) continue;
+      const bool agrees = anchor_ == nullptr ||
+                          (node.op->kind == OpKind::Reduce && anchor_->op->kind == OpKind::Reduce &&
+                           reduction_index(graph_, node) == reduction_index(graph_, *anchor_));
+      if (!agrees) return false;
+      anchor_ = &node;
+    }
+    if (anchor_ == nullptr) {
+      const TensorType& type = graph_.type(members_.back());
+      const auto last = std::find_if(type.shape.rbegin(), type.shape.rend(),
+                                     [](std::int64_t size) { return size > 1; });
+      const std::int64_t columns = last == type.shape.rend() ? 1 : *last;
+      kernel_.extents = {1, type.size() / columns, columns, 1};
+    } else if (anchor_->op->kind == OpKind::Product) {
+      const ProductSize size = product_size(graph_, *anchor_);
+      kernel_.kind = Kernel::Kind::Product;
+      kernel_.extents = {size.batch, size.rows, size.columns, size.depth};
+    } else {
+      const ReductionSize size = reduction_size(graph_, *anchor_);
+      kernel_.extents = {1, size.rows, size.columns, 1};
+      kernel_.reduces = true;
+      kernel_.across_rows = size.across_rows;
+    }
+    full_index_ = kernel_.reduces ? reduction_index(graph_, *anchor_) : matrix_index(kRow, kColumn);
+    const std::int64_t points =
+        kernel_.extents[kBatch] * kernel_.extents[kRow] * kernel_.extents[kColumn];
+    return std::all_of(members_.begin(), members_.end(), [&](ValueId member) {
+      return graph_.type(member).size() == points || is_per_row(member);
+    });
+  }
+
+  void write_operand(Program& program, ValueId operand, Axis first, Axis second) {
+    ProgramWriter writer(graph_, program, [&](ValueId value, const Index& index) {
+      fits_ = fits_ && !is_member(value);
+      return is_inlined_[value] ? std::nullopt : std::optional(writer.load(value, index));
+    });
+    program.result = writer.element(operand, matrix_index(first, second));
+  }
+
+  std::optional<int> body_source(ValueId value, const Index& index) {
+    if (is_inlined_[value]) return std::nullopt;
+    if (!is_member(value)) return body_.load(value, index);
+    if (index != own_index(value)) {
+      fits_ = false;
+      return body_.load(value, index);
+    }
+    const Node& node = node_of(value);
+    const DType dtype = graph_.type(value).dtype;
+    if (node.op->kind == OpKind::Product)
+      return kernel_.body.add({.code = Code::Product, .dtype = dtype});
+    if (node.op->kind != OpKind::Reduce) return std::nullopt;
+    const int operand = body_.element(node.inputs[0], full_index_);
+    return kernel_.body.add(
+        {.code = Code::Reduce, .dtype = dtype, .op = node.op->scalar, .operands = {operand}});
+  }
+
+  const Graph& graph_;
+  const std::vector<ValueId>& members_;
+  const std::vector<bool>& is_inlined_;
+  const Node* anchor_ = nullptr;
+  Kernel kernel_;
+  Index full_index_;
+  ProgramWriter body_{graph_, kernel_.body, [this](ValueId value, const Index& index) {
+                        return body_source(value, index);
+                      }};
+  bool fits_ = true;
+};
+
+}  // namespace
+
+std::optional<Kernel> lower(const Graph& graph, const std::vector<ValueId>& members,
+                            const std::vector<bool>& is_inlined,
+                            const std::function<bool(ValueId)>& is_stored) {
+  return Lowering(graph, members, is_inlined).run(is_stored);
+}
+
+}  // namespace surefit

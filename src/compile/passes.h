@@ -1,0 +1,29 @@
+#pragma once
+
+// The passes from graph to graph, each in a file of its own.
+
+#include "compile/graph.h"
+#include "compile/target.h"
+
+namespace surefit {
+
+/// Replaces composite operations by their parts, and removes work on empty tensors. Kernels rely
+/// on both, so this pass cannot be switched off.
+Graph expand(const Graph& graph);
+
+/// Computes now what depends only on small constants.
+Graph fold_constants(const Graph& graph);
+
+/// Applies identities such as x * 1 = x, and moves broadcasts after the arithmetic on them.
+Graph simplify(const Graph& graph);
+
+/// Computes equal expressions once.
+Graph merge_common(const Graph& graph);
+
+/// Removes what no result and no variable depends on.
+Graph drop_dead(const Graph& graph);
+
+/// Cuts long sums with few results into partial sums, which can run side by side.
+Graph split_sums(const Graph& graph, const Target& target);
+
+}  // namespace surefit

@@ -1,0 +1,68 @@
+#include "compile/pipeline.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+#include <sstream>
+
+#include "compile/fuse.h"
+#include "compile/passes.h"
+#include "core/errors.h"
+
+namespace surefit {
+namespace {
+
+std::set<std::string> disabled_passes(const CompileOptions& options) {
+  std::set<std::string> names(options.disabled_passes.begin(), options.disabled_passes.end());
+  if (const char* listed = std::getenv("SUREFIT_DISABLE_PASSES")) {
+    std::istringstream stream(listed);
+    for (std::string name; std::getline(stream, name, ',');) names.insert(name);
+  }
+  const std::vector<std::string> known = pass_names();
+  for (const std::string& name : names) {
+    if (name != "all" && std::find(known.begin(), known.end(), name) == known.end()) {
+      fail("there is no pass \"{}\" to switch off: expected all, {}", name, fmt::join(known, ", "));
+    }
+  }
+  return names.contains("all") ? std::set(known.begin(), known.end()) : names;
+}
+
+}  // namespace
+
+std::vector<std::string> pass_names() {
+  return {"simplify",   "fold-constants", "merge-common",   "split-sums",  "drop-dead",
+          "fuse-loops", "fuse-products",  "merge-launches", "share-memory"};
+}
+
+void check_passes(const CompileOptions& options) { disabled_passes(options); }
+
+Schedule run_passes(Graph& graph, const Target& target, const CompileOptions& options,
+                    std::string* listing) {
+  const std::set<std::string> disabled = disabled_passes(options);
+  const auto is_on = [&](const char* name) { return !disabled.contains(name); };
+  const auto run = [&](const char* name, const auto& pass) {
+    if (!is_on(name)) return;
+    graph = pass(graph);
+    if (listing != nullptr) *listing += fmt::format("after {}:\n{}", name, to_string(graph));
+  };
+  if (listing != nullptr) *listing += "traced:\n" + to_string(graph);
+  run("expand", expand);
+  run("simplify", simplify);
+  run("fold-constants", fold_constants);
+  run("merge-common", merge_common);
+  run("split-sums", [&](const Graph& before) { return split_sums(before, target); });
+  run("drop-dead", drop_dead);
+
+  separate_outputs(graph);
+  Schedule schedule =
+      schedule_kernels(graph, fuse(graph, target, {is_on("fuse-loops"), is_on("fuse-products")}),
+                       is_on("merge-launches"));
+  plan_memory(schedule, is_on("share-memory"));
+  schedule.tf32 = options.tf32;
+  if (listing != nullptr) *listing += "schedule:\n" + to_string(schedule);
+  return schedule;
+}
+
+}  // namespace surefit

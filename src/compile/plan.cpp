@@ -1,0 +1,89 @@
+#include "compile/plan.h"
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "compile/pipeline.h"
+#include "core/tensor_impl.h"
+#include "ops/variable_impl.h"
+
+namespace surefit {
+
+Device choose_device(const Graph& graph, const Tensors& arguments, const CompileOptions& options) {
+  if (options.device) return *options.device;
+  for (const Tensor& argument : arguments) {
+    if (argument.device().is_gpu()) return argument.device();
+  }
+  for (const State& state : graph.states) {
+    if (state.variable.device().is_gpu()) return state.variable.device();
+  }
+  for (const Tensor& constant : graph.constants) {
+    if (constant.device().is_gpu()) return constant.device();
+  }
+  return device_from_environment().value_or(Device::cpu());
+}
+
+Plan::Plan(Graph graph, Device device, const CompileOptions& options, Memory memory)
+    : device_(device), memory_(memory) {
+  Backend& backend = backend_for(device);
+  const bool prints = memory == Memory::Kept && std::getenv("SUREFIT_PRINT_GRAPHS") != nullptr;
+  std::string listing;
+  const Schedule schedule =
+      run_passes(graph, backend.target(), options, prints ? &listing : nullptr);
+  if (prints) std::fputs(listing.c_str(), stderr);
+
+  states_ = graph.states;
+  slots_ = schedule.slots;
+  result_slots_ = schedule.results;
+  for (const ValueId result : graph.results) result_types_.push_back(graph.type(result));
+  for (const Slot& slot : slots_) {
+    const bool is_constant = slot.role == Slot::Role::Constant;
+    constants_.push_back(is_constant
+                             ? TensorImpl::of(transfer(graph.constants[slot.index], device)).buffer
+                             : nullptr);
+  }
+  block_bytes_ = schedule.blocks;
+  if (memory == Memory::Kept) blocks_ = allocate_blocks();
+  executable_ = backend.prepare(schedule);
+}
+
+std::vector<Buffer> Plan::allocate_blocks() const {
+  std::vector<Buffer> blocks;
+  for (const std::size_t bytes : block_bytes_) blocks.push_back(memory_of(device_).allocate(bytes));
+  return blocks;
+}
+
+Tensors Plan::run(const Tensors& arguments, std::int64_t count) {
+  const std::lock_guard lock(mutex_);
+  for (const State& state : states_) {
+    state.variable.move_to(device_);
+    if (state.changes()) VariableImpl::of(state.variable).snapshot.reset();
+  }
+  const std::vector<Buffer> blocks = memory_ == Memory::Kept ? blocks_ : allocate_blocks();
+  std::vector<Buffer> buffers = constants_;
+  std::vector<void*> addresses(slots_.size());
+  for (std::size_t id = 0; id < slots_.size(); ++id) {
+    const Slot& slot = slots_[id];
+    switch (slot.role) {
+      case Slot::Role::Argument:
+        buffers[id] = TensorImpl::of(transfer(arguments[slot.index], device_)).buffer;
+        break;
+      case Slot::Role::State:
+        buffers[id] = VariableImpl::of(states_[slot.index].variable).storage;
+        break;
+      case Slot::Role::Result: buffers[id] = memory_of(device_).allocate(slot.type.bytes()); break;
+      case Slot::Role::Temporary: buffers[id] = blocks[slot.index]; break;
+      case Slot::Role::Constant: break;
+    }
+    addresses[id] = static_cast<std::byte*>(buffers[id].get()) + slot.offset;
+  }
+  executable_->run(addresses, count);
+
+  Tensors results;
+  for (std::size_t i = 0; i < result_slots_.size(); ++i) {
+    results.push_back(TensorImpl::make(result_types_[i], device_, buffers[result_slots_[i]]));
+  }
+  return results;
+}
+
+}  // namespace surefit

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "compile/backend.h"
+#include "compile/graph.h"
+#include "surefit/compile.h"
+
+namespace surefit {
+
+/// The device that CompileOptions::device describes, for a graph and its arguments.
+Device choose_device(const Graph& graph, const Tensors& arguments, const CompileOptions& options);
+
+/// A graph compiled for one device, with the memory that it runs in.
+class Plan {
+ public:
+  /// Whether the temporaries' memory stays between runs, or is taken for each.
+  enum class Memory { Kept, PerRun };
+
+  Plan(Graph graph, Device device, const CompileOptions& options, Memory memory = Memory::Kept);
+
+  /// Runs `count` times, and returns the last run's results. Arguments and variables that are on
+  /// another device are brought over.
+  Tensors run(const Tensors& arguments, std::int64_t count = 1);
+
+ private:
+  std::vector<Buffer> allocate_blocks() const;
+
+  Device device_;
+  Memory memory_;
+  std::vector<State> states_;
+  std::vector<Slot> slots_;
+  std::vector<int> result_slots_;
+  Types result_types_;
+  std::vector<Buffer> constants_;  // By slot.
+  std::vector<std::size_t> block_bytes_;
+  std::vector<Buffer> blocks_;
+  std::unique_ptr<Executable> executable_;
+  std::mutex mutex_;
+};
+
+}  // namespace surefit

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <list>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+
+namespace surefit {
+
+class Plan;
+
+/// The most recently used plans, by key. Not safe across threads.
+class PlanCache {
+ public:
+  explicit PlanCache(std::size_t capacity) : capacity_(capacity) {}
+
+  /// Null if there is none.
+  std::shared_ptr<Plan> find(const std::string& key) {
+    const auto place = places_.find(key);
+    if (place == places_.end()) return nullptr;
+    entries_.splice(entries_.begin(), entries_, place->second);
+    return place->second->second;
+  }
+
+  void insert(const std::string& key, std::shared_ptr<Plan> plan) {
+    if (places_.contains(key)) return;
+    entries_.emplace_front(key, std::move(plan));
+    places_.emplace(entries_.front().first, entries_.begin());
+    if (entries_.size() > capacity_) {
+      places_.erase(entries_.back().first);
+      entries_.pop_back();
+    }
+  }
+
+ private:
+  using Entries = std::list<std::pair<std::string, std::shared_ptr<Plan>>>;
+  std::size_t capacity_;
+  Entries entries_;  // The most recent first.
+  std::unordered_map<std::string_view, Entries::iterator> places_;
+};
+
+}  // namespace surefit

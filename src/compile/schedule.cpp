@@ -1,0 +1,262 @@
+#include "compile/schedule.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+#include <unordered_map>
+#include <utility>
+
+namespace surefit {
+namespace {
+
+using Code = Instruction::Code;
+
+constexpr OpDef kCopy{"copy", OpKind::Elementwise, same_as_input, no_gradient, ScalarOp::Cast};
+
+// A variable up to this size is worth copying to save a wave.
+constexpr std::size_t kSmallBytes = 4096;
+
+Slot::Role role_of(Value::Origin origin) {
+  switch (origin) {
+    case Value::Origin::Argument: return Slot::Role::Argument;
+    case Value::Origin::State: return Slot::Role::State;
+    case Value::Origin::Constant: return Slot::Role::Constant;
+    case Value::Origin::Node: break;
+  }
+  return Slot::Role::Temporary;
+}
+
+/// Whether `kernel` reads of `old` only the element that it then stores to `updated`.
+bool can_overwrite(const Kernel& kernel, int old, int updated) {
+  const std::vector<Store>& stores = kernel.body.stores;
+  const auto store = std::find_if(stores.begin(), stores.end(),
+                                  [&](const Store& each) { return each.buffer == updated; });
+  std::size_t reads = 0;
+  Kernel::visit_reads(kernel, [&](int buffer) { reads += buffer == old ? 1 : 0; });
+  if (store == stores.end() || reads != 1) return reads == 0;
+  return std::any_of(kernel.body.instructions.begin(), kernel.body.instructions.end(),
+                     [&](const Instruction& each) {
+                       return each.code == Code::Load && each.buffer == old &&
+                              each.index == store->index;
+                     });
+}
+
+class Scheduler {
+ public:
+  Scheduler(const Graph& graph, std::vector<Kernel> kernels)
+      : graph_(graph),
+        kernels_(std::move(kernels)),
+        after_(kernels_.size()),
+        writer_(graph.values.size(), -1),
+        readers_(graph.values.size()) {
+    for (const Value& value : graph.values)
+      slots_.push_back({value.type, role_of(value.origin), value.index});
+    for (int kernel = 0; kernel < std::ssize(kernels_); ++kernel) {
+      for (const int buffer : kernels_[kernel].writes()) writer_[buffer] = kernel;
+    }
+    for (int kernel = 0; kernel < std::ssize(kernels_); ++kernel) {
+      for (const int buffer : kernels_[kernel].reads()) {
+        readers_[buffer].push_back(kernel);
+        if (writer_[buffer] >= 0) after_[kernel].insert(writer_[buffer]);
+      }
+    }
+  }
+
+  Schedule run(bool merge) {
+    std::vector<State> updates = graph_.states;
+    std::erase_if(updates, [&](const State& state) {
+      return !state.changes() || graph_.type(state.before).size() == 0;
+    });
+    const auto small = std::stable_partition(
+        updates.begin(), updates.end(),
+        [&](const State& state) { return graph_.type(state.before).bytes() > kSmallBytes; });
+    for (auto state = updates.begin(); state != updates.end(); ++state) {
+      const int updated = graph_.storage(state->after);
+      if (merge && state >= small) spare_last_wave(state->before, writer_[updated]);
+      write_back(state->before, updated);
+    }
+    for (Kernel& kernel : kernels_) rename(kernel, [&](int buffer) { return renamed(buffer); });
+    return assemble(merge);
+  }
+
+ private:
+  template <class Rename>
+  static void rename(Kernel& kernel, const Rename& to) {
+    const auto visit = [&](int& buffer) { buffer = to(buffer); };
+    Kernel::visit_reads(kernel, visit);
+    Kernel::visit_writes(kernel, visit);
+  }
+
+  int renamed(int buffer) const {
+    const auto entry = in_place_.find(buffer);
+    return entry == in_place_.end() ? buffer : entry->second;
+  }
+
+  int add_copy(int from, int to) {
+    const TensorType& type = slots_[from].type;
+    Kernel copy{.extents = {1, 1, type.size(), 1}};
+    const Index index = Index::of(kColumn, type.size());
+    copy.body.stores.push_back(
+        {to,
+         copy.body.add({.code = Code::Load, .dtype = type.dtype, .index = index, .buffer = from}),
+         index});
+    kernels_.push_back(std::move(copy));
+    after_.emplace_back();
+    return static_cast<int>(kernels_.size()) - 1;
+  }
+
+  /// Each kernel's wave: the first in which all that it waits for is done.
+  std::vector<int> levels() const {
+    std::vector<int> level(kernels_.size(), 0);
+    for (bool changed = true; changed;) {
+      changed = false;
+      for (std::size_t kernel = 0; kernel < level.size(); ++kernel) {
+        for (const int earlier : after_[kernel]) {
+          if (level[kernel] > level[earlier]) continue;
+          level[kernel] = level[earlier] + 1;
+          changed = true;
+        }
+      }
+    }
+    return level;
+  }
+
+  bool any_waits_for(std::vector<int> pending, int kernel) const {
+    std::vector<bool> seen(kernels_.size());
+    while (!pending.empty()) {
+      const int next = pending.back();
+      pending.pop_back();
+      for (const int earlier : after_[next]) {
+        if (earlier == kernel) return true;
+        if (!seen[earlier]) pending.push_back(earlier);
+        seen[earlier] = true;
+      }
+    }
+    return false;
+  }
+
+  /// A counter that the last wave reads, such as the place in the epoch, would need one more wave
+  /// just for its update. So the last wave reads a copy, which the first wave makes.
+  void spare_last_wave(int variable, int writer) {
+    const std::vector<int> level = levels();
+    const int last = *std::max_element(level.begin(), level.end());
+    std::vector<int>& readers = readers_[variable];
+    const auto late = std::stable_partition(readers.begin(), readers.end(), [&](int reader) {
+      return reader == writer || level[reader] < last;
+    });
+    if (last == 0 || late == readers.end()) return;
+    const int saved = static_cast<int>(slots_.size());
+    slots_.push_back({slots_[variable].type, Slot::Role::Temporary});
+    const int copy = add_copy(variable, saved);
+    for (auto reader = late; reader != readers.end(); ++reader) {
+      Kernel::visit_reads(kernels_[*reader],
+                          [&](int& buffer) { buffer = buffer == variable ? saved : buffer; });
+      after_[*reader].insert(copy);
+    }
+    readers.erase(late, readers.end());
+    readers.push_back(copy);
+  }
+
+  /// The kernel that computes a variable's new value writes it in place if it can run after
+  /// everything that reads the old one. Otherwise a copy does.
+  void write_back(int variable, int updated) {
+    int writer = writer_[updated];
+    if (can_overwrite(kernels_[writer], variable, updated) &&
+        !any_waits_for(readers_[variable], writer)) {
+      in_place_[updated] = variable;
+    } else {
+      const int copy = add_copy(updated, variable);
+      after_[copy].insert(std::exchange(writer, copy));
+    }
+    for (const int reader : readers_[variable]) {
+      if (reader != writer) after_[writer].insert(reader);
+    }
+  }
+
+  /// Sorts the kernels into waves, and numbers the slots that are used.
+  Schedule assemble(bool merge) {
+    Schedule schedule;
+    std::vector<int> numbers(slots_.size(), -1);
+    const auto number = [&](int buffer) {
+      if (numbers[buffer] < 0) {
+        numbers[buffer] = static_cast<int>(schedule.slots.size());
+        schedule.slots.push_back(slots_[buffer]);
+      }
+      return numbers[buffer];
+    };
+    const std::vector<int> level = levels();
+    std::vector<int> order(kernels_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return level[a] < level[b]; });
+    for (const int kernel : order) {
+      if (!merge || level[kernel] == std::ssize(schedule.waves)) schedule.waves.emplace_back();
+      rename(kernels_[kernel], number);
+      schedule.waves.back().push_back(std::move(kernels_[kernel]));
+    }
+    for (const ValueId result : graph_.results) {
+      schedule.results.push_back(number(graph_.storage(result)));
+      Slot& slot = schedule.slots[schedule.results.back()];
+      if (slot.role == Slot::Role::Temporary) slot.role = Slot::Role::Result;
+    }
+    return schedule;
+  }
+
+  const Graph& graph_;
+  std::vector<Kernel> kernels_;
+  std::vector<std::set<int>> after_;  // By kernel: the kernels that it waits for.
+  std::vector<int> writer_;           // By value.
+  std::vector<std::vector<int>> readers_;
+  std::vector<Slot> slots_;
+  std::unordered_map<int, int> in_place_;  // From a variable's new value to the variable.
+};
+
+}  // namespace
+
+void separate_outputs(Graph& graph) {
+  const auto copy = [&](ValueId value) {
+    return graph.add_node(kCopy, {}, {value}, {graph.type(value)})[0];
+  };
+  std::set<ValueId> taken;
+  for (ValueId& result : graph.results) {
+    if (graph.type(result).size() == 0) continue;
+    if (graph.values[graph.storage(result)].origin == Value::Origin::State) result = copy(result);
+    taken.insert(graph.storage(result));
+  }
+  for (State& state : graph.states) {
+    if (!state.changes() || graph.type(state.after).size() == 0) continue;
+    const ValueId storage = graph.storage(state.after);
+    if (graph.producer(storage) == nullptr || !taken.insert(storage).second)
+      state.after = copy(state.after);
+  }
+}
+
+Schedule schedule_kernels(const Graph& graph, std::vector<Kernel> kernels, bool merge) {
+  return Scheduler(graph, std::move(kernels)).run(merge);
+}
+
+std::string to_string(const Schedule& schedule) {
+  static constexpr std::array kRoles{"argument", "variable", "constant", "result", "temporary"};
+  std::string text;
+  for (std::size_t id = 0; id < schedule.slots.size(); ++id) {
+    const Slot& slot = schedule.slots[id];
+    text += fmt::format("  b{} : {} {}", id, kRoles[static_cast<std::size_t>(slot.role)],
+                        to_string(slot.type));
+    text += slot.role == Slot::Role::Temporary
+                ? fmt::format(" at {} in block {}\n", slot.offset, slot.index)
+                : "\n";
+  }
+  std::size_t kernels = 0;
+  for (std::size_t wave = 0; wave < schedule.waves.size(); ++wave) {
+    text += fmt::format("  wave {}\n", wave);
+    for (const Kernel& kernel : schedule.waves[wave]) text += to_string(kernel);
+    kernels += schedule.waves[wave].size();
+  }
+  return text +
+         fmt::format(
+             "  {} kernels in {} waves, {} bytes of temporaries\n", kernels, schedule.waves.size(),
+             std::accumulate(schedule.blocks.begin(), schedule.blocks.end(), std::size_t{0}));
+}
+
+}  // namespace surefit

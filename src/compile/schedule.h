@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "compile/graph.h"
+#include "compile/kernel.h"
+
+namespace surefit {
+
+/// A buffer that kernels read or write.
+struct Slot {
+  enum class Role : std::uint8_t { Argument, State, Constant, Result, Temporary };
+  TensorType type;
+  Role role;
+  int index = 0;  ///< Into the graph's arguments, states or constants; a temporary's block.
+  std::size_t offset = 0;  ///< Of a temporary in its block.
+};
+
+/// Kernels that do not depend on one another, so a device may run them side by side.
+using Wave = std::vector<Kernel>;
+
+/// A compiled function, before any device has seen it. Kernels name buffers by slot.
+struct Schedule {
+  std::vector<Slot> slots;
+  std::vector<Wave> waves;
+  std::vector<int> results;         ///< The slot of each of the graph's results.
+  std::vector<std::size_t> blocks;  ///< The bytes of each allocation that temporaries live in.
+  bool tf32 = false;
+};
+
+/// Adds copies, so that each variable's new value has memory of its own, and no result shares a
+/// variable's. Fusion then folds most of them into the kernel before.
+void separate_outputs(Graph& graph);
+
+/// Orders the kernels, and lets them update variables in place where that is safe. With `merge`
+/// a wave holds every kernel that is ready; without, one kernel.
+Schedule schedule_kernels(const Graph& graph, std::vector<Kernel> kernels, bool merge);
+
+/// Places the temporaries. With `share`, those that are never live together overlap in one block.
+void plan_memory(Schedule& schedule, bool share);
+
+std::string to_string(const Schedule& schedule);
+
+}  // namespace surefit

@@ -1,0 +1,26 @@
+#include "compile/sizes.h"
+
+#include <algorithm>
+
+namespace surefit {
+
+ProductSize product_size(const Graph& graph, const Node& product) {
+  const Shape& left = graph.type(product.inputs[0]).shape;
+  const std::size_t rank = left.size();
+  return {element_count(left, 0, rank - 2), left[rank - 2],
+          graph.type(product.inputs[1]).shape.back(), left[rank - 1]};
+}
+
+ReductionSize reduction_size(const Graph& graph, const Node& reduction) {
+  const Shape& shape = graph.type(reduction.inputs[0]).shape;
+  const Ints& axes = reduction.attrs.axes;
+  ReductionSize size{1, 1, false};
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    size.across_rows = !std::binary_search(axes.begin(), axes.end(), axis);
+    (size.across_rows ? size.rows : size.columns) *= shape[axis];
+  }
+  return size;
+}
+
+}  // namespace surefit

@@ -1,0 +1,163 @@
+#include "core/thread_pool.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <exception>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <utility>
+#include <vector>
+
+namespace surefit {
+namespace {
+
+// A step's waves follow one another within microseconds, far sooner than a sleeping thread wakes.
+// So workers spin this long after their last task; an idle engine then uses no CPU time.
+constexpr std::chrono::microseconds kSpinTime{500};
+
+/// One turn of a busy wait. Now and then it lets a thread that shares this core run.
+void spin(unsigned turn) {
+  if (turn % 256 == 255) {
+    std::this_thread::yield();
+    return;
+  }
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+/// A job is over when its tasks are, not when every worker has reported: a worker that the system
+/// has descheduled holds nothing up, since the others take its tasks. Workers look at a job only
+/// after claiming one of its tasks, so they never see one that is over.
+class Pool {
+ public:
+  explicit Pool(int threads) : seats_(threads) {}
+
+  bool try_run(int tasks, int threads, void (*function)(const void*, int), const void* context) {
+    if (busy_.exchange(true, std::memory_order_acquire)) return false;
+    function_ = function;
+    context_ = context;
+    threads_.store(threads, std::memory_order_relaxed);
+    unfinished_.store(tasks, std::memory_order_relaxed);
+    for (int seat = 0; seat < threads; ++seat) {
+      const auto rounds = static_cast<std::uint64_t>((tasks - seat + threads - 1) / threads);
+      seats_[seat].rounds.store(rounds << 32);
+    }
+    for (int seat = 1; seat < threads; ++seat) wake(seat);
+    work(0);
+    for (unsigned turn = 0; unfinished_.load(std::memory_order_acquire) > 0; ++turn) spin(turn);
+    const std::exception_ptr error = std::exchange(error_, nullptr);
+    busy_.store(false, std::memory_order_release);
+    if (error) std::rethrow_exception(error);
+    return true;
+  }
+
+ private:
+  struct alignas(128) Seat {
+    // The round to end at in the high half, and the next round in the low half.
+    std::atomic<std::uint64_t> rounds{0};
+    std::atomic<bool> asleep{false};
+    bool started = false;
+    std::mutex mutex;
+    std::condition_variable alarm;
+
+    static bool any_left(std::uint64_t word) {
+      return static_cast<std::uint32_t>(word) < word >> 32;
+    }
+    bool has_work() const { return any_left(rounds.load()); }
+  };
+
+  void wake(int index) {
+    Seat& seat = seats_[index];
+    if (!std::exchange(seat.started, true)) {
+      try {
+        std::thread([this, index] { serve(index); }).detach();
+      } catch (const std::system_error&) {
+        seat.started = false;  // No more threads are allowed just now: the others take its tasks.
+      }
+    } else if (seat.asleep.load()) {
+      const std::lock_guard lock(seat.mutex);
+      seat.alarm.notify_one();
+    }
+  }
+
+  void work(int own) {
+    const int threads = std::max(threads_.load(std::memory_order_relaxed), own + 1);
+    for (int distance = 0; distance < threads; ++distance) {
+      const int index = (own + distance) % threads;
+      std::atomic<std::uint64_t>& rounds = seats_[index].rounds;
+      for (std::uint64_t word = rounds.load(); Seat::any_left(word);) {
+        if (!rounds.compare_exchange_weak(word, word + 1)) continue;
+        run_task(static_cast<int>(static_cast<std::uint32_t>(word)) *
+                     threads_.load(std::memory_order_relaxed) +
+                 index);
+        word = rounds.load();
+      }
+    }
+  }
+
+  void run_task(int task) {
+    try {
+      function_(context_, task);
+    } catch (...) {
+      const std::lock_guard lock(error_mutex_);
+      if (!error_) error_ = std::current_exception();
+    }
+    unfinished_.fetch_sub(1, std::memory_order_acq_rel);
+  }
+
+  [[noreturn]] void serve(int index) {
+    pthread_setname_np(pthread_self(), "surefit-worker");
+    Seat& seat = seats_[index];
+    while (true) {
+      const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+      for (unsigned turn = 0; !seat.has_work(); ++turn) {
+        spin(turn);
+        if (turn % 64 != 63 || std::chrono::steady_clock::now() < deadline) continue;
+        std::unique_lock lock(seat.mutex);
+        seat.asleep.store(true);
+        if (!seat.has_work()) seat.alarm.wait(lock);
+        seat.asleep.store(false);
+        break;
+      }
+      work(index);
+    }
+  }
+
+  std::vector<Seat> seats_;
+  std::atomic<bool> busy_{false};
+  void (*function_)(const void*, int) = nullptr;
+  const void* context_ = nullptr;
+  std::atomic<int> threads_{1};
+  alignas(128) std::atomic<int> unfinished_{0};
+  std::mutex error_mutex_;
+  std::exception_ptr error_;
+};
+
+/// Never destroyed, since its workers never end. A forked child has none of them, and so gets a
+/// pool of its own.
+Pool& pool() {
+  static Pool* instance = [] {
+    pthread_atfork(nullptr, nullptr, [] { new (&pool()) Pool(thread_count()); });
+    return new Pool(thread_count());
+  }();
+  return *instance;
+}
+
+}  // namespace
+
+void run_tasks(int tasks, int threads, void (*function)(const void*, int), const void* context) {
+  threads = std::min({threads, tasks, thread_count()});
+  if (threads > 1 && pool().try_run(tasks, threads, function, context)) return;
+  for (int task = 0; task < tasks; ++task) function(context, task);
+}
+
+}  // namespace surefit
