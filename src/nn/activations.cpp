@@ -62,8 +62,6 @@ const NamedActivation& find_activation(std::string_view name) {
   return look_up<ActivationFunction>("activation", name, kActivations);
 }
 
-Tensor as_float(const Tensor& x) { return is_floating(x.dtype()) ? x : cast(x, DType::Float32); }
-
 Tensor leaky_relu(const Tensor& x, double negative_slope) {
   return where(x >= 0, x, x * negative_slope);
 }

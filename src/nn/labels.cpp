@@ -6,7 +6,7 @@
 
 #include "core/errors.h"
 #include "core/tensor_impl.h"
-#include "nn/activations.h"
+#include "ops/promotion.h"
 #include "surefit/ops.h"
 
 namespace surefit {
@@ -66,7 +66,7 @@ Aligned align(std::string_view user, const Tensor& labels, const Tensor& predict
   require_last_axis(user, predictions);
   const Shape& given = labels.shape();
   const Shape& predicted = predictions.shape();
-  if (given == predicted) return {as_float(labels), as_float(predictions)};
+  if (given == predicted) return {as_floating(labels), as_floating(predictions)};
 
   const bool labels_longer = adds_unit_axis(given, predicted);
   if (!labels_longer && (given.empty() || !adds_unit_axis(predicted, given))) {
@@ -80,7 +80,7 @@ Aligned align(std::string_view user, const Tensor& labels, const Tensor& predict
   const Shape& longer = labels_longer ? given : predicted;
   const Shape& shorter = labels_longer ? predicted : given;
   const Shape& shape = shorter.size() == 1 ? longer : shorter;
-  return {as_float(reshape(labels, shape)), as_float(reshape(predictions, shape))};
+  return {as_floating(reshape(labels, shape)), as_floating(reshape(predictions, shape))};
 }
 
 Tensor class_numbers(std::string_view user, const Tensor& labels, const Tensor& predictions) {

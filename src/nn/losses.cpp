@@ -1,11 +1,11 @@
 #include <utility>
 
 #include "core/tensor_impl.h"
-#include "nn/activations.h"
 #include "nn/inspect.h"
 #include "nn/loss.h"
 #include "nn/names.h"
 #include "ops/indexing.h"
+#include "ops/promotion.h"
 #include "surefit/ops.h"
 
 namespace surefit {
@@ -27,7 +27,7 @@ Tensor find_logits(const Tensor& predictions, bool from_logits, Logits::Kind kin
 
 Tensor log_probabilities(const Tensor& predictions, bool from_logits) {
   const Tensor logits = find_logits(predictions, from_logits, Logits::Kind::Softmax);
-  if (logits.defined()) return log_softmax(as_float(logits));
+  if (logits.defined()) return log_softmax(as_floating(logits));
   return log(clip(predictions / sum(predictions, -1, true), kEpsilon, 1 - kEpsilon));
 }
 

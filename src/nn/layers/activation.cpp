@@ -5,6 +5,7 @@
 
 #include "nn/activations.h"
 #include "nn/layer.h"
+#include "ops/promotion.h"
 #include "surefit/ops.h"
 
 namespace surefit {
@@ -30,7 +31,7 @@ class FunctionLayer : public UnaryLayer {
  private:
   Tensor call(const Tensor& x, CallContext& /*context*/) override {
     try {
-      return function_.apply(as_float(x));
+      return function_.apply(as_floating(x));
     } catch (const InputError& error) {
       refuse("{}", error.what());
     }

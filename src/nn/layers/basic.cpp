@@ -8,6 +8,7 @@
 #include "nn/inspect.h"
 #include "nn/layer.h"
 #include "ops/eager_scope.h"
+#include "ops/promotion.h"
 #include "surefit/ops.h"
 #include "surefit/random.h"
 
@@ -45,7 +46,7 @@ class DenseLayer : public UnaryLayer {
     }
     // One tall product serves all leading axes.
     const Tensor rows = x.rank() == 2 ? x : reshape(x, {x.size() / features, features});
-    Tensor y = matmul(as_float(rows), kernel_);
+    Tensor y = matmul(as_floating(rows), kernel_);
     if (bias_.defined()) y = y + bias_;
     if (x.rank() > 2) {
       Shape shape = x.shape();
@@ -96,9 +97,9 @@ class DropoutLayer : public UnaryLayer {
   }
 
   Tensor call(const Tensor& x, CallContext& context) override {
-    if (!context.training || rate_ == 0) return as_float(x);
+    if (!context.training || rate_ == 0) return as_floating(x);
     const Tensor keep = random::bernoulli(generator_.next(), mask_shape(x.shape()), 1 - rate_);
-    return where(keep, as_float(x) * (1 / (1 - rate_)), 0.0);
+    return where(keep, as_floating(x) * (1 / (1 - rate_)), 0.0);
   }
 
   Config config() const override {
@@ -160,7 +161,7 @@ class RescalingLayer : public UnaryLayer {
 
  private:
   Tensor call(const Tensor& x, CallContext& /*context*/) override {
-    const Tensor scaled = as_float(x) * operand("scale", scale_, x);
+    const Tensor scaled = as_floating(x) * operand("scale", scale_, x);
     return offset_ == Values{0} ? scaled : scaled + operand("offset", offset_, x);
   }
 
