@@ -59,7 +59,8 @@ void add_model(CLI::App& command, std::string& path) {
 
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help) {
   CLI::App& command = *app.add_subcommand(name, help);
-  command.add_flag("--json")->description("Print the result as one JSON object");
+  command.add_flag("--json")->disable_flag_override()->description(
+      "Print the result as one JSON object");
   return command;
 }
 
@@ -106,6 +107,7 @@ Command parse_arguments(int argc, const char* const* argv) {
   CLI::App app("Surefit trains neural networks on CPUs and NVIDIA GPUs.", "surefit");
   app.set_version_flag("--version", "surefit " SUREFIT_VERSION, "Print the version");
   app.require_subcommand(1);
+  app.option_defaults()->take_last();  // So that a script can override its own defaults.
   Command chosen;
 
   TrainArguments training;

@@ -40,7 +40,9 @@ ExitStatus run(const std::function<void()>& action, Report& report) {
 int main(int argc, char** argv) {
   using namespace surefit::cli;
   // Looked for here, so that a program that asked for JSON gets it for bad usage too.
-  Report report(std::find(argv, argv + argc, std::string_view("--json")) != argv + argc);
+  Report report(std::any_of(argv, argv + argc, [](std::string_view argument) {
+    return argument == "--json" || argument == "--json=true";
+  }));
   Command command;
   ExitStatus status = run([&] { command = parse_arguments(argc, argv); }, report);
   if (status == Success && !command) return Success;

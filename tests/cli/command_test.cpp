@@ -163,7 +163,7 @@ TEST_P(Training, FlagsOverrideTheFile) {
   const std::string sgd =
       R"({"loss": "mse", "optimizer": {"class_name": "SGD", "config": {"learning_rate": 0.02}}})";
   EXPECT_NEAR(ratio(sgd, {}), 0.7 * 0.7, 1e-3);
-  EXPECT_NEAR(ratio(sgd, {"--learning-rate", "0.04"}), 0.4 * 0.4, 1e-3);
+  EXPECT_NEAR(ratio(sgd, {"--learning-rate=1", "--learning-rate=0.04"}), 0.4 * 0.4, 1e-3);
   EXPECT_NEAR(ratio(R"({"loss": "hinge", "optimizer": {"class_name": "Lion"}})",
                     {"--optimizer", "sgd", "--loss", "mse"}),
               0.85 * 0.85, 1e-3);
@@ -238,6 +238,8 @@ TEST_F(Command, BadUsageExitsWith2) {
       {{"--learning-rate", "nan"}, "--learning-rate: expected a number"},
       {{"--seed=-1"}, "--seed: expected a whole number"},
       {{"--epoch", "3"}, "unexpected argument \"--epoch\""},
+      {{"second.json"}, "unexpected argument \"second.json\""},
+      {{"--json=false"}, "json"},
       {{"--device", "tpu"}, "tpu"},
       {{"--optimizer", "best"}, "best"},
       {{"--loss", "least"}, "least"},

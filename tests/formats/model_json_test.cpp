@@ -137,7 +137,7 @@ TEST_F(ModelJson, WhatIsNotSupportedIsRefusedByNameAndPlace) {
       {R"({"class_name": "Dense", "config": {"units": 0}})", {".config: ", "units"}},
       {R"({"class_name": "Dropout", "config": {"rate": 1.5}})", {".config: ", "1.5"}},
       {R"({"class_name": "Flatten", "name": "flat"})", {".name: unknown option"}},
-      {R"({"class_name": "Flatten", "module": "mine"})", {": ", "custom class"}},
+      {R"({"class_name": "Flatten", "module": "mine"})", {": ", "custom class", "mine"}},
       {R"({"class_name": "Flatten", "config": {"data_format": "channels_first"}})",
        {".config.data_format: ", "channels_first"}},
       {R"("Flatten")", {": expected an object"}},

@@ -20,9 +20,10 @@ std::string class_name(const Json& object) {
                                             package == "tensorflow" || package == "builtins";
   if (!builtin) {
     object.refuse(
-        "\"{}\" is a custom class, and Surefit never runs code for a model file; use "
+        "\"{}\" is a custom class ({}), and Surefit never runs code for a model file; use "
         "Keras's own classes",
-        printable(name));
+        printable(name),
+        module.empty() ? "registered by its author" : "from the module " + printable(module));
   }
   return name;
 }
