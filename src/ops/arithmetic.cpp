@@ -140,11 +140,11 @@ Tensor rounded(const OpDef& op, const Tensor& x) {
 }  // namespace
 
 Tensor cast(const Tensor& x, DType dtype) {
-  if (x.dtype() == dtype) return x;
-  // Converting an integer number here spares every `x * 2` a second operation.
+  // Converting an integer number here spares every `x * 2` a second operation. The result is an
+  // ordinary tensor even if the dtype stays, so that it no longer gives way in promotion.
   if (TensorImpl::of(x).is_number && !is_floating(x.dtype()))
     return scalar_of(literal_of(x), dtype);
-  return invoke(kCast, {x}, {.dtype = dtype});
+  return x.dtype() == dtype ? x : invoke(kCast, {x}, {.dtype = dtype});
 }
 
 Tensor stop_gradient(const Tensor& x) { return invoke(kStopGradient, {x}); }

@@ -342,6 +342,11 @@ OpCases creation_cases() {
     };
     cases.push_back(
         {"bits", {key}, [=](Ts x) { return random::bits(x[0], {count}); }, bits, Int32});
+    const auto fractions = [=](const Arrays& x) {
+      return reference::zip({bits(x)}, [](const Values& v) { return v[0] * 0x1p-32; });
+    };
+    cases.push_back(
+        {"uniform", {key}, [=](Ts x) { return random::uniform(x[0], {count}); }, fractions});
     const auto visits = [=](Ts x) {
       return scatter_add(zeros({count}, Int32), random::permutation(x[0], count), 1);
     };

@@ -16,6 +16,7 @@ namespace {
 
 constexpr std::int64_t kLargestTensor = 40'000;
 constexpr std::int64_t kSizes[] = {1, 2, 3, 4, 5, 8, 10, 16, 17, 32, 33, 64, 130};
+constexpr std::int64_t kLongSizes[] = {784, 1031, 2048};
 
 // Positions among a graph's arguments and variables.
 enum Argument { kFeatures, kTargets, kBatches, kBytes, kIndices };
@@ -163,7 +164,9 @@ class Interpreter {
   Tensor indexed(const Tensor& operand) {
     const Tensor x = with_axis(operand);
     const int axis = below(2) == 0 ? 0 : below(x.rank());
-    const Tensor indices = mod(arguments_[kIndices], 2 * x.dim(axis)) - x.dim(axis);
+    const std::int64_t most = 1 + kLargestTensor * x.dim(axis) / x.size();
+    const Tensor indices =
+        mod(slice(arguments_[kIndices], {{.stop = most}}), 2 * x.dim(axis)) - x.dim(axis);
     switch (below(4)) {
       case 0: return gather(x, indices, axis);
       case 1: return gather(x, random::permutation(next_key(), x.dim(axis)), axis);
@@ -201,7 +204,6 @@ class Interpreter {
   Tensor product(const Tensor& operand) {
     const Tensor x = with_axis(operand);
     const std::int64_t inner = x.dim(-1);
-    if (inner > 200) return matmul(x, noise({inner, 3}, inverse_root(inner)));
     const int kind = below(4);
     for (const Slot slot : {kWeights, kSquare}) {
       const Variable& weights = variables_[slot];
@@ -210,6 +212,7 @@ class Interpreter {
       }
       if (kind == 1 && weights.shape()[1] == inner) return matmul(x, transpose(weights));
     }
+    if (inner > 200) return matmul(x, noise({inner, 3}, inverse_root(inner)));
     const std::int64_t columns = kSizes[below(std::ssize(kSizes))];
     const bool flipped = kind == 2;
     const auto fits = [&](const Shape& other) {
@@ -297,6 +300,13 @@ RandomGraph::RandomGraph(GraphRecipe recipe) : recipe_(std::move(recipe)) {
   std::mt19937 engine(recipe_.seed);
   for (std::int64_t* size : {&rows_, &inner_, &columns_}) {
     *size = kSizes[engine() % std::size(kSizes)];
+  }
+  // A long axis brings in split sums, several threads and several blocks to a row.
+  if (engine() % 4 == 0) {
+    for (std::int64_t* size : {&rows_, &inner_, &columns_})
+      *size = std::min<std::int64_t>(*size, 16);
+    std::int64_t& lengthened = engine() % 2 == 0 ? rows_ : inner_;
+    lengthened = kLongSizes[engine() % std::size(kLongSizes)];
   }
   for (const Shape& shape : std::vector<Shape>{
            {inner_, columns_}, {inner_, columns_}, {columns_}, {columns_, columns_}}) {

@@ -28,6 +28,7 @@ TEST(Promotion, FollowsTheOrderOfTheDTypes) {
 TEST(Promotion, ANumberTakesTheOtherDTypeIfItFits) {
   const Tensor bytes = Tensor::from<std::uint8_t>({255});
   EXPECT_TRUE(same(bytes + 1, Tensor::from<std::uint8_t>({0})));
+  EXPECT_TRUE(same(bytes + cast(1, Int32), Tensor::from<std::int32_t>({256})));
   EXPECT_TRUE(same(bytes + 256, Tensor::from<std::int32_t>({511})));
   EXPECT_TRUE(same(-1 * bytes, Tensor::from<std::int32_t>({-255})));
   EXPECT_TRUE(same(bytes * 0.5, Tensor::from<float>({127.5})));
@@ -157,14 +158,14 @@ TEST(Tensors, ErrorsNameTheOperationAndWhatArrived) {
       {[&] { split(x, 2, 1); }, {"split", "3", "2"}},
       {[&] { split(x, 0); }, {"split"}},
       {[&] { gather(x, x); }, {"gather", "float32"}},
-      {[&] { gather(x, three, 1); }, {"index", "3"}},
+      {[&] { gather(x, three, 1); }, {"index", "out of range", "gather"}},
       {[&] {
          gather(ones({0, 3}), three);
        },
        {"gather"}},
       {[&] { gather(x, Tensor::from<std::int64_t>({1LL << 32})); }, {"index"}},
       {[&] { take_along_axis(x, three, 0); }, {"take_along_axis"}},
-      {[&] { scatter_add(x, three, 1.0); }, {"index", "3"}},
+      {[&] { scatter_add(x, three, 1.0); }, {"index", "out of range", "scatter_add"}},
       {[&] { scatter_add(x, arange(2), ones({5})); }, {"scatter_add", "[5]"}},
       {[&] { one_hot(x, 3); }, {"one_hot", "float32"}},
       {[&] {
