@@ -94,7 +94,7 @@ Tensor class_numbers(std::string_view user, const Tensor& labels, const Tensor& 
                                      : flatten_hint(labels.shape(), predicted));
   }
   const Tensor flat = labels.shape() == shape ? labels : reshape(labels, shape);
-  const Tensor numbers = cast(flat, DType::Int32);
+  Tensor numbers = cast(flat, DType::Int32);
   if (!is_floating(flat.dtype()) && flat.dtype() != DType::Int64) return numbers;
   // The cast truncates fractions and wraps large integers, perhaps into the valid range.
   return where(equal(numbers, flat), numbers, -1);

@@ -78,7 +78,7 @@ Variable LayerImpl::add_weight(std::string_view name, const Shape& shape,
   } catch (const InputError& error) {
     refuse("cannot create its {}: {}", name, error.what());
   }
-  const Variable variable(initial, fmt::format("{}/{}", name_, name), learned && trainable_);
+  Variable variable(initial, fmt::format("{}/{}", name_, name), learned && trainable_);
   weights_.push_back({variable, learned});
   return variable;
 }
