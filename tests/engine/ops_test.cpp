@@ -1,6 +1,8 @@
 // The checks that the table of operation cases drives. SUREFIT_TEST_CASE=text runs only the rows
 // whose label holds that text.
 
+#include <hwy/targets.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
@@ -191,6 +193,22 @@ void expect_compiled_matches_eager(const OpCase& row, Device device) {
 
 TEST_P(Table, CompiledMatchesEager) {
   for_each_case([](const OpCase& row) { expect_compiled_matches_eager(row, Device::cpu()); });
+}
+
+// A function uses the instruction set that was chosen when it was compiled.
+TEST_P(Table, EveryInstructionSetAgrees) {
+  const std::vector<std::int64_t> targets = hwy::SupportedAndGeneratedTargets();
+  for_each_case([&](const OpCase& row) {
+    const auto function = [&](const Tensors& x) { return row.value_and_gradients(x); };
+    const Tensors arguments = row.arguments(0);
+    const Tensors expected = function(arguments);
+    for (const std::int64_t target : targets) {
+      SCOPED_TRACE(hwy::TargetName(target));
+      hwy::SetSupportedTargetsForTest(target);
+      expect_same(row, compile(function, {.device = Device::cpu()})(arguments), expected);
+      hwy::SetSupportedTargetsForTest(0);
+    }
+  });
 }
 
 TEST_P(Table, GpuMatchesCpu) {

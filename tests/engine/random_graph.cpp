@@ -19,8 +19,8 @@ constexpr std::int64_t kSizes[] = {1, 2, 3, 4, 5, 8, 10, 16, 17, 32, 33, 64, 130
 constexpr std::int64_t kLongSizes[] = {784, 1031, 2048};
 
 // Positions among a graph's arguments and variables.
-enum Argument { kFeatures, kTargets, kBatches, kBytes, kIndices };
-enum Slot { kWeights, kTwin, kBias, kSquare, kKey, kCounter };
+enum Argument { Features, Targets, Batches, Bytes, Indices };
+enum Slot { Weights, Twin, Bias, Square, Key, Counter };
 
 float inverse_root(std::int64_t count) { return 1 / std::sqrt(static_cast<float>(count)); }
 
@@ -30,7 +30,7 @@ class Interpreter {
  public:
   Interpreter(const Tensors& arguments, const Variables& variables)
       : arguments_(arguments), variables_(variables) {
-    for (const Argument input : {kBatches, kTargets, kFeatures}) {
+    for (const Argument input : {Batches, Targets, Features}) {
       for (GradientTape& tape : tapes_) tape.watch(arguments[input]);
       pool_.push_back(arguments[input]);
     }
@@ -166,7 +166,7 @@ class Interpreter {
     const int axis = below(2) == 0 ? 0 : below(x.rank());
     const std::int64_t most = 1 + kLargestTensor * x.dim(axis) / x.size();
     const Tensor indices =
-        mod(slice(arguments_[kIndices], {{.stop = most}}), 2 * x.dim(axis)) - x.dim(axis);
+        mod(slice(arguments_[Indices], {{.stop = most}}), 2 * x.dim(axis)) - x.dim(axis);
     switch (below(4)) {
       case 0: return gather(x, indices, axis);
       case 1: return gather(x, random::permutation(next_key(), x.dim(axis)), axis);
@@ -205,10 +205,10 @@ class Interpreter {
     const Tensor x = with_axis(operand);
     const std::int64_t inner = x.dim(-1);
     const int kind = below(4);
-    for (const Slot slot : {kWeights, kSquare}) {
+    for (const Slot slot : {Weights, Square}) {
       const Variable& weights = variables_[slot];
       if (kind == 0 && weights.shape()[0] == inner) {
-        return relu(matmul(x, weights) + variables_[kBias] - threshold());
+        return relu(matmul(x, weights) + variables_[Bias] - threshold());
       }
       if (kind == 1 && weights.shape()[1] == inner) return matmul(x, transpose(weights));
     }
@@ -224,8 +224,8 @@ class Interpreter {
   }
 
   Tensor next_key() {
-    Tensor key = variables_[kKey];
-    variables_[kKey].assign_add(Tensor::from<std::int32_t>({0, 1}));
+    Tensor key = variables_[Key];
+    variables_[Key].assign_add(Tensor::from<std::int32_t>({0, 1}));
     return key;
   }
 
@@ -239,33 +239,33 @@ class Interpreter {
 
   Tensor read(const Tensor& x) {
     switch (below(4)) {
-      case 0: return x + cast(variables_[kCounter], DType::Float32) * 0.1;
+      case 0: return x + cast(variables_[Counter], DType::Float32) * 0.1;
       case 1: {
-        const Tensor rows = mod(arguments_[kIndices], arguments_[kBytes].dim(0));
-        return gather(arguments_[kBytes], rows) * (1.0 / 255);
+        const Tensor rows = mod(arguments_[Indices], arguments_[Bytes].dim(0));
+        return gather(arguments_[Bytes], rows) * (1.0 / 255);
       }
-      default: return variables_[below(kKey)];
+      default: return variables_[below(Key)];
     }
   }
 
   Tensor write(const Tensor& x) {
-    const Variable& target = variables_[below(kKey)];
+    const Variable& target = variables_[below(Key)];
     Tensor before = target;
     switch (below(7)) {
       case 0: {
-        const Tensor twin = variables_[kTwin];
-        variables_[kTwin].assign(variables_[kWeights]);
-        variables_[kWeights].assign(twin);
+        const Tensor twin = variables_[Twin];
+        variables_[Twin].assign(variables_[Weights]);
+        variables_[Weights].assign(twin);
         break;
       }
-      case 1: variables_[kSquare].assign(transpose(variables_[kSquare])); break;
+      case 1: variables_[Square].assign(transpose(variables_[Square])); break;
       case 2: target.assign(slice(before, {{.step = -1}}) * 0.9); break;
       case 3: target.assign_sub(0.1 * tanh(slope_of(x, target))); break;
       case 4: target.assign(broadcast_to(broadcastable_to(target.shape()), target.shape())); break;
       case 5:
-        variables_[kSquare].assign(tanh(matmul(variables_[kSquare], variables_[kSquare])));
+        variables_[Square].assign(tanh(matmul(variables_[Square], variables_[Square])));
         break;
-      default: variables_[kCounter].assign_add(1); return x;
+      default: variables_[Counter].assign_add(1); return x;
     }
     return below(2) == 0 ? before : x;
   }
@@ -277,8 +277,8 @@ class Interpreter {
   }
 
   Tensor gradient(const Tensor& x) {
-    if (below(3) == 0) return slope_of(x, variables_[kWeights]);
-    return slope_of(x, arguments_[below(2) == 0 ? kFeatures : below(kBytes)]);
+    if (below(3) == 0) return slope_of(x, variables_[Weights]);
+    return slope_of(x, arguments_[below(2) == 0 ? Features : below(Bytes)]);
   }
 
   const Tensors& arguments_;
