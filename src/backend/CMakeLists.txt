@@ -1,7 +1,7 @@
 find_package(hwy REQUIRED)
 
 file(GLOB cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
-target_sources(surefit PRIVATE registry.cpp ${cpu_sources} cuda/hardware.cpp cuda/absent.cpp)
+target_sources(surefit PRIVATE registry.cpp ${cpu_sources})
 target_link_libraries(surefit PRIVATE hwy::hwy)
 
 # Tiles are untyped memory. Contraction would make a fused kernel round unlike its parts.
@@ -10,3 +10,5 @@ set_property(SOURCE ${cpu_sources} TARGET_DIRECTORY surefit APPEND PROPERTY COMP
 # The kernels keep arrays of vectors, which the scalable instruction sets do not allow.
 set_property(SOURCE ${cpu_sources} TARGET_DIRECTORY surefit APPEND PROPERTY COMPILE_DEFINITIONS
              "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+
+add_subdirectory(cuda)

@@ -1,0 +1,33 @@
+include(Embed)
+find_package(ZLIB REQUIRED)
+
+# Code generation needs nothing of NVIDIA's, so it is always built and tested.
+file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cuh)
+file(GLOB codegen CONFIGURE_DEPENDS codegen/*.cpp)
+surefit_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp ${kernels}
+              ${CMAKE_CURRENT_SOURCE_DIR}/../scalar_math.h)
+target_sources(surefit PRIVATE ${codegen} ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp hardware.cpp
+               kernel_cache.cpp)
+target_link_libraries(surefit PRIVATE ZLIB::ZLIB)
+
+# The rest needs the toolkit's headers. Its libraries are opened at run time, never linked.
+find_program(SUREFIT_NVCC nvcc)
+cmake_path(GET SUREFIT_NVCC PARENT_PATH nvcc_folder)
+find_path(SUREFIT_CUDA_INCLUDE cublasLt.h PATH_SUFFIXES include targets/x86_64-linux/include
+          HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH ${nvcc_folder}/.. /usr/local/cuda)
+set(cuda_version 0)
+if(SUREFIT_CUDA AND EXISTS ${SUREFIT_CUDA_INCLUDE}/nvrtc.h AND EXISTS ${SUREFIT_CUDA_INCLUDE}/cuda.h)
+  file(STRINGS ${SUREFIT_CUDA_INCLUDE}/cuda.h cuda_version REGEX "^#define CUDA_VERSION ")
+  string(REGEX MATCH "[0-9]+" cuda_version "${cuda_version}")
+endif()
+
+if(cuda_version GREATER_EQUAL 12000)
+  message(STATUS "CUDA back end: on, with the headers in ${SUREFIT_CUDA_INCLUDE}")
+  target_sources(surefit PRIVATE blas.cpp compiler.cpp cuda_backend.cpp driver.cpp gpu.cpp
+                 library.cpp modules.cpp replay.cpp)
+  target_include_directories(surefit SYSTEM PRIVATE ${SUREFIT_CUDA_INCLUDE})
+  target_compile_definitions(surefit_internal INTERFACE SUREFIT_HAS_CUDA)
+else()
+  message(STATUS "CUDA back end: off (it needs the headers of CUDA 12 or later)")
+  target_sources(surefit PRIVATE absent.cpp)
+endif()

@@ -1,0 +1,147 @@
+#include "backend/cuda/blas.h"
+
+#include <cublasLt.h>
+
+#include <type_traits>
+
+#include "core/errors.h"
+
+namespace surefit::cuda {
+
+struct Blas::State {
+  // What NVIDIA recommends for Hopper. All products share it, since they share one stream.
+  static constexpr std::size_t kWorkspaceBytes = std::size_t{32} << 20;
+
+  Gpu& gpu;
+  Library library{"cuBLASLt, which this model's large matrix products need,",
+                  driver().library_names("libcublasLt"),
+                  "Install the CUDA toolkit or NVIDIA's nvidia-cublas package"};
+  SUREFIT_IMPORT(cublasLtCreate);
+  SUREFIT_IMPORT(cublasLtMatmulDescCreate);
+  SUREFIT_IMPORT(cublasLtMatmulDescDestroy);
+  SUREFIT_IMPORT(cublasLtMatmulDescSetAttribute);
+  SUREFIT_IMPORT(cublasLtMatrixLayoutCreate);
+  SUREFIT_IMPORT(cublasLtMatrixLayoutDestroy);
+  SUREFIT_IMPORT(cublasLtMatrixLayoutSetAttribute);
+  SUREFIT_IMPORT(cublasLtMatmulPreferenceCreate);
+  SUREFIT_IMPORT(cublasLtMatmulPreferenceDestroy);
+  SUREFIT_IMPORT(cublasLtMatmulPreferenceSetAttribute);
+  SUREFIT_IMPORT(cublasLtMatmulAlgoGetHeuristic);
+  SUREFIT_IMPORT(cublasLtMatmul);
+
+  cublasLtHandle_t handle = nullptr;
+  Buffer workspace = gpu.allocate(kWorkspaceBytes);
+};
+
+namespace {
+
+void check(cublasStatus_t status, std::string_view doing) {
+  if (status != CUBLAS_STATUS_SUCCESS)
+    fail<DeviceError>("{} failed: cuBLASLt gave status {}", doing, static_cast<int>(status));
+}
+
+template <class Handle>
+using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+/// cuBLAS keeps matrices by column, so it is asked for the transposed result: right' times left'.
+class LibraryProduct final : public Command {
+ public:
+  LibraryProduct(const Blas::State& api, const Kernel& kernel, bool tf32)
+      : api_(api),
+        size_(kernel.product_size()),
+        left_(as_strided_matrix(kernel, kernel.left, kRow, kDepth).value()),
+        right_(as_strided_matrix(kernel, kernel.right, kDepth, kColumn).value()),
+        result_(kernel.body.stores[0].buffer),
+        left_layout_(layout_of(left_, size_.rows, size_.depth)),
+        right_layout_(layout_of(right_, size_.depth, size_.columns)),
+        result_layout_(layout_of({result_, size_.rows * size_.columns, size_.columns, false},
+                                 size_.rows, size_.columns)) {
+    cublasLtMatmulDesc_t product = nullptr;
+    check(api.cublasLtMatmulDescCreate(
+              &product, tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F),
+          kPlanning);
+    product_.reset(product, api.cublasLtMatmulDescDestroy);
+    for (const auto& [attribute, matrix] : {std::pair{CUBLASLT_MATMUL_DESC_TRANSA, right_},
+                                            std::pair{CUBLASLT_MATMUL_DESC_TRANSB, left_}}) {
+      const cublasOperation_t operation = matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+      check(api.cublasLtMatmulDescSetAttribute(product, attribute, &operation, sizeof operation),
+            kPlanning);
+    }
+    choose_algorithm();
+  }
+
+  void enqueue(std::span<void* const> addresses, bool /*may_overlap*/) const override {
+    const float one = 1;
+    const float zero = 0;
+    check(api_.cublasLtMatmul(api_.handle, product_.get(), &one, addresses[right_.buffer],
+                              right_layout_.get(), addresses[left_.buffer], left_layout_.get(),
+                              &zero, addresses[result_], result_layout_.get(), addresses[result_],
+                              result_layout_.get(), &choice_.algo, api_.workspace.get(),
+                              Blas::State::kWorkspaceBytes, api_.gpu.stream()),
+          "a matrix product");
+  }
+
+ private:
+  static constexpr std::string_view kPlanning = "planning a matrix product";
+
+  Owned<cublasLtMatrixLayout_t> layout_of(const StridedMatrix& matrix, std::int64_t rows,
+                                          std::int64_t columns) const {
+    if (matrix.transposed) std::swap(rows, columns);
+    cublasLtMatrixLayout_t layout = nullptr;
+    check(api_.cublasLtMatrixLayoutCreate(&layout, CUDA_R_32F, columns, rows, matrix.leading),
+          kPlanning);
+    Owned<cublasLtMatrixLayout_t> owned(layout, api_.cublasLtMatrixLayoutDestroy);
+    const auto batch = static_cast<std::int32_t>(size_.batch);
+    if (batch == 1) return owned;
+    check(api_.cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch,
+                                                sizeof batch),
+          kPlanning);
+    check(api_.cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                                                &matrix.batch_stride, sizeof matrix.batch_stride),
+          kPlanning);
+    return owned;
+  }
+
+  void choose_algorithm() {
+    cublasLtMatmulPreference_t preference = nullptr;
+    check(api_.cublasLtMatmulPreferenceCreate(&preference), kPlanning);
+    const Owned<cublasLtMatmulPreference_t> owned(preference, api_.cublasLtMatmulPreferenceDestroy);
+    const std::uint64_t bytes = Blas::State::kWorkspaceBytes;
+    check(api_.cublasLtMatmulPreferenceSetAttribute(
+              preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &bytes, sizeof bytes),
+          kPlanning);
+    int found = 0;
+    check(api_.cublasLtMatmulAlgoGetHeuristic(
+              api_.handle, product_.get(), right_layout_.get(), left_layout_.get(),
+              result_layout_.get(), result_layout_.get(), preference, 1, &choice_, &found),
+          kPlanning);
+    if (found == 0) {
+      fail<DeviceError>("cuBLASLt has no algorithm for {} products of [{}, {}] by [{}, {}]",
+                        size_.batch, size_.rows, size_.depth, size_.depth, size_.columns);
+    }
+  }
+
+  const Blas::State& api_;
+  ProductSize size_;
+  StridedMatrix left_, right_;
+  int result_;
+  Owned<cublasLtMatrixLayout_t> left_layout_, right_layout_, result_layout_;
+  Owned<cublasLtMatmulDesc_t> product_;
+  cublasLtMatmulHeuristicResult_t choice_{};
+};
+
+}  // namespace
+
+Blas::Blas(Gpu& gpu) : state_(new State{gpu}) {
+  const auto held = gpu.lock();
+  check(state_->cublasLtCreate(&state_->handle), "starting cuBLASLt");
+}
+
+Blas::~Blas() = default;
+
+std::unique_ptr<Command> Blas::product(const Kernel& kernel, bool tf32) const {
+  const auto held = state_->gpu.lock();
+  return std::make_unique<LibraryProduct>(*state_, kernel, tf32);
+}
+
+}  // namespace surefit::cuda

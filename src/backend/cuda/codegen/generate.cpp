@@ -1,0 +1,67 @@
+#include "backend/cuda/codegen/generate.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "backend/cuda/codegen/writers.h"
+#include "core/errors.h"
+
+namespace surefit::cuda {
+namespace {
+
+// A launch takes at most 4 KiB of parameters, and a long one is slow to compile.
+constexpr std::size_t kMostPointers = 96;
+// A kernel this large gains nothing by sharing a launch, and could lose: every block of a launch
+// takes the registers and the shared memory of its greediest kernel.
+constexpr std::int64_t kLargePoints = std::int64_t{1} << 20;
+
+std::int64_t points_of(const Kernel& kernel) {
+  return kernel.extents[kBatch] * kernel.extents[kRow] * kernel.extents[kColumn];
+}
+
+void write_kernel(Source& source, const Kernel& kernel, const Card& card, bool tf32) {
+  if (kernel.kind == Kernel::Kind::Native) {
+    write_native(source, kernel);
+  } else if (kernel.kind == Kernel::Kind::Product) {
+    write_product(source, kernel, card, tf32);
+  } else if (kernel.reduces) {
+    write_reduction(source, kernel, card);
+  } else {
+    write_map(source, kernel);
+  }
+}
+
+}  // namespace
+
+std::vector<Launch> generate(const Schedule& schedule, const Card& card) {
+  std::vector<Launch> launches;
+  for (const Wave& wave : schedule.waves) {
+    std::vector<const Kernel*> pending;
+    for (const Kernel& kernel : wave) {
+      if (kernel.kind == Kernel::Kind::LibraryProduct) {
+        launches.push_back({.library = &kernel});
+      } else {
+        pending.push_back(&kernel);
+      }
+    }
+    // The smallest first: each is a chain of waits in a block or two, and should not start late.
+    std::stable_sort(pending.begin(), pending.end(), [](const Kernel* a, const Kernel* b) {
+      return points_of(*a) < points_of(*b);
+    });
+    for (auto next = pending.begin(); next != pending.end();) {
+      Source source(schedule.slots);
+      do {
+        write_kernel(source, **next++, card, schedule.tf32);
+      } while (next != pending.end() && points_of(**next) < kLargePoints &&
+               source.parameters().size() < kMostPointers);
+      if (source.blocks() > std::numeric_limits<std::int32_t>::max()) {
+        fail("a tensor is too large for the GPU: its kernel needs {} blocks", source.blocks());
+      }
+      launches.push_back(
+          {.source = source.text(), .blocks = source.blocks(), .slots = source.parameters()});
+    }
+  }
+  return launches;
+}
+
+}  // namespace surefit::cuda

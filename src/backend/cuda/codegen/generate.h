@@ -1,0 +1,51 @@
+#pragma once
+
+// From a schedule to CUDA source. Nothing here needs a GPU or the toolkit.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "compile/schedule.h"
+#include "compile/target.h"
+
+namespace surefit::cuda {
+
+/// Every generated kernel has this name, and blocks of this many threads. One size for all lets
+/// any kernels share a launch.
+constexpr const char* kKernelName = "surefit_kernel";
+constexpr int kBlockThreads = 256;
+
+/// What the generated code depends on of a GPU.
+class Card final : public Target {
+ public:
+  /// `architecture` is 90 for sm_90.
+  Card(int architecture, int multiprocessors)
+      : architecture_(architecture), multiprocessors_(multiprocessors) {}
+
+  int architecture() const { return architecture_; }
+  std::int64_t multiprocessors() const { return multiprocessors_; }
+
+  bool uses_library(const ProductSize& size) const override;
+  std::int64_t parts_for(const ProductSize& size) const override;
+  std::int64_t parts_for(const ReductionSize& size) const override;
+
+ private:
+  int architecture_;
+  int multiprocessors_;
+};
+
+/// One launch of generated code, or one call of a library.
+struct Launch {
+  const Kernel* library = nullptr;  ///< Into the schedule. If set, nothing else is.
+  std::string source{};
+  std::int64_t blocks = 0;
+  /// The slots that the kernel takes the addresses of. After them comes the address of an int,
+  /// which it sets if an index is out of range.
+  std::vector<int> slots{};
+};
+
+/// A wave's generated kernels share a launch, each with a range of its blocks.
+std::vector<Launch> generate(const Schedule& schedule, const Card& card);
+
+}  // namespace surefit::cuda

@@ -1,0 +1,182 @@
+// Kernels over rows and columns, with and without reductions.
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "backend/cuda/codegen/patch.h"
+#include "backend/cuda/codegen/writers.h"
+
+namespace surefit::cuda {
+namespace {
+
+using Code = Instruction::Code;
+using std::int64_t;
+
+int64_t power_of_two_from(int64_t number) {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(number)));
+}
+
+/// `block`, in a type that holds numbers up to `reach`.
+std::string_view block_for(int64_t reach) {
+  return std::in_range<std::int32_t>(reach) ? "block" : "op::Wide(block)";
+}
+
+/// A block owns whole rows. Each row is shared by `lanes` threads, which go along it side by side,
+/// `run` columns each at a time.
+class ReductionWriter {
+ public:
+  ReductionWriter(Source& source, const Kernel& kernel, const Card& card)
+      : source_(source),
+        program_(kernel.body),
+        rows_(kernel.extents[kRow]),
+        columns_(kernel.extents[kColumn]),
+        across_(kernel.across_rows) {
+    const bool fills_card = rows_ >= 32 * card.multiprocessors();
+    if (across_) {
+      // Neighbouring threads take neighbouring rows: 8 at least, which is a whole sector of memory.
+      const int64_t most =
+          kBlockThreads / std::min<int64_t>(power_of_two_from(rows_), fills_card ? 32 : 8);
+      lanes_ = columns_ <= 16 ? 1 : std::min(power_of_two_from(ceil_div(columns_, 4)), most);
+    } else {
+      run_ = columns_ % 4 == 0 && columns_ >= 128 ? 4 : 1;
+      const int64_t runs = columns_ / run_;
+      lanes_ = std::min<int64_t>(
+          power_of_two_from(fills_card && runs > 32 ? std::max<int64_t>(32, ceil_div(runs, 4))
+                                                    : runs),
+          kBlockThreads);
+    }
+    turns_ = ceil_div(columns_, lanes_ * run_);
+  }
+
+  void write() {
+    const int64_t block_rows = kBlockThreads / lanes_;
+    const int64_t reach = round_up(rows_, block_rows);
+    source_.need_shared_bytes(int64_t{kBlockThreads} * 8);
+    source_.add_part(reach / block_rows, [&] {
+      source_.line("const int lane = thread {} {};", across_ ? "/" : "%",
+                   across_ ? block_rows : lanes_);
+      const std::string row = fmt::format("{} * {} + thread {} {}", block_for(reach), block_rows,
+                                          across_ ? "%" : "/", across_ ? block_rows : lanes_);
+      Patch patch(source_, program_);
+      patch.set_places(kRow, Places::declare(source_, {row}, 1, rows_, reach));
+      if (stays_in_registers()) {
+        std::vector<std::string> starts;
+        for (int64_t turn = 0; turn < turns_; ++turn)
+          starts.push_back(fmt::format("lane * {} + {}", run_, turn * lanes_ * run_));
+        patch.set_places(kColumn, declare_columns(starts));
+      }
+      write_stages(patch);
+    });
+  }
+
+ private:
+  /// Whether a thread holds its part of the row throughout, or reads it again for every stage.
+  bool stays_in_registers() const { return turns_ * run_ <= 16; }
+
+  Places declare_columns(const std::vector<std::string>& starts) {
+    return Places::declare(source_, starts, run_, columns_, turns_ * lanes_ * run_);
+  }
+
+  template <class Body>
+  void over_columns(Patch& patch, const Body& body) {
+    if (stays_in_registers()) return body(patch);
+    source_.line("#pragma unroll 4");
+    source_.line("for ({} turn = 0; turn < {}; ++turn) {{",
+                 columns_ < (int64_t{1} << 30) ? "int" : "long long", turns_);
+    Patch inner = patch;
+    inner.set_places(kColumn,
+                     declare_columns({fmt::format("(turn * {} + lane) * {}", lanes_, run_)}));
+    body(inner);
+    source_.line("}}");
+  }
+
+  void write_stages(Patch& patch) {
+    const std::vector<int> roots = stored_values(program_);
+    for (int stage = 0;; ++stage) {
+      // What belongs to the whole row is loaded before the lanes meet, so lane 0 may overwrite it.
+      patch.write(roots, [&](const Instruction& each) {
+        return each.stage <= stage && (each.axes & axis_bit(kColumn)) == 0;
+      });
+      std::vector<int> reductions;
+      for (int id = 0; id < program_.size(); ++id) {
+        if (program_[id].code == Code::Reduce && program_[id].stage == stage + 1)
+          reductions.push_back(id);
+      }
+      if (reductions.empty()) break;
+      write_reductions(patch, reductions);
+    }
+    if (std::any_of(program_.stores.begin(), program_.stores.end(),
+                    [](const Store& store) { return !store.per_row; })) {
+      over_columns(patch, [](Patch& inner) { inner.store(false); });
+    }
+    patch.store(true, "lane == 0");
+  }
+
+  void write_reductions(Patch& patch, const std::vector<int>& reductions) {
+    std::vector<std::string> totals;
+    std::vector<int> operands;
+    for (const int id : reductions) {
+      const Instruction& reduce = program_[id];
+      totals.push_back(source_.new_name("total"));
+      operands.push_back(reduce.operands[0]);
+      source_.line("{} {} = {};", value_type(reduce.dtype), totals.back(),
+                   literal_text(identity_of(reduce.op, reduce.dtype), reduce.dtype));
+    }
+    over_columns(patch, [&](Patch& inner) {
+      inner.write(operands, [](const Instruction&) { return true; });
+      for (std::size_t i = 0; i < reductions.size(); ++i) {
+        for (const Point& point : inner.points(axis_bit(kColumn))) {
+          source_.line("if ({0}) {1} = op::{2}({1}, {3});",
+                       inner.places(kColumn).inside[point[kColumn]], totals[i],
+                       to_string(program_[reductions[i]].op), inner.value(operands[i], point));
+        }
+      }
+    });
+    for (std::size_t i = 0; i < reductions.size(); ++i) {
+      const Instruction& reduce = program_[reductions[i]];
+      source_.line(
+          "{0} = combine_row<{1}, {2}>({0}, shared, []({3} a, {3} b) {{ return op::{4}(a, b); }});",
+          totals[i], lanes_, across_ ? kBlockThreads / lanes_ : 1, value_type(reduce.dtype),
+          to_string(reduce.op));
+      patch.define(reductions[i], {}, totals[i]);
+    }
+  }
+
+  Source& source_;
+  const Program& program_;
+  int64_t rows_, columns_;
+  bool across_;
+  int run_ = 1;
+  int64_t lanes_ = 1;
+  int64_t turns_ = 1;
+};
+
+}  // namespace
+
+void write_map(Source& source, const Kernel& kernel) {
+  const int64_t rows = kernel.extents[kRow];
+  const int64_t columns = kernel.extents[kColumn];
+  // A small kernel ends sooner with more threads than with wider loads.
+  const int run = columns % 4 == 0 && rows * columns >= 16384 ? 4 : 1;
+  const int64_t runs = columns / run;
+  const int64_t reach = round_up(rows * runs, kBlockThreads);
+  source.add_part(reach / kBlockThreads, [&] {
+    source.line("const auto item = {} * {} + thread;", block_for(reach * run), kBlockThreads);
+    source.line("if (item < {}U) {{", rows * runs);
+    Patch patch(source, kernel.body);
+    patch.set_places(kRow,
+                     Places::declare(source, {fmt::format("item / {}U", runs)}, 1, rows, rows));
+    patch.set_places(kColumn, Places::declare(source, {fmt::format("item % {}U * {}", runs, run)},
+                                              run, columns, columns));
+    patch.write(stored_values(kernel.body), [](const Instruction&) { return true; });
+    patch.store(false);
+    source.line("}}");
+  });
+}
+
+void write_reduction(Source& source, const Kernel& kernel, const Card& card) {
+  ReductionWriter(source, kernel, card).write();
+}
+
+}  // namespace surefit::cuda

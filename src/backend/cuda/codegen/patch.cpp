@@ -1,0 +1,225 @@
+#include "backend/cuda/codegen/patch.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace surefit::cuda {
+namespace {
+
+using Code = Instruction::Code;
+
+constexpr int kWidestRun = 4;
+
+bool is_narrow(std::int64_t number) { return std::in_range<std::int32_t>(number); }
+
+/// One instruction moves at most 16 bytes.
+int widest_run(DType dtype) { return size_of(dtype) == 8 ? 2 : kWidestRun; }
+
+}  // namespace
+
+Places Places::declare(Source& source, const std::vector<std::string>& starts, int run,
+                       std::int64_t extent, std::int64_t reach) {
+  Places places{{}, {}, static_cast<int>(std::gcd<std::int64_t>(run, extent))};
+  const std::string_view type = is_narrow(reach) ? "int" : "long long";
+  for (const std::string& start : starts) {
+    for (int offset = 0; offset < run; offset += places.group) {
+      std::string first = source.constant(
+          type, "at", fmt::format("{}{}", start, offset > 0 ? fmt::format(" + {}", offset) : ""));
+      std::string inside = "true";
+      if (reach > extent) {
+        inside = source.constant("bool", "inside", fmt::format("{} < {}", first, extent));
+        first = source.constant(type, "at",
+                                fmt::format("{} ? {} : {}", inside, first, extent - places.group));
+      }
+      for (int i = 0; i < places.group; ++i) {
+        places.names.push_back(i == 0 ? first : fmt::format("({} + {})", first, i));
+        places.inside.push_back(inside);
+      }
+    }
+  }
+  return places;
+}
+
+Patch::Patch(Source& source, const Program& program) : source_(&source), program_(&program) {
+  for (int id = 0; id < program.size(); ++id) {
+    const Instruction& instruction = program[id];
+    Point grains{};
+    for (int axis = 0; axis < kAxisCount; ++axis) {
+      const bool is_own = instruction.code == Code::Axis || instruction.code == Code::Product ||
+                          instruction.code == Code::Reduce;
+      grains[axis] = is_own && (instruction.axes & axis_bit(axis)) != 0 ? 1 : kWidestRun;
+      if (is_own) continue;
+      for (const int operand : instruction.operands)
+        grains[axis] = std::min(grains[axis], grains_[operand][axis]);
+      for (const Term& term : instruction.index.terms)
+        grains[axis] = std::min(grains[axis], grain(term, axis));
+    }
+    grains_.push_back(grains);
+  }
+}
+
+int Patch::grain(const Term& term, int axis) const {
+  return term.source == axis ? static_cast<int>(std::gcd<std::int64_t>(term.divisor, kWidestRun))
+                             : grains_[term.source][axis];
+}
+
+Point Patch::canonical(int id, Point point) const {
+  for (int axis = 0; axis < kAxisCount; ++axis) {
+    const bool varies = ((*program_)[id].axes & axis_bit(axis)) != 0;
+    point[axis] =
+        varies ? point[axis] - point[axis] % std::min(grains_[id][axis], places_[axis].group) : 0;
+  }
+  return point;
+}
+
+std::vector<Point> Patch::points(AxisSet axes) const {
+  std::vector<Point> result{Point{}};
+  for (int axis = 0; axis < kAxisCount; ++axis) {
+    if ((axes & axis_bit(axis)) == 0) continue;
+    std::vector<Point> longer;
+    for (Point point : result) {
+      for (point[axis] = 0; point[axis] < places_[axis].count(); ++point[axis])
+        longer.push_back(point);
+    }
+    result = std::move(longer);
+  }
+  return result;
+}
+
+Patch::Run Patch::run_of(const Index& index, int widest) const {
+  const auto unit = std::find_if(index.terms.begin(), index.terms.end(), [](const Term& term) {
+    return term.source < kAxisCount && term.divisor == 1 && term.stride == 1;
+  });
+  if (unit == index.terms.end()) return {};
+  std::int64_t width =
+      std::gcd<std::int64_t>(std::gcd(widest, places_[unit->source].group), index.offset);
+  if (unit->wraps()) width = std::gcd(width, unit->count);
+  for (const Term& term : index.terms) {
+    if (&term != &*unit)
+      width = std::gcd<std::int64_t>(std::gcd(width, term.stride), grain(term, unit->source));
+  }
+  return {unit->source, static_cast<int>(width)};
+}
+
+std::string Patch::index_text(const Index& index, const Point& point) {
+  const bool narrow = is_narrow(index.highest()) && is_narrow(index.highest() - index.lowest()) &&
+                      is_narrow(index.lowest());
+  std::vector<std::string> parts;
+  if (index.offset != 0 || index.terms.empty())
+    parts.push_back(fmt::format("{}{}", index.offset, narrow ? "" : "LL"));
+  for (const Term& term : index.terms) {
+    std::string text = value(term.source, point);
+    if (!term.is_linear()) {
+      // Unsigned division by a constant is the cheaper kind.
+      text = fmt::format("{}({})", is_narrow(term.extent) ? "unsigned" : "op::Wide", text);
+      if (term.divisor != 1) text += fmt::format(" / {}U", term.divisor);
+      if (term.wraps()) text += fmt::format(" % {}U", term.count);
+    }
+    text = fmt::format("{}({})", narrow ? "int" : "(long long)", text);
+    parts.push_back(term.stride == 1 ? text : fmt::format("{} * {}", text, term.stride));
+  }
+  return fmt::format("{}", fmt::join(parts, " + "));
+}
+
+std::string Patch::expression(const Instruction& instruction, const Point& point) {
+  std::vector<std::string> list;
+  for (const int operand : instruction.operands) list.push_back(value(operand, point));
+  const std::string operands = fmt::format("{}", fmt::join(list, ", "));
+  std::string index = index_text(instruction.index, point);
+  switch (instruction.code) {
+    case Code::Literal: return literal_text(instruction.literal, instruction.dtype);
+    case Code::Load: return fmt::format("{}[{}]", source_->pointer(instruction.buffer), index);
+    case Code::RandomBits:
+      return fmt::format("surefit::scalar::random_bits({}, {})", operands, index);
+    case Code::Permutation:
+      return fmt::format("surefit::scalar::permuted({}, {}, {})", operands, index,
+                         instruction.literal.integer);
+    case Code::Scalar:
+      if (instruction.op == ScalarOp::Cast)
+        return fmt::format("op::to_{}({})", to_string(instruction.dtype), operands);
+      return fmt::format("op::{}({}{})", to_string(instruction.op), operands,
+                         instruction.op == ScalarOp::CheckIndex ? ", failed" : "");
+    default: return index;
+  }
+}
+
+/// Loads or draws the whole run that `point` is in, and returns the name at `point`.
+std::string Patch::load_run(int id, const Run& run, Point point) {
+  const Instruction& instruction = (*program_)[id];
+  const Point wanted = point;
+  point[run.axis] -= point[run.axis] % run.width;
+  const std::string index = index_text(instruction.index, point);
+  std::string call;
+  if (instruction.code == Code::Load) {
+    call =
+        fmt::format("load<{}>({} + ({}))", run.width, source_->pointer(instruction.buffer), index);
+  } else {
+    const std::string key = value(instruction.operands[0], point);
+    call =
+        fmt::format("random_pack({}, {}, {})", key, value(instruction.operands[1], point), index);
+  }
+  const std::string pack = source_->constant("auto", "pack", call);
+  for (int i = 0; i < run.width; ++i, ++point[run.axis]) {
+    define(id, point,
+           size_of(instruction.dtype) == 1 ? fmt::format("int({}.at[{}])", pack, i)
+                                           : fmt::format("{}.at[{}]", pack, i));
+  }
+  return names_.at({id, wanted});
+}
+
+std::string Patch::value(int id, Point point) {
+  if (id < kAxisCount) return places_[id].names[point[id]];
+  point = canonical(id, point);
+  if (const auto known = names_.find({id, point}); known != names_.end()) return known->second;
+
+  const Instruction& instruction = (*program_)[id];
+  const Run run = run_of(instruction.index, widest_run(instruction.dtype));
+  const auto is_steady = [&](int operand) { return grains_[operand][run.axis] == kWidestRun; };
+  const bool draws_four =
+      instruction.code == Code::RandomBits && run.width == kWidestRun &&
+      std::all_of(instruction.operands.begin(), instruction.operands.end(), is_steady);
+  if (draws_four || (instruction.code == Code::Load && run.width > 1))
+    return load_run(id, run, point);
+  const std::string text = expression(instruction, point);
+  return names_[{id, point}] = source_->constant(value_type(instruction.dtype), "v", text);
+}
+
+void Patch::define(int id, const Point& point, std::string name) {
+  names_[{id, canonical(id, point)}] = std::move(name);
+}
+
+void Patch::store(bool per_row, const std::string& condition) {
+  const AxisSet axes = axis_bit(kRow) | (per_row ? 0 : axis_bit(kColumn));
+  // All the values come first, since a store may overwrite what one of them loads.
+  for (const bool storing : {false, true}) {
+    for (const Store& each : program_->stores) {
+      if (each.per_row != per_row) continue;
+      const DType dtype = source_->type_of(each.buffer).dtype;
+      const Run run = run_of(each.index, widest_run(dtype));
+      for (const Point& first : points(axes)) {
+        if (first[run.axis] % run.width != 0) continue;
+        std::vector<std::string> values;
+        for (Point point = first; std::ssize(values) < run.width; ++point[run.axis]) {
+          values.push_back(
+              fmt::format("static_cast<{}>({})", memory_type(dtype), value(each.value, point)));
+        }
+        if (!storing) continue;
+        const std::string index = index_text(each.index, first);
+        source_->line("if ({} && {} && {}) store<{}>({} + ({}), {{{{{}}}}});", condition,
+                      places_[kRow].inside[first[kRow]],
+                      per_row ? "true" : places_[kColumn].inside[first[kColumn]], run.width,
+                      source_->pointer(each.buffer), index, fmt::join(values, ", "));
+      }
+    }
+  }
+}
+
+std::vector<int> stored_values(const Program& program) {
+  std::vector<int> values;
+  for (const Store& store : program.stores) values.push_back(store.value);
+  return values;
+}
+
+}  // namespace surefit::cuda

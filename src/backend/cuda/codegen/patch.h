@@ -1,0 +1,92 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "backend/cuda/codegen/source.h"
+#include "compile/kernel.h"
+
+namespace surefit::cuda {
+
+/// The places along one axis that a thread works on. They come in groups of consecutive places
+/// that start at a multiple of the group's size.
+///
+/// A place past the end of the axis is replaced by one inside, so that loads need no branch.
+struct Places {
+  std::vector<std::string> names{"0"};
+  std::vector<std::string> inside{"true"};  ///< For each place: whether it is real.
+  int group = 1;
+
+  int count() const { return static_cast<int>(names.size()); }
+
+  /// Declares `run` places from each of `starts`, which are multiples of `run`. `reach` is the end
+  /// of the places that any thread is given.
+  static Places declare(Source& source, const std::vector<std::string>& starts, int run,
+                        std::int64_t extent, std::int64_t reach);
+};
+
+/// A position in each axis's list of places.
+using Point = std::array<int, kAxisCount>;
+
+/// Writes a program's values at the points of a thread's patch, each when it is first asked for.
+/// Points share what does not differ between them, and neighbours in memory load as vectors.
+///
+/// A copy of a Patch writes the body of a loop: it knows what came before, and what it adds ends
+/// with it.
+class Patch {
+ public:
+  Patch(Source& source, const Program& program);
+
+  void set_places(Axis axis, Places places) { places_[axis] = std::move(places); }
+  const Places& places(Axis axis) const { return places_[axis]; }
+
+  /// The name of value `id` at `point`.
+  std::string value(int id, Point point);
+  /// Gives a value that the kernel computes itself: a reduction, or the product.
+  void define(int id, const Point& point, std::string name);
+
+  /// Writes, at every point, the instructions that `roots` need for which `wanted(id)` holds.
+  template <class Wanted>
+  void write(const std::vector<int>& roots, const Wanted& wanted) {
+    const std::vector<bool> needed = program_->needed_for(roots);
+    for (int id = kAxisCount; id < program_->size(); ++id) {
+      if (!needed[id] || !wanted((*program_)[id])) continue;
+      for (const Point& point : points((*program_)[id].axes)) value(id, point);
+    }
+  }
+
+  /// Does the stores whose `per_row` is as given, at the real points, if `condition` holds.
+  void store(bool per_row, const std::string& condition = "true");
+
+  /// All the points that differ along `axes`.
+  std::vector<Point> points(AxisSet axes) const;
+
+ private:
+  struct Run {
+    int axis = kColumn;
+    int width = 1;
+  };
+
+  Point canonical(int id, Point point) const;
+  /// Over how many aligned places along `axis`, up to 4, a term stays the same.
+  int grain(const Term& term, int axis) const;
+  /// The widest aligned run of points at which `index` is consecutive.
+  Run run_of(const Index& index, int widest) const;
+  std::string index_text(const Index& index, const Point& point);
+  std::string expression(const Instruction& instruction, const Point& point);
+  std::string load_run(int id, const Run& run, Point point);
+
+  Source* source_;
+  const Program* program_;
+  std::array<Places, kAxisCount> places_;
+  std::vector<Point> grains_;  // By instruction and axis.
+  std::map<std::pair<int, Point>, std::string> names_;
+};
+
+/// The values that a program stores.
+std::vector<int> stored_values(const Program& program);
+
+}  // namespace surefit::cuda

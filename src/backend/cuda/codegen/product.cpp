@@ -1,0 +1,204 @@
+// A matrix product with its operands' programs before it and the kernel's body after it.
+//
+// A block owns a tile of the result. Its warps sum their parts in registers and leave them in
+// shared memory; after the one barrier, all its threads take the tile through the body row by row,
+// so that the body's loads and stores are coalesced.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "backend/cuda/codegen/patch.h"
+#include "backend/cuda/codegen/tiling.h"
+#include "backend/cuda/codegen/writers.h"
+
+namespace surefit::cuda {
+namespace {
+
+using Code = Instruction::Code;
+using std::int64_t;
+
+class ProductWriter {
+ public:
+  ProductWriter(Source& source, const Kernel& kernel, const Card& card, bool tf32)
+      : source_(source),
+        kernel_(kernel),
+        size_(kernel.product_size()),
+        tiling_(choose_tiling(size_, card)),
+        tf32_(tf32),
+        pitch_(tiling_.columns() + 4),  // Spreads a column over the banks.
+        run_(static_cast<int>(
+            std::clamp<int64_t>(tiling_.rows() * tiling_.columns() / kBlockThreads, 1, 4))),
+        items_(tiling_.rows() * tiling_.columns() / run_) {}
+
+  void write() {
+    source_.include("product.cuh");
+    source_.need_shared_bytes(tiling_.depth_warps * tiling_.rows() * pitch_ * 4);
+    source_.add_part(tiling_.blocks(size_), [&] {
+      write_position();
+      if (items_ > kBlockThreads) {
+        write_sums();
+        source_.line("for (unsigned item = thread; item < {}; item += {}) {{", items_,
+                     kBlockThreads);
+        Patch body = begin_body();
+        finish_body(body);
+        source_.line("}}");
+        return;
+      }
+      // With one item for each thread, the body's loads start now and arrive during the product.
+      source_.line("const unsigned item = thread % {};", items_);
+      Patch body = begin_body();
+      body.write(stored_values(kernel_.body), [](const Instruction& each) {
+        return each.code == Code::Load &&
+               (each.index.terms.empty() || each.index.terms.back().source < kAxisCount);
+      });
+      write_sums();
+      source_.line("if (thread < {}) {{", items_);
+      finish_body(body);
+      source_.line("}}");
+    });
+  }
+
+ private:
+  void write_position() {
+    const int64_t across = ceil_div(size_.columns, tiling_.columns());
+    const int64_t down = ceil_div(size_.rows, tiling_.rows());
+    const std::string_view block =
+        std::max(size_.rows, size_.columns) < (int64_t{1} << 30) ? "block" : "op::Wide(block)";
+    source_.line("// Tiles of {} x {}, with {} warps along k.", tiling_.rows(), tiling_.columns(),
+                 tiling_.depth_warps);
+    source_.line("const auto first_column = {} % {} * {};", block, across, tiling_.columns());
+    source_.line("const auto first_row = {} / {} % {} * {};", block, across, down, tiling_.rows());
+    batch_ = Places::declare(source_, {fmt::format("block / {}", across * down)}, 1, size_.batch,
+                             size_.batch);
+  }
+
+  Patch patch_of(const Program& program) {
+    Patch patch(source_, program);
+    patch.set_places(kBatch, batch_);
+    return patch;
+  }
+
+  Places rows_from(const std::string& offset, int run) {
+    return Places::declare(source_, {"first_row + " + offset}, run, size_.rows,
+                           round_up(size_.rows, tiling_.rows()));
+  }
+
+  Places columns_from(const std::string& offset, int run) {
+    return Places::declare(source_, {"first_column + " + offset}, run, size_.columns,
+                           round_up(size_.columns, tiling_.columns()));
+  }
+
+  /// Leaves each depth warp's tile in shared memory.
+  void write_sums() {
+    source_.line("const unsigned warp = thread / 32, lane = thread % 32;");
+    source_.line("const unsigned warp_depth = warp % {};", tiling_.depth_warps);
+    source_.line("const unsigned warp_column = warp / {} % {} * {};", tiling_.depth_warps,
+                 tiling_.column_warps, 8 * tiling_.n);
+    source_.line("const unsigned warp_row = warp / {} * {};",
+                 tiling_.depth_warps * tiling_.column_warps, 16 * tiling_.m);
+    Patch left = patch_of(kernel_.left);
+    Patch right = patch_of(kernel_.right);
+    left.set_places(
+        kRow, rows_from(fmt::format("warp_row + lane / 4 * {}", 2 * tiling_.m), 2 * tiling_.m));
+    right.set_places(
+        kColumn, columns_from(fmt::format("warp_column + lane / 4 * {}", tiling_.n), tiling_.n));
+    const auto is_steady = [](const Instruction& each) {
+      return (each.axes & axis_bit(kDepth)) == 0;
+    };
+    left.write({kernel_.left.result}, is_steady);
+    right.write({kernel_.right.result}, is_steady);
+
+    source_.line("WarpProduct<{}, {}> product;", tiling_.m, tiling_.n);
+    source_.line("#pragma unroll 1");
+    source_.line("for ({} k = 0; k < {}; k += {}) {{",
+                 size_.depth < (int64_t{1} << 30) ? "int" : "long long", size_.depth,
+                 tiling_.depth());
+    write_trip(left, right);
+    source_.line("}}");
+    source_.line("product.write<{0}>(shared + (warp_depth * {1} + warp_row) * {0} + warp_column);",
+                 pitch_, tiling_.rows());
+    source_.line("__syncthreads();");
+  }
+
+  /// All of a trip's loads come before its arithmetic, so that they are in flight together.
+  void write_trip(Patch left, Patch right) {
+    std::vector<std::string> starts;
+    for (int step = 0; step < tiling_.unroll; ++step) {
+      starts.push_back(
+          fmt::format("k + warp_depth * 16 + lane % 4 * 4 + {}", 16 * step * tiling_.depth_warps));
+    }
+    const Places depth =
+        Places::declare(source_, starts, 4, size_.depth, round_up(size_.depth, tiling_.depth()));
+    left.set_places(kDepth, depth);
+    right.set_places(kDepth, depth);
+    const auto is_load = [](const Instruction& each) { return each.code == Code::Load; };
+    right.write({kernel_.right.result}, is_load);
+    left.write({kernel_.left.result}, is_load);
+    for (int step = 0; step < tiling_.unroll; ++step) {
+      const std::string a = fragment(left, kernel_.left, kRow, step);
+      const std::string b = fragment(right, kernel_.right, kColumn, step);
+      source_.line("product.add<{}>({}, {});", tf32_, a, b);
+    }
+  }
+
+  /// Declares a lane's part of an operand for one sixteen of k. Past the end of k it is zero.
+  std::string fragment(Patch& patch, const Program& program, Axis axis, int step) {
+    std::vector<std::string> values;
+    Point point{};
+    for (; point[axis] < patch.places(axis).count(); ++point[axis]) {
+      for (point[kDepth] = 4 * step; point[kDepth] < 4 * step + 4; ++point[kDepth]) {
+        const bool can_overrun = (step + 1) * int64_t{16} * tiling_.depth_warps >
+                                 (size_.depth - 1) % tiling_.depth() + 1;
+        const std::string value = patch.value(program.result, point);
+        values.push_back(
+            can_overrun
+                ? fmt::format("{} ? {} : 0", patch.places(kDepth).inside[point[kDepth]], value)
+                : value);
+      }
+    }
+    std::string name = source_.new_name("fragment");
+    source_.line("const float {}[{}][4] = {{{}}};", name, patch.places(axis).count(),
+                 fmt::join(values, ", "));
+    return name;
+  }
+
+  /// The patch of the body for `item`, a run of columns in the tile.
+  Patch begin_body() {
+    source_.line("const unsigned item_row = item / {0}, item_column = item % {0} * {1};",
+                 tiling_.columns() / run_, run_);
+    Patch body = patch_of(kernel_.body);
+    body.set_places(kRow, rows_from("item_row", 1));
+    body.set_places(kColumn, columns_from("item_column", run_));
+    return body;
+  }
+
+  void finish_body(Patch& body) {
+    source_.line("const auto sums = sum_parts<{}, {}, {}>(shared + item_row * {} + item_column);",
+                 run_, tiling_.depth_warps, tiling_.rows() * pitch_, pitch_);
+    for (int id = 0; id < kernel_.body.size(); ++id) {
+      if (kernel_.body[id].code != Code::Product) continue;
+      for (int i = 0; i < run_; ++i) body.define(id, {0, 0, i, 0}, fmt::format("sums.at[{}]", i));
+    }
+    body.write(stored_values(kernel_.body), [](const Instruction&) { return true; });
+    body.store(false);
+  }
+
+  Source& source_;
+  const Kernel& kernel_;
+  ProductSize size_;
+  Tiling tiling_;
+  bool tf32_;
+  int64_t pitch_;
+  int run_;
+  int64_t items_;
+  Places batch_;
+};
+
+}  // namespace
+
+void write_product(Source& source, const Kernel& kernel, const Card& card, bool tf32) {
+  ProductWriter(source, kernel, card, tf32).write();
+}
+
+}  // namespace surefit::cuda

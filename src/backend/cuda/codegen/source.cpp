@@ -1,0 +1,79 @@
+#include "backend/cuda/codegen/source.h"
+
+#include <bit>
+
+#include "backend/cuda/codegen/generate.h"
+
+namespace surefit::cuda {
+
+std::string_view value_type(DType dtype) {
+  return dtype == DType::Float32 ? "float" : dtype == DType::Int64 ? "long long" : "int";
+}
+
+std::string_view memory_type(DType dtype) {
+  return size_of(dtype) == 1 ? "unsigned char" : value_type(dtype);
+}
+
+std::string literal_text(const Literal& literal, DType dtype) {
+  if (dtype == DType::Float32) {
+    const auto value = static_cast<float>(literal.real);
+    return fmt::format("__uint_as_float({:#x}U) /* {} */", std::bit_cast<std::uint32_t>(value),
+                       value);
+  }
+  if (dtype == DType::Int64)
+    return fmt::format("static_cast<long long>({}ULL)",
+                       static_cast<std::uint64_t>(literal.integer));
+  return fmt::format("int({})", literal.integer);
+}
+
+void Source::add_line(std::string_view text) {
+  if (text.starts_with('}')) --depth_;
+  body_.append(2 * depth_, ' ').append(text).push_back('\n');
+  if (text.ends_with('{')) ++depth_;
+}
+
+std::string Source::new_name(std::string_view stem) { return fmt::format("{}{}", stem, names_++); }
+
+std::string Source::constant(std::string_view type, std::string_view stem,
+                             const std::string& value) {
+  std::string name = new_name(stem);
+  line("const {} {} = {};", type, name, value);
+  return name;
+}
+
+// Numbered in order of use, so that the same kernel on other tensors is the same text.
+std::string Source::pointer(int slot) {
+  const auto position =
+      std::find(parameters_.begin(), parameters_.end(), slot) - parameters_.begin();
+  if (position == std::ssize(parameters_)) parameters_.push_back(slot);
+  return fmt::format("p{}", position);
+}
+
+void Source::open_part(std::int64_t blocks) {
+  line("{}if (blockIdx.x < {}U) {{", blocks_ > 0 ? "else " : "", blocks_ + blocks);
+  line("const unsigned block = blockIdx.x - {}U;", blocks_);
+  blocks_ += blocks;
+}
+
+std::string Source::text() const {
+  std::string text =
+      std::string(embedded_text("scalar_math.h")).append(embedded_text("common.cuh"));
+  for (const std::string& file : includes_) text += embedded_text(file);
+  text += fmt::format("\nextern \"C\" __global__ void __launch_bounds__({}, 2) {}(\n",
+                      kBlockThreads, kKernelName);
+  for (std::size_t i = 0; i < parameters_.size(); ++i) {
+    text += fmt::format("    {}* p{},\n", memory_type(type_of(parameters_[i]).dtype), i);
+  }
+  return text + fmt::format(
+                    "    int* index_failed) {{\n"
+                    "  __shared__ __align__(16) float shared[{}];\n"
+                    "  const unsigned thread = threadIdx.x;\n"
+                    "  bool failed = false;\n"
+                    "  wait_for_turn();\n"
+                    "{}"
+                    "  if (failed) *index_failed = 1;\n"
+                    "}}\n",
+                    shared_bytes_ / 4, body_);
+}
+
+}  // namespace surefit::cuda

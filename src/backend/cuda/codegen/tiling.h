@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+#include "backend/cuda/codegen/generate.h"
+
+namespace surefit::cuda {
+
+/// How a block's eight warps share a tile of a matrix product. See kernels/product.cuh.
+struct Tiling {
+  int m = 1, n = 1;  ///< A warp has 16 m rows and 8 n columns.
+  int row_warps = 1, column_warps = 1;
+  int depth_warps = 8;  ///< Warps that share the same results, each with every so-many-th 16 of k.
+  int unroll = 1;       ///< Sixteens of k that a warp loads before it multiplies.
+
+  std::int64_t rows() const { return std::int64_t{16} * m * row_warps; }
+  std::int64_t columns() const { return std::int64_t{8} * n * column_warps; }
+  /// The k that a block covers in one trip of its loop.
+  std::int64_t depth() const { return std::int64_t{16} * depth_warps * unroll; }
+  std::int64_t blocks(const ProductSize& size) const {
+    return size.batch * ceil_div(size.rows, rows()) * ceil_div(size.columns, columns());
+  }
+};
+
+/// The tiling that a model of the card expects to be fastest.
+Tiling choose_tiling(const ProductSize& size, const Card& card);
+
+}  // namespace surefit::cuda

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+
+namespace surefit::cuda {
+
+/// Work that can be put on a card's stream, or captured from it.
+class Command {
+ public:
+  virtual ~Command() = default;
+  /// The caller holds the card's lock. `may_overlap`: it comes straight after a generated kernel
+  /// in a graph, and may be started before that one has ended.
+  virtual void enqueue(std::span<void* const> addresses, bool may_overlap) const = 0;
+  virtual bool is_generated() const { return false; }
+};
+
+}  // namespace surefit::cuda

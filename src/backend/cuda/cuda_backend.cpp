@@ -1,0 +1,139 @@
+#include "backend/cuda/cuda_backend.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <optional>
+
+#include "backend/cuda/blas.h"
+#include "backend/cuda/modules.h"
+#include "backend/cuda/replay.h"
+#include "core/errors.h"
+
+namespace surefit::cuda {
+namespace {
+
+const Compiler& compiler() {
+  static const Compiler* const instance = new Compiler(driver().library_names("libnvrtc"));
+  return *instance;
+}
+
+struct Inspection {
+  Card card;
+  DeviceInfo info;
+};
+
+/// Throws DeviceError unless kernels can be compiled for the card.
+Inspection inspect(int index) {
+  const Driver& api = driver();
+  if (index >= api.device_count) {
+    fail<DeviceError>("there is no gpu:{}: the driver shows {} GPU{}", index, api.device_count,
+                      api.device_count == 1 ? "" : "s");
+  }
+  const std::string doing = fmt::format("asking about gpu:{}", index);
+  CUdevice device = 0;
+  std::array<char, 256> name{};
+  std::size_t memory = 0;
+  api.check(api.cuDeviceGet(&device, index), doing);
+  api.check(api.cuDeviceGetName(name.data(), name.size() - 1, device), doing);
+  api.check(api.cuDeviceTotalMem(&memory, device), doing);
+  const auto attribute = [&](CUdevice_attribute which) {
+    int value = 0;
+    api.check(api.cuDeviceGetAttribute(&value, which, device), doing);
+    return value;
+  };
+  const int architecture = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                           attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  const std::vector<int>& known = compiler().architectures();
+  if (std::find(known.begin(), known.end(), architecture) == known.end()) {
+    fail<DeviceError>(
+        "gpu:{} ({}) is sm_{}, and NVRTC {} compiles for sm_{} to sm_{} only. Install {} CUDA "
+        "toolkit",
+        index, name.data(), architecture, compiler().version(), known.front(), known.back(),
+        architecture < known.front() ? "an older" : "a newer");
+  }
+  const Card card(architecture, attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+  const std::string detail = fmt::format(
+      "sm_{}, {} multiprocessors, driver for CUDA {}.{}, NVRTC {}", architecture,
+      card.multiprocessors(), api.version / 1000, api.version % 1000 / 10, compiler().version());
+  return {card, {Device::gpu(index), name.data(), detail, static_cast<std::int64_t>(memory)}};
+}
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(int index) : gpu_(index, inspect(index).card), modules_(gpu_, compiler()) {}
+
+  Buffer allocate(std::size_t bytes) override { return gpu_.allocate(bytes); }
+
+  // From memory that is not pinned, the driver has taken the bytes by the time this returns.
+  void upload(void* to, const void* host, std::size_t bytes) override {
+    const auto held = gpu_.lock();
+    driver().check(driver().cuMemcpyHtoDAsync(on_device(to), host, bytes, gpu_.stream()),
+                   "copying to the GPU");
+  }
+
+  void download(void* host, const void* from, std::size_t bytes) override {
+    const auto held = gpu_.lock();
+    driver().check(driver().cuMemcpyDtoHAsync(host, on_device(from), bytes, gpu_.stream()),
+                   "copying from the GPU");
+    gpu_.synchronize();
+  }
+
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    const auto held = gpu_.lock();
+    driver().check(driver().cuMemcpyDtoDAsync(on_device(to), on_device(from), bytes, gpu_.stream()),
+                   "copying on the GPU");
+  }
+
+  void synchronize() override { gpu_.synchronize(); }
+  const Target& target() const override { return gpu_.card(); }
+
+  std::unique_ptr<Executable> prepare(const Schedule& schedule) override {
+    const std::vector<Launch> launches = generate(schedule, gpu_.card());
+    std::vector<std::unique_ptr<Command>> commands = modules_.load(launches);
+    for (std::size_t i = 0; i < launches.size(); ++i) {
+      if (launches[i].library != nullptr)
+        commands[i] = blas().product(*launches[i].library, schedule.tf32);
+    }
+    return make_replay(gpu_, std::move(commands));
+  }
+
+ private:
+  const Blas& blas() {
+    const auto held = gpu_.lock();
+    return blas_ ? *blas_ : blas_.emplace(gpu_);
+  }
+
+  Gpu gpu_;
+  Modules modules_;
+  std::optional<Blas> blas_;
+};
+
+}  // namespace
+
+Backend& backend(int index) {
+  // Never destroyed: tensors may outlive static destructors, and the driver cleans up at exit.
+  static std::mutex mutex;
+  static auto* const open = new std::map<int, CudaBackend>;
+  const std::lock_guard lock(mutex);
+  return open->try_emplace(index, index).first->second;
+}
+
+DeviceList list_gpus() {
+  DeviceList list;
+  int count = 1;
+  for (int index = 0; index < count; ++index) {
+    try {
+      count = driver().device_count;
+      list.gpu_present = true;
+      list.usable.push_back(inspect(index).info);
+    } catch (const DeviceError& error) {
+      list.gpu_problem = error.what();
+    }
+  }
+  if (!list.usable.empty()) list.gpu_problem.clear();
+  list.gpu_present = list.gpu_present || nvidia_hardware_present();
+  return list;
+}
+
+}  // namespace surefit::cuda

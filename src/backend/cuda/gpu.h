@@ -1,0 +1,46 @@
+#pragma once
+
+#include <mutex>
+
+#include "backend/cuda/codegen/generate.h"
+#include "backend/cuda/driver.h"
+#include "core/device.h"
+
+namespace surefit::cuda {
+
+/// An open card: its context, its memory, and the one stream that orders all its work.
+class Gpu {
+ public:
+  Gpu(int index, const Card& card);
+
+  /// Gives this thread the stream, and makes the context its current one. Every use of the card
+  /// is under such a lock, so that nothing strays into a graph that is being captured.
+  [[nodiscard]] std::unique_lock<std::recursive_mutex> lock();
+
+  const Card& card() const { return card_; }
+  CUstream stream() const { return stream_; }
+  /// Where kernels report an index out of range.
+  void* index_failed() const { return index_failed_on_device_; }
+
+  Buffer allocate(std::size_t bytes);
+  /// Waits for the stream, and throws any error that its work met.
+  void synchronize();
+  /// The same for destructors: errors stay for the next call to find.
+  void wait() noexcept;
+
+ private:
+  void release(CUdeviceptr address) noexcept;
+
+  int index_;
+  Card card_;
+  std::recursive_mutex mutex_;
+  CUcontext context_ = nullptr;
+  CUstream stream_ = nullptr;
+  CUmemoryPool pool_ = nullptr;  // Null where the driver has no stream-ordered allocator.
+  volatile int* index_failed_ = nullptr;
+  void* index_failed_on_device_ = nullptr;
+};
+
+inline CUdeviceptr on_device(const void* address) { return reinterpret_cast<CUdeviceptr>(address); }
+
+}  // namespace surefit::cuda

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "backend/cuda/codegen/generate.h"
+#include "backend/cuda/command.h"
+#include "backend/cuda/compiler.h"
+#include "backend/cuda/gpu.h"
+#include "backend/cuda/kernel_cache.h"
+
+namespace surefit::cuda {
+
+class Module;
+
+/// Gets generated kernels onto a card: from those already there, from disk, or from the compiler.
+class Modules {
+ public:
+  Modules(Gpu& gpu, const Compiler& compiler) : gpu_(gpu), compiler_(compiler) {}
+
+  /// A command for each launch of generated code, and null for the others.
+  std::vector<std::unique_ptr<Command>> load(const std::vector<Launch>& launches);
+
+ private:
+  std::string binary_for(const std::string& source);
+
+  Gpu& gpu_;
+  const Compiler& compiler_;
+  KernelCache cache_{KernelCache::default_folder()};
+  std::once_flag trimmed_, warned_;
+  std::mutex mutex_;
+  std::unordered_map<std::string, std::weak_ptr<Module>> loaded_;  // By source.
+  std::size_t tidy_at_ = 64;
+};
+
+}  // namespace surefit::cuda

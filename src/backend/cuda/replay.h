@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backend/cuda/command.h"
+#include "backend/cuda/gpu.h"
+#include "compile/backend.h"
+
+namespace surefit::cuda {
+
+/// Runs `commands` in order. When the same addresses come again it replays them as CUDA graphs,
+/// many runs to a graph, which takes the host out of the loop.
+std::unique_ptr<Executable> make_replay(Gpu& gpu, std::vector<std::unique_ptr<Command>> commands);
+
+}  // namespace surefit::cuda
