@@ -1,0 +1,130 @@
+// Generated kernels must compile for old and new cards alike. NVRTC needs no GPU.
+
+#include <atomic>
+#include <set>
+
+#include "backend/cuda/codegen/generate.h"
+#include "backend/cuda/compiler.h"
+#include "compile/pipeline.h"
+#include "compile/trace.h"
+#include "core/thread_pool.h"
+#include "engine/op_cases.h"
+#include "engine/random_graph.h"
+#include "ops/indexing.h"
+#include "support/testing.h"
+#include "surefit/surefit.h"
+
+namespace surefit::testing {
+namespace {
+
+Schedule schedule_for(const TensorFunction& function, const Tensors& arguments,
+                      const cuda::Card& card, bool tf32) {
+  Types types;
+  for (const Tensor& argument : arguments) types.push_back(type_of(argument));
+  Graph graph = trace(function, types);
+  return run_passes(graph, card, {.tf32 = tf32});
+}
+
+/// A training step on rows gathered from a uint8 data set.
+TensorFunction training_step() {
+  const Sequential model{surefit::Input({300}), Rescaling(1.0 / 255), Dense(77, "relu"),
+                         Dropout(0.3),          Dense(48, "relu"),    Dense(13, "softmax")};
+  return [model, optimizer = Optimizer(Adam())](const Tensors& data) {
+    GradientTape tape;
+    const Tensor loss = SparseCategoricalCrossentropy()(
+        gather_unchecked(data[1], data[2]),
+        model(gather_unchecked(data[0], data[2]), {.training = true}));
+    optimizer.apply(tape.gradient(loss, model.weights()), model.weights());
+    return Tensors{loss};
+  };
+}
+
+Tensors training_data() {
+  return {zeros({500, 300}, DType::UInt8), zeros({500}, DType::Int32), arange(50)};
+}
+
+TEST(CudaSource, ATrainingStepIsOneLaunchForEachProductInItsChain) {
+  const cuda::Card card(90, 132);
+  const Schedule schedule = schedule_for(training_step(), training_data(), card, true);
+  // Three products forwards, the loss, two backwards, and the first layer's weights.
+  EXPECT_EQ(cuda::generate(schedule, card).size(), 7) << to_string(schedule);
+}
+
+TEST(CudaSource, LargeProductsGoToTheLibraryThroughTheirTransposes) {
+  const cuda::Card card(90, 132);
+  const auto product = [](const Tensors& in) { return Tensors{matmul(transpose(in[0]), in[0])}; };
+  const Schedule schedule = schedule_for(product, {zeros({600, 1024})}, card, false);
+  const std::vector<cuda::Launch> launches = cuda::generate(schedule, card);
+  ASSERT_EQ(launches.size(), 1) << to_string(schedule);
+  EXPECT_NE(launches[0].library, nullptr);
+}
+
+constexpr std::array kArchitectures{75, 90, 120};
+using Architecture = ::testing::TestWithParam<int>;
+INSTANTIATE_TEST_SUITE_P(Sm, Architecture, ::testing::ValuesIn(kArchitectures),
+                         ::testing::PrintToStringParamName());
+
+TEST_P(Architecture, EveryGeneratedKernelCompiles) {
+#ifdef SUREFIT_HAS_CUDA
+  std::optional<cuda::Compiler> compiler;
+  try {
+    compiler.emplace(std::vector<std::string>{"libnvrtc.so.13", "libnvrtc.so.12"});
+  } catch (const DeviceError& error) {
+    GTEST_SKIP() << error.what();
+  }
+  const std::vector<int>& known = compiler->architectures();
+  if (std::find(known.begin(), known.end(), GetParam()) == known.end()) {
+    GTEST_SKIP() << "NVRTC " << compiler->version() << " does not know this architecture";
+  }
+
+  const cuda::Card card(GetParam(), 132);
+  std::set<std::string> distinct;
+  const auto add = [&](const TensorFunction& function, const Tensors& arguments, bool tf32) {
+    const Schedule schedule = schedule_for(function, arguments, card, tf32);
+    for (const cuda::Launch& launch : cuda::generate(schedule, card)) {
+      if (launch.library == nullptr) distinct.insert(launch.source);
+    }
+  };
+  // Starting NVRTC costs more than a small kernel, so many rows make one function, whose kernels
+  // share launches. SUREFIT_TEST_ALL_KERNELS takes every row; otherwise each architecture takes
+  // its own third.
+  const bool takes_all = std::getenv("SUREFIT_TEST_ALL_KERNELS") != nullptr;
+  for (const OpFamily& family : op_families()) {
+    const OpCases cases = family.cases();
+    Tensors arguments;
+    std::vector<const OpCase*> rows;
+    for (std::size_t i = 0; i < cases.size(); ++i) {
+      if (!takes_all && kArchitectures[i % 3] != GetParam()) continue;
+      rows.push_back(&cases[i]);
+      for (const Tensor& argument : cases[i].arguments(1)) arguments.push_back(argument);
+    }
+    add(
+        [&](const Tensors& all) {
+          Tensors results;
+          auto next = all.begin();
+          for (const OpCase* row : rows) {
+            const auto first = std::exchange(next, next + std::ssize(row->inputs));
+            for (const Tensor& result : row->value_and_gradients({first, next}))
+              results.push_back(result);
+          }
+          return results;
+        },
+        arguments, false);
+  }
+  const RandomGraph graph(GraphRecipe::from_seed(GetParam(), 20));
+  add(graph, graph.arguments(0), true);
+  add(training_step(), training_data(), true);
+
+  const std::vector<std::string> sources(distinct.begin(), distinct.end());
+  std::atomic<std::size_t> binaries{0};
+  parallel_for(static_cast<int>(sources.size()), thread_count(), [&](int i) {
+    if (compiler->compile(sources[i], GetParam()).starts_with("\177ELF")) ++binaries;
+  });
+  EXPECT_EQ(binaries, sources.size());
+#else
+  GTEST_SKIP() << "built without CUDA";
+#endif
+}
+
+}  // namespace
+}  // namespace surefit::testing
