@@ -27,7 +27,7 @@ std::string describe(const Instruction& instruction, const std::vector<std::stri
   std::vector<std::string> list;
   for (const int operand : instruction.operands) list.push_back(names[operand]);
   const std::string operands = fmt::format("{}", fmt::join(list, ", "));
-  const std::string index = to_string(instruction.index, names);
+  std::string index = to_string(instruction.index, names);
   switch (instruction.code) {
     case Code::Literal:
       return is_floating(instruction.dtype) ? fmt::format("{:g}", instruction.literal.real)
