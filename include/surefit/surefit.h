@@ -18,6 +18,7 @@
 #include "surefit/ops.h"
 #include "surefit/optimizers.h"
 #include "surefit/random.h"
+#include "surefit/regularizers.h"
 #include "surefit/tape.h"
 #include "surefit/tensor.h"
 #include "surefit/variable.h"

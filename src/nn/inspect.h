@@ -9,12 +9,16 @@
 
 #include "nn/description.h"
 #include "surefit/model.h"
+#include "surefit/regularizers.h"
 
 namespace surefit {
 
 /// A layer's config holds its name and whether it is trainable. A model's leaves out its layers.
 Description describe(const Layer& layer);
 Description describe(const Initializer& initializer);
+Description describe(const Regularizer& regularizer);
+/// As a value in the config of a layer.
+Description::Value nested_or_none(const Regularizer& regularizer);
 Description describe(const Loss& loss);
 Description describe(const Optimizer& optimizer);
 

@@ -5,6 +5,7 @@
 
 #include "formats/json.h"
 #include "surefit/model.h"
+#include "surefit/regularizers.h"
 
 namespace surefit::keras {
 
@@ -16,6 +17,8 @@ void read_layer_basics(const Json& config, const Layer& layer);
 LayerOptions read_layer_options(const Json& config);
 
 Initializer read_initializer(const Json& value);
+/// Null gives no regularizer.
+Regularizer read_regularizer(const Json& value);
 Optimizer read_optimizer(const Json& value);
 Loss read_loss(const Json& value);
 Metric read_metric(const Json& value);
