@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "surefit/initializers.h"
+#include "surefit/regularizers.h"
+#include "surefit/symbol.h"
 #include "surefit/tensor.h"
 #include "surefit/variable.h"
 
@@ -21,7 +23,12 @@ class LayerImpl;
 constexpr std::int64_t kAnySize = -1;
 
 struct CallOptions {
-  bool training = false;  ///< Dropout acts only in training.
+  bool training = false;    ///< Dropout acts only in training.
+  Tensor mask{};            ///< [batch, steps]: replaces the mask of the first input.
+  Tensor lengths{};         ///< [batch]: instead of `mask`, how many steps of each row are real.
+  Tensors initial_state{};  ///< For a recurrent layer: the same as further inputs.
+  /// Receives the scalars that regularizers add to the loss, for a custom training loop.
+  Tensors* losses = nullptr;
 };
 
 /// Copies are the same layer, and share its weights.
@@ -29,6 +36,14 @@ class Layer {
  public:
   /// Creates the weights on first use. Works eagerly, under a tape and inside `compile`.
   Tensor operator()(const Tensor& input, const CallOptions& options = {}) const;
+  Tensor operator()(const Tensors& inputs, const CallOptions& options = {}) const;
+  /// The same for a layer with any number of outputs.
+  Tensors call(const Tensors& inputs, const CallOptions& options = {}) const;
+
+  /// Records a call for a Functional model. Creates the weights, and checks the shapes, at once.
+  Symbol operator()(const Symbol& input, const SymbolOptions& options = {}) const;
+  Symbol operator()(const Symbols& inputs, const SymbolOptions& options = {}) const;
+  Symbols call(const Symbols& inputs, const SymbolOptions& options = {}) const;
 
   /// Creates the weights now. The first size is the batch's, and is ignored.
   void build(const Shape& input_shape) const;
@@ -71,6 +86,9 @@ struct DenseOptions {
   bool use_bias = true;
   Initializer kernel_initializer = "glorot_uniform";
   Initializer bias_initializer = "zeros";
+  Regularizer kernel_regularizer{};
+  Regularizer bias_regularizer{};
+  Regularizer activity_regularizer{};
   std::string name{};
 };
 /// activation(x kernel + bias): [batch, ..., inputs] to [batch, ..., units].

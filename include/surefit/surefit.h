@@ -13,6 +13,7 @@
 #include "surefit/initializers.h"
 #include "surefit/layers.h"
 #include "surefit/losses.h"
+#include "surefit/masks.h"
 #include "surefit/metrics.h"
 #include "surefit/model.h"
 #include "surefit/ops.h"

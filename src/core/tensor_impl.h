@@ -25,6 +25,7 @@ struct TensorImpl {
   int value = -1;           ///< Its value in that trace's graph.
   bool is_number = false;   ///< Made from a C++ number, so its dtype gives way in promotion.
   std::optional<Logits> logits;
+  Tensor mask{};  ///< Which steps are not padding. Only layers heed it.
 
   /// Throws if the tensor is not defined.
   static TensorImpl& of(const Tensor& tensor);

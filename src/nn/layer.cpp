@@ -7,6 +7,7 @@
 #include "nn/inspect.h"
 #include "nn/names.h"
 #include "ops/eager_scope.h"
+#include "surefit/ops.h"
 
 namespace surefit {
 
@@ -21,24 +22,40 @@ Tensors LayerImpl::operator()(const Tensors& inputs, CallContext& context) {
     if (!input.defined()) refuse("the input is an undefined tensor");
     shapes.push_back(input.shape());
   }
-  if (!built_) {
-    const EagerScope eager;
-    try {
-      build_weights(shapes);
-    } catch (...) {
-      weights_.clear();
-      throw;
+  build_once(shapes);
+  Tensors outputs = forward(inputs, context);
+  const Tensor mask = keeps_mask() ? mask_of(inputs.at(0)) : Tensor();
+  for (Tensor& output : outputs) {
+    if (activity_.defined()) {
+      const std::int64_t rows = output.rank() > 0 ? output.dim(0) : 1;
+      context.add_loss(activity_(output) / std::max<std::int64_t>(rows, 1));
     }
-    built_ = true;
+    // A layer over the last axis, such as Dense, may resize an axis that the mask has too.
+    if (mask.defined() && !mask_of(output).defined() && mask.rank() <= output.rank() &&
+        std::equal(mask.shape().begin(), mask.shape().end(), output.shape().begin())) {
+      output = with_mask(output, mask);
+    }
   }
-  return forward(inputs, context);
+  return outputs;
+}
+
+void LayerImpl::build_once(const std::vector<Shape>& inputs) {
+  if (built_) return;
+  const EagerScope eager;
+  try {
+    build_weights(inputs);
+  } catch (...) {
+    weights_.clear();
+    throw;
+  }
+  built_ = true;
 }
 
 void LayerImpl::set_trainable(bool trainable) {
   for (LayerImpl* layer : all_layers()) {
     layer->trainable_ = trainable;
-    for (const auto& [variable, learned] : layer->weights_) {
-      variable.set_trainable(learned && trainable);
+    for (const Weight& weight : layer->weights_) {
+      weight.variable.set_trainable(weight.learned && trainable);
     }
   }
 }
@@ -63,15 +80,46 @@ Variables LayerImpl::weights() {
   return variables;
 }
 
+Variables LayerImpl::own_weights() const {
+  Variables variables;
+  for (const Weight& weight : weights_) variables.push_back(weight.variable);
+  return variables;
+}
+
+std::vector<random::Generator> LayerImpl::generators() {
+  std::vector<random::Generator> found;
+  for (const LayerImpl* layer : all_layers()) {
+    found.insert(found.end(), layer->generators_.begin(), layer->generators_.end());
+  }
+  return found;
+}
+
+Tensors LayerImpl::weight_penalties() {
+  Tensors penalties;
+  for (const LayerImpl* layer : all_layers()) {
+    for (const Weight& weight : layer->weights_) {
+      if (weight.regularizer.defined() && weight.variable.trainable()) {
+        penalties.push_back(weight.regularizer(weight.variable));
+      }
+    }
+  }
+  return penalties;
+}
+
 Description LayerImpl::describe() const {
   Description description{class_name_, config()};
   description.config["name"] = name_;
   description.config["trainable"] = trainable_;
+  if (activity_.defined()) description.config["activity_regularizer"] = nested_or_none(activity_);
   return description;
 }
 
 Variable LayerImpl::add_weight(std::string_view name, const Shape& shape,
                                const Initializer& initializer, bool learned) {
+  if (std::ranges::count(shape, kAnySize) > 0) {
+    refuse("the shape of its {} depends on an axis of unknown size; give that size in the Input",
+           name);
+  }
   Tensor initial;
   try {
     initial = initializer(shape);
@@ -81,6 +129,27 @@ Variable LayerImpl::add_weight(std::string_view name, const Shape& shape,
   Variable variable(initial, fmt::format("{}/{}", name_, name), learned && trainable_);
   weights_.push_back({variable, learned});
   return variable;
+}
+
+Variable LayerImpl::add_weight(std::string_view name, const Shape& shape,
+                               const Initializer& initializer, const Regularizer& regularizer) {
+  Variable variable = add_weight(name, shape, initializer);
+  weights_.back().regularizer = regularizer;
+  return variable;
+}
+
+random::Generator LayerImpl::add_generator(std::optional<std::uint64_t> seed) {
+  const EagerScope eager;
+  return generators_.emplace_back(seed ? random::Generator(*seed) : random::Generator());
+}
+
+void LayerImpl::add_sublayer(std::string attribute, const Layer& layer) {
+  sublayers_.push_back(layer);
+  attributes_.push_back(std::move(attribute));
+}
+
+Description::Value nested_or_none(const Regularizer& regularizer) {
+  return regularizer.defined() ? nested(describe(regularizer)) : Description::Value();
 }
 
 void UnaryLayer::require_one(std::size_t inputs) const {
@@ -108,8 +177,39 @@ std::string with_batch_axis(const Shape& sample) {
 Layer::Layer(std::shared_ptr<LayerImpl> impl) : impl_(std::move(impl)) {}
 
 Tensor Layer::operator()(const Tensor& input, const CallOptions& options) const {
+  return (*this)(Tensors{input}, options);
+}
+
+Tensor Layer::operator()(const Tensors& inputs, const CallOptions& options) const {
+  const Tensors outputs = call(inputs, options);
+  if (outputs.size() != 1)
+    impl_->refuse("gives {} outputs; use call() to get them", outputs.size());
+  return outputs[0];
+}
+
+Tensors Layer::call(const Tensors& inputs, const CallOptions& options) const {
+  if (inputs.empty()) impl_->refuse("expected an input, got none");
+  Tensors all = inputs;
+  all[0] = masked_input(*impl_, all[0], options.mask, options.lengths);
+  all.insert(all.end(), options.initial_state.begin(), options.initial_state.end());
   CallContext context{.training = options.training};
-  return (*impl_)({input}, context).at(0);
+  Tensors outputs = (*impl_)(all, context);
+  if (options.losses != nullptr) {
+    for (const Tensor& penalty : impl_->weight_penalties()) context.add_loss(penalty);
+    options.losses->insert(options.losses->end(), context.losses.begin(), context.losses.end());
+  }
+  return outputs;
+}
+
+Tensor masked_input(const LayerImpl& layer, const Tensor& x, const Tensor& mask,
+                    const Tensor& lengths) {
+  if (mask.defined() && lengths.defined()) layer.refuse("give a mask or lengths, not both");
+  try {
+    if (lengths.defined()) return with_mask(x, length_mask(lengths, x.dim(1)));
+    return mask.defined() ? with_mask(x, mask) : x;
+  } catch (const InputError& error) {
+    layer.refuse("{}", error.what());
+  }
 }
 
 void Layer::build(const Shape& input_shape) const { output_shape(*this, input_shape); }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -9,18 +10,29 @@
 #include "core/errors.h"
 #include "nn/description.h"
 #include "surefit/layers.h"
+#include "surefit/masks.h"
+#include "surefit/random.h"
 
 namespace surefit {
 
 /// What passes through every layer of one forward pass, beside the tensors.
 struct CallContext {
   bool training = false;
+  /// What activity regularizers and layers have added. Weights' penalties are not among them.
+  Tensors losses{};
+
+  void add_loss(const Tensor& scalar) { losses.push_back(scalar); }
 };
 
 /// The inside of a Layer. A layer states only how it computes: output shapes come from tracing it.
+///
+/// Masks ride on tensors. A layer reads an input's with `mask_of`, and gives an output one with
+/// `with_mask` or by `keeps_mask`. A mask or lengths given at the call arrive as the first input's
+/// mask, and initial states as further inputs.
 class LayerImpl {
  public:
   static LayerImpl& of(const Layer& layer) { return *layer.impl_; }
+  static Layer handle(std::shared_ptr<LayerImpl> impl) { return Layer(std::move(impl)); }
 
   virtual ~LayerImpl() = default;
   LayerImpl(const LayerImpl&) = delete;
@@ -28,6 +40,8 @@ class LayerImpl {
 
   /// Builds the layer on first use, and calls it.
   Tensors operator()(const Tensors& inputs, CallContext& context);
+  /// Creates the weights unless they exist.
+  void build_once(const std::vector<Shape>& inputs);
 
   const std::string& class_name() const { return class_name_; }
   const std::string& name() const { return name_; }
@@ -38,10 +52,28 @@ class LayerImpl {
   /// This layer, then all those inside it, depth first. A shared layer comes once.
   std::vector<LayerImpl*> all_layers();
   Variables weights();
+  /// Without those of inner layers, in the order of `add_weight`.
+  Variables own_weights() const;
+  /// The random streams of `all_layers()`, in a fixed order.
+  std::vector<random::Generator> generators();
+  /// The penalty on each trainable weight that has a regularizer, inner layers' included. A pass's
+  /// whole regularisation is these and its context's `losses`.
+  Tensors weight_penalties();
+  /// Its penalty on each output, divided by the batch size, is added to the context's losses.
+  void set_activity_regularizer(const Regularizer& regularizer) { activity_ = regularizer; }
+  /// With the name, whether it is trainable, and any activity regularizer.
   Description describe() const;
 
   /// The layers directly inside this one.
-  virtual std::vector<Layer> sublayers() const { return {}; }
+  virtual std::vector<Layer> sublayers() const { return sublayers_; }
+  /// Keras's attribute for each of `sublayers()`, such as "forward_layer", which names its group
+  /// in a weights file. Empty for a model, whose layers go by class under "layers".
+  const std::vector<std::string>& sublayer_attributes() const { return attributes_; }
+  /// The attribute, such as "cell", of the object in which Keras keeps `own_weights()`. Empty if
+  /// Keras's layer holds them itself.
+  virtual std::string weights_attribute() const { return {}; }
+  /// Whether outputs that have no mask get the first input's: Keras's supports_masking.
+  virtual bool keeps_mask() const { return false; }
   /// The activation that the output comes from, given the one that the input came from.
   virtual std::string activation_after(const std::string& /*before*/) const { return "linear"; }
 
@@ -57,7 +89,8 @@ class LayerImpl {
   /// An empty `name` becomes `stem`, numbered if need be.
   LayerImpl(std::string class_name, std::string_view stem, const std::string& name);
 
-  /// Runs once, eagerly, before the first call.
+  /// Runs once, eagerly, before the first call. A size that is not known yet, such as the length
+  /// of a sequence, is kAnySize, and `add_weight` refuses a shape that holds it.
   virtual void build_weights(const std::vector<Shape>& /*inputs*/) {}
   virtual Tensors forward(const Tensors& inputs, CallContext& context) = 0;
   /// The constructor's arguments, under Keras's names.
@@ -66,11 +99,19 @@ class LayerImpl {
   /// Call in Keras's order. A weight that is not `learned` is state that no optimizer touches.
   Variable add_weight(std::string_view name, const Shape& shape, const Initializer& initializer,
                       bool learned = true);
+  /// A learned weight. The regularizer need not be defined.
+  Variable add_weight(std::string_view name, const Shape& shape, const Initializer& initializer,
+                      const Regularizer& regularizer);
+  /// A random stream that checkpoints save. Call it in the constructor.
+  random::Generator add_generator(std::optional<std::uint64_t> seed);
+  /// Call in the order of Keras's weights.
+  void add_sublayer(std::string attribute, const Layer& layer);
 
  private:
   struct Weight {
     Variable variable;
     bool learned;
+    Regularizer regularizer{};
   };
 
   void collect_layers(std::vector<LayerImpl*>& found);
@@ -78,6 +119,10 @@ class LayerImpl {
   std::string class_name_;
   std::string name_;
   std::vector<Weight> weights_;
+  std::vector<random::Generator> generators_;
+  std::vector<Layer> sublayers_;
+  std::vector<std::string> attributes_;
+  Regularizer activity_;
   bool built_ = false;
   bool trainable_ = true;
 };
@@ -95,6 +140,13 @@ class UnaryLayer : public LayerImpl {
   Tensors forward(const Tensors& inputs, CallContext& context) final;
   void require_one(std::size_t inputs) const;
 };
+
+/// `x` with the mask that a call of `layer` states, in either form, if it states one.
+Tensor masked_input(const LayerImpl& layer, const Tensor& x, const Tensor& mask,
+                    const Tensor& lengths);
+
+/// For a config: the regularizer's description, or None if it is not defined.
+Description::Value nested_or_none(const Regularizer& regularizer);
 
 /// A shape with the batch axis in front, and None for kAnySize: "[None, 28, 28]".
 std::string with_batch_axis(const Shape& sample);

@@ -22,6 +22,11 @@ class ModelImpl : public LayerImpl {
   /// The output shape of each of `sublayers()`, without the batch axis. Empty if not yet known.
   virtual std::vector<Shape> output_shapes() const = 0;
 
+  /// One for each input, and for each output, in order. An output is named after the layer that
+  /// gives it, with "_1", "_2" and so on if that layer gives several.
+  virtual std::vector<std::string> input_names() const = 0;
+  virtual std::vector<std::string> output_names() const = 0;
+
   std::optional<TrainingSetup> setup;
   std::optional<Device> last_device;
   std::shared_ptr<InferenceCache> inference;

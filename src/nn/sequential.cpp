@@ -35,6 +35,11 @@ class SequentialModel : public ModelImpl {
     return declared_ ? declared_ : first_sample_;
   }
 
+  std::vector<std::string> input_names() const override { return {input_ ? input_->name() : "x"}; }
+  std::vector<std::string> output_names() const override {
+    return {layers_.empty() ? name() : layers_.back().name()};
+  }
+
   std::vector<Shape> output_shapes() const override {
     std::vector<Shape> shapes;
     if (!first_sample_) return shapes;

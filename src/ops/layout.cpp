@@ -138,6 +138,8 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
   return result == x.shape() ? x : invoke(kReshape, {x}, {.shape = result});
 }
 
+Tensor alias(const Tensor& x) { return invoke(kReshape, {x}, {.shape = x.shape()}); }
+
 Tensor transpose(const Tensor& x, const std::vector<int>& order) {
   const std::size_t rank = x.shape().size();
   Ints identity(rank);

@@ -18,4 +18,7 @@ Tensor narrow(const Tensor& x, int axis, std::int64_t start, std::int64_t count)
 /// Swaps the last two axes.
 Tensor swap_last(const Tensor& x);
 
+/// The elements of `x`, not copied, in a tensor that has an identity of its own.
+Tensor alias(const Tensor& x);
+
 }  // namespace surefit

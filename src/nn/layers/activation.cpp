@@ -24,6 +24,7 @@ class FunctionLayer : public UnaryLayer {
       : UnaryLayer(function.description.class_name, function.stem, name),
         function_(std::move(function)) {}
 
+  bool keeps_mask() const override { return true; }
   std::string activation_after(const std::string& before) const override {
     return function_.activation == "linear" ? before : std::string(function_.activation);
   }

@@ -7,7 +7,6 @@
 #include "nn/activations.h"
 #include "nn/inspect.h"
 #include "nn/layer.h"
-#include "ops/eager_scope.h"
 #include "ops/promotion.h"
 #include "surefit/ops.h"
 #include "surefit/random.h"
@@ -23,8 +22,10 @@ class DenseLayer : public UnaryLayer {
         activation_(find_activation(activation)),
         options_(options) {
     if (units < 1) refuse("units must be positive, got {}", units);
+    set_activity_regularizer(options.activity_regularizer);
   }
 
+  bool keeps_mask() const override { return true; }
   std::string activation_after(const std::string& /*before*/) const override {
     return std::string(activation_.name);
   }
@@ -32,8 +33,11 @@ class DenseLayer : public UnaryLayer {
  private:
   void build(const Shape& input) override {
     require_features(input);
-    kernel_ = add_weight("kernel", {input.back(), units_}, options_.kernel_initializer);
-    if (options_.use_bias) bias_ = add_weight("bias", {units_}, options_.bias_initializer);
+    kernel_ = add_weight("kernel", {input.back(), units_}, options_.kernel_initializer,
+                         options_.kernel_regularizer);
+    if (options_.use_bias) {
+      bias_ = add_weight("bias", {units_}, options_.bias_initializer, options_.bias_regularizer);
+    }
   }
 
   Tensor call(const Tensor& x, CallContext& /*context*/) override {
@@ -61,7 +65,9 @@ class DenseLayer : public UnaryLayer {
             {"activation", std::string(activation_.name)},
             {"use_bias", options_.use_bias},
             {"kernel_initializer", nested(surefit::describe(options_.kernel_initializer))},
-            {"bias_initializer", nested(surefit::describe(options_.bias_initializer))}};
+            {"bias_initializer", nested(surefit::describe(options_.bias_initializer))},
+            {"kernel_regularizer", nested_or_none(options_.kernel_regularizer)},
+            {"bias_regularizer", nested_or_none(options_.bias_regularizer)}};
   }
 
   void require_features(const Shape& input) const {
@@ -84,18 +90,14 @@ class DropoutLayer : public UnaryLayer {
       : UnaryLayer("Dropout", "dropout", options.name),
         rate_(rate),
         options_(options),
-        generator_(make_generator(options.seed)) {
+        generator_(add_generator(options.seed)) {
     if (!(rate >= 0 && rate < 1)) refuse("rate must be at least 0 and below 1, got {}", rate);
   }
 
+  bool keeps_mask() const override { return true; }
   std::string activation_after(const std::string& before) const override { return before; }
 
  private:
-  static random::Generator make_generator(std::optional<std::uint64_t> seed) {
-    const EagerScope eager;
-    return seed ? random::Generator(*seed) : random::Generator();
-  }
-
   Tensor call(const Tensor& x, CallContext& context) override {
     if (!context.training || rate_ == 0) return as_floating(x);
     const Tensor keep = random::bernoulli(generator_.next(), mask_shape(x.shape()), 1 - rate_);
@@ -158,6 +160,8 @@ class RescalingLayer : public UnaryLayer {
     if (!usable(scale_)) refuse("scale must be one finite number or more");
     if (!usable(offset_)) refuse("offset must be one finite number or more");
   }
+
+  bool keeps_mask() const override { return true; }
 
  private:
   Tensor call(const Tensor& x, CallContext& /*context*/) override {

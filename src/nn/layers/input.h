@@ -10,6 +10,7 @@ class InputLayer : public UnaryLayer {
 
   /// Without the batch axis. May hold kAnySize.
   const Shape& sample() const { return sample_; }
+  bool keeps_mask() const override { return true; }
   std::string activation_after(const std::string& before) const override { return before; }
 
  private:
