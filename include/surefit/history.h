@@ -10,11 +10,14 @@
 #include "surefit/device.h"
 #include "surefit/error.h"
 #include "surefit/finding.h"
+#include "surefit/tensor.h"
 
 namespace surefit {
 
 /// The loss and the metrics by Keras's names, such as "loss", "accuracy" and "val_loss".
 using Logs = std::map<std::string, double>;
+
+using NamedTensors = std::map<std::string, Tensor>;
 
 /// The record of one `fit`.
 struct History {
@@ -25,6 +28,7 @@ struct History {
   std::int64_t steps_per_epoch = 0;
   Device device;
   std::vector<Finding> findings;
+  bool interrupted = false;  ///< Whether `FitOptions::interrupt` cut the run short.
 };
 
 /// Training was stopped by a finding of severity Error, the last in `history().findings`.

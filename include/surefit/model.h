@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
@@ -43,6 +44,16 @@ struct FitOptions {
   std::string device{};
   bool tf32 = true;     ///< Lets a GPU round the operands of matrix products to TF32.
   bool verbose = true;  ///< Shows progress and findings on standard error.
+  /// The number of the first epoch, from 0. Training ends before epoch number `epochs`.
+  std::int64_t initial_epoch = 0;
+  /// A folder that keeps a checkpoint: after each epoch, and every `checkpoint_seconds` in one.
+  std::string run_dir{};
+  /// Goes on from the checkpoint in `run_dir`, to the bits that an unbroken run would reach.
+  bool resume = false;
+  double checkpoint_seconds = 60;
+  /// Once it is true, `fit` returns within about 0.1 s, after a checkpoint if it has a `run_dir`.
+  /// Another thread or a signal handler may set it.
+  const std::atomic<bool>* interrupt = nullptr;
 };
 
 /// For `evaluate` and `predict`, which compute in full float32.

@@ -14,6 +14,9 @@ Step::Step(const std::function<void()>& body, const CompileOptions& options) {
         return Tensors{};
       },
       {});
+  for (const State& state : graph.states) {
+    if (state.changes()) changed_.push_back(state.variable);
+  }
   const Device device = choose_device(graph, {}, options);
   plan_ = std::make_shared<Plan>(std::move(graph), device, options);
 }

@@ -7,6 +7,7 @@
 
 #include "core/shape.h"
 #include "surefit/compile.h"
+#include "surefit/variable.h"
 
 namespace surefit {
 
@@ -21,9 +22,12 @@ class Step {
 
   /// Runs the step `count` times. On a GPU this only queues the work, many steps to a graph.
   void run(std::int64_t count = 1) const;
+  /// The variables that the step assigns, in the order in which it first uses them.
+  const Variables& changed() const { return changed_; }
 
  private:
   std::shared_ptr<Plan> plan_;
+  Variables changed_;
 };
 
 /// The types that `function` returns for arguments of the given types. Nothing is computed, and

@@ -34,6 +34,10 @@ void OptimizerImpl::apply(const Tensors& gradients, const Variables& variables) 
   iterations_.assign(step);
 }
 
+void OptimizerImpl::build(const Variables& variables) {
+  for (const Variable& variable : variables) slots_of(variable);
+}
+
 void OptimizerImpl::check(const Tensors& gradients, const Variables& variables) const {
   const std::string& who = description_.class_name;
   if (gradients.size() != variables.size()) {

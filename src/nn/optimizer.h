@@ -18,6 +18,8 @@ class OptimizerImpl {
   OptimizerImpl& operator=(const OptimizerImpl&) = delete;
 
   void apply(const Tensors& gradients, const Variables& variables);
+  /// Creates the slots of `variables` now, so that saved values can be assigned to them.
+  void build(const Variables& variables);
 
   const std::string& name() const { return name_; }
   double learning_rate() const;

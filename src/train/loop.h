@@ -2,12 +2,16 @@
 
 // The one training loop.
 
+#include <atomic>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
 #include "surefit/history.h"
+#include "surefit/variable.h"
 #include "train/placement.h"
+#include "train/run_state.h"
 #include "train/task.h"
 
 namespace surefit {
@@ -30,10 +34,24 @@ class Observer {
   /// Whether to interrupt epochs about ten times a second for `on_progress`. If no observer
   /// wants that, an epoch is one call to the device.
   virtual bool wants_progress() const { return false; }
+  virtual void on_train_begin() {}
+  /// Not called again for an epoch that a resumed run enters midway.
+  virtual void on_epoch_begin(std::int64_t /*epoch*/) {}
   virtual void on_progress(const Progress& /*progress*/) {}
+  /// May add to an epoch's logs, before they reach the history and any `on_epoch_end`.
+  virtual void review_epoch(std::int64_t /*epoch*/, Logs& /*logs*/) {}
   virtual void on_epoch_end(const Progress& /*progress*/) {}
+  /// Asked after each epoch.
+  virtual bool wants_stop() const { return false; }
+  /// Comes after the last checkpoint. Not called if the run is interrupted or fails.
+  virtual void on_train_end() {}
   /// Not called for a finding that stops training: the TrainingError carries that.
   virtual void on_finding(const Finding& /*finding*/) {}
+
+  /// What a resumed run must give to `restore`, which follows `on_train_begin`. All observers
+  /// share one set of names.
+  virtual NamedTensors state() const { return {}; }
+  virtual void restore(const NamedTensors& /*state*/) {}
 };
 
 struct Phase {
@@ -48,6 +66,19 @@ struct TrainingJob {
   std::int64_t batch_size = 32;
   std::optional<std::uint64_t> shuffle_seed{};  ///< Without one, the rows are taken in order.
   bool tf32 = true;
+  std::int64_t initial_epoch = 0;
+
+  /// Overrides `initial_epoch` and `shuffle_seed`. The caller restores weights and optimizer.
+  std::optional<RunState> resume{};
+  /// Called with the device idle: before the first step of a run that is not resumed, after each
+  /// epoch, every `checkpoint_seconds` within one, and on an interruption. May throw.
+  std::function<void(const RunState&)> checkpoint{};
+  double checkpoint_seconds = 60;
+  /// The variables to leave out of a RunState, because the caller stores them. It is asked once
+  /// the steps are traced, which may be what creates the optimizer's slots.
+  std::function<Variables()> stored_elsewhere{};
+  /// Once it is true, the run ends within about 0.1 s with `History::interrupted` set.
+  const std::atomic<bool>* interrupt = nullptr;
 };
 
 /// Moves the arrays to the device, compiles the steps and runs the epochs. Throws TrainingError

@@ -148,7 +148,15 @@ History Model::fit(const Tensor& x, const Tensor& y, const FitOptions& options) 
   TrainingJob job{.training = {steps.training(learned), training},
                   .epochs = options.epochs,
                   .batch_size = options.batch_size,
-                  .tf32 = options.tf32};
+                  .tf32 = options.tf32,
+                  .initial_epoch = options.initial_epoch,
+                  .checkpoint_seconds = options.checkpoint_seconds,
+                  .interrupt = options.interrupt};
+  job.stored_elsewhere = [this] {
+    Variables stored = setup().optimizer.variables();
+    for (const Variable& weight : weights()) stored.push_back(weight);
+    return stored;
+  };
   if (validation) job.validation = {steps.testing(), *validation};
   if (options.shuffle) job.shuffle_seed = options.seed ? *options.seed : random::next_seed();
 

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "compile/step.h"
+#include "surefit/random.h"
 #include "surefit/variable.h"
 #include "train/task.h"
 
@@ -22,6 +23,14 @@ class Sweep {
   std::int64_t steps() const { return full_steps_ + (last_step_ ? 1 : 0); }
   std::int64_t steps_done() const { return steps_done_; }
 
+  /// The task's variables that a step changes.
+  Variables changed() const;
+
+  /// Shuffles from here on as if `count` more epochs had been begun.
+  void skip_epochs(std::int64_t count);
+  /// Takes `count` steps of this epoch as done. The caller restores what they `changed`.
+  void skip_steps(std::int64_t count);
+
   /// Starts an epoch: shuffles, rewinds and resets the metrics.
   void begin();
   /// Runs the next `count` steps, or as many as are left. On a GPU this only queues them.
@@ -31,9 +40,12 @@ class Sweep {
 
  private:
   Task task_;
+  std::int64_t batch_size_;
   std::int64_t full_steps_ = 0;
   std::int64_t steps_done_ = 0;
   Variable metrics_;
+  Variable cursor_;  ///< A place in the order when shuffling, and a row of the arrays otherwise.
+  std::optional<random::Generator> keys_;
   std::optional<Step> begin_;
   std::optional<Step> full_step_;
   std::optional<Step> last_step_;

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "surefit/history.h"
+#include "surefit/variable.h"
+
+namespace surefit {
+
+/// With the weights and the optimizer's variables, all that a run needs to go on bit for bit.
+struct RunState {
+  std::int64_t epoch = 0;  ///< The next to run, or the one under way. From 0.
+  std::int64_t step = 0;   ///< Steps done in that epoch.
+  double seconds = 0;      ///< Spent on those steps.
+  bool stopped = false;    ///< An observer has ended training, so no epoch is left to run.
+  std::optional<std::uint64_t> shuffle_seed{};
+  History history{};  ///< Of the completed epochs. Only `metrics` and `epoch_seconds` are resumed.
+  /// Under "step/", the other variables that a step changes: the running metrics and
+  /// the layers' random generators. Under "observer/", what observers keep. Of any dtype and rank.
+  NamedTensors tensors{};
+};
+
+/// Variables under their own names, those that repeat being numbered: "seed", "seed:1".
+class NamedVariables {
+ public:
+  NamedVariables(const Variables& variables, const Variables& left_out);
+
+  /// Their values, on the CPU.
+  NamedTensors read() const;
+  /// Throws, and changes nothing, unless there is a value of the right type for each and no more.
+  void write(const NamedTensors& values) const;
+
+ private:
+  std::map<std::string, Variable> variables_;
+};
+
+/// Adds `part` to `whole`, with `prefix` before each name.
+void add_under(NamedTensors& whole, const std::string& prefix, const NamedTensors& part);
+/// The inverse of `add_under`.
+NamedTensors take_under(const NamedTensors& whole, const std::string& prefix);
+
+}  // namespace surefit
