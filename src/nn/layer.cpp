@@ -148,10 +148,6 @@ void LayerImpl::add_sublayer(std::string attribute, const Layer& layer) {
   attributes_.push_back(std::move(attribute));
 }
 
-Description::Value nested_or_none(const Regularizer& regularizer) {
-  return regularizer.defined() ? nested(describe(regularizer)) : Description::Value();
-}
-
 void UnaryLayer::require_one(std::size_t inputs) const {
   if (inputs != 1) refuse("expected one input, got {}", inputs);
 }

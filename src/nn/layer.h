@@ -145,9 +145,6 @@ class UnaryLayer : public LayerImpl {
 Tensor masked_input(const LayerImpl& layer, const Tensor& x, const Tensor& mask,
                     const Tensor& lengths);
 
-/// For a config: the regularizer's description, or None if it is not defined.
-Description::Value nested_or_none(const Regularizer& regularizer);
-
 /// A shape with the batch axis in front, and None for kAnySize: "[None, 28, 28]".
 std::string with_batch_axis(const Shape& sample);
 
