@@ -55,6 +55,9 @@ OpCases reduction_cases();
 OpCases product_cases();
 OpCases layout_cases();
 OpCases indexing_cases();
+OpCases convolution_cases();
+OpCases pooling_cases();
+OpCases recurrence_cases();
 
 struct OpFamily {
   const char* name;
