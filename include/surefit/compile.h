@@ -34,7 +34,8 @@ class CompiledFunction {
   /// Under a recording GradientTape, or inside another traced function, this calls the original.
   Tensors operator()(const Tensors& arguments = {}) const;
 
-  /// The graph as traced and after each pass, then the kernels and the memory plan. Runs nothing.
+  /// The graph as traced and after each pass that rewrites it, then the fused kernels in their
+  /// waves and the memory plan. Runs nothing.
   std::string explain(const Tensors& arguments = {}) const;
 
   /// How often the function has been traced for a call. The 32 most recently used plans are kept.

@@ -37,20 +37,22 @@ bool has_composites(const Graph& graph) {
                      [](const Node& node) { return node.op->kind == OpKind::Composite; });
 }
 
-Graph expand_once(const Graph& graph) {
+Graph expand_once(const Graph& graph, const Target& target) {
   return rewrite(graph, [&](Trace&, const Node& node, const Tensors& inputs) {
     std::optional<Tensors> outputs = without_empties(graph, node, inputs);
-    if (!outputs && node.op->kind == OpKind::Composite)
-      outputs = node.op->expand(inputs, node.attrs);
+    if (outputs || node.op->kind != OpKind::Composite) return outputs;
+    const bool for_library =
+        node.op->expand_for_library != nullptr && target.uses_library(*node.op, node.attrs);
+    outputs = (for_library ? node.op->expand_for_library : node.op->expand)(inputs, node.attrs);
     return outputs;
   });
 }
 
 }  // namespace
 
-Graph expand(const Graph& graph) {
-  Graph result = expand_once(graph);
-  while (has_composites(result)) result = expand_once(result);
+Graph expand(const Graph& graph, const Target& target) {
+  Graph result = expand_once(graph, target);
+  while (has_composites(result)) result = expand_once(result, target);
   return result;
 }
 

@@ -9,7 +9,7 @@ namespace surefit {
 
 /// Replaces composite operations by their parts, and removes work on empty tensors. Kernels rely
 /// on both, so this pass cannot be switched off.
-Graph expand(const Graph& graph);
+Graph expand(const Graph& graph, const Target& target);
 
 /// Computes now what depends only on small constants.
 Graph fold_constants(const Graph& graph);

@@ -48,7 +48,7 @@ Schedule run_passes(Graph& graph, const Target& target, const CompileOptions& op
     if (listing != nullptr) *listing += fmt::format("after {}:\n{}", name, to_string(graph));
   };
   if (listing != nullptr) *listing += "traced:\n" + to_string(graph);
-  run("expand", expand);
+  run("expand", [&](const Graph& before) { return expand(before, target); });
   run("simplify", simplify);
   run("fold-constants", fold_constants);
   run("merge-common", merge_common);

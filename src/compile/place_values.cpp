@@ -71,6 +71,13 @@ bool rereads(const Graph& graph, const Node& node, std::size_t position) {
   }
 }
 
+/// Whether `node` is a view of windows that share elements, as opposed to a broadcast.
+bool overlaps(const Graph& graph, const Node& node) {
+  if (node.op->kind != OpKind::View || !rereads(graph, node, 0)) return false;
+  const Ints strides = node.op->view(graph.type(node.inputs[0]).shape, node.attrs).strides;
+  return std::find(strides.begin(), strides.end(), 0) == strides.end();
+}
+
 /// Pins what a product that nothing is fused into reads: the tensor under an operand's views if a
 /// BLAS could read through them, or else the operand itself.
 void pin_operands(const Graph& graph, const Node& product, const std::vector<bool>& is_view,
@@ -93,6 +100,12 @@ void pin(const Graph& graph, const Target& target, const FusionOptions& options,
   for (const Node& node : graph.nodes) {
     const OpKind kind = node.op->kind;
     is_view[node.outputs[0]] = kind == OpKind::Reshape || kind == OpKind::View;
+    if (overlaps(graph, node)) {
+      // Whatever is under the windows would otherwise be computed again for every tap.
+      ValueId under = node.inputs[0];
+      while (is_view[under]) under = graph.producer(under)->inputs[0];
+      placement.is_pinned[under] = true;
+    }
     if (kind == OpKind::Native) {
       for (const ValueId input : node.inputs) placement.is_pinned[graph.storage(input)] = true;
     } else if (kind == OpKind::Product &&

@@ -53,6 +53,7 @@ Tensor split_reduction(const OpDef& op, const Tensor& input, const Ints& axes, s
   // With neighbouring reduced axes joined, the longest one is cut.
   Shape shape;
   Ints reduced;
+  Ints outermost;
   for (int axis = 0; axis < input.rank(); ++axis) {
     const bool reduces = std::binary_search(axes.begin(), axes.end(), axis);
     if (reduces && std::binary_search(axes.begin(), axes.end(), axis - 1)) {
@@ -61,13 +62,19 @@ Tensor split_reduction(const OpDef& op, const Tensor& input, const Ints& axes, s
     }
     if (reduces) reduced.push_back(std::ssize(shape));
     shape.push_back(input.dim(axis));
+    outermost.push_back(input.dim(axis));
   }
   const Tensor x = reshape(input, shape);
   const auto longest = std::max_element(reduced.begin(), reduced.end(),
                                         [&](auto p, auto q) { return shape[p] < shape[q]; });
   const auto axis = static_cast<int>(*longest);
   const auto kept_at = static_cast<int>(axis - (longest - reduced.begin()));
-  const std::int64_t length = part_length(shape[axis], parts, axis + 1 == x.rank() ? 4 : 1);
+  // Parts of whole images, say, keep the index arithmetic of whatever is fused before them simple.
+  const bool by_outermost = outermost[axis] >= parts && outermost[axis] < shape[axis];
+  const std::int64_t unit = by_outermost           ? shape[axis] / outermost[axis]
+                            : axis + 1 == x.rank() ? 4
+                                                   : 1;
+  const std::int64_t length = part_length(shape[axis], parts, unit);
 
   Ints within = reduced;
   for (std::int64_t& each : within) each += each >= axis ? 1 : 0;

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "ops/op_def.h"
+
 namespace surefit {
 
 /// `batch` products of [rows, depth] by [depth, columns].
@@ -23,6 +25,8 @@ class Target {
   virtual ~Target() = default;
   /// Whether a vendor's library runs this product. Nothing is fused into it then.
   virtual bool uses_library(const ProductSize& size) const = 0;
+  /// The same for a composite operation that has an expansion for a library.
+  virtual bool uses_library(const OpDef& /*op*/, const Attrs& /*attrs*/) const { return false; }
   /// Into about how many parts the summed axis should be cut to keep the device busy.
   virtual std::int64_t parts_for(const ProductSize& size) const = 0;
   virtual std::int64_t parts_for(const ReductionSize& size) const = 0;

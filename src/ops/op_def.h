@@ -86,6 +86,8 @@ struct OpDef {
   ScalarOp scalar = ScalarOp::Add;
   StridedView (*view)(const Shape& input, const Attrs& attrs) = nullptr;
   Tensors (*expand)(const Tensors& inputs, const Attrs& attrs) = nullptr;
+  /// Used instead where a vendor's library serves the operation.
+  Tensors (*expand_for_library)(const Tensors& inputs, const Attrs& attrs) = nullptr;
 };
 
 inline constexpr std::nullptr_t no_gradient = nullptr;  // NOLINT(*-identifier-naming)

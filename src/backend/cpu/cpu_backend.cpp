@@ -109,6 +109,7 @@ class CpuBackend final : public Backend, public Target {
     return std::make_unique<CpuExecutable>(schedule);
   }
 
+  using Target::uses_library;
   bool uses_library(const ProductSize& /*size*/) const override { return false; }
 
   std::int64_t parts_for(const ProductSize& size) const override {

@@ -26,6 +26,7 @@ class Card final : public Target {
   int architecture() const { return architecture_; }
   std::int64_t multiprocessors() const { return multiprocessors_; }
 
+  using Target::uses_library;
   bool uses_library(const ProductSize& size) const override;
   std::int64_t parts_for(const ProductSize& size) const override;
   std::int64_t parts_for(const ReductionSize& size) const override;

@@ -1,0 +1,151 @@
+#include "ops/convolution.h"
+
+#include <algorithm>
+
+#include "core/errors.h"
+#include "ops/dispatch.h"
+#include "ops/layout.h"
+#include "ops/promotion.h"
+#include "surefit/ops.h"
+
+namespace surefit {
+namespace {
+
+using Gives = Convolution::Gives;
+
+Tensor convolve(Convolution convolution, Gives gives, const Tensor& first, const Tensor& second);
+
+Tensors convolution_gradient(const GradArgs& a) {
+  const Convolution c = Convolution::from_attrs(a.attrs);
+  // The upstream gradient stands in for the tensor that this operation gave.
+  Tensors all = a.inputs;
+  const std::size_t given = c.gives == Gives::InputGradient    ? 0
+                            : c.gives == Gives::KernelGradient ? 1
+                                                               : 2;
+  all.insert(all.begin() + static_cast<std::ptrdiff_t>(given), a.upstream());
+  const auto of_operand = [&](std::size_t operand) {
+    switch (operand < given ? operand : operand + 1) {
+      case 0: return convolve(c, Gives::InputGradient, all[1], all[2]);
+      case 1: return convolve(c, Gives::KernelGradient, all[0], all[2]);
+      default: return convolve(c, Gives::Output, all[0], all[1]);
+    }
+  };
+  return a.each([&] { return of_operand(0); }, [&] { return of_operand(1); });
+}
+
+SUREFIT_OP(
+    kConv, .name = "conv", .kind = OpKind::Composite, .infer = shape_from_attrs,
+    .gradient = convolution_gradient,
+    .expand =
+        [](const Tensors& in, const Attrs& attrs) {
+          return Tensors{expand_convolution(Convolution::from_attrs(attrs), in[0], in[1])};
+        },
+    .expand_for_library =
+        [](const Tensors& in, const Attrs& attrs) {
+          return Tensors{convolution_for_library(Convolution::from_attrs(attrs), in[0], in[1])};
+        });
+
+Tensor convolve(Convolution convolution, Gives gives, const Tensor& first, const Tensor& second) {
+  convolution.gives = gives;
+  return invoke(kConv, {as_floating(first), as_floating(second)}, convolution.to_attrs());
+}
+
+/// The kernel's window, once it is known to suit `x`.
+Ints window_of(std::string_view operation, const Tensor& x, const Tensor& kernel) {
+  spatial_rank(operation, x.shape());
+  if (kernel.rank() != x.rank()) {
+    fail("{}: the kernel {} must have as many axes as the input {}", operation,
+         to_string(kernel.shape()), to_string(x.shape()));
+  }
+  return {kernel.shape().begin(), kernel.shape().end() - 2};
+}
+
+void require_channels(std::string_view operation, const Tensor& x, const Tensor& kernel,
+                      std::int64_t channels) {
+  if (x.dim(-1) != channels) {
+    fail("{}: the kernel {} is for {} channels, got {}", operation, to_string(kernel.shape()),
+         channels, to_string(x.shape()));
+  }
+}
+
+void require_one_group(std::string_view operation, const ConvolutionOptions& options) {
+  if (options.groups != 1) fail("{}: groups must be 1, got {}", operation, options.groups);
+}
+
+Tensor forward(std::string_view operation, const Tensor& x, const Tensor& kernel,
+               const ConvolutionOptions& options, std::int64_t groups) {
+  const Sliding sliding = Sliding::over(operation, x.shape(), window_of(operation, x, kernel),
+                                        options.strides, options.dilations, options.padding);
+  return convolve(
+      {.sliding = sliding, .groups = groups, .input = x.shape(), .kernel = kernel.shape()},
+      Gives::Output, x, kernel);
+}
+
+}  // namespace
+
+Attrs Convolution::to_attrs() const {
+  return {.shape = gives == Gives::Output          ? output()
+                   : gives == Gives::InputGradient ? input
+                                                   : kernel,
+          .options = joined(
+              {sliding.to_options(), input, kernel, {groups, static_cast<std::int64_t>(gives)}})};
+}
+
+Convolution Convolution::from_attrs(const Attrs& attrs) {
+  const std::int64_t axes = attrs.options[0] + 2;
+  const auto last = attrs.options.end() - 2;
+  return {Sliding::from_options(attrs.options), last[0], static_cast<Gives>(last[1]),
+          Shape(last - 2 * axes, last - axes), Shape(last - axes, last)};
+}
+
+Tensor conv(const Tensor& x, const Tensor& kernel, const ConvolutionOptions& options) {
+  window_of("conv", x, kernel);
+  if (options.groups < 1 || kernel.dim(-1) % options.groups != 0 ||
+      options.groups > std::max<std::int64_t>(x.dim(-1), 1)) {
+    fail("conv: groups must divide the {} channels and the {} filters, got {}", x.dim(-1),
+         kernel.dim(-1), options.groups);
+  }
+  require_channels("conv", x, kernel, kernel.dim(-2) * options.groups);
+  return forward("conv", x, kernel, options, options.groups);
+}
+
+Tensor depthwise_conv(const Tensor& x, const Tensor& kernel, const ConvolutionOptions& options) {
+  const Ints window = window_of("depthwise_conv", x, kernel);
+  require_channels("depthwise_conv", x, kernel, kernel.dim(-2));
+  require_one_group("depthwise_conv", options);
+  return forward("depthwise_conv", x,
+                 reshape(kernel, joined({window, {1, kernel.dim(-2) * kernel.dim(-1)}})), options,
+                 std::max<std::int64_t>(x.dim(-1), 1));
+}
+
+Tensor conv_transpose(const Tensor& x, const Tensor& kernel, const ConvolutionOptions& options,
+                      const Shape& output_padding) {
+  constexpr std::string_view kName = "conv_transpose";
+  const Ints window = window_of(kName, x, kernel);
+  require_channels(kName, x, kernel, kernel.dim(-1));
+  require_one_group(kName, options);
+  if (options.padding == Padding::Causal) fail("{}: the padding must be Valid or Same", kName);
+  // The convolution that would take the result back to the size of `x`.
+  Sliding sliding =
+      Sliding::over(kName, x.shape(), window, options.strides, options.dilations, Padding::Same);
+  sliding.count = spatial_sizes(x.shape());
+  const Ints extra = output_padding.empty()
+                         ? Ints()
+                         : per_axis(kName, "output_padding", output_padding, sliding.rank(), 0);
+  Ints sizes = sliding.spans();
+  for (std::size_t axis = 0; axis < sliding.rank(); ++axis) {
+    const std::int64_t reach = sliding.reach(axis);
+    const std::int64_t surplus = sliding.strides[axis] - reach;
+    std::int64_t growth = extra.empty() ? std::max<std::int64_t>(surplus, 0) : extra[axis];
+    if (options.padding == Padding::Same)
+      growth = extra.empty() ? surplus : extra[axis] - reach / 2 * 2;
+    sizes[axis] += growth;
+    sliding.before[axis] = std::max<std::int64_t>(-growth, 0) / 2;
+  }
+  return convolve({.sliding = sliding,
+                   .input = joined({{x.dim(0)}, sizes, {kernel.dim(-2)}}),
+                   .kernel = kernel.shape()},
+                  Gives::InputGradient, kernel, x);
+}
+
+}  // namespace surefit

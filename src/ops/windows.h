@@ -1,0 +1,54 @@
+#pragma once
+
+// What convolution and pooling share: windows that slide over the spatial axes of a tensor
+// [batch, spatial..., channels].
+
+#include <string_view>
+
+#include "ops/op_def.h"
+#include "surefit/window_ops.h"
+
+namespace surefit {
+
+/// Each list has one entry for each spatial axis. Tap k of window i is at
+/// `i * stride + k * dilation - before`; places outside the tensor are padding.
+struct Sliding {
+  Ints taps, strides, dilations, before, count;
+
+  std::size_t rank() const { return taps.size(); }
+  /// From a window's first tap to its last, inclusive.
+  std::int64_t reach(std::size_t axis) const { return (taps[axis] - 1) * dilations[axis] + 1; }
+  /// From the first window's first tap to the last one's last, for each axis.
+  Ints spans() const;
+
+  /// Checks the sizes that a user gave, and places the windows on `x`.
+  static Sliding over(std::string_view operation, const Shape& x, const Shape& taps,
+                      const Shape& strides, const Shape& dilations, Padding padding);
+
+  /// As an operation's `options`, after which it may put its own.
+  Ints to_options() const;
+  static Sliding from_options(const Ints& options);
+};
+
+/// Throws unless `shape` has one to three spatial axes, and returns how many.
+std::size_t spatial_rank(std::string_view operation, const Shape& shape);
+/// `sizes` with one entry for each spatial axis, each at least `least`.
+Ints per_axis(std::string_view operation, std::string_view what, const Shape& sizes,
+              std::size_t rank, std::int64_t least = 1);
+
+Ints spatial_sizes(const Shape& shape);
+Shape joined(std::initializer_list<Ints> parts);
+
+/// `x` padded with zeros or cut along its spatial axes to `sizes`, with its first element at
+/// `before`.
+Tensor framed(const Tensor& x, const Ints& before, const Ints& sizes);
+
+/// Views of a tensor that is framed to the windows' spans. `tap` counts in row-major order.
+Tensor tap_of(const Tensor& frame, const Sliding& sliding, std::int64_t tap);
+/// [batch, count..., taps..., channels]. It has no gradient: only expansions use it.
+Tensor windows_of(const Tensor& frame, const Sliding& sliding);
+
+/// The reverse of `tap_of`: `values` at that tap's places in a frame of zeros.
+Tensor at_tap(const Tensor& values, const Sliding& sliding, std::int64_t tap);
+
+}  // namespace surefit
