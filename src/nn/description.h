@@ -14,9 +14,10 @@ namespace surefit {
 
 /// An object as Keras serialises it: the class's name, and its arguments under Keras's names.
 struct Description {
-  /// monostate is None, and so is kAnySize in a Shape.
+  /// monostate is None, and so is kAnySize in a Shape. In a vector<int>, -1 is a number.
   using Value = std::variant<std::monostate, bool, std::int64_t, double, std::string, Shape,
-                             std::vector<double>, std::shared_ptr<const Description>>;
+                             std::vector<double>, std::vector<int>, std::vector<Shape>,
+                             std::shared_ptr<const Description>>;
 
   std::string class_name;
   std::map<std::string, Value> config{};

@@ -62,7 +62,7 @@ class LayerImpl {
   /// Its penalty on each output, divided by the batch size, is added to the context's losses.
   void set_activity_regularizer(const Regularizer& regularizer) { activity_ = regularizer; }
   /// With the name, whether it is trainable, and any activity regularizer.
-  Description describe() const;
+  virtual Description describe() const;
 
   /// The layers directly inside this one.
   virtual std::vector<Layer> sublayers() const { return sublayers_; }
