@@ -28,7 +28,10 @@ class Loss {
   const std::string& name() const;
 
   /// Labels never broadcast: they may differ from the shape expected only by a last axis of 1.
-  Tensor operator()(const Tensor& labels, const Tensor& predictions) const;
+  /// `sample_weight` has leading axes of the values, and multiplies them. The mean divides by the
+  /// number of values that the predictions' mask leaves, not by the sum of the weights.
+  Tensor operator()(const Tensor& labels, const Tensor& predictions,
+                    const Tensor& sample_weight = {}) const;
 
  protected:
   explicit Loss(std::shared_ptr<const LossImpl> impl);
@@ -45,12 +48,26 @@ struct LossOptions {
 struct MeanSquaredError : Loss {
   explicit MeanSquaredError(const LossOptions& options = {});
 };
+struct MeanAbsoluteError : Loss {
+  explicit MeanAbsoluteError(const LossOptions& options = {});
+};
+
+struct HuberOptions {
+  double delta = 1;
+  Reduction reduction = Reduction::Mean;
+};
+/// Half the squared error up to an error of `delta`, and a straight line from there.
+struct Huber : Loss {
+  explicit Huber(const HuberOptions& options = {});
+};
 
 struct CrossentropyOptions {
   /// Whether the predictions are logits, not probabilities. Probabilities that come straight from
   /// `softmax` or `sigmoid` are replaced by their logits; others are clipped to [1e-7, 1 - 1e-7].
   bool from_logits = false;
   Reduction reduction = Reduction::Mean;
+  /// The share of each label that is spread evenly over the classes. Not for class numbers.
+  double label_smoothing = 0;
 };
 /// Labels have the predictions' shape, and lie in [0, 1].
 struct BinaryCrossentropy : Loss {

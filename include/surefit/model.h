@@ -3,11 +3,14 @@
 #include <atomic>
 #include <cstdint>
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "surefit/callbacks.h"
 #include "surefit/history.h"
 #include "surefit/layers.h"
 #include "surefit/losses.h"
@@ -18,16 +21,36 @@ namespace surefit {
 
 class ModelImpl;
 
+/// How one output of a model is scored.
+struct OutputSetup {
+  Loss loss{};  ///< By default that of the TrainingSetup. With neither, the output adds no loss.
+  double loss_weight = 1;
+  std::vector<Metric> metrics{};
+  std::vector<Metric> weighted_metrics{};
+};
+
 /// What `Model::compile` takes.
 struct TrainingSetup {
   Optimizer optimizer = "adam";
-  Loss loss{};  ///< Required, with a reduction other than None.
+  Loss loss{};  ///< For every output that has none of its own. Its reduction cannot be None.
+  /// For a model with one output. Only the weighted ones heed sample and class weights.
   std::vector<Metric> metrics{};
+  std::vector<Metric> weighted_metrics{};
+  std::vector<OutputSetup> outputs{};  ///< None, or one for each output in order.
+};
+
+/// One tensor, or a list with one for each input or output of a model.
+struct Arrays : Tensors {
+  Arrays() = default;
+  Arrays(const Tensor& only) : Tensors{only} {}       // NOLINT(*-explicit-*)
+  Arrays(Tensors list) : Tensors(std::move(list)) {}  // NOLINT(*-explicit-*)
+  Arrays(std::initializer_list<Tensor> list) : Tensors(list) {}
 };
 
 struct ValidationData {
-  Tensor x;
-  Tensor y;
+  Arrays x;
+  Arrays y;
+  Arrays sample_weight{};
 };
 
 struct FitOptions {
@@ -36,6 +59,11 @@ struct FitOptions {
   /// The first floor(rows * (1 - split)) rows train and the rest validate, before any shuffling.
   double validation_split = 0;
   std::optional<ValidationData> validation_data{};  ///< Instead of `validation_split`.
+  /// Scales the loss of each row, or of each step if it is [rows, steps]. One array serves all
+  /// outputs; in a list, an undefined tensor leaves its output unweighted.
+  Arrays sample_weight{};
+  /// Scales the training loss by the label's class, 1 for those left out. Validation ignores it.
+  std::map<std::int64_t, double> class_weight{};
   bool shuffle = true;
   /// Fixes the order of the rows in every epoch. By default `random::next_seed()`.
   std::optional<std::uint64_t> seed{};
@@ -44,6 +72,7 @@ struct FitOptions {
   std::string device{};
   bool tf32 = true;     ///< Lets a GPU round the operands of matrix products to TF32.
   bool verbose = true;  ///< Shows progress and findings on standard error.
+  std::vector<CallbackRef> callbacks{};
   /// The number of the first epoch, from 0. Training ends before epoch number `epochs`.
   std::int64_t initial_epoch = 0;
   /// A folder that keeps a checkpoint: after each epoch, and every `checkpoint_seconds` in one.
@@ -61,6 +90,7 @@ struct InferenceOptions {
   std::int64_t batch_size = 32;
   /// As for `fit`, but by default the device on which the model last ran, if it has.
   std::string device{};
+  Arrays sample_weight{};  ///< As for `fit`. Only for `evaluate`.
 };
 
 /// A layer that can be trained. `x` and `y` hold one sample for each place along their first
@@ -73,10 +103,12 @@ class Model : public Layer {
 
   /// Trains on from the present weights and optimizer state. Throws InputError before the first
   /// step if the data does not suit the model, and TrainingError if the loss stops being finite.
-  History fit(const Tensor& x, const Tensor& y, const FitOptions& options = {});
-  Logs evaluate(const Tensor& x, const Tensor& y, const InferenceOptions& options = {}) const;
-  /// The outputs for all rows, on the CPU.
-  Tensor predict(const Tensor& x, const InferenceOptions& options = {}) const;
+  History fit(const Arrays& x, const Arrays& y, const FitOptions& options = {});
+  Logs evaluate(const Arrays& x, const Arrays& y, const InferenceOptions& options = {}) const;
+  /// The only output for all rows, on the CPU.
+  Tensor predict(const Arrays& x, const InferenceOptions& options = {}) const;
+  /// The same for each output of a model that may have several.
+  Tensors predict_all(const Arrays& x, const InferenceOptions& options = {}) const;
 
   /// Without the Input.
   std::vector<Layer> layers() const;

@@ -2,6 +2,7 @@
 
 // The whole public interface.
 
+#include "surefit/callbacks.h"
 #include "surefit/compile.h"
 #include "surefit/data.h"
 #include "surefit/device.h"
@@ -20,6 +21,7 @@
 #include "surefit/optimizers.h"
 #include "surefit/random.h"
 #include "surefit/regularizers.h"
+#include "surefit/schedules.h"
 #include "surefit/tape.h"
 #include "surefit/tensor.h"
 #include "surefit/variable.h"

@@ -1,9 +1,11 @@
+#include <cmath>
 #include <utility>
 
 #include "core/tensor_impl.h"
 #include "nn/inspect.h"
 #include "nn/loss.h"
 #include "nn/names.h"
+#include "nn/weighting.h"
 #include "ops/indexing.h"
 #include "ops/promotion.h"
 #include "surefit/ops.h"
@@ -14,6 +16,8 @@ namespace {
 constexpr double kEpsilon = 1e-7;
 
 constexpr const char* kSquaredError = "mean_squared_error";
+constexpr const char* kAbsoluteError = "mean_absolute_error";
+constexpr const char* kHuber = "huber_loss";
 constexpr const char* kBinary = "binary_crossentropy";
 constexpr const char* kCategorical = "categorical_crossentropy";
 constexpr const char* kSparse = "sparse_categorical_crossentropy";
@@ -36,8 +40,25 @@ Tensor squared_error(const Tensor& labels, const Tensor& predictions) {
   return mean(square(p - y), -1);
 }
 
-Tensor binary(const Tensor& labels, const Tensor& predictions, bool from_logits) {
-  const Tensor logits = find_logits(predictions, from_logits, Logits::Kind::Sigmoid);
+Tensor absolute_error(const Tensor& labels, const Tensor& predictions) {
+  const auto [y, p] = align(kAbsoluteError, labels, predictions);
+  return mean(abs(p - y), -1);
+}
+
+Tensor huber(const Tensor& labels, const Tensor& predictions, double delta) {
+  const auto [y, p] = align(kHuber, labels, predictions);
+  const Tensor error = abs(p - y);
+  return mean(where(error <= delta, square(error) * 0.5, (error - delta / 2) * delta), -1);
+}
+
+Tensor smoothed(const Tensor& labels, double share, std::int64_t classes) {
+  if (share == 0) return labels;
+  return as_floating(labels) * (1 - share) + share / static_cast<double>(classes);
+}
+
+Tensor binary(const Tensor& given, const Tensor& predictions, const CrossentropyOptions& options) {
+  const Tensor labels = smoothed(given, options.label_smoothing, 2);
+  const Tensor logits = find_logits(predictions, options.from_logits, Logits::Kind::Sigmoid);
   if (logits.defined()) {
     // Shorter forms subtract large numbers, and lose the small loss of a confident prediction.
     const auto [y, z] = align(kBinary, labels, logits);
@@ -48,21 +69,24 @@ Tensor binary(const Tensor& labels, const Tensor& predictions, bool from_logits)
   return -mean(y * log(p) + (1 - y) * log1p(-p), -1);
 }
 
-Tensor categorical(const Tensor& labels, const Tensor& predictions, bool from_logits) {
+Tensor categorical(const Tensor& labels, const Tensor& predictions,
+                   const CrossentropyOptions& options) {
   if (predictions.rank() > 0 && predictions.dim(-1) == 1) {
     fail("{}: predictions of shape {} have one class, so the loss would always be 0; use {}",
          kCategorical, to_string(predictions.shape()), kBinary);
   }
   const Tensor y = reshape(align(kCategorical, labels, predictions).labels, predictions.shape());
-  return -sum(y * log_probabilities(predictions, from_logits), -1);
+  return -sum(smoothed(y, options.label_smoothing, y.dim(-1)) *
+                  log_probabilities(predictions, options.from_logits),
+              -1);
 }
 
-Tensor sparse(const Tensor& labels, const Tensor& predictions, bool from_logits) {
+Tensor sparse(const Tensor& labels, const Tensor& predictions, const CrossentropyOptions& options) {
   const Tensor numbers = class_numbers(kSparse, labels, predictions);
   const std::int64_t classes = predictions.dim(-1);
   // A mask, unlike a gather, has an element-wise gradient: the whole loss stays one row kernel.
   const Tensor chosen = one_hot(checked_index(numbers, classes), classes, DType::Bool);
-  return -sum(where(chosen, log_probabilities(predictions, from_logits), 0.0), -1);
+  return -sum(where(chosen, log_probabilities(predictions, options.from_logits), 0.0), -1);
 }
 
 std::shared_ptr<const LossImpl> make_loss(LossImpl loss) {
@@ -77,12 +101,19 @@ std::shared_ptr<const LossImpl> make_loss(LossImpl loss) {
 std::shared_ptr<const LossImpl> crossentropy(const char* class_name, const char* name,
                                              LabelRange range, decltype(&binary) values,
                                              const CrossentropyOptions& options) {
-  return make_loss({name,
-                    {class_name, {{"from_logits", options.from_logits}}},
-                    options.reduction,
-                    range,
+  const double smoothing = options.label_smoothing;
+  if (!(smoothing >= 0 && smoothing <= 1)) {
+    fail("{}: label_smoothing must be from 0 to 1, got {}", class_name, smoothing);
+  }
+  Description description{class_name, {{"from_logits", options.from_logits}}};
+  if (range != LabelRange::ClassNumbers) {
+    description.config["label_smoothing"] = smoothing;
+  } else if (smoothing > 0) {
+    fail("{} has no label_smoothing; use CategoricalCrossentropy with one_hot labels", class_name);
+  }
+  return make_loss({name, std::move(description), options.reduction, range,
                     [=](const Tensor& labels, const Tensor& predictions) {
-                      return values(labels, predictions, options.from_logits);
+                      return values(labels, predictions, options);
                     }});
 }
 
@@ -94,6 +125,8 @@ Loss with_defaults() {
 constexpr Named<Loss (*)()> kLosses[] = {
     {kBinary, with_defaults<BinaryCrossentropy>, "bce"},
     {kCategorical, with_defaults<CategoricalCrossentropy>},
+    {"huber", with_defaults<Huber>, kHuber},
+    {kAbsoluteError, with_defaults<MeanAbsoluteError>, "mae"},
     {kSquaredError, with_defaults<MeanSquaredError>, "mse"},
     {kSparse, with_defaults<SparseCategoricalCrossentropy>},
 };
@@ -114,7 +147,8 @@ Loss::Loss(const std::string& name) : Loss(look_up<Loss (*)()>("loss", name, kLo
 
 const std::string& Loss::name() const { return LossImpl::of(*this).name; }
 
-Tensor Loss::operator()(const Tensor& labels, const Tensor& predictions) const {
+Tensor Loss::operator()(const Tensor& labels, const Tensor& predictions,
+                        const Tensor& sample_weight) const {
   const LossImpl& loss = LossImpl::of(*this);
   // Labels that can be read without waiting for a device get the fuller message. Labels of a
   // wrong shape are left for `values` to explain.
@@ -123,9 +157,11 @@ Tensor Loss::operator()(const Tensor& labels, const Tensor& predictions) const {
   if (readable && (loss.range == LabelRange::ClassNumbers || !sparse_given)) {
     loss.check_labels(labels, predictions.shape());
   }
-  Tensor values = loss.values(labels, predictions);
+  const Weighted weighted = weigh(loss.name, loss.values, labels, predictions, sample_weight);
+  Tensor values = weighted.products();
   if (loss.reduction == Reduction::None) return values;
-  return loss.reduction == Reduction::Sum ? sum(values) : mean(values);
+  if (loss.reduction == Reduction::Sum) return sum(values);
+  return weighted.mask.defined() ? sum(values) / maximum(sum(weighted.mask), 1) : mean(values);
 }
 
 MeanSquaredError::MeanSquaredError(const LossOptions& options)
@@ -134,6 +170,26 @@ MeanSquaredError::MeanSquaredError(const LossOptions& options)
                       options.reduction,
                       LabelRange::Any,
                       squared_error})) {}
+
+MeanAbsoluteError::MeanAbsoluteError(const LossOptions& options)
+    : Loss(make_loss({kAbsoluteError,
+                      {"MeanAbsoluteError"},
+                      options.reduction,
+                      LabelRange::Any,
+                      absolute_error})) {}
+
+Huber::Huber(const HuberOptions& options)
+    : Loss(make_loss({kHuber,
+                      {"Huber", {{"delta", options.delta}}},
+                      options.reduction,
+                      LabelRange::Any,
+                      [delta = options.delta](const Tensor& labels, const Tensor& predictions) {
+                        return huber(labels, predictions, delta);
+                      }})) {
+  if (!(options.delta > 0 && std::isfinite(options.delta))) {
+    fail("Huber: delta must be finite and positive, got {}", options.delta);
+  }
+}
 
 BinaryCrossentropy::BinaryCrossentropy(const CrossentropyOptions& options)
     : Loss(crossentropy("BinaryCrossentropy", kBinary, LabelRange::UnitInterval, binary, options)) {

@@ -1,61 +1,53 @@
-#include "surefit/metrics.h"
+// The metrics that are means, and the names of all.
 
-#include <functional>
 #include <utility>
 
 #include "core/tensor_impl.h"
 #include "nn/labels.h"
 #include "nn/loss.h"
+#include "nn/metric.h"
 #include "nn/names.h"
 #include "nn/running_mean.h"
+#include "nn/weighting.h"
 #include "surefit/ops.h"
 
 namespace surefit {
-
-class MetricImpl {
- public:
-  virtual ~MetricImpl() = default;
-  MetricImpl(const MetricImpl&) = delete;
-  MetricImpl& operator=(const MetricImpl&) = delete;
-
-  const std::string& name() const { return name_; }
-  virtual void update(const Tensor& labels, const Tensor& predictions) = 0;
-  virtual Tensor result() const = 0;
-  virtual void reset() = 0;
-
- protected:
-  explicit MetricImpl(std::string name) : name_(std::move(name)) {}
-
- private:
-  std::string name_;
-};
-
 namespace {
 
-/// The mean of a function's values over all batches.
+/// The mean of a function's values over all batches: a rate of hits, or an error.
 class MeanMetric : public MetricImpl {
  public:
-  using Function = std::function<Tensor(const Tensor& labels, const Tensor& predictions)>;
+  MeanMetric(const std::string& name, Description description, Better better,
+             ValueFunction function)
+      : MetricImpl(name, std::move(description), better),
+        mean_(name, better == Better::Higher ? DType::Int64 : DType::Float32),
+        function_(std::move(function)) {}
 
-  MeanMetric(const std::string& name, DType total, Function function)
-      : MetricImpl(name), mean_(name, total), function_(std::move(function)) {}
-
-  void update(const Tensor& labels, const Tensor& predictions) override {
-    const Tensor values = function_(labels, predictions);
-    mean_.add(sum(values), values.size());
+  void update(const Tensor& labels, const Tensor& predictions,
+              const Tensor& sample_weight) override {
+    const Weighted batch = weigh(name(), function_, labels, predictions, sample_weight);
+    if (batch.weights.defined()) {
+      mean_.add_weighted(sum(batch.products()), sum(batch.weights));
+    } else {
+      mean_.add(sum(batch.values), batch.values.size());
+    }
   }
   Tensor result() const override { return mean_.result(); }
   void reset() override { mean_.reset(); }
 
  private:
   RunningMean mean_;
-  Function function_;
+  ValueFunction function_;
 };
 
 /// Softmax keeps the order, so a step that has the logits need not compute it at all.
-Tensor predicted_class(const Tensor& predictions) {
+Tensor scores(const Tensor& predictions) {
   const std::optional<Logits>& logits = logits_of(predictions);
-  return argmax(logits && logits->kind == Logits::Kind::Softmax ? logits->values : predictions);
+  return logits && logits->kind == Logits::Kind::Softmax ? logits->values : predictions;
+}
+
+Tensor largest_label(std::string_view user, const Tensor& labels, const Tensor& predictions) {
+  return argmax(reshape(align(user, labels, predictions).labels, predictions.shape()));
 }
 
 Tensor binary_hits(const Tensor& labels, const Tensor& predictions, double threshold) {
@@ -64,49 +56,86 @@ Tensor binary_hits(const Tensor& labels, const Tensor& predictions, double thres
 }
 
 Tensor categorical_hits(const Tensor& labels, const Tensor& predictions) {
-  const Tensor y = align("categorical_accuracy", labels, predictions).labels;
-  return equal(argmax(reshape(y, predictions.shape())), predicted_class(predictions));
+  const Tensor numbers = largest_label("categorical_accuracy", labels, predictions);
+  return equal(numbers, argmax(scores(predictions)));
 }
 
 Tensor sparse_hits(const Tensor& labels, const Tensor& predictions) {
   const Tensor numbers = class_numbers("sparse_categorical_accuracy", labels, predictions);
-  return equal(numbers, predicted_class(predictions));
-}
-
-Tensor half_way_hits(const Tensor& labels, const Tensor& predictions) {
-  return binary_hits(labels, predictions, 0.5);
+  return equal(numbers, argmax(scores(predictions)));
 }
 
 Tensor any_hits(const Tensor& labels, const Tensor& predictions) {
-  if (predictions.rank() < 2 || predictions.dim(-1) == 1) return half_way_hits(labels, predictions);
+  if (predictions.rank() < 2 || predictions.dim(-1) == 1) {
+    return binary_hits(labels, predictions, 0.5);
+  }
   if (looks_sparse(labels.shape(), predictions.shape())) return sparse_hits(labels, predictions);
   return categorical_hits(labels, predictions);
 }
 
-std::shared_ptr<MetricImpl> accuracy(const std::string& name, MeanMetric::Function hits) {
-  return std::make_shared<MeanMetric>(name, DType::Int64, std::move(hits));
+/// A label that is no class, or whose score is NaN, is a miss.
+Tensor top_hits(const Tensor& numbers, const Tensor& predictions, std::int64_t k) {
+  const Tensor all_scores = scores(predictions);
+  const Tensor chosen = one_hot(numbers, predictions.dim(-1), DType::Bool);
+  const Tensor own = sum(where(chosen, all_scores, 0.0), -1, true);
+  const Tensor scored = any(logical_and(chosen, logical_not(is_nan(all_scores))), -1);
+  return logical_and(scored, sum(all_scores > own, -1) < k);
 }
 
-std::shared_ptr<MetricImpl> mean_loss(const std::string& name, const Loss& loss) {
-  return std::make_shared<MeanMetric>(name, DType::Float32, LossImpl::of(loss).values);
+std::shared_ptr<MetricImpl> accuracy(const std::string& name, Description description,
+                                     ValueFunction hits) {
+  return std::make_shared<MeanMetric>(name, std::move(description), MetricImpl::Better::Higher,
+                                      std::move(hits));
 }
 
-using Factory = std::shared_ptr<MetricImpl> (*)(const std::string& name);
-
-template <auto Hits>
-std::shared_ptr<MetricImpl> accuracy_named(const std::string& name) {
-  return accuracy(name, Hits);
+std::shared_ptr<MetricImpl> top_k(const std::string& name, const char* class_name, std::int64_t k,
+                                  decltype(&class_numbers) numbers_of) {
+  if (k < 1) fail("{}: k must be at least 1, got {}", class_name, k);
+  return accuracy(name, {class_name, {{"k", k}}},
+                  [=](const Tensor& labels, const Tensor& predictions) {
+                    return top_hits(numbers_of(name, labels, predictions), predictions, k);
+                  });
 }
-std::shared_ptr<MetricImpl> loss_named(const std::string& name) { return mean_loss(name, name); }
+
+std::shared_ptr<MetricImpl> mean_loss(const std::string& name, const LossImpl& loss) {
+  Description description = loss.description;
+  description.config.erase("reduction");
+  return std::make_shared<MeanMetric>(name, std::move(description), MetricImpl::Better::Lower,
+                                      loss.values);
+}
+
+struct AnyAccuracy : Metric {
+  explicit AnyAccuracy(const std::string& name) : Metric(accuracy(name, {}, any_hits)) {}
+};
+
+using Factory = Metric (*)(const std::string& name);
+
+template <class Made, auto... Arguments>
+Metric named(const std::string& name) {
+  return Made(Arguments..., name);
+}
+template <class Made>
+Metric named_by_options(const std::string& name) {
+  return Made({.name = name});
+}
+Metric binary_named(const std::string& name) { return metrics::BinaryAccuracy(0.5, name); }
+Metric loss_named(const std::string& name) { return metrics::MeanLoss(name, name); }
 
 constexpr Named<Factory> kMetrics[] = {
-    {"accuracy", accuracy_named<any_hits>, "acc"},
-    {"binary_accuracy", accuracy_named<half_way_hits>},
-    {"categorical_accuracy", accuracy_named<categorical_hits>},
-    {"sparse_categorical_accuracy", accuracy_named<sparse_hits>},
+    {"accuracy", named<AnyAccuracy>, "acc"},
+    {"binary_accuracy", binary_named},
+    {"categorical_accuracy", named<metrics::CategoricalAccuracy>},
+    {"sparse_categorical_accuracy", named<metrics::SparseCategoricalAccuracy>},
+    {"top_k_categorical_accuracy", named<metrics::TopKCategoricalAccuracy, 5>},
+    {"sparse_top_k_categorical_accuracy", named<metrics::SparseTopKCategoricalAccuracy, 5>},
+    {"precision", named_by_options<metrics::Precision>},
+    {"recall", named_by_options<metrics::Recall>},
+    {"auc", named_by_options<metrics::AUC>},
     {"binary_crossentropy", loss_named, "bce"},
     {"categorical_crossentropy", loss_named},
     {"sparse_categorical_crossentropy", loss_named},
+    {"huber", loss_named},
+    {"mean_absolute_error", loss_named, "mae"},
     {"mean_squared_error", loss_named, "mse"},
 };
 
@@ -114,31 +143,40 @@ constexpr Named<Factory> kMetrics[] = {
 
 Metric::Metric(std::shared_ptr<MetricImpl> impl) : impl_(std::move(impl)) {}
 Metric::Metric(const std::string& name)
-    : impl_(look_up<Factory>("metric", name, kMetrics).value(name)) {}
+    : Metric(look_up<Factory>("metric", name, kMetrics).value(name)) {}
 
 const std::string& Metric::name() const { return impl_->name(); }
 Tensor Metric::result() const { return impl_->result(); }
 void Metric::reset_state() const { impl_->reset(); }
 
-void Metric::update_state(const Tensor& labels, const Tensor& predictions) const {
-  impl_->update(labels, predictions);
+void Metric::update_state(const Tensor& labels, const Tensor& predictions,
+                          const Tensor& sample_weight) const {
+  impl_->update(labels, predictions, sample_weight);
 }
 
 namespace metrics {
 
 BinaryAccuracy::BinaryAccuracy(double threshold, const std::string& name)
-    : Metric(accuracy(name, [threshold](const Tensor& labels, const Tensor& predictions) {
-        return binary_hits(labels, predictions, threshold);
-      })) {}
+    : Metric(accuracy(name, {"BinaryAccuracy", {{"threshold", threshold}}},
+                      [threshold](const Tensor& labels, const Tensor& predictions) {
+                        return binary_hits(labels, predictions, threshold);
+                      })) {}
 
 CategoricalAccuracy::CategoricalAccuracy(const std::string& name)
-    : Metric(accuracy(name, categorical_hits)) {}
+    : Metric(accuracy(name, {"CategoricalAccuracy"}, categorical_hits)) {}
 
 SparseCategoricalAccuracy::SparseCategoricalAccuracy(const std::string& name)
-    : Metric(accuracy(name, sparse_hits)) {}
+    : Metric(accuracy(name, {"SparseCategoricalAccuracy"}, sparse_hits)) {}
+
+TopKCategoricalAccuracy::TopKCategoricalAccuracy(std::int64_t k, const std::string& name)
+    : Metric(top_k(name, "TopKCategoricalAccuracy", k, largest_label)) {}
+
+SparseTopKCategoricalAccuracy::SparseTopKCategoricalAccuracy(std::int64_t k,
+                                                             const std::string& name)
+    : Metric(top_k(name, "SparseTopKCategoricalAccuracy", k, class_numbers)) {}
 
 MeanLoss::MeanLoss(const Loss& loss, const std::string& name)
-    : Metric(mean_loss(name.empty() ? loss.name() : name, loss)) {}
+    : Metric(mean_loss(name.empty() ? loss.name() : name, LossImpl::of(loss))) {}
 
 }  // namespace metrics
 }  // namespace surefit

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "core/shape.h"
 #include "nn/inspect.h"
-#include "nn/loss.h"
 
 namespace surefit {
 namespace {
@@ -39,28 +37,6 @@ std::string table(const std::vector<Row>& rows) {
 }  // namespace
 
 Model::Model(std::shared_ptr<ModelImpl> impl) : Layer(std::move(impl)) {}
-
-void Model::compile(const TrainingSetup& setup) {
-  ModelImpl& model = ModelImpl::of(*this);
-  if (!setup.loss.defined()) model.refuse("compile needs a loss, such as .loss = \"mse\"");
-  if (LossImpl::of(setup.loss).reduction == Reduction::None) {
-    model.refuse("training needs one loss for each batch; use Reduction::Mean or Reduction::Sum");
-  }
-  std::set<std::string> names{"loss", "val_loss"};
-  for (const Metric& metric : setup.metrics) {
-    if (!names.insert(metric.name()).second || !names.insert("val_" + metric.name()).second) {
-      model.refuse("two results would be reported as \"{}\"; rename the metric", metric.name());
-    }
-  }
-  model.setup = setup;
-  model.inference.reset();
-}
-
-const TrainingSetup& Model::setup() const {
-  const ModelImpl& model = ModelImpl::of(*this);
-  if (!model.setup) model.refuse("has no loss or optimizer yet; call compile first");
-  return *model.setup;
-}
 
 std::vector<Layer> Model::layers() const { return ModelImpl::of(*this).sublayers(); }
 

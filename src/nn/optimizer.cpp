@@ -1,41 +1,102 @@
 #include "nn/optimizer.h"
 
 #include <algorithm>
-#include <limits>
+#include <cmath>
 #include <utility>
 
 #include "core/errors.h"
 #include "core/tensor_impl.h"
 #include "nn/inspect.h"
+#include "nn/schedule.h"
 #include "ops/eager_scope.h"
 #include "surefit/ops.h"
 
 namespace surefit {
 
-OptimizerImpl::OptimizerImpl(std::string name, Description description, double rate,
+OptimizerImpl::OptimizerImpl(std::string name, Description description, const Basics& basics,
                              SlotGroups groups)
-    : name_(std::move(name)), description_(std::move(description)), groups_(std::move(groups)) {
+    : name_(std::move(name)),
+      description_(std::move(description)),
+      basics_(basics),
+      groups_(std::move(groups)) {
+  const std::string& who = description_.class_name;
+  const auto add_option = [&](const char* key, double value) {
+    check_rate(who, key, value);
+    // What the rule has described stays: AdamW's weight_decay may be 0, but not None.
+    description_.config.emplace(key, value > 0 ? Description::Value(value) : Description::Value());
+  };
+  add_option("weight_decay", basics.weight_decay);
+  add_option("clipnorm", basics.clipnorm);
+  add_option("clipvalue", basics.clipvalue);
+  add_option("global_clipnorm", basics.global_clipnorm);
+  if ((basics.clipnorm > 0) + (basics.clipvalue > 0) + (basics.global_clipnorm > 0) > 1) {
+    fail("{}: set only one of clipnorm, clipvalue and global_clipnorm", who);
+  }
+
   const EagerScope eager;
   // Keras counts in int32, which a fast GPU step would overflow within hours.
   iterations_ = Variable(zeros({}, DType::Int64), name_ + "/iteration", false);
   learning_rate_ = Variable(zeros({}), name_ + "/learning_rate", false);
-  set_learning_rate(rate);
+  if (!has_schedule()) set_learning_rate(ScheduleImpl::number_of(basics.learning_rate));
 }
 
 void OptimizerImpl::apply(const Tensors& gradients, const Variables& variables) {
   check(gradients, variables);
+  applied_ = true;
+  const Tensors limited = clipped(gradients);
+  const Tensor present_rate = rate();
   std::vector<Update> updates;
   updates.reserve(variables.size());
   for (std::size_t i = 0; i < variables.size(); ++i) {
-    updates.push_back({variables[i], gradients[i], slots_of(variables[i])});
+    const Variable& variable = variables[i];
+    if (decays(variable)) variable.assign_sub(variable * basics_.weight_decay * present_rate);
+    updates.push_back({variable, limited[i], slots_of(variable)});
   }
   const Tensor step = iterations_ + 1;
-  update(updates, learning_rate_, step);
+  update(updates, present_rate, step);
   iterations_.assign(step);
 }
 
 void OptimizerImpl::build(const Variables& variables) {
   for (const Variable& variable : variables) slots_of(variable);
+}
+
+Tensors OptimizerImpl::clipped(Tensors gradients) const {
+  // A norm that overflows must spoil the step, where dividing by it would silently skip it.
+  const auto scale_for = [](const Tensor& squares, double limit) {
+    return where(is_finite(squares), limit / maximum(sqrt(squares), limit), NAN);
+  };
+  if (basics_.global_clipnorm > 0) {
+    Tensor squares = 0.0;
+    for (const Tensor& gradient : gradients) squares = squares + sum(square(gradient));
+    const Tensor scale = scale_for(squares, basics_.global_clipnorm);
+    for (Tensor& gradient : gradients) gradient = gradient * scale;
+  }
+  for (Tensor& gradient : gradients) {
+    if (basics_.clipnorm > 0)
+      gradient = gradient * scale_for(sum(square(gradient)), basics_.clipnorm);
+    if (basics_.clipvalue > 0) gradient = clip(gradient, -basics_.clipvalue, basics_.clipvalue);
+  }
+  return gradients;
+}
+
+bool OptimizerImpl::decays(const Variable& variable) const {
+  if (basics_.weight_decay == 0) return false;
+  const std::string own_name = variable.name().substr(variable.name().rfind('/') + 1);
+  const auto is_it = [&](const Variable& spared) { return spared.same_as(variable); };
+  const auto names_it = [&](const std::string& part) {
+    return own_name.find(part) != std::string::npos;
+  };
+  return std::ranges::none_of(spared_, is_it) && std::ranges::none_of(spared_names_, names_it);
+}
+
+void OptimizerImpl::exclude_from_weight_decay(const Variables& variables,
+                                              const std::vector<std::string>& names) {
+  if (applied_) {
+    fail("{}: call exclude_from_weight_decay before the first step", description_.class_name);
+  }
+  spared_ = variables;
+  spared_names_ = names;
 }
 
 void OptimizerImpl::check(const Tensors& gradients, const Variables& variables) const {
@@ -82,19 +143,28 @@ Variables OptimizerImpl::slots_of(const Variable& variable) {
   return slots;
 }
 
-double OptimizerImpl::learning_rate() const { return learning_rate_.value().item(); }
+Tensor OptimizerImpl::rate() const {
+  return has_schedule() ? basics_.learning_rate(iterations_) : learning_rate_.value();
+}
+
+double OptimizerImpl::learning_rate() const {
+  return has_schedule() ? basics_.learning_rate(iterations()).item() : rate().item();
+}
+
 std::int64_t OptimizerImpl::iterations() const { return iterations_.value().item<std::int64_t>(); }
 
 void OptimizerImpl::set_learning_rate(double rate) {
-  if (!(rate >= 0 && rate <= std::numeric_limits<float>::max())) {
-    fail("{}: the learning rate must be finite and not negative, got {}", description_.class_name,
-         rate);
+  if (has_schedule()) {
+    fail("{}: the learning rate is a schedule, which cannot be set; give the optimizer a number",
+         description_.class_name);
   }
+  check_rate(description_.class_name, "the learning rate", rate);
   learning_rate_.assign(rate);
 }
 
 Variables OptimizerImpl::variables() const {
-  Variables state{iterations_, learning_rate_};
+  Variables state{iterations_};
+  if (!has_schedule()) state.push_back(learning_rate_);
   std::size_t first = 0;
   for (const std::vector<std::string>& group : groups_) {
     for (const Tracked& tracked : tracked_) {
@@ -108,7 +178,8 @@ Variables OptimizerImpl::variables() const {
 Description OptimizerImpl::describe() const {
   Description description = description_;
   description.config["name"] = name_;
-  description.config["learning_rate"] = learning_rate();
+  const ScheduleImpl* schedule = ScheduleImpl::of(basics_.learning_rate);
+  description.config["learning_rate"] = schedule ? nested(schedule->description) : learning_rate();
   return description;
 }
 
@@ -116,6 +187,11 @@ Optimizer::Optimizer(std::shared_ptr<OptimizerImpl> impl) : impl_(std::move(impl
 
 void Optimizer::apply(const Tensors& gradients, const Variables& variables) const {
   impl_->apply(gradients, variables);
+}
+
+void Optimizer::exclude_from_weight_decay(const Variables& variables,
+                                          const std::vector<std::string>& names) const {
+  impl_->exclude_from_weight_decay(variables, names);
 }
 
 const std::string& Optimizer::name() const { return impl_->name(); }

@@ -24,6 +24,10 @@ class OptimizerImpl {
   const std::string& name() const { return name_; }
   double learning_rate() const;
   void set_learning_rate(double rate);
+  bool has_schedule() const { return basics_.learning_rate.is_schedule(); }
+  /// Makes the rate a plain number again. Steps that were compiled before do not notice.
+  void drop_schedule() { basics_.learning_rate = 0.0; }
+  void exclude_from_weight_decay(const Variables& variables, const std::vector<std::string>& names);
   std::int64_t iterations() const;
   Variables variables() const;
   Description describe() const;
@@ -39,8 +43,23 @@ class OptimizerImpl {
     Variables slots;  ///< In the order of the groups.
   };
 
-  /// `description` leaves out the name and the learning rate.
-  OptimizerImpl(std::string name, Description description, double rate, SlotGroups groups);
+  /// The options that every optimizer has.
+  struct Basics {
+    template <class Options>
+    static Basics of(const Options& options) {
+      return {options.learning_rate, options.weight_decay, options.clipnorm, options.clipvalue,
+              options.global_clipnorm};
+    }
+
+    LearningRate learning_rate;
+    double weight_decay;
+    double clipnorm;
+    double clipvalue;
+    double global_clipnorm;
+  };
+
+  /// `description` leaves out the name and the basics.
+  OptimizerImpl(std::string name, Description description, const Basics& basics, SlotGroups groups);
 
   /// One step for all variables. `step` counts from 1.
   virtual void update(const std::vector<Update>& updates, const Tensor& rate,
@@ -53,13 +72,20 @@ class OptimizerImpl {
   };
 
   void check(const Tensors& gradients, const Variables& variables) const;
+  Tensors clipped(Tensors gradients) const;
+  bool decays(const Variable& variable) const;
+  Tensor rate() const;
   Variables slots_of(const Variable& variable);
 
   std::string name_;
   Description description_;
+  Basics basics_;
   SlotGroups groups_;
   Variable iterations_;
-  Variable learning_rate_;
+  Variable learning_rate_;  ///< Unused while there is a schedule.
+  Variables spared_;
+  std::vector<std::string> spared_names_;
+  bool applied_ = false;
   std::vector<Tracked> tracked_;
 };
 

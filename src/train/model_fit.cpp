@@ -1,20 +1,16 @@
-// Model's fit, evaluate and predict: they turn a model into tasks for the loop. No other file in
-// this folder knows of layers.
+// Model's fit, evaluate and predict: they turn a model into tasks for the loop. The loop itself
+// knows nothing of layers.
 
 #include "train/model_fit.h"
 
 #include <utility>
 
-#include "compile/step.h"
-#include "core/tensor_impl.h"
-#include "nn/loss.h"
 #include "nn/model.h"
-#include "nn/running_mean.h"
-#include "surefit/ops.h"
 #include "surefit/random.h"
-#include "surefit/tape.h"
+#include "train/callback_runner.h"
 #include "train/inference.h"
 #include "train/loop.h"
+#include "train/model_steps.h"
 #include "train/progress_bar.h"
 
 namespace surefit {
@@ -23,93 +19,25 @@ namespace surefit {
 struct InferenceCache {
   Device device;
   std::vector<LayerImpl*> layers;  ///< Adding one, at any depth, makes the plans stale.
+  std::vector<bool> trainable;     ///< Frozen layers add no penalty to the loss.
   Predictor predict;
   std::optional<Evaluator> evaluate{};
+  BatchLayout evaluated{};  ///< What `evaluate` was compiled for.
 };
 
 namespace {
 
-Tensor forward(ModelImpl& model, const Tensor& x, bool training) {
-  CallContext context{.training = training};
-  return model({x}, context).at(0);
-}
-
-/// The steps of one model over batches of (x, y), with the metrics that they feed.
-class Steps {
- public:
-  Steps(ModelImpl& model, TrainingSetup setup)
-      : model_(&model), setup_(std::move(setup)), mean_loss_("loss", DType::Float32) {}
-
-  Task training(const Variables& weights) const {
-    return task([*this, weights](const Tensors& batch) {
-      GradientTape tape;
-      const Tensor predictions = forward(*model_, batch[0], true);
-      const Tensor loss = setup_.loss(batch[1], predictions);
-      tape.stop();
-      setup_.optimizer.apply(tape.gradient(loss, weights), weights);
-      record(batch[1], predictions, loss);
-    });
-  }
-
-  Task testing() const {
-    return task([*this](const Tensors& batch) {
-      const Tensor predictions = forward(*model_, batch[0], false);
-      record(batch[1], predictions, setup_.loss(batch[1], predictions));
-    });
-  }
-
- private:
-  void record(const Tensor& labels, const Tensor& predictions, const Tensor& loss) const {
-    const std::int64_t rows = labels.dim(0);
-    mean_loss_.add(loss * rows, rows);
-    for (const Metric& metric : setup_.metrics) metric.update_state(labels, predictions);
-  }
-
-  Task task(std::function<void(const Tensors&)> step) const {
-    std::vector<std::string> names{"loss"};
-    for (const Metric& metric : setup_.metrics) names.push_back(metric.name());
-    const auto reset = [*this] {
-      mean_loss_.reset();
-      for (const Metric& metric : setup_.metrics) metric.reset_state();
-    };
-    const auto read = [*this] {
-      Tensors values{mean_loss_.result()};
-      for (const Metric& metric : setup_.metrics) values.push_back(metric.result());
-      return values;
-    };
-    return {std::move(step), reset, read, std::move(names)};
-  }
-
-  ModelImpl* model_;
-  TrainingSetup setup_;
-  RunningMean mean_loss_;
-};
-
-/// Builds the model for this data, and refuses data that does not suit it. The whole set is
-/// traced as one batch, which computes nothing and lets errors show the shapes the user knows.
-Rows checked_rows(const Model& model, const Tensor& x, const Tensor& y) {
-  const TrainingSetup& setup = model.setup();
-  Rows rows = all_rows({x, y}, {"x", "y"});
-  const auto test = [&](const Tensors& data) {
-    const Tensor predictions = model(data[0]);
-    setup.loss(data[1], predictions);
-    for (const Metric& metric : setup.metrics) metric.update_state(data[1], predictions);
-    return Tensors{predictions};
-  };
-  const Shape predictions = infer_types(test, {type_of(x), type_of(y)})[0].shape;
-  LossImpl::of(setup.loss).check_labels(y, predictions);
-  return rows;
-}
-
 /// May take its rows off `training`.
-std::optional<Rows> validation_rows(const Model& model, Rows& training, const FitOptions& options) {
+std::optional<ModelData> validation_data(const Model& model, const Objectives& objectives,
+                                         ModelData& training, const FitOptions& options) {
   if (!options.validation_data) {
     if (options.validation_split == 0) return std::nullopt;
-    return split_off(training, options.validation_split);
+    return ModelData{split_off(training.rows, options.validation_split), training.layout};
   }
   if (options.validation_split != 0) fail("give validation_split or validation_data, not both");
   try {
-    return checked_rows(model, options.validation_data->x, options.validation_data->y);
+    const ValidationData& given = *options.validation_data;
+    return checked_data(model, objectives, given.x, given.y, given.sample_weight);
   } catch (const InputError& error) {
     fail("validation_data: {}", error.what());
   }
@@ -123,29 +51,38 @@ InferenceCache& inference_for(ModelImpl& model, const std::string& request) {
   }
   const Device device = *model.last_device;
   std::vector<LayerImpl*> layers = model.all_layers();
-  if (!model.inference || model.inference->device != device || model.inference->layers != layers) {
+  std::vector<bool> trainable;
+  for (const Variable& weight : model.weights()) trainable.push_back(weight.trainable());
+  const InferenceCache* cache = model.inference.get();
+  if (cache == nullptr || cache->device != device || cache->layers != layers ||
+      cache->trainable != trainable) {
     const auto predict = [&model](const Tensors& batch) {
-      return Tensors{forward(model, batch[0], false)};
+      CallContext context;
+      return model(batch, context);
     };
-    model.inference = std::make_shared<InferenceCache>(
-        InferenceCache{device, std::move(layers), Predictor(predict, device)});
+    model.inference = std::make_shared<InferenceCache>(InferenceCache{
+        device, std::move(layers), std::move(trainable), Predictor(predict, device)});
   }
   return *model.inference;
 }
 
 }  // namespace
 
-void check_data(const Model& model, const Tensor& x, const Tensor& y) { checked_rows(model, x, y); }
+void check_data(const Model& model, const Arrays& x, const Arrays& y) {
+  checked_data(model, Objectives(model, model.setup()), x, y, {});
+}
 
-History Model::fit(const Tensor& x, const Tensor& y, const FitOptions& options) {
+History Model::fit(const Arrays& x, const Arrays& y, const FitOptions& options) {
   ModelImpl& model = ModelImpl::of(*this);
-  Rows training = checked_rows(*this, x, y);
-  const std::optional<Rows> validation = validation_rows(*this, training, options);
+  const Objectives objectives(*this, setup());
+  ModelData training = checked_data(*this, objectives, x, y, options.sample_weight);
+  const std::optional<ModelData> validation = validation_data(*this, objectives, training, options);
   const Variables learned = trainable_weights();
   if (learned.empty()) model.refuse("has no trainable weights, so there is nothing to fit");
 
-  const Steps steps(model, setup());
-  TrainingJob job{.training = {steps.training(learned), training},
+  const Task step = training_task(model, objectives, training.layout, setup().optimizer, learned,
+                                  options.class_weight);
+  TrainingJob job{.training = {step, training.rows},
                   .epochs = options.epochs,
                   .batch_size = options.batch_size,
                   .tf32 = options.tf32,
@@ -157,32 +94,51 @@ History Model::fit(const Tensor& x, const Tensor& y, const FitOptions& options) 
     for (const Variable& weight : weights()) stored.push_back(weight);
     return stored;
   };
-  if (validation) job.validation = {steps.testing(), *validation};
+  if (validation) {
+    job.validation = {testing_task(model, objectives, validation->layout), validation->rows};
+  }
   if (options.shuffle) job.shuffle_seed = options.seed ? *options.seed : random::next_seed();
 
   const Placement placement = place(options.device);
   model.last_device = placement.device;
-  if (!options.verbose) return train(job, placement);
+  CallbackRunner runner(*this, objectives, validation.has_value(), options.callbacks);
+  if (!options.verbose) return train(job, placement, {&runner});
 
   ProgressBar bar;
   if (options.device.empty() || options.device == "auto") {
     bar.print_line(
         fmt::format("Training on {}: {}", to_string(placement.device), placement.reason));
   }
-  return train(job, placement, {&bar});
+  return train(job, placement, {&runner, &bar});
 }
 
-Logs Model::evaluate(const Tensor& x, const Tensor& y, const InferenceOptions& options) const {
+Logs Model::evaluate(const Arrays& x, const Arrays& y, const InferenceOptions& options) const {
   ModelImpl& model = ModelImpl::of(*this);
-  const Rows rows = checked_rows(*this, x, y);
+  const Objectives objectives(*this, setup());
+  const ModelData data = checked_data(*this, objectives, x, y, options.sample_weight);
   InferenceCache& cache = inference_for(model, options.device);
-  if (!cache.evaluate) cache.evaluate.emplace(Steps(model, setup()).testing(), cache.device);
-  return (*cache.evaluate)(rows, options.batch_size);
+  if (!cache.evaluate || cache.evaluated != data.layout) {
+    cache.evaluate.emplace(testing_task(model, objectives, data.layout), cache.device);
+    cache.evaluated = data.layout;
+  }
+  return (*cache.evaluate)(data.rows, options.batch_size);
 }
 
-Tensor Model::predict(const Tensor& x, const InferenceOptions& options) const {
-  const Rows rows = all_rows({x}, {"x"});
-  return inference_for(ModelImpl::of(*this), options.device).predict(rows, options.batch_size)[0];
+Tensors Model::predict_all(const Arrays& x, const InferenceOptions& options) const {
+  if (!options.sample_weight.empty()) fail("predict takes no sample_weight");
+  const Rows rows = input_rows(*this, x);
+  return inference_for(ModelImpl::of(*this), options.device).predict(rows, options.batch_size);
+}
+
+Tensor Model::predict(const Arrays& x, const InferenceOptions& options) const {
+  const ModelImpl& model = ModelImpl::of(*this);
+  const auto require_one = [&](std::size_t outputs) {
+    if (outputs > 1) model.refuse("has {} outputs; use predict_all", outputs);
+  };
+  require_one(model.output_names().size());
+  const Tensors outputs = predict_all(x, options);
+  require_one(outputs.size());
+  return outputs.at(0);
 }
 
 }  // namespace surefit

@@ -206,7 +206,7 @@ TEST(OptimizerChecks, RefuseBadArgumentsAndChangeNothing) {
   EXPECT_TRUE(throws<InputError>([] { Adam({.learning_rate = NAN}); }, {"learning rate"}));
   EXPECT_TRUE(throws<InputError>([] { Adam({.beta_2 = 1}); }, {"beta_2"}));
   EXPECT_TRUE(throws<InputError>([] { SGD({.momentum = 9}); }, {"momentum", "9"}));
-  EXPECT_TRUE(throws<InputError>([] { Optimizer{"lion"}; }, {"lion", "adam, sgd"}));
+  EXPECT_TRUE(throws<InputError>([] { Optimizer{"lion"}; }, {"lion", "adam, adamw, rmsprop, sgd"}));
 }
 
 }  // namespace

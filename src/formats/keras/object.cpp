@@ -40,6 +40,12 @@ std::optional<std::string> function_name(const Json& value) {
   return std::nullopt;
 }
 
+Json untupled(const Json& value) {
+  const auto name = value.is_object() ? value.find("class_name") : std::nullopt;
+  if (!name || name->as<std::string>() != "__tuple__") return value;
+  return value["config"]["value"];
+}
+
 Shape read_shape(const Json& value) {
   Shape shape;
   for (const Json& item : value.items()) {

@@ -50,6 +50,9 @@ Made read_named(const Json& value, std::string_view kind, const Classes& classes
   return read_object(value, kind, classes);
 }
 
+/// The list inside a serialised tuple; any other value as it is.
+Json untupled(const Json& value);
+
 /// Sizes, with kAnySize for null.
 Shape read_shape(const Json& value);
 

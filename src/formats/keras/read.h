@@ -22,5 +22,7 @@ Regularizer read_regularizer(const Json& value);
 Optimizer read_optimizer(const Json& value);
 Loss read_loss(const Json& value);
 Metric read_metric(const Json& value);
+/// All of a compile_config but its optimizer: losses, their weights, and metrics.
+TrainingSetup read_objectives(const Json& config, const Model& model);
 
 }  // namespace surefit::keras

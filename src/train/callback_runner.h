@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "nn/objectives.h"
+#include "surefit/callbacks.h"
+#include "train/loop.h"
+
+namespace surefit {
+
+/// Lets the callbacks of one `fit` observe the loop. They can reach the model while it lives.
+class CallbackRunner : public Observer {
+ public:
+  /// The runner of the `fit` that `callback` is in.
+  static CallbackRunner& of(const Callback& callback);
+
+  CallbackRunner(Model& model, const Objectives& objectives, bool validates,
+                 const std::vector<CallbackRef>& callbacks);
+  ~CallbackRunner() override;
+  CallbackRunner(const CallbackRunner&) = delete;
+  CallbackRunner& operator=(const CallbackRunner&) = delete;
+
+  void on_train_begin() override;
+  void on_epoch_begin(std::int64_t epoch) override;
+  void review_epoch(std::int64_t epoch, Logs& logs) override;
+  bool wants_stop() const override { return stopping_; }
+  void on_train_end() override;
+  NamedTensors state() const override;
+  void restore(const NamedTensors& state) override;
+
+  Model& model() const { return model_; }
+  void stop() { stopping_ = true; }
+  /// The logs that `reader` will see, and which way each improves: Auto if that is not known.
+  std::map<std::string, callbacks::Mode> logs_for(const Callback& reader) const;
+
+ private:
+  Model& model_;
+  std::vector<Callback*> callbacks_;
+  std::map<std::string, callbacks::Mode> logs_;
+  bool stopping_ = false;
+};
+
+/// A number of a callback's state, with all its bits.
+Tensor to_state(std::int64_t number);
+/// Throws if the state has no such number, as when a run is resumed with other callbacks.
+std::int64_t from_state(const NamedTensors& state, const std::string& name);
+
+}  // namespace surefit
