@@ -16,7 +16,6 @@ target_link_libraries(test_support PRIVATE LibZip::LibZip ZLIB::ZLIB)
 
 foreach(folder ${folders})
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "(window|recurrent)_cases")
   add_executable(${folder}_tests ${sources})
   # Tests are quick to run and slow to compile.
   target_compile_options(${folder}_tests PRIVATE -O0)

@@ -118,10 +118,10 @@ struct Kernel {
 
 /// A product's operand that a BLAS can read where it lies.
 struct StridedMatrix {
-  int buffer;
-  std::int64_t batch_stride;
-  std::int64_t leading;  ///< Elements from one stored row to the next.
-  bool transposed;       ///< Stored with `second` as the outer axis.
+  int buffer = -1;
+  std::int64_t batch_stride = 0;
+  std::int64_t leading = 0;  ///< Elements from one stored row to the next.
+  bool transposed = false;   ///< Stored with `second` as the outer axis.
 };
 
 /// The operand over the axes `first` and `second`, if it is such a matrix.

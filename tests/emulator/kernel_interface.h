@@ -27,7 +27,7 @@ struct Runtime {
 /// A compiled kernel exports one of these as `emulated_kernel`.
 struct Kernel {
   const char* name;
-  int parameter_count;  ///< Every parameter is a pointer.
+  int parameter_count;  ///< Every parameter is as large as a pointer.
   void (*run)(void* const* parameters);
   char* shared_begin;
   char* shared_end;

@@ -23,16 +23,16 @@ extern "C" __attribute__((visibility("default"))) emulator::Kernel emulated_kern
 
 namespace emulator {
 
-template <class... Pointers>
-constexpr int parameter_count(void (*)(Pointers*...)) {
-  return sizeof...(Pointers);
+template <class... Parameters>
+constexpr int parameter_count(void (*)(Parameters...)) {
+  return sizeof...(Parameters);
 }
 
 template <int... Positions>
 struct Unpack {
-  template <class... Pointers>
-  static void call(void (*kernel)(Pointers*...), void* const* parameters) {
-    kernel(static_cast<Pointers*>(parameters[Positions])...);
+  template <class... Parameters>
+  static void call(void (*kernel)(Parameters...), void* const* parameters) {
+    kernel(__builtin_bit_cast(Parameters, parameters[Positions])...);
   }
 };
 

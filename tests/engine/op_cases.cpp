@@ -77,9 +77,11 @@ Tensor OpCase::upstream(const Shape& shape) {
 
 const std::vector<OpFamily>& op_families() {
   static const std::vector<OpFamily> families{
-      {"Unary", unary_cases},         {"Binary", binary_cases},   {"Creation", creation_cases},
-      {"Reduction", reduction_cases}, {"Product", product_cases}, {"Layout", layout_cases},
-      {"Indexing", indexing_cases}};
+      {"Unary", unary_cases},       {"Binary", binary_cases},
+      {"Creation", creation_cases}, {"Reduction", reduction_cases},
+      {"Product", product_cases},   {"Layout", layout_cases},
+      {"Indexing", indexing_cases}, {"Convolution", convolution_cases},
+      {"Pooling", pooling_cases},   {"Recurrence", recurrence_cases}};
   return families;
 }
 

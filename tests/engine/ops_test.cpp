@@ -216,6 +216,16 @@ TEST_P(Table, GpuMatchesCpu) {
   for_each_case([](const OpCase& row) { expect_compiled_matches_eager(row, Device::gpu()); });
 }
 
+TEST(Ops, GpuConvolutionsMatchOnCudnn) {
+  SKIP_WITHOUT_GPU();
+  setenv("SUREFIT_CUDNN", "always", 1);
+  for (const OpCase& row : convolution_cases()) {
+    SCOPED_TRACE(row.label());
+    expect_compiled_matches_eager(row, Device::gpu());
+  }
+  unsetenv("SUREFIT_CUDNN");
+}
+
 TEST(Ops, EveryRegisteredOperationHasARow) {
   const std::vector<std::string_view> names = operation_names();
   ASSERT_FALSE(names.empty());

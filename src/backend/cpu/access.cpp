@@ -64,6 +64,11 @@ Access::Access(const Index& index, const std::vector<Source>& sources, Level lev
   };
   outer_stride_ = stride_of(outer_);
   has_runs_ = scattered_.empty() && (level == kUniform || stride_of(inner_) == 1);
+  has_bands_ = scattered_.empty() && level == kFull &&
+               std::any_of(inner_.begin(), inner_.end(), [](const Part& part) {
+                 return part.source.reg < 0 && part.term.divisor == 1 && part.term.stride == 1 &&
+                        part.term.count >= 8;
+               });
 }
 
 void Access::add(const Frame& frame, const std::vector<Part>& parts, int64_t count, int64_t* out) {
@@ -112,6 +117,29 @@ void Access::positions(const Frame& frame, int64_t* out) const {
   add(frame, scattered_, layout.lines * layout.width, out);
 }
 
+template <class Visit>
+bool Access::for_each_band(const Frame& frame, const Layout& layout, const Visit& visit) const {
+  if (has_runs_ && layout.spacing) {
+    visit(0, layout.width, layout.first, nullptr);
+    return true;
+  }
+  if (!has_runs_ && !has_bands_) return false;
+  Table starts;  // NOLINT(*-member-init)
+  line_starts(frame, layout, starts.data());
+  if (has_runs_) {
+    visit(0, layout.width, 0, starts.data());
+    return true;
+  }
+  Table places;  // NOLINT(*-member-init)
+  std::fill_n(places.begin(), layout.width, 0);
+  add(frame, inner_, layout.width, places.data());
+  for (int64_t begin = 0, end = 1; begin < layout.width; begin = end++) {
+    while (end < layout.width && places[end] == places[end - 1] + 1) ++end;
+    visit(begin, end - begin, places[begin], starts.data());
+  }
+  return true;
+}
+
 const void* Access::load(const Frame& frame, const void* buffer, DType dtype, CopyFunction copy,
                          void* spare, bool may_borrow) const {
   const void* result = spare;
@@ -120,21 +148,21 @@ const void* Access::load(const Frame& frame, const void* buffer, DType dtype, Co
     auto* to = static_cast<Held*>(spare);
     const Layout layout = layout_in(frame);
     const int64_t count = layout.lines * layout.width;
-    if (has_runs_ && layout.spacing) {
-      // Vector loops run on to a multiple of kPadding, which a buffer does not allow for.
-      if (may_borrow && sizeof(Stored) == sizeof(Held) && layout.is_one_run() &&
-          count % kPadding == 0) {
-        result = from + layout.first;
-      } else {
-        copy(to, layout.width, from + layout.first, *layout.spacing, layout.lines, layout.width);
-      }
-    } else if (!for_each_run(frame, [&](int64_t point, int64_t at, int64_t size) {
-                 copy(to + point, 0, from + at, 0, 1, size);
-               })) {
-      Table at;  // NOLINT(*-member-init)
-      positions(frame, at.data());
-      for (int64_t i = 0; i < count; ++i) to[i] = from[at[i]];
+    // Vector loops run on to a multiple of kPadding, which a buffer does not allow for.
+    if (may_borrow && sizeof(Stored) == sizeof(Held) && has_runs_ && layout.is_one_run() &&
+        count % kPadding == 0) {
+      result = from + layout.first;
+      return;
     }
+    const auto copy_band = [&](int64_t place, int64_t width, int64_t offset,
+                               const int64_t* starts) {
+      copy({to + place, layout.width},
+           {from + offset, starts == nullptr ? *layout.spacing : 0, starts}, layout.lines, width);
+    };
+    if (for_each_band(frame, layout, copy_band)) return;
+    Table at;  // NOLINT(*-member-init)
+    positions(frame, at.data());
+    for (int64_t i = 0; i < count; ++i) to[i] = from[at[i]];
   });
   return result;
 }
@@ -145,16 +173,16 @@ void Access::store(const Frame& frame, void* buffer, DType dtype, CopyFunction c
     auto* to = static_cast<Stored*>(buffer);
     const auto* from = static_cast<const Held*>(values);
     const Layout layout = layout_in(frame);
-    if (has_runs_ && layout.spacing) {
-      copy(to + layout.first, *layout.spacing, from, layout.width, layout.lines, layout.width);
-    } else if (!for_each_run(frame, [&](int64_t point, int64_t at, int64_t size) {
-                 copy(to + at, 0, from + point, 0, 1, size);
-               })) {
-      Table at;  // NOLINT(*-member-init)
-      positions(frame, at.data());
-      for (int64_t i = 0; i < layout.lines * layout.width; ++i)
-        to[at[i]] = static_cast<Stored>(from[i]);
-    }
+    const auto copy_band = [&](int64_t place, int64_t width, int64_t offset,
+                               const int64_t* starts) {
+      copy({to + offset, starts == nullptr ? *layout.spacing : 0, starts},
+           {from + place, layout.width}, layout.lines, width);
+    };
+    if (for_each_band(frame, layout, copy_band)) return;
+    Table at;  // NOLINT(*-member-init)
+    positions(frame, at.data());
+    for (int64_t i = 0; i < layout.lines * layout.width; ++i)
+      to[at[i]] = static_cast<Stored>(from[i]);
   });
 }
 

@@ -40,6 +40,8 @@ std::unique_ptr<Routine> make_routine(const Kernel& kernel, const std::vector<Sl
   if (kernel.kind == Kernel::Kind::Loop) return make_loop(kernel);
   if (kernel.kind != Kernel::Kind::Native) return make_product(kernel);
   if (kernel.op->name == "scatter_sum") return make_scatter_sum(kernel, slots);
+  if (kernel.op->name == "recurrence") return make_recurrence(kernel);
+  if (kernel.op->name == "recurrence_gradient") return make_recurrence_gradient(kernel);
   fail<Error>("{} has no CPU kernel", kernel.op->name);
 }
 

@@ -33,6 +33,13 @@ inline Range share_of(std::int64_t size, std::int64_t parts, std::int64_t part,
           std::min(size, units * (part + 1) / parts * unit)};
 }
 
+/// Calls `visit` with consecutive pieces of `range`, of at most `size` each.
+template <class Visit>
+void for_pieces(const Range& range, std::int64_t size, const Visit& visit) {
+  for (std::int64_t begin = range.begin; begin < range.end; begin += size)
+    visit(Range{begin, std::min(begin + size, range.end)});
+}
+
 /// Handing work to another thread, and its data to another cache, costs about this many cycles.
 constexpr double kCyclesPerTask = 12000;
 
@@ -57,6 +64,8 @@ class Routine {
 
 std::unique_ptr<Routine> make_loop(const Kernel& kernel);
 std::unique_ptr<Routine> make_product(const Kernel& kernel);
+std::unique_ptr<Routine> make_recurrence(const Kernel& kernel);
+std::unique_ptr<Routine> make_recurrence_gradient(const Kernel& kernel);
 std::unique_ptr<Routine> make_scatter_sum(const Kernel& kernel, const std::vector<Slot>& slots);
 
 /// Memory that one thread reuses from task to task. It only ever grows.

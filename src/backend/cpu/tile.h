@@ -100,6 +100,11 @@ class Access {
 
   Layout layout_in(const Frame& frame) const;
   void line_starts(const Frame& frame, const Layout& layout, std::int64_t* out) const;
+  /// Calls `visit(place, width, offset, starts)` for bands of places that are consecutive in every
+  /// line, if there are such. A line's band starts at `offset + starts[line]`; without `starts`,
+  /// lines are `layout.spacing` apart.
+  template <class Visit>
+  bool for_each_band(const Frame& frame, const Layout& layout, const Visit& visit) const;
   static void add(const Frame& frame, const std::vector<Part>& parts, std::int64_t count,
                   std::int64_t* out);
 
@@ -108,7 +113,8 @@ class Access {
   std::int64_t offset_ = 0;
   std::vector<Part> fixed_, outer_, inner_, scattered_;
   std::optional<std::int64_t> outer_stride_;
-  bool has_runs_ = false;
+  bool has_runs_ = false;   // Every line is consecutive positions.
+  bool has_bands_ = false;  // Every line is a few such runs, cut at the same places.
 };
 
 }  // namespace surefit::cpu

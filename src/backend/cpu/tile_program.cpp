@@ -9,13 +9,6 @@ void run_steps(const std::vector<TileStep>& steps, Frame& frame) {
   for (const TileStep& step : steps) step.run(frame);
 }
 
-/// Calls `visit` with consecutive pieces of `range`, of at most `size` each.
-template <class Visit>
-void for_pieces(const Range& range, std::int64_t size, const Visit& visit) {
-  for (std::int64_t begin = range.begin; begin < range.end; begin += size)
-    visit(Range{begin, std::min(begin + size, range.end)});
-}
-
 }  // namespace
 
 void TileProgram::run(const Region& region, const Bindings& bindings) const {

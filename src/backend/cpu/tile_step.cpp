@@ -91,7 +91,7 @@ void TileStep::run(Frame& frame) const {
       if (lines == 1 || frame.region.stride == width) {
         result = data_of(frame, dtype);
       } else {
-        copy(own, width, data_of(frame, dtype), frame.region.stride, lines, width);
+        copy({own, width}, {data_of(frame, dtype), frame.region.stride}, lines, width);
       }
       break;
     case Action::Position:
@@ -115,12 +115,12 @@ void TileStep::run(Frame& frame) const {
         repeat(own, first, lines, width);
       }
       break;
-    case Action::Replicate: copy(own, width, first, 0, lines, width); break;
+    case Action::Replicate: copy({own, width}, {first, 0}, lines, width); break;
     case Action::Accumulate: return reduce(own, first, lines, width);
     case Action::Store:
       return access.store(frame, frame.bindings.addresses[buffer], dtype, copy, first);
     case Action::StoreData:
-      return copy(data_of(frame, dtype), frame.region.stride, first, width, lines, width);
+      return copy({data_of(frame, dtype), frame.region.stride}, {first, width}, lines, width);
   }
   frame.registers[out] = result;
 }

@@ -180,15 +180,18 @@ ReduceFunction choose_reduce(ScalarOp op, DType dtype, bool across) {
 }
 
 template <class To, class From>
-void copy(void* to, int64_t to_stride, const void* from, int64_t from_stride, int64_t lines,
-          int64_t width) {
-  if (to_stride == width && from_stride == width) width *= std::exchange(lines, 1);
+void copy(const Lines& to_lines, const Lines& from_lines, int64_t lines, int64_t width) {
+  const Lines to = to_lines;  // Copies, which the stores below cannot be taken to change.
+  const Lines from = from_lines;
+  if (to.stride == width && from.stride == width) width *= std::exchange(lines, 1);
   const Tag<std::conditional_t<sizeof(To) >= sizeof(From), To, From>> d;
   const hn::Rebind<std::uint8_t, decltype(d)> bytes;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   for (int64_t line = 0; line < lines; ++line) {
-    To* out = static_cast<To*>(to) + line * to_stride;
-    const From* in = static_cast<const From*>(from) + line * from_stride;
+    To* out = static_cast<To*>(const_cast<void*>(to.first)) +
+              (to.starts != nullptr ? to.starts[line] : line * to.stride);
+    const From* in = static_cast<const From*>(from.first) +
+                     (from.starts != nullptr ? from.starts[line] : line * from.stride);
     int64_t i = 0;
     for (; i + lanes <= width; i += lanes) {
       if constexpr (sizeof(From) == 1) {

@@ -32,9 +32,17 @@ using ReduceFunction = void (*)(void* totals, const void* tile, std::int64_t lin
                                 std::int64_t width);
 ReduceFunction reduce_function(ScalarOp op, DType dtype, bool across);
 
-/// Copies `lines` lines of exactly `width` elements. Strides are in elements.
-using CopyFunction = void (*)(void* to, std::int64_t to_stride, const void* from,
-                              std::int64_t from_stride, std::int64_t lines, std::int64_t width);
+/// Where lines lie: line i starts `starts[i]` elements from `first`, or without a table, `i *
+/// stride`.
+struct Lines {
+  const void* first;
+  std::int64_t stride;
+  const std::int64_t* starts = nullptr;
+};
+
+/// Copies `lines` lines of exactly `width` elements.
+using CopyFunction = void (*)(const Lines& to, const Lines& from, std::int64_t lines,
+                              std::int64_t width);
 /// Between memory of `dtype` and registers, where bytes are held as int32.
 CopyFunction copy_function(DType dtype, bool storing);
 

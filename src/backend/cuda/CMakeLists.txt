@@ -5,7 +5,8 @@ find_package(ZLIB REQUIRED)
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cuh)
 file(GLOB codegen CONFIGURE_DEPENDS codegen/*.cpp)
 surefit_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp ${kernels}
-              ${CMAKE_CURRENT_SOURCE_DIR}/../scalar_math.h)
+              ${CMAKE_CURRENT_SOURCE_DIR}/../scalar_math.h
+              ${CMAKE_CURRENT_SOURCE_DIR}/../cell_math.h)
 target_sources(surefit PRIVATE ${codegen} ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp hardware.cpp
                kernel_cache.cpp)
 target_link_libraries(surefit PRIVATE ZLIB::ZLIB)
@@ -24,9 +25,18 @@ endif()
 if(cuda_version GREATER_EQUAL 12000)
   message(STATUS "CUDA back end: on, with the headers in ${SUREFIT_CUDA_INCLUDE}")
   target_sources(surefit PRIVATE blas.cpp compiler.cpp cuda_backend.cpp driver.cpp gpu.cpp
-                 library.cpp modules.cpp replay.cpp)
+                 library.cpp modules.cpp replay.cpp time_steps.cpp)
   target_include_directories(surefit SYSTEM PRIVATE ${SUREFIT_CUDA_INCLUDE})
   target_compile_definitions(surefit_internal INTERFACE SUREFIT_HAS_CUDA)
+
+  # Without cuDNN's header, every convolution runs on the generated product kernel.
+  find_path(SUREFIT_CUDNN_INCLUDE cudnn_cnn.h HINTS ${SUREFIT_CUDA_INCLUDE})
+  if(SUREFIT_CUDNN_INCLUDE)
+    target_sources(surefit PRIVATE dnn.cpp)
+    target_include_directories(surefit SYSTEM PRIVATE ${SUREFIT_CUDNN_INCLUDE})
+    set_property(SOURCE cuda_backend.cpp codegen/card.cpp TARGET_DIRECTORY surefit APPEND
+                 PROPERTY COMPILE_DEFINITIONS SUREFIT_HAS_CUDNN)
+  endif()
 else()
   message(STATUS "CUDA back end: off (it needs the headers of CUDA 12 or later)")
   target_sources(surefit PRIVATE absent.cpp)

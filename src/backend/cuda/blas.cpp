@@ -44,38 +44,36 @@ template <class Handle>
 using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
 
 /// cuBLAS keeps matrices by column, so it is asked for the transposed result: right' times left'.
-class LibraryProduct final : public Command {
+class PlannedProduct final : public BlasProduct {
  public:
-  LibraryProduct(const Blas::State& api, const Kernel& kernel, bool tf32)
+  PlannedProduct(const Blas::State& api, const ProductLayout& layout)
       : api_(api),
-        size_(kernel.product_size()),
-        left_(as_strided_matrix(kernel, kernel.left, kRow, kDepth).value()),
-        right_(as_strided_matrix(kernel, kernel.right, kDepth, kColumn).value()),
-        result_(kernel.body.stores[0].buffer),
-        left_layout_(layout_of(left_, size_.rows, size_.depth)),
-        right_layout_(layout_of(right_, size_.depth, size_.columns)),
-        result_layout_(layout_of({result_, size_.rows * size_.columns, size_.columns, false},
-                                 size_.rows, size_.columns)) {
+        size_(layout.size),
+        left_layout_(layout_of(layout.left, size_.rows, size_.depth)),
+        right_layout_(layout_of(layout.right, size_.depth, size_.columns)),
+        result_layout_(layout_of(
+            {.batch_stride = size_.rows * layout.result_leading, .leading = layout.result_leading},
+            size_.rows, size_.columns)) {
     cublasLtMatmulDesc_t product = nullptr;
-    check(api.cublasLtMatmulDescCreate(
-              &product, tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F),
-          kPlanning);
+    check(
+        api.cublasLtMatmulDescCreate(
+            &product, layout.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F),
+        kPlanning);
     product_.reset(product, api.cublasLtMatmulDescDestroy);
-    for (const auto& [attribute, matrix] : {std::pair{CUBLASLT_MATMUL_DESC_TRANSA, right_},
-                                            std::pair{CUBLASLT_MATMUL_DESC_TRANSB, left_}}) {
+    for (const auto& [attribute, matrix] : {std::pair{CUBLASLT_MATMUL_DESC_TRANSA, layout.right},
+                                            std::pair{CUBLASLT_MATMUL_DESC_TRANSB, layout.left}}) {
       const cublasOperation_t operation = matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
       check(api.cublasLtMatmulDescSetAttribute(product, attribute, &operation, sizeof operation),
             kPlanning);
     }
-    choose_algorithm();
+    choose_algorithm(static_cast<std::uint32_t>(layout.alignment));
   }
 
-  void enqueue(std::span<void* const> addresses, bool /*may_overlap*/) const override {
+  void enqueue(const void* left, const void* right, void* result) const override {
     const float one = 1;
     const float zero = 0;
-    check(api_.cublasLtMatmul(api_.handle, product_.get(), &one, addresses[right_.buffer],
-                              right_layout_.get(), addresses[left_.buffer], left_layout_.get(),
-                              &zero, addresses[result_], result_layout_.get(), addresses[result_],
+    check(api_.cublasLtMatmul(api_.handle, product_.get(), &one, right, right_layout_.get(), left,
+                              left_layout_.get(), &zero, result, result_layout_.get(), result,
                               result_layout_.get(), &choice_.algo, api_.workspace.get(),
                               Blas::State::kWorkspaceBytes, api_.gpu.stream()),
           "a matrix product");
@@ -102,7 +100,7 @@ class LibraryProduct final : public Command {
     return owned;
   }
 
-  void choose_algorithm() {
+  void choose_algorithm(std::uint32_t alignment) {
     cublasLtMatmulPreference_t preference = nullptr;
     check(api_.cublasLtMatmulPreferenceCreate(&preference), kPlanning);
     const Owned<cublasLtMatmulPreference_t> owned(preference, api_.cublasLtMatmulPreferenceDestroy);
@@ -110,6 +108,13 @@ class LibraryProduct final : public Command {
     check(api_.cublasLtMatmulPreferenceSetAttribute(
               preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &bytes, sizeof bytes),
           kPlanning);
+    for (const auto attribute :
+         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+          CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
+      check(api_.cublasLtMatmulPreferenceSetAttribute(preference, attribute, &alignment,
+                                                      sizeof alignment),
+            kPlanning);
+    }
     int found = 0;
     check(api_.cublasLtMatmulAlgoGetHeuristic(
               api_.handle, product_.get(), right_layout_.get(), left_layout_.get(),
@@ -123,11 +128,32 @@ class LibraryProduct final : public Command {
 
   const Blas::State& api_;
   ProductSize size_;
-  StridedMatrix left_, right_;
-  int result_;
+
   Owned<cublasLtMatrixLayout_t> left_layout_, right_layout_, result_layout_;
   Owned<cublasLtMatmulDesc_t> product_;
   cublasLtMatmulHeuristicResult_t choice_{};
+};
+
+class LibraryProduct final : public Command {
+ public:
+  LibraryProduct(const Blas& blas, const Kernel& kernel, bool tf32)
+      : left_(as_strided_matrix(kernel, kernel.left, kRow, kDepth).value()),
+        right_(as_strided_matrix(kernel, kernel.right, kDepth, kColumn).value()),
+        result_(kernel.body.stores[0].buffer),
+        product_(blas.plan({.size = kernel.product_size(),
+                            .left = left_,
+                            .right = right_,
+                            .result_leading = kernel.extents[kColumn],
+                            .tf32 = tf32})) {}
+
+  void enqueue(std::span<void* const> addresses, bool /*may_overlap*/) const override {
+    product_->enqueue(addresses[left_.buffer], addresses[right_.buffer], addresses[result_]);
+  }
+
+ private:
+  StridedMatrix left_, right_;
+  int result_;
+  std::unique_ptr<BlasProduct> product_;
 };
 
 }  // namespace
@@ -139,9 +165,13 @@ Blas::Blas(Gpu& gpu) : state_(new State{gpu}) {
 
 Blas::~Blas() = default;
 
-std::unique_ptr<Command> Blas::product(const Kernel& kernel, bool tf32) const {
+std::unique_ptr<BlasProduct> Blas::plan(const ProductLayout& layout) const {
   const auto held = state_->gpu.lock();
-  return std::make_unique<LibraryProduct>(*state_, kernel, tf32);
+  return std::make_unique<PlannedProduct>(*state_, layout);
+}
+
+std::unique_ptr<Command> Blas::product(const Kernel& kernel, bool tf32) const {
+  return std::make_unique<LibraryProduct>(*this, kernel, tf32);
 }
 
 }  // namespace surefit::cuda

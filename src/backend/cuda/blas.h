@@ -8,6 +8,22 @@
 
 namespace surefit::cuda {
 
+struct ProductLayout {
+  ProductSize size;
+  StridedMatrix left, right;  ///< Their buffers are not used.
+  std::int64_t result_leading;
+  std::int64_t alignment = 256;  ///< Of all three addresses, in bytes.
+  bool tf32 = false;
+};
+
+/// A product whose algorithm has been chosen.
+class BlasProduct {
+ public:
+  virtual ~BlasProduct() = default;
+  /// The caller holds the card's lock.
+  virtual void enqueue(const void* left, const void* right, void* result) const = 0;
+};
+
 /// cuBLASLt on one card. It is slow to load, so only a plan with a large product makes one.
 class Blas {
  public:
@@ -16,6 +32,7 @@ class Blas {
   Blas(const Blas&) = delete;
   Blas& operator=(const Blas&) = delete;
 
+  std::unique_ptr<BlasProduct> plan(const ProductLayout& layout) const;
   /// For a kernel of kind LibraryProduct.
   std::unique_ptr<Command> product(const Kernel& kernel, bool tf32) const;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 
 namespace surefit::cuda {
@@ -12,6 +13,8 @@ class Command {
   /// in a graph, and may be started before that one has ended.
   virtual void enqueue(std::span<void* const> addresses, bool may_overlap) const = 0;
   virtual bool is_generated() const { return false; }
+  /// About how many nodes it adds to a graph.
+  virtual std::int64_t launches() const { return 1; }
 };
 
 }  // namespace surefit::cuda

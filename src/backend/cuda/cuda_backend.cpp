@@ -6,8 +6,10 @@
 #include <optional>
 
 #include "backend/cuda/blas.h"
+#include "backend/cuda/dnn.h"
 #include "backend/cuda/modules.h"
 #include "backend/cuda/replay.h"
+#include "backend/cuda/time_steps.h"
 #include "core/errors.h"
 
 namespace surefit::cuda {
@@ -90,23 +92,41 @@ class CudaBackend final : public Backend {
 
   std::unique_ptr<Executable> prepare(const Schedule& schedule) override {
     const std::vector<Launch> launches = generate(schedule, gpu_.card());
-    std::vector<std::unique_ptr<Command>> commands = modules_.load(launches);
+    std::vector<std::unique_ptr<KernelLaunch>> generated = modules_.load(launches);
+    std::vector<std::unique_ptr<Command>> commands;
     for (std::size_t i = 0; i < launches.size(); ++i) {
-      if (launches[i].library != nullptr)
-        commands[i] = blas().product(*launches[i].library, schedule.tf32);
+      const Kernel* kernel = launches[i].library;
+      commands.push_back(kernel == nullptr
+                             ? std::move(generated[i])
+                             : library_command(*kernel, std::move(generated[i]), schedule.tf32));
     }
     return make_replay(gpu_, std::move(commands));
   }
 
  private:
-  const Blas& blas() {
+  std::unique_ptr<Command> library_command(const Kernel& kernel,
+                                           std::unique_ptr<KernelLaunch> generated, bool tf32) {
     const auto held = gpu_.lock();
-    return blas_ ? *blas_ : blas_.emplace(gpu_);
+#ifdef SUREFIT_HAS_CUDNN
+    if (kernel.kind == Kernel::Kind::Native && generated == nullptr)
+      return opened(dnn_).convolution(kernel, tf32);
+#endif
+    return generated == nullptr
+               ? opened(blas_).product(kernel, tf32)
+               : make_time_steps(kernel, std::move(generated), opened(blas_), tf32);
+  }
+
+  template <class Vendor>
+  const Vendor& opened(std::optional<Vendor>& library) {
+    return library ? *library : library.emplace(gpu_);
   }
 
   Gpu gpu_;
   Modules modules_;
   std::optional<Blas> blas_;
+#ifdef SUREFIT_HAS_CUDNN
+  std::optional<Dnn> dnn_;
+#endif
 };
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <cstdio>
-#include <cstdlib>
+
 #include <map>
 
 #include "core/thread_pool.h"
@@ -40,43 +40,33 @@ namespace {
 
 constexpr std::uintmax_t kCacheBytes = std::uintmax_t{512} << 20;
 
-class KernelLaunch final : public Command {
- public:
-  KernelLaunch(Gpu& gpu, std::shared_ptr<Module> module, const Launch& launch)
-      : gpu_(gpu),
-        module_(std::move(module)),
-        blocks_(static_cast<unsigned>(launch.blocks)),
-        slots_(launch.slots),
-        parameters_(slots_.size() + 1) {}
-
-  bool is_generated() const override { return true; }
-
-  void enqueue(std::span<void* const> addresses, bool may_overlap) const override {
-    void* index_failed = gpu_.index_failed();
-    for (std::size_t i = 0; i < slots_.size(); ++i)
-      parameters_[i] = const_cast<void**>(&addresses[slots_[i]]);
-    parameters_.back() = &index_failed;
-    CUlaunchAttribute overlap{};
-    overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-    overlap.value.programmaticStreamSerializationAllowed = 1;
-    const bool overlaps = may_overlap && gpu_.card().architecture() >= 90 &&
-                          std::getenv("SUREFIT_TMP_NO_PDL") == nullptr;
-    const CUlaunchConfig config{
-        blocks_, 1, 1, kBlockThreads, 1, 1, 0, gpu_.stream(), &overlap, overlaps ? 1U : 0U};
-    driver().check(
-        driver().cuLaunchKernelEx(&config, module_->function(), parameters_.data(), nullptr),
-        "launching a kernel");
-  }
-
- private:
-  Gpu& gpu_;
-  std::shared_ptr<Module> module_;
-  unsigned blocks_;
-  std::vector<int> slots_;
-  mutable std::vector<void*> parameters_;  // Guarded by the card's lock.
-};
-
 }  // namespace
+
+KernelLaunch::KernelLaunch(Gpu& gpu, std::shared_ptr<Module> module, const Launch& launch)
+    : gpu_(gpu),
+      module_(std::move(module)),
+      blocks_(static_cast<unsigned>(launch.blocks)),
+      slots_(launch.slots),
+      parameters_(slots_.size() + 2) {}
+
+void KernelLaunch::enqueue_step(std::span<void* const> addresses, bool may_overlap,
+                                std::int64_t step) const {
+  void* index_failed = gpu_.index_failed();
+  for (std::size_t i = 0; i < slots_.size(); ++i) {
+    parameters_[i] = const_cast<void**>(&addresses[slots_[i]]);
+  }
+  parameters_[slots_.size()] = &index_failed;
+  parameters_.back() = &step;
+  CUlaunchAttribute overlap{};
+  overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  overlap.value.programmaticStreamSerializationAllowed = 1;
+  const bool overlaps = may_overlap && gpu_.card().architecture() >= 90;
+  const CUlaunchConfig config{
+      blocks_, 1, 1, kBlockThreads, 1, 1, 0, gpu_.stream(), &overlap, overlaps ? 1U : 0U};
+  driver().check(
+      driver().cuLaunchKernelEx(&config, module_->function(), parameters_.data(), nullptr),
+      "launching a kernel");
+}
 
 std::string Modules::binary_for(const std::string& source) {
   const int architecture = gpu_.card().architecture();
@@ -96,12 +86,12 @@ std::string Modules::binary_for(const std::string& source) {
   return binary;
 }
 
-std::vector<std::unique_ptr<Command>> Modules::load(const std::vector<Launch>& launches) {
+std::vector<std::unique_ptr<KernelLaunch>> Modules::load(const std::vector<Launch>& launches) {
   const std::lock_guard lock(mutex_);
   std::map<std::string_view, std::shared_ptr<Module>> modules;
   std::vector<const std::string*> missing;
   for (const Launch& launch : launches) {
-    if (launch.library != nullptr || modules.contains(launch.source)) continue;
+    if (launch.source.empty() || modules.contains(launch.source)) continue;
     if ((modules[launch.source] = loaded_[launch.source].lock()) == nullptr)
       missing.push_back(&launch.source);
   }
@@ -116,9 +106,9 @@ std::vector<std::unique_ptr<Command>> Modules::load(const std::vector<Launch>& l
     tidy_at_ = 2 * loaded_.size() + 64;
   }
 
-  std::vector<std::unique_ptr<Command>> commands;
+  std::vector<std::unique_ptr<KernelLaunch>> commands;
   for (const Launch& launch : launches) {
-    commands.push_back(launch.library != nullptr
+    commands.push_back(launch.source.empty()
                            ? nullptr
                            : std::make_unique<KernelLaunch>(gpu_, modules[launch.source], launch));
   }

@@ -16,13 +16,32 @@ namespace surefit::cuda {
 
 class Module;
 
+class KernelLaunch final : public Command {
+ public:
+  KernelLaunch(Gpu& gpu, std::shared_ptr<Module> module, const Launch& launch);
+
+  void enqueue(std::span<void* const> addresses, bool may_overlap) const override {
+    enqueue_step(addresses, may_overlap, 0);
+  }
+  /// `step` goes to a kernel that runs once for each time step. Others do not take it.
+  void enqueue_step(std::span<void* const> addresses, bool may_overlap, std::int64_t step) const;
+  bool is_generated() const override { return true; }
+
+ private:
+  Gpu& gpu_;
+  std::shared_ptr<Module> module_;
+  unsigned blocks_;
+  std::vector<int> slots_;
+  mutable std::vector<void*> parameters_;  // Guarded by the card's lock.
+};
+
 /// Gets generated kernels onto a card: from those already there, from disk, or from the compiler.
 class Modules {
  public:
   Modules(Gpu& gpu, const Compiler& compiler) : gpu_(gpu), compiler_(compiler) {}
 
   /// A command for each launch of generated code, and null for the others.
-  std::vector<std::unique_ptr<Command>> load(const std::vector<Launch>& launches);
+  std::vector<std::unique_ptr<KernelLaunch>> load(const std::vector<Launch>& launches);
 
  private:
   std::string binary_for(const std::string& source);

@@ -15,12 +15,14 @@ constexpr std::size_t kMostBindings = 8;
 class Replay final : public Executable {
  public:
   Replay(Gpu& gpu, std::vector<std::unique_ptr<Command>> commands)
-      : gpu_(gpu), commands_(std::move(commands)) {}
+      : gpu_(gpu), commands_(std::move(commands)) {
+    for (const auto& command : commands_) launches_ += command->launches();
+  }
 
   void run(std::span<void* const> addresses, std::int64_t count) override {
     if (commands_.empty()) return;
     const auto held = gpu_.lock();
-    if (count == 1 && commands_.size() == 1) return enqueue(addresses, 1, false);
+    if (count == 1 && launches_ == 1) return enqueue(addresses, 1, false);
 
     const auto known =
         std::find_if(bindings_.begin(), bindings_.end(), [&](const Binding& binding) {
@@ -38,7 +40,7 @@ class Replay final : public Executable {
     }
 
     // Graphs of 1, 2, 4, ... runs serve any count.
-    const std::size_t most = std::max<std::size_t>(kMostNodes / commands_.size(), 1);
+    const std::size_t most = std::max<std::size_t>(kMostNodes / launches_, 1);
     while (count > 0) {
       const auto runs = static_cast<std::int64_t>(
           std::bit_floor(std::min<std::size_t>({most, 32, static_cast<std::size_t>(count)})));
@@ -91,6 +93,7 @@ class Replay final : public Executable {
 
   Gpu& gpu_;
   std::vector<std::unique_ptr<Command>> commands_;
+  std::size_t launches_ = 0;
   std::list<Binding> bindings_;  // The most recent first.
 };
 

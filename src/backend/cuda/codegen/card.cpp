@@ -1,8 +1,17 @@
 #include <algorithm>
+#include <cstdlib>
 
 #include "backend/cuda/codegen/generate.h"
+#include "core/errors.h"
+#include "ops/convolution.h"
 
 namespace surefit::cuda {
+
+#ifdef SUREFIT_HAS_CUDNN
+constexpr bool kHasCudnn = true;
+#else
+constexpr bool kHasCudnn = false;
+#endif
 
 bool Card::uses_library(const ProductSize& size) const {
   // Below this a product takes a few microseconds, and what is fused into it matters more than
@@ -11,6 +20,22 @@ bool Card::uses_library(const ProductSize& size) const {
   const double count =
       static_cast<double>(size.batch * size.rows * size.columns) * static_cast<double>(size.depth);
   return count >= kMultiplications && std::min({size.rows, size.columns, size.depth}) >= 48;
+}
+
+bool Card::uses_library(const OpDef& /*op*/, const Attrs& attrs) const {
+  const char* given = std::getenv("SUREFIT_CUDNN");
+  const std::string_view choice = given != nullptr && *given != '\0' ? given : "auto";
+  if (choice != "auto" && choice != "always" && choice != "never") {
+    fail("SUREFIT_CUDNN is \"{}\": expected auto, always or never", choice);
+  }
+  const Convolution c = Convolution::from_attrs(attrs);
+  // cuDNN takes two spatial axes here, and counts elements in an int.
+  const bool suits =
+      c.sliding.rank() <= 2 &&
+      std::max(element_count(c.input), element_count(c.output())) < (std::int64_t{1} << 30);
+  const ProductSize size{c.groups, c.input[0] * element_count(c.sliding.count), c.group_filters(),
+                         element_count(c.kernel) / c.kernel.back()};
+  return kHasCudnn && suits && (choice == "auto" ? uses_library(size) : choice == "always");
 }
 
 std::int64_t Card::parts_for(const ProductSize& size) const {

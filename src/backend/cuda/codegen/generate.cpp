@@ -21,7 +21,7 @@ std::int64_t points_of(const Kernel& kernel) {
 
 void write_kernel(Source& source, const Kernel& kernel, const Card& card, bool tf32) {
   if (kernel.kind == Kernel::Kind::Native) {
-    write_native(source, kernel);
+    write_native(source, kernel, card);
   } else if (kernel.kind == Kernel::Kind::Product) {
     write_product(source, kernel, card, tf32);
   } else if (kernel.reduces) {
@@ -38,8 +38,13 @@ std::vector<Launch> generate(const Schedule& schedule, const Card& card) {
   for (const Wave& wave : schedule.waves) {
     std::vector<const Kernel*> pending;
     for (const Kernel& kernel : wave) {
-      if (kernel.kind == Kernel::Kind::LibraryProduct) {
+      if (kernel.kind == Kernel::Kind::LibraryProduct ||
+          (kernel.op != nullptr && kernel.op->name == "library_conv")) {
         launches.push_back({.library = &kernel});
+      } else if (runs_step_by_step(kernel)) {
+        Source source(schedule.slots);
+        write_recurrence(source, kernel, card);
+        launches.push_back({&kernel, source.text(), source.blocks(), source.parameters()});
       } else {
         pending.push_back(&kernel);
       }

@@ -26,7 +26,8 @@ class Card final : public Target {
   int architecture() const { return architecture_; }
   std::int64_t multiprocessors() const { return multiprocessors_; }
 
-  using Target::uses_library;
+  /// cuDNN, for a convolution. SUREFIT_CUDNN=always or never overrides the choice by size.
+  bool uses_library(const OpDef& op, const Attrs& attrs) const override;
   bool uses_library(const ProductSize& size) const override;
   std::int64_t parts_for(const ProductSize& size) const override;
   std::int64_t parts_for(const ReductionSize& size) const override;
@@ -36,9 +37,9 @@ class Card final : public Target {
   int multiprocessors_;
 };
 
-/// One launch of generated code, or one call of a library.
+/// A launch of generated code, a call of a library, or both in turn for each time step.
 struct Launch {
-  const Kernel* library = nullptr;  ///< Into the schedule. If set, nothing else is.
+  const Kernel* library = nullptr;  ///< The kernel in the schedule that needs a library.
   std::string source{};
   std::int64_t blocks = 0;
   /// The slots that the kernel takes the addresses of. After them comes the address of an int,

@@ -59,13 +59,13 @@ std::string Source::text() const {
   std::string text =
       std::string(embedded_text("scalar_math.h")).append(embedded_text("common.cuh"));
   for (const std::string& file : includes_) text += embedded_text(file);
-  text += fmt::format("\nextern \"C\" __global__ void __launch_bounds__({}, 2) {}(\n",
-                      kBlockThreads, kKernelName);
+  text += fmt::format("\nextern \"C\" __global__ void __launch_bounds__({}, {}) {}(\n",
+                      kBlockThreads, resident_blocks_, kKernelName);
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
     text += fmt::format("    {}* p{},\n", memory_type(type_of(parameters_[i]).dtype), i);
   }
   return text + fmt::format(
-                    "    int* index_failed) {{\n"
+                    "    int* index_failed{}) {{\n"
                     "  __shared__ __align__(16) float shared[{}];\n"
                     "  const unsigned thread = threadIdx.x;\n"
                     "  bool failed = false;\n"
@@ -73,7 +73,7 @@ std::string Source::text() const {
                     "{}"
                     "  if (failed) *index_failed = 1;\n"
                     "}}\n",
-                    shared_bytes_ / 4, body_);
+                    has_step_ ? ", long long step" : "", shared_bytes_ / 4, body_);
 }
 
 }  // namespace surefit::cuda

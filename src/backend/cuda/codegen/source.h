@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <set>
+
 #include <string>
 #include <string_view>
 #include <utility>
@@ -45,7 +45,14 @@ class Source {
   const std::vector<int>& parameters() const { return parameters_; }
 
   /// Puts a file from kernels/ before the kernel.
-  void include(const std::string& file) { includes_.insert(file); }
+  void include(const std::string& file) {
+    if (std::find(includes_.begin(), includes_.end(), file) == includes_.end())
+      includes_.push_back(file);
+  }
+  /// Gives the kernel a last parameter, the time step `step`.
+  void add_step_parameter() { has_step_ = true; }
+  /// Lets a thread have 255 registers, not 128, so that a multiprocessor holds one block.
+  void need_all_registers() { resident_blocks_ = 1; }
   void need_shared_bytes(std::int64_t bytes) { shared_bytes_ = std::max(shared_bytes_, bytes); }
 
   /// Writes a kernel's code, by `write`, for the next `blocks` blocks of the launch.
@@ -65,7 +72,9 @@ class Source {
 
   const std::vector<Slot>& slots_;
   std::vector<int> parameters_;
-  std::set<std::string> includes_;
+  std::vector<std::string> includes_;
+  bool has_step_ = false;
+  int resident_blocks_ = 2;
   std::string body_;
   std::size_t depth_ = 1;
   int names_ = 0;

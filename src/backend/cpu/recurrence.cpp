@@ -1,0 +1,237 @@
+// Samples do not depend on one another, so a task takes its samples through every time step with
+// no barrier. It packs the recurrent kernel once, and runs each step's product on the tiled kernel.
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <numeric>
+
+#include "backend/cpu/cell_rows.h"
+#include "backend/cpu/product_tile.h"
+#include "backend/cpu/routine.h"
+#include "core/thread_pool.h"
+
+namespace surefit::cpu {
+namespace {
+
+using std::int64_t;
+
+// Samples, units and k in a block. A block of the kernel and the gates of a block of samples
+// together fit the second-level cache.
+constexpr int64_t kBlockSamples = 16 * kTileRows;
+constexpr int64_t kBlockUnits = 64;
+constexpr int64_t kBlockDepth = 512;
+
+/// A row-major matrix [depth, groups * units], packed so that any block of units of any group can
+/// be multiplied.
+class PackedMatrix {
+ public:
+  PackedMatrix(int64_t depth, int64_t groups, int64_t units)
+      : depth_(depth), groups_(groups), units_(units), padded_(round_up(units, tile_.lanes)) {
+    std::iota(counting_.begin(), counting_.end(), 0);
+    for (int64_t k = 0; k < kBlockDepth; ++k) row_starts_[k] = k * groups * units;
+  }
+
+  /// Lasts until this thread packs another.
+  const float* pack(const float* matrix) const {
+    thread_local Scratch scratch;
+    auto* packed = scratch.reserve<float>(groups_ * padded_ * depth_);
+    for (int64_t group = 0; group < groups_; ++group) {
+      for_pieces({0, units_}, kBlockUnits, [&](const Range& units) {
+        for_pieces({0, depth_}, kBlockDepth, [&](const Range& depth) {
+          const float* corner = matrix + (depth.begin * groups_ + group) * units_ + units.begin;
+          tile_.pack(packed + place(group, units, depth),
+                     {corner, counting_.data(), row_starts_.data()}, units.size(), depth.size());
+        });
+      });
+    }
+    return packed;
+  }
+
+  /// Row i of the left operand is at `left + starts[i]`. The result's rows are `stride(units)`
+  /// apart.
+  void multiply(float* result, const float* left, const int64_t* starts, int64_t rows,
+                const float* packed, int64_t group, const Range& units) const {
+    for_pieces({0, depth_}, kBlockDepth, [&](const Range& depth) {
+      tile_.multiply(result, depth.begin > 0, {left + depth.begin, starts, counting_.data()},
+                     packed + place(group, units, depth), rows, units.size(), depth.size(), false);
+    });
+  }
+
+  int64_t stride(const Range& units) const { return round_up(units.size(), tile_.lanes); }
+
+ private:
+  int64_t place(int64_t group, const Range& units, const Range& depth) const {
+    return (group * padded_ + units.begin) * depth_ + depth.begin * stride(units);
+  }
+
+  ProductTile tile_ = product_tile();
+  int64_t depth_, groups_, units_, padded_;
+  std::array<int64_t, kBlockDepth> counting_{}, row_starts_{};
+};
+
+class OverTime : public Routine {
+ protected:
+  /// Rows of the product's left operand are `width` floats long, with all time steps in between.
+  OverTime(const Kernel& kernel, bool backwards)
+      : size_(RecurrenceSize::from_attrs(kernel.attrs)),
+        inputs_(kernel.inputs),
+        outputs_(kernel.outputs),
+        cell_(cell_rows(size_.cell)),
+        units_(size_.units),
+        width_(size_.gates() * units_),
+        matrix_(backwards ? width_ : units_, backwards ? 1 : size_.gates(), units_) {
+    cycles_ = static_cast<double>(size_.batch * size_.steps) *
+              static_cast<double>(width_ * (units_ + 100)) / 14;
+    // Every task packs the kernel, so there is one for each thread at most.
+    tasks_ = tasks_for(cycles_, std::min<int64_t>(ceil_div(size_.batch, 2), thread_count()));
+    for (int64_t i = 0; i < kBlockSamples; ++i)
+      starts_[i] = i * size_.steps * (backwards ? width_ : units_);
+  }
+
+  template <class Visit>
+  void for_sample_blocks(int task, const Visit& visit) const {
+    const Range samples = share_of(size_.batch, tasks_, task, 2);
+    for_pieces(
+        samples,
+        round_up(ceil_div(samples.size(), ceil_div(samples.size(), kBlockSamples)), kTileRows),
+        visit);
+  }
+
+  static float* product_scratch() {
+    thread_local Scratch scratch;
+    return scratch.reserve<float>(4 * kBlockSamples * kBlockUnits);
+  }
+
+  template <class T = float>
+  const T* input(const Bindings& bindings, int which) const {
+    return static_cast<const T*>(bindings.addresses[inputs_[which]]);
+  }
+  float* output(const Bindings& bindings, int which) const {
+    return static_cast<float*>(bindings.addresses[outputs_[which]]);
+  }
+
+  void copy_state(const Bindings& bindings, int from, int to, const Range& samples) const {
+    std::copy_n(input(bindings, from) + samples.begin * units_, samples.size() * units_,
+                output(bindings, to) + samples.begin * units_);
+  }
+
+  RecurrenceSize size_;
+  std::vector<int> inputs_, outputs_;
+  CellRows cell_;
+  int64_t units_, width_;
+  PackedMatrix matrix_;
+  std::array<int64_t, kBlockSamples> starts_{};
+};
+
+class Forwards final : public OverTime {
+ public:
+  explicit Forwards(const Kernel& kernel) : OverTime(kernel, false) {}
+
+  void run(int task, const Bindings& bindings) const override {
+    const float* packed = matrix_.pack(input(bindings, recurrence::kKernel));
+    for_sample_blocks(task, [&](const Range& samples) {
+      copy_state(bindings, recurrence::kFirstH, recurrence::kLastH, samples);
+      copy_state(bindings, recurrence::kFirstC, recurrence::kLastC, samples);
+      for (int64_t step = 0; step < size_.steps; ++step) advance(bindings, packed, samples, step);
+    });
+  }
+
+ private:
+  void advance(const Bindings& bindings, const float* packed, const Range& samples,
+               int64_t step) const {
+    using namespace recurrence;
+    float* h = output(bindings, kLastH);
+    float* entering = output(bindings, kEntering);
+    for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
+      const float* state = h + sample * units_;
+      std::transform(state, state + units_, input(bindings, kDropout) + sample * units_,
+                     entering + (sample * size_.steps + step) * units_, std::multiplies());
+    }
+    constexpr int64_t kSpacing = kBlockSamples * kBlockUnits;
+    float* product = product_scratch();
+    for_pieces({0, units_}, kBlockUnits, [&](const Range& units) {
+      for (int64_t gate = 0; gate < size_.gates(); ++gate) {
+        matrix_.multiply(product + gate * kSpacing,
+                         entering + (samples.begin * size_.steps + step) * units_, starts_.data(),
+                         samples.size(), packed, gate, units);
+      }
+      for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
+        const int64_t at = sample * size_.steps + step;
+        const int64_t state = sample * units_ + units.begin;
+        if (input<bool>(bindings, kMask)[at]) {
+          cell_.forward(size_,
+                        {input(bindings, kProjected) + at * width_ + units.begin,
+                         product + (sample - samples.begin) * matrix_.stride(units), kSpacing,
+                         input(bindings, kBias) + units.begin,
+                         output(bindings, kSaved) + at * size_.saved() * units_ + units.begin,
+                         h + state, output(bindings, kLastC) + state},
+                        units.size());
+        }
+        std::copy_n(h + state, units.size(),
+                    output(bindings, kSequence) + at * units_ + units.begin);
+      }
+    });
+  }
+};
+
+class Backwards final : public OverTime {
+ public:
+  explicit Backwards(const Kernel& kernel) : OverTime(kernel, true) {}
+
+  void run(int task, const Bindings& bindings) const override {
+    using namespace recurrence_gradient;
+    const float* packed = matrix_.pack(input(bindings, kTransposedKernel));
+    for_sample_blocks(task, [&](const Range& samples) {
+      copy_state(bindings, kOfLastH, kOfFirstH, samples);
+      copy_state(bindings, kOfLastC, kOfFirstC, samples);
+      for (int64_t step = size_.steps - 1; step >= 0; --step)
+        retreat(bindings, packed, samples, step);
+    });
+  }
+
+ private:
+  void retreat(const Bindings& bindings, const float* packed, const Range& samples,
+               int64_t step) const {
+    using namespace recurrence_gradient;
+    float* of_projected = output(bindings, kOfProjected);
+    float* of_product = size_.cell == Cell::Gru ? output(bindings, kOfProduct) : of_projected;
+    for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
+      const int64_t at = sample * size_.steps + step;
+      float* of_h = output(bindings, kOfFirstH) + sample * units_;
+      if (size_.has_sequence_gradient)
+        std::transform(of_h, of_h + units_, input(bindings, kOfSequence) + at * units_, of_h,
+                       std::plus());
+      if (input<bool>(bindings, kMask)[at]) {
+        cell_.backward(size_, {input(bindings, kSaved) + at * size_.saved() * units_,
+                               of_projected + at * width_, of_product + at * width_, of_h,
+                               output(bindings, kOfFirstC) + sample * units_});
+      } else {
+        std::fill_n(of_projected + at * width_, width_, 0.0F);
+        std::fill_n(of_product + at * width_, width_, 0.0F);
+      }
+    }
+    float* product = product_scratch();
+    for_pieces({0, units_}, kBlockUnits, [&](const Range& units) {
+      matrix_.multiply(product, of_product + (samples.begin * size_.steps + step) * width_,
+                       starts_.data(), samples.size(), packed, 0, units);
+      for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
+        float* of_h = output(bindings, kOfFirstH) + sample * units_ + units.begin;
+        const float* dropout = input(bindings, kDropout) + sample * units_ + units.begin;
+        const float* through = product + (sample - samples.begin) * matrix_.stride(units);
+        for (int64_t i = 0; i < units.size(); ++i) of_h[i] += dropout[i] * through[i];
+      }
+    });
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Routine> make_recurrence(const Kernel& kernel) {
+  return std::make_unique<Forwards>(kernel);
+}
+std::unique_ptr<Routine> make_recurrence_gradient(const Kernel& kernel) {
+  return std::make_unique<Backwards>(kernel);
+}
+
+}  // namespace surefit::cpu

@@ -1,0 +1,196 @@
+#include "backend/cuda/dnn.h"
+
+#include <cudnn.h>
+
+#include <array>
+#include <bit>
+
+#include "core/errors.h"
+#include "ops/convolution.h"
+
+namespace surefit::cuda {
+
+struct Dnn::State {
+  Gpu& gpu;
+  Library library{
+      "cuDNN, which this model's large convolutions need,",
+      {"libcudnn.so.9"},
+      "Set SUREFIT_CUDNN=never to do without it, install cuDNN 9 or NVIDIA's nvidia-cudnn package"};
+  SUREFIT_IMPORT(cudnnCreate);
+  SUREFIT_IMPORT(cudnnSetStream);
+  SUREFIT_IMPORT(cudnnGetErrorString);
+  SUREFIT_IMPORT(cudnnCreateTensorDescriptor);
+  SUREFIT_IMPORT(cudnnSetTensor4dDescriptor);
+  SUREFIT_IMPORT(cudnnDestroyTensorDescriptor);
+  SUREFIT_IMPORT(cudnnCreateFilterDescriptor);
+  SUREFIT_IMPORT(cudnnSetFilter4dDescriptor);
+  SUREFIT_IMPORT(cudnnDestroyFilterDescriptor);
+  SUREFIT_IMPORT(cudnnCreateConvolutionDescriptor);
+  SUREFIT_IMPORT(cudnnSetConvolution2dDescriptor);
+  SUREFIT_IMPORT(cudnnSetConvolutionGroupCount);
+  SUREFIT_IMPORT(cudnnSetConvolutionMathType);
+  SUREFIT_IMPORT(cudnnDestroyConvolutionDescriptor);
+  SUREFIT_IMPORT(cudnnGetConvolutionForwardAlgorithm_v7);
+  SUREFIT_IMPORT(cudnnGetConvolutionBackwardDataAlgorithm_v7);
+  SUREFIT_IMPORT(cudnnGetConvolutionBackwardFilterAlgorithm_v7);
+  SUREFIT_IMPORT(cudnnGetConvolutionForwardWorkspaceSize);
+  SUREFIT_IMPORT(cudnnGetConvolutionBackwardDataWorkspaceSize);
+  SUREFIT_IMPORT(cudnnGetConvolutionBackwardFilterWorkspaceSize);
+  SUREFIT_IMPORT(cudnnConvolutionForward);
+  SUREFIT_IMPORT(cudnnConvolutionBackwardData);
+  SUREFIT_IMPORT(cudnnConvolutionBackwardFilter);
+
+  cudnnHandle_t handle = nullptr;
+  // Convolutions share one stream, and so the largest workspace that any of them holds.
+  std::weak_ptr<void> workspace{};
+  std::size_t workspace_bytes = 0;
+
+  void check(cudnnStatus_t status, std::string_view doing) const {
+    if (status != CUDNN_STATUS_SUCCESS)
+      fail<DeviceError>("{} failed: cuDNN gave {}", doing, cudnnGetErrorString(status));
+  }
+
+  Buffer workspace_of(std::size_t bytes) {
+    Buffer buffer = workspace.lock();
+    if (buffer != nullptr && workspace_bytes >= bytes) return buffer;
+    workspace_bytes = std::bit_ceil(bytes);
+    workspace = buffer = gpu.allocate(workspace_bytes);
+    return buffer;
+  }
+};
+
+namespace {
+
+using Gives = Convolution::Gives;
+
+constexpr std::string_view kPlanningConvolution = "planning a convolution";
+constexpr std::size_t kMostWorkspace = std::size_t{256} << 20;
+
+class LibraryConvolution final : public Command {
+ public:
+  LibraryConvolution(Dnn::State& api, const Kernel& kernel, bool tf32)
+      : api_(api), first_(kernel.inputs[0]), second_(kernel.inputs[1]), result_(kernel.outputs[0]) {
+    const Convolution c = Convolution::from_attrs(kernel.attrs);
+    gives_ = c.gives;
+    describe(c, tf32);
+    cudnnHandle_t handle = api.handle;
+    if (gives_ == Gives::Output) {
+      choose<cudnnConvolutionFwdAlgoPerf_t>(api.cudnnGetConvolutionForwardAlgorithm_v7,
+                                            api.cudnnGetConvolutionForwardWorkspaceSize, handle,
+                                            x_.get(), w_.get(), windows_.get(), y_.get());
+    } else if (gives_ == Gives::InputGradient) {
+      choose<cudnnConvolutionBwdDataAlgoPerf_t>(api.cudnnGetConvolutionBackwardDataAlgorithm_v7,
+                                                api.cudnnGetConvolutionBackwardDataWorkspaceSize,
+                                                handle, w_.get(), y_.get(), windows_.get(),
+                                                x_.get());
+    } else {
+      choose<cudnnConvolutionBwdFilterAlgoPerf_t>(
+          api.cudnnGetConvolutionBackwardFilterAlgorithm_v7,
+          api.cudnnGetConvolutionBackwardFilterWorkspaceSize, handle, x_.get(), y_.get(),
+          windows_.get(), w_.get());
+    }
+    workspace_ = api.workspace_of(workspace_bytes_);
+  }
+
+  void enqueue(std::span<void* const> addresses, bool /*may_overlap*/) const override {
+    const float one = 1;
+    const float zero = 0;
+    const auto call = [&](auto function, auto first, auto second, auto algorithm, auto result) {
+      api_.check(function(api_.handle, &one, first, addresses[first_], second, addresses[second_],
+                          windows_.get(), algorithm, workspace_.get(), workspace_bytes_, &zero,
+                          result, addresses[result_]),
+                 "a convolution");
+    };
+    if (gives_ == Gives::Output) {
+      call(api_.cudnnConvolutionForward, x_.get(), w_.get(),
+           static_cast<cudnnConvolutionFwdAlgo_t>(algorithm_), y_.get());
+    } else if (gives_ == Gives::InputGradient) {
+      call(api_.cudnnConvolutionBackwardData, w_.get(), y_.get(),
+           static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm_), x_.get());
+    } else {
+      call(api_.cudnnConvolutionBackwardFilter, x_.get(), y_.get(),
+           static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm_), w_.get());
+    }
+  }
+
+ private:
+  void check(cudnnStatus_t status) const { api_.check(status, kPlanningConvolution); }
+
+  template <class Struct>
+  std::shared_ptr<Struct> make(cudnnStatus_t (*create)(Struct**),
+                               cudnnStatus_t (*destroy)(Struct*)) const {
+    Struct* descriptor = nullptr;
+    check(create(&descriptor));
+    return {descriptor, destroy};
+  }
+
+  std::shared_ptr<cudnnTensorStruct> image(const Shape& shape) const {
+    auto descriptor = make(api_.cudnnCreateTensorDescriptor, api_.cudnnDestroyTensorDescriptor);
+    check(api_.cudnnSetTensor4dDescriptor(descriptor.get(), CUDNN_TENSOR_NHWC, CUDNN_DATA_FLOAT,
+                                          shape[0], shape[3], shape[1], shape[2]));
+    return descriptor;
+  }
+
+  void describe(const Convolution& c, bool tf32) {
+    const Sliding& s = c.sliding;
+    x_ = image(c.input);
+    y_ = image(c.output());
+    w_ = make(api_.cudnnCreateFilterDescriptor, api_.cudnnDestroyFilterDescriptor);
+    check(api_.cudnnSetFilter4dDescriptor(w_.get(), CUDNN_DATA_FLOAT, CUDNN_TENSOR_NHWC,
+                                          c.kernel[3], c.kernel[2], c.kernel[0], c.kernel[1]));
+    windows_ = make(api_.cudnnCreateConvolutionDescriptor, api_.cudnnDestroyConvolutionDescriptor);
+    check(api_.cudnnSetConvolution2dDescriptor(
+        windows_.get(), s.before[0], s.before[1], s.strides[0], s.strides[1], s.dilations[0],
+        s.dilations[1], CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
+    check(api_.cudnnSetConvolutionGroupCount(windows_.get(), c.groups));
+    // For float32, the default allows TF32.
+    check(api_.cudnnSetConvolutionMathType(windows_.get(),
+                                           tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH));
+  }
+
+  /// The first of cuDNN's suggestions that repeats bit for bit. None is timed, for the same reason.
+  template <class Suggestion, class Suggest, class Measure, class... Descriptors>
+  void choose(Suggest suggest, Measure measure, Descriptors... descriptors) {
+    std::array<Suggestion, 24> suggestions{};
+    int count = 0;
+    check(suggest(descriptors..., suggestions.size(), &count, suggestions.data()));
+    for (const Suggestion& each : std::span(suggestions.data(), count)) {
+      if (each.status != CUDNN_STATUS_SUCCESS || each.determinism != CUDNN_DETERMINISTIC) continue;
+      if (measure(descriptors..., each.algo, &workspace_bytes_) != CUDNN_STATUS_SUCCESS ||
+          workspace_bytes_ > kMostWorkspace)
+        continue;
+      algorithm_ = each.algo;
+      return;
+    }
+    fail<DeviceError>(
+        "cuDNN has no repeatable algorithm for a convolution; set SUREFIT_CUDNN=never to use "
+        "Surefit's own kernels");
+  }
+
+  const Dnn::State& api_;
+  int first_, second_, result_;
+  Gives gives_ = Gives::Output;
+  std::shared_ptr<cudnnTensorStruct> x_, y_;
+  std::shared_ptr<cudnnFilterStruct> w_;
+  std::shared_ptr<cudnnConvolutionStruct> windows_;
+  int algorithm_ = 0;
+  std::size_t workspace_bytes_ = 0;
+  Buffer workspace_;
+};
+
+}  // namespace
+
+Dnn::Dnn(Gpu& gpu) : state_(new State{gpu}) {
+  const auto held = gpu.lock();
+  state_->check(state_->cudnnCreate(&state_->handle), "starting cuDNN");
+  state_->check(state_->cudnnSetStream(state_->handle, gpu.stream()), "starting cuDNN");
+}
+
+Dnn::~Dnn() = default;
+
+std::unique_ptr<Command> Dnn::convolution(const Kernel& kernel, bool tf32) const {
+  const auto held = state_->gpu.lock();
+  return std::make_unique<LibraryConvolution>(*state_, kernel, tf32);
+}
+
+}  // namespace surefit::cuda

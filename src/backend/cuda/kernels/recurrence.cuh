@@ -1,0 +1,248 @@
+// Recurrent layers. ops/recurrent_kernels.h describes the tensors.
+//
+// A narrow layer is one kernel for the whole sequence: a block owns kRows samples and keeps the
+// recurrent weights on chip, so only h crosses the two barriers of a time step. A wide layer is
+// cuBLASLt's product and then `one_step`, for each time step.
+
+struct ForwardTensors {
+  const float *projected, *kernel, *bias, *first_h, *first_c;
+  const unsigned char* mask;
+  const float* dropout;
+  float *sequence, *last_h, *last_c, *entering, *saved;
+};
+
+struct BackwardTensors {
+  const float *of_sequence, *of_last_h, *of_last_c, *transposed_kernel, *saved;
+  const unsigned char* mask;
+  const float* dropout;
+  float *of_projected, *of_product, *of_first_h, *of_first_c, *workspace;
+};
+
+/// A block's product of kRows vectors with a matrix, for which each thread owns the columns
+/// `thread + 256 i`. The first kKept weights of each stay in its registers; the others come from
+/// the first-level cache every time.
+///
+/// Column (gate, unit) has weight k at `gate * kGateStride + unit + k * kDepthStride`, and meets
+/// the vector `gate * kVectorStride` floats into its row.
+template <int kUnits, int kGates, int kRows, int kKept, int kGateStride, int kDepthStride,
+          int kVectorStride>
+struct OnChipProduct {
+  static constexpr int kColumns = kGates * kUnits;
+  static constexpr int kOwned = (kColumns + kBlockThreads - 1) / kBlockThreads;
+  static constexpr int kPadded = (kUnits + 3) / 4 * 4;
+  static constexpr int kRowFloats = kPadded + (kGates - 1) * kVectorStride;
+
+  const float* columns[kOwned];
+  float weights[kOwned][kKept];
+
+  SUREFIT_SCALAR explicit OnChipProduct(const float* matrix) {
+#pragma unroll
+    for (int i = 0; i < kOwned; ++i) {
+      columns[i] = matrix + column(i) / kUnits * kGateStride + column(i) % kUnits;
+#pragma unroll
+      for (int k = 0; k < kKept; ++k) weights[i][k] = columns[i][k * kDepthStride];
+    }
+  }
+
+  /// Threads past the last column do that one again, and do not store it.
+  static SUREFIT_SCALAR int column(int i) {
+    return min(int(threadIdx.x) + i * kBlockThreads, kColumns - 1);
+  }
+
+  /// `vectors` is [kRows][kRowFloats] and `results` [kRows][kColumns], both in shared memory.
+  SUREFIT_SCALAR void multiply(const float* vectors, float* results) const {
+    // Independent chains of additions keep the pipeline full.
+    constexpr int kChains = kOwned * kRows >= 4 ? 1 : 4;
+    float sums[kOwned][kRows][kChains] = {};
+#pragma unroll
+    for (int k = 0; k < kUnits; k += 4) {
+#pragma unroll
+      for (int i = 0; i < kOwned; ++i) {
+#pragma unroll
+        for (int row = 0; row < kRows; ++row) {
+          const auto x =
+              load<4>(vectors + row * kRowFloats + column(i) / kUnits * kVectorStride + k);
+#pragma unroll
+          for (int e = 0; e < 4; ++e) {
+            if (k + e >= kUnits) continue;
+            const float weight =
+                k + e < kKept ? weights[i][(k + e) % kKept] : columns[i][(k + e) * kDepthStride];
+            sums[i][row][e % kChains] = fmaf(x.at[e], weight, sums[i][row][e % kChains]);
+          }
+        }
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kOwned; ++i) {
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        float total = sums[i][row][0];
+#pragma unroll
+        for (int chain = 1; chain < kChains; ++chain) total += sums[i][row][chain];
+        if (threadIdx.x + i * kBlockThreads < kColumns) results[row * kColumns + column(i)] = total;
+      }
+    }
+  }
+};
+
+/// One unit of one sample. Each thread has at most one.
+template <int kCell, int kActivation, int kGateActivation, long long kBatch, long long kSteps,
+          int kUnits, bool kHasSequenceGradient>
+struct Recurrent {
+  using Step = CellStep<kCell>;
+  static constexpr int kGates = Step::kGates;
+  static constexpr int kPadded = (kUnits + 3) / 4 * 4;
+
+  long long sample;
+  int unit;
+
+  SUREFIT_SCALAR long long state() const { return sample * kUnits + unit; }
+  /// In a tensor with `width` values for each unit.
+  SUREFIT_SCALAR long long at(long long step, int width, int which = 0) const {
+    return ((sample * kSteps + step) * width + which) * kUnits + unit;
+  }
+
+  /// What a time step reads from memory. The on-chip kernels load it one step ahead.
+  struct Operands {
+    float values[Step::kSaved];
+    float of_output;
+    bool is_real;
+  };
+
+  SUREFIT_SCALAR Operands operands(const ForwardTensors& t, long long step) const {
+    Operands in{{}, 0, t.mask[sample * kSteps + step] != 0};
+#pragma unroll
+    for (int gate = 0; gate < kGates; ++gate) in.values[gate] = t.projected[at(step, kGates, gate)];
+    return in;
+  }
+
+  SUREFIT_SCALAR Operands operands(const BackwardTensors& t, long long step) const {
+    Operands in{{},
+                kHasSequenceGradient ? t.of_sequence[at(step, 1)] : 0,
+                t.mask[sample * kSteps + step] != 0};
+#pragma unroll
+    for (int i = 0; i < Step::kSaved; ++i) in.values[i] = t.saved[at(step, Step::kSaved, i)];
+    return in;
+  }
+
+  /// `product` has this unit's gates kUnits apart.
+  SUREFIT_SCALAR void advance(const ForwardTensors& t, long long step, const Operands& in,
+                              const float* product, float& h, float& c) const {
+    float gates[kGates];
+    float saved[Step::kSaved] = {};
+#pragma unroll
+    for (int gate = 0; gate < kGates; ++gate) {
+      gates[gate] = product[gate * kUnits] + (kCell == kGruCell ? t.bias[gate * kUnits + unit] : 0);
+    }
+    if (in.is_real) Step{kActivation, kGateActivation}.forward(in.values, gates, saved, h, c);
+#pragma unroll
+    for (int i = 0; i < Step::kSaved; ++i) t.saved[at(step, Step::kSaved, i)] = saved[i];
+    t.sequence[at(step, 1)] = h;
+  }
+
+  /// `of_product` must start as zeros.
+  SUREFIT_SCALAR void retreat(const BackwardTensors& t, long long step, const Operands& in,
+                              float* of_product, float& of_h, float& of_c) const {
+    float of_projected[kGates] = {};
+    of_h += in.of_output;
+    if (in.is_real)
+      Step{kActivation, kGateActivation}.backward(in.values, of_projected, of_product, of_h, of_c);
+#pragma unroll
+    for (int gate = 0; gate < kGates; ++gate) {
+      t.of_projected[at(step, kGates, gate)] = of_projected[gate];
+      if (kCell == kGruCell) t.of_product[at(step, kGates, gate)] = of_product[gate];
+    }
+  }
+
+  template <int kRows, int kKept>
+  static SUREFIT_SCALAR void on_chip(const ForwardTensors& t, long long block, float* shared) {
+    const OnChipProduct<kUnits, kGates, kRows, kKept, kUnits, kGates * kUnits, 0> product(t.kernel);
+    float* results = shared + kRows * kPadded;
+    const int row = threadIdx.x / kUnits;
+    const Recurrent own{block * kRows + row, int(threadIdx.x % kUnits)};
+    const bool works = row < kRows && own.sample < kBatch;
+    float h = works ? t.first_h[own.state()] : 0;
+    float c = works ? t.first_c[own.state()] : 0;
+    const float dropout = works ? t.dropout[own.state()] : 0;
+    Operands next = works ? own.operands(t, 0) : Operands{};
+    for (long long step = 0; step < kSteps; ++step) {
+      const Operands now = next;
+      if (row < kRows) shared[row * kPadded + own.unit] = h * dropout;
+      if (works) t.entering[own.at(step, 1)] = h * dropout;
+      if (works && step + 1 < kSteps) next = own.operands(t, step + 1);
+      __syncthreads();  // All of h is there, and the last step's results have been read.
+      product.multiply(shared, results);
+      __syncthreads();  // All the results are there, and h has been read.
+      if (works) own.advance(t, step, now, results + row * kGates * kUnits + own.unit, h, c);
+    }
+    if (!works) return;
+    t.last_h[own.state()] = h;
+    t.last_c[own.state()] = c;
+  }
+
+  /// A thread's column sums over one gate only, and the unit's thread adds the gates up.
+  template <int kRows, int kKept>
+  static SUREFIT_SCALAR void on_chip(const BackwardTensors& t, long long block, float* shared) {
+    const OnChipProduct<kUnits, kGates, kRows, kKept, kUnits * kUnits, kUnits, kPadded> product(
+        t.transposed_kernel);
+    float* results = shared + kRows * kGates * kPadded;
+    const int row = threadIdx.x / kUnits;
+    const Recurrent own{block * kRows + row, int(threadIdx.x % kUnits)};
+    const bool works = row < kRows && own.sample < kBatch;
+    float of_h = works ? t.of_last_h[own.state()] : 0;
+    float of_c = works ? t.of_last_c[own.state()] : 0;
+    const float dropout = works ? t.dropout[own.state()] : 0;
+    Operands next = works ? own.operands(t, kSteps - 1) : Operands{};
+    for (long long step = kSteps - 1; step >= 0; --step) {
+      const Operands now = next;
+      float of_product[kGates] = {};
+      if (works && step > 0) next = own.operands(t, step - 1);
+      if (works) own.retreat(t, step, now, of_product, of_h, of_c);
+#pragma unroll
+      for (int gate = 0; gate < kGates; ++gate) {
+        if (row < kRows) shared[(row * kGates + gate) * kPadded + own.unit] = of_product[gate];
+      }
+      __syncthreads();  // As going forwards.
+      product.multiply(shared, results);
+      __syncthreads();
+      float through = 0;
+#pragma unroll
+      for (int gate = 0; gate < kGates; ++gate)
+        through += works ? results[(row * kGates + gate) * kUnits + own.unit] : 0;
+      of_h += dropout * through;
+    }
+    if (!works) return;
+    t.of_first_h[own.state()] = of_h;
+    t.of_first_c[own.state()] = of_c;
+  }
+
+  /// For steps from -1, which only starts the state. The step's product waits in its saved values.
+  static SUREFIT_SCALAR void one_step(const ForwardTensors& t, long long block, long long step) {
+    const long long item = block * kBlockThreads + threadIdx.x;
+    if (item >= kBatch * kUnits) return;
+    const Recurrent own{item / kUnits, int(item % kUnits)};
+    float h = (step < 0 ? t.first_h : t.last_h)[item];
+    float c = (step < 0 ? t.first_c : t.last_c)[item];
+    const float dropout = t.dropout[item];
+    if (step >= 0)
+      own.advance(t, step, own.operands(t, step), t.saved + own.at(step, Step::kSaved), h, c);
+    if (step + 1 < kSteps) t.entering[own.at(step + 1, 1)] = h * dropout;
+    t.last_h[item] = h;
+    t.last_c[item] = c;
+  }
+
+  /// For steps down to -1, which only adds the last product. Each product waits in the workspace.
+  static SUREFIT_SCALAR void one_step(const BackwardTensors& t, long long block, long long step) {
+    const long long item = block * kBlockThreads + threadIdx.x;
+    if (item >= kBatch * kUnits) return;
+    const Recurrent own{item / kUnits, int(item % kUnits)};
+    const bool is_last = step == kSteps - 1;
+    float of_h =
+        is_last ? t.of_last_h[item] : t.of_first_h[item] + t.dropout[item] * t.workspace[item];
+    float of_c = (is_last ? t.of_last_c : t.of_first_c)[item];
+    float of_product[kGates] = {};
+    if (step >= 0) own.retreat(t, step, own.operands(t, step), of_product, of_h, of_c);
+    t.of_first_h[item] = of_h;
+    t.of_first_c[item] = of_c;
+  }
+};

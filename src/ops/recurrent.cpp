@@ -1,0 +1,168 @@
+#include "ops/recurrent.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/errors.h"
+#include "ops/dispatch.h"
+#include "ops/layout.h"
+#include "ops/recurrent_kernels.h"
+#include "surefit/ops.h"
+
+namespace surefit {
+namespace {
+
+SUREFIT_OP(
+    kRecurrenceGradient, .name = "recurrence_gradient", .kind = OpKind::Native,
+    .infer =
+        [](const Types&, const Attrs& attrs) {
+          const RecurrenceSize size = RecurrenceSize::from_attrs(attrs);
+          const TensorType gates{{size.batch, size.steps, size.gates() * size.units}};
+          const TensorType state{{size.batch, size.units}};
+          return Types{gates, size.cell == Cell::Gru ? gates : TensorType{}, state, state, state};
+        },
+    .gradient = [](const GradArgs&) -> Tensors {
+      fail("gradient: recurrent layers have no gradients of gradients");
+    });
+
+Tensors recurrence_gradients(const GradArgs& a) {
+  using namespace recurrence;
+  namespace back = recurrence_gradient;
+  if (a.upstreams[kEntering].defined() || a.upstreams[kSaved].defined())
+    kRecurrenceGradient.gradient(a);
+  RecurrenceSize size = RecurrenceSize::from_attrs(a.attrs);
+  size.has_sequence_gradient = a.upstreams[kSequence].defined();
+  const auto of_state = [&](Output state) {
+    return a.upstreams[state].defined() ? a.upstreams[state] : zeros_like(a.outputs[state]);
+  };
+  const Tensor transposed = transpose(a.input(kKernel));
+  const Tensors found = invoke_all(
+      kRecurrenceGradient,
+      {size.has_sequence_gradient ? a.upstreams[kSequence] : of_state(kLastH), of_state(kLastH),
+       of_state(kLastC), transposed, a.outputs[kSaved], a.input(kMask), a.input(kDropout)},
+      size.to_attrs());
+  const Tensor& of_product = found[size.cell == Cell::Gru ? back::kOfProduct : back::kOfProjected];
+  const std::int64_t rows = size.batch * size.steps;
+  return a.each(
+      [&] { return found[back::kOfProjected]; },
+      [&] {
+        return matmul(transpose(reshape(a.outputs[kEntering], {rows, size.units})),
+                      reshape(of_product, {rows, transposed.dim(0)}));
+      },
+      [&] {
+        return sum(of_product, {0, 1});
+      },
+      [&] { return found[back::kOfFirstH]; }, [&] { return found[back::kOfFirstC]; },
+      [] { return Tensor(); },
+      [&] {
+        const Tensor before = concatenate(
+            {expand_dims(a.input(kFirstH), 1), narrow(a.outputs[kSequence], 1, 0, size.steps - 1)},
+            1);
+        return sum(before * matmul(of_product, transposed), 1);
+      });
+}
+
+SUREFIT_OP(
+    kRecurrence, .name = "recurrence", .kind = OpKind::Native,
+    .infer =
+        [](const Types&, const Attrs& attrs) {
+          const RecurrenceSize size = RecurrenceSize::from_attrs(attrs);
+          const TensorType sequence{{size.batch, size.steps, size.units}};
+          const TensorType state{{size.batch, size.units}};
+          return Types{sequence,
+                       state,
+                       state,
+                       sequence,
+                       {{size.batch, size.steps, size.saved() * size.units}}};
+        },
+    .gradient = recurrence_gradients);
+
+/// `given` if there is one, which must have `shape`; otherwise `fill` in that shape.
+Tensor operand(std::string_view what, const Tensor& given, const Shape& shape, const Tensor& fill,
+               Device device) {
+  if (!given.defined()) return full(shape, fill, fill.dtype(), device);
+  if (given.shape() != shape)
+    fail("recurrence: {} must be {}, got {}", what, to_string(shape), to_string(given.shape()));
+  return cast(given, fill.dtype());
+}
+
+/// bool [batch, steps]: whether the step has an output other than zeros.
+Tensor steps_with_output(const Tensor& mask, bool zeros_where_masked) {
+  if (zeros_where_masked) return mask;
+  const Tensor steps = arange(mask.dim(1), DType::Int32, mask.device());
+  return steps >= min(where(mask, steps, mask.dim(1)), 1, true);
+}
+
+}  // namespace
+
+Attrs RecurrenceSize::to_attrs() const {
+  return {.shape = {batch, steps, units},
+          .options = {static_cast<int>(cell), static_cast<int>(activation),
+                      static_cast<int>(gate_activation), has_sequence_gradient ? 1 : 0}};
+}
+
+RecurrenceSize RecurrenceSize::from_attrs(const Attrs& attrs) {
+  const Ints& options = attrs.options;
+  return {static_cast<Cell>(options[0]),
+          static_cast<CellActivation>(options[1]),
+          static_cast<CellActivation>(options[2]),
+          attrs.shape[0],
+          attrs.shape[1],
+          attrs.shape[2],
+          options[3] != 0};
+}
+
+std::optional<CellActivation> cell_activation(std::string_view name) {
+  // In the order of CellActivation.
+  static constexpr auto kNames = std::to_array<std::string_view>(
+      {"linear", "tanh", "sigmoid", "hard_sigmoid", "relu", "elu", "selu", "softsign"});
+  const auto* found = std::find(kNames.begin(), kNames.end(), name);
+  return found == kNames.end() ? std::nullopt
+                               : std::optional(static_cast<CellActivation>(found - kNames.begin()));
+}
+
+RecurrenceResult run_recurrence(const Recurrence& given) {
+  const Tensor& projected = given.projected;
+  if (projected.rank() != 3 || given.kernel.rank() != 2 || projected.dim(1) == 0 ||
+      given.kernel.dim(0) == 0) {
+    fail(
+        "recurrence: expected inputs [batch, steps, gates * units] with at least one step and one "
+        "unit, got {} and the kernel {}",
+        to_string(projected.shape()), to_string(given.kernel.shape()));
+  }
+  const RecurrenceSize size{given.cell,       given.activation, given.gate_activation,
+                            projected.dim(0), projected.dim(1), given.kernel.dim(0)};
+  const std::size_t state_count = given.cell == Cell::Lstm ? 2 : 1;
+  if (!given.states.empty() && given.states.size() != state_count) {
+    fail("recurrence: expected {} initial states, got {}", state_count, given.states.size());
+  }
+  const std::int64_t width = size.gates() * size.units;
+  const Shape state{size.batch, size.units};
+  const Device device = projected.device();
+  Tensors states = given.states;
+  states.resize(2);
+  const Tensor mask = operand("the mask", given.mask, {size.batch, size.steps}, true, device);
+  const Tensors outputs =
+      invoke_all(kRecurrence,
+                 {operand("the inputs", projected, {size.batch, size.steps, width}, 0.0, device),
+                  operand("the kernel", given.kernel, {size.units, width}, 0.0, device),
+                  operand("the bias", given.bias, {width}, 0.0, device),
+                  operand("the initial state", states[0], state, 0.0, device),
+                  operand("the initial state", states[1], state, 0.0, device), mask,
+                  operand("the dropout", given.dropout, state, 1.0, device)},
+                 size.to_attrs());
+
+  RecurrenceResult result{outputs[recurrence::kSequence],
+                          outputs[recurrence::kLastH],
+                          {outputs[recurrence::kLastH], outputs[recurrence::kLastC]}};
+  result.states.resize(state_count);
+  // A masked step repeats h, which is the right output unless it is still a given initial state.
+  if (given.mask.defined() && (given.zeros_where_masked || !given.states.empty())) {
+    const Tensor shown = steps_with_output(mask, given.zeros_where_masked);
+    result.sequence = where(expand_dims(shown, -1), result.sequence, 0);
+    result.last = where(narrow(shown, 1, size.steps - 1, 1), result.last, 0);
+  }
+  return result;
+}
+
+}  // namespace surefit

@@ -1,0 +1,63 @@
+#pragma once
+
+// What the back ends' kernels for "recurrence" and "recurrence_gradient" read and write.
+// B is the batch, T the steps, H the units and G the gates.
+
+#include "ops/op_def.h"
+#include "ops/recurrent.h"
+
+namespace surefit {
+
+struct RecurrenceSize {
+  Cell cell;
+  CellActivation activation, gate_activation;
+  std::int64_t batch, steps, units;
+  bool has_sequence_gradient = false;
+
+  std::int64_t gates() const { return cell == Cell::Lstm ? 4 : cell == Cell::Gru ? 3 : 1; }
+  /// How many values each cell saves for the backward pass. See backend/cell_math.h.
+  std::int64_t saved() const { return cell == Cell::Simple ? 1 : 5; }
+
+  Attrs to_attrs() const;
+  static RecurrenceSize from_attrs(const Attrs& attrs);
+};
+
+namespace recurrence {
+enum Input : int {
+  kProjected,  ///< [B, T, G H]
+  kKernel,     ///< [H, G H]
+  kBias,       ///< [G H]. Only the GRU reads it.
+  kFirstH,     ///< [B, H]
+  kFirstC,     ///< [B, H]. Only the LSTM changes it.
+  kMask,       ///< bool [B, T]
+  kDropout,    ///< [B, H]
+};
+enum Output : int {
+  kSequence,  ///< [B, T, H]: h after each step.
+  kLastH,
+  kLastC,
+  kEntering,  ///< [B, T, H]: h before each step, times the dropout.
+  kSaved,     ///< [B, T, saved H]. Masked steps' values mean nothing.
+};
+}  // namespace recurrence
+
+namespace recurrence_gradient {
+enum Input : int {
+  kOfSequence,  ///< Not to be read unless `has_sequence_gradient`.
+  kOfLastH,
+  kOfLastC,
+  kTransposedKernel,  ///< [G H, H]
+  kSaved,
+  kMask,
+  kDropout,
+};
+enum Output : int {
+  kOfProjected,
+  kOfProduct,  ///< Of h times the kernel. Only the GRU writes it; elsewhere it equals kOfProjected.
+  kOfFirstH,
+  kOfFirstC,
+  kWorkspace,  ///< [B, H]
+};
+}  // namespace recurrence_gradient
+
+}  // namespace surefit
