@@ -76,10 +76,16 @@ struct LayerOptions {
   std::string name{};  ///< By default "dense", "dense_1" and so on.
 };
 
-/// As a model's first layer, declares the shape of one sample, without the batch axis. If every
-/// size is known the model is built at once. Data of another shape is refused.
+struct InputOptions {
+  /// Floats are cast to any other dtype. Data of other dtypes stays as it is.
+  DType dtype = DType::Float32;
+  std::string name{};
+};
+/// Declares the shape of one sample, without the batch axis: as a Sequential's first layer, or as
+/// a symbol that a Functional model starts from. Data of another shape is refused.
 struct Input : Layer {
-  explicit Input(const Shape& shape, const LayerOptions& options = {});
+  explicit Input(const Shape& shape, const InputOptions& options = {});
+  operator Symbol() const;  // NOLINT(*-explicit-*)
 };
 
 struct DenseOptions {

@@ -110,8 +110,10 @@ class Model : public Layer {
   /// The same for each output of a model that may have several.
   Tensors predict_all(const Arrays& x, const InferenceOptions& options = {}) const;
 
-  /// Without the Input.
+  /// In Keras's order, without the Inputs.
   std::vector<Layer> layers() const;
+  /// The one of `layers()` that has this name.
+  Layer get_layer(const std::string& name) const;
   /// A table of the layers, their output shapes and their weights. Shapes and counts that are not
   /// known before the model is built show as "?".
   [[nodiscard]] std::string summary() const;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "surefit/tensor.h"
@@ -29,10 +28,8 @@ class Symbol {
 
 using Symbols = std::vector<Symbol>;
 
-/// CallOptions, for a call on symbols.
+/// CallOptions, for a call on symbols. Whether it trains follows from the model's mode.
 struct SymbolOptions {
-  /// Fixes the mode of this call. By default it is the model's.
-  std::optional<bool> training{};
   Symbol mask{};
   Symbol lengths{};
   Symbols initial_state{};

@@ -154,6 +154,7 @@ Json Json::parse(std::string_view text, const std::string& name) {
 }
 
 bool Json::is_null() const { return node_->value->is_null(); }
+bool Json::is_bool() const { return node_->value->is_boolean(); }
 bool Json::is_string() const { return node_->value->is_string(); }
 bool Json::is_list() const { return node_->value->is_array(); }
 bool Json::is_empty() const { return node_->value->empty(); }
@@ -190,6 +191,13 @@ std::vector<Json> Json::items() const {
   for (const Value& item : *node_->value) {
     list.push_back(Json({node_->document, &item, fmt::format("{}[{}]", node_->path, list.size())}));
   }
+  return list;
+}
+
+std::vector<std::string> Json::keys() const {
+  if (!is_object()) refuse("expected an object, got {}", describe());
+  std::vector<std::string> list;
+  for (const auto& entry : node_->value->items()) list.push_back(entry.key());
   return list;
 }
 

@@ -30,6 +30,7 @@ class Json {
   static Json parse(std::string_view text, const std::string& name);
 
   bool is_null() const;
+  bool is_bool() const;
   bool is_string() const;
   bool is_list() const;
   bool is_object() const;
@@ -40,6 +41,8 @@ class Json {
   template <class T>
   T as() const;
   std::vector<Json> items() const;
+  /// An object's keys, sorted.
+  std::vector<std::string> keys() const;
 
   /// A member that must be there.
   Json operator[](std::string_view key) const;

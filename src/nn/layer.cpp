@@ -1,8 +1,10 @@
 #include "nn/layer.h"
 
 #include <algorithm>
+#include <ranges>
+#include <tuple>
+#include <unordered_set>
 
-#include "compile/step.h"
 #include "core/tensor_impl.h"
 #include "nn/inspect.h"
 #include "nn/names.h"
@@ -42,13 +44,21 @@ Tensors LayerImpl::operator()(const Tensors& inputs, CallContext& context) {
 void LayerImpl::build_once(const std::vector<Shape>& inputs) {
   if (built_) return;
   const EagerScope eager;
+  const auto before = std::tuple(generators_, sublayers_, attributes_);
   try {
     build_weights(inputs);
   } catch (...) {
     weights_.clear();
+    std::tie(generators_, sublayers_, attributes_) = before;
     throw;
   }
   built_ = true;
+}
+
+void LayerImpl::build_for(const Specs& inputs) {
+  std::vector<Shape> shapes;
+  for (const Spec& input : inputs) shapes.push_back(input.shape);
+  build_once(shapes);
 }
 
 void LayerImpl::set_trainable(bool trainable) {
@@ -60,15 +70,18 @@ void LayerImpl::set_trainable(bool trainable) {
   }
 }
 
-void LayerImpl::collect_layers(std::vector<LayerImpl*>& found) {
-  if (std::ranges::find(found, this) != found.end()) return;
-  found.push_back(this);
-  for (const Layer& layer : sublayers()) of(layer).collect_layers(found);
-}
-
 std::vector<LayerImpl*> LayerImpl::all_layers() {
   std::vector<LayerImpl*> found;
-  collect_layers(found);
+  std::unordered_set<LayerImpl*> seen;
+  std::vector<LayerImpl*> waiting{this};
+  while (!waiting.empty()) {
+    LayerImpl* layer = waiting.back();
+    waiting.pop_back();
+    if (!seen.insert(layer).second) continue;
+    found.push_back(layer);
+    const std::vector<Layer> inner = layer->sublayers();
+    for (const Layer& next : std::views::reverse(inner)) waiting.push_back(&of(next));
+  }
   return found;
 }
 
@@ -162,14 +175,6 @@ Tensors UnaryLayer::forward(const Tensors& inputs, CallContext& context) {
   return {call(inputs[0], context)};
 }
 
-std::string with_batch_axis(const Shape& sample) {
-  std::string text = "[None";
-  for (const std::int64_t size : sample) {
-    text += size == kAnySize ? ", None" : fmt::format(", {}", size);
-  }
-  return text + "]";
-}
-
 Layer::Layer(std::shared_ptr<LayerImpl> impl) : impl_(std::move(impl)) {}
 
 Tensor Layer::operator()(const Tensor& input, const CallOptions& options) const {
@@ -255,13 +260,8 @@ Description describe(const Layer& layer) { return LayerImpl::of(layer).describe(
 Shape output_shape(const Layer& layer, const Shape& input_shape) {
   if (input_shape.empty()) LayerImpl::of(layer).refuse("the input shape needs a batch axis");
   Shape shape = input_shape;
-  if (shape[0] == kAnySize) shape[0] = 1;
-  if (std::ranges::find(shape, kAnySize) != shape.end()) {
-    LayerImpl::of(layer).refuse("every size but the batch's must be known, got {}",
-                                with_batch_axis({shape.begin() + 1, shape.end()}));
-  }
-  const auto call = [&](const Tensors& inputs) { return Tensors{layer(inputs[0])}; };
-  Shape output = infer_types(call, {{shape, DType::Float32}})[0].shape;
+  shape[0] = kAnySize;
+  Shape output = infer_outputs(LayerImpl::of(layer), {{shape}}).at(0).shape;
   if (!output.empty()) output[0] = input_shape[0];
   return output;
 }

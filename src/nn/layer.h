@@ -9,6 +9,7 @@
 
 #include "core/errors.h"
 #include "nn/description.h"
+#include "nn/spec.h"
 #include "surefit/layers.h"
 #include "surefit/masks.h"
 #include "surefit/random.h"
@@ -42,6 +43,8 @@ class LayerImpl {
   Tensors operator()(const Tensors& inputs, CallContext& context);
   /// Creates the weights unless they exist.
   void build_once(const std::vector<Shape>& inputs);
+  /// The same, ahead of a call that only finds out shapes.
+  virtual void build_for(const Specs& inputs);
 
   const std::string& class_name() const { return class_name_; }
   const std::string& name() const { return name_; }
@@ -74,6 +77,8 @@ class LayerImpl {
   virtual std::string weights_attribute() const { return {}; }
   /// Whether outputs that have no mask get the first input's: Keras's supports_masking.
   virtual bool keeps_mask() const { return false; }
+  /// How many calls of layers one call of this layer makes, with its own.
+  virtual std::int64_t call_count() const { return 1; }
   /// The activation that the output comes from, given the one that the input came from.
   virtual std::string activation_after(const std::string& /*before*/) const { return "linear"; }
 
@@ -88,6 +93,17 @@ class LayerImpl {
 
   /// An empty `name` becomes `stem`, numbered if need be.
   LayerImpl(std::string class_name, std::string_view stem, const std::string& name);
+
+  /// Runs `action`, and puts this layer's class and name in front of an InputError from it.
+  template <class Action>
+  auto naming_errors(const Action& action) const {
+    try {
+      return action();
+    } catch (const InputError& error) {
+      if (std::string_view(error.what()).starts_with(class_name_ + " \"" + name_)) throw;
+      refuse("{}", error.what());
+    }
+  }
 
   /// Runs once, eagerly, before the first call. A size that is not known yet, such as the length
   /// of a sequence, is kAnySize, and `add_weight` refuses a shape that holds it.
@@ -113,8 +129,6 @@ class LayerImpl {
     bool learned;
     Regularizer regularizer{};
   };
-
-  void collect_layers(std::vector<LayerImpl*>& found);
 
   std::string class_name_;
   std::string name_;
@@ -144,8 +158,5 @@ class UnaryLayer : public LayerImpl {
 /// `x` with the mask that a call of `layer` states, in either form, if it states one.
 Tensor masked_input(const LayerImpl& layer, const Tensor& x, const Tensor& mask,
                     const Tensor& lengths);
-
-/// A shape with the batch axis in front, and None for kAnySize: "[None, 28, 28]".
-std::string with_batch_axis(const Shape& sample);
 
 }  // namespace surefit

@@ -1,38 +1,13 @@
 #include "nn/model.h"
 
 #include <algorithm>
-#include <array>
 
-#include "core/shape.h"
 #include "nn/inspect.h"
 
 namespace surefit {
 namespace {
 
-/// Such as "118,282".
-std::string with_commas(std::int64_t number) {
-  std::string digits = std::to_string(number);
-  for (std::size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
-  return digits;
-}
-
-using Row = std::array<std::string, 3>;
-
-/// The first row is the heading. The last column holds numbers, and is aligned to the right.
-std::string table(const std::vector<Row>& rows) {
-  std::array<std::size_t, 3> widths{};
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  const std::string rule = std::string(widths[0] + widths[1] + widths[2] + 6, '-') + "\n";
-  std::string text;
-  for (const Row& row : rows) {
-    text += fmt::format("{:<{}}   {:<{}}   {:>{}}\n", row[0], widths[0], row[1], widths[1], row[2],
-                        widths[2]);
-    if (&row == &rows.front()) text += rule;
-  }
-  return text + rule;
-}
+constexpr std::int64_t kMaxCalls = 20000;
 
 }  // namespace
 
@@ -40,27 +15,27 @@ Model::Model(std::shared_ptr<ModelImpl> impl) : Layer(std::move(impl)) {}
 
 std::vector<Layer> Model::layers() const { return ModelImpl::of(*this).sublayers(); }
 
-std::string Model::summary() const {
-  const ModelImpl& model = ModelImpl::of(*this);
-  const std::vector<Layer> listed = layers();
-  const std::vector<Shape> shapes = model.output_shapes();
-  std::vector<Row> rows{{"Layer (type)", "Output shape", "Params"}};
-  for (std::size_t i = 0; i < listed.size(); ++i) {
-    const Layer& layer = listed[i];
-    rows.push_back({fmt::format("{} ({})", layer.name(), LayerImpl::of(layer).class_name()),
-                    shapes.empty() ? "?" : with_batch_axis(shapes[i]),
-                    layer.built() ? with_commas(layer.count_params()) : "?"});
+Layer Model::get_layer(const std::string& name) const {
+  std::string known;
+  for (const Layer& layer : layers()) {
+    if (layer.name() == name) return layer;
+    known.append(known.empty() ? "" : ", ").append(layer.name());
   }
-  const std::string text = fmt::format("Model \"{}\"\n", name()) + table(rows);
-  if (!std::ranges::all_of(listed, &Layer::built)) {
-    return text + "Total params: ? (the input's shape is not known yet)\n";
-  }
-  std::int64_t trainable = 0;
-  for (const Variable& weight : trainable_weights()) trainable += element_count(weight.shape());
-  const std::int64_t total = count_params();
-  return text + fmt::format("Total params: {}\nTrainable params: {}\nNon-trainable params: {}\n",
-                            with_commas(total), with_commas(trainable),
-                            with_commas(total - trainable));
+  ModelImpl::of(*this).refuse("has no layer named \"{}\"; its layers are {}", name, known);
+}
+
+Description ModelImpl::describe() const {
+  Description description = LayerImpl::describe();
+  const auto thawed = [](const Layer& layer) {
+    return std::ranges::any_of(LayerImpl::of(layer).all_layers(), &LayerImpl::trainable);
+  };
+  description.config["trainable"] = trainable() || std::ranges::any_of(sublayers(), thawed);
+  return description;
+}
+
+void ModelImpl::check_call_count(std::int64_t count) const {
+  if (count > kMaxCalls)
+    refuse("a pass can call layers {} times at most, got {}", kMaxCalls, count);
 }
 
 std::optional<Shape> sample_shape(const Model& model) {

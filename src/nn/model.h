@@ -19,8 +19,16 @@ class ModelImpl : public LayerImpl {
 
   /// The shape of one sample: what the Input declares, or else what the model was first given.
   virtual std::optional<Shape> sample_shape() const = 0;
-  /// The output shape of each of `sublayers()`, without the batch axis. Empty if not yet known.
-  virtual std::vector<Shape> output_shapes() const = 0;
+  /// One call of a layer, as the summary shows it.
+  struct Listed {
+    Layer layer;
+    std::string name;
+    Specs outputs;  ///< Empty if not yet known.
+    std::vector<std::string> sources{};
+  };
+  virtual std::vector<Listed> listing() const = 0;
+  /// A frozen model in which a layer was thawed counts as trainable, so that it loads as it is.
+  Description describe() const override;
 
   /// One for each input, and for each output, in order. An output is named after the layer that
   /// gives it, with "_1", "_2" and so on if that layer gives several.
@@ -33,6 +41,9 @@ class ModelImpl : public LayerImpl {
 
  protected:
   using LayerImpl::LayerImpl;
+
+  /// Models that nest and share can double a pass's calls with each level. This refuses too many.
+  void check_call_count(std::int64_t count) const;
 };
 
 }  // namespace surefit

@@ -14,6 +14,9 @@ bool same_name(std::string_view a, std::string_view b);
 /// `stem` on the first call, then "stem_1", "stem_2" and so on.
 std::string unique_name(std::string_view stem);
 
+/// As Keras names a layer after its class: "my_layer" for "MyLayer".
+std::string snake_case(std::string_view name);
+
 /// A row of a table of things that Keras knows by name.
 template <class Value>
 struct Named {

@@ -1,99 +1,121 @@
+#include "nn/sequential.h"
+
 #include <algorithm>
 
-#include "nn/inspect.h"
 #include "nn/layers/input.h"
-#include "nn/model.h"
 
 namespace surefit {
 namespace {
 
-class SequentialModel : public ModelImpl {
- public:
-  explicit SequentialModel(const std::string& name) : ModelImpl("Sequential", "sequential", name) {}
+const InputLayer* as_input(const Layer& layer) {
+  return dynamic_cast<const InputLayer*>(&LayerImpl::of(layer));
+}
 
-  /// Builds the layer at once if its input's shape is known. If that fails, it is not added.
-  void add(const Layer& layer) {
-    if (const auto* input = dynamic_cast<const InputLayer*>(&LayerImpl::of(layer))) {
-      if (input_ || !layers_.empty()) refuse("an Input can only be the first layer");
-      input_ = layer;
-      declared_ = input->sample();
-      if (std::ranges::count(*declared_, kAnySize) == 0) first_sample_ = declared_;
-      return;
-    }
-    check_newcomer(layer);
-    if (first_sample_) {
-      output_ = output_shape(layer, layers_.empty() ? batch_of(*first_sample_) : output_);
-    }
-    layers_.push_back(layer);
-  }
-
-  std::vector<Layer> sublayers() const override { return layers_; }
-  bool built() const override {
-    return first_sample_ && std::ranges::all_of(layers_, &Layer::built);
-  }
-  std::optional<Shape> sample_shape() const override {
-    return declared_ ? declared_ : first_sample_;
-  }
-
-  std::vector<std::string> input_names() const override { return {input_ ? input_->name() : "x"}; }
-  std::vector<std::string> output_names() const override {
-    return {layers_.empty() ? name() : layers_.back().name()};
-  }
-
-  std::vector<Shape> output_shapes() const override {
-    std::vector<Shape> shapes;
-    if (!first_sample_) return shapes;
-    Shape shape = batch_of(*first_sample_);
-    for (const Layer& layer : layers_) {
-      shape = output_shape(layer, shape);
-      shapes.emplace_back(shape.begin() + 1, shape.end());
-    }
-    return shapes;
-  }
-
-  std::string activation_after(const std::string& before) const override {
-    std::string activation = before;
-    for (const Layer& layer : layers_)
-      activation = LayerImpl::of(layer).activation_after(activation);
-    return activation;
-  }
-
- private:
-  static Shape batch_of(Shape sample) {
-    sample.insert(sample.begin(), kAnySize);
-    return sample;
-  }
-
-  Tensors forward(const Tensors& inputs, CallContext& context) override {
-    if (layers_.empty()) refuse("has no layers");
-    Tensors values = input_ ? LayerImpl::of(*input_)(inputs, context) : inputs;
-    const Shape shape = values.at(0).shape();
-    for (const Layer& layer : layers_) values = LayerImpl::of(layer)(values, context);
-    if (!first_sample_ && !shape.empty()) {
-      first_sample_.emplace(shape.begin() + 1, shape.end());
-      output_ = values.at(0).shape();
-    }
-    return values;
-  }
-
-  void check_newcomer(const Layer& layer) const {
-    LayerImpl& newcomer = LayerImpl::of(layer);
-    if (std::ranges::count(newcomer.all_layers(), this) > 0) refuse("cannot contain itself");
-    for (const Layer& other : layers_) {
-      if (other.name() == layer.name() && &LayerImpl::of(other) != &newcomer) {
-        refuse("two layers are named \"{}\"; give each its own name", layer.name());
-      }
-    }
-  }
-
-  std::optional<Layer> input_;
-  std::optional<Shape> declared_;      ///< By the Input. May hold kAnySize.
-  std::optional<Shape> first_sample_;  ///< The shape that the layers were built for.
-  Shape output_;                       ///< The last layer's, for a batch of such samples.
-  std::vector<Layer> layers_;
-};
+Spec for_any_batch(const Tensor& x) {
+  const Tensor mask = mask_of(x);
+  Spec spec{x.shape(), x.dtype(), mask.defined() ? mask.rank() : 0};
+  if (x.rank() > 0) spec.shape[0] = kAnySize;
+  return spec;
+}
 
 }  // namespace
+
+void SequentialModel::add(const Layer& layer) {
+  if (const InputLayer* input = as_input(layer)) {
+    if (input_ || !layers_.empty()) refuse("an Input can only be the first layer");
+    input_ = layer;
+    specs_ = {input->spec()};
+    return;
+  }
+  check_newcomer(layer);
+  if (built()) {
+    try {
+      specs_.push_back(after(layer, specs_.back()));
+    } catch (const InputError&) {
+      // Its weights may depend on a number of features that only the data will tell.
+      const Shape& input = specs_.back().shape;
+      if (layer.built() || input.size() < 2 || input.back() != kAnySize) throw;
+      specs_.clear();
+    }
+  }
+  layers_.push_back(layer);
+  call_count_ += LayerImpl::of(layer).call_count();
+}
+
+Spec SequentialModel::after(const Layer& layer, const Spec& input) const {
+  const Specs outputs = infer_outputs(LayerImpl::of(layer), {input});
+  require_one_output(layer, outputs.size());
+  return outputs[0];
+}
+
+void SequentialModel::build_for(const Specs& inputs) {
+  require_one_input(inputs.size());
+  if (built() || layers_.empty()) return;
+  Specs specs{input_ ? after(*input_, inputs[0]) : inputs[0]};
+  for (const Layer& layer : layers_) specs.push_back(after(layer, specs.back()));
+  specs_ = specs;
+}
+
+Tensors SequentialModel::forward(const Tensors& inputs, CallContext& context) {
+  if (layers_.empty()) refuse("has no layers");
+  require_one_input(inputs.size());
+  Tensors values = input_ ? LayerImpl::of(*input_)(inputs, context) : inputs;
+  Specs specs{for_any_batch(values[0])};
+  for (const Layer& layer : layers_) {
+    values = LayerImpl::of(layer)(values, context);
+    require_one_output(layer, values.size());
+    specs.push_back(for_any_batch(values[0]));
+  }
+  if (!built() && !specs[0].shape.empty()) specs_ = specs;
+  return values;
+}
+
+std::optional<Spec> SequentialModel::built_for() const {
+  return built() ? std::optional(specs_[0]) : std::nullopt;
+}
+
+std::optional<Shape> SequentialModel::sample_shape() const {
+  if (input_) return as_input(*input_)->sample();
+  if (!built()) return std::nullopt;
+  return Shape(specs_[0].shape.begin() + 1, specs_[0].shape.end());
+}
+
+std::vector<ModelImpl::Listed> SequentialModel::listing() const {
+  std::vector<Listed> rows;
+  for (std::size_t i = 0; i < layers_.size(); ++i) {
+    rows.push_back({layers_[i], layers_[i].name(), built() ? Specs{specs_[i + 1]} : Specs()});
+  }
+  return rows;
+}
+
+std::vector<std::string> SequentialModel::output_names() const {
+  return {layers_.empty() ? name() : layers_.back().name()};
+}
+
+std::string SequentialModel::activation_after(const std::string& before) const {
+  std::string activation = before;
+  for (const Layer& layer : layers_) activation = LayerImpl::of(layer).activation_after(activation);
+  return activation;
+}
+
+void SequentialModel::check_newcomer(const Layer& layer) const {
+  LayerImpl& newcomer = LayerImpl::of(layer);
+  if (std::ranges::count(newcomer.all_layers(), this) > 0) refuse("cannot contain itself");
+  check_call_count(call_count_ + newcomer.call_count());
+  for (const Layer& other : layers_) {
+    if (other.name() == layer.name() && &LayerImpl::of(other) != &newcomer) {
+      refuse("two layers are named \"{}\"; give each its own name", layer.name());
+    }
+  }
+}
+
+void SequentialModel::require_one_input(std::size_t count) const {
+  if (count != 1) refuse("expected one input, got {}; use a Functional model", count);
+}
+
+void SequentialModel::require_one_output(const Layer& layer, std::size_t count) const {
+  if (count != 1) refuse("\"{}\" gives {} outputs; use a Functional model", layer.name(), count);
+}
 
 Sequential::Sequential(const std::vector<Layer>& layers, const LayerOptions& options)
     : Model(std::make_shared<SequentialModel>(options.name)) {

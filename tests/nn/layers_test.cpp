@@ -233,7 +233,7 @@ TEST(Layers, RefuseBadArgumentsByName) {
 
   const Dense head(2, "linear", {.name = "head"});
   EXPECT_TRUE(throws<InputError>([&] { head(ones({8})); }, {"Dense \"head\"", "[8]"}));
-  EXPECT_TRUE(throws<InputError>([&] { head.build({8, kAnySize}); }, {"[None, None]"}));
+  EXPECT_TRUE(throws<InputError>([&] { head.build({8, kAnySize}); }, {"kernel", "unknown size"}));
   head.build({8, 6});
   EXPECT_TRUE(throws<InputError>(
       [&] {

@@ -7,8 +7,10 @@
 
 namespace surefit {
 
-InputLayer::InputLayer(Shape sample, const std::string& name)
-    : UnaryLayer("InputLayer", "input_layer", name), sample_(std::move(sample)) {
+InputLayer::InputLayer(Shape sample, const InputOptions& options)
+    : UnaryLayer("InputLayer", "input_layer", options.name),
+      sample_(std::move(sample)),
+      dtype_(options.dtype) {
   if (std::ranges::any_of(sample_, [](auto size) { return size < 1 && size != kAnySize; })) {
     refuse("sizes must be positive or of any size (None), got {}", to_string(sample_));
   }
@@ -30,18 +32,23 @@ Tensor InputLayer::call(const Tensor& x, CallContext& /*context*/) {
   };
   if (shape.empty() ||
       !std::equal(sample_.begin(), sample_.end(), shape.begin() + 1, shape.end(), suits)) {
-    refuse("expected input of shape {}, got {}", with_batch_axis(sample_), to_string(x.shape()));
+    refuse("expected input of shape {}, got {}", with_none(spec().shape), to_string(x.shape()));
   }
-  return shape == x.shape() ? x : reshape(x, shape);
+  const Tensor shaped = reshape(x, shape);
+  return is_floating(x.dtype()) && !is_floating(dtype_) ? cast(shaped, dtype_) : shaped;
+}
+
+Spec InputLayer::spec() const {
+  Spec spec{sample_, dtype_};
+  spec.shape.insert(spec.shape.begin(), kAnySize);
+  return spec;
 }
 
 LayerImpl::Config InputLayer::config() const {
-  Shape batch_shape = sample_;
-  batch_shape.insert(batch_shape.begin(), kAnySize);
-  return {{"batch_shape", batch_shape}};
+  return {{"batch_shape", spec().shape}, {"dtype", std::string(to_string(dtype_))}};
 }
 
-Input::Input(const Shape& shape, const LayerOptions& options)
-    : Layer(std::make_shared<InputLayer>(shape, options.name)) {}
+Input::Input(const Shape& shape, const InputOptions& options)
+    : Layer(std::make_shared<InputLayer>(shape, options)) {}
 
 }  // namespace surefit

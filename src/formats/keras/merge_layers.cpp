@@ -1,0 +1,35 @@
+#include <array>
+
+#include "formats/keras/graph.h"
+#include "formats/keras/read.h"
+#include "surefit/functional.h"
+
+namespace surefit::keras {
+namespace {
+
+template <class Merge>
+Layer elementwise(const Json& config) {
+  return Merge(read_layer_options(config));
+}
+
+Layer concatenate(const Json& config) {
+  int axis = -1;
+  config.read("axis", axis);
+  return Concatenate(axis, read_layer_options(config));
+}
+
+constexpr auto kLayers = std::to_array<Class<Layer>>({
+    {"Add", elementwise<Add>},
+    {"Average", elementwise<Average>},
+    {"Concatenate", concatenate},
+    {"Maximum", elementwise<Maximum>},
+    {"Minimum", elementwise<Minimum>},
+    {"Multiply", elementwise<Multiply>},
+    {"Subtract", elementwise<Subtract>},
+});
+
+}  // namespace
+
+std::span<const Class<Layer>> merge_layers() { return kLayers; }
+
+}  // namespace surefit::keras

@@ -1,0 +1,58 @@
+#pragma once
+
+// The graph behind symbols. Each call points to those that it reads, so a model's outputs keep
+// all of it alive.
+
+#include <cstdint>
+#include <vector>
+
+#include "nn/layer.h"
+
+namespace surefit {
+
+/// The longest chain of calls. Walking a graph, and freeing it, recurse this deep.
+constexpr int kMaxGraphDepth = 2000;
+
+/// One call of a layer on symbols: Keras's Node. An Input is a call without inputs.
+struct LayerCall {
+  static const LayerCall& of(const Symbol& symbol);
+  static std::size_t output_of(const Symbol& symbol) { return symbol.output_; }
+  static const Spec& spec_of(const Symbol& symbol) { return of(symbol).outputs[symbol.output_]; }
+  /// The symbol for one output of `call`.
+  static Symbol symbol(std::shared_ptr<const LayerCall> call, std::size_t output);
+
+  /// Checks a call of which only the arguments are filled in, and returns its outputs.
+  static Symbols record(LayerCall call);
+
+  LayerImpl& impl() const { return LayerImpl::of(layer); }
+  /// The symbols that running the call needs.
+  Symbols operands() const;
+  /// The symbols that the call has in Keras, in Keras's order.
+  Symbols keras_operands() const;
+
+  Layer layer;
+  Symbols inputs{};
+  Symbols states{};
+  /// The masks given at the call: none, or one for each input, which need not be defined.
+  Symbols masks{};
+  Symbol lengths{};
+  /// Keras does not hand a layer its input's mask if the call has initial states, yet passes that
+  /// mask on. Calls that are read from its files do the same.
+  bool skips_mask = false;
+
+  // Filled in by `record`.
+  Specs outputs{};
+  /// Like `masks`, but with those that ride on the inputs spelt out as Keras spells them.
+  Symbols keras_masks{};
+  Symbols keras_output_masks{};  ///< One for each output, which need not be defined.
+  std::uint64_t serial = 0;      ///< Later calls have greater ones.
+  int depth = 0;
+  std::weak_ptr<const LayerCall> self{};
+};
+
+/// Fills in `keras_masks` and `keras_output_masks`.
+void spell_out_masks(LayerCall& call);
+/// Whether Keras's layer of this class has a `mask` argument.
+bool keras_takes_mask(const LayerImpl& layer);
+
+}  // namespace surefit
