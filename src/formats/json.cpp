@@ -221,6 +221,8 @@ std::optional<Json> Json::find(std::string_view key) const {
   return found;
 }
 
+bool Json::has(std::string_view key) const { return node_->value->contains(std::string(key)); }
+
 void Json::allow_only(std::string_view key, std::string_view neutral) const {
   const auto found = find(key);
   if (found && *found->node_->value != Value::parse(neutral)) {

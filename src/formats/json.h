@@ -48,6 +48,8 @@ class Json {
   Json operator[](std::string_view key) const;
   /// A member that is null if it is left out. Null has any member, so defaults apply within it.
   Json member(std::string_view key) const;
+  /// Whether the key is there, even if it is null: for options whose None is not their default.
+  bool has(std::string_view key) const;
   std::optional<Json> find(std::string_view key) const;
   /// Overwrites `field`, which holds the default, if the member is there.
   template <class T>

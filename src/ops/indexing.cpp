@@ -69,7 +69,8 @@ Tensor resolve(std::string_view operation, const Tensor& indices, std::int64_t s
 void fail_index_check() {
   fail(
       "an index is out of range: check the indices given to gather, take_along_axis or "
-      "scatter_add, and that every class label is below the number of classes");
+      "scatter_add, that every class label is below the number of classes, and that every id "
+      "given to an Embedding is from 0 to input_dim - 1");
 }
 
 Tensor checked_index(const Tensor& indices, std::int64_t limit) {

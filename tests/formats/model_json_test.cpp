@@ -117,7 +117,7 @@ TEST_F(ModelJson, WhatIsNotSupportedIsRefusedByNameAndPlace) {
       {R"("activation": "rleu")", {".activation: ", "rleu", "relu"}},
       {R"("activation": {"class_name": "PReLU"})", {".activation: ", "PReLU"}},
       {R"("use_bias": "no")", {".use_bias: expected true or false, got \"no\""}},
-      {R"("kernel_regularizer": {"class_name": "L2"})", {".kernel_regularizer: ", "L2"}},
+      {R"("kernel_constraint": {"class_name": "NonNeg"})", {".kernel_constraint: ", "NonNeg"}},
       {R"("activity_regularizer": "l1")", {".activity_regularizer: ", "not supported"}},
       {R"("dtype": "mixed_float16")", {".dtype: ", "mixed_float16"}},
       {R"("bias_initializer": "threes")", {".bias_initializer: ", "threes"}},

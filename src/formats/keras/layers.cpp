@@ -1,35 +1,14 @@
-// One function and one row of kLayers for each class of layer.
+// One function and one row of a table for each class of layer. This file has the basic ones.
 
+#include "formats/keras/layers.h"
+
+#include <algorithm>
 #include <array>
-
-#include "formats/keras/object.h"
-#include "formats/keras/read.h"
 
 namespace surefit::keras {
 namespace {
 
 std::string read_name(const Json& config) { return read_layer_options(config).name; }
-
-std::string read_activation(const Json& value) {
-  if (value.is_null()) return "linear";
-  const auto name = function_name(value);
-  if (!name) {
-    value.refuse("expected an activation's name, got the class {}; make it a layer of its own",
-                 value["class_name"].describe());
-  }
-  // Tried on its own, so that an unknown name is reported at this very place.
-  value.blame([&] { return Activation(*name, {.name = "activation"}); });
-  return *name;
-}
-
-// The options that Keras gives every kind of weight, such as "kernel_initializer".
-void read_weight(const Json& config, const std::string& weight, Initializer& initializer) {
-  if (const auto value = config.find(weight + "_initializer")) {
-    initializer = read_initializer(*value);
-  }
-  config.allow_only(weight + "_regularizer");
-  config.allow_only(weight + "_constraint");
-}
 
 Layer activation(const Json& config) {
   return Activation(read_activation(config["activation"]), read_layer_options(config));
@@ -38,10 +17,9 @@ Layer activation(const Json& config) {
 Layer dense(const Json& config) {
   DenseOptions options{.name = read_name(config)};
   config.read("use_bias", options.use_bias);
-  read_weight(config, "kernel", options.kernel_initializer);
-  read_weight(config, "bias", options.bias_initializer);
-  config.allow_only("lora_rank");
-  config.allow_only("lora_alpha");
+  read_weight(config, "kernel", options.kernel_initializer, options.kernel_regularizer);
+  read_weight(config, "bias", options.bias_initializer, options.bias_regularizer);
+  refuse_lora(config);
   config.allow_only("quantization_config");
   const auto units = config["units"].as<std::int64_t>();
   return Dense(units, read_activation(config.member("activation")), options);
@@ -61,7 +39,7 @@ Layer elu(const Json& config) {
 }
 
 Layer flatten(const Json& config) {
-  config.allow_only("data_format", R"("channels_last")");
+  require_channels_last(config);
   return Flatten(read_layer_options(config));
 }
 
@@ -107,7 +85,46 @@ constexpr auto kLayers = std::to_array<Class<Layer>>({
     {"Softmax", softmax},
 });
 
+std::vector<Class<Layer>> all_classes() {
+  std::vector<Class<Layer>> classes(kLayers.begin(), kLayers.end());
+  for (const auto family : {conv_layers, normalization_layers, reshaping_layers, sequence_layers}) {
+    std::ranges::copy(family(), std::back_inserter(classes));
+  }
+  std::ranges::sort(classes, {}, &Class<Layer>::name);
+  return classes;
+}
+
 }  // namespace
+
+std::string read_activation(const Json& value) {
+  if (value.is_null()) return "linear";
+  const auto name = function_name(value);
+  if (!name) {
+    value.refuse("expected an activation's name, got the class {}; make it a layer of its own",
+                 value["class_name"].describe());
+  }
+  // Tried on its own, so that an unknown name is reported at this very place.
+  value.blame([&] { return Activation(*name, {.name = "activation"}); });
+  return *name;
+}
+
+void read_weight(const Json& config, const std::string& weight, Initializer& initializer,
+                 Regularizer& regularizer) {
+  if (const auto value = config.find(weight + "_initializer")) {
+    initializer = read_initializer(*value);
+  }
+  regularizer = read_regularizer(config.member(weight + "_regularizer"));
+  config.allow_only(weight + "_constraint");
+}
+
+void require_channels_last(const Json& config) {
+  config.allow_only("data_format", R"("channels_last")");
+}
+
+void refuse_lora(const Json& config) {
+  config.allow_only("lora_rank");
+  config.allow_only("lora_alpha");
+}
 
 LayerOptions read_layer_options(const Json& config) {
   LayerOptions options;
@@ -124,7 +141,8 @@ void read_layer_basics(const Json& config, const Layer& layer) {
 }
 
 Layer read_layer(const Json& object) {
-  Layer layer = read_object(object, "layer", kLayers);
+  static const auto classes = all_classes();
+  Layer layer = read_object(object, "layer", classes);
   read_layer_basics(object.member("config"), layer);
   object.ignore({"build_config"});  // The shape that the layer met, which follows from the input's.
   return layer;
