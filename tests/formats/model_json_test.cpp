@@ -118,7 +118,7 @@ TEST_F(ModelJson, WhatIsNotSupportedIsRefusedByNameAndPlace) {
       {R"("activation": {"class_name": "PReLU"})", {".activation: ", "PReLU"}},
       {R"("use_bias": "no")", {".use_bias: expected true or false, got \"no\""}},
       {R"("kernel_constraint": {"class_name": "NonNeg"})", {".kernel_constraint: ", "NonNeg"}},
-      {R"("activity_regularizer": "l1")", {".activity_regularizer: ", "not supported"}},
+      {R"("activity_regularizer": "l3")", {".activity_regularizer: ", "l3"}},
       {R"("dtype": "mixed_float16")", {".dtype: ", "mixed_float16"}},
       {R"("bias_initializer": "threes")", {".bias_initializer: ", "threes"}},
       {R"("bias_initializer": {"class_name": "Ones", "config": {"gain": 2}})",

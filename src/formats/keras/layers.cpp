@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "nn/layer.h"
+
 namespace surefit::keras {
 namespace {
 
@@ -134,7 +136,8 @@ LayerOptions read_layer_options(const Json& config) {
 
 void read_layer_basics(const Json& config, const Layer& layer) {
   require_float32(config);
-  config.allow_only("activity_regularizer");
+  LayerImpl::of(layer).set_activity_regularizer(
+      read_regularizer(config.member("activity_regularizer")));
   bool trainable = true;
   config.read("trainable", trainable);
   if (!trainable) layer.set_trainable(false);
