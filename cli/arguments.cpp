@@ -54,7 +54,23 @@ CLI::Option* add_text(CLI::App& command, const std::string& flag, Field& field,
 }
 
 void add_model(CLI::App& command, std::string& path) {
-  add_text(command, "MODEL", path, "", "A file of Keras's model JSON")->required();
+  add_text(command, "MODEL", path, "", "A .keras file, or Keras's model JSON")->required();
+}
+
+void add_model(CLI::App& command, ModelArguments& model) {
+  add_model(command, model.path);
+  add_text(command, "--weights", model.weights, "FILE",
+           "A .weights.h5 or .keras file to take the layers' weights from");
+}
+
+void add_loss(CLI::App& command, std::optional<std::string>& loss) {
+  add_text(command, "--loss", loss, "NAME",
+           "By Keras's name (default: the model file's, or what suits the labels)");
+}
+
+void add_device(CLI::App& command, std::string& device) {
+  add_text(command, "--device", device, "DEVICE",
+           "auto, cpu, gpu or gpu:N (default: SUREFIT_DEVICE, or auto)");
 }
 
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help) {
@@ -80,11 +96,24 @@ void add_train_options(CLI::App& command, TrainArguments& arguments) {
            "By Keras's name (default: the model file's, or adam)");
   add_number(command, "--learning-rate", arguments.learning_rate, kRate,
              "Instead of the optimizer's own");
-  add_text(command, "--loss", arguments.loss, "NAME",
-           "By Keras's name (default: the model file's, or what suits the labels)");
-  add_text(command, "--device", arguments.fit.device, "DEVICE",
-           "auto, cpu, gpu or gpu:N (default: SUREFIT_DEVICE, or auto)");
+  add_loss(command, arguments.loss);
+  add_device(command, arguments.fit.device);
   add_number(command, "--seed", arguments.seed, kSeed, "Repeats a run exactly on one device");
+  add_text(command, "--out", arguments.out, "FILE.keras", "Where to save the trained model");
+  CLI::Option* folder = add_text(command, "--run-dir", arguments.fit.run_dir, "DIR",
+                                 "A folder to keep checkpoints in; Ctrl-C then saves one");
+  command.add_flag("--resume", arguments.fit.resume, "Go on from the last checkpoint in --run-dir")
+      ->disable_flag_override()
+      ->needs(folder);
+}
+
+void add_inference_options(CLI::App& command, InferenceArguments& arguments,
+                           const std::string& data_help) {
+  add_model(command, arguments.model);
+  add_text(command, "--data", arguments.data, "PATH", data_help)->required();
+  add_number(command, "--batch-size", arguments.options.batch_size, kCount,
+             fmt::format("Samples in a step (default {})", arguments.options.batch_size));
+  add_device(command, arguments.options.device);
 }
 
 // CLI11 reports what is missing before what it did not expect, which is the likelier mistake.
@@ -114,6 +143,20 @@ Command parse_arguments(int argc, const char* const* argv) {
   CLI::App& train_command = add_command(app, "train", "Train a model, and test it");
   add_train_options(train_command, training);
   train_command.callback([&] { chosen = [training](Report& out) { train(training, out); }; });
+
+  InferenceArguments inference;
+  CLI::App& evaluate_command = add_command(app, "evaluate", "Measure a trained model on data");
+  add_inference_options(evaluate_command, inference,
+                        "Data as for train: its test set or, if it has none, its training set");
+  add_loss(evaluate_command, inference.loss);
+  evaluate_command.callback(
+      [&] { chosen = [inference](Report& out) { evaluate(inference, out); }; });
+
+  CLI::App& predict_command = add_command(app, "predict", "Write a trained model's outputs");
+  add_inference_options(predict_command, inference,
+                        "An .npy or IDX file, or data as for evaluate, with or without labels");
+  add_text(predict_command, "--out", inference.out, "FILE", "An .npy or .csv file")->required();
+  predict_command.callback([&] { chosen = [inference](Report& out) { predict(inference, out); }; });
 
   std::string model;
   CLI::App& summary_command = add_command(app, "summary", "Show a model's layers and weights");

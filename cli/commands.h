@@ -10,18 +10,34 @@
 
 namespace surefit::cli {
 
+struct ModelArguments {
+  std::string path;
+  std::string weights;
+};
+
 struct TrainArguments {
-  std::string model;
+  ModelArguments model;
   std::string data;
   std::string test;
   std::optional<std::string> optimizer;
   std::optional<double> learning_rate;
   std::optional<std::string> loss;
   std::optional<std::uint64_t> seed;
+  std::string out;
   FitOptions fit;
 };
 
+struct InferenceArguments {
+  ModelArguments model;
+  std::string data;
+  std::optional<std::string> loss;  ///< For `evaluate`.
+  std::string out;                  ///< For `predict`.
+  InferenceOptions options;
+};
+
 void train(const TrainArguments& arguments, Report& report);
+void evaluate(const InferenceArguments& arguments, Report& report);
+void predict(const InferenceArguments& arguments, Report& report);
 void summary(const std::string& model_path, Report& report);
 void devices(Report& report);
 

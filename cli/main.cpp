@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <csignal>
 #include <new>
 #include <string_view>
 
 #include "commands.h"
+#include "interruption.h"
 
 namespace surefit::cli {
 namespace {
@@ -39,6 +41,7 @@ ExitStatus run(const std::function<void()>& action, Report& report) {
 
 int main(int argc, char** argv) {
   using namespace surefit::cli;
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files then fails as a full disk does.
   // Looked for here, so that a program that asked for JSON gets it for bad usage too.
   Report report(std::any_of(argv, argv + argc, [](std::string_view argument) {
     return argument == "--json" || argument == "--json=true";
@@ -47,5 +50,7 @@ int main(int argc, char** argv) {
   ExitStatus status = run([&] { command = parse_arguments(argc, argv); }, report);
   if (status == Success && !command) return Success;
   if (status == Success) status = run([&] { command(report); }, report);
-  return std::max(status, run([&] { report.finish(); }, report));
+  status = std::max(status, run([&] { report.finish(); }, report));
+  Interruption::pass_on();
+  return status;
 }

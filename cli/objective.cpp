@@ -6,6 +6,9 @@
 #include "core/errors.h"
 #include "core/shape.h"
 #include "nn/inspect.h"
+#include "nn/objectives.h"
+#include "report.h"
+#include "train/model_fit.h"
 
 namespace surefit::cli {
 namespace {
@@ -61,12 +64,6 @@ const char* infer_loss_name(const Model& model, const Samples& samples) {
       activation, to_string(outputs), to_string(samples.y.shape()));
 }
 
-}  // namespace
-
-Loss infer_loss(const Model& model, const Samples& samples) {
-  return loss_for(model, infer_loss_name(model, samples));
-}
-
 Loss loss_for(const Model& model, const std::string& name) {
   Loss loss(name);
   const CrossentropyOptions options{.from_logits = ends_in_logits(model)};
@@ -78,6 +75,7 @@ Loss loss_for(const Model& model, const std::string& name) {
   return loss;
 }
 
+// Accuracy, measured as `loss` sees the outputs. Nothing for a regression.
 std::vector<Metric> default_metrics(const Loss& loss) {
   if (loss.name() == "binary_crossentropy") {
     return {metrics::BinaryAccuracy(takes_logits(loss) ? 0 : 0.5, "accuracy")};
@@ -86,8 +84,34 @@ std::vector<Metric> default_metrics(const Loss& loss) {
   return {};
 }
 
-std::string describe_loss(const Loss& loss) {
-  return takes_logits(loss) ? loss.name() + " from logits" : loss.name();
+}  // namespace
+
+Objective read_objective(const ModelFile& file, const std::optional<std::string>& loss_flag) {
+  OutputSetup output = output_setups(file.objectives(!loss_flag), 1)[0];
+  const bool loss_from_file = output.loss.defined();
+  if (loss_flag) output.loss = loss_for(file.model(), *loss_flag);
+  return {output, file.lists_metrics(), loss_from_file};
+}
+
+void compile_model(Model& model, const Objective& objective, const Optimizer& optimizer,
+                   const Samples& samples) {
+  OutputSetup output = objective.output;
+  auto& [loss, weight, metrics, weighted_metrics] = output;
+  const bool open = !loss.defined();
+  if (open) loss = loss_for(model, infer_loss_name(model, samples));
+  const std::vector<Metric> suited = default_metrics(loss);
+  if (!objective.lists_metrics && weighted_metrics.empty()) metrics = suited;
+  // The file's "accuracy" was not written for this loss, and would hold logits against 0.5.
+  if (!objective.loss_from_file && !suited.empty()) {
+    const auto same_name = [&](const Metric& metric) { return metric.name() == suited[0].name(); };
+    std::replace_if(metrics.begin(), metrics.end(), same_name, suited[0]);
+    std::replace_if(weighted_metrics.begin(), weighted_metrics.end(), same_name,
+                    default_metrics(loss)[0]);
+  }
+  model.compile({.optimizer = optimizer, .outputs = {output}});
+  Report::note(fmt::format("Loss: {}{}{}", loss.name(), takes_logits(loss) ? " from logits" : "",
+                           open ? ", to suit the last layer and the labels" : ""));
+  check_data(model, samples.x, samples.y);
 }
 
 }  // namespace surefit::cli

@@ -2,23 +2,28 @@
 
 // What to train towards when the user has not said it all.
 
+#include <optional>
 #include <string>
 
+#include "formats/model_file.h"
 #include "surefit/data.h"
 #include "surefit/model.h"
 
 namespace surefit::cli {
 
-/// The loss that the model's last layer and the labels call for. Builds the model if need be.
-Loss infer_loss(const Model& model, const Samples& samples);
+/// What the flag and the file say, the flag winning. The loss may still be open.
+struct Objective {
+  OutputSetup output;
+  bool lists_metrics;
+  bool loss_from_file;
+};
 
-/// The loss of this name. A cross-entropy takes logits if the model ends in them.
-Loss loss_for(const Model& model, const std::string& name);
+/// A cross-entropy named by `loss_flag` takes logits if the model ends in them.
+Objective read_objective(const ModelFile& file, const std::optional<std::string>& loss_flag);
 
-/// Accuracy, measured as `loss` sees the outputs. Nothing for a regression.
-std::vector<Metric> default_metrics(const Loss& loss);
-
-/// Such as "binary_crossentropy from logits".
-std::string describe_loss(const Loss& loss);
+/// Compiles and builds the model, and says with which loss. An open one follows from the last layer
+/// and the labels. Throws if the samples do not suit the model.
+void compile_model(Model& model, const Objective& objective, const Optimizer& optimizer,
+                   const Samples& samples);
 
 }  // namespace surefit::cli

@@ -1,11 +1,15 @@
 #include <algorithm>
 #include <chrono>
+#include <filesystem>
 #include <future>
 
 #include "commands.h"
 #include "core/tensor_impl.h"
-#include "formats/model_file.h"
+#include "formats/keras/archive.h"
+#include "interruption.h"
+#include "nn/optimizer.h"
 #include "objective.h"
+#include "running.h"
 #include "surefit/random.h"
 #include "train/model_fit.h"
 #include "train/placement.h"
@@ -15,37 +19,23 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// What the flags and the file say, a flag winning. The loss may still be open.
-struct Choices {
-  Optimizer optimizer;
-  Loss loss;
-  std::optional<std::vector<Metric>> metrics;
-  bool loss_from_file;
-};
-
-Choices read_choices(const TrainArguments& arguments, const ModelFile& file) {
-  const Optimizer optimizer =
-      arguments.optimizer ? Optimizer(*arguments.optimizer) : file.optimizer().value_or("adam");
-  if (arguments.learning_rate) optimizer.set_learning_rate(*arguments.learning_rate);
-  const Loss loss = arguments.loss ? loss_for(file.model(), *arguments.loss) : file.loss();
-  return {optimizer, loss, file.metrics(), loss.defined() && !arguments.loss};
+Optimizer choose_optimizer(const TrainArguments& arguments, const ModelFile& file) {
+  // The file's optimizer state belongs with the file's weights.
+  const bool with_state = arguments.model.weights.empty();
+  Optimizer optimizer = arguments.optimizer ? Optimizer(*arguments.optimizer)
+                                            : file.optimizer(with_state).value_or("adam");
+  if (arguments.learning_rate) {
+    OptimizerImpl::of(optimizer).drop_schedule();
+    optimizer.set_learning_rate(*arguments.learning_rate);
+  }
+  return optimizer;
 }
 
-void compile_model(Model& model, const Choices& choices, const Samples& samples) {
-  const Loss loss = choices.loss.defined() ? choices.loss : infer_loss(model, samples);
-  const std::vector<Metric> suited = default_metrics(loss);
-  std::vector<Metric> metrics = choices.metrics.value_or(suited);
-  // The file's "accuracy" was not written for this loss, and would hold logits against 0.5.
-  if (!choices.loss_from_file && !suited.empty()) {
-    const auto same_name = [&](const Metric& metric) { return metric.name() == suited[0].name(); };
-    std::replace_if(metrics.begin(), metrics.end(), same_name, suited[0]);
-  }
-  model.compile({.optimizer = choices.optimizer, .loss = loss, .metrics = metrics});
-  Report::note(
-      fmt::format("Loss: {}{}", describe_loss(loss),
-                  choices.loss.defined() ? "" : ", to suit the last layer and the labels"));
-  Report::note(fmt::format("Optimizer: {}, learning rate {:g}", choices.optimizer.name(),
-                           choices.optimizer.learning_rate()));
+void note_optimizer(const Optimizer& optimizer) {
+  const std::int64_t steps = optimizer.iterations();
+  Report::note(fmt::format("Optimizer: {}, learning rate {:g}{}", optimizer.name(),
+                           optimizer.learning_rate(),
+                           steps > 0 ? fmt::format(", with its state after {} steps", steps) : ""));
 }
 
 void note_data(const DataSet& data) {
@@ -61,14 +51,6 @@ double microseconds_per_step(const History& history) {
   std::sort(seconds.begin(), seconds.end());
   const double median = (seconds[(seconds.size() - 1) / 2] + seconds[seconds.size() / 2]) / 2;
   return median * 1e6 / static_cast<double>(history.steps_per_epoch);
-}
-
-std::string describe_logs(const Logs& logs) {
-  std::string text = fmt::format("loss {:.4g}", logs.at("loss"));
-  for (const auto& [name, value] : logs) {
-    if (name != "loss") text += fmt::format(", {} {:.4g}", name, value);
-  }
-  return text;
 }
 
 // `fit` has printed the findings itself, except for one that stopped it.
@@ -92,57 +74,71 @@ void report_history(const History& history, Report& report) {
                            describe_logs(last), step));
 }
 
-void report_test(const Logs& logs, Report& report) {
-  JsonMembers members;
-  for (const auto& [name, value] : logs) members.emplace_back(name, json_number(value));
-  report.set("test", json_object(members));
-  report.print("Test: " + describe_logs(logs));
-}
-
-// Says which files an error about the model and the data together is about.
-void about(const std::string& subject, const std::function<void()>& action) {
-  try {
-    action();
-  } catch (const InputError& error) {
-    fail("{}: {}", subject, error.what());
+void fit(Model& model, const Samples& samples, FitOptions options, Report& report) {
+  std::optional<Interruption> interruption;
+  if (!options.run_dir.empty()) {
+    interruption.emplace();
+    options.interrupt = &Interruption::flag();
   }
+  History history;
+  try {
+    history = model.fit(samples.x, samples.y, options);
+  } catch (const TrainingError& error) {
+    report_history(error.history(), report);
+    throw;
+  }
+  report_history(history, report);
+  if (!history.interrupted) return;
+  history.findings.push_back(
+      {.id = "interrupted",
+       .severity = Severity::Error,
+       .message =
+           fmt::format("training was interrupted, and {} holds a checkpoint", options.run_dir),
+       .fix = "repeat the command with --resume"});
+  throw TrainingError("interrupted", std::move(history));
 }
 
 }  // namespace
 
 void train(const TrainArguments& arguments, Report& report) {
   const Clock::time_point start = Clock::now();
+  if (!arguments.out.empty()) {
+    keras::require_extension(arguments.out, ".keras");
+    // The run's folder may be the one that is to hold the model. `fit` reports a failure.
+    std::error_code error;
+    if (!arguments.fit.run_dir.empty())
+      std::filesystem::create_directories(arguments.fit.run_dir, error);
+    check_output(arguments.out, {arguments.data, arguments.test});
+  }
   // Opening a GPU takes about a second, which reading the files fills.
   std::future<Placement> opening = std::async(std::launch::async, place, arguments.fit.device);
   if (arguments.seed) random::set_seed(*arguments.seed);
-  const ModelFile file(arguments.model);
-  const Choices choices = read_choices(arguments, file);
+  const ModelFile file = open_model(arguments.model.path);
+  const Optimizer optimizer = choose_optimizer(arguments, file);
+  const Objective objective = read_objective(file, arguments.loss);
   const DataSet data = load_data(arguments.data, arguments.test);
   note_data(data);
 
   Model model = file.model();
-  about(arguments.model + " on " + arguments.data, [&] {
-    compile_model(model, choices, data.train);
-    check_data(model, data.train.x, data.train.y);
-  });
+  about(arguments.model.path + " on " + arguments.data,
+        [&] { compile_model(model, objective, optimizer, data.train); });
+  note_optimizer(optimizer);
+  load_given_weights(model, arguments.model);
   // A bad test set is better found now than after the last epoch.
   if (data.test) {
     about("the test set in " + (arguments.test.empty() ? arguments.data : arguments.test),
           [&] { check_data(model, data.test->x, data.test->y); });
   }
 
-  const Placement placement = opening.get();
   FitOptions options = arguments.fit;
-  options.device = to_string(placement.device);
-  report.set("device", json_string(options.device));
-  Report::note(fmt::format("Device: {} ({})", options.device, placement.reason));
-  for (const Finding& finding : placement.findings) report.show(finding);
-
-  try {
-    report_history(model.fit(data.train.x, data.train.y, options), report);
-  } catch (const TrainingError& error) {
-    report_history(error.history(), report);
-    throw;
+  options.device = announce(opening.get(), report);
+  // As `fit` would draw it. Once it is stated, a checkpoint can tell another --seed from this one.
+  if (arguments.seed) options.seed = random::next_seed();
+  fit(model, data.train, options, report);
+  if (!arguments.out.empty()) {
+    model.save(arguments.out);
+    report.set("out", json_string(arguments.out));
+    report.print("Saved " + arguments.out);
   }
   if (data.test) {
     report_test(model.evaluate(data.test->x, data.test->y, {.batch_size = options.batch_size}),

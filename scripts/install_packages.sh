@@ -7,8 +7,8 @@
 set -euo pipefail
 
 declare -A packages=(
-  [build]="g++ cmake ninja-build libcli11-dev libfmt-dev libhwy-dev libzip-dev nlohmann-json3-dev
-           zlib1g-dev"
+  [build]="g++ cmake ninja-build libcli11-dev libfmt-dev libhdf5-dev libhwy-dev libzip-dev
+           nlohmann-json3-dev zlib1g-dev"
   [test]="libgtest-dev libgmock-dev librapidcheck-dev"
   [demo]="dataset-fashion-mnist"
   [lint]="clang-format clang-tidy git python3-venv shellcheck"

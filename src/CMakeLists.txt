@@ -1,5 +1,6 @@
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+find_package(LibHdf5 REQUIRED)
 find_package(LibZip REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
@@ -10,7 +11,8 @@ target_include_directories(surefit PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
                            PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_features(surefit PUBLIC cxx_std_20)
 target_link_libraries(surefit PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
-target_link_libraries(surefit PRIVATE LibZip::LibZip nlohmann_json::nlohmann_json ZLIB::ZLIB)
+target_link_libraries(surefit PRIVATE LibHdf5::LibHdf5 LibZip::LibZip nlohmann_json::nlohmann_json
+                      ZLIB::ZLIB)
 
 # For the project's own programs that reach past the public headers.
 add_library(surefit_internal INTERFACE)

@@ -1,6 +1,6 @@
 #pragma once
 
-// Models in files. Surefit has no model format of its own: it reads Keras's.
+// Models in files. Surefit has no model format of its own: it reads and writes Keras's.
 
 #include <string>
 
@@ -8,12 +8,13 @@
 
 namespace surefit {
 
-/// Builds a model, with fresh weights, from the text that Keras's `model.to_json()` returns, in
-/// which anything with a default may be left out. If the file has a `compile_config`, that must
-/// name a loss, and the model is compiled with it.
+/// Loads a .keras file, with its weights and its optimizer's state. Or builds a model, with fresh
+/// weights, from the text of Keras's `model.to_json()`, in which anything with a default may be
+/// left out. If the file has a `compile_config`, that must name a loss, and the model is compiled
+/// with it, unless `options.optimizer` is false.
 ///
 /// A layer, option or value that Surefit lacks throws an InputError that names it and its place.
 /// No code from the file is ever run.
-Model load_model(const std::string& path);
+Model load_model(const std::string& path, const LoadOptions& options = {});
 
 }  // namespace surefit

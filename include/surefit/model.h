@@ -75,7 +75,8 @@ struct FitOptions {
   std::vector<CallbackRef> callbacks{};
   /// The number of the first epoch, from 0. Training ends before epoch number `epochs`.
   std::int64_t initial_epoch = 0;
-  /// A folder that keeps a checkpoint: after each epoch, and every `checkpoint_seconds` in one.
+  /// A folder that keeps checkpoints: after each epoch unless that would take over 5% of the time,
+  /// after the last, and every `checkpoint_seconds`.
   std::string run_dir{};
   /// Goes on from the checkpoint in `run_dir`, to the bits that an unbroken run would reach.
   bool resume = false;
@@ -91,6 +92,11 @@ struct InferenceOptions {
   /// As for `fit`, but by default the device on which the model last ran, if it has.
   std::string device{};
   Arrays sample_weight{};  ///< As for `fit`. Only for `evaluate`.
+};
+
+struct LoadOptions {
+  /// If false, only the layers are loaded: not the optimizer's state, nor how to compile.
+  bool optimizer = true;
 };
 
 /// A layer that can be trained. `x` and `y` hold one sample for each place along their first
@@ -109,6 +115,16 @@ class Model : public Layer {
   Tensor predict(const Arrays& x, const InferenceOptions& options = {}) const;
   /// The same for each output of a model that may have several.
   Tensors predict_all(const Arrays& x, const InferenceOptions& options = {}) const;
+
+  /// Writes a .keras file: the layers, their weights and, if the model is compiled, its setup and
+  /// the optimizer's state. Atomic: after any failure, a file that was there is as it was.
+  void save(const std::string& path) const;
+  /// The same for a .weights.h5 file, which holds only the weights and the optimizer's state.
+  void save_weights(const std::string& path) const;
+  /// From a .weights.h5 or .keras file of a model with the same layers, whatever their names. A
+  /// compiled model takes the optimizer's state too. Throws InputError, and changes nothing, if any
+  /// value is missing, left over or of another shape.
+  void load_weights(const std::string& path, const LoadOptions& options = {}) const;
 
   /// In Keras's order, without the Inputs.
   std::vector<Layer> layers() const;

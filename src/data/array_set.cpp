@@ -93,7 +93,8 @@ std::string describe(const std::vector<std::string>& names) {
 
 }  // namespace
 
-ArraySet::ArraySet(std::string path) : path_(std::move(path)), zipped_(is_zip(path_)) {
+ArraySet::ArraySet(std::string path, bool labelled)
+    : path_(std::move(path)), zipped_(is_zip(path_)) {
   std::error_code error;
   if (!zipped_ && !fs::is_directory(path_, error)) refuse_single_file(path_);
   std::vector<std::string> names = zipped_ ? zip_members(path_) : folder_entries(path_);
@@ -103,7 +104,7 @@ ArraySet::ArraySet(std::string path) : path_(std::move(path)), zipped_(is_zip(pa
                         [](const std::string& name) { return !name.ends_with(".gz"); });
   for (const std::string& name : names) add(name);
   if (entries_.empty()) fail("{}: expected {}, but it holds {}", path_, kLayouts, describe(names));
-  require_pairs();
+  require_pairs(labelled);
 }
 
 void ArraySet::add(const std::string& name) {
@@ -120,10 +121,11 @@ void ArraySet::add(const std::string& name) {
   }
 }
 
-void ArraySet::require_pairs() const {
+void ArraySet::require_pairs(bool labelled) const {
   for (const auto& [role, name] : entries_) {
     const auto [split, part] = role;
     const bool inputs = part == Part::Inputs;
+    if (inputs && !labelled) continue;
     if (entries_.contains({split, inputs ? Part::Labels : Part::Inputs})) continue;
     const bool train = split == Split::Train;
     const std::string expected =

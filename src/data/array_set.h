@@ -16,15 +16,16 @@ enum class Part { Inputs, Labels };
 /// "train-images-idx3-ubyte.gz" or "y_test.npy". Other entries are passed over.
 class ArraySet {
  public:
-  /// Reads names only. Throws unless there is a split, and each has both inputs and labels.
-  explicit ArraySet(std::string path);
+  /// Reads names only. Throws unless there is a split, and each has inputs and, if the set is to be
+  /// `labelled`, labels.
+  explicit ArraySet(std::string path, bool labelled = true);
 
   bool has(Split split) const { return entries_.contains({split, Part::Inputs}); }
   std::unique_ptr<InputStream> open(Split split, Part part) const;
 
  private:
   void add(const std::string& name);
-  void require_pairs() const;
+  void require_pairs(bool labelled) const;
 
   std::string path_;
   bool zipped_;

@@ -1,7 +1,10 @@
+#include <filesystem>
 #include <future>
 
 #include "data/array_set.h"
+#include "data/samples.h"
 #include "formats/array.h"
+#include "formats/zip.h"
 #include "surefit/data.h"
 
 namespace surefit {
@@ -56,6 +59,22 @@ void require_same_samples(const Tensor& train, const Tensor& test, const std::st
   }
 }
 
+Split split_to_test(const ArraySet& set) {
+  return set.has(Split::Test) ? Split::Test : Split::Train;
+}
+
+std::unique_ptr<InputStream> open_inputs(const std::string& path) {
+  std::error_code error;
+  if (is_zip(path)) {
+    const std::vector<std::string> members = zip_members(path);
+    if (members.size() == 1) return open_zip_member(path, members[0]);
+  } else if (!std::filesystem::is_directory(path, error)) {
+    return open_file(path);
+  }
+  const ArraySet set(path, false);
+  return set.open(split_to_test(set), Part::Inputs);
+}
+
 }  // namespace
 
 DataSet load_data(const std::string& path, const std::string& test_path) {
@@ -67,10 +86,21 @@ DataSet load_data(const std::string& path, const std::string& test_path) {
 
   PendingSamples train(set, Split::Train);
   if (test_path.empty() && !set.has(Split::Test)) return {train.wait(), std::nullopt};
-  PendingSamples test(test_set, test_set.has(Split::Test) ? Split::Test : Split::Train);
+  PendingSamples test(test_set, split_to_test(test_set));
   DataSet data{train.wait(), test.wait()};
   require_same_samples(data.train.x, data.test->x, test.x.name());
   return data;
+}
+
+ChosenSamples load_test_samples(const std::string& path) {
+  const ArraySet set(path);
+  PendingSamples pending(set, split_to_test(set));
+  return {pending.wait(), pending.x.name()};
+}
+
+ChosenSamples load_inputs(const std::string& path) {
+  PendingArray pending(open_inputs(path));
+  return {{pending.wait(), {}}, pending.name()};
 }
 
 Tensor load_array(const std::string& path) { return read_array(*open_file(path)); }

@@ -137,11 +137,11 @@ constexpr std::array kConversions{
     conversion<long double, float>('f'),
 };
 
+}  // namespace
+
 std::uint64_t physical_memory() {
   return static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
 }
-
-}  // namespace
 
 ArrayLayout read_array_header(InputStream& stream) {
   std::array<char, 4> start{};

@@ -18,6 +18,9 @@ struct ArrayLayout {
   bool column_major = false;
 };
 
+/// In bytes: the bound on what a file may ask for.
+std::uint64_t physical_memory();
+
 /// Reads the whole of a .npy or IDX stream, which are told apart by their first bytes.
 Tensor read_array(InputStream& stream);
 
@@ -29,5 +32,12 @@ ArrayLayout read_npy_header(InputStream& stream);
 
 /// Reads an IDX header from the stream's fifth byte. `type` and `rank` are its third and fourth.
 ArrayLayout read_idx_header(InputStream& stream, int type, int rank);
+
+/// The .npy file of a CPU tensor.
+std::string npy_bytes(const Tensor& tensor);
+
+/// Write a CPU tensor, atomically. A CSV has a row for each sample, flattened, below a header.
+void write_npy(const std::string& path, const Tensor& tensor);
+void write_csv(const std::string& path, const Tensor& tensor);
 
 }  // namespace surefit

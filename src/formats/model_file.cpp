@@ -1,5 +1,8 @@
 #include "formats/model_file.h"
 
+#include <filesystem>
+
+#include "formats/keras/archive.h"
 #include "formats/keras/read.h"
 #include "formats/text.h"
 #include "formats/zip.h"
@@ -8,12 +11,31 @@
 namespace surefit {
 namespace {
 
-Json parse_file(const std::string& path) {
-  constexpr std::string_view kRemedy = "write Keras's model.to_json() to a file, and give that";
-  if (is_zip(path)) fail("{}: expected model JSON, got a ZIP archive; {}", path, kRemedy);
+Json parse_text(const std::string& path) {
+  const auto refuse_hdf5 = [&](std::string_view start) {
+    if (!start.starts_with(kHdf5Signature)) return;
+    fail(
+        "{}: expected a .keras file or model JSON, got HDF5; give a .weights.h5 file to --weights "
+        "or load_weights, and convert an older .h5 model by saving it as .keras in Keras 3",
+        path);
+  };
+  // Looked at first, because HDF5 is usually past the limit for JSON. A pipe can be read only once.
+  if (std::error_code error; std::filesystem::is_regular_file(path, error)) {
+    std::string start(kHdf5Signature.size(), ' ');
+    open_file(path)->read_up_to(start.data(), start.size());
+    refuse_hdf5(start);
+  }
   const std::string text = read_text(path, kMaxJsonBytes);
-  if (text.starts_with("\x89HDF")) fail("{}: expected model JSON, got HDF5; {}", path, kRemedy);
-  Json root = Json::parse(text, path);
+  refuse_hdf5(text);
+  if (text.starts_with("PK\3\4")) {
+    fail("{}: a .keras archive cannot be read from a pipe or through gzip; give the file itself",
+         path);
+  }
+  return Json::parse(text, path);
+}
+
+Json parse_file(const std::string& path) {
+  Json root = is_zip(path) ? keras::read_archive_config(path) : parse_text(path);
   if (root.is_string()) {
     root.refuse(
         "expected an object, got a string; write model.to_json() as it is, without "
@@ -23,15 +45,15 @@ Json parse_file(const std::string& path) {
   return root;
 }
 
-// Keras takes a list with an entry for each output, even where there is only one.
-Json only_output(const Json& value) {
-  return value.is_list() && value.items().size() == 1 ? value.items()[0] : value;
-}
-
 }  // namespace
 
 ModelFile::ModelFile(const std::string& path)
-    : root_(parse_file(path)), model_(checked(keras::read_model(root_))) {}
+    : root_(parse_file(path)), model_(checked(keras::read_model(root_))) {
+  if (!is_zip(path)) return;
+  weights_ = keras::read_weights(path);
+  root_.blame([&] { keras::require_built(model_); });
+  weights_->load_layers(model_);
+}
 
 template <class Made>
 Made ModelFile::checked(Made made) const {
@@ -41,47 +63,43 @@ Made ModelFile::checked(Made made) const {
 
 Json ModelFile::compile_config() const {
   Json config = root_.member("compile_config");
-  config.ignore({"optimizer", "loss", "metrics"});
-  config.allow_only("loss_weights");
-  config.allow_only("weighted_metrics", "[]");
+  config.ignore({"optimizer", "loss", "loss_weights", "metrics", "weighted_metrics"});
   // How Keras would have run the steps does not change what they compute.
   config.ignore({"run_eagerly", "steps_per_execution", "jit_compile"});
   return config;
 }
 
-std::optional<Optimizer> ModelFile::optimizer() const {
+std::optional<Optimizer> ModelFile::optimizer(bool with_state) const {
   const auto value = compile_config().find("optimizer");
-  return checked(value ? std::optional(keras::read_optimizer(*value)) : std::nullopt);
+  auto made = checked(value ? std::optional(keras::read_optimizer(*value)) : std::nullopt);
+  if (made && weights_ && with_state) weights_->load_optimizer(*made, model_);
+  return made;
 }
 
-Loss ModelFile::loss() const {
-  const auto value = compile_config().find("loss");
-  return checked(value ? keras::read_loss(only_output(*value)) : Loss());
+TrainingSetup ModelFile::objectives(bool with_loss) const {
+  return checked(keras::read_objectives(compile_config(), model_, with_loss));
 }
 
-std::optional<std::vector<Metric>> ModelFile::metrics() const {
-  std::optional<std::vector<Metric>> list;
-  if (const auto value = compile_config().find("metrics")) {
-    const Json inner = only_output(*value);
-    list.emplace();
-    for (const Json& item : (inner.is_list() ? inner : *value).items()) {
-      list->push_back(keras::read_metric(item));
-    }
-  }
-  return checked(list);
-}
+bool ModelFile::lists_metrics() const { return compile_config().find("metrics").has_value(); }
 
 Model ModelFile::compiled_model() const {
   Model model = model_;
   const Json config = compile_config();
   if (config.is_empty()) return model;
-  TrainingSetup setup{.loss = loss(), .metrics = metrics().value_or(std::vector<Metric>())};
+  TrainingSetup setup = objectives();
   if (const auto named = optimizer()) setup.optimizer = *named;
-  if (!setup.loss.defined()) config.refuse("expected the key \"loss\", to compile the model with");
+  if (!config.find("loss")) {
+    config.refuse(
+        "expected the key \"loss\", to compile the model with; or load it with {{.optimizer = "
+        "false}}");
+  }
   config.blame([&] { model.compile(setup); });
   return model;
 }
 
-Model load_model(const std::string& path) { return ModelFile(path).compiled_model(); }
+Model load_model(const std::string& path, const LoadOptions& options) {
+  const ModelFile file(path);
+  return options.optimizer ? file.compiled_model() : file.model();
+}
 
 }  // namespace surefit

@@ -2,28 +2,30 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "formats/json.h"
+#include "formats/keras/weights.h"
 #include "surefit/model.h"
 
 namespace surefit {
 
-/// A file of model JSON. Each part of its compile_config is read, and checked, when it is asked
-/// for, so an optimizer that Surefit lacks is no obstacle to a caller who replaces it.
+/// A .keras file, or model JSON. Each part of its compile_config is read, and checked, when it is
+/// asked for, so an optimizer that Surefit lacks is no obstacle to a caller who replaces it.
 class ModelFile {
  public:
   explicit ModelFile(const std::string& path);
 
-  /// With fresh weights, and not compiled.
+  bool has_weights() const { return weights_.has_value(); }
+  /// With the file's weights, or else fresh ones, and not compiled.
   const Model& model() const { return model_; }
   /// The same model, compiled as the file says if it says anything.
   Model compiled_model() const;
 
-  /// These are empty, or not defined, if the file's compile_config leaves them out.
-  std::optional<Optimizer> optimizer() const;
-  Loss loss() const;
-  std::optional<std::vector<Metric>> metrics() const;
+  /// Empty if the file names none. With the state that the file holds for it, if asked.
+  std::optional<Optimizer> optimizer(bool with_state = true) const;
+  /// The rest of the compile_config. What it leaves out is empty, or not defined.
+  TrainingSetup objectives(bool with_loss = true) const;
+  bool lists_metrics() const;
 
  private:
   Json compile_config() const;
@@ -32,6 +34,7 @@ class ModelFile {
 
   Json root_;
   Model model_;
+  std::optional<keras::SavedWeights> weights_;
 };
 
 }  // namespace surefit

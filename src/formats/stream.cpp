@@ -64,6 +64,20 @@ void InputStream::read(void* to, std::size_t size, std::string_view what) {
   if (read_up_to(to, size) < size) fail_at(offset_, "the file is cut short: expected {}", what);
 }
 
+std::string InputStream::read_rest(std::uint64_t max_bytes) {
+  // Memory is taken as bytes arrive, not as a header promises them.
+  std::string bytes;
+  for (std::size_t piece = 64 << 10; true; piece = bytes.size()) {
+    const std::size_t done = bytes.size();
+    piece = std::min({std::uint64_t{piece}, most_left(), max_bytes - done}) + 1;
+    bytes.resize(done + piece);
+    bytes.resize(done + read_up_to(bytes.data() + done, piece));
+    if (bytes.size() > max_bytes)
+      fail("{}: too large: expected at most {} bytes", name_, max_bytes);
+    if (bytes.size() < done + piece) return bytes;
+  }
+}
+
 void InputStream::expect_end(std::string_view after) {
   char extra = 0;
   if (read_up_to(&extra, 1) > 0) {

@@ -31,6 +31,8 @@ class InputStream {
   std::size_t read_up_to(void* to, std::size_t size);
   /// Reads exactly `size` bytes. `what` says in the error what they were to be.
   void read(void* to, std::size_t size, std::string_view what);
+  /// All that is left. Throws if that is more than `max_bytes`.
+  std::string read_rest(std::uint64_t max_bytes);
   /// Throws unless nothing is left. Checksums lie at the end, so this is what verifies them.
   void expect_end(std::string_view after);
 

@@ -2,8 +2,6 @@
 
 #include <iconv.h>
 
-#include <array>
-
 #include "formats/stream.h"
 
 namespace surefit {
@@ -32,12 +30,7 @@ std::string from_utf16(const InputStream& stream, std::string bytes) {
 
 std::string read_text(const std::string& path, std::size_t max_bytes) {
   const auto stream = open_file(path);
-  std::string text;
-  std::array<char, 16384> piece{};
-  while (const std::size_t count = stream->read_up_to(piece.data(), piece.size())) {
-    text.append(piece.data(), count);
-    if (text.size() > max_bytes) fail("{}: too large: expected at most {} bytes", path, max_bytes);
-  }
+  std::string text = stream->read_rest(max_bytes);
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     return from_utf16(*stream, std::move(text));
   }

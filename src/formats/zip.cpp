@@ -6,11 +6,16 @@
 #include <array>
 #include <filesystem>
 #include <fstream>
+#include <new>
+#include <tuple>
+
+#include "formats/atomic_file.h"
 
 namespace surefit {
 namespace {
 
 using Archive = std::unique_ptr<zip_t, void (*)(zip_t*)>;
+using Source = std::unique_ptr<zip_source_t, void (*)(zip_source_t*)>;
 using Member = std::unique_ptr<zip_file_t, int (*)(zip_file_t*)>;
 
 Archive open_archive(const std::string& path) {
@@ -48,6 +53,29 @@ class MemberStream final : public InputStream {
   Archive archive_;
   Member member_;  // Closed before its archive.
 };
+
+// The archive is put together in memory, because libzip's own way to replace a file never flushes.
+Source pack(const std::vector<ZipMember>& members) {
+  Source packed(zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
+  if (packed == nullptr) throw std::bad_alloc();
+  Archive archive(zip_open_from_source(packed.get(), ZIP_TRUNCATE, nullptr), zip_discard);
+  if (archive == nullptr) throw std::bad_alloc();
+  zip_source_keep(packed.get());  // The archive has taken one reference.
+
+  const auto check = [&](bool done) {
+    if (!done) fail<Error>("cannot make a ZIP archive: {}", zip_strerror(archive.get()));
+  };
+  for (const auto& [name, bytes] : members) {
+    zip_source_t* source = zip_source_buffer(archive.get(), bytes.data(), bytes.size(), 0);
+    check(source != nullptr);
+    const zip_int64_t index = zip_file_add(archive.get(), name.c_str(), source, 0);
+    if (index < 0) zip_source_free(source);
+    check(index >= 0 && zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0);
+  }
+  check(zip_close(archive.get()) == 0);
+  std::ignore = archive.release();  // Closing has freed it.
+  return packed;
+}
 
 }  // namespace
 
@@ -91,6 +119,21 @@ std::unique_ptr<InputStream> open_zip_member(const std::string& path, const std:
       status.size, packed * (status.comp_method == ZIP_CM_STORE ? 1 : kMaxDeflateRatio));
   return std::make_unique<MemberStream>(std::move(name), limit, std::move(archive),
                                         std::move(opened));
+}
+
+void write_zip(const std::string& path, const std::vector<ZipMember>& members) {
+  AtomicFile file(path);
+  const Source packed = pack(members);
+  std::string piece(std::size_t{256} << 10, '\0');
+  zip_int64_t count = zip_source_open(packed.get());
+  while (count >= 0 && (count = zip_source_read(packed.get(), piece.data(), piece.size())) > 0) {
+    file.write(std::string_view(piece).substr(0, count));
+  }
+  if (count < 0) {
+    fail<Error>("{}: cannot be written: {}", path,
+                zip_error_strerror(zip_source_error(packed.get())));
+  }
+  file.commit();
 }
 
 }  // namespace surefit

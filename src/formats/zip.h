@@ -17,4 +17,12 @@ std::vector<std::string> zip_members(const std::string& path);
 /// Opens a stored or deflated member. Streams share nothing, so each can have its own thread.
 std::unique_ptr<InputStream> open_zip_member(const std::string& path, const std::string& member);
 
+struct ZipMember {
+  std::string name;
+  std::string bytes;
+};
+
+/// Writes an archive of stored members, atomically.
+void write_zip(const std::string& path, const std::vector<ZipMember>& members);
+
 }  // namespace surefit

@@ -175,6 +175,15 @@ Variables OptimizerImpl::variables() const {
   return state;
 }
 
+Variables OptimizerImpl::variables_for(const Variables& weights) {
+  std::vector<Tracked> chosen;
+  for (const Variable& weight : weights) chosen.push_back({weight, slots_of(weight)});
+  tracked_.swap(chosen);
+  Variables state = variables();
+  tracked_.swap(chosen);
+  return state;
+}
+
 Description OptimizerImpl::describe() const {
   Description description = description_;
   description.config["name"] = name_;

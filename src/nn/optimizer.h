@@ -20,6 +20,8 @@ class OptimizerImpl {
   void apply(const Tensors& gradients, const Variables& variables);
   /// Creates the slots of `variables` now, so that saved values can be assigned to them.
   void build(const Variables& variables);
+  /// What `variables()` would be if the optimizer had only seen `weights`, in this order.
+  Variables variables_for(const Variables& weights);
 
   const std::string& name() const { return name_; }
   double learning_rate() const;

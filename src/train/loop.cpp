@@ -137,7 +137,10 @@ class Run {
   bool train_epoch() {
     const bool fresh = progress_.steps_done == 0;
     if (fresh) {
-      if (interrupted()) return false;
+      if (interrupted()) {
+        if (unsaved_) checkpoint();
+        return false;
+      }
       for (Observer* observer : observers_) observer->on_epoch_begin(progress_.epoch);
     }
     Clock::time_point start = Clock::now();
@@ -185,11 +188,22 @@ class Run {
     ++progress_.epoch;
     progress_.steps_done = 0;
     progress_.seconds = 0;
-    checkpoint();
+
+    // An epoch may take less time than a checkpoint, which waits for the disk.
+    constexpr double kMaxShare = 0.05;
+    const double pause = std::min(checkpoint_cost_ / kMaxShare, job_.checkpoint_seconds);
+    unsaved_ = true;
+    if (stopped_ || progress_.epoch >= progress_.epochs ||
+        seconds_since(last_checkpoint_) >= pause) {
+      checkpoint();
+    }
   }
 
   void checkpoint() {
+    const Clock::time_point start = Clock::now();
     if (job_.checkpoint) job_.checkpoint(state());
+    unsaved_ = false;
+    checkpoint_cost_ = seconds_since(start);
     last_checkpoint_ = Clock::now();
   }
 
@@ -265,6 +279,8 @@ class Run {
   std::unique_ptr<Sweep> validation_;
   std::optional<NamedVariables> variables_;
   Clock::time_point last_checkpoint_ = Clock::now();
+  double checkpoint_cost_ = 0;  ///< The seconds that the last one took.
+  bool unsaved_ = false;        ///< Whether an epoch has ended since.
   bool stopped_ = false;
   bool warned_of_validation_ = false;
   Progress progress_;

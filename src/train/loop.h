@@ -71,7 +71,8 @@ struct TrainingJob {
   /// Overrides `initial_epoch` and `shuffle_seed`. The caller restores weights and optimizer.
   std::optional<RunState> resume{};
   /// Called with the device idle: before the first step of a run that is not resumed, after each
-  /// epoch, every `checkpoint_seconds` within one, and on an interruption. May throw.
+  /// epoch unless that would take over 5% of the time, after the last, every `checkpoint_seconds`,
+  /// and on an interruption. May throw.
   std::function<void(const RunState&)> checkpoint{};
   double checkpoint_seconds = 60;
   /// The variables to leave out of a RunState, because the caller stores them. It is asked once

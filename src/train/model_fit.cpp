@@ -8,6 +8,7 @@
 #include "nn/model.h"
 #include "surefit/random.h"
 #include "train/callback_runner.h"
+#include "train/checkpoint_folder.h"
 #include "train/inference.h"
 #include "train/loop.h"
 #include "train/model_steps.h"
@@ -74,6 +75,7 @@ void check_data(const Model& model, const Arrays& x, const Arrays& y) {
 
 History Model::fit(const Arrays& x, const Arrays& y, const FitOptions& options) {
   ModelImpl& model = ModelImpl::of(*this);
+  if (options.resume && options.run_dir.empty()) fail("resume needs a run_dir to resume from");
   const Objectives objectives(*this, setup());
   ModelData training = checked_data(*this, objectives, x, y, options.sample_weight);
   const std::optional<ModelData> validation = validation_data(*this, objectives, training, options);
@@ -99,7 +101,9 @@ History Model::fit(const Arrays& x, const Arrays& y, const FitOptions& options) 
   }
   if (options.shuffle) job.shuffle_seed = options.seed ? *options.seed : random::next_seed();
 
-  const Placement placement = place(options.device);
+  Placement placement = place(options.device);
+  std::optional<CheckpointFolder> checkpoints;
+  if (!options.run_dir.empty()) checkpoints.emplace(*this, options, job, placement);
   model.last_device = placement.device;
   CallbackRunner runner(*this, objectives, validation.has_value(), options.callbacks);
   if (!options.verbose) return train(job, placement, {&runner});

@@ -23,6 +23,6 @@ Optimizer read_optimizer(const Json& value);
 Loss read_loss(const Json& value);
 Metric read_metric(const Json& value);
 /// All of a compile_config but its optimizer: losses, their weights, and metrics.
-TrainingSetup read_objectives(const Json& config, const Model& model);
+TrainingSetup read_objectives(const Json& config, const Model& model, bool with_loss = true);
 
 }  // namespace surefit::keras

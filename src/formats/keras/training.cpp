@@ -156,14 +156,14 @@ Loss read_loss(const Json& value) { return read_named<Loss>(value, "loss", kLoss
 
 Metric read_metric(const Json& value) { return read_named<Metric>(value, "metric", kMetrics); }
 
-TrainingSetup read_objectives(const Json& config, const Model& model) {
+TrainingSetup read_objectives(const Json& config, const Model& model, bool with_loss) {
   std::vector<std::string> names = ModelImpl::of(model).output_names();
   if (names.empty()) names.emplace_back();
   std::vector<OutputSetup> outputs(names.size());
   const std::vector<Json> losses = by_output(config.member("loss"), names);
   const std::vector<Json> weights = by_output(config.member("loss_weights"), names);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (!losses[i].is_null()) outputs[i].loss = read_loss(losses[i]);
+    if (with_loss && !losses[i].is_null()) outputs[i].loss = read_loss(losses[i]);
     if (!weights[i].is_null()) outputs[i].loss_weight = weights[i].as<double>();
   }
   for (const auto& [key, list] : {std::pair("metrics", &OutputSetup::metrics),

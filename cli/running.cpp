@@ -1,0 +1,69 @@
+#include "running.h"
+
+#include <filesystem>
+
+#include "formats/atomic_file.h"
+#include "nn/model.h"
+
+namespace surefit::cli {
+
+ModelFile open_model(const std::string& path) {
+  ModelFile file(path);
+  const ModelImpl& model = ModelImpl::of(file.model());
+  const std::size_t inputs = model.input_names().size();
+  const std::size_t outputs = model.output_names().size();
+  if (inputs > 1 || outputs > 1) {
+    fail("{}: expected a model with one input and one output, got {} and {}; run this one from C++",
+         path, inputs, outputs);
+  }
+  return file;
+}
+
+void about(const std::string& subject, const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const InputError& error) {
+    fail("{}: {}", subject, error.what());
+  }
+}
+
+void load_given_weights(const Model& model, const ModelArguments& arguments) {
+  if (arguments.weights.empty()) return;
+  model.load_weights(arguments.weights, {.optimizer = false});
+  Report::note(fmt::format("Weights: from {}, without any optimizer state", arguments.weights));
+}
+
+void check_output(const std::string& path, const std::vector<std::string>& inputs) {
+  for (const std::string& input : inputs) {
+    std::error_code absent;
+    if (std::filesystem::equivalent(path, input, absent)) {
+      fail<UsageError>("--out: {} is an input of this command; give another name", path);
+    }
+  }
+  const AtomicFile trial(path);
+}
+
+std::string announce(const Placement& placement, Report& report) {
+  std::string device = to_string(placement.device);
+  report.set("device", json_string(device));
+  Report::note(fmt::format("Device: {} ({})", device, placement.reason));
+  for (const Finding& finding : placement.findings) report.show(finding);
+  return device;
+}
+
+std::string describe_logs(const Logs& logs) {
+  std::string text = fmt::format("loss {:.4g}", logs.at("loss"));
+  for (const auto& [name, value] : logs) {
+    if (name != "loss") text += fmt::format(", {} {:.4g}", name, value);
+  }
+  return text;
+}
+
+void report_test(const Logs& logs, Report& report) {
+  JsonMembers members;
+  for (const auto& [name, value] : logs) members.emplace_back(name, json_number(value));
+  report.set("test", json_object(members));
+  report.print("Test: " + describe_logs(logs));
+}
+
+}  // namespace surefit::cli

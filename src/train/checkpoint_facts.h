@@ -1,0 +1,23 @@
+#pragma once
+
+// Telling whether a run that is to be resumed is the run that was begun.
+
+#include <string>
+#include <vector>
+
+#include "surefit/model.h"
+#include "train/checkpoint.h"
+#include "train/loop.h"
+
+namespace surefit {
+
+/// The model, its training setup, the data and the options that decide the result. Layers' names
+/// are left out, as they depend on what else the program has built.
+RunFacts facts_of_run(const Model& model, const FitOptions& options, const TrainingJob& job,
+                      Device device);
+
+/// Throws an InputError that names what differs. Another device is only a finding.
+void compare_runs(const RunFacts& saved, const RunFacts& present, const std::string& path,
+                  std::vector<Finding>& findings);
+
+}  // namespace surefit

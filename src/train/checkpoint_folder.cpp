@@ -1,0 +1,175 @@
+#include "train/checkpoint_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <system_error>
+#include <utility>
+
+#include "formats/keras/archive.h"
+#include "train/checkpoint_facts.h"
+
+namespace surefit {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kPrefix = "checkpoint-";
+
+std::string name_of(std::int64_t number) { return fmt::format("{}{:06}.keras", kPrefix, number); }
+
+// Only a name that `name_of` would give, so that nothing of the user's is taken for a checkpoint.
+std::optional<std::int64_t> number_in(const std::string& name) {
+  if (!name.starts_with(kPrefix)) return std::nullopt;
+  int number = 0;
+  std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), number);
+  return number > 0 && name == name_of(number) ? std::optional(number) : std::nullopt;
+}
+
+std::vector<std::string> names_in(const fs::path& folder) {
+  std::vector<std::string> names;
+  try {
+    for (const fs::path& entry : fs::directory_iterator(folder)) names.push_back(entry.filename());
+  } catch (const fs::filesystem_error& error) {
+    fail("{}: cannot be listed: {}", folder.string(), error.code().message());
+  }
+  return names;
+}
+
+}  // namespace
+
+CheckpointFolder::CheckpointFolder(Model model, const FitOptions& options, TrainingJob& job,
+                                   Placement& placement)
+    : model_(std::move(model)),
+      folder_(options.run_dir),
+      facts_(facts_of_run(model_, options, job, placement.device)) {
+  lock(placement.findings);
+  try {
+    keras::config_member(model_);
+  } catch (const InputError& error) {
+    describable_ = false;
+    placement.findings.push_back(
+        {.id = "checkpoint-weights-only",
+         .severity = Severity::Info,
+         .message = fmt::format("checkpoints will not describe the model: {}", error.what()),
+         .fix = "resume, or call load_weights, with the model built in code"});
+  }
+
+  const std::vector<std::int64_t> found = numbers();
+  if (!found.empty()) {
+    if (!options.resume) {
+      fail(
+          "{}: holds the checkpoints of an earlier run; resume it (--resume), or give another "
+          "folder",
+          options.run_dir);
+    }
+    next_ = found.back() + 1;
+    resume(job, placement);
+  } else if (options.resume) {
+    placement.findings.push_back(
+        {.id = "no-checkpoint",
+         .severity = Severity::Info,
+         .message =
+             options.run_dir + " holds no checkpoint, so the run starts from the beginning"});
+  }
+  job.checkpoint = [this](const RunState& state) { save(state); };
+}
+
+// The kernel lets go of the lock when the process ends, however it ends.
+void CheckpointFolder::lock(std::vector<Finding>& findings) {
+  std::error_code error;
+  if (fs::create_directories(folder_, error)) sync_folder(folder_ / "..");
+  if (!error) {
+    lock_ = Descriptor(open((folder_ / ".lock").c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0666));
+    if (!lock_.open()) error.assign(errno, std::generic_category());
+  }
+  if (error) fail("{}: cannot be a run's folder: {}", folder_.string(), error.message());
+  if (flock(lock_.get(), LOCK_EX | LOCK_NB) == 0) return;
+  if (errno == EWOULDBLOCK) {
+    fail("{}: another run is using this folder; stop that run, or give another folder",
+         folder_.string());
+  }
+  findings.push_back({.id = "run-dir-unlocked",
+                      .severity = Severity::Warning,
+                      .message = fmt::format("{} cannot be locked: {}", folder_.string(),
+                                             std::generic_category().message(errno)),
+                      .fix = "make sure that no other run uses the folder"});
+}
+
+std::string CheckpointFolder::path_of(std::int64_t number) const {
+  return folder_ / name_of(number);
+}
+
+std::vector<std::int64_t> CheckpointFolder::numbers() const {
+  std::vector<std::int64_t> found;
+  for (const std::string& name : names_in(folder_)) {
+    if (const auto number = number_in(name)) found.push_back(*number);
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+Checkpoint CheckpointFolder::read_newest(std::vector<Finding>& findings) {
+  std::string reasons;
+  for (std::vector<std::int64_t> left = numbers(); !left.empty(); left.pop_back()) {
+    try {
+      whole_ = left.back();
+      return read_checkpoint(path_of(whole_));
+    } catch (const NewerCheckpoint&) {
+      throw;
+    } catch (const InputError& error) {
+      reasons += fmt::format("\n  {}", error.what());
+      findings.push_back(
+          {.id = "checkpoint-damaged",
+           .severity = Severity::Warning,
+           .message =
+               fmt::format("a checkpoint is passed over for the one before it: {}", error.what()),
+           .fix = "the result is not affected, but check the disk"});
+    }
+  }
+  fail("{}: no checkpoint can be read; start again in another folder{}", folder_.string(), reasons);
+}
+
+void CheckpointFolder::resume(TrainingJob& job, Placement& placement) {
+  Checkpoint saved = read_newest(placement.findings);
+  const std::string path = path_of(whole_);
+  const RunState& state = saved.state;
+  compare_runs(saved.facts, facts_, path, placement.findings);
+  if (const std::int64_t begun = state.epoch + (state.step > 0 ? 1 : 0); begun > job.epochs) {
+    fail(
+        "{}: cannot resume: the run has reached epoch {}, but is to end with epoch {}; give at "
+        "least as many epochs",
+        path, begun, job.epochs);
+  }
+  saved.weights.load_all(model_);
+  placement.findings.push_back(
+      {.id = "resumed",
+       .severity = Severity::Info,
+       .message = fmt::format("resuming from {}, after {} epochs and {} steps", path, state.epoch,
+                              state.step)});
+  facts_ = std::move(saved.facts);
+  job.resume = std::move(saved.state);
+}
+
+void CheckpointFolder::save(const RunState& state) {
+  // The JSON holds the learning rate, which callbacks change.
+  const auto config = describable_ ? std::optional(keras::config_member(model_)) : std::nullopt;
+  try {
+    write_checkpoint(path_of(next_), model_, config, facts_, state);
+  } catch (const Error& error) {
+    fail<Error>("{}. Once that is mended, the run can be resumed (--resume)", error.what());
+  }
+  for (const std::string& name : names_in(folder_)) {
+    const std::optional<std::int64_t> number = number_in(name);
+    std::error_code harmless;
+    if (number ? number != next_ && number != whole_ : AtomicFile::is_leftover(name)) {
+      fs::remove(folder_ / name, harmless);
+    }
+  }
+  whole_ = next_++;
+}
+
+}  // namespace surefit

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/atomic_file.h"
+#include "surefit/model.h"
+#include "train/checkpoint.h"
+#include "train/loop.h"
+
+namespace surefit {
+
+/// A run's folder, locked for as long as this lives. It holds checkpoint-N.keras for the newest N
+/// and the one before. Each appears atomically, and before the oldest goes.
+class CheckpointFolder {
+ public:
+  /// Makes `job` write its checkpoints to `options.run_dir`. With `options.resume`, loads the
+  /// newest one that is whole into the model and the job. Adds its findings to `placement`.
+  ///
+  /// Throws InputError, with the model unchanged, if the folder is in use, or holds a run that is
+  /// not to be resumed or that differs from this one.
+  CheckpointFolder(Model model, const FitOptions& options, TrainingJob& job, Placement& placement);
+  CheckpointFolder(const CheckpointFolder&) = delete;
+  CheckpointFolder& operator=(const CheckpointFolder&) = delete;
+
+ private:
+  void lock(std::vector<Finding>& findings);
+  std::string path_of(std::int64_t number) const;
+  /// In rising order.
+  std::vector<std::int64_t> numbers() const;
+  Checkpoint read_newest(std::vector<Finding>& findings);
+  void resume(TrainingJob& job, Placement& placement);
+  void save(const RunState& state);
+
+  Model model_;
+  std::filesystem::path folder_;
+  Descriptor lock_;
+  RunFacts facts_;
+  bool describable_ = true;  ///< Whether Keras's JSON can describe the model.
+  std::int64_t next_ = 1;
+  std::int64_t whole_ = 0;  ///< The newest checkpoint that is known to be whole.
+};
+
+}  // namespace surefit
