@@ -7,10 +7,10 @@
 #include "core/shape.h"
 
 namespace surefit::testing {
+namespace {
 
-Tensor keras(const std::string& name) {
-  constexpr const char* kPath = "tests/data/keras_reference.txt";
-  std::ifstream file(kPath);
+Tensor read_array(const char* path, const std::string& name) {
+  std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {
     if (!line.starts_with(name + " ")) continue;
     std::istringstream words(line.substr(name.size()));
@@ -22,7 +22,15 @@ Tensor keras(const std::string& name) {
     for (float& value : values) words >> value;
     if (words) return Tensor::from(values, shape);
   }
-  fail<Error>("{} has no readable array \"{}\"", kPath, name);
+  fail<Error>("{} has no readable array \"{}\"", path, name);
+}
+
+}  // namespace
+
+Tensor keras(const std::string& name) { return read_array("tests/data/keras_reference.txt", name); }
+
+Tensor training_reference(const std::string& name) {
+  return read_array("tests/data/training_reference.txt", name);
 }
 
 }  // namespace surefit::testing
