@@ -189,6 +189,29 @@ TEST_P(Steering, CallbacksStopAndReduceWhenKerasDoes) {
   }
 }
 
+TEST_P(Steering, TheBestWeightsAreRestoredAndSaved) {
+  const ScratchFolder folder;
+  Play play;
+  EarlyStopping stopping({.monitor = "loss", .patience = 3, .restore_best_weights = true});
+  const ModelCheckpoint best(folder.path() + "/new/best.keras", {"loss", true});
+  const Model model = line();
+  fit_line({.epochs = 14,
+            .callbacks = {play, stopping, ModelCheckpoint(best),
+                          ModelCheckpoint(folder.path() + "/{epoch:02d}-{loss:.1f}.keras")}},
+           model);
+  ASSERT_EQ(play.weights.size(), 9);
+  EXPECT_EQ(stopping.best_epoch(), 5);
+  EXPECT_NE(play.weights[5], play.weights[8]);
+  EXPECT_EQ(flat(model.get_weights()), play.weights[5]);
+  EXPECT_EQ(flat(load_model(folder.path() + "/new/best.keras").get_weights()), play.weights[5]);
+  EXPECT_EQ(flat(load_model(folder.path() + "/03-4.5.keras").get_weights()), play.weights[2]);
+  EXPECT_TRUE(throws<InputError>(
+      [&] {
+        fit_line({.epochs = 0, .callbacks = {ModelCheckpoint(folder.path() + "/{los}.keras")}});
+      },
+      {"{los}", "epoch, loss"}));
+}
+
 TEST_P(Steering, TheCsvLogKeepsTextAsTextAndAppends) {
   struct Add : Callback {
     void on_epoch_end(std::int64_t, Logs& logs) override { logs["=A(\"1\",2)"] = -1; }
