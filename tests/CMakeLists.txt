@@ -26,4 +26,4 @@ endforeach()
 
 add_subdirectory(emulator)
 
-add_dependencies(cli_tests surefit_command mnist_mlp)
+add_dependencies(cli_tests surefit_command mnist_mlp sequence_classifier)

@@ -318,5 +318,17 @@ TEST_P(Training, TheExampleInCppLearns) {
   EXPECT_GT(std::stod(outcome.out.substr(outcome.out.find(':') + 1)), 0.95);
 }
 
+TEST_P(Training, TheSequenceExampleLearns) {
+  const Outcome outcome =
+      run("examples/sequence_classifier", {}, {"SUREFIT_DEVICE=" + to_string(device())});
+  ASSERT_TRUE(ends(outcome, 0));
+  EXPECT_GT(std::stod(outcome.out.substr(outcome.out.find(':') + 1)), 0.95);
+}
+
+TEST_F(Command, TheCifarExampleHasTheWeightsThatItsShapesImply) {
+  const Json summary = run("surefit", {"summary", "examples/cifar10_cnn.json", "--json"}).json();
+  EXPECT_EQ(summary["parameters"].as<int>(), 28 * 32 + 289 * 64 + 577 * 64 + 1025 * 64 + 65 * 10);
+}
+
 }  // namespace
 }  // namespace surefit::testing

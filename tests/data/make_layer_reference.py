@@ -72,10 +72,10 @@ def fit(x, *stack):
 
 
 def calls():
+    windows = [(1, 2, None), (2, 3, None), (3, 2, None), (4, 2, None)]
+    windows += [(1, 3, 1), (2, 3, 0), (2, 3, 2), (3, 3, 0), (3, 3, 1), (4, 3, 1)]
     for padding in ("valid", "same"):
-        for size, stride, extra in ((1, 2, None), (2, 3, None), (3, 2, None), (4, 2, None)) + tuple(
-            (size, 3, extra) for size, extra in ((1, 1), (2, 0), (2, 2), (3, 0), (3, 1), (4, 1))
-        ):
+        for size, stride, extra in windows:
             yield call(layers.Conv1DTranspose(1, size, stride, padding, extra), draw(1, 3, 2))
     yield call(layers.Conv1DTranspose(2, 2, 1, "same", dilation_rate=3), draw(1, 4, 1))
     yield call(layers.Conv1D(2, 3, 2, "causal"), draw(1, 6, 1))
