@@ -27,3 +27,4 @@ endforeach()
 add_subdirectory(emulator)
 
 add_dependencies(cli_tests surefit_command mnist_mlp sequence_classifier)
+add_dependencies(models_tests iris_custom_loop transfer_learning)

@@ -14,6 +14,7 @@ namespace surefit::keras {
 using LayerClasses = std::span<const Class<Layer>>;
 
 LayerClasses conv_layers();
+LayerClasses merge_layers();
 LayerClasses normalization_layers();
 LayerClasses reshaping_layers();
 LayerClasses sequence_layers();

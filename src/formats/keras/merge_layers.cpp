@@ -1,7 +1,6 @@
 #include <array>
 
-#include "formats/keras/graph.h"
-#include "formats/keras/read.h"
+#include "formats/keras/layers.h"
 #include "surefit/functional.h"
 
 namespace surefit::keras {
@@ -30,6 +29,6 @@ constexpr auto kLayers = std::to_array<Class<Layer>>({
 
 }  // namespace
 
-std::span<const Class<Layer>> merge_layers() { return kLayers; }
+LayerClasses merge_layers() { return kLayers; }
 
 }  // namespace surefit::keras

@@ -136,12 +136,6 @@ class ModelReader {
     if (is_model(name)) return model(object);
     // Keras lets any layer state an input shape, and heeds only the first layer's.
     declared_shape(config);
-    if (std::ranges::count(merge_layers(), name, &Class<Layer>::name) > 0) {
-      Layer merge = read_object(object, "layer", merge_layers());
-      read_layer_basics(config, merge);
-      object.ignore({"build_config"});
-      return merge;
-    }
     return read_layer(object);
   }
 

@@ -1,7 +1,6 @@
 #include "formats/keras/weights.h"
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 #include <set>
 #include <utility>
@@ -9,6 +8,7 @@
 #include "core/tensor_impl.h"
 #include "formats/stream.h"
 #include "nn/model.h"
+#include "nn/names.h"
 #include "nn/optimizer.h"
 #include "ops/eager_scope.h"
 #include "surefit/ops.h"
@@ -17,20 +17,6 @@ namespace surefit::keras {
 namespace {
 
 constexpr std::string_view kOptimizerGroup = "optimizer/vars";
-
-// By Keras's rule: "Conv2DTranspose" is "conv2d_transpose", "SimpleRNN" "simple_rnn", "ReLU"
-// "re_lu".
-std::string snake_case(const std::string& name) {
-  const auto lower = [&](std::size_t i) { return name[i] >= 'a' && name[i] <= 'z'; };
-  std::string snake;
-  for (std::size_t i = 0; i < name.size(); ++i) {
-    const auto letter = static_cast<unsigned char>(name[i]);
-    if (std::isalnum(letter) == 0 && letter != '_') continue;
-    if (i > 0 && std::isupper(letter) != 0 && (lower(i - 1) || lower(i + 1))) snake += '_';
-    snake += static_cast<char>(std::tolower(letter));
-  }
-  return snake;
-}
 
 struct Group {
   std::string path;

@@ -65,6 +65,13 @@ Tensor general_relu(const Tensor& x, const ReLUOptions& options) {
   return where(x <= threshold, slope == 0 ? Tensor(0.0) : (x - threshold) * slope, above);
 }
 
+/// A mask with all the axes of `x` takes places out of the softmax. One of steps only passes.
+Tensor masked_softmax(const Tensor& x, int axis) {
+  const Tensor mask = mask_of(x);
+  if (!mask.defined() || mask.rank() < x.rank()) return softmax(x, axis);
+  return where(mask, softmax(where(mask, x, -1e9), axis), 0.0);
+}
+
 }  // namespace
 
 Activation::Activation(const std::string& activation, const LayerOptions& options)
@@ -106,7 +113,7 @@ Softmax::Softmax(int axis, const LayerOptions& options)
     : Layer(make_layer({{"Softmax", {{"axis", std::int64_t{axis}}}},
                         "softmax",
                         "softmax",
-                        [=](const Tensor& x) { return softmax(x, axis); }},
+                        [=](const Tensor& x) { return masked_softmax(x, axis); }},
                        options.name)) {}
 
 }  // namespace surefit

@@ -1,0 +1,105 @@
+"""Writes graphs.json: functional models that real Keras made, and what it computes with them.
+
+KERAS_BACKEND=jax python tests/models/make_graphs.py
+"""
+
+import json
+from pathlib import Path
+
+import keras
+import numpy as np
+from keras import layers, ops
+
+rng = np.random.default_rng(0)
+IDS = np.array([[3, 1, 4, 0], [2, 0, 0, 0], [0, 5, 0, 1]], dtype="int32")
+OTHER_IDS = np.array([[1, 0, 0, 2], [4, 4, 0, 0], [0, 0, 0, 3]], dtype="int32")
+
+
+def draw(*shape):
+    return np.round(rng.normal(size=shape) * 0.6, 2).astype("float32")
+
+
+def ids(name):
+    return keras.Input((None,), dtype="int32", name=name)
+
+
+def shared_and_nested():
+    a, b = keras.Input((3,), name="a"), keras.Input((3,), name="b")
+    start = keras.Input((3,))
+    block = keras.Model(start, layers.Add()([start, layers.Dense(3, "tanh")(start)]), name="block")
+    stack = keras.Sequential([layers.Dense(3), block], name="stack")
+    twin = layers.Dense(3, "relu", name="twin")
+    start = keras.Input((3,))
+    head = keras.Model(start, [layers.Dense(1)(start), layers.Dense(2)(start)], name="head")
+    early = layers.Dense(3, name="early")(twin(b))
+    left, right = head(layers.Concatenate(axis=1)([layers.Dense(1)(a), layers.Dense(2)(early)]))
+    late = twin(stack(twin(a)))
+    return keras.Model([a, b], [right, late, left]), [draw(2, 3), draw(2, 3)]
+
+
+def arithmetic():
+    a, b = keras.Input((2, 3), name="z"), keras.Input((3,), name="y")
+    x = layers.Dense(3)(2 * a - 1) / 3 + -ops.expand_dims(b, 1)
+    wide = layers.Dropout(0.5)(layers.Multiply()([x, b]), training=True)
+    outputs = {"second": ops.mean(wide, axis=1), "first": layers.Subtract()([b, a])}
+    return keras.Model({"z": a, "y": b}, outputs), [draw(2, 3), draw(2, 2, 3)]
+
+
+def masked_merges():
+    a, b = ids("a"), ids("b")
+    left, right = (layers.Embedding(6, 2, mask_zero=True)(x) for x in (a, b))
+    plain = layers.Embedding(6, 2)(a)
+    kinds = "Add Subtract Average Multiply Maximum Minimum Concatenate".split()
+    merged = [
+        getattr(layers, kind)()(pair) for kind in kinds for pair in ([left, right], [plain, right])
+    ]
+    merged.append(layers.Concatenate(axis=1)([left, plain]))
+    merged.append(layers.Maximum()([left, right, layers.Dense(2)(left)]))
+    pooled = [layers.GlobalAveragePooling1D()(x) for x in merged]
+    return keras.Model([a, b], layers.Concatenate()(pooled)), [IDS, OTHER_IDS]
+
+
+def masks_change_the_order():
+    words = ids("words")
+    plain = layers.Embedding(6, 2, name="plain")(words)
+    masked = layers.Embedding(6, 2, mask_zero=True, name="masked")(words)
+    joined = layers.Concatenate(name="join")([plain, masked])
+    return keras.Model(words, layers.GRU(2, name="gru")(joined)), [IDS]
+
+
+def encoder_decoder():
+    source, target = ids("source"), keras.Input((None, 2), name="target")
+    real = keras.Input((None,), dtype="bool", name="real")
+    _, *state = layers.LSTM(3, return_state=True)(layers.Embedding(6, 2, mask_zero=True)(source))
+    decoder = layers.LSTM(3, return_sequences=True)
+    # Keras heeds the second call's mask, and only passes the first one's on.
+    implied = decoder(layers.Masking()(target), initial_state=state)
+    stated = decoder(target, initial_state=state, mask=real)
+    steps = draw(3, 4, 2) * (OTHER_IDS != 0)[..., None]
+    outputs = [implied, stated, layers.GRU(2)(implied)]
+    # Keras's back ends differ on what a masked first step outputs after an initial state.
+    mask = (IDS != 0) | (np.arange(4) == 0)
+    return keras.Model([source, target, real], outputs), [IDS, steps, mask]
+
+
+def array(values):
+    flat = np.asarray(values, dtype="float64")
+    return {"shape": flat.shape, "values": np.round(flat, 7).ravel().tolist()}
+
+
+def record(make):
+    model, inputs = make()
+    model.set_weights([draw(*weight.shape) for weight in model.weights])
+    outputs = model(keras.tree.pack_sequence_as(model.input, inputs), training=False)
+    return {
+        "model": json.loads(model.to_json()),
+        "layers": [x.name for x in model.layers if not isinstance(x, layers.InputLayer)],
+        "weights": [array(weight) for weight in model.get_weights()],
+        "inputs": [array(x) for x in inputs],
+        "outputs": [array(y) for y in keras.tree.flatten(outputs)],
+    }
+
+
+CASES = [shared_and_nested, arithmetic, masked_merges, masks_change_the_order, encoder_decoder]
+lines = [f'"{make.__name__}":{json.dumps(record(make), separators=(",", ":"))}' for make in CASES]
+Path(__file__).with_name("graphs.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
