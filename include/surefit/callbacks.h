@@ -55,10 +55,11 @@ class Callback {
 class CallbackRef {
  public:
   CallbackRef(Callback& named) : callback_(&named) {}  // NOLINT(*-explicit-*)
+  // NOLINTBEGIN(*-explicit-*, bugprone-forwarding-*): the constraint admits only temporaries.
   template <std::derived_from<Callback> Kind>
-  requires std::is_object_v<Kind> CallbackRef(
-      Kind&& temporary)  // NOLINT(*-explicit-*, bugprone-forwarding-*)
+  CallbackRef(Kind&& temporary)
       : owned_(std::make_shared<Kind>(std::forward<Kind>(temporary))), callback_(owned_.get()) {}
+  // NOLINTEND(*-explicit-*, bugprone-forwarding-*)
 
   Callback& get() const { return *callback_; }
 

@@ -13,8 +13,6 @@ namespace {
 
 using namespace callbacks;
 
-Tensor reference(const std::string& name) { return training_reference(name); }
-
 std::vector<double> flat(const Tensors& tensors) {
   std::vector<double> values;
   for (const Tensor& tensor : tensors) {
@@ -51,7 +49,7 @@ Model two_heads() {
 /// Replaces the loss with a fixed course, and keeps each epoch's weights.
 struct Play : Callback {
   void on_epoch_end(std::int64_t epoch, Logs& logs) override {
-    logs["loss"] = to_doubles(reference("course"))[epoch];
+    logs["loss"] = to_doubles(training_reference("course"))[epoch];
     weights.push_back(flat(model().get_weights()));
   }
   std::vector<std::vector<double>> weights;
@@ -70,18 +68,18 @@ class Steering : public DeviceTest {
                               FitOptions options) {
     Tensors start;
     while (start.size() < model.weights().size()) {
-      start.push_back(reference(run + "/before/" + std::to_string(start.size())));
+      start.push_back(training_reference(run + "/before/" + std::to_string(start.size())));
     }
     model.set_weights(start);
     options.epochs = 3;
     options.batch_size = 5;
     options.shuffle = false;
     History history = model.fit(x, y, here(options));
-    EXPECT_EQ(history.metrics.size(), reference(run + "/log_count").item());
+    EXPECT_EQ(history.metrics.size(), training_reference(run + "/log_count").item());
     for (const auto& [name, values] : history.metrics) {
-      EXPECT_TRUE(close(reference(run + "/" + name), values, 1e-4)) << name;
+      EXPECT_TRUE(close(training_reference(run + "/" + name), values, 1e-4)) << name;
     }
-    EXPECT_TRUE(close(reference(run + "/after"), flat(model.get_weights()), 1e-4));
+    EXPECT_TRUE(close(training_reference(run + "/after"), flat(model.get_weights()), 1e-4));
     return history;
   }
 
@@ -94,9 +92,9 @@ class Steering : public DeviceTest {
     return model;
   }
 
-  const Tensor x = reference("x");
-  const Tensor classes = reference("classes");
-  const Tensor weights = reference("weights");
+  const Tensor x = training_reference("x");
+  const Tensor classes = training_reference("classes");
+  const Tensor weights = training_reference("weights");
 };
 ON_EACH_DEVICE(Steering);
 
@@ -112,8 +110,8 @@ TEST_P(Steering, ClassWeightsMatchKerasAndSpareValidation) {
 
 TEST_P(Steering, SeveralInputsAndOutputsMatchKeras) {
   const Model model = two_heads();
-  const Arrays inputs{x, reference("extra")};
-  const Arrays labels{classes, reference("amounts")};
+  const Arrays inputs{x, training_reference("extra")};
+  const Arrays labels{classes, training_reference("amounts")};
   const History history = expect_keras(
       "two_heads", model, inputs, labels,
       {.validation_data = {{inputs, labels, weights}}, .sample_weight = {Tensor(), weights}});
@@ -129,7 +127,7 @@ TEST_P(Steering, SeveralInputsAndOutputsMatchKeras) {
 TEST_P(Steering, RefusesDataAndSetupsThatDoNotSuit) {
   Model two = two_heads();
   Model one = regularized();
-  const Arrays inputs{x, reference("extra")};
+  const Arrays inputs{x, training_reference("extra")};
   const Metric shared = "mae";
   const std::pair<std::function<void()>, std::string> cases[] = {
       {[&] {
@@ -185,7 +183,8 @@ TEST_P(Steering, CallbacksStopAndReduceWhenKerasDoes) {
   LearningRateScheduler keep_rate([](std::int64_t, double rate) { return rate; });
   for (const auto& [name, callback] : cases) {
     const History history = fit_line({.epochs = 14, .callbacks = {Play(), keep_rate, callback}});
-    EXPECT_TRUE(close(reference("callback/" + name), history.metrics.at("learning_rate"))) << name;
+    EXPECT_TRUE(close(training_reference("callback/" + name), history.metrics.at("learning_rate")))
+        << name;
   }
 }
 

@@ -13,8 +13,6 @@ namespace {
 
 using namespace schedules;
 
-Tensor reference(const std::string& name) { return training_reference(name); }
-
 using Parts = DeviceTest;
 ON_EACH_DEVICE(Parts);
 
@@ -30,7 +28,7 @@ TEST_P(Parts, SchedulesMatchKeras) {
   };
   const Tensor steps = arange(16).to(device());
   for (const auto& [name, rate] : cases) {
-    EXPECT_TRUE(same(rate(steps), reference("schedule/" + name))) << name;
+    EXPECT_TRUE(same(rate(steps), training_reference("schedule/" + name))) << name;
   }
 }
 
@@ -41,7 +39,7 @@ TEST_P(Parts, AWarmUpRisesFromZeroAndChangesNoLaterStep) {
       {"linear", PolynomialDecay({0.8, 10, 0.1, 1, false, 4})},
   };
   for (const auto& [name, rate] : cases) {
-    std::vector<double> expected = to_doubles(reference("schedule/" + name));
+    std::vector<double> expected = to_doubles(training_reference("schedule/" + name));
     for (int step = 0; step < 4; ++step) expected[step] = expected[4] * step / 4;
     EXPECT_TRUE(close(rate(arange(16).to(device())), expected)) << name;
   }
@@ -63,8 +61,8 @@ TEST_P(Parts, OptimizersAndTheirStateMatchKerasWithOneTrace) {
   };
   for (const auto& row : cases) {
     const Optimizer& optimizer = row.second;
-    const Variables weights{Variable(reference("optimizer/kernel"), "biased_layer/kernel"),
-                            Variable(reference("optimizer/bias"), "biased_layer/bias")};
+    const Variables weights{Variable(training_reference("optimizer/kernel"), "biased_layer/kernel"),
+                            Variable(training_reference("optimizer/bias"), "biased_layer/bias")};
     const auto step = compile(
         [&](const Tensors& gradients) {
           optimizer.apply(gradients, weights);
@@ -72,8 +70,8 @@ TEST_P(Parts, OptimizersAndTheirStateMatchKerasWithOneTrace) {
         },
         {.device = device()});
     for (int i = 0; i < 5; ++i) {
-      step({gather(reference("optimizer/kernel_steps"), i),
-            gather(reference("optimizer/bias_steps"), i)});
+      step({gather(training_reference("optimizer/kernel_steps"), i),
+            gather(training_reference("optimizer/bias_steps"), i)});
     }
     std::vector<double> state;
     for (const Variables& list : {weights, optimizer.variables()}) {
@@ -81,7 +79,7 @@ TEST_P(Parts, OptimizersAndTheirStateMatchKerasWithOneTrace) {
         for (const double value : to_doubles(variable)) state.push_back(value);
       }
     }
-    EXPECT_TRUE(close(reference("optimizer/" + row.first), state, 2e-5)) << row.first;
+    EXPECT_TRUE(close(training_reference("optimizer/" + row.first), state, 2e-5)) << row.first;
     EXPECT_EQ(step.trace_count(), 1);
   }
   EXPECT_NEAR(cases[6].second.learning_rate(), 0.2 * std::pow(0.5, 2.5), 1e-7);
@@ -127,10 +125,10 @@ TEST_P(Parts, LossesAndMetricsMatchKerasUnderWeightsAndMasks) {
       return Tensors{stack({score(data[0], data[1], {}), score(data[0], data[1], data[2]),
                             score(data[0], masked, {}), score(data[0], masked, data[2])})};
     };
-    const Tensors results = compile(
-        all_four, {.device = device()})({reference("score/" + labels), reference("score/p"),
-                                         reference("score/weights"), reference("score/mask")});
-    EXPECT_TRUE(same(results[0], reference("score/" + name))) << name;
+    const Tensors results = compile(all_four, {.device = device()})(
+        {training_reference("score/" + labels), training_reference("score/p"),
+         training_reference("score/weights"), training_reference("score/mask")});
+    EXPECT_TRUE(same(results[0], training_reference("score/" + name))) << name;
   }
 }
 
