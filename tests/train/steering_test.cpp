@@ -75,9 +75,10 @@ class Steering : public DeviceTest {
     options.batch_size = 5;
     options.shuffle = false;
     History history = model.fit(x, y, here(options));
+    const std::string folder = run + "/";
     EXPECT_EQ(history.metrics.size(), training_reference(run + "/log_count").item());
     for (const auto& [name, values] : history.metrics) {
-      EXPECT_TRUE(close(training_reference(run + "/" + name), values, 1e-4)) << name;
+      EXPECT_TRUE(close(training_reference(folder + name), values, 1e-4)) << name;
     }
     EXPECT_TRUE(close(training_reference(run + "/after"), flat(model.get_weights()), 1e-4));
     return history;
