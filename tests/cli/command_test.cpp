@@ -1,71 +1,13 @@
 // Runs the `surefit` program that was built beside this one.
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <cmath>
 #include <filesystem>
 #include <random>
 
-#include "formats/json.h"
-#include "support/files.h"
-#include "support/testing.h"
+#include "support/process.h"
 
 namespace surefit::testing {
 namespace {
-
-using Words = std::vector<std::string>;
-
-struct Outcome {
-  int status = 0;
-  std::string out;
-  std::string err;
-
-  Json json() const { return Json::parse(out, "standard output"); }
-  Json last_finding() const { return json()["findings"].items().back(); }
-  std::vector<double> series(const std::string& name) const {
-    std::vector<double> values;
-    for (const Json& item : json()["history"][name].items()) values.push_back(item.as<double>());
-    return values;
-  }
-};
-
-std::vector<char*> pointers_to(Words& words) {
-  std::vector<char*> pointers;
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-// `settings`, such as "A=b", are added to the environment, from which SUREFIT_DEVICE is taken out.
-Outcome run(const std::string& program, Words arguments, Words settings = {}) {
-  arguments.insert(arguments.begin(),
-                   std::filesystem::read_symlink("/proc/self/exe").parent_path() / program);
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (!std::string_view(*entry).starts_with("SUREFIT_DEVICE=")) settings.emplace_back(*entry);
-  }
-  const ScratchFolder folder;
-  const std::string out = folder.write("out", "");
-  const std::string err = folder.write("err", "");
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, out.c_str(), O_WRONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, err.c_str(), O_WRONLY, 0);
-  pid_t child = 0;
-  const int error = posix_spawn(&child, arguments[0].c_str(), &actions, nullptr,
-                                pointers_to(arguments).data(), pointers_to(settings).data());
-  posix_spawn_file_actions_destroy(&actions);
-  int status = 0;
-  if (error != 0 || waitpid(child, &status, 0) != child) fail<Error>("cannot run {}", arguments[0]);
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_file(out), read_file(err)};
-}
-
-::testing::AssertionResult ends(const Outcome& outcome, int status, const Words& messages = {}) {
-  if (outcome.status == status) return message_has(outcome.err, messages);
-  return ::testing::AssertionFailure() << "exit status " << outcome.status << ":\n" << outcome.err;
-}
 
 std::string dense(int units, const std::string& activation, const std::string& more = "") {
   return fmt::format(
@@ -249,7 +191,7 @@ TEST_F(Command, BadUsageExitsWith2) {
     EXPECT_TRUE(ends(outcome, 2, {message}));
     EXPECT_TRUE(message_has(outcome.last_finding()["message"].as<std::string>(), {message}));
   }
-  EXPECT_TRUE(ends(run("surefit", {}), 2, {"train, summary, devices"}));
+  EXPECT_TRUE(ends(run("surefit", {}), 2, {"train, evaluate, predict, summary, devices"}));
   EXPECT_TRUE(ends(run("surefit", {"trian"}), 2, {"\"trian\""}));
   EXPECT_TRUE(ends(run("surefit", {"train", "model.json"}), 2, {"--data is required"}));
   EXPECT_TRUE(ends(train(sequential_json(line), doubled, {}, {"SUREFIT_DEVICE=tpu"}), 2,
