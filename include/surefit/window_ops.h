@@ -12,7 +12,7 @@ namespace surefit {
 enum class Padding {
   Valid,   ///< None.
   Same,    ///< Enough for ceil(size / stride) outputs; the odd cell goes at the end.
-  Causal,  ///< As much, all at the start, so that no output sees a later input. `conv` only.
+  Causal,  ///< The window less one at the start, so that no output sees a later input.
 };
 
 struct ConvolutionOptions {

@@ -18,21 +18,43 @@ namespace surefit {
 namespace {
 
 // A step's waves follow one another within microseconds, far sooner than a sleeping thread wakes.
-// So workers spin this long after their last task; an idle engine then uses no CPU time.
+// So threads spin this long before they sleep; an idle engine then uses no CPU time.
 constexpr std::chrono::microseconds kSpinTime{500};
 
-/// One turn of a busy wait. Now and then it lets a thread that shares this core run.
-void spin(unsigned turn) {
-  if (turn % 256 == 255) {
-    std::this_thread::yield();
-    return;
-  }
+/// Lets one thread wait for what others do. It never yields: on a busy machine that would give the
+/// core away for whole time slices, whereas a sleeper gets it back at once.
+class Waiter {
+ public:
+  /// Returns when `is_ready()`, or when `wake` is called.
+  template <class Condition>
+  void wait(const Condition& is_ready) {
+    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+    for (unsigned turn = 1; turn % 64 != 0 || std::chrono::steady_clock::now() < deadline; ++turn) {
+      if (is_ready()) return;
 #if defined(__x86_64__)
-  __builtin_ia32_pause();
+      __builtin_ia32_pause();
 #elif defined(__aarch64__)
-  asm volatile("yield");
+      asm volatile("yield");
 #endif
-}
+    }
+    std::unique_lock lock(mutex_);
+    asleep_.store(true);
+    if (!is_ready()) alarm_.wait(lock);
+    asleep_.store(false);
+  }
+
+  /// Call after making the condition true.
+  void wake() {
+    if (!asleep_.load()) return;
+    const std::lock_guard lock(mutex_);
+    alarm_.notify_one();
+  }
+
+ private:
+  std::atomic<bool> asleep_{false};
+  std::mutex mutex_;
+  std::condition_variable alarm_;
+};
 
 /// A job is over when its tasks are, not when every worker has reported: a worker that the system
 /// has descheduled holds nothing up, since the others take its tasks. Workers look at a job only
@@ -53,7 +75,8 @@ class Pool {
     }
     for (int seat = 1; seat < threads; ++seat) wake(seat);
     work(0);
-    for (unsigned turn = 0; unfinished_.load(std::memory_order_acquire) > 0; ++turn) spin(turn);
+    const auto is_over = [&] { return unfinished_.load() == 0; };
+    while (!is_over()) caller_.wait(is_over);
     const std::exception_ptr error = std::exchange(error_, nullptr);
     busy_.store(false, std::memory_order_release);
     if (error) std::rethrow_exception(error);
@@ -64,10 +87,8 @@ class Pool {
   struct alignas(128) Seat {
     // The round to end at in the high half, and the next round in the low half.
     std::atomic<std::uint64_t> rounds{0};
-    std::atomic<bool> asleep{false};
     bool started = false;
-    std::mutex mutex;
-    std::condition_variable alarm;
+    Waiter worker;
 
     static bool any_left(std::uint64_t word) {
       return static_cast<std::uint32_t>(word) < word >> 32;
@@ -83,9 +104,8 @@ class Pool {
       } catch (const std::system_error&) {
         seat.started = false;  // No more threads are allowed just now: the others take its tasks.
       }
-    } else if (seat.asleep.load()) {
-      const std::lock_guard lock(seat.mutex);
-      seat.alarm.notify_one();
+    } else {
+      seat.worker.wake();
     }
   }
 
@@ -111,23 +131,14 @@ class Pool {
       const std::lock_guard lock(error_mutex_);
       if (!error_) error_ = std::current_exception();
     }
-    unfinished_.fetch_sub(1, std::memory_order_acq_rel);
+    if (unfinished_.fetch_sub(1) == 1) caller_.wake();
   }
 
   [[noreturn]] void serve(int index) {
     pthread_setname_np(pthread_self(), "surefit-worker");
     Seat& seat = seats_[index];
     while (true) {
-      const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-      for (unsigned turn = 0; !seat.has_work(); ++turn) {
-        spin(turn);
-        if (turn % 64 != 63 || std::chrono::steady_clock::now() < deadline) continue;
-        std::unique_lock lock(seat.mutex);
-        seat.asleep.store(true);
-        if (!seat.has_work()) seat.alarm.wait(lock);
-        seat.asleep.store(false);
-        break;
-      }
+      seat.worker.wait([&] { return seat.has_work(); });
       work(index);
     }
   }
@@ -138,6 +149,7 @@ class Pool {
   const void* context_ = nullptr;
   std::atomic<int> threads_{1};
   alignas(128) std::atomic<int> unfinished_{0};
+  Waiter caller_;
   std::mutex error_mutex_;
   std::exception_ptr error_;
 };

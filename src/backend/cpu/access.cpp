@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <tuple>
 
 #include "backend/cpu/tile.h"
 
@@ -14,13 +15,17 @@ void add_counted(const Term& term, int64_t first, int64_t count, int64_t* out) {
     for (int64_t i = 0; i < count; ++i) out[i] += (first + i) * term.stride;
     return;
   }
-  int64_t rest = first % term.divisor;
-  int64_t digit = first / term.divisor % term.count;
-  for (int64_t i = 0; i < count; ++i) {
-    out[i] += digit * term.stride;
-    if (++rest < term.divisor) continue;
-    rest = 0;
-    if (++digit == term.count) digit = 0;
+  const auto [divisor, digits, stride] = std::tuple(term.divisor, term.count, term.stride);
+  int64_t digit = first / divisor % digits;
+  // Run by run: within one, the digit either stays or rises by one.
+  for (int64_t begin = 0, run = divisor == 1 ? digits - digit : divisor - first % divisor;
+       begin < count;) {
+    const int64_t end = std::min(begin + run, count);
+    const int64_t rise = divisor == 1 ? stride : 0;
+    for (int64_t i = begin, value = digit * stride; i < end; ++i, value += rise) out[i] += value;
+    digit = divisor == 1 || digit + 1 == digits ? 0 : digit + 1;
+    run = divisor == 1 ? digits : divisor;
+    begin = end;
   }
 }
 

@@ -6,6 +6,19 @@
 namespace surefit::cpu {
 namespace {
 
+/// How many neighbouring rows of a reduction are neighbours in all that it loads, if that is
+/// enough for whole vectors. A tile of so many loads each of its lines in one piece.
+std::int64_t rows_in_a_run(const Kernel& kernel) {
+  std::int64_t run = kernel.extents[kRow];
+  for (const Instruction& instruction : kernel.body.instructions) {
+    for (const Term& term : instruction.index.terms) {
+      if (term.source == kRow && term.divisor == 1 && term.count >= kPadding)
+        run = std::min(run, term.count);
+    }
+  }
+  return run;
+}
+
 /// Depends on the kernel alone, since it fixes the order in which a row is summed.
 TileLayout layout_of(const Kernel& kernel) {
   const std::int64_t rows = kernel.extents[kRow];
@@ -14,16 +27,18 @@ TileLayout layout_of(const Kernel& kernel) {
   if (!kernel.reduces) return layout;
   // Rows shorter than a vector, such as a softmax over ten classes, get one lane each.
   if (kernel.across_rows || (columns < kPadding && rows > columns)) {
-    layout = {.major = kColumn,
-              .minor = kRow,
-              .rows = std::min<std::int64_t>(rows, columns <= kPadding ? 64 : 128)};
+    layout = {
+        .major = kColumn,
+        .minor = kRow,
+        .rows = std::min<std::int64_t>(rows_in_a_run(kernel), columns <= kPadding ? 64 : 128)};
     layout.columns = kTilePoints / layout.rows;
   } else {
     layout.columns = std::min(columns, kTilePoints);
     layout.rows = kTilePoints / layout.columns;
   }
   layout.whole_rows = columns <= layout.columns;
-  layout.whole_vectors = kernel.extents[layout.minor] % kPadding == 0;
+  layout.whole_vectors = kernel.extents[layout.minor] % kPadding == 0 &&
+                         (layout.minor == kColumn || layout.rows % kPadding == 0);
   return layout;
 }
 

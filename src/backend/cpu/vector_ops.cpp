@@ -109,6 +109,8 @@ MapFunction find_map(ScalarOp op) {
 
 MapFunction choose_map(ScalarOp op, DType from, DType to) {
   using enum ScalarOp;
+  if (op == Cast && from <= DType::UInt8 && to == DType::Int32)
+    return map<Maximum, int32_t>;  // Of x and x.
   if (from == DType::Int64 || (op == Cast && to != DType::Float32)) return nullptr;
   if (op == Select) return select;
   if (from == DType::Float32) {

@@ -19,12 +19,13 @@ SUREFIT_SCALAR void store(T* first, const Pack<T, kCount>& values) {
   *reinterpret_cast<Pack<T, kCount>*>(first) = values;
 }
 
-/// In a graph, a kernel may be started while the one before it still runs, which hides the cost of
-/// starting it. It waits here, before it touches memory, and then lets the next one start.
+/// In a graph, a kernel may be started as soon as the blocks of the one before it have ended, which
+/// hides part of the cost of starting it. It waits here until their writes can be seen. Starting it
+/// any earlier, with launch_dependents, measures slower.
 SUREFIT_SCALAR void wait_for_turn() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
-  asm volatile("griddepcontrol.launch_dependents;");
+
 #endif
 }
 
