@@ -54,7 +54,7 @@ struct CellStep {
   int activation;
   int gate_activation;
 
-  /// `product` is h times the recurrent kernel, with the GRU's bias. Advances `h` and `c`.
+  /// `product` is h times the recurrent kernel, plus the bias. Advances `h` and `c`.
   SUREFIT_CELL void forward(const Real* projected, const Real* product, Real* saved, Real& h,
                             Real& c) const {
     if constexpr (kCell == kSimpleCell) {

@@ -40,10 +40,12 @@ bool has_composites(const Graph& graph) {
 Graph expand_once(const Graph& graph, const Target& target) {
   return rewrite(graph, [&](Trace&, const Node& node, const Tensors& inputs) {
     std::optional<Tensors> outputs = without_empties(graph, node, inputs);
-    if (outputs || node.op->kind != OpKind::Composite) return outputs;
-    const bool for_library =
-        node.op->expand_for_library != nullptr && target.uses_library(*node.op, node.attrs);
-    outputs = (for_library ? node.op->expand_for_library : node.op->expand)(inputs, node.attrs);
+    if (outputs) return outputs;
+    if (node.op->expand_for_library != nullptr && target.uses_library(*node.op, node.attrs)) {
+      outputs = node.op->expand_for_library(inputs, node.attrs);
+    } else if (node.op->kind == OpKind::Composite) {
+      outputs = node.op->expand(inputs, node.attrs);
+    }
     return outputs;
   });
 }

@@ -12,6 +12,11 @@
 namespace surefit {
 namespace {
 
+/// The same operation with the summed axis of its kernel innermost, which is how a library's
+/// tensor-core products want it.
+template <bool kBackwards>
+Tensors with_swapped_kernel(const Tensors& given, const Attrs& attrs);
+
 SUREFIT_OP(
     kRecurrenceGradient, .name = "recurrence_gradient", .kind = OpKind::Native,
     .infer =
@@ -23,7 +28,8 @@ SUREFIT_OP(
         },
     .gradient = [](const GradArgs&) -> Tensors {
       fail("gradient: recurrent layers have no gradients of gradients");
-    });
+    },
+    .expand_for_library = with_swapped_kernel<true>);
 
 Tensors recurrence_gradients(const GradArgs& a) {
   using namespace recurrence;
@@ -75,7 +81,18 @@ SUREFIT_OP(
                        sequence,
                        {{size.batch, size.steps, size.saved() * size.units}}};
         },
-    .gradient = recurrence_gradients);
+    .gradient = recurrence_gradients, .expand_for_library = with_swapped_kernel<false>);
+
+template <bool kBackwards>
+Tensors with_swapped_kernel(const Tensors& given, const Attrs& attrs) {
+  RecurrenceSize size = RecurrenceSize::from_attrs(attrs);
+  size.kernel_is_swapped = true;
+  Tensors inputs = given;
+  Tensor& kernel =
+      inputs[kBackwards ? int{recurrence_gradient::kTransposedKernel} : int{recurrence::kKernel}];
+  kernel = transpose(kernel);
+  return invoke_all(kBackwards ? kRecurrenceGradient : kRecurrence, inputs, size.to_attrs());
+}
 
 /// `given` if there is one, which must have `shape`; otherwise `fill` in that shape.
 Tensor operand(std::string_view what, const Tensor& given, const Shape& shape, const Tensor& fill,
@@ -98,7 +115,8 @@ Tensor steps_with_output(const Tensor& mask, bool zeros_where_masked) {
 Attrs RecurrenceSize::to_attrs() const {
   return {.shape = {batch, steps, units},
           .options = {static_cast<int>(cell), static_cast<int>(activation),
-                      static_cast<int>(gate_activation), has_sequence_gradient ? 1 : 0}};
+                      static_cast<int>(gate_activation), has_sequence_gradient ? 1 : 0,
+                      kernel_is_swapped ? 1 : 0}};
 }
 
 RecurrenceSize RecurrenceSize::from_attrs(const Attrs& attrs) {
@@ -109,7 +127,8 @@ RecurrenceSize RecurrenceSize::from_attrs(const Attrs& attrs) {
           attrs.shape[0],
           attrs.shape[1],
           attrs.shape[2],
-          options[3] != 0};
+          options[3] != 0,
+          options[4] != 0};
 }
 
 std::optional<CellActivation> cell_activation(std::string_view name) {

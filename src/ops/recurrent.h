@@ -33,12 +33,12 @@ struct Recurrence {
   CellActivation activation = CellActivation::Tanh;
   CellActivation gate_activation = CellActivation::Sigmoid;  ///< Keras's recurrent_activation.
 
-  /// [batch, steps, gates * units]: the inputs times the kernel, plus the (input) bias.
+  /// [batch, steps, gates * units]: the inputs times the kernel, plus the GRU's input bias.
   Tensor projected{};
   Tensor kernel{};  ///< [units, gates * units]: the recurrent kernel.
 
   // The rest may be left undefined.
-  Tensor bias{};     ///< [gates * units]: the GRU's recurrent bias.
+  Tensor bias{};     ///< [gates * units]: added to h times the kernel.
   Tensors states{};  ///< [batch, units] each: h, and for the LSTM c. By default zeros.
   Tensor mask{};     ///< bool [batch, steps]. A step that is false keeps the state.
   /// [batch, units]: recurrent dropout. It multiplies h where that meets `kernel`, at every step.

@@ -13,6 +13,8 @@ struct RecurrenceSize {
   CellActivation activation, gate_activation;
   std::int64_t batch, steps, units;
   bool has_sequence_gradient = false;
+  /// Whether the kernel operand is stored the other way round from what the lists below say.
+  bool kernel_is_swapped = false;
 
   std::int64_t gates() const { return cell == Cell::Lstm ? 4 : cell == Cell::Gru ? 3 : 1; }
   /// How many values each cell saves for the backward pass. See backend/cell_math.h.
@@ -26,7 +28,7 @@ namespace recurrence {
 enum Input : int {
   kProjected,  ///< [B, T, G H]
   kKernel,     ///< [H, G H]
-  kBias,       ///< [G H]. Only the GRU reads it.
+  kBias,       ///< [G H]
   kFirstH,     ///< [B, H]
   kFirstC,     ///< [B, H]. Only the LSTM changes it.
   kMask,       ///< bool [B, T]

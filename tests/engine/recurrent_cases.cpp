@@ -209,7 +209,7 @@ OpCase recurrence_case(const Setup& setup) {
 }
 
 Setup with_everything(Cell cell, Size batch, Size steps, Size units, Mask mask) {
-  return {cell, batch, steps, units, mask, Returns::All, cell == Gru, true, true};
+  return {cell, batch, steps, units, mask, Returns::All, true, true, true};
 }
 
 }  // namespace
@@ -234,6 +234,7 @@ OpCases recurrence_cases() {
       zeros = !zeros;
     }
     add(with_everything(cell, 600, 3, 2, Mask::Repeats));
+    add(with_everything(cell, 5, 3, 257, Mask::Repeats));
     add(with_everything(cell, 3, 1, 5, Mask::None));
     add({cell, 2, 70, 5});
 

@@ -66,7 +66,7 @@ HWY_FLATTEN void forward_row(const RecurrenceSize& size, const ForwardRow& row, 
     for (int gate = 0; gate < Step::kGates; ++gate) {
       projected[gate] = at.load(row.projected + gate * units);
       product[gate] = at.load(row.product + gate * row.product_spacing);
-      if (kCell == kGruCell) product[gate] = product[gate] + at.load(row.bias + gate * units);
+      product[gate] = product[gate] + at.load(row.bias + gate * units);
     }
     Real h = at.load(row.h);
     Real c = at.load(row.c);

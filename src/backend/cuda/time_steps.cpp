@@ -39,7 +39,8 @@ class TimeSteps final : public Command {
     const ProductSize size{1, size_.batch, backwards_ ? units : width, left_.width};
     product_ = blas.plan({.size = size,
                           .left = {.leading = size_.steps * left_.width},
-                          .right = {.leading = size.columns},
+                          .right = {.leading = size_.kernel_is_swapped ? size.depth : size.columns,
+                                    .transposed = size_.kernel_is_swapped},
                           .result_leading = backwards_ ? units : size_.steps * result_.width,
                           .alignment = std::gcd<std::int64_t>(4 * units, 256),
                           .tf32 = tf32});

@@ -138,7 +138,7 @@ class RecurrentLayer : public LayerImpl {
       rows = rows + halves[0];
       recurrence.bias = halves[1];
     } else if (bias_.defined()) {
-      rows = rows + bias_;
+      recurrence.bias = bias_;
     }
     recurrence.projected = reshape(rows, {x.dim(0), x.dim(1), width});
   }

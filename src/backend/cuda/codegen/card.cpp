@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "backend/cuda/codegen/generate.h"
+#include "backend/cuda/codegen/writers.h"
 #include "core/errors.h"
 #include "ops/convolution.h"
 
@@ -22,7 +23,11 @@ bool Card::uses_library(const ProductSize& size) const {
   return count >= kMultiplications && std::min({size.rows, size.columns, size.depth}) >= 48;
 }
 
-bool Card::uses_library(const OpDef& /*op*/, const Attrs& attrs) const {
+bool Card::uses_library(const OpDef& op, const Attrs& attrs) const {
+  if (op.name != "conv") {
+    const RecurrenceSize size = RecurrenceSize::from_attrs(attrs);
+    return is_too_wide(size) && !size.kernel_is_swapped;
+  }
   const char* given = std::getenv("SUREFIT_CUDNN");
   const std::string_view choice = given != nullptr && *given != '\0' ? given : "auto";
   if (choice != "auto" && choice != "always" && choice != "never") {

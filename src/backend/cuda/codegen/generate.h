@@ -26,7 +26,8 @@ class Card final : public Target {
   int architecture() const { return architecture_; }
   std::int64_t multiprocessors() const { return multiprocessors_; }
 
-  /// cuDNN, for a convolution. SUREFIT_CUDNN=always or never overrides the choice by size.
+  /// cuBLASLt for a wide recurrence, and cuDNN for a large convolution, unless SUREFIT_CUDNN says
+  /// always or never.
   bool uses_library(const OpDef& op, const Attrs& attrs) const override;
   bool uses_library(const ProductSize& size) const override;
   std::int64_t parts_for(const ProductSize& size) const override;

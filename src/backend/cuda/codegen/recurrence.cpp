@@ -48,8 +48,10 @@ bool is_recurrence(const Kernel& kernel) {
 }
 
 bool runs_step_by_step(const Kernel& kernel) {
-  if (!is_recurrence(kernel)) return false;
-  const RecurrenceSize size = RecurrenceSize::from_attrs(kernel.attrs);
+  return is_recurrence(kernel) && is_too_wide(RecurrenceSize::from_attrs(kernel.attrs));
+}
+
+bool is_too_wide(const RecurrenceSize& size) {
   return size.units > kBlockThreads ||
          (size.units - kept_weights(size)) * size.gates() * size.units * 4 > kCachedBytes;
 }

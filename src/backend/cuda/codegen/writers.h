@@ -2,6 +2,7 @@
 
 #include "backend/cuda/codegen/generate.h"
 #include "backend/cuda/codegen/source.h"
+#include "ops/recurrent_kernels.h"
 
 namespace surefit::cuda {
 
@@ -14,7 +15,9 @@ void write_native(Source& source, const Kernel& kernel, const Card& card);
 void write_recurrence(Source& source, const Kernel& kernel, const Card& card);
 
 bool is_recurrence(const Kernel& kernel);
-/// Whether it is a recurrent layer too wide for the chip, whose generated kernel is one time step.
+/// Whether a recurrent layer's weights do not fit on a multiprocessor.
+bool is_too_wide(const RecurrenceSize& size);
+/// Whether it is such a layer, whose generated kernel is one time step.
 bool runs_step_by_step(const Kernel& kernel);
 
 }  // namespace surefit::cuda

@@ -107,12 +107,16 @@ struct Recurrent {
     float values[Step::kSaved];
     float of_output;
     bool is_real;
+    float bias[kGates];
   };
 
   SUREFIT_SCALAR Operands operands(const ForwardTensors& t, long long step) const {
     Operands in{{}, 0, t.mask[sample * kSteps + step] != 0};
 #pragma unroll
-    for (int gate = 0; gate < kGates; ++gate) in.values[gate] = t.projected[at(step, kGates, gate)];
+    for (int gate = 0; gate < kGates; ++gate) {
+      in.values[gate] = t.projected[at(step, kGates, gate)];
+      in.bias[gate] = t.bias[gate * kUnits + unit];
+    }
     return in;
   }
 
@@ -132,7 +136,7 @@ struct Recurrent {
     float saved[Step::kSaved] = {};
 #pragma unroll
     for (int gate = 0; gate < kGates; ++gate) {
-      gates[gate] = product[gate * kUnits] + (kCell == kGruCell ? t.bias[gate * kUnits + unit] : 0);
+      gates[gate] = product[gate * kUnits] + in.bias[gate];
     }
     if (in.is_real) Step{kActivation, kGateActivation}.forward(in.values, gates, saved, h, c);
 #pragma unroll
