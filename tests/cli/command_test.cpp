@@ -63,6 +63,24 @@ class Command : public ::testing::Test, public Files {};
 class Training : public DeviceTest, public Files {};
 ON_EACH_DEVICE(Training);
 
+TEST_F(Command, TheNumberOfThreadsDoesNotChangeAResult) {
+  const std::string model = folder.write("model.json", sequential_json(R"(
+      {"class_name": "Rescaling", "config": {"scale": 0.004}},
+      {"class_name": "Conv1D", "config": {"filters": 40, "kernel_size": 3, "activation": "relu"}},
+      {"class_name": "BatchNormalization", "config": {}},
+      {"class_name": "MaxPooling1D", "config": {}},
+      {"class_name": "LSTM", "config": {"units": 20, "dropout": 0.2}},
+      {"class_name": "Dense", "config": {"units": 4}})"));
+  const Words arguments{"train",   model,        "--data",           images(),
+                        "--json",  "--epochs=2", "--batch-size=150", "--device=cpu",
+                        "--seed=1"};
+  const Outcome alone = run("surefit", arguments, {"SUREFIT_THREADS=1"});
+  ASSERT_TRUE(ends(alone, 0));
+  for (const char* threads : {"SUREFIT_THREADS=2", "SUREFIT_THREADS=7"}) {
+    EXPECT_EQ(run("surefit", arguments, {threads}).series("loss"), alone.series("loss")) << threads;
+  }
+}
+
 TEST_P(Training, LearnsFromAnIdxFolderAndRepeatsWithASeed) {
   Words arguments{"train",
                   "examples/mnist_mlp.json",
