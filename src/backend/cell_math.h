@@ -8,8 +8,8 @@
 enum CellCode : int { kSimpleCell, kLstmCell, kGruCell };
 enum ActivationCode : int { kLinear, kTanh, kSigmoid, kHardSigmoid, kRelu, kElu, kSelu, kSoftsign };
 
-constexpr float kSeluScale = 1.05070098F;
-constexpr float kSeluAlpha = 1.67326324F;
+inline constexpr float kSeluScale = 1.05070098F;
+inline constexpr float kSeluAlpha = 1.67326324F;
 
 /// NaN stays NaN.
 SUREFIT_CELL Real at_least_zero(Real x) { return if_positive(splat(0) - x, splat(0), x); }

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <ranges>
 #include <set>
 #include <unordered_set>
 
@@ -46,7 +45,7 @@ std::vector<Member> in_keras_order(const Symbols& inputs, const Symbols& outputs
   Walk walk(outputs, &LayerCall::keras_operands);
   std::unordered_map<const LayerCall*, int> call_depths;
   std::unordered_map<const LayerImpl*, int> depths;
-  for (const LayerCall* call : std::views::reverse(walk.finished)) {
+  for (const LayerCall* call : Calls(walk.finished.rbegin(), walk.finished.rend())) {
     int& depth = depths[&call->impl()];
     depth = std::max(depth, call_depths[call]);
     for (const Symbol& operand : call->keras_operands()) {
@@ -205,7 +204,8 @@ std::string FunctionalModel::activation_after(const std::string& before) const {
     chain.push_back(call);
   }
   std::string activation = inputs_.size() == 1 ? before : "linear";
-  for (const LayerCall* call : std::views::reverse(chain)) {
+  std::reverse(chain.begin(), chain.end());
+  for (const LayerCall* call : chain) {
     activation = call->outputs.size() == 1 ? call->impl().activation_after(activation) : "linear";
   }
   return activation;

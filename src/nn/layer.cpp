@@ -1,7 +1,6 @@
 #include "nn/layer.h"
 
 #include <algorithm>
-#include <ranges>
 #include <tuple>
 #include <unordered_set>
 
@@ -80,7 +79,7 @@ std::vector<LayerImpl*> LayerImpl::all_layers() {
     if (!seen.insert(layer).second) continue;
     found.push_back(layer);
     const std::vector<Layer> inner = layer->sublayers();
-    for (const Layer& next : std::views::reverse(inner)) waiting.push_back(&of(next));
+    for (auto next = inner.rbegin(); next != inner.rend(); ++next) waiting.push_back(&of(*next));
   }
   return found;
 }

@@ -106,8 +106,8 @@ Tensor window_maxima(const Tensor& x, const Sliding& sliding) {
 Tensor window_sums(const Tensor& x, const Sliding& sliding) {
   const Tensor frame = frame_of(x, sliding);
   if (tiles(sliding)) {
-    std::vector<int> within;
-    for (int axis = 0; axis < x.rank() - 2; ++axis) within.push_back(2 * axis + 2);
+    std::vector<int> within(sliding.rank());
+    for (int axis = 0; axis < x.rank() - 2; ++axis) within[axis] = 2 * axis + 2;
     return sum(reshape(frame, tiled_shape(sliding, x.dim(0), x.dim(-1), true, true)), within);
   }
   Tensor total = tap_of(frame, sliding, 0);

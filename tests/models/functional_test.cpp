@@ -91,9 +91,12 @@ TEST(Functional, RefusesMistakesWhereTheyAreMade) {
   EXPECT_TRUE(throws<InputError>([&] { Concatenate(3)({a, b}); }, {"Concatenate", "3"}));
   EXPECT_TRUE(throws<InputError>([&] { Subtract()({a, a, a}); }, {"two inputs"}));
   EXPECT_TRUE(throws<InputError>([&] { Dense(1)(Symbol()); }, {"undefined symbol"}));
-  EXPECT_TRUE(
-      throws<InputError>([&] { GRU(1, {.return_state = true})
-                               (a); }, {"2 outputs", "call()"}));
+  EXPECT_TRUE(throws<InputError>(
+      [&] {
+        GRU(1, {.return_state = true})
+        (a);
+      },
+      {"2 outputs", "call()"}));
   EXPECT_TRUE(throws<InputError>([&] { GRU(1)(a, {.mask = b}); }, {"GRU", "leading axes"}));
 
   const Symbol both = Concatenate()({a, b});

@@ -107,6 +107,7 @@ std::vector<std::unique_ptr<KernelLaunch>> Modules::load(const std::vector<Launc
   }
 
   std::vector<std::unique_ptr<KernelLaunch>> commands;
+  commands.reserve(launches.size());
   for (const Launch& launch : launches) {
     commands.push_back(launch.source.empty()
                            ? nullptr

@@ -124,6 +124,7 @@ class ProductWriter {
   /// All of a trip's loads come before its arithmetic, so that they are in flight together.
   void write_trip(Patch left, Patch right) {
     std::vector<std::string> starts;
+    starts.reserve(tiling_.unroll);
     for (int step = 0; step < tiling_.unroll; ++step) {
       starts.push_back(
           fmt::format("k + warp_depth * 16 + lane % 4 * 4 + {}", 16 * step * tiling_.depth_warps));
