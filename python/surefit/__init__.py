@@ -1,0 +1,46 @@
+"""Surefit's tensors, gradients and compiler.
+
+An object of another library takes part through two methods. `__surefit_tensor__()` gives its value
+as a Tensor, which makes it an operand. `__surefit_variable__()` gives the Variable behind it, which
+makes it a source of gradients.
+"""
+
+from surefit import _methods
+from surefit._compile import CompiledFunction, compile
+from surefit._convert import dtype_name, from_dlpack, tensor
+from surefit._devices import device
+from surefit._engine import (
+    DeviceError,
+    Error,
+    InputError,
+    Tensor,
+    TracedValueError,
+    TrainingError,
+    Variable,
+    __version__,
+    list_devices,
+    synchronize,
+)
+from surefit._tape import GradientTape
+
+_methods.install()
+
+__all__ = [
+    "CompiledFunction",
+    "DeviceError",
+    "Error",
+    "GradientTape",
+    "InputError",
+    "Tensor",
+    "TracedValueError",
+    "TrainingError",
+    "Variable",
+    "__version__",
+    "compile",
+    "device",
+    "dtype_name",
+    "from_dlpack",
+    "list_devices",
+    "synchronize",
+    "tensor",
+]

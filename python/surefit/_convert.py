@@ -1,0 +1,96 @@
+"""Data on its way into tensors. Everything about which dtypes exist is here."""
+
+from typing import Any
+
+import numpy as np
+
+from surefit import _engine
+from surefit._engine import InputError, Tensor, Variable
+
+# What data of a dtype that the engine lacks is held as. Only float64 loses anything.
+_HELD_AS = {
+    "float64": "float32",
+    "float16": "float32",
+    "bfloat16": "float32",
+    "int8": "int32",
+    "int16": "int32",
+    "uint16": "int32",
+    "uint32": "int64",
+}
+_PYTHON_TYPES = {bool: "bool", int: "int32", float: "float32"}
+_INT32 = np.iinfo("int32")
+
+
+def dtype_name(dtype: Any) -> str:
+    """The engine's name for a string, NumPy dtype or Python type. Raises if it has no such type."""
+    name = dtype if isinstance(dtype, str) else _PYTHON_TYPES.get(dtype) or np.dtype(dtype).name
+    if name not in _engine.DTYPES:
+        raise InputError(f"Surefit has no dtype {name}; it has {', '.join(_engine.DTYPES)}")
+    return name
+
+
+def tensor(data: Any, dtype: Any = None, device: str | None = None, copy: bool = True) -> Tensor:
+    """A tensor from a number, an array, a tensor, a variable or nested lists of them.
+
+    Without `dtype`, Python's numbers become bool, int32 or float32, float64 narrows to float32 and
+    small integers widen. Host data goes to `device`, or else to the enclosing scope's. With
+    `copy=False` a contiguous array of the right dtype is shared, and must not change while the
+    tensor lives.
+    """
+    name = None if dtype is None else dtype_name(dtype)
+    if isinstance(data, Tensor):
+        result = data
+    elif isinstance(data, Variable):
+        result = data.value
+    elif hasattr(type(data), "__surefit_tensor__"):
+        result = data.__surefit_tensor__()
+    elif _holds_tensors(data):
+        result = _engine.stack([tensor(part, name) for part in data])
+    else:
+        result = _from_host(data, name, copy)
+        device = device or _engine.scope_device()
+    if name is not None and result.dtype != name:
+        result = _engine.cast(result, name)
+    return result if device is None else result.to(device)
+
+
+def from_dlpack(array: Any, copy: bool = True) -> Tensor:
+    """A tensor from another library's array on the CPU. `copy` is as in `tensor`."""
+    if isinstance(array, Tensor):
+        return array
+    if array.__dlpack_device__()[0] != 1:
+        raise InputError("from_dlpack: the array is not on the CPU; move it there first")
+    return tensor(np.from_dlpack(array), copy=copy)
+
+
+def _holds_tensors(data: Any) -> bool:
+    if not isinstance(data, list | tuple):
+        return False
+    return any(
+        isinstance(part, Tensor | Variable)
+        or hasattr(type(part), "__surefit_tensor__")
+        or _holds_tensors(part)
+        for part in data
+        if type(part) not in _PYTHON_TYPES
+    )
+
+
+def _from_host(data: Any, name: str | None, copy: bool) -> Tensor:
+    array = np.asarray(data)
+    if array.dtype.kind not in "biuf" and array.dtype.name not in _HELD_AS:
+        raise InputError(
+            f"a tensor holds real numbers, got {type(data).__name__} of dtype {array.dtype}"
+        )
+    if name is None:
+        name = array.dtype.name
+        if name == "int64" and not hasattr(data, "dtype") and _fits_int32(array):
+            name = "int32"
+        name = dtype_name(_HELD_AS.get(name, name))
+    ready = np.asarray(array, dtype=name, order="C")
+    if not ready.flags.aligned:
+        ready = ready.copy()
+    return _engine.from_array(ready, copy and np.may_share_memory(ready, array))
+
+
+def _fits_int32(array: Any) -> bool:
+    return bool(array.size == 0 or (array.min() >= _INT32.min and array.max() <= _INT32.max))

@@ -1,0 +1,21 @@
+"""Device scopes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from surefit import _engine
+
+
+@contextmanager
+def device(name: str) -> Iterator[None]:
+    """New tensors, compiled functions and training on this thread go to the device in this scope.
+
+    `name` is "cpu", "gpu", "gpu:N" or "auto". Raises DeviceError, with the cause, for a GPU that
+    is not usable.
+    """
+    before = _engine.scope_device()
+    _engine.set_scope_device(_engine.place(name).device)
+    try:
+        yield
+    finally:
+        _engine.set_scope_device(before)

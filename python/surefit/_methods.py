@@ -1,0 +1,156 @@
+"""The methods of Tensor and Variable that are written in Python."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from surefit import _engine
+from surefit._convert import tensor
+from surefit._engine import Arithmetic, InputError, Tensor, Variable
+from surefit._indexing import index
+
+_OPERANDS = (Arithmetic, int, float, np.ndarray, np.generic, list, tuple)
+_DLPACK_CPU, _DLPACK_CUDA = 1, 2
+
+
+def _operator(function: Callable[..., Tensor], reflected: bool = False) -> Callable[..., Any]:
+    def method(self: Arithmetic, other: Any) -> Any:
+        if not isinstance(other, _OPERANDS):
+            return NotImplemented
+        return function(other, self) if reflected else function(self, other)
+
+    return method
+
+
+def _on_bools(symbol: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def checked(*operands: Any) -> Tensor:
+        tensors = [tensor(operand) for operand in operands]
+        for x in tensors:
+            if x.dtype != "bool":
+                raise InputError(f"the operator {symbol} takes bool tensors, got {x.dtype}")
+        return function(*tensors)
+
+    return checked
+
+
+def _to_array(self: Arithmetic, dtype: Any = None, copy: bool | None = None) -> Any:
+    view = _engine.host_view(tensor(self))
+    return np.array(view, dtype) if copy else np.asarray(view, dtype)
+
+
+def _item(self: Arithmetic) -> Any:
+    if self.size != 1:
+        raise InputError(f"expected a tensor of one element, got one of shape {self.shape}")
+    return _to_array(self).item()
+
+
+def _length(self: Arithmetic) -> int:
+    if self.ndim == 0:
+        raise TypeError("a scalar tensor has no length")
+    return self.shape[0]
+
+
+def _rows(self: Arithmetic) -> Iterator[Tensor]:
+    x = tensor(self)
+    return (index(x, row) for row in range(len(x)))
+
+
+def _as_index(self: Arithmetic) -> int:
+    if self.ndim != 0 or "int" not in self.dtype:
+        raise TypeError(f"only an integer scalar is an index, got {self.dtype}{list(self.shape)}")
+    return operator.index(_item(self))
+
+
+def _reshape(self: Arithmetic, *shape: Any) -> Tensor:
+    return _engine.reshape(self, shape[0] if shape and np.ndim(shape[0]) else shape)
+
+
+def _describe(self: Arithmetic) -> str:
+    with _engine.EagerScope():
+        x = tensor(self)
+    values = "traced" if x.is_traced else np.array2string(_to_array(x), separator=", ")
+    return f"{type(self).__name__}({values}, shape={x.shape}, dtype={x.dtype}, device={x.device})"
+
+
+def _format(self: Arithmetic, spec: str) -> str:
+    return format(_item(self), spec) if spec else str(self)
+
+
+def _dlpack(self: Arithmetic, **options: Any) -> Any:
+    x = tensor(self)
+    if x.device != "cpu":
+        return _engine.dlpack_view(x)
+    # Only DLPack 1.0 can mark memory as read-only, so an older consumer gets a copy.
+    shares = (options.get("max_version") or (0, 0)) >= (1, 0)
+    return _to_array(x, copy=not shares).__dlpack__(**options)
+
+
+def _dlpack_device(self: Arithmetic) -> tuple[int, int]:
+    kind, _, ordinal = self.device.partition(":")
+    return (_DLPACK_CPU, 0) if kind == "cpu" else (_DLPACK_CUDA, int(ordinal))
+
+
+def _restore_variable(value: Any, name: str, trainable: bool) -> Variable:
+    return Variable(value, name, trainable)
+
+
+def _reduce(self: Arithmetic) -> tuple[Any, ...]:
+    if isinstance(self, Variable):
+        return _restore_variable, (self.numpy(), self.name, self.trainable)
+    return tensor, (self.numpy(),)
+
+
+def install() -> None:
+    methods: dict[str, Any] = {
+        "T": property(_engine.transpose),
+        "astype": lambda self, dtype: tensor(self, dtype),
+        "reshape": _reshape,
+        "numpy": lambda self: _to_array(self, copy=True),
+        "item": _item,
+        "tolist": lambda self: _to_array(self).tolist(),
+        "__array__": _to_array,
+        "__array_priority__": 100,  # Makes `array + tensor` a tensor.
+        "__dlpack__": _dlpack,
+        "__dlpack_device__": _dlpack_device,
+        "__getitem__": index,
+        "__len__": _length,
+        "__iter__": _rows,
+        "__bool__": lambda self: bool(_item(self)),
+        "__int__": lambda self: int(_item(self)),
+        "__float__": lambda self: float(_item(self)),
+        "__index__": _as_index,
+        "__hash__": object.__hash__,
+        "__repr__": _describe,
+        "__format__": _format,
+        "__reduce__": _reduce,
+        "__neg__": lambda self: _engine.negative(self),
+        "__pos__": tensor,
+        "__abs__": lambda self: _engine.abs(self),
+        "__invert__": _on_bools("~", _engine.logical_not),
+        "__eq__": _operator(_engine.equal),
+        "__ne__": _operator(_engine.not_equal),
+        "__lt__": _operator(_engine.less),
+        "__le__": _operator(_engine.less_equal),
+        "__gt__": _operator(_engine.greater),
+        "__ge__": _operator(_engine.greater_equal),
+    }
+    reflecting: dict[str, Callable[..., Tensor]] = {
+        "add": _engine.add,
+        "sub": _engine.subtract,
+        "mul": _engine.multiply,
+        "truediv": _engine.divide,
+        "floordiv": _engine.floor_divide,
+        "mod": _engine.mod,
+        "pow": _engine.pow,
+        "matmul": _engine.matmul,
+        "and": _on_bools("&", _engine.logical_and),
+        "or": _on_bools("|", _engine.logical_or),
+        "xor": _on_bools("^", _engine.not_equal),
+    }
+    for name, function in reflecting.items():
+        methods[f"__{name}__"] = _operator(function)
+        methods[f"__r{name}__"] = _operator(function, reflected=True)
+    for name, method in methods.items():
+        setattr(Arithmetic, name, method)

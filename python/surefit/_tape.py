@@ -1,0 +1,71 @@
+"""Gradients."""
+
+from typing import Any, Literal
+
+from surefit import _engine, _tree
+from surefit._engine import InputError, Tensor, Variable
+
+Unconnected = Literal["raise", "zeros"]
+
+
+class GradientTape:
+    """Records the operations of a `with` block, eager or compiled, and differentiates them.
+
+    Trainable variables, Keras's too, are watched by themselves. A tape can be asked any number of
+    times. For gradients of gradients, ask it inside the block of a second tape.
+    """
+
+    def __init__(self) -> None:
+        self._tape: _engine.Tape | None = None
+
+    def __enter__(self) -> "GradientTape":
+        if self._tape is not None:
+            raise InputError("a GradientTape records one block; make a new one for the next")
+        self._tape = _engine.Tape()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._recording().stop()
+
+    def watch(self, sources: Any) -> None:
+        """Records what is computed from these tensors or variables from now on."""
+        for source in _tree.leaves(sources):
+            self._recording().watch(_source(source))
+
+    def gradient(
+        self, target: Any, sources: Any, upstream: Any = None, unconnected: Unconnected = "raise"
+    ) -> Any:
+        """The gradient of `target` for each source, nested as `sources` is.
+
+        `upstream` has the target's shape; by default it is ones, which sums the target.
+        """
+        flat = [_source(source) for source in _tree.leaves(sources)]
+        found = iter(self._recording().gradient(target, flat, _wants_zeros(unconnected), upstream))
+        return _tree.map_leaves(lambda _: next(found), sources)
+
+    def jacobian(self, target: Any, sources: Any, unconnected: Unconnected = "raise") -> Any:
+        """For each source, a tensor of the target's shape followed by the source's."""
+        tape, zeros = self._recording(), _wants_zeros(unconnected)
+        return _tree.map_leaves(lambda x: tape.jacobian(target, _source(x), zeros), sources)
+
+    def _recording(self) -> _engine.Tape:
+        if self._tape is None:
+            raise InputError("this tape has recorded nothing; use `with GradientTape() as tape:`")
+        return self._tape
+
+
+def _source(source: Any) -> Tensor | Variable:
+    if hasattr(type(source), "__surefit_variable__"):
+        source = source.__surefit_variable__()
+    if not isinstance(source, Tensor | Variable):
+        raise InputError(
+            f"a source of gradients is a tensor or a variable, got {type(source).__name__}; "
+            "convert it with surefit.tensor before using it"
+        )
+    return source
+
+
+def _wants_zeros(unconnected: str) -> bool:
+    if unconnected not in ("raise", "zeros"):
+        raise InputError(f'unconnected is "raise" or "zeros", got {unconnected!r}')
+    return unconnected == "zeros"
