@@ -1,0 +1,90 @@
+"""Loads Keras 3.15, which has no plug-in mechanism, with Surefit as one more backend.
+
+Four of its modules choose a backend in an `if` chain that ends in `raise`. That `raise` becomes an
+import of ours, in memory only: nothing on disk changes, and no bytecode is read or written.
+"""
+
+import ast
+import re
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+
+from keras_surefit import _remedies
+
+TESTED_VERSION = "3.15"
+
+_IMPORTS = {
+    "keras.src.backend": (
+        "from keras_surefit.src.flat import *\n"
+        "from keras_surefit.src import Variable as BackendVariable"
+    ),
+    "keras.src.layers.layer": "from keras_surefit.src.layer import BackendLayer",
+    "keras.src.models.model": "from keras_surefit.src.trainer import Trainer",
+    "keras.src.export.saved_model": (
+        "from keras_surefit.src.export import "
+        "SavedModelExportArchive as BackendSavedModelExportArchive"
+    ),
+}
+
+
+def adapt(name: str, find: Callable[[], ModuleSpec | None]) -> ModuleSpec | None:
+    """The spec of a Keras module, or None for one that the usual finders may load as it is."""
+    if name != "keras" and name not in _IMPORTS and name not in _remedies.BY_MODULE:
+        return None
+    spec = find()
+    if spec is None or spec.origin is None:
+        return spec
+    if name == "keras":
+        _check_version(Path(spec.origin).parent)
+    else:
+        spec.loader = _Loader(name, spec.origin)
+    return spec
+
+
+def _check_version(package: Path) -> None:
+    source = package / "src" / "version.py"
+    text = source.read_text(encoding="utf-8") if source.is_file() else ""
+    match = re.search(r"^__version__ = [\"'](.+)[\"']", text, re.MULTILINE)
+    version = match[1] if match else "of an unknown version"
+    if not version.startswith(TESTED_VERSION + "."):
+        raise ImportError(
+            f"the Surefit backend is tested with Keras {TESTED_VERSION} only, but {package} holds "
+            f'Keras {version}; run: pip install "keras=={TESTED_VERSION}.*"'
+        )
+
+
+def _refusals(module: ast.Module) -> list[list[ast.stmt]]:
+    """The `else: raise` that ends each top-level `if backend() == ...` chain."""
+    found = []
+    for statement in module.body:
+        if not isinstance(statement, ast.If) or "backend() ==" not in ast.unparse(statement.test):
+            continue
+        rest = statement.orelse
+        while len(rest) == 1 and isinstance(rest[0], ast.If):
+            rest = rest[0].orelse
+        if len(rest) == 1 and isinstance(rest[0], ast.Raise):
+            found.append(rest)
+    return found
+
+
+class _Loader(SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType | None:
+        if fullname not in _IMPORTS:
+            return super().get_code(fullname)
+        module = ast.parse(self.get_data(self.path), self.path)
+        refusals = _refusals(module)
+        if len(refusals) != 1:
+            raise ImportError(
+                f"the Surefit backend expects {self.path} to choose a backend in one place, but "
+                f"found {len(refusals)}; reinstall an unmodified Keras {TESTED_VERSION}"
+            )
+        imports = ast.increment_lineno(ast.parse(_IMPORTS[fullname]), refusals[0][0].lineno - 1)
+        refusals[0][:] = imports.body
+        return compile(module, self.path, "exec", dont_inherit=True)
+
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        if remedy := _remedies.BY_MODULE.get(self.name):
+            remedy(module)

@@ -1,0 +1,56 @@
+"""Changes to Keras modules that branch on a backend's name and go wrong for an unknown one.
+
+Each is applied right after its module has run, before any other module can import from it.
+Optimizers, callbacks and seed generators need none: variables are live, and `cond` selects among
+assignments.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from keras_surefit._hook import NAME
+
+
+def _teach_dynamic_backend(module: Any) -> None:
+    """Preprocessing layers reach the backend through a class that knows five names."""
+    dynamic = module.DynamicBackend
+    look_up, set_backend = dynamic.__getattr__, dynamic.set_backend
+
+    def look_up_ours(self: Any, name: str) -> Any:
+        if name == "_backend":  # An instance that is being copied has none yet.
+            raise AttributeError(name)
+        ours = self._backend == NAME
+        return getattr(module.backend_module, name) if ours else look_up(self, name)
+
+    def set_ours(self: Any, backend: str) -> None:
+        if backend == NAME:
+            self._backend = backend
+        else:
+            set_backend(self, backend)
+
+    dynamic.__getattr__, dynamic.set_backend = look_up_ours, set_ours
+
+
+def _pass_on_masked_output(layer_class: Any) -> None:
+    """`backend.lstm` and `backend.gru` are not told what a masked step should output."""
+    from keras_surefit.src.rnn import zero_output_for_mask
+
+    inner_loop = layer_class.inner_loop
+
+    @functools.wraps(inner_loop)
+    def informed(self: Any, *args: Any, **kwargs: Any) -> Any:
+        token = zero_output_for_mask.set(bool(self.zero_output_for_mask))
+        try:
+            return inner_loop(self, *args, **kwargs)
+        finally:
+            zero_output_for_mask.reset(token)
+
+    layer_class.inner_loop = informed
+
+
+BY_MODULE: dict[str, Callable[[Any], None]] = {
+    "keras.src.utils.backend_utils": _teach_dynamic_backend,
+    "keras.src.layers.rnn.lstm": lambda module: _pass_on_masked_output(module.LSTM),
+    "keras.src.layers.rnn.gru": lambda module: _pass_on_masked_output(module.GRU),
+}

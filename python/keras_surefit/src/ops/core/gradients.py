@@ -1,0 +1,48 @@
+"""Operations that change how gradients flow."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from keras.src import tree
+
+from keras_surefit.src.ops.core.tensors import convert_to_tensor
+from keras_surefit.src.ops.core.variable import Variable
+from surefit import Tensor, _engine
+
+
+def stop_gradient(variable: Any) -> Tensor:
+    return _engine.stop_gradient(convert_to_tensor(variable))
+
+
+def custom_gradient(fun: Callable[..., Any]) -> Callable[..., Any]:
+    """`fun` returns its result and a function from the upstream gradient to its arguments'."""
+
+    @functools.wraps(fun)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        args = tree.map_structure(lambda x: x.value if isinstance(x, Variable) else x, args)
+        outputs, gradient = fun(*args, **kwargs)
+        leaves = tree.flatten(args)
+        places = [i for i, x in enumerate(leaves) if isinstance(x, Tensor)]
+
+        def backward(upstreams: list[Tensor]) -> list[Any]:
+            given = tree.flatten(gradient(tree.pack_sequence_as(outputs, upstreams)))
+            if len(given) == len(places):
+                return list(given)
+            if len(given) != len(leaves):
+                raise ValueError(
+                    f"custom_gradient: {fun.__name__} has {len(leaves)} arguments, but its "
+                    f"gradient function returned {len(given)} gradients"
+                )
+            return [given[i] for i in places]
+
+        results = [convert_to_tensor(x) for x in tree.flatten(outputs)]
+        results = _engine.with_gradient([leaves[i] for i in places], results, backward)
+        return tree.pack_sequence_as(outputs, results)
+
+    return wrapped
+
+
+def remat(f: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives the same values and gradients, but saves no memory: the compiler plans that."""
+    return f

@@ -1,0 +1,139 @@
+"""Slices and scatters, whose positions may be traced."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from keras_surefit.src.ops.core.tensors import convert_to_tensor
+from surefit import Tensor, _engine
+
+# How a reduction joins two tensors, and how it reduces an axis.
+_REDUCTIONS = {
+    "max": (_engine.maximum, _engine.max),
+    "min": (_engine.minimum, _engine.min),
+    "mul": (_engine.multiply, _engine.prod),
+}
+
+
+def unstack(x: Any, num: int | None = None, axis: int = 0) -> list[Tensor]:
+    x = convert_to_tensor(x)
+    count = x.shape[axis]
+    if num is not None and num != count:
+        raise ValueError(f"unstack: `num` is {num}, but axis {axis} of {x.shape} has size {count}")
+    return [_engine.squeeze(part, axis) for part in _engine.split(x, count, axis)] if count else []
+
+
+def _starts(name: str, starts: Any, whole: Sequence[int], part: Sequence[int]) -> list[Any]:
+    """An int or a traced scalar for each axis. As on JAX, a part that overhangs is moved inside."""
+    if not len(starts) == len(part) == len(whole):
+        raise ValueError(
+            f"{name}: `start_indices` and the slice's shape need one entry for each axis of "
+            f"{tuple(whole)}, got {len(starts)} and {len(part)}"
+        )
+    if isinstance(starts, Tensor) and not starts.is_traced:
+        starts = starts.tolist()
+    found: list[Any] = []
+    for start, size, length in zip(starts, whole, part, strict=True):
+        if length > size:
+            raise ValueError(f"{name}: a slice of {tuple(part)} does not fit in {tuple(whole)}")
+        if length == size:
+            found.append(0)
+        elif isinstance(start, int | np.integer):
+            found.append(max(0, min(int(start) + size * (int(start) < 0), size - length)))
+        else:
+            start = convert_to_tensor(start, "int32")
+            start = _engine.where(start < 0, start + size, start)
+            found.append(_engine.clip(start, 0, size - length))
+    return found
+
+
+def slice(inputs: Any, start_indices: Any, shape: Any) -> Tensor:
+    x = convert_to_tensor(inputs)
+    lengths = [
+        x.shape[axis] - int(start_indices[axis]) if int(length) == -1 else int(length)
+        for axis, length in enumerate(shape)
+    ]
+    for axis, start in enumerate(_starts("slice", start_indices, x.shape, lengths)):
+        if isinstance(start, Tensor):
+            x = _engine.gather(x, start + _engine.arange(lengths[axis]), axis)
+        elif lengths[axis] != x.shape[axis]:
+            x = _engine.slice(x, [(None, None, 1)] * axis + [(start, start + lengths[axis], 1)])
+    return x
+
+
+def slice_update(inputs: Any, start_indices: Any, updates: Any) -> Tensor:
+    x = convert_to_tensor(inputs)
+    spread = convert_to_tensor(updates, x.dtype)
+    starts = _starts("slice_update", start_indices, x.shape, spread.shape)
+    if spread.size == 0:
+        return x
+    inside: Any = True
+    for axis, (start, size, length) in enumerate(zip(starts, x.shape, spread.shape, strict=True)):
+        if length == size:
+            continue
+        offsets = _engine.arange(size) - start
+        within = ((offsets >= 0) & (offsets < length)).reshape(size, *[1] * (x.ndim - axis - 1))
+        inside = _engine.logical_and(inside, within)
+        spread = _engine.gather(spread, _engine.clip(offsets, 0, length - 1), axis)
+    return _engine.where(inside, spread, x)
+
+
+def _as_rows(x: Tensor, indices: Any, updates: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """`x` as a matrix, the row that each index names, and a row of updates for each."""
+    indices = convert_to_tensor(indices, "int32")
+    depth = indices.shape[-1]
+    if depth > x.ndim:
+        raise ValueError(f"scatter: an index has {depth} entries, but the shape is {x.shape}")
+    count, width = math.prod(indices.shape[:-1]), math.prod(x.shape[depth:])
+    rows = _engine.zeros([count], "int32")
+    for column, size in zip(unstack(indices.reshape(count, depth), axis=1), x.shape, strict=False):
+        wrapped = _engine.where(column < 0, column + size, column)
+        rows = rows * size + _engine.checked_index(wrapped, size)
+    updates = convert_to_tensor(updates, x.dtype)
+    if updates.size != count * width:
+        updates = _engine.broadcast_to(updates, indices.shape[:-1] + x.shape[depth:])
+    return x.reshape(math.prod(x.shape[:depth]), width), rows, updates.reshape(count, width)
+
+
+def scatter(indices: Any, values: Any, shape: Any) -> Tensor:
+    values = convert_to_tensor(values)
+    zeros = _engine.zeros([int(size) for size in shape], values.dtype)
+    return scatter_update(zeros, indices, values, "add")
+
+
+def scatter_update(inputs: Any, indices: Any, updates: Any, reduction: str | None = None) -> Tensor:
+    """Of several updates for one place, the last wins unless there is a reduction."""
+    if reduction not in (None, "add", *_REDUCTIONS):
+        raise ValueError(f"Unsupported reduction: {reduction}; use add, max, min, mul or None")
+    x = convert_to_tensor(inputs)
+    if x.dtype == "bool":
+        updates = convert_to_tensor(updates, "bool")
+        return scatter_update(x.astype("int32"), indices, updates, reduction).astype("bool")
+    table, rows, updates = _as_rows(x, indices, updates)
+    if len(rows) == 0:
+        return x
+    if reduction == "add":
+        return _engine.scatter_add(table, rows, updates).reshape(x.shape)
+
+    if reduction is not None:
+        join, reduce = _REDUCTIONS[reduction]
+        same = (rows[:, None] == rows)[:, :, None]
+        idle = 1 if reduction == "mul" else updates[:, None]
+        updates = join(table[rows], reduce(_engine.where(same, updates, idle), 1))
+    # The engine can only add, so each row is added the number of its one winning update.
+    numbers = _engine.where(_is_last(rows), _engine.arange(len(rows)) + 1, 0)
+    winner = _engine.scatter_add(_engine.zeros([len(table)], "int32"), rows, numbers)
+    chosen = _engine.gather(updates, _engine.maximum(winner - 1, 0))
+    return _engine.where((winner > 0)[:, None], chosen, table).reshape(x.shape)
+
+
+def _is_last(rows: Tensor) -> Any:
+    """Whether no later element equals this one."""
+    if rows.is_traced:
+        order = _engine.arange(len(rows))
+        return ~_engine.any((rows[:, None] == rows) & (order[:, None] < order), 1)
+    last = np.zeros(len(rows), bool)
+    last[::-1][np.unique(rows.numpy()[::-1], return_index=True)[1]] = True
+    return last

@@ -1,0 +1,77 @@
+"""Tensors from and to Keras. Which dtypes exist is decided in `surefit.tensor`."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from keras.src.backend.common import KerasVariable, standardize_dtype
+from keras.src.backend.common.keras_tensor import KerasTensor
+
+import surefit
+from surefit import Tensor, _engine
+
+_INT32 = np.iinfo("int32")
+
+
+def engine_dtype(dtype: Any) -> str:
+    """The name of a dtype as Keras takes it, None being floatx. Raises if the engine lacks it."""
+    return surefit.dtype_name(standardize_dtype(dtype))
+
+
+def from_data(data: Any, copy: bool = True) -> Tensor:
+    """`surefit.tensor`, but 64-bit integers narrow as Keras's promotion expects, if they fit."""
+    wide = isinstance(data, np.ndarray | np.generic) and data.dtype in ("int64", "uint64")
+    if wide and (data.size == 0 or (data.min() >= _INT32.min and data.max() <= _INT32.max)):
+        return surefit.tensor(data, "int32")
+    return surefit.tensor(data, copy=copy)
+
+
+def convert_to_tensor(
+    x: Any, dtype: Any = None, sparse: bool | None = None, ragged: bool | None = None
+) -> Tensor:
+    if sparse or ragged:
+        kind = "sparse" if sparse else "ragged"
+        raise ValueError(f"`{kind}=True` is not supported: Surefit has only dense tensors")
+    if isinstance(x, KerasVariable):
+        x = x.value
+    if isinstance(x, Tensor):
+        return x if dtype is None or x.dtype == dtype else surefit.tensor(x, engine_dtype(dtype))
+    if isinstance(x, KerasTensor):
+        x.__array__()  # Raises Keras's explanation of symbolic tensors.
+    if dtype is None:
+        return from_data(x)
+    name = standardize_dtype(dtype)
+    # Keras often names the dtype that the data has anyway, which asks for no conversion.
+    if name not in _engine.DTYPES and isinstance(x, np.ndarray | np.generic) and x.dtype == name:
+        return from_data(x)
+    return surefit.tensor(x, name)
+
+
+def cast(x: Any, dtype: Any) -> Tensor:
+    return convert_to_tensor(x, dtype)
+
+
+def convert_to_numpy(x: Any) -> Any:
+    return x.numpy() if isinstance(x, Tensor | KerasVariable) else np.array(x)
+
+
+def is_tensor(x: Any) -> bool:
+    return isinstance(x, Tensor)
+
+
+def shape(x: Any) -> tuple[int, ...]:
+    return tuple(x.shape if hasattr(x, "shape") else np.shape(x))
+
+
+def random_seed_dtype() -> str:
+    return "int32"
+
+
+def device_scope(device_name: str) -> AbstractContextManager[None]:
+    if not isinstance(device_name, str):
+        raise ValueError(
+            "Invalid value for argument `device_name`. Expected a string like 'gpu:0' or 'cpu'. "
+            f"Received: device_name={device_name!r}"
+        )
+    name = device_name.lower().removeprefix("/").removeprefix("device:")
+    return surefit.device("cpu" if name == "cpu:0" else name)

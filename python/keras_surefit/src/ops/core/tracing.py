@@ -1,0 +1,75 @@
+"""Shape inference by tracing."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from keras.src import tree
+from keras.src.backend.common.keras_tensor import KerasTensor
+from keras.src.backend.common.stateless_scope import StatelessScope
+from keras.src.backend.common.symbolic_scope import SymbolicScope
+
+from keras_surefit.src.ops.core.tensors import from_data
+from keras_surefit.src.ops.core.variable import Variable
+from surefit import Tensor, TracedValueError, _engine
+
+# Shapes are static, so an unknown size is tried as each of these. A size in the result that
+# differs between the two is unknown too.
+_TRIAL_SIZES = (83, 89)
+
+
+def traced_read_behind(error: BaseException | None) -> TracedValueError | None:
+    """The attempt to read a traced tensor that led to `error`, however Keras has wrapped it."""
+    found = None
+    while error is not None:
+        if isinstance(error, TracedValueError):
+            found = error
+        error = error.__cause__ or error.__context__
+    return found
+
+
+def compute_output_spec(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    arguments = (args, kwargs)
+    unknown = any(isinstance(x, KerasTensor) and None in x.shape for x in tree.flatten(arguments))
+    with StatelessScope(), SymbolicScope():
+        trials = [_try(fn, arguments, size) for size in _TRIAL_SIZES[: 1 + unknown]]
+
+    def spec(x: Any, other: Any) -> Any:
+        if not isinstance(x, Tensor | Variable):
+            return x
+        sizes = [a if a == b else None for a, b in zip(x.shape, other.shape, strict=True)]
+        return KerasTensor(sizes, x.dtype)
+
+    return tree.map_structure(spec, trials[0], trials[-1])
+
+
+def _try(fn: Callable[..., Any], arguments: Any, size: int) -> Any:
+    """What `fn` returns when every unknown size is `size`. Only its types mean anything."""
+    types = [
+        (tuple(size if n is None else n for n in x.shape), _held_as(x.dtype))
+        for x in tree.flatten(arguments)
+        if isinstance(x, KerasTensor)
+    ]
+    results = []
+
+    def call(tensors: list[Tensor]) -> list[Tensor]:
+        rest = iter(tensors)
+        args, kwargs = tree.map_structure(
+            lambda x: next(rest) if isinstance(x, KerasTensor) else x, arguments
+        )
+        results.append(fn(*args, **kwargs))
+        return []
+
+    try:
+        _engine.infer_types(call, types)
+    except Exception as error:
+        if traced_read_behind(error) is None:
+            raise
+        # Zero is a valid index, and one a valid divisor.
+        with _engine.EagerScope():
+            call([_engine.full(shape, int("float" in dtype), dtype) for shape, dtype in types])
+    return results[-1]
+
+
+def _held_as(dtype: str) -> str:
+    return dtype if dtype in _engine.DTYPES else from_data(np.zeros(0, dtype)).dtype

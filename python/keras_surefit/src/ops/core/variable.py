@@ -1,0 +1,110 @@
+"""Keras variables whose storage is an engine variable.
+
+A traced step reads and updates that storage in place, so there is no state to copy in or out, and
+whoever looks between two steps sees current values.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+from keras.src.backend.common import KerasVariable
+from keras.src.backend.common.stateless_scope import get_stateless_scope
+
+from keras_surefit.src.ops.core.tensors import convert_to_tensor, engine_dtype
+from surefit import InputError, Tensor, _engine
+
+Values = dict[int, tuple["Variable", Tensor]]  # By the variable's id.
+
+_replaced: ContextVar[Values | None] = ContextVar("replaced", default=None)
+
+
+class Variable(KerasVariable):  # type: ignore[misc]
+    _storage: _engine.Variable | None = None  # None until a deferred initializer has run.
+
+    @property
+    def _value(self) -> Tensor | None:
+        return None if self._storage is None else self._storage.value
+
+    @_value.setter
+    def _value(self, value: Any) -> None:
+        if value is None:
+            self._storage = None
+        else:
+            self._initialize(value)
+
+    def _initialize(self, value: Any) -> None:
+        value = convert_to_tensor(value, self._dtype)
+        self._storage = _engine.Variable(value, self._path, self._trainable)
+
+    def _initialize_with_initializer(self, initializer: Callable[..., Any]) -> None:
+        # Optimizers and metrics may create their variables in the middle of a traced step.
+        with _engine.EagerScope():
+            super()._initialize_with_initializer(initializer)
+
+    def _direct_assign(self, value: Tensor) -> None:
+        self.__surefit_variable__().assign(value)
+
+    def _convert_to_tensor(self, value: Any, dtype: Any = None) -> Tensor:
+        return convert_to_tensor(value, dtype)
+
+    def stored_value(self) -> Tensor:
+        """`value`, without autocasting."""
+        scope = get_stateless_scope()
+        value: Tensor | None = None if scope is None else scope.get_current_value(self)
+        if value is not None:
+            return value
+        if self._storage is None:  # Shapes are being inferred.
+            return _engine.zeros(self._shape, engine_dtype(self._dtype))
+        return self._storage.value
+
+    @property
+    def value(self) -> Any:
+        return self._maybe_autocast(self.stored_value())
+
+    def assign(self, value: Any) -> Any:
+        replaced = _replaced.get()
+        if replaced is not None and id(self) not in replaced:
+            replaced[id(self)] = self, self.stored_value()
+        return super().assign(value)
+
+    @property
+    def trainable(self) -> bool:
+        return self._trainable
+
+    @trainable.setter
+    def trainable(self, value: bool) -> None:
+        self._trainable: bool = bool(value)
+        if self._storage is not None:
+            self._storage.trainable = self._trainable
+
+    def numpy(self) -> Any:
+        return self.value.numpy()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.asarray(self.numpy(), dtype)
+
+    def __surefit_tensor__(self) -> Any:
+        return self.value
+
+    def __surefit_variable__(self) -> _engine.Variable:
+        if self._storage is None:
+            raise InputError(f'variable "{self.path}" has no value yet; build its layer first')
+        return self._storage
+
+
+@contextmanager
+def tentatively() -> Iterator[Values]:
+    """Undoes the block's assignments at its end, and leaves in the dict what they had given."""
+    replaced: Values = {}
+    given: Values = {}
+    token = _replaced.set(replaced)
+    try:
+        yield given
+    finally:
+        _replaced.reset(token)
+        for key, (variable, before) in replaced.items():
+            given[key] = variable, variable.stored_value()
+            KerasVariable.assign(variable, before)

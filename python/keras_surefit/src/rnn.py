@@ -1,0 +1,174 @@
+"""Recurrent layers. LSTM and GRU run whole sequences in the engine, and any other cell unrolls.
+
+NotImplementedError is how Keras is told to take the next more general way.
+"""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, Literal
+
+from keras.src import tree
+
+from keras_surefit.src.ops.core import convert_to_tensor
+from keras_surefit.src.ops.core.control import rows_of, stacked
+from surefit import Tensor, _engine
+
+Result = tuple[Any, Any, Any]  # The last output, all outputs, and the last states.
+
+# The calling layer's `zero_output_for_mask`, which Keras does not pass to `lstm` and `gru`.
+zero_output_for_mask: ContextVar[bool | None] = ContextVar("zero_output_for_mask", default=None)
+
+
+def rnn(
+    step_function: Callable[..., Any],
+    inputs: Any,
+    initial_states: Any,
+    go_backwards: bool = False,
+    mask: Any = None,
+    constants: Any = None,
+    unroll: bool = False,
+    input_length: int | None = None,
+    time_major: bool = False,
+    zero_output_for_mask: bool = False,
+    return_all_outputs: bool = True,
+) -> Result:
+    axis = 0 if time_major else 1
+    steps = rows_of(inputs, axis)
+    masks = [None] * len(steps) if mask is None else rows_of(convert_to_tensor(mask, "bool"), axis)
+    states = initial_states
+    outputs: list[Any] = []
+    for step, live in list(zip(steps, masks, strict=True))[:: -1 if go_backwards else 1]:
+        output, new_states = step_function(step, [*states, *constants] if constants else states)
+        if live is not None:
+            repeats = outputs and not zero_output_for_mask
+            idle = outputs[-1] if repeats else tree.map_structure(_engine.zeros_like, output)
+            output, new_states = _select(live, output, idle), _select(live, new_states, states)
+        outputs.append(output)
+        states = new_states
+    sequence = stacked(outputs if return_all_outputs else outputs[-1:], axis)
+    return outputs[-1], sequence, states
+
+
+def _select(live: Tensor, new: Any, old: Any) -> Any:
+    chosen = [
+        _engine.where(live.reshape(*live.shape, *[1] * (a.ndim - live.ndim)), a, b)
+        for a, b in zip(tree.flatten(new), tree.flatten(old), strict=True)
+    ]
+    return tree.pack_sequence_as(new, chosen)
+
+
+def _activation_name(function: Any) -> str | None:
+    from keras.src import activations  # It imports the backend.
+
+    return next((n for n in _engine.CELL_ACTIVATIONS if function is getattr(activations, n)), None)
+
+
+def cudnn_ok(
+    activation: Any, recurrent_activation: Any, unroll: bool, use_bias: bool = True
+) -> bool:
+    """Whether the engine has a whole-sequence kernel for these activations, on any device."""
+    return None not in (_activation_name(activation), _activation_name(recurrent_activation))
+
+
+def _run_whole(
+    cell: Literal["lstm", "gru"],
+    inputs: Any,
+    states: list[Any],
+    mask: Any,
+    kernels: tuple[Any, Any],
+    biases: tuple[Any, Any],
+    activations: tuple[Any, Any],
+    return_sequences: bool,
+    go_backwards: bool,
+) -> Result:
+    """Each pair holds the input's part and the recurrent part."""
+    activation, gate_activation = (_activation_name(function) for function in activations)
+    zeros = zero_output_for_mask.get()
+    if activation is None or gate_activation is None or (mask is not None and zeros is None):
+        raise NotImplementedError
+    x = convert_to_tensor(inputs)
+    if mask is not None:
+        mask = _engine.broadcast_to(convert_to_tensor(mask, "bool").reshape(len(x), -1), x.shape[:2])
+    if go_backwards:
+        x, mask = x[:, ::-1], None if mask is None else mask[:, ::-1]
+    projected = _engine.matmul(x, kernels[0])
+    if biases[0] is not None:
+        projected = _engine.add(projected, biases[0])
+    sequence, last, states = _engine.run_recurrence(
+        cell,
+        projected,
+        kernels[1],
+        biases[1],
+        states,
+        mask,
+        activation=activation,
+        gate_activation=gate_activation,
+        zeros_where_masked=bool(zeros),
+    )
+    return last, sequence if return_sequences else _engine.expand_dims(last, 1), states
+
+
+def lstm(
+    inputs: Any,
+    initial_state_h: Any,
+    initial_state_c: Any,
+    mask: Any,
+    kernel: Any,
+    recurrent_kernel: Any,
+    bias: Any,
+    activation: Any,
+    recurrent_activation: Any,
+    return_sequences: bool = False,
+    go_backwards: bool = False,
+    unroll: bool = False,
+) -> Result:
+    return _run_whole(
+        "lstm",
+        inputs,
+        [initial_state_h, initial_state_c],
+        mask,
+        (kernel, recurrent_kernel),
+        (bias, None),
+        (activation, recurrent_activation),
+        return_sequences,
+        go_backwards,
+    )
+
+
+def gru(
+    inputs: Any,
+    initial_state: Any,
+    mask: Any,
+    kernel: Any,
+    recurrent_kernel: Any,
+    bias: Any,
+    activation: Any,
+    recurrent_activation: Any,
+    return_sequences: bool = False,
+    go_backwards: bool = False,
+    unroll: bool = False,
+    reset_after: bool = True,
+) -> Result:
+    if not reset_after:
+        raise NotImplementedError
+    return _run_whole(
+        "gru",
+        inputs,
+        [initial_state],
+        mask,
+        (kernel, recurrent_kernel),
+        (None, None) if bias is None else (bias[0], bias[1]),
+        (activation, recurrent_activation),
+        return_sequences,
+        go_backwards,
+    )
+
+
+def bidirectional_lstm(*args: Any, **kwargs: Any) -> Result:
+    """Keras then calls `lstm` for each direction, which is all that this could do."""
+    raise NotImplementedError
+
+
+def bidirectional_gru(*args: Any, **kwargs: Any) -> Result:
+    """Keras then calls `gru` for each direction."""
+    raise NotImplementedError
