@@ -1,0 +1,212 @@
+"""Linear algebra on stacks of matrices.
+
+Elimination is composed from the engine's operations, one round for each column, so it traces and
+has gradients. The iterative decompositions (qr, svd, eigh and what is built on them) are NumPy's:
+they refuse to be traced, and raise if a gradient is asked of them.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from keras_surefit.src.ops import numpy as ops
+from keras_surefit.src.ops._support import (
+    Array,
+    Axes,
+    MissingOperationError,
+    Tensor,
+    axes_of,
+    engine,
+    floats,
+    known,
+    missing,
+    tensor,
+)
+
+__getattr__ = missing("linalg")
+
+
+def _square(name: str, a: Array) -> Tensor:
+    x = floats(a)
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise ValueError(f"{name}: expected square matrices, got shape {x.shape}")
+    return x
+
+
+def _factor(a: Tensor, columns: int) -> tuple[Tensor, Tensor]:
+    """LU with row pivots over the first `columns`, and the row that each round swapped in."""
+    rows, places = engine.arange(a.shape[-2])[:, None], engine.arange(a.shape[-1])
+    pivots = []
+    for k in range(columns):
+        best = engine.argmax(engine.abs(a[..., k:, k : k + 1]), -2, True) + k
+        order = engine.where(rows == k, best, engine.where(rows == best, k, rows))
+        a = engine.take_along_axis(a, order, -2)
+        pivot_row = a[..., k : k + 1, :]
+        pivot = pivot_row[..., k : k + 1]
+        factors = a[..., k : k + 1] / engine.where(pivot, pivot, 1.0)
+        below = engine.where(places == k, factors, a - factors * pivot_row)
+        a = engine.where((rows > k) & (places >= k), below, a)
+        pivots.append(best[..., 0])
+    return a, engine.concatenate(pivots, -1)
+
+
+def lu_factor(x: Array) -> tuple[Tensor, Tensor]:
+    a = floats(x)
+    return _factor(a, min(a.shape[-2:]))
+
+
+def _pivots_and_parity(name: str, a: Array) -> tuple[Tensor, Tensor]:
+    factors, swaps = lu_factor(_square(name, a))
+    parity = engine.sum(swaps != engine.arange(swaps.shape[-1]), -1) % 2
+    return ops.diagonal(factors, 0, -2, -1), 1 - 2 * parity
+
+
+def det(a: Array) -> Tensor:
+    pivots, sign = _pivots_and_parity("det", a)
+    return sign * engine.prod(pivots, -1)
+
+
+def slogdet(a: Array) -> tuple[Tensor, Tensor]:
+    pivots, sign = _pivots_and_parity("slogdet", a)
+    return sign * engine.prod(engine.sign(pivots), -1), engine.sum(engine.log(abs(pivots)), -1)
+
+
+def solve_triangular(a: Array, b: Array, lower: bool = False) -> Tensor:
+    a, x = _square("solve_triangular", a), floats(b)
+    if x.ndim == a.ndim - 1:
+        return solve_triangular(a, x[..., None], lower)[..., 0]
+    size = a.shape[-1]
+    rows = engine.arange(size)[:, None]
+    for k in range(size) if lower else reversed(range(size)):
+        solved = x[..., k : k + 1, :] / a[..., k : k + 1, k : k + 1]
+        column = engine.where(rows > k if lower else rows < k, a[..., k : k + 1], 0.0)
+        x = engine.where(rows == k, solved, x - column * solved)
+    return x
+
+
+def solve(a: Array, b: Array) -> Tensor:
+    a, b = _square("solve", a), floats(b)
+    if (
+        b.ndim in (1, a.ndim - 1)
+        and b.shape[-1] == a.shape[-1]
+        and b.shape == a.shape[-1 - b.ndim : -1]
+    ):
+        return solve(a, b[..., None])[..., 0]
+    size, batch = a.shape[-1], np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    joined = engine.concatenate([ops.broadcast_to(x, [*batch, *x.shape[-2:]]) for x in (a, b)], -1)
+    reduced, _ = _factor(joined, size)
+    return solve_triangular(reduced[..., :size], reduced[..., size:])
+
+
+def _identity_like(a: Tensor) -> Tensor:
+    return ops.broadcast_to(ops.eye(a.shape[-1]), a.shape)
+
+
+def inv(a: Array) -> Tensor:
+    a = _square("inv", a)
+    return solve(a, _identity_like(a))
+
+
+def cholesky(a: Array, upper: bool = False) -> Tensor:
+    """A matrix that is not positive definite raises, or gives NaN when traced."""
+    rest = _square("cholesky", a)
+    rest = (rest + ops.swapaxes(rest, -1, -2)) * 0.5
+    rows = engine.arange(rest.shape[-1])
+    columns = []
+    for k in range(rest.shape[-1]):
+        column = engine.where(rows >= k, rest[..., k] / engine.sqrt(rest[..., k : k + 1, k]), 0.0)
+        rest = rest - column[..., None] * column[..., None, :]
+        columns.append(column)
+    factor = engine.stack(columns, -2 if upper else -1)
+    if not factor.is_traced and not np.isfinite(factor).all():
+        raise ValueError("Cholesky decomposition failed: the matrix is not positive definite")
+    return factor
+
+
+def cholesky_inverse(a: Array, upper: bool = False) -> Tensor:
+    a = _square("cholesky_inverse", a)
+    inverse = solve_triangular(ops.swapaxes(a, -1, -2) if upper else a, _identity_like(a), True)
+    return ops.swapaxes(inverse, -1, -2) @ inverse
+
+
+def _by_numpy(name: str, function: Callable[..., Sequence[Any]], *inputs: Array) -> list[Tensor]:
+    def no_gradient(_: list[Tensor]) -> NoReturn:
+        raise MissingOperationError(f"the Surefit backend has no gradient for `{name}`")
+
+    tensors = [floats(x) for x in inputs]
+    results = function(*(known(name, x).astype("float64") for x in tensors))
+    return engine.with_gradient(tensors, [tensor(x, "float32") for x in results], no_gradient)
+
+
+def qr(x: Array, mode: str = "reduced") -> tuple[Tensor, ...]:
+    if mode not in ("reduced", "complete"):
+        raise ValueError(
+            f"`mode` argument value not supported. Expected one of {{'reduced', 'complete'}}. "
+            f"Received: mode={mode}"
+        )
+    return tuple(_by_numpy("qr", lambda a: np.linalg.qr(a, mode), x))
+
+
+def svd(x: Array, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    if compute_uv:
+        return tuple(_by_numpy("svd", lambda a: np.linalg.svd(a, full_matrices), x))
+    return _by_numpy("svd", lambda a: [np.linalg.svd(a, compute_uv=False)], x)[0]
+
+
+def eigh(x: Array) -> tuple[Tensor, ...]:
+    return tuple(_by_numpy("eigh", lambda a: np.linalg.eigh((a + a.swapaxes(-1, -2)) / 2), x))
+
+
+def _noise(x: Array) -> float:
+    """The share of the largest singular value below which float32 holds only rounding."""
+    return max(tensor(x).shape[-2:]) * 2.0**-23
+
+
+def pinv(x: Array, rcond: float | None = None) -> Tensor:
+    limit = _noise(x) if rcond is None else rcond
+    return _by_numpy("pinv", lambda a: [np.linalg.pinv(a, limit)], x)[0]
+
+
+def lstsq(a: Array, b: Array, rcond: float | None = None) -> Tensor:
+    limit = _noise(a) if rcond is None else rcond
+    return _by_numpy("lstsq", lambda x, y: np.linalg.lstsq(x, y, limit)[:1], a, b)[0]
+
+
+def matrix_rank(x: Array, tol: float | None = None) -> Tensor:
+    values = svd(x, compute_uv=False)
+    return engine.sum(values > (values[..., :1] * _noise(x) if tol is None else tol), -1)
+
+
+def _vector_norm(x: Tensor, order: Any, axis: int) -> Tensor:
+    if isinstance(order, str):
+        raise ValueError(f"Invalid `ord` argument for vector norm. Received: ord={order}")
+    if order == 0:
+        return floats(engine.sum(x != 0, axis, True))
+    if math.isinf(order):
+        return (engine.max if order > 0 else engine.min)(abs(x), axis, True)
+    if order == 1:
+        return engine.sum(abs(x), axis, True)
+    return engine.pow(engine.sum(engine.pow(abs(x), order), axis, True), 1 / order)
+
+
+def _matrix_norm(x: Tensor, order: Any, axes: list[int]) -> Tensor:
+    if order not in ("nuc", 1, -1, 2, -2, math.inf, -math.inf):
+        raise ValueError(f"Invalid `ord` argument for matrix norm. Received: ord={order}")
+    pick = engine.sum if order == "nuc" else engine.max if order > 0 else engine.min
+    if order in ("nuc", 2, -2):
+        return pick(svd(ops.moveaxis(x, axes, (-2, -1)), compute_uv=False), -1)
+    return pick(engine.sum(abs(x), axes[0 if order in (1, -1) else 1], True), axes)
+
+
+def norm(x: Array, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    x = floats(x)
+    axes = axes_of("norm", axis, x.ndim)
+    if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
+        return engine.sqrt(engine.sum(engine.square(x), axes, keepdims))
+    if len(axes) not in (1, 2):
+        raise ValueError(f"norm: `ord={ord}` needs one axis or two, got {len(axes)}")
+    result = _vector_norm(x, ord, axes[0]) if len(axes) == 1 else _matrix_norm(x, ord, axes)
+    kept = [1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes]
+    return engine.reshape(result, kept)

@@ -1,0 +1,99 @@
+"""Normalization and attention."""
+
+import math
+
+from keras_surefit.src.ops._support import (
+    Array,
+    Axes,
+    MissingOperationError,
+    Tensor,
+    axes_of,
+    engine,
+    floats,
+    tensor,
+    weak,
+)
+
+_MASKED = -2e38  # Finite, so that a row with every key masked gives an average and not NaN.
+
+
+def moments(
+    x: Array, axes: Axes, keepdims: bool = False, synchronized: bool = False
+) -> tuple[Tensor, Tensor]:
+    if synchronized:
+        raise MissingOperationError(
+            "moments: Surefit trains on one device, so has no `synchronized`"
+        )
+    x = floats(x)
+    axes = axes_of("moments", axes, x.ndim)
+    mean = engine.mean(x, axes, True)
+    variance = engine.mean(engine.square(x - mean), axes, keepdims)
+    return engine.reshape(mean, variance.shape), variance
+
+
+def batch_normalization(
+    x: Array,
+    mean: Array,
+    variance: Array,
+    axis: int,
+    offset: Array = None,
+    scale: Array = None,
+    epsilon: float = 1e-3,
+) -> Tensor:
+    x = floats(x)
+    spread = [1] * x.ndim
+    spread[axis] = -1
+
+    def channels(values: Array) -> Tensor:
+        return engine.reshape(tensor(values), [-1])
+
+    # All but one multiplication and one addition are done once for each channel.
+    factor = engine.rsqrt(channels(variance) + epsilon)
+    if scale is not None:
+        factor = factor * channels(scale)
+    shift = (
+        -channels(mean) * factor if offset is None else channels(offset) - channels(mean) * factor
+    )
+    return x * engine.reshape(factor, spread) + engine.reshape(shift, spread)
+
+
+def dot_product_attention(
+    query: Array,
+    key: Array,
+    value: Array,
+    bias: Array = None,
+    mask: Array = None,
+    scale: float | None = None,
+    is_causal: bool = False,
+    flash_attention: bool | None = None,
+    attn_logits_soft_cap: float | None = None,
+) -> Tensor:
+    """Inputs are [batch, time, heads, width]. A head of keys may serve several of queries."""
+    if flash_attention:
+        raise ValueError("Flash attention is not supported by the Surefit backend")
+    q, k, v = floats(query), floats(key), floats(value)
+    if {q.ndim, k.ndim, v.ndim} != {4}:
+        raise ValueError(
+            "`dot_product_attention` only supports 4D inputs. "
+            f"Received: query.shape={q.shape}, key.shape={k.shape}, value.shape={v.shape}"
+        )
+    heads, key_heads = q.shape[2], k.shape[2]
+    if key_heads not in (1, heads):
+        if heads % key_heads:
+            raise ValueError(
+                f"attention: {heads} query heads do not divide among {key_heads} of keys"
+            )
+        k, v = (engine.gather(x, engine.arange(heads) // (heads // key_heads), 2) for x in (k, v))
+    scores = engine.transpose(q, [0, 2, 1, 3]) @ engine.transpose(k, [0, 2, 3, 1])
+    scores = scores * (1 / math.sqrt(q.shape[-1]) if scale is None else weak(scale))
+    if attn_logits_soft_cap is not None:
+        scores = engine.tanh(scores / attn_logits_soft_cap) * attn_logits_soft_cap
+    if bias is not None:
+        scores = scores + floats(bias)
+    if mask is not None:
+        scores = engine.where(tensor(mask), scores, _MASKED)
+    if is_causal:
+        visible = engine.arange(k.shape[1]) <= engine.arange(q.shape[1])[:, None]
+        scores = engine.where(visible, scores, _MASKED)
+    mixed = engine.softmax(scores) @ engine.transpose(v, [0, 2, 1, 3])
+    return engine.transpose(mixed, [0, 2, 1, 3])

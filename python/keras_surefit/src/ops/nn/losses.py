@@ -1,0 +1,179 @@
+"""Encodings of labels, and losses.
+
+The cross-entropies follow src/nn/losses.cpp term for term, so that they fuse into the same kernels.
+After softmax or sigmoid they work on the logits, and so do not saturate.
+"""
+
+from typing import Any
+
+from keras.src.backend.config import epsilon, floatx
+
+from keras_surefit.src.ops import numpy as ops
+from keras_surefit.src.ops._support import (
+    Array,
+    MissingOperationError,
+    Tensor,
+    axis_of,
+    engine,
+    floats,
+    is_float,
+    refuse_sparse,
+    tensor,
+)
+
+
+def one_hot(
+    x: Array, num_classes: int, axis: int = -1, dtype: Any = None, sparse: bool = False
+) -> Tensor:
+    refuse_sparse("one_hot", sparse)
+    x = tensor(x)
+    hot = engine.equal(x[..., None], engine.arange(int(num_classes)))
+    return tensor(ops.moveaxis(hot, -1, axis), dtype or floatx())
+
+
+def multi_hot(
+    x: Array, num_classes: int, axis: int = -1, dtype: Any = None, sparse: bool = False
+) -> Tensor:
+    refuse_sparse("multi_hot", sparse)
+    x = tensor(x, "int32")
+    hot = engine.any(one_hot(x, num_classes, axis, "bool"), 1 if x.ndim > 1 else 0)
+    return tensor(hot, dtype or floatx())
+
+
+def _logits(output: Tensor, from_logits: bool, kind: str) -> Tensor | None:
+    if from_logits:
+        return output
+    origin = engine.logits_of(output)
+    return origin[1] if origin and origin[0] == kind else None
+
+
+def _log_probabilities(output: Tensor, from_logits: bool, axis: int) -> Tensor:
+    logits = _logits(output, from_logits, "softmax")
+    if logits is not None and (from_logits or axis == output.ndim - 1):
+        return engine.log_softmax(logits, axis)
+    shares = output / engine.sum(output, axis, True)
+    return engine.log(engine.clip(shares, epsilon(), 1 - epsilon()))
+
+
+def _require_same_shape(target: Tensor, output: Tensor) -> None:
+    if target.shape != output.shape:
+        raise ValueError(
+            "Arguments `target` and `output` must have the same shape. "
+            f"Received: target.shape={target.shape}, output.shape={output.shape}"
+        )
+
+
+def _class_axis(output: Tensor, axis: int) -> int:
+    if not output.ndim:
+        raise ValueError("Argument `output` must be at least rank 1, with an axis for the classes")
+    return axis_of("crossentropy", axis, output.ndim)
+
+
+def categorical_crossentropy(
+    target: Array, output: Array, from_logits: bool = False, axis: int = -1
+) -> Tensor:
+    target, output = floats(target), floats(output)
+    _require_same_shape(target, output)
+    axis = _class_axis(output, axis)
+    return -engine.sum(target * _log_probabilities(output, from_logits, axis), axis)
+
+
+def sparse_categorical_crossentropy(
+    target: Array, output: Array, from_logits: bool = False, axis: int = -1
+) -> Tensor:
+    target, output = tensor(target), floats(output)
+    axis = _class_axis(output, axis)
+    before, classes, after = output.shape[:axis], output.shape[axis], output.shape[axis + 1 :]
+    if target.shape not in (before + after, (*before, 1, *after), (*before, *after, 1)):
+        raise ValueError(
+            "Arguments `target` and `output` must have the same shape up until the last dimension: "
+            f"target.shape={target.shape}, output.shape={output.shape}"
+        )
+    target = engine.reshape(target, before + after)
+    numbers = engine.cast(target, "int32")
+    if is_float(target) or target.dtype == "int64":
+        # The cast truncates fractions and wraps large integers, perhaps into the valid range.
+        numbers = engine.where(engine.equal(numbers, target), numbers, -1)
+    # A mask, unlike a gather, has an element-wise gradient: the whole loss stays one row kernel.
+    chosen = engine.one_hot(engine.checked_index(numbers, classes), classes, "bool")
+    logs = _log_probabilities(output, from_logits, axis)
+    return -engine.sum(engine.where(ops.moveaxis(chosen, -1, axis), logs, 0.0), axis)
+
+
+def binary_crossentropy(target: Array, output: Array, from_logits: bool = False) -> Tensor:
+    y, p = floats(target), floats(output)
+    _require_same_shape(y, p)
+    logits = _logits(p, from_logits, "sigmoid")
+    if logits is not None:
+        return y * engine.softplus(-logits) + (1 - y) * engine.softplus(logits)
+    p = engine.clip(p, epsilon(), 1 - epsilon())
+    return -(y * engine.log(p) + (1 - y) * engine.log1p(-p))
+
+
+def psnr(x1: Array, x2: Array, max_val: float) -> Tensor:
+    a, b = floats(x1), floats(x2)
+    if a.shape != b.shape:
+        raise ValueError(f"Input shapes {a.shape} and {b.shape} must match for PSNR calculation")
+    return 20 * ops.log10(max_val) - 10 * ops.log10(engine.mean(engine.square(a - b)))
+
+
+_NEVER = -1e5  # The logarithm of an impossible path: finite, so that gradients are too.
+
+
+def ctc_loss(
+    target: Array, output: Array, target_length: Array, output_length: Array, mask_index: int = 0
+) -> Tensor:
+    """The forward recursion, unrolled over time, on the labels with blanks around each."""
+    target, logs = tensor(target, "int32"), engine.log_softmax(floats(output))
+    label_counts = ops.reshape(tensor(target_length, "int32"), [-1, 1])
+    step_counts = ops.reshape(tensor(output_length, "int32"), [-1, 1])
+    batch, labels = target.shape
+    target = engine.where(engine.arange(labels) < label_counts, target, mask_index)
+    states = engine.stack([ops.full_like(target, mask_index), target], -1)
+    states = ops.pad(
+        ops.reshape(states, [batch, 2 * labels]), [(0, 0), (0, 1)], constant_values=mask_index
+    )
+
+    def earlier(x: Tensor, count: int, fill: float) -> Tensor:
+        return ops.pad(x, [(0, 0), (count, 0)], constant_values=fill)[:, :-count]
+
+    may_skip = engine.not_equal(states, earlier(states, 2, mask_index))
+    emitted = engine.take_along_axis(logs, states[:, None, :], -1)
+    paths = engine.broadcast_to(
+        engine.where(engine.arange(2 * labels + 1), _NEVER, 0.0), states.shape
+    )
+    for step in range(logs.shape[1]):
+        skipped = engine.where(may_skip, earlier(paths, 2, _NEVER), _NEVER)
+        arrived = engine.logsumexp(
+            engine.stack([paths, earlier(paths, 1, _NEVER), skipped], -1), -1
+        )
+        paths = engine.where(step_counts > step, arrived + emitted[:, step], paths)
+    ends = [
+        engine.take_along_axis(x, 2 * label_counts, 1) for x in (paths, earlier(paths, 1, _NEVER))
+    ]
+    return -ops.logaddexp(*ends)[:, 0]
+
+
+def ctc_decode(
+    inputs: Array,
+    sequence_lengths: Array,
+    strategy: str = "greedy",
+    beam_width: int = 100,
+    top_paths: int = 1,
+    merge_repeated: bool = True,
+    mask_index: int | None = 0,
+) -> tuple[Tensor, Tensor]:
+    if strategy == "beam_search":
+        raise MissingOperationError('the Surefit backend has `ctc_decode` only for "greedy"')
+    if strategy != "greedy":
+        raise ValueError(f"Invalid strategy {strategy}. Supported values are 'greedy'.")
+    x = floats(inputs)
+    blank = x.shape[-1] - 1 if mask_index is None else mask_index
+    ended = engine.arange(x.shape[1]) >= tensor(sequence_lengths, "int32")[:, None]
+    labels = engine.argmax(x, -1)
+    dropped = engine.logical_or(ended, engine.equal(labels, blank))
+    if merge_repeated:
+        previous = ops.pad(labels, [(0, 0), (1, 0)], constant_values=-1)[:, :-1]
+        dropped = engine.logical_or(dropped, engine.equal(labels, previous))
+    decoded = engine.take_along_axis(engine.where(dropped, -1, labels), ops.argsort(dropped), 1)
+    return decoded[None], -engine.sum(engine.where(ended, 0.0, engine.max(x, -1)), 1, True)

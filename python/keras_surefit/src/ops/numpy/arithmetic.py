@@ -1,0 +1,287 @@
+"""Element-wise arithmetic, comparisons and choices."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from keras_surefit.src.ops._support import (
+    Array,
+    Tensor,
+    engine,
+    floats,
+    is_float,
+    operands,
+    tensor,
+    weak,
+)
+
+
+def _keeping_bool(result: Tensor, *inputs: Array) -> Tensor:
+    """The engine does arithmetic on bools in int32, where NumPy stays with bool."""
+    for x in inputs:
+        if not (isinstance(x, bool) or (isinstance(x, Tensor) and x.dtype == "bool")):
+            return result
+    return tensor(result, "bool")
+
+
+def add(x1: Array, x2: Array) -> Tensor:
+    a, b = operands(x1, x2)
+    return _keeping_bool(a + b, a, b)
+
+
+def subtract(x1: Array, x2: Array) -> Tensor:
+    a, b = operands(x1, x2)
+    return engine.subtract(a, b)
+
+
+def multiply(x1: Array, x2: Array) -> Tensor:
+    a, b = operands(x1, x2)
+    return _keeping_bool(a * b, a, b)
+
+
+def divide(x1: Array, x2: Array) -> Tensor:
+    return engine.divide(*operands(x1, x2))
+
+
+def divide_no_nan(x1: Array, x2: Array) -> Tensor:
+    a, b = operands(x1, x2)
+    zero = engine.equal(b, 0)
+    # The quotient that is not chosen must stay finite, or its gradient would be NaN.
+    return engine.where(zero, 0.0, a / engine.where(zero, 1, b))
+
+
+def floor_divide(x1: Array, x2: Array) -> Tensor:
+    return engine.floor_divide(*operands(x1, x2))
+
+
+def mod(x1: Array, x2: Array) -> Tensor:
+    return engine.mod(*operands(x1, x2))
+
+
+def fmod(x1: Array, x2: Array) -> Tensor:
+    a, b = operands(x1, x2)
+    remainder = engine.mod(engine.abs(a), engine.abs(b))
+    return engine.where(a < 0, -remainder, remainder)
+
+
+def power(x1: Array, x2: Array) -> Tensor:
+    base, exponent = operands(x1, x2)
+    if type(exponent) in (int, float) and exponent == 2 and is_float(base):
+        return engine.square(base)
+    if is_float(base) or is_float(exponent):
+        return engine.pow(base, exponent)
+    # The engine's power is in float32, which holds only 24 bits: integers are squared instead.
+    result = engine.ones_like(base * exponent)
+    base = base * result
+    for _ in range(exponent.bit_length() if isinstance(exponent, int) else 6):
+        result = engine.where(engine.mod(exponent, 2), result * base, result)
+        base, exponent = base * base, exponent // 2
+    return result
+
+
+def negative(x: Array) -> Tensor:
+    return -tensor(x)
+
+
+def reciprocal(x: Array) -> Tensor:
+    return 1.0 / tensor(x)
+
+
+def square(x: Array) -> Tensor:
+    return engine.square(tensor(x))
+
+
+def absolute(x: Array) -> Tensor:
+    x = tensor(x)
+    return _keeping_bool(engine.abs(x), x)
+
+
+def fabs(x: Array) -> Tensor:
+    return engine.abs(floats(x))
+
+
+def sign(x: Array) -> Tensor:
+    return engine.sign(tensor(x))
+
+
+def signbit(x: Array) -> Tensor:
+    x = floats(x)
+    return engine.logical_or(x < 0, 1.0 / x < 0)
+
+
+def heaviside(x1: Array, x2: Array) -> Tensor:
+    x = floats(x1)
+    return engine.where(engine.equal(x, 0), floats(x2), engine.maximum(engine.sign(x), 0))
+
+
+def floor(x: Array) -> Tensor:
+    return engine.floor(floats(x))
+
+
+def ceil(x: Array) -> Tensor:
+    return engine.ceil(floats(x))
+
+
+def trunc(x: Array) -> Tensor:
+    x = tensor(x)
+    return engine.where(x < 0, engine.ceil(x), engine.floor(x)) if is_float(x) else x
+
+
+def round(x: Array, decimals: int = 0) -> Tensor:
+    x = tensor(x)
+    if decimals >= 0 and not is_float(x):
+        return x
+    if decimals < 0:
+        return tensor(engine.round(x / 10.0**-decimals) * 10.0**-decimals, x.dtype)
+    return engine.round(x * 10.0**decimals) / 10.0**decimals if decimals else engine.round(x)
+
+
+def maximum(x1: Array, x2: Array) -> Tensor:
+    a, b = operands(x1, x2)
+    return _keeping_bool(engine.maximum(a, b), a, b)
+
+
+def minimum(x1: Array, x2: Array) -> Tensor:
+    a, b = operands(x1, x2)
+    return _keeping_bool(engine.minimum(a, b), a, b)
+
+
+def _skipping_nan(choose: Callable[[Array, Array], Tensor], x1: Array, x2: Array) -> Tensor:
+    a, b = operands(x1, x2)
+    return engine.where(engine.is_nan(a), b, engine.where(engine.is_nan(b), a, choose(a, b)))
+
+
+def fmax(x1: Array, x2: Array) -> Tensor:
+    return _skipping_nan(maximum, x1, x2)
+
+
+def fmin(x1: Array, x2: Array) -> Tensor:
+    return _skipping_nan(minimum, x1, x2)
+
+
+def clip(x: Array, x_min: Array, x_max: Array) -> Tensor:
+    x = tensor(x)
+    if x_min is None:
+        return x if x_max is None else minimum(x, x_max)
+    if x_max is None:
+        return maximum(x, x_min)
+    return engine.clip(x, weak(x_min), weak(x_max))
+
+
+def equal(x1: Array, x2: Array) -> Tensor:
+    return engine.equal(*operands(x1, x2))
+
+
+def not_equal(x1: Array, x2: Array) -> Tensor:
+    return engine.not_equal(*operands(x1, x2))
+
+
+def less(x1: Array, x2: Array) -> Tensor:
+    return tensor(x1) < weak(x2)
+
+
+def less_equal(x1: Array, x2: Array) -> Tensor:
+    return tensor(x1) <= weak(x2)
+
+
+def greater(x1: Array, x2: Array) -> Tensor:
+    return tensor(x1) > weak(x2)
+
+
+def greater_equal(x1: Array, x2: Array) -> Tensor:
+    return tensor(x1) >= weak(x2)
+
+
+def logical_and(x1: Array, x2: Array) -> Tensor:
+    return engine.logical_and(*operands(x1, x2))
+
+
+def logical_or(x1: Array, x2: Array) -> Tensor:
+    return engine.logical_or(*operands(x1, x2))
+
+
+def logical_not(x: Array) -> Tensor:
+    return engine.logical_not(tensor(x))
+
+
+def logical_xor(x1: Array, x2: Array) -> Tensor:
+    return engine.not_equal(logical_not(x1), logical_not(x2))
+
+
+def isnan(x: Array) -> Tensor:
+    return engine.is_nan(tensor(x))
+
+
+def isfinite(x: Array) -> Tensor:
+    return engine.is_finite(tensor(x))
+
+
+def isinf(x: Array) -> Tensor:
+    return isposinf(fabs(x))
+
+
+def isposinf(x: Array) -> Tensor:
+    return equal(x, math.inf)
+
+
+def isneginf(x: Array) -> Tensor:
+    return equal(x, -math.inf)
+
+
+def isclose(
+    x1: Array, x2: Array, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    a, b = floats(x1), floats(x2)
+    near = logical_and(engine.abs(a - b) <= atol + rtol * engine.abs(b), isfinite(b))
+    near = logical_or(near, equal(a, b))
+    return logical_or(near, logical_and(isnan(a), isnan(b))) if equal_nan else near
+
+
+def allclose(
+    x1: Array, x2: Array, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    return engine.all(isclose(x1, x2, rtol, atol, equal_nan))
+
+
+def nan_to_num(
+    x: Array, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    x = tensor(x)
+    if not is_float(x):
+        return x
+    largest = float(np.finfo(x.dtype).max)
+    y = engine.where(isposinf(x), largest if posinf is None else weak(posinf), x)
+    y = engine.where(isneginf(x), -largest if neginf is None else weak(neginf), y)
+    return engine.where(isnan(x), weak(nan), y)
+
+
+def select(condlist: Sequence[Array], choicelist: Sequence[Array], default: Array = 0) -> Tensor:
+    result = weak(default)
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        result = engine.where(tensor(condition), weak(choice), result)
+    return tensor(result)
+
+
+# There are no complex dtypes, so every number is its own real part and conjugate.
+
+
+def real(x: Array) -> Tensor:
+    return tensor(x)
+
+
+def imag(x: Array) -> Tensor:
+    return engine.zeros_like(tensor(x))
+
+
+def isreal(x: Array) -> Tensor:
+    return logical_not(imag(x))
+
+
+def angle(x: Array) -> Tensor:
+    return engine.where(signbit(x), math.pi, 0.0)
+
+
+abs = absolute
+conj = conjugate = real
+true_divide = divide
