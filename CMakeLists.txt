@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(surefit VERSION 0.1.0 LANGUAGES C CXX)
 
 option(SUREFIT_CUDA "Build the CUDA back end if the toolkit's headers are found" ON)
+option(SUREFIT_PYTHON "Build the extension of the Python package" OFF)
 option(SUREFIT_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(SUREFIT_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -28,6 +29,12 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-
 
 add_subdirectory(src)
 add_subdirectory(cli)
+if(SUREFIT_PYTHON)
+  add_subdirectory(python)
+endif()
+if(NOT SKBUILD)
+  include(Install)
+endif()
 if(SUREFIT_TESTS)
   enable_testing()
   add_subdirectory(benchmarks)

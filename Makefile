@@ -5,11 +5,12 @@ FASHION_MNIST := /usr/share/datasets/fashion-mnist
 
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 CXX_FILES = $(call sources,'*.h' '*.cpp' '*.cuh' '*.cu')
-PYTHON_SOURCE = $(filter-out tests/%,$(call sources,'*.py'))
+PYTHON_SOURCE = $(filter-out tests/%,$(call sources,'*.py' '*.pyi'))
 SHELL_FILES = $(call sources,'*.sh' .ci/run)
+WITH_PYTHON := -DSUREFIT_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
 
 .NOTPARALLEL:
-.PHONY: surefit demo test test-release test-asan test-tsan lint format clean
+.PHONY: surefit demo test test-python test-release test-asan test-tsan lint format clean
 
 # A first build leaves the tests out, so that it needs none of their libraries.
 surefit:
@@ -23,7 +24,14 @@ demo:
 	build/surefit train examples/mnist_mlp.json --data $(FASHION_MNIST) \
 	  --epochs 10 --batch-size 128 --validation-split 0.1 --seed 1
 
-test: test-release
+test: test-release test-python
+
+# The extension links the library that the C++ tests use, and lands in python/surefit.
+test-python: .venv/installed
+	scripts/install_packages.sh build test python
+	cmake --preset release $(WITH_PYTHON) $(CMAKE_FLAGS)
+	cmake --build --preset release --parallel $(JOBS) --target _engine
+	PYTHONPATH=$(CURDIR)/python .venv/bin/python -m pytest -rs
 
 # CTest ends with a list of the tests that were skipped, such as those that need a GPU.
 test-release test-asan test-tsan: test-%:
@@ -33,25 +41,26 @@ test-release test-asan test-tsan: test-%:
 	ctest --preset $* --parallel $(JOBS)
 
 lint: .venv/installed
-	scripts/install_packages.sh build test lint
+	scripts/install_packages.sh build test python lint
 	@clang-format --dry-run --Werror $(CXX_FILES)
 	shellcheck $(SHELL_FILES)
 	.venv/bin/ruff format --check .
 	.venv/bin/ruff check .
 	.venv/bin/mypy $(PYTHON_SOURCE)
-	cmake --preset release $(CMAKE_FLAGS)
+	cmake --preset release $(WITH_PYTHON) $(CMAKE_FLAGS)
 	.venv/bin/python scripts/tidy.py --jobs $(JOBS)
 
 format: .venv/installed
+	scripts/install_packages.sh lint
 	@clang-format -i $(CXX_FILES)
 	.venv/bin/ruff check --select I --fix .
 	.venv/bin/ruff format .
 
-.venv/installed: scripts/lint-requirements.txt
-	scripts/install_packages.sh lint
+.venv/installed: scripts/requirements.txt
+	scripts/install_packages.sh python
 	/usr/bin/python3 -m venv .venv
 	.venv/bin/pip install --quiet --requirement $<
 	touch $@
 
 clean:
-	rm -rf build build-asan build-tsan
+	rm -rf build build-asan build-tsan python/surefit/*.so

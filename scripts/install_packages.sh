@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing for the given purposes.
 #
-#     scripts/install_packages.sh [--check] build|test|demo|lint...
+#     scripts/install_packages.sh [--check] build|test|demo|python|lint...
 #
 # With --check it only names them. It changes nothing, and needs no sudo, if none is missing.
 set -euo pipefail
@@ -11,7 +11,8 @@ declare -A packages=(
            nlohmann-json3-dev zlib1g-dev"
   [test]="libgtest-dev libgmock-dev librapidcheck-dev"
   [demo]="dataset-fashion-mnist"
-  [lint]="clang-format clang-tidy git python3-venv shellcheck"
+  [python]="python3-dev python3-venv"
+  [lint]="clang-format clang-tidy git shellcheck"
 )
 
 check=false

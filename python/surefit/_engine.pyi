@@ -300,7 +300,7 @@ class Tape:
     def gradient(
         self,
         target: Operand,
-        sources: Sequence[Tensor | Variable],
+        sources: list[Tensor | Variable],
         zeros: bool,
         upstream: Operand | None,
     ) -> list[Tensor]: ...

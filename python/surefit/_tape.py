@@ -1,5 +1,7 @@
 """Gradients."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
 from surefit import _engine, _tree
@@ -40,18 +42,30 @@ class GradientTape:
         `upstream` has the target's shape; by default it is ones, which sums the target.
         """
         flat = [_source(source) for source in _tree.leaves(sources)]
-        found = iter(self._recording().gradient(target, flat, _wants_zeros(unconnected), upstream))
+        tape, zeros = self._recording(), _wants_zeros(unconnected)
+        with _python_wording():
+            found = iter(tape.gradient(target, flat, zeros, upstream))
         return _tree.map_leaves(lambda _: next(found), sources)
 
     def jacobian(self, target: Any, sources: Any, unconnected: Unconnected = "raise") -> Any:
         """For each source, a tensor of the target's shape followed by the source's."""
         tape, zeros = self._recording(), _wants_zeros(unconnected)
-        return _tree.map_leaves(lambda x: tape.jacobian(target, _source(x), zeros), sources)
+        with _python_wording():
+            return _tree.map_leaves(lambda x: tape.jacobian(target, _source(x), zeros), sources)
 
     def _recording(self) -> _engine.Tape:
         if self._tape is None:
             raise InputError("this tape has recorded nothing; use `with GradientTape() as tape:`")
         return self._tape
+
+
+@contextmanager
+def _python_wording() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        error.args = (str(error).replace("Unconnected::Zeros", 'unconnected="zeros"'),)
+        raise
 
 
 def _source(source: Any) -> Tensor | Variable:

@@ -24,6 +24,21 @@ std::vector<fs::path> entries(const fs::path& folder, std::string_view prefix) {
   return found;
 }
 
+/// Where pip puts NVIDIA's packages if it installed this code, which is then in
+/// site-packages/surefit or site-packages/surefit/bin. No environment need be active.
+std::vector<fs::path> packages_beside_this_code() {
+  Dl_info info{};
+  if (dladdr(reinterpret_cast<void*>(&entries), &info) == 0) return {};
+  std::error_code error;
+  for (const fs::path& file :
+       {fs::path(info.dli_fname), fs::read_symlink("/proc/self/exe", error)}) {
+    fs::path package = file.parent_path();
+    if (package.filename() == "bin") package = package.parent_path();
+    if (package.filename() == "surefit") return entries(package.parent_path() / "nvidia", "");
+  }
+  return {};
+}
+
 /// The folders to look in. An empty one stands for the system's loader.
 std::vector<fs::path> search_path() {
   std::vector<fs::path> folders;
@@ -33,6 +48,7 @@ std::vector<fs::path> search_path() {
     return folders;
   }
   folders.emplace_back();
+  for (const fs::path& package : packages_beside_this_code()) folders.push_back(package / "lib");
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"}) {
     const char* root = std::getenv(variable);
     if (root == nullptr || *root == '\0') continue;

@@ -1,0 +1,179 @@
+// Tapes and compiled functions.
+
+#include <nanobind/stl/pair.h>
+
+#include <memory>
+
+#include "bindings.h"
+#include "compile/step.h"
+#include "core/errors.h"
+#include "ops/dispatch.h"
+#include "ops/eager_scope.h"
+#include "surefit/compile.h"
+#include "surefit/ops.h"
+#include "surefit/tape.h"
+
+namespace surefit::python {
+namespace {
+
+Unconnected unconnected(bool zeros) { return zeros ? Unconnected::Zeros : Unconnected::Throw; }
+
+GradientTape::Source source_of(nb::handle source) {
+  if (nb::isinstance<Variable>(source)) return nb::cast<Variable>(source);
+  return nb::cast<Tensor>(source);
+}
+
+/// One backward pass serves all the variables, and another all the tensors.
+Tensors gradients(GradientTape& tape, nb::handle target, const nb::list& sources, bool zeros,
+                  nb::handle upstream) {
+  Variables variables;
+  Tensors tensors;
+  for (const nb::handle source : sources) {
+    if (nb::isinstance<Variable>(source)) {
+      variables.push_back(nb::cast<Variable>(source));
+    } else {
+      tensors.push_back(nb::cast<Tensor>(source));
+    }
+  }
+  const Tensor y = operand(target);
+  const GradientOptions options{unconnected(zeros), optional_operand(upstream)};
+  const Tensors of_variables = tape.gradient(y, variables, options);
+  const Tensors of_tensors = tape.gradient(y, tensors, options);
+  auto next_variable = of_variables.begin();
+  auto next_tensor = of_tensors.begin();
+  Tensors results;
+  for (const nb::handle source : sources)
+    results.push_back(nb::isinstance<Variable>(source) ? *next_variable++ : *next_tensor++);
+  return results;
+}
+
+/// The last input is an empty tensor whose address is the Python function, and which owns it.
+Tensors call_gradient(const GradArgs& args) {
+  const nb::gil_scoped_acquire gil;
+  const nb::handle function(static_cast<const PyObject*>(args.inputs.back().data()));
+  Tensors upstreams = args.upstreams;
+  for (std::size_t i = 0; i < upstreams.size(); ++i) {
+    if (!upstreams[i].defined()) upstreams[i] = zeros_like(args.outputs[i]);
+  }
+  Tensors parts;
+  const nb::object returned = function(std::move(upstreams));
+  for (const nb::handle part : returned) parts.push_back(optional_operand(part));
+  if (parts.size() != args.inputs.size() - 1) {
+    fail("a custom gradient gave {} gradients for {} inputs", parts.size(), args.inputs.size() - 1);
+  }
+  return parts;
+}
+
+// Only tapes see this record: a graph holds the operations that the Python function calls.
+constexpr OpDef kCustomGradient{.name = "with_gradient",
+                                .kind = OpKind::Reshape,
+                                .infer = same_as_input,
+                                .gradient = call_gradient};
+
+Tensors with_gradient(nb::handle given_inputs, nb::handle given_outputs,
+                      const nb::callable& gradient) {
+  Tensors inputs = operands(given_inputs);
+  Tensors outputs = operands(given_outputs);
+  if (outputs.empty()) return outputs;
+  for (Tensor& output : outputs) output = stop_gradient(output);
+  const auto release = [](PyObject* function) {
+    const nb::gil_scoped_acquire gil;
+    if (gil) Py_DECREF(function);
+  };
+  inputs.push_back(Tensor::wrap(std::shared_ptr<PyObject>(gradient.inc_ref().ptr(), release), {0},
+                                DType::UInt8));
+  for (Recorder* recorder : dispatch().recorders)
+    recorder->record(kCustomGradient, {}, inputs, outputs);
+  return outputs;
+}
+
+void bind_gradients(nb::module_& m) {
+  nb::class_<GradientTape>(m, "Tape")
+      .def(nb::init<>())
+      .def("stop", &GradientTape::stop)
+      .def("watch", [](GradientTape& tape, nb::handle source) { tape.watch(source_of(source)); })
+      .def("gradient", &gradients, "target"_a, "sources"_a, "zeros"_a, "upstream"_a.none())
+      .def("jacobian", [](GradientTape& tape, nb::handle target, nb::handle source, bool zeros) {
+        return tape.jacobian(operand(target), source_of(source), unconnected(zeros));
+      });
+  m.def("with_gradient", &with_gradient, "inputs"_a, "outputs"_a, "gradient"_a);
+}
+
+struct Function {
+  nb::object held;
+  CompiledFunction compiled;
+};
+
+// A function's lock is only ever taken without the GIL, because its holder may need the GIL to
+// trace.
+void bind_function(nb::module_& m) {
+  nb::class_<Function>(m, "Function", collectable<Function>())
+      .def(
+          "__init__",
+          [](Function* self, const nb::callable& function, const DeviceName& device, bool tf32) {
+            new (self) Function{function, compile(borrowed_function(function),
+                                                  {.device = chosen_device(device), .tf32 = tf32})};
+          },
+          "function"_a, "device"_a = nb::none(), "tf32"_a = false)
+      .def("__call__",
+           [](const Function& self, nb::handle arguments) {
+             const Tensors tensors = operands(arguments);
+             const nb::gil_scoped_release unlocked;
+             return self.compiled(tensors);
+           })
+      .def("explain",
+           [](const Function& self, nb::handle arguments) {
+             const Tensors tensors = operands(arguments);
+             const nb::gil_scoped_release unlocked;
+             return self.compiled.explain(tensors);
+           })
+      .def_prop_ro("trace_count",
+                   [](const Function& self) {
+                     const nb::gil_scoped_release unlocked;
+                     return self.compiled.trace_count();
+                   })
+      .def_prop_ro("retrace_reason", [](const Function& self) {
+        const nb::gil_scoped_release unlocked;
+        return self.compiled.retrace_reason();
+      });
+}
+
+nb::list result_types(nb::handle function,
+                      const std::vector<std::pair<Shape, std::string>>& arguments) {
+  Types types;
+  for (const auto& [shape, dtype] : arguments) types.push_back({shape, parse_dtype(dtype)});
+  nb::list results;
+  for (const TensorType& type : infer_types(borrowed_function(function), types))
+    results.append(nb::make_tuple(shape_tuple(type.shape), std::string(to_string(type.dtype))));
+  return results;
+}
+
+struct EagerBlock {
+  std::unique_ptr<EagerScope> scope;
+};
+
+}  // namespace
+
+std::function<Tensors(const Tensors&)> borrowed_function(nb::handle function) {
+  return [function](const Tensors& arguments) {
+    const nb::gil_scoped_acquire gil;
+    return operands(function(Tensors(arguments)));
+  };
+}
+
+void bind_tracing(nb::module_& m) {
+  bind_gradients(m);
+  bind_function(m);
+  m.def("infer_types", &result_types, "function"_a, "arguments"_a);
+  m.def("is_tracing", [] { return dispatch().tracer != nullptr; });
+  nb::class_<EagerBlock>(m, "EagerScope")
+      .def(nb::init<>())
+      .def("__enter__",
+           [](EagerBlock& self) {
+             if (self.scope) fail("an EagerScope cannot be entered twice at once");
+             self.scope = std::make_unique<EagerScope>();
+           })
+      .def("__exit__", [](EagerBlock& self, const nb::args&) { self.scope.reset(); });
+}
+
+}  // namespace surefit::python
