@@ -88,7 +88,9 @@ def _run_whole(
         raise NotImplementedError
     x = convert_to_tensor(inputs)
     if mask is not None:
-        mask = _engine.broadcast_to(convert_to_tensor(mask, "bool").reshape(len(x), -1), x.shape[:2])
+        mask = _engine.broadcast_to(
+            convert_to_tensor(mask, "bool").reshape(len(x), -1), x.shape[:2]
+        )
     if go_backwards:
         x, mask = x[:, ::-1], None if mask is None else mask[:, ::-1]
     projected = _engine.matmul(x, kernels[0])

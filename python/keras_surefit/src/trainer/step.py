@@ -1,0 +1,95 @@
+"""One of a model's steps, compiled if it can be."""
+
+import traceback
+import warnings
+import weakref
+from pathlib import Path
+from typing import Any
+
+import keras
+from keras.src import tree
+from keras.src.trainers.trainer import model_supports_jit
+
+import surefit
+from keras_surefit.src.ops.core.tracing import traced_read_behind
+from surefit import _engine
+
+
+def choose_device() -> str:
+    placement = _engine.place()
+    for finding in placement.findings:
+        warnings.warn(f"{finding.message}; {finding.fix}", RuntimeWarning, stacklevel=2)
+    return placement.device
+
+
+class StepFunction:
+    """Calls the model's method of the given name on a batch of tensors."""
+
+    def __init__(self, model: Any, name: str, device: str) -> None:
+        self.name = name
+        self.device = device
+        self.settings = (model.run_eagerly, model.jit_compile, device)
+        self.is_eager = bool(model.run_eagerly or not model.jit_compile)
+        # The engine holds this function, where Python's collector cannot see a cycle.
+        model_reference = self._model = weakref.ref(model)
+
+        def step(batch: Any) -> Any:
+            owner: Any = model_reference()
+            try:
+                return getattr(owner, name)(batch)
+            finally:
+                if _engine.is_tracing():
+                    owner._clear_losses()  # They would outlive their trace.
+
+        self.uncompiled = step
+        self._compiled = surefit.compile(step, device=device, tf32=name == "train_step")
+        if not model.run_eagerly and not model_supports_jit(model):
+            names = [layer.name for layer in model._flatten_layers() if not layer.supports_jit]
+            self._run_eagerly(f"these layers have supports_jit = False: {', '.join(names)}")
+
+    def __call__(self, batch: Any) -> Any:
+        if not self.is_eager:
+            try:
+                return self._compiled(batch)
+            except Exception as error:
+                if not self.gives_up_on(error):
+                    raise
+        if self.device != "cpu":
+            batch = tree.map_structure(lambda x: x.to(self.device), batch, none_is_leaf=False)
+            self._move_variables()
+        with surefit.device(self.device):
+            return self.uncompiled(batch)
+
+    def gives_up_on(self, error: Exception) -> bool:
+        """Turns eager if `error` means that the step cannot be traced. A trace changes no state."""
+        cause = traced_read_behind(error)
+        if cause is not None:
+            self._run_eagerly(f"it needs the value of a tensor{_where(cause)}")
+        return cause is not None
+
+    def _run_eagerly(self, reason: str) -> None:
+        self.is_eager = True
+        warnings.warn(
+            f"Surefit cannot compile {self.name} and runs it eagerly, which is much slower: "
+            f"{reason}. Use keras.ops on tensors in place of NumPy and Python's `if`, or compile "
+            "the model with run_eagerly=True.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+
+    def _move_variables(self) -> None:
+        model: Any = self._model()
+        optimizer = getattr(model, "optimizer", None)
+        for variable in [*model.variables, *getattr(optimizer, "variables", ())]:
+            variable.__surefit_variable__().move_to(self.device)
+
+
+def _where(error: BaseException) -> str:
+    """The innermost line that is the user's, or failing that Keras's."""
+    frames = traceback.extract_tb(error.__traceback__)[::-1]
+    ours = [Path(__file__).parents[2], Path(surefit.__file__).parent]
+    for libraries in ([*ours, Path(keras.__file__).parent], ours):
+        for frame in frames:
+            if not any(Path(frame.filename).is_relative_to(folder) for folder in libraries):
+                return f" at {frame.filename}:{frame.lineno}, in {frame.name}"
+    return ""

@@ -1,0 +1,133 @@
+"""The steps that a subclass may override, and the methods that run one of them once."""
+
+import inspect
+import warnings
+from typing import Any
+
+from keras.src import tree
+from keras.src.trainers import trainer as base_trainer
+from keras.src.trainers.data_adapters import data_adapter_utils
+from keras.src.utils.python_utils import pythonify_logs
+
+import surefit
+from keras_surefit.src.ops.core import convert_to_numpy
+from keras_surefit.src.trainer.data import as_tensors
+from keras_surefit.src.trainer.step import StepFunction, choose_device
+
+
+class Steps(base_trainer.Trainer):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.train_function: Any = None
+        self.test_function: Any = None
+        self.predict_function: Any = None
+
+    def train_step(self, data: Any) -> Any:
+        x, y, sample_weight = data_adapter_utils.unpack_x_y_sample_weight(data)
+        with surefit.GradientTape() as tape:
+            y_pred, loss = self._predict_with_loss(x, y, sample_weight, training=True)
+            scaled = loss if self.optimizer is None else self.optimizer.scale_loss(loss)
+        if weights := self.trainable_weights:
+            self.optimizer.apply(_gradients(tape, scaled, weights), weights)
+        else:
+            warnings.warn("The model does not have any trainable weights.", stacklevel=2)
+        return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
+
+    def test_step(self, data: Any) -> Any:
+        x, y, sample_weight = data_adapter_utils.unpack_x_y_sample_weight(data)
+        y_pred, _ = self._predict_with_loss(x, y, sample_weight, training=False)
+        return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
+
+    def predict_step(self, data: Any) -> Any:
+        return self._forward(data_adapter_utils.unpack_x_y_sample_weight(data)[0], training=False)
+
+    def _forward(self, x: Any, training: bool) -> Any:
+        return self(x, training=training) if self._call_has_training_arg else self(x)
+
+    def _predict_with_loss(self, x: Any, y: Any, sample_weight: Any, training: bool) -> Any:
+        y_pred = self._forward(x, training)
+        loss = self._compute_loss(x, y, y_pred, sample_weight, training=training)
+        rows = next(part for part in tree.flatten(x) if part is not None).shape[0]
+        self._loss_tracker.update_state(loss, sample_weight=rows)
+        return y_pred, loss
+
+    def make_train_function(self, force: bool = False) -> Any:
+        self.train_function = self._step_function("train_step", self.train_function, force)
+        return self.train_function
+
+    def make_test_function(self, force: bool = False) -> Any:
+        self.test_function = self._step_function("test_step", self.test_function, force)
+        return self.test_function
+
+    def make_predict_function(self, force: bool = False) -> Any:
+        self.predict_function = self._step_function("predict_step", self.predict_function, force)
+        return self.predict_function
+
+    def _step_function(self, name: str, present: StepFunction | None, force: bool) -> StepFunction:
+        device = choose_device()
+        if (
+            present
+            and not force
+            and present.settings == (self.run_eagerly, self.jit_compile, device)
+        ):
+            return present
+        if list(inspect.signature(getattr(self, name)).parameters) == ["state", "data"]:
+            raise TypeError(
+                f"{type(self).__name__}.{name}(state, data) is written for JAX. On Surefit it is "
+                f"{name}(data): it assigns variables, takes gradients with surefit.GradientTape "
+                "and returns a dict of metrics"
+            )
+        return StepFunction(self, name, device)
+
+    def _has_own_logs(self, name: str) -> bool:
+        """Whether that step may return something else than the metrics' results."""
+        return any(
+            getattr(getattr(self, method), "__func__", None) is not getattr(Steps, method)
+            for method in (name, "compute_metrics")
+        )
+
+    def train_on_batch(
+        self,
+        x: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        class_weight: Any = None,
+        return_dict: bool = False,
+    ) -> Any:
+        self._assert_compile_called("train_on_batch")
+        if class_weight is not None:
+            if sample_weight is not None:
+                raise ValueError(
+                    "Arguments `sample_weight` and `class_weight` cannot be specified at the same "
+                    f"time. Received: sample_weight={sample_weight}, class_weight={class_weight}"
+                )
+            sample_weight = data_adapter_utils.class_weight_to_sample_weights(y, class_weight)
+        return self._on_batch(self.make_train_function(), x, y, sample_weight, return_dict)
+
+    def test_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
+    ) -> Any:
+        self._assert_compile_called("test_on_batch")
+        return self._on_batch(self.make_test_function(), x, y, sample_weight, return_dict)
+
+    def _on_batch(
+        self, function: StepFunction, x: Any, y: Any, sample_weight: Any, return_dict: bool
+    ) -> Any:
+        batch = as_tensors(data_adapter_utils.pack_x_y_sample_weight(x, y, sample_weight))
+        self._symbolic_build(data_batch=batch)
+        self.reset_metrics()
+        logs = pythonify_logs(function(batch))
+        return logs if return_dict else self._flatten_metrics_in_order(logs)
+
+    def predict_on_batch(self, x: Any) -> Any:
+        outputs = self.make_predict_function()(as_tensors((x,)))
+        return tree.map_structure(convert_to_numpy, outputs, none_is_leaf=False)
+
+
+def _gradients(tape: surefit.GradientTape, loss: Any, weights: list[Any]) -> Any:
+    try:
+        return tape.gradient(loss, weights)
+    except surefit.InputError as error:
+        gradients = tape.gradient(loss, weights, unconnected="zeros")
+        warnings.warn(f"Some weights get zero gradients: {error}", stacklevel=2)
+        return gradients
