@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
-from surefit import _engine as engine
-from surefit._engine import Tensor
 
 from keras_surefit.src.ops.core import convert_to_tensor
+from surefit import _engine as engine
+from surefit._engine import Tensor
 
 __all__ = ["Tensor", "engine"]
 

@@ -180,7 +180,7 @@ def _is_plain_iterable(x: Any) -> bool:
     if not isinstance(x, Iterable) or isinstance(x, str | dict | Generator | PyDataset):
         return False
     known = (
-        array_slicing.can_convert_array,
+        array_slicing.can_slice_array,
         data_adapters.is_tf_dataset,
         data_adapters.is_torch_dataloader,
         data_adapters.is_grain_dataset,
