@@ -1,8 +1,8 @@
 """Changes to Keras modules that branch on a backend's name and go wrong for an unknown one.
 
 Each is applied right after its module has run, before any other module can import from it.
-Optimizers, callbacks and seed generators need none: variables are live, and `cond` selects among
-assignments.
+Gradient accumulation, callbacks and seed generators need none: variables are live, and `cond`
+selects among assignments.
 """
 
 import functools
@@ -32,6 +32,13 @@ def _teach_dynamic_backend(module: Any) -> None:
     dynamic.__getattr__, dynamic.set_backend = look_up_ours, set_ours
 
 
+def _build_optimizers_eagerly(module: Any) -> None:
+    """One that a custom step owns is built by its first `apply`, which is traced."""
+    from keras_surefit.src.ops.core.tracing import build_eagerly
+
+    module.BackendOptimizer.__init_subclass__ = classmethod(build_eagerly)
+
+
 def _pass_on_masked_output(layer_class: Any) -> None:
     """`backend.lstm` and `backend.gru` are not told what a masked step should output."""
     from keras_surefit.src.rnn import zero_output_for_mask
@@ -51,6 +58,7 @@ def _pass_on_masked_output(layer_class: Any) -> None:
 
 BY_MODULE: dict[str, Callable[[Any], None]] = {
     "keras.src.utils.backend_utils": _teach_dynamic_backend,
+    "keras.src.optimizers.optimizer": _build_optimizers_eagerly,
     "keras.src.layers.rnn.lstm": lambda module: _pass_on_masked_output(module.LSTM),
     "keras.src.layers.rnn.gru": lambda module: _pass_on_masked_output(module.GRU),
 }

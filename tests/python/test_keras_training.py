@@ -124,8 +124,9 @@ def test_a_batch_callback_sees_current_weights(source, group):
         on_train_batch_end=lambda step, logs: seen.update({step: model.get_weights()[0]})
     )
     model.fit(**SOURCES[source](), shuffle=False, verbose=0, callbacks=[watch])
-    assert list(seen) == ([0, 1, 2, 3, 4, 5] if group == 1 else [3, 5])
-    assert_allclose(list(seen.values()), np.array(descend(BATCHES)[0])[list(seen)], atol=1e-5)
+    assert list(seen) == ([0, 1, 2, 3, 4, 5] if group == 1 else [3, 7])
+    path = descend(BATCHES)[0]
+    assert_allclose(list(seen.values()), [path[min(step, 5)] for step in seen], atol=1e-5)
 
 
 def test_the_progress_bar_and_checkpoints_leave_the_steps_to_the_engine(tmp_path, monkeypatch):
@@ -262,6 +263,59 @@ def test_nested_data_and_a_metric_for_each_class():
     guesses = np.eye(3)[(X * X[::-1]).argmax(1)]
     expected = 2 * (guesses * labels).sum(0) / (guesses + labels).sum(0)
     assert_allclose(history["f1"], [expected], rtol=1e-5)
+
+
+def test_a_layer_that_a_trace_builds_is_built_once():
+    class Counting(layers.Layer):
+        def build(self, shape):
+            self.count = self.add_weight((), "zeros", trainable=False)
+            self.count.assign(10.0)
+            self.step = keras.ops.ones(()) * 2
+
+        def call(self, x):
+            return x * 0 + self.count.assign_add(self.step)
+
+    class Subclassed(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.counting = Counting()
+
+        def build(self, shape):
+            pass
+
+        def call(self, x):
+            return self.counting(x)
+
+    assert Subclassed().predict(np.zeros(5), 2, verbose=0).tolist() == [12, 12, 14, 14, 16]
+
+
+def test_an_optimizer_that_a_trace_builds_keeps_what_it_assigned():
+    class Anchored(keras.optimizers.SGD):
+        def build(self, variables):
+            super().build(variables)
+            self.anchor = self.add_variable_from_reference(variables[0])
+            self.anchor.assign(variables[0])
+
+    model, optimizer = linear(), Anchored(1.0)
+    step = surefit.compile(lambda: optimizer.apply([keras.ops.ones((3, 1))], model.weights))
+    step()
+    step()
+    assert_weights(model, START - 2)
+    assert_allclose(optimizer.anchor, START, rtol=1e-6)
+
+
+def test_shape_inference_passes_through_a_layer_that_assigns():
+    class Noisy(layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.seeds = keras.random.SeedGenerator(1)
+
+        def call(self, x):
+            return keras.random.dropout(x, 0.5, seed=self.seeds)
+
+    layer = Noisy()
+    assert layer(keras.Input((3,))).shape == (None, 3)
+    assert layer.seeds.state.numpy().tolist() == [1, 0]
 
 
 def test_a_trained_model_is_freed():

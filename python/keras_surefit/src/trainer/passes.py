@@ -37,7 +37,7 @@ class StreamedPass:
         due = 0.0
 
         def report() -> None:
-            reporter.end(done - 1, result if keep is None else {"outputs": result})
+            reporter.end(done, result if keep is None else {"outputs": result})
 
         with closing(self._batches.epoch()) as epoch:
             for batch in epoch:
@@ -122,9 +122,10 @@ class ResidentPass:
             sweep.run(reporter.group or self._chunk)
             logs = self.unpack(sweep.read())
             # Short calls keep Ctrl-C prompt.
-            if self._chunk < sweep.steps and time.monotonic() - started < _PROGRESS_SECONDS / 4:
-                self._chunk *= 1 + 3 * (sweep.steps_done - first == self._chunk)
-            reporter.end(sweep.steps_done - 1, logs)
+            quick = time.monotonic() - started < _PROGRESS_SECONDS / 4
+            if quick and sweep.steps_done - first == self._chunk:
+                self._chunk *= 4
+            reporter.end(sweep.steps_done, logs)
             if sweep.steps_done == sweep.steps or reporter.stopped:
                 return logs
 

@@ -16,12 +16,16 @@ class Reporter:
     def __init__(self, model: Any, callbacks: Any, mode: Mode) -> None:
         self._model, self._mode = model, mode
         self.begin = getattr(callbacks, f"on_{mode}_batch_begin")
-        self.end = getattr(callbacks, f"on_{mode}_batch_end")
+        self._end = getattr(callbacks, f"on_{mode}_batch_end")
         is_plain_list = type(callbacks) is callbacks_module.CallbackList
         watched = not is_plain_list or any(_watches(each, mode) for each in callbacks.callbacks)
         # The steps from `begin` to `end`. None means that only the progress bar listens, which
         # needs `end` now and then.
         self.group: int | None = model.steps_per_execution if watched else None
+
+    def end(self, steps_done: int, logs: Any) -> None:
+        """As on other backends, a last group that is short is numbered as if it were whole."""
+        self._end(steps_done + -steps_done % (self.group or 1) - 1, logs)
 
     @property
     def stopped(self) -> bool:

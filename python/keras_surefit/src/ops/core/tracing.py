@@ -1,5 +1,7 @@
-"""Shape inference by tracing."""
+"""Shape inference by tracing, and what must stay out of a trace."""
 
+import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -28,11 +30,28 @@ def traced_read_behind(error: BaseException | None) -> TracedValueError | None:
     return found
 
 
+def build_eagerly(kind: Any) -> None:
+    """Keeps a class's own `build` out of any trace that happens to be the first to need it.
+
+    Traced, its assignments would be repeated at every step or lost, and the tensors that it keeps
+    would have no elements.
+    """
+    build = vars(kind).get("build")
+    if not inspect.isfunction(build):
+        return
+
+    @functools.wraps(build)
+    def eager_build(*args: Any, **kwargs: Any) -> Any:
+        with _engine.EagerScope():
+            return build(*args, **kwargs)
+
+    kind.build = eager_build
+
+
 def compute_output_spec(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     arguments = (args, kwargs)
     unknown = any(isinstance(x, KerasTensor) and None in x.shape for x in tree.flatten(arguments))
-    with StatelessScope(), SymbolicScope():
-        trials = [_try(fn, arguments, size) for size in _TRIAL_SIZES[: 1 + unknown]]
+    trials = [_try(fn, arguments, size) for size in _TRIAL_SIZES[: 1 + unknown]]
 
     def spec(x: Any, other: Any) -> Any:
         if not isinstance(x, Tensor | Variable):
@@ -57,7 +76,8 @@ def _try(fn: Callable[..., Any], arguments: Any, size: int) -> Any:
         args, kwargs = tree.map_structure(
             lambda x: next(rest) if isinstance(x, KerasTensor) else x, arguments
         )
-        results.append(fn(*args, **kwargs))
+        with StatelessScope(), SymbolicScope():
+            results.append(fn(*args, **kwargs))
         return []
 
     try:
