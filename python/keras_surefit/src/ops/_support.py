@@ -43,7 +43,7 @@ def tensor(x: Array, dtype: Any = None) -> Tensor:
 
 
 def is_float(x: Array) -> bool:
-    return "float" in x.dtype if isinstance(x, Tensor) else isinstance(x, float | np.floating)
+    return isinstance(x, float) if type(x) in (bool, int, float) else "float" in tensor(x).dtype
 
 
 def floats(x: Array) -> Tensor:
@@ -74,6 +74,17 @@ def known(name: str, x: Array) -> Any:
             f"`{name}` needs the values of a tensor, so it runs eagerly only and cannot be traced"
         )
     return np.asarray(x)
+
+
+def by_numpy(name: str, function: Callable[..., Sequence[Any]], *inputs: Array) -> list[Tensor]:
+    """The float results of a NumPy function. Tracing it raises, and so does its gradient."""
+
+    def no_gradient(_: list[Tensor]) -> NoReturn:
+        raise MissingOperationError(f"the Surefit backend has no gradient for `{name}`")
+
+    tensors = [floats(x) for x in inputs]
+    results = function(*(known(name, x) for x in tensors))
+    return engine.with_gradient(tensors, [tensor(x, "float32") for x in results], no_gradient)
 
 
 def sizes(shape: Any) -> list[int]:

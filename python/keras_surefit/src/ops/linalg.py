@@ -7,7 +7,7 @@ they refuse to be traced, and raise if a gradient is asked of them.
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +15,11 @@ from keras_surefit.src.ops import numpy as ops
 from keras_surefit.src.ops._support import (
     Array,
     Axes,
-    MissingOperationError,
     Tensor,
     axes_of,
+    by_numpy,
     engine,
     floats,
-    known,
     missing,
     tensor,
 )
@@ -132,12 +131,7 @@ def cholesky_inverse(a: Array, upper: bool = False) -> Tensor:
 
 
 def _by_numpy(name: str, function: Callable[..., Sequence[Any]], *inputs: Array) -> list[Tensor]:
-    def no_gradient(_: list[Tensor]) -> NoReturn:
-        raise MissingOperationError(f"the Surefit backend has no gradient for `{name}`")
-
-    tensors = [floats(x) for x in inputs]
-    results = function(*(known(name, x).astype("float64") for x in tensors))
-    return engine.with_gradient(tensors, [tensor(x, "float32") for x in results], no_gradient)
+    return by_numpy(name, lambda *xs: function(*(x.astype("float64") for x in xs)), *inputs)
 
 
 def qr(x: Array, mode: str = "reduced") -> tuple[Tensor, ...]:

@@ -143,7 +143,7 @@ def stft(
 ) -> Complex:
     x = tensor(x)
     if not is_float(x):
-        raise TypeError(f"stft: Invalid input type. Expected `float32`, got {x.dtype}")
+        raise TypeError(f"stft: Invalid input type. Expected `float32` or `float64`, got {x.dtype}")
     weights = _window(window, sequence_length, fft_length)
     if center:
         x = ops.pad(x, [(0, 0)] * (x.ndim - 1) + [(fft_length // 2,) * 2], "reflect")

@@ -1,6 +1,7 @@
 """Normalization and attention."""
 
 import math
+import warnings
 
 from keras_surefit.src.ops._support import (
     Array,
@@ -70,7 +71,7 @@ def dot_product_attention(
 ) -> Tensor:
     """Inputs are [batch, time, heads, width]. A head of keys may serve several of queries."""
     if flash_attention:
-        raise ValueError("Flash attention is not supported by the Surefit backend")
+        warnings.warn("Surefit has no flash attention: it stores all the scores", stacklevel=2)
     q, k, v = floats(query), floats(key), floats(value)
     if {q.ndim, k.ndim, v.ndim} != {4}:
         raise ValueError(

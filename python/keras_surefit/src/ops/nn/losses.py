@@ -11,7 +11,6 @@ from keras.src.backend.config import epsilon, floatx
 from keras_surefit.src.ops import numpy as ops
 from keras_surefit.src.ops._support import (
     Array,
-    MissingOperationError,
     Tensor,
     axis_of,
     engine,
@@ -115,65 +114,3 @@ def psnr(x1: Array, x2: Array, max_val: float) -> Tensor:
     if a.shape != b.shape:
         raise ValueError(f"Input shapes {a.shape} and {b.shape} must match for PSNR calculation")
     return 20 * ops.log10(max_val) - 10 * ops.log10(engine.mean(engine.square(a - b)))
-
-
-_NEVER = -1e5  # The logarithm of an impossible path: finite, so that gradients are too.
-
-
-def ctc_loss(
-    target: Array, output: Array, target_length: Array, output_length: Array, mask_index: int = 0
-) -> Tensor:
-    """The forward recursion, unrolled over time, on the labels with blanks around each."""
-    target, logs = tensor(target, "int32"), engine.log_softmax(floats(output))
-    label_counts = ops.reshape(tensor(target_length, "int32"), [-1, 1])
-    step_counts = ops.reshape(tensor(output_length, "int32"), [-1, 1])
-    batch, labels = target.shape
-    target = engine.where(engine.arange(labels) < label_counts, target, mask_index)
-    states = engine.stack([ops.full_like(target, mask_index), target], -1)
-    states = ops.pad(
-        ops.reshape(states, [batch, 2 * labels]), [(0, 0), (0, 1)], constant_values=mask_index
-    )
-
-    def earlier(x: Tensor, count: int, fill: float) -> Tensor:
-        return ops.pad(x, [(0, 0), (count, 0)], constant_values=fill)[:, :-count]
-
-    may_skip = engine.not_equal(states, earlier(states, 2, mask_index))
-    emitted = engine.take_along_axis(logs, states[:, None, :], -1)
-    paths = engine.broadcast_to(
-        engine.where(engine.arange(2 * labels + 1), _NEVER, 0.0), states.shape
-    )
-    for step in range(logs.shape[1]):
-        skipped = engine.where(may_skip, earlier(paths, 2, _NEVER), _NEVER)
-        arrived = engine.logsumexp(
-            engine.stack([paths, earlier(paths, 1, _NEVER), skipped], -1), -1
-        )
-        paths = engine.where(step_counts > step, arrived + emitted[:, step], paths)
-    ends = [
-        engine.take_along_axis(x, 2 * label_counts, 1) for x in (paths, earlier(paths, 1, _NEVER))
-    ]
-    return -ops.logaddexp(*ends)[:, 0]
-
-
-def ctc_decode(
-    inputs: Array,
-    sequence_lengths: Array,
-    strategy: str = "greedy",
-    beam_width: int = 100,
-    top_paths: int = 1,
-    merge_repeated: bool = True,
-    mask_index: int | None = 0,
-) -> tuple[Tensor, Tensor]:
-    if strategy == "beam_search":
-        raise MissingOperationError('the Surefit backend has `ctc_decode` only for "greedy"')
-    if strategy != "greedy":
-        raise ValueError(f"Invalid strategy {strategy}. Supported values are 'greedy'.")
-    x = floats(inputs)
-    blank = x.shape[-1] - 1 if mask_index is None else mask_index
-    ended = engine.arange(x.shape[1]) >= tensor(sequence_lengths, "int32")[:, None]
-    labels = engine.argmax(x, -1)
-    dropped = engine.logical_or(ended, engine.equal(labels, blank))
-    if merge_repeated:
-        previous = ops.pad(labels, [(0, 0), (1, 0)], constant_values=-1)[:, :-1]
-        dropped = engine.logical_or(dropped, engine.equal(labels, previous))
-    decoded = engine.take_along_axis(engine.where(dropped, -1, labels), ops.argsort(dropped), 1)
-    return decoded[None], -engine.sum(engine.where(ended, 0.0, engine.max(x, -1)), 1, True)

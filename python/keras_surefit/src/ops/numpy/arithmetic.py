@@ -8,6 +8,7 @@ import numpy as np
 from keras_surefit.src.ops._support import (
     Array,
     Tensor,
+    by_numpy,
     engine,
     floats,
     is_float,
@@ -108,6 +109,10 @@ def sign(x: Array) -> Tensor:
 def signbit(x: Array) -> Tensor:
     x = floats(x)
     return engine.logical_or(x < 0, 1.0 / x < 0)
+
+
+def nextafter(x1: Array, x2: Array) -> Tensor:
+    return by_numpy("nextafter", lambda a, b: [np.nextafter(a, b)], x1, x2)[0]
 
 
 def heaviside(x1: Array, x2: Array) -> Tensor:

@@ -16,6 +16,7 @@ from keras_surefit.src.ops._support import (
     sizes,
     tensor,
 )
+from keras_surefit.src.ops.core import engine_dtype
 from keras_surefit.src.ops.numpy.layout import moveaxis
 
 
@@ -25,6 +26,12 @@ def array(x: Array, dtype: Any = None) -> Tensor:
 
 def copy(x: Array) -> Tensor:
     return tensor(x)  # Tensors never change.
+
+
+def view(x: Array, dtype: Any = None) -> Tensor:
+    x = tensor(x)
+    name = x.dtype if dtype is None else engine_dtype(dtype)
+    return x if name == x.dtype else tensor(known("view", x).view(name), name)
 
 
 def full(shape: Any, fill_value: Array, dtype: Any = None) -> Tensor:
