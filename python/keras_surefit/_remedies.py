@@ -5,6 +5,7 @@ Gradient accumulation, callbacks and seed generators need none: variables are li
 selects among assignments.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -56,9 +57,33 @@ def _pass_on_masked_output(layer_class: Any) -> None:
     layer_class.inner_loop = informed
 
 
+def _keep_simple_rnn_whole(module: Any) -> None:
+    from keras_surefit.src.rnn import simple_rnn
+
+    def inner_loop(
+        self: Any, sequences: Any, initial_state: Any, mask: Any, training: bool = False
+    ) -> Any:
+        if type(self.cell) is module.SimpleRNNCell and not self.unroll:
+            with contextlib.suppress(NotImplementedError):
+                return simple_rnn(self, sequences, initial_state, mask, training)
+        return module.RNN.inner_loop(self, sequences, initial_state, mask, training)
+
+    module.SimpleRNN.inner_loop = inner_loop
+    _pass_on_masked_output(module.SimpleRNN)
+
+
+def _compile_image_augmentation(module: Any) -> None:
+    """Some of those layers refuse compilation for TensorFlow's sake, but trace like any other."""
+    from keras_surefit.src.layer import uncompilable_layers
+
+    module.model_supports_jit = lambda model: not uncompilable_layers(model)
+
+
 BY_MODULE: dict[str, Callable[[Any], None]] = {
     "keras.src.utils.backend_utils": _teach_dynamic_backend,
     "keras.src.optimizers.optimizer": _build_optimizers_eagerly,
     "keras.src.layers.rnn.lstm": lambda module: _pass_on_masked_output(module.LSTM),
     "keras.src.layers.rnn.gru": lambda module: _pass_on_masked_output(module.GRU),
+    "keras.src.layers.rnn.simple_rnn": _keep_simple_rnn_whole,
+    "keras.src.trainers.trainer": _compile_image_augmentation,
 }

@@ -171,7 +171,13 @@ def reference_sequence(kind, weights, x, mask):
 @pytest.mark.parametrize("sequences", [True, False])
 @pytest.mark.parametrize(
     ("kind", "options"),
-    [("LSTM", {}), ("GRU", {}), ("LSTM", {"use_cudnn": False}), ("SimpleRNN", {})],
+    [
+        ("LSTM", {}),
+        ("GRU", {}),
+        ("LSTM", {"use_cudnn": False}),
+        ("SimpleRNN", {}),
+        ("SimpleRNN", {"unroll": True}),
+    ],
 )
 def test_masked_bidirectional_layers(kind, options, sequences):
     x, mask = RNG.normal(size=(3, 5, 2)), RNG.random((3, 5)) < 0.6
@@ -183,6 +189,19 @@ def test_masked_bidirectional_layers(kind, options, sequences):
     back = reference_sequence(kind, weights[3:], x[:, ::-1], mask[:, ::-1])
     expected = (ahead[0], back[0][:, ::-1]) if sequences else (ahead[1], back[1])
     assert_allclose(layer(x, mask=mask), np.concatenate(expected, -1), atol=1e-5)
+
+
+def test_a_whole_simple_rnn_drops_out_as_the_unrolled_one_does():
+    x, results = RNG.normal(size=(3, 5, 2)), []
+    options = {"dropout": 0.3, "recurrent_dropout": 0.4, "go_backwards": True, "seed": 1}
+    for unroll in (False, True):
+        keras.utils.set_random_seed(0)
+        layer = layers.SimpleRNN(4, return_sequences=True, unroll=unroll, **options)
+        with surefit.GradientTape() as tape:
+            y = layer(x, training=True)
+        results.append([y, *tape.gradient(y, layer.trainable_weights)])
+    for whole, unrolled in zip(*results, strict=True):
+        assert_allclose(whole, unrolled, atol=1e-4)
 
 
 def test_preprocessing_layers_find_the_backend():

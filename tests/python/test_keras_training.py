@@ -318,6 +318,26 @@ def test_shape_inference_passes_through_a_layer_that_assigns():
     assert layer.seeds.state.numpy().tolist() == [1, 0]
 
 
+def test_compiled_image_augmentation_draws_as_eager_does():
+    images, results = RNG.random((6, 8, 8, 1)), []
+    for run_eagerly in (False, True):
+        keras.utils.set_random_seed(0)
+        moves = [layers.RandomRotation(0.1), layers.RandomZoom(0.2), layers.RandomFlip()]
+        model = keras.Sequential(
+            [keras.Input((8, 8, 1)), *moves, layers.Flatten(), layers.Dense(1)]
+        )
+        model.compile("sgd", "mse", run_eagerly=run_eagerly)
+        results.append(model.fit(images, Y[:6], epochs=3, **IN_ORDER).history["loss"])
+        assert model.train_function.is_eager == run_eagerly
+    assert_allclose(*results, rtol=1e-4)
+
+
+def test_endless_new_shapes_are_reported():
+    with pytest.warns(RuntimeWarning, match="Pad the batches") as caught:
+        linear().predict(((np.ones((rows, 3)),) for rows in range(1, 40)), verbose=0)
+    assert len(caught) == 1
+
+
 def test_a_trained_model_is_freed():
     model = linear()
     model.fit(X, Y, validation_split=0.2, verbose=0)

@@ -15,7 +15,7 @@ from keras_surefit.src.ops.core import (
     stop_gradient,
     vectorized_map,
 )
-from keras_surefit.src.rnn import (  # type: ignore[assignment]
+from keras_surefit.src.rnn import (  # type: ignore[no-redef]
     bidirectional_gru,
     bidirectional_lstm,
     cudnn_ok,

@@ -129,7 +129,7 @@ def _log_gamma(key: Tensor, shape: list[int], alpha: Any) -> Tensor:
     accepted = (root > 0) & (log_u < x * x / 2 + d * (log_v - _engine.expm1(log_v)))
     first = _engine.argmax(accepted.astype("int32"), 0, keepdims=True)
     boost = _engine.log(_engine.random_uniform(boost_key, shape, _TINY, 1)) / alpha
-    return _engine.take_along_axis(log_v, first, 0)[0] + _engine.log(d) + boost
+    return _engine.add(_engine.take_along_axis(log_v, first, 0)[0], _engine.log(d) + boost)
 
 
 def gamma(shape: Any, alpha: Any, dtype: Any = None, seed: Any = None) -> Tensor:

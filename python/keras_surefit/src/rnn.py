@@ -1,4 +1,4 @@
-"""Recurrent layers. LSTM and GRU run whole sequences in the engine, and any other cell unrolls.
+"""Recurrent layers. Keras's own cells run whole sequences in the engine, and any other unrolls.
 
 NotImplementedError is how Keras is told to take the next more general way.
 """
@@ -71,7 +71,7 @@ def cudnn_ok(
 
 
 def _run_whole(
-    cell: Literal["lstm", "gru"],
+    cell: Literal["simple", "lstm", "gru"],
     inputs: Any,
     states: list[Any],
     mask: Any,
@@ -80,6 +80,7 @@ def _run_whole(
     activations: tuple[Any, Any],
     return_sequences: bool,
     go_backwards: bool,
+    state_dropout: Any = None,
 ) -> Result:
     """Each pair holds the input's part and the recurrent part."""
     activation, gate_activation = (_activation_name(function) for function in activations)
@@ -103,11 +104,31 @@ def _run_whole(
         biases[1],
         states,
         mask,
+        state_dropout,
         activation=activation,
         gate_activation=gate_activation,
         zeros_where_masked=bool(zeros),
     )
     return last, sequence if return_sequences else _engine.expand_dims(last, 1), states
+
+
+def simple_rnn(layer: Any, inputs: Any, states: Any, mask: Any, training: bool) -> Result:
+    """Keras has no such backend function, so this takes what `SimpleRNN.inner_loop` does."""
+    cell, states = layer.cell, tree.flatten(states)
+    if training and cell.dropout:
+        inputs = inputs * cell.get_dropout_mask(inputs[:, 0])[:, None]
+    return _run_whole(
+        "simple",
+        inputs,
+        states,
+        tree.flatten(mask)[0],
+        (cell.kernel, cell.recurrent_kernel),
+        (cell.bias, None),
+        (cell.activation, cell.activation),
+        layer.return_sequences,
+        layer.go_backwards,
+        cell.get_recurrent_dropout_mask(states[0]) if training else None,
+    )
 
 
 def lstm(

@@ -8,11 +8,13 @@ from typing import Any
 
 import keras
 from keras.src import tree
-from keras.src.trainers.trainer import model_supports_jit
 
 import surefit
+from keras_surefit.src.layer import uncompilable_layers
 from keras_surefit.src.ops.core.tracing import traced_read_behind
 from surefit import _engine
+
+_MANY_TRACES = 33  # One more than `surefit.compile` keeps.
 
 
 def choose_device() -> str:
@@ -43,14 +45,13 @@ class StepFunction:
 
         self.uncompiled = step
         self._compiled = surefit.compile(step, device=device, tf32=name == "train_step")
-        if not model.run_eagerly and not model_supports_jit(model):
-            names = [layer.name for layer in model._flatten_layers() if not layer.supports_jit]
+        if not model.run_eagerly and (names := uncompilable_layers(model)):
             self._run_eagerly(f"these layers have supports_jit = False: {', '.join(names)}")
 
     def __call__(self, batch: Any) -> Any:
         if not self.is_eager:
             try:
-                return self._compiled(batch)
+                return self._replay(batch)
             except Exception as error:
                 if not self.gives_up_on(error):
                     raise
@@ -60,19 +61,33 @@ class StepFunction:
         with surefit.device(self.device):
             return self.uncompiled(batch)
 
+    def _replay(self, batch: Any) -> Any:
+        before = self._compiled.trace_count
+        result = self._compiled(batch)
+        if before < self._compiled.trace_count == _MANY_TRACES:
+            warnings.warn(
+                f"Surefit has compiled {self.name} {_MANY_TRACES} times, since each new shape of "
+                "batch needs that. Pad the batches to a few fixed shapes.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        return result
+
     def gives_up_on(self, error: Exception) -> bool:
         """Turns eager if `error` means that the step cannot be traced. A trace changes no state."""
         cause = traced_read_behind(error)
         if cause is not None:
-            self._run_eagerly(f"it needs the value of a tensor{_where(cause)}")
+            self._run_eagerly(
+                f"it needs the value of a tensor{_where(cause)}. Use keras.ops there in place of "
+                "NumPy and Python's `if`"
+            )
         return cause is not None
 
     def _run_eagerly(self, reason: str) -> None:
         self.is_eager = True
         warnings.warn(
             f"Surefit cannot compile {self.name} and runs it eagerly, which is much slower: "
-            f"{reason}. Use keras.ops on tensors in place of NumPy and Python's `if`, or compile "
-            "the model with run_eagerly=True.",
+            f"{reason}. Compiling the model with run_eagerly=True silences this.",
             RuntimeWarning,
             stacklevel=2,
         )
