@@ -27,6 +27,13 @@ IN_ORDER = {"batch_size": 4, "shuffle": False, "verbose": 0}
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
+@pytest.fixture(autouse=True)
+def on_the_cpu():
+    """A GPU trains with TF32 products, which these tolerances do not allow for."""
+    with keras.device("cpu"):
+        yield
+
+
 def linear(kind=keras.Sequential, before=(), optimizer=None, **options):
     model = kind([keras.Input((3,)), *before, layers.Dense(1, use_bias=False)])
     model.set_weights([START])
@@ -98,6 +105,20 @@ def test_fit_descends(source, run_eagerly):
     assert_allclose(fitted.history["val_loss"], validation, rtol=1e-5)
 
 
+@pytest.mark.skipif(bool(surefit._engine.gpu_problem()), reason="no usable GPU")
+@pytest.mark.parametrize("run_eagerly", [False, True])
+@pytest.mark.parametrize("source", ["arrays", "dataset"])
+def test_fit_descends_on_a_gpu(source, run_eagerly):
+    model, w = linear(run_eagerly=run_eagerly), descend(BATCHES * 2)[0][-1]
+    with keras.device("gpu:0"):
+        fitted = model.fit(
+            **SOURCES[source](), epochs=2, shuffle=False, verbose=0, validation_data=(X, Y)
+        )
+        assert_allclose(model.predict(X, verbose=0), X @ w, atol=1e-2)
+    assert model.weights[0].value.device == "gpu:0"
+    assert fitted.history["val_loss"][-1] == pytest.approx(np.mean((X @ w - Y) ** 2), rel=1e-2)
+
+
 def test_evaluate_predict_and_single_batches():
     model = linear(metrics=["mae"])
     errors, weights = X @ START - Y, RNG.random(22)
@@ -166,21 +187,23 @@ def test_gradient_accumulation():
     assert_weights(model, w)
 
 
-def test_a_custom_train_step_with_logs_of_its_own():
+@pytest.mark.parametrize("sums", [False, True])
+def test_a_custom_train_step_with_logs_of_its_own(sums):
     class Custom(keras.Sequential):
         def train_step(self, data):
             x, y = data
             with surefit.GradientTape() as tape:
                 loss = keras.ops.mean((self(x) - y) ** 2)
             self.optimizer.apply(tape.gradient(loss, self.trainable_weights))
-            return {"last": loss, "sums": keras.ops.sum(x, 0)}
+            return {"loss": loss} | ({"sums": keras.ops.sum(x, 0)} if sums else {})
 
     model = linear(Custom)
     history = model.fit(X, Y, **IN_ORDER).history
     path = descend(BATCHES)[0]
     assert_weights(model, path[-1])
-    assert_allclose(history["last"], [np.mean((X[20:] @ path[-2] - Y[20:]) ** 2)], rtol=1e-5)
-    assert_allclose(history["sums"], [X[20:].sum(0)], rtol=1e-5)
+    assert_allclose(history["loss"], [np.mean((X[20:] @ path[-2] - Y[20:]) ** 2)], rtol=1e-5)
+    if sums:
+        assert_allclose(history["sums"], [X[20:].sum(0)], rtol=1e-5)
 
 
 @pytest.mark.parametrize("source", ["arrays", "dataset"])

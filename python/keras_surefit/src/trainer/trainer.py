@@ -137,8 +137,14 @@ class Trainer(Steps):
         return StreamedPass(self, function, batches)
 
     def _final_logs(self, step: str, logs: Logs) -> Logs:
-        own_logs = self._has_own_logs(step)
-        return dict(pythonify_logs(self._get_metrics_result_or_logs(logs) if own_logs else logs))
+        if not self._has_own_logs(step):
+            return dict(pythonify_logs(logs))
+        final = dict(self._get_metrics_result_or_logs(logs))
+        # Keras would report its own tracker's 0 for a step that returns a loss without feeding it.
+        trackers = [metric for metric in self.metrics if metric.name == "loss"]
+        if "loss" in final and trackers == [self._loss_tracker] and not float(trackers[0].count):
+            final["loss"] = logs["loss"]
+        return dict(pythonify_logs(final))
 
     def _callback_list(
         self,
