@@ -30,6 +30,7 @@ target_link_options(_engine PRIVATE LINKER:--disable-new-dtags)
 target_link_options(surefit_command PRIVATE LINKER:--disable-new-dtags)
 install(TARGETS _engine surefit_command RUNTIME_DEPENDENCY_SET carried
         LIBRARY DESTINATION surefit RUNTIME DESTINATION surefit/bin)
-install(RUNTIME_DEPENDENCY_SET carried LIBRARY DESTINATION surefit/lib
-        PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+|z)\\.so")
+install(RUNTIME_DEPENDENCY_SET carried
+        PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+|z)\\.so"
+        LIBRARY DESTINATION surefit/lib)
 install(FILES keras_surefit.pth DESTINATION .)

@@ -5,7 +5,7 @@ as a Tensor, which makes it an operand. `__surefit_variable__()` gives the Varia
 makes it a source of gradients.
 """
 
-from surefit import _methods
+from surefit import _methods, ops
 from surefit._compile import CompiledFunction, compile
 from surefit._convert import dtype_name, from_dlpack, tensor
 from surefit._devices import device
@@ -41,6 +41,7 @@ __all__ = [
     "dtype_name",
     "from_dlpack",
     "list_devices",
+    "ops",
     "synchronize",
     "tensor",
 ]

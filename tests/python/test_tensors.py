@@ -127,7 +127,7 @@ def test_compile_replays_with_new_arrays_and_retraces_for_new_options():
 
     @sf.compile
     def step(batch, scale=1):
-        total.assign_add(_engine.sum(batch["x"]) * scale)
+        total.assign_add(sf.ops.sum(batch["x"]) * scale)
         return {"total": total, "scale": scale}
 
     results = [step({"x": np.full(2, i, "float32")}) for i in (1, 2, 3)]
@@ -184,7 +184,7 @@ def test_devices():
 def summing_task(rows):
     total = sf.Variable(0.0)
     return _engine.Task(
-        lambda batch: total.assign_add(_engine.sum(batch[0])),
+        lambda batch: total.assign_add(sf.ops.sum(batch[0])),
         lambda: total.assign(0),
         lambda: [total],
         ["loss"],
