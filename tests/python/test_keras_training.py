@@ -216,7 +216,7 @@ def test_an_untraceable_step_runs_eagerly_and_says_why_once(source):
     with pytest.warns(RuntimeWarning, match=r"train_step.*test_keras_training.py:\d+") as caught:
         model.fit(**SOURCES[source](), shuffle=False, verbose=0)
         model.fit(**SOURCES[source](), shuffle=False, verbose=0)
-    assert len(caught) == 1
+    assert [warning.category for warning in caught].count(RuntimeWarning) == 1
     assert_weights(model, descend(BATCHES * 2)[0][-1])
 
 
@@ -358,7 +358,7 @@ def test_compiled_image_augmentation_draws_as_eager_does():
 def test_endless_new_shapes_are_reported():
     with pytest.warns(RuntimeWarning, match="Pad the batches") as caught:
         linear().predict(((np.ones((rows, 3)),) for rows in range(1, 40)), verbose=0)
-    assert len(caught) == 1
+    assert [warning.category for warning in caught].count(RuntimeWarning) == 1
 
 
 def test_a_trained_model_is_freed():
