@@ -21,7 +21,7 @@ ROOT = Path(__file__).resolve().parent.parent
 KNOWN_FAILURES = ROOT / "tests" / "python" / "keras_known_failures.txt"
 FOLDERS = ["layers", "losses", "metrics", "optimizers", "callbacks", "ops"]
 COLUMNS = ["passed", "no dtype", "known", "new", "skipped", "files unread"]
-MISSING_DTYPE = re.compile(r"Surefit has no dtype")
+MISSING_DTYPE = re.compile(r"Surefit has no dtype|Expected int8 tensor|of dtype complex")
 
 
 class Results:
@@ -52,8 +52,9 @@ class Results:
         self.outcomes[report.nodeid] = outcome or (
             "known" if report.nodeid in self.known else "new"
         )
-        lines = [line[1:] for line in report.longreprtext.splitlines() if line.startswith("E ")]
-        self.reasons[report.nodeid] = " ".join(" ".join(lines).split())[:300]
+        crash = getattr(report.longrepr, "reprcrash", None)
+        reason = crash.message if crash else report.longreprtext[-300:]
+        self.reasons[report.nodeid] = " ".join(reason.split())[:300]
 
     def cases(self, *outcomes: str) -> set[str]:
         return {case for case, outcome in self.outcomes.items() if outcome in outcomes}
@@ -85,16 +86,10 @@ def main() -> int:
 
     known = set(KNOWN_FAILURES.read_text().splitlines())
     results = Results(known)
-    options = [
-        "-c",
-        os.devnull,
-        f"--rootdir={source}",
-        "-p",
-        "no:cacheprovider",
-        "-q",
-        "--tb=short",
-    ]
-    options += ["--no-summary", "--continue-on-collection-errors", "-k", arguments.k]
+    options = ["-c", os.devnull, f"--rootdir={source}", "-p", "no:cacheprovider", "-k", arguments.k]
+    # pytest's own tracebacks parse the test's file anew for each failure, and some files are huge.
+    options += ["--tb=native", "--assert=plain", "-q", "--no-summary"]
+    options += ["--continue-on-collection-errors"]
     with tempfile.TemporaryDirectory() as scratch:  # Some tests write files where they run.
         os.chdir(scratch)
         status = pytest.main([*options, *(str(source / p) for p in arguments.paths)], [results])

@@ -13,7 +13,7 @@ from surefit._engine import Tensor
 
 __all__ = ["Tensor", "engine"]
 
-Array: TypeAlias = Any  # Whatever `convert_to_tensor` takes.
+Array: TypeAlias = Tensor | Any  # Whatever `convert_to_tensor` takes.
 Axes: TypeAlias = int | Sequence[int] | None
 
 

@@ -12,7 +12,7 @@ def rgb_to_grayscale(images: Array, data_format: str | None = None) -> Tensor:
     x, restore = as_batch(images, data_format)
     if x.shape[-1] not in (1, 3):
         raise ValueError(
-            f"Invalid channel size: expected 3 (RGB) or 1 (Grayscale), got {x.shape[-1]}"
+            f"Invalid channel size: expected 3 (RGB) or 1 (Grayscale). Received: {x.shape[-1]}"
         )
     if x.shape[-1] == 1:
         return restore(x)

@@ -183,19 +183,19 @@ def not_equal(x1: Array, x2: Array) -> Tensor:
 
 
 def less(x1: Array, x2: Array) -> Tensor:
-    return tensor(x1) < weak(x2)
+    return engine.less(*operands(x1, x2))
 
 
 def less_equal(x1: Array, x2: Array) -> Tensor:
-    return tensor(x1) <= weak(x2)
+    return engine.less_equal(*operands(x1, x2))
 
 
 def greater(x1: Array, x2: Array) -> Tensor:
-    return tensor(x1) > weak(x2)
+    return engine.greater(*operands(x1, x2))
 
 
 def greater_equal(x1: Array, x2: Array) -> Tensor:
-    return tensor(x1) >= weak(x2)
+    return engine.greater_equal(*operands(x1, x2))
 
 
 def logical_and(x1: Array, x2: Array) -> Tensor:
