@@ -10,7 +10,7 @@ SHELL_FILES = $(call sources,'*.sh' .ci/run)
 WITH_PYTHON := -DSUREFIT_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
 
 .NOTPARALLEL:
-.PHONY: surefit demo test test-python test-release test-asan test-tsan lint format clean
+.PHONY: surefit demo test test-python test-keras test-release test-asan test-tsan lint format clean
 
 # A first build leaves the tests out, so that it needs none of their libraries.
 surefit:
@@ -32,6 +32,13 @@ test-python: .venv/installed
 	cmake --preset release $(WITH_PYTHON) $(CMAKE_FLAGS)
 	cmake --build --preset release --parallel $(JOBS) --target _engine
 	PYTHONPATH=$(CURDIR)/python .venv/bin/python -m pytest -rs
+
+# Keras's own tests, or those of the folders and files in KERAS_TESTS. Not every build of Keras
+# includes them.
+test-keras: test-python
+	@if ls .venv/lib/*/site-packages/keras/src/losses/losses_test.py >/dev/null 2>&1; then \
+	  PYTHONPATH=$(CURDIR)/python .venv/bin/python scripts/keras_tests.py $(KERAS_TESTS); \
+	else echo "Skipped: the Keras in .venv lacks its tests; conda-forge's package has them"; fi
 
 # CTest ends with a list of the tests that were skipped, such as those that need a GPU.
 test-release test-asan test-tsan: test-%:
