@@ -2,7 +2,7 @@
 
 The tests come with conda-forge's keras package, not with PyPI's. A case that asks for a dtype which
 the engine lacks is a failure too, but is recognised by its error and not listed. The exit status is
-1 if any other case fails that is not on the list.
+1 if any other case fails that is not on the list. One that needs an absent package is skipped.
 """
 
 import argparse
@@ -22,6 +22,8 @@ KNOWN_FAILURES = ROOT / "tests" / "python" / "keras_known_failures.txt"
 FOLDERS = ["layers", "losses", "metrics", "optimizers", "callbacks", "ops"]
 COLUMNS = ["passed", "no dtype", "known", "new", "skipped", "files unread"]
 MISSING_DTYPE = re.compile(r"Surefit has no dtype|Expected int8 tensor|of dtype complex")
+# Many tests need TensorFlow, grain or Orbax, whatever the backend.
+MISSING_PACKAGE = re.compile(r"No module named '(?!keras|surefit)|ImportError: .*pip install")
 
 
 class Results:
@@ -38,12 +40,14 @@ class Results:
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
-            # Many files import TensorFlow or grain, whatever the backend.
-            absent = re.search(r"No module named '(?!keras|surefit)", report.longreprtext)
-            self.record(report, "files unread" if absent else "")
+            self.record(
+                report, "files unread" if MISSING_PACKAGE.search(report.longreprtext) else ""
+            )
 
     def pytest_runtest_logreport(self, report: Any) -> None:
-        if report.failed:
+        if report.failed and MISSING_PACKAGE.search(report.longreprtext):
+            self.record(report, "skipped")
+        elif report.failed:
             self.record(report, "no dtype" if MISSING_DTYPE.search(report.longreprtext) else "")
         elif report.skipped or report.when == "call":
             self.outcomes.setdefault(report.nodeid, report.outcome)
