@@ -21,11 +21,6 @@ constexpr OpDef kLibraryConv{.name = "library_conv",
                              .infer = shape_from_attrs,
                              .gradient = no_gradient};
 
-Ints negated(Ints values) {
-  for (std::int64_t& value : values) value = -value;
-  return values;
-}
-
 /// With one channel to a group, products would be one element deep.
 bool is_depthwise(const Convolution& c) { return c.groups > 1 && c.group_channels() == 1; }
 
@@ -137,8 +132,8 @@ Tensor input_gradient(Convolution c, const Tensor& kernel, Tensor y) {
       reshape(phases,
               joined({{y.dim(0)}, back.count, {c.groups}, sliding.strides, {c.group_channels()}})),
       order);
-  return framed(reshape(woven, joined({{y.dim(0)}, covered, {c.input.back()}})), negated(skipped),
-                spatial_sizes(c.input));
+  return unframed(reshape(woven, joined({{y.dim(0)}, covered, {c.input.back()}})), skipped,
+                  spatial_sizes(c.input));
 }
 
 /// Whether padding both ends by `before` gives the windows that are wanted.
@@ -191,8 +186,8 @@ Tensor convolution_for_library(Convolution convolution, Tensor first, Tensor sec
   }
   if (c.gives == Gives::InputGradient) {
     attrs.shape = frame;
-    return framed(invoke(kLibraryConv, {filters_first(first), second}, attrs), negated(added),
-                  spatial_sizes(given.input));
+    return unframed(invoke(kLibraryConv, {filters_first(first), second}, attrs), added,
+                    spatial_sizes(given.input));
   }
   attrs.shape = {c.kernel.back(), element_count(c.kernel) / c.kernel.back()};
   return reshape(transpose(invoke(kLibraryConv, {first, second}, attrs)), given.kernel);

@@ -83,9 +83,7 @@ Tensors max_pool_gradient(const GradArgs& a) {
       frame = tap == 0 ? part : frame + part;
     }
   }
-  Ints back = sliding.before;
-  std::transform(back.begin(), back.end(), back.begin(), std::negate());
-  return {framed(frame, back, spatial_sizes(shape))};
+  return {unframed(frame, sliding.before, spatial_sizes(shape))};
 }
 
 SUREFIT_OP(

@@ -121,6 +121,11 @@ Tensor framed(const Tensor& x, const Ints& before, const Ints& sizes) {
                 Ints(starts.size(), 1));
 }
 
+Tensor unframed(const Tensor& frame, Ints before, const Ints& sizes) {
+  for (std::int64_t& place : before) place = -place;
+  return framed(frame, before, sizes);
+}
+
 Tensor tap_of(const Tensor& frame, const Sliding& sliding, std::int64_t tap) {
   return strided_slice(frame, joined({{frame.dim(0)}, sliding.count, {frame.dim(-1)}}),
                        tap_starts(sliding, tap), joined({{1}, sliding.strides, {1}}));

@@ -42,6 +42,8 @@ Shape joined(std::initializer_list<Ints> parts);
 /// `x` padded with zeros or cut along its spatial axes to `sizes`, with its first element at
 /// `before`.
 Tensor framed(const Tensor& x, const Ints& before, const Ints& sizes);
+/// The reverse: what lies in `frame` from `before` on, padded or cut to `sizes`.
+Tensor unframed(const Tensor& frame, Ints before, const Ints& sizes);
 
 /// Views of a tensor that is framed to the windows' spans. `tap` counts in row-major order.
 Tensor tap_of(const Tensor& frame, const Sliding& sliding, std::int64_t tap);
