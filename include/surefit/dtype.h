@@ -6,8 +6,22 @@
 
 namespace surefit {
 
-/// Element types. Mixed operands promote along Bool < UInt8 < Int32 < Int64 < Float32.
-enum class DType : std::uint8_t { Bool, UInt8, Int32, Int64, Float32 };
+/// Element types. Mixed operands promote as in JAX: to the narrowest type that holds both, where
+/// any float outranks any integer. The order here means nothing.
+enum class DType : std::uint8_t {
+  Bool,
+  UInt8,
+  Int32,
+  Int64,
+  Float32,
+  Int8,
+  Int16,
+  UInt16,
+  UInt32,
+  Float16,
+  BFloat16,
+  Float64,
+};
 
 /// NumPy's name for the type, such as "float32".
 std::string_view to_string(DType dtype);
@@ -39,6 +53,26 @@ constexpr DType dtype_of<std::int64_t>() {
 template <>
 constexpr DType dtype_of<float>() {
   return DType::Float32;
+}
+template <>
+constexpr DType dtype_of<std::int8_t>() {
+  return DType::Int8;
+}
+template <>
+constexpr DType dtype_of<std::int16_t>() {
+  return DType::Int16;
+}
+template <>
+constexpr DType dtype_of<std::uint16_t>() {
+  return DType::UInt16;
+}
+template <>
+constexpr DType dtype_of<std::uint32_t>() {
+  return DType::UInt32;
+}
+template <>
+constexpr DType dtype_of<double>() {
+  return DType::Float64;
 }
 
 }  // namespace surefit

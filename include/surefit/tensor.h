@@ -35,7 +35,7 @@ class Tensor {
   requires std::is_arithmetic_v<T> Tensor(T number)
       : Tensor(from_number(widen(number))) {}  // NOLINT(*-explicit-*)
 
-  /// Copies `values` to a CPU tensor. T is bool, uint8_t, int32_t, int64_t or float.
+  /// Copies `values` to a CPU tensor. T is any type that `dtype_of` knows.
   template <class T>
   static Tensor from(const std::vector<T>& values, const Shape& shape) {
     if constexpr (std::same_as<T, bool>) {

@@ -83,7 +83,11 @@ Tensor Tensor::wrap(std::shared_ptr<const void> memory, const Shape& shape, DTyp
 }
 
 Tensor Tensor::from_number(bool number) { return number_tensor(number); }
-Tensor Tensor::from_number(double number) { return number_tensor(static_cast<float>(number)); }
+Tensor Tensor::from_number(double number) {
+  Tensor tensor = number_tensor(static_cast<float>(number));
+  TensorImpl::of(tensor).number = number;
+  return tensor;
+}
 Tensor Tensor::from_number(std::int64_t number) {
   return std::in_range<std::int32_t>(number) ? number_tensor(static_cast<std::int32_t>(number))
                                              : number_tensor(number);

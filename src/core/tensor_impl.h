@@ -24,6 +24,7 @@ struct TensorImpl {
   std::uint64_t trace = 0;  ///< The trace that this tensor belongs to; 0 if it has elements.
   int value = -1;           ///< Its value in that trace's graph.
   bool is_number = false;   ///< Made from a C++ number, so its dtype gives way in promotion.
+  double number = 0;        ///< That number, if it is floating-point, before any rounding.
   std::optional<Logits> logits;
   Tensor mask{};  ///< Which steps are not padding. Only layers heed it.
 

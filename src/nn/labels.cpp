@@ -55,9 +55,8 @@ std::optional<Stray> find_stray(const Tensor& labels, double high, bool whole) {
     case DType::UInt8: return find_stray<std::uint8_t>(host, high, whole);
     case DType::Int32: return find_stray<std::int32_t>(host, high, whole);
     case DType::Int64: return find_stray<std::int64_t>(host, high, whole);
-    case DType::Float32: return find_stray<float>(host, high, whole);
+    default: return find_stray<float>(transfer(cast(labels, DType::Float32), {}), high, whole);
   }
-  return std::nullopt;
 }
 
 }  // namespace

@@ -38,7 +38,7 @@ Tensor as_floating(const Tensor& x) { return is_floating(x.dtype()) ? x : cast(x
 Literal literal_of(const Tensor& x) {
   std::int64_t integer = 0;
   switch (x.dtype()) {
-    case DType::Float32: return {.real = *static_cast<const float*>(x.data())};
+    default: return {.real = *static_cast<const float*>(x.data())};
     case DType::Bool:
     case DType::UInt8: integer = *static_cast<const std::uint8_t*>(x.data()); break;
     case DType::Int32: integer = *static_cast<const std::int32_t*>(x.data()); break;
@@ -53,7 +53,7 @@ Tensor scalar_of(const Literal& literal, DType dtype) {
     case DType::UInt8: return scalar(static_cast<std::uint8_t>(literal.integer));
     case DType::Int32: return scalar(static_cast<std::int32_t>(literal.integer));
     case DType::Int64: return scalar(literal.integer);
-    case DType::Float32: break;
+    default: break;
   }
   return scalar(static_cast<float>(literal.real));
 }

@@ -64,7 +64,7 @@ MapFunction conversion(DType to) {
     case DType::UInt8: return integer(std::uint8_t{});
     case DType::Int32: return integer(int32_t{});
     case DType::Int64: return integer(int64_t{});
-    case DType::Float32: break;
+    default: break;
   }
   return loop<From>([](From x) { return static_cast<float>(x); });
 }
