@@ -31,6 +31,8 @@ Tensor operand(nb::handle object);
 /// Undefined for None.
 Tensor optional_operand(nb::handle object);
 Tensors operands(nb::handle iterable);
+/// Throws TracedValueError if `x` is traced.
+void require_readable(const Tensor& x);
 
 nb::tuple shape_tuple(const Shape& shape);
 
@@ -62,6 +64,7 @@ nb::type_slots collectable() {
 }
 
 void bind_tensors(nb::module_& m);
+void bind_dlpack(nb::module_& m);
 void bind_operations(nb::module_& m);
 void bind_tracing(nb::module_& m);
 void bind_training(nb::module_& m);

@@ -77,6 +77,7 @@ NB_MODULE(_engine, m) {
   bind_errors(m);
   bind_devices(m);
   bind_tensors(m);
+  bind_dlpack(m);
   bind_operations(m);
   bind_tracing(m);
   bind_training(m);

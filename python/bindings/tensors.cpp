@@ -1,4 +1,4 @@
-// Tensors, variables, and their exchange with other libraries' arrays.
+// Tensors, variables, and their exchange with NumPy.
 
 #include <nanobind/ndarray.h>
 
@@ -44,14 +44,6 @@ Tensor from_array(const HostArray& array, bool copy) {
   fail("from_array: the engine does not have this array's dtype; use surefit.tensor");
 }
 
-void require_readable(const Tensor& x) {
-  if (!is_traced(x)) return;
-  fail<TracedValueError>(
-      "the value of a traced {} was asked for, but a compiled function runs later. Return the "
-      "tensor from the function, and choose between values with where() instead of `if`",
-      to_string(type_of(x)));
-}
-
 /// A read-only array over the tensor's elements, which it keeps alive.
 template <class... Framework>
 nb::ndarray<nb::ro, Framework...> view_of(const Tensor& x) {
@@ -95,6 +87,14 @@ Tensor operand(nb::handle object) {
   }
   if (nb::isinstance<Variable>(object)) return nb::cast<const Variable&>(object).value();
   return converted(object);
+}
+
+void require_readable(const Tensor& x) {
+  if (!is_traced(x)) return;
+  fail<TracedValueError>(
+      "the value of a traced {} was asked for, but a compiled function runs later. Return the "
+      "tensor from the function, and choose between values with where() instead of `if`",
+      to_string(type_of(x)));
 }
 
 Tensor optional_operand(nb::handle object) { return object.is_none() ? Tensor() : operand(object); }
@@ -154,11 +154,6 @@ void bind_tensors(nb::module_& m) {
   m.def("host_view", [](const Tensor& x) {
     require_readable(x);
     return view_of<nb::numpy>(transfer(x, Device::cpu()));
-  });
-  m.def("dlpack_view", [](const Tensor& x) {
-    require_readable(x);
-    synchronize(x.device());
-    return view_of<>(x);
   });
 }
 
