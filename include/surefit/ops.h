@@ -133,7 +133,7 @@ Tensor argmin(const Tensor& x, int axis = -1, bool keep_dims = false);
 // ---- Products ----
 
 /// [..., m, k] times [..., k, n], with the leading axes broadcast. A vector operand is a row on
-/// the left and a column on the right. At least one operand must be floating-point.
+/// the left and a column on the right. Integers under 32 bits give int32.
 Tensor matmul(const Tensor& a, const Tensor& b);
 
 // ---- Layout ----

@@ -2,10 +2,10 @@
 
 #include <nanobind/ndarray.h>
 
-#include <array>
 #include <memory>
 
 #include "bindings.h"
+#include "core/dtypes.h"
 #include "core/errors.h"
 #include "core/tensor_impl.h"
 #include "surefit/variable.h"
@@ -16,45 +16,33 @@ namespace {
 /// The base class in Python, which receives the methods of python/surefit/_methods.py.
 struct Arithmetic {};
 
-struct ExchangedType {
-  DType engine;
-  nb::dlpack::dtype dlpack;
-};
-
-template <class T>
-constexpr ExchangedType exchanged() {
-  return {dtype_of<T>(), nb::dtype<T>()};
+/// NumPy's buffers cannot describe bfloat16, so its bits travel as uint16.
+nb::dlpack::dtype buffer_type(DType dtype) {
+  using Code = nb::dlpack::dtype_code;
+  const Code code = dtype == DType::Bool                            ? Code::Bool
+                    : dtype == DType::BFloat16 || !is_signed(dtype) ? Code::UInt
+                    : is_floating(dtype)                            ? Code::Float
+                                                                    : Code::Int;
+  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
-
-constexpr std::array kExchangedTypes{exchanged<bool>(), exchanged<std::uint8_t>(),
-                                     exchanged<std::int32_t>(), exchanged<std::int64_t>(),
-                                     exchanged<float>()};
 
 using HostArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 
-Tensor from_array(const HostArray& array, bool copy) {
+Tensor from_array(const HostArray& array, const std::string& name, bool copy) {
+  const DType dtype = parse_dtype(name);
+  if (buffer_type(dtype) != array.dtype()) fail("from_array: the array does not hold {}", name);
   const Shape shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
-  for (const auto& [dtype, dlpack] : kExchangedTypes) {
-    if (dlpack != array.dtype()) continue;
-    // Another library's true may be any byte but 0, and copying makes it 1.
-    if (copy || dtype == DType::Bool || array.size() <= 1)
-      return Tensor::from_bytes(array.data(), array.nbytes(), shape, dtype);
-    return Tensor::wrap({std::make_shared<HostArray>(array), array.data()}, shape, dtype);
-  }
-  fail("from_array: the engine does not have this array's dtype; use surefit.tensor");
+  // Another library's true may be any byte but 0, and copying makes it 1.
+  if (copy || dtype == DType::Bool || array.size() <= 1)
+    return Tensor::from_bytes(array.data(), array.nbytes(), shape, dtype);
+  return Tensor::wrap({std::make_shared<HostArray>(array), array.data()}, shape, dtype);
 }
 
-/// A read-only array over the tensor's elements, which it keeps alive.
-template <class... Framework>
-nb::ndarray<nb::ro, Framework...> view_of(const Tensor& x) {
+/// A read-only array over a CPU tensor's elements, which it keeps alive.
+nb::ndarray<nb::ro, nb::numpy> view_of(const Tensor& x) {
   const std::vector<std::size_t> shape(x.shape().begin(), x.shape().end());
-  const nb::object owner = nb::cast(x, nb::rv_policy::copy);
-  const int kind = x.device().is_gpu() ? nb::device::cuda::value : nb::device::cpu::value;
-  for (const auto& [dtype, dlpack] : kExchangedTypes) {
-    if (dtype != x.dtype()) continue;
-    return {x.data(), shape.size(), shape.data(), owner, nullptr, dlpack, kind, x.device().index()};
-  }
-  fail("a {} tensor cannot be given to another library", to_string(x.dtype()));
+  return {x.data(), shape.size(),          shape.data(), nb::cast(x, nb::rv_policy::copy),
+          nullptr,  buffer_type(x.dtype())};
 }
 
 nb::str dtype_name(DType dtype) {
@@ -109,7 +97,7 @@ nb::tuple shape_tuple(const Shape& shape) { return nb::tuple(nb::cast(shape)); }
 
 void bind_tensors(nb::module_& m) {
   nb::list names;
-  for (const ExchangedType& type : kExchangedTypes) names.append(dtype_name(type.engine));
+  for (const DType dtype : kAllDTypes) names.append(dtype_name(dtype));
   m.attr("DTYPES") = nb::tuple(names);
 
   const nb::class_<Arithmetic> base(m, "Arithmetic");
@@ -150,10 +138,10 @@ void bind_tensors(nb::module_& m) {
           "device"_a);
 
   m.def("as_tensor", &operand, "x"_a);
-  m.def("from_array", &from_array, "array"_a.noconvert(), "copy"_a);
+  m.def("from_array", &from_array, "array"_a.noconvert(), "dtype"_a, "copy"_a);
   m.def("host_view", [](const Tensor& x) {
     require_readable(x);
-    return view_of<nb::numpy>(transfer(x, Device::cpu()));
+    return view_of(transfer(x, Device::cpu()));
   });
 }
 

@@ -2,21 +2,14 @@
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from surefit import _engine
 from surefit._engine import InputError, Tensor, Variable
 
-# What data of a dtype that the engine lacks is held as. Only float64 loses anything.
-_HELD_AS = {
-    "float64": "float32",
-    "float16": "float32",
-    "bfloat16": "float32",
-    "int8": "int32",
-    "int16": "int32",
-    "uint16": "int32",
-    "uint32": "int64",
-}
+# What data is held as, unless its dtype is asked for.
+_HELD_AS = {"float64": "float32"}
 _PYTHON_TYPES = {bool: "bool", int: "int32", float: "float32"}
 _INT32 = np.iinfo("int32")
 
@@ -29,11 +22,15 @@ def dtype_name(dtype: Any) -> str:
     return name
 
 
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+
+
 def tensor(data: Any, dtype: Any = None, device: str | None = None, copy: bool = True) -> Tensor:
     """A tensor from a number, an array, a tensor, a variable or nested lists of them.
 
-    Without `dtype`, Python's numbers become bool, int32 or float32, float64 narrows to float32 and
-    small integers widen. Host data goes to `device`, or else to the enclosing scope's. With
+    Without `dtype`, Python's numbers become bool, int32 or float32, and float64 narrows to
+    float32. Host data goes to `device`, or else to the enclosing scope's. With
     `copy=False` a contiguous array of the right dtype is shared, and must not change while the
     tensor lives.
     """
@@ -77,7 +74,7 @@ def _holds_tensors(data: Any) -> bool:
 
 def _from_host(data: Any, name: str | None, copy: bool) -> Tensor:
     array = np.asarray(data)
-    if array.dtype.kind not in "biuf" and array.dtype.name not in _HELD_AS:
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
         raise InputError(
             f"a tensor holds real numbers, got {type(data).__name__} of dtype {array.dtype}"
         )
@@ -86,10 +83,11 @@ def _from_host(data: Any, name: str | None, copy: bool) -> Tensor:
         if name == "int64" and not hasattr(data, "dtype") and _fits_int32(array):
             name = "int32"
         name = dtype_name(_HELD_AS.get(name, name))
-    ready = np.asarray(array, dtype=name, order="C")
+    ready = np.asarray(array, dtype=numpy_dtype(name), order="C")
     if not ready.flags.aligned:
         ready = ready.copy()
-    return _engine.from_array(ready, copy and np.may_share_memory(ready, array))
+    bits = ready.view("uint16") if name == "bfloat16" else ready
+    return _engine.from_array(bits, name, copy and np.may_share_memory(ready, array))
 
 
 def _fits_int32(array: Any) -> bool:

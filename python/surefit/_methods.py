@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from surefit import _engine
-from surefit._convert import tensor
+from surefit._convert import numpy_dtype, tensor
 from surefit._engine import Arithmetic, InputError, Tensor, Variable
 from surefit._indexing import index
 
@@ -36,7 +36,7 @@ def _on_bools(symbol: str, function: Callable[..., Tensor]) -> Callable[..., Ten
 
 
 def _to_array(self: Arithmetic, dtype: Any = None, copy: bool | None = None) -> Any:
-    view = _engine.host_view(tensor(self))
+    view = _engine.host_view(tensor(self)).view(numpy_dtype(self.dtype))
     return np.array(view, dtype) if copy else np.asarray(view, dtype)
 
 

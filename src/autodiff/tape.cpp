@@ -41,6 +41,8 @@ class GradientTape::Recording final : public Recorder {
     if (source.variable_.defined()) {
       reads_of(source.variable_);
     } else {
+      // A number would be converted, out of the tape's sight, wherever it is used.
+      TensorImpl::of(source.tensor_).is_number = false;
       track(source.tensor_);
     }
   }

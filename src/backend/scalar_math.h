@@ -72,41 +72,48 @@ SUREFIT_SCALAR int permuted(int key0, int key1, unsigned position, unsigned coun
   return static_cast<int>(position);
 }
 
+template <class T>
+constexpr bool kIsReal = static_cast<T>(0.5) != 0;
+
+SUREFIT_SCALAR float truncated_mod(float a, float b) { return fmodf(a, b); }
+SUREFIT_SCALAR double truncated_mod(double a, double b) { return fmod(a, b); }
+SUREFIT_SCALAR float nearest(float x) { return rintf(x); }
+SUREFIT_SCALAR double nearest(double x) { return rint(x); }
+
 // Python's division. Integers wrap, and give 0 for a divisor of 0.
 
 template <class T>
 SUREFIT_SCALAR T mod(T a, T b) {
-  if (b == 0 || b == -1) return 0;
-  const T rest = a % b;
+  T rest = 0;
+  if constexpr (kIsReal<T>) {
+    rest = truncated_mod(a, b);
+    if (rest == 0) return b < 0 ? -T(0) : T(0);
+  } else if (b != 0 && b != -1) {
+    rest = a % b;
+  }
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
 template <class T>
 SUREFIT_SCALAR T floor_divide(T a, T b) {
-  if (b == 0) return 0;
-  if (b == -1) return static_cast<T>(Wide{0} - static_cast<Wide>(a));
-  return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
-}
-
-SUREFIT_SCALAR float mod(float a, float b) {
-  const float rest = fmodf(a, b);
-  if (rest == 0) return copysignf(0, b);
-  return (rest < 0) != (b < 0) ? rest + b : rest;
-}
-
-SUREFIT_SCALAR float floor_divide(float a, float b) {
-  if (b == 0) return a / b;
-  const float rest = fmodf(a, b);
-  // a - rest is a whole multiple of b, so only rounding keeps the quotient from being whole.
-  return rintf((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0) ? 1.0F : 0.0F);
+  if constexpr (kIsReal<T>) {
+    if (b == 0) return a / b;
+    const T rest = truncated_mod(a, b);
+    // a - rest is a whole multiple of b, so only rounding keeps the quotient from being whole.
+    return nearest((a - rest) / b) - T(rest != 0 && (rest < 0) != (b < 0));
+  } else {
+    if (b == 0) return 0;
+    if (b == -1) return static_cast<T>(Wide{0} - static_cast<Wide>(a));
+    return a / b - T(a % b != 0 && (a < 0) != (b < 0));
+  }
 }
 
 /// Truncates to [lowest, highest]. NaN gives 0.
-template <class T>
-SUREFIT_SCALAR T saturate(float x, T lowest, T highest) {
-  if (x >= static_cast<float>(highest)) return highest;
-  if (x > static_cast<float>(lowest)) return static_cast<T>(x);
-  return x <= static_cast<float>(lowest) ? lowest : 0;
+template <class T, class Real>
+SUREFIT_SCALAR T saturate(Real x, T lowest, T highest) {
+  if (x >= static_cast<Real>(highest)) return highest;
+  if (x > static_cast<Real>(lowest)) return static_cast<T>(x);
+  return x <= static_cast<Real>(lowest) ? lowest : 0;
 }
 
 }  // namespace surefit::scalar

@@ -2,6 +2,7 @@
 
 #include "compile/passes.h"
 #include "compile/trace.h"
+#include "core/dtypes.h"
 #include "ops/promotion.h"
 #include "surefit/ops.h"
 
@@ -32,16 +33,47 @@ std::optional<Tensors> without_empties(const Graph& graph, const Node& node, Ten
   return outputs;
 }
 
-bool has_composites(const Graph& graph) {
-  return std::any_of(graph.nodes.begin(), graph.nodes.end(),
-                     [](const Node& node) { return node.op->kind == OpKind::Composite; });
+/// Whether `node` adds up, or has steps of its own, in a dtype that it would keep rounding to.
+bool needs_widening(const Graph& graph, const Node& node) {
+  const OpKind kind = node.op->kind;
+  const DType dtype = graph.type(node.outputs[0]).dtype;
+  if (kind == OpKind::Composite) return is_half(dtype);
+  return (kind == OpKind::Product || kind == OpKind::Native) && held_as(dtype) != dtype;
+}
+
+Tensors widened(const Graph& graph, const Node& node, Tensors inputs) {
+  const DType narrow = graph.type(node.outputs[0]).dtype;
+  for (Tensor& input : inputs) {
+    if (input.dtype() == narrow) input = cast(input, held_as(narrow));
+  }
+  Tensors outputs = invoke_all(*node.op, inputs, node.attrs);
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    outputs[i] = cast(outputs[i], graph.type(node.outputs[i]).dtype);
+  return outputs;
+}
+
+/// The product kernels are float32's. Any other product is a reduction, with the terms fused in.
+bool is_other_product(const Graph& graph, const Node& node) {
+  return node.op->kind == OpKind::Product && graph.type(node.outputs[0]).dtype != DType::Float32;
+}
+
+bool is_expanded(const Graph& graph) {
+  return std::none_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
+    return node.op->kind == OpKind::Composite || needs_widening(graph, node) ||
+           is_other_product(graph, node);
+  });
 }
 
 Graph expand_once(const Graph& graph, const Target& target) {
   return rewrite(graph, [&](Trace&, const Node& node, const Tensors& inputs) {
     std::optional<Tensors> outputs = without_empties(graph, node, inputs);
     if (outputs) return outputs;
-    if (node.op->expand_for_library != nullptr && target.uses_library(*node.op, node.attrs)) {
+    if (needs_widening(graph, node)) {
+      outputs = widened(graph, node, inputs);
+    } else if (is_other_product(graph, node)) {
+      outputs = Tensors{sum(expand_dims(inputs[0], -1) * expand_dims(inputs[1], -3), -2)};
+    } else if (node.op->expand_for_library != nullptr && inputs[0].dtype() == DType::Float32 &&
+               target.uses_library(*node.op, node.attrs)) {
       outputs = node.op->expand_for_library(inputs, node.attrs);
     } else if (node.op->kind == OpKind::Composite) {
       outputs = node.op->expand(inputs, node.attrs);
@@ -54,7 +86,7 @@ Graph expand_once(const Graph& graph, const Target& target) {
 
 Graph expand(const Graph& graph, const Target& target) {
   Graph result = expand_once(graph, target);
-  while (has_composites(result)) result = expand_once(result, target);
+  while (!is_expanded(result)) result = expand_once(result, target);
   return result;
 }
 

@@ -23,7 +23,7 @@ constexpr int kAxisCount = 4;
 using AxisSet = unsigned;
 constexpr AxisSet axis_bit(int axis) { return 1U << static_cast<unsigned>(axis); }
 
-/// One value. Values of dtype bool and uint8 are held as int32.
+/// One value. It lies in a register of the dtype `held_as(dtype)`.
 struct Instruction {
   enum class Code : std::uint8_t {
     Axis,

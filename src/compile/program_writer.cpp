@@ -3,12 +3,25 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/dtypes.h"
 #include "core/errors.h"
 #include "ops/promotion.h"
 
 namespace surefit {
 
 using Code = Instruction::Code;
+
+namespace {
+
+/// Whether `op` gives a value of the narrow `dtype` whenever it is given such values.
+bool is_exact(ScalarOp op, DType dtype) {
+  using enum ScalarOp;
+  if (op == Cast || op == Select || op == Maximum || op == Minimum) return true;
+  return is_floating(dtype) &&
+         (op == Negate || op == Abs || op == Floor || op == Ceil || op == Round);
+}
+
+}  // namespace
 
 int ProgramWriter::element(ValueId value, const Index& index) {
   const auto [first, last] = known_.equal_range(value);
@@ -67,11 +80,10 @@ int ProgramWriter::elementwise(const Node& node, const Index& index) {
   }
   const ScalarOp op = node.op->scalar;
   if (op == ScalarOp::Cast && program_[operands[0]].dtype == type.dtype) return operands[0];
-  // uint8 is computed as int32, so whatever can leave its range has to wrap.
-  const bool overflows = op == ScalarOp::Add || op == ScalarOp::Subtract ||
-                         op == ScalarOp::Multiply || op == ScalarOp::Negate;
-  if (type.dtype == DType::UInt8 && overflows) {
-    return scalar(ScalarOp::Cast, DType::UInt8, {scalar(op, DType::Int32, operands)});
+  // A narrow dtype is computed in the one that holds it, and then wraps or rounds.
+  const DType held = held_as(type.dtype);
+  if (held != type.dtype && type.dtype != DType::Bool && !is_exact(op, type.dtype)) {
+    return scalar(ScalarOp::Cast, type.dtype, {scalar(op, held, operands)});
   }
   return scalar(op, type.dtype, operands);
 }

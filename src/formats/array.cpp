@@ -9,6 +9,7 @@
 #include <limits>
 #include <vector>
 
+#include "core/half.h"
 #include "core/tensor_impl.h"
 
 namespace surefit {
@@ -17,25 +18,13 @@ namespace {
 struct StoredBool {
   std::uint8_t byte;
 };
-struct StoredHalf {
-  std::uint16_t bits;
-};
 
 template <class Stored>
 Stored value_of(Stored stored) {
   return stored;
 }
 bool value_of(StoredBool stored) { return stored.byte != 0; }
-float value_of(StoredHalf stored) {
-  const int exponent = stored.bits >> 10 & 31;
-  const int mantissa = stored.bits & 1023;
-  float magnitude = mantissa == 0 ? INFINITY : NAN;
-  if (exponent < 31) {
-    const int significand = exponent == 0 ? mantissa << 1 : mantissa + 1024;
-    magnitude = static_cast<float>(std::int64_t{significand} << exponent) * 0x1p-25F;
-  }
-  return stored.bits >> 15 != 0 ? -magnitude : magnitude;
-}
+float value_of(Float16 stored) { return stored; }
 
 template <class Element, class Value>
 bool fits(Value value) {
@@ -131,7 +120,7 @@ constexpr std::array kConversions{
     conversion<std::int16_t, std::int32_t>('i'),
     conversion<std::int32_t, std::int32_t>('i'),
     conversion<std::int64_t, std::int64_t>('i'),
-    conversion<StoredHalf, float>('f'),
+    conversion<Float16, float>('f'),
     conversion<float, float>('f'),
     conversion<double, float>('f'),
     conversion<long double, float>('f'),

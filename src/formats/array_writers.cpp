@@ -1,19 +1,21 @@
 #include <array>
 #include <charconv>
 
+#include "core/dtypes.h"
 #include "core/tensor_impl.h"
 #include "formats/array.h"
 #include "formats/atomic_file.h"
+#include "surefit/ops.h"
 
 namespace surefit {
 namespace {
 
 std::string npy_header(const Tensor& tensor) {
   const DType dtype = tensor.dtype();
-  const char kind = dtype == DType::Bool    ? 'b'
-                    : dtype == DType::UInt8 ? 'u'
-                    : is_floating(dtype)    ? 'f'
-                                            : 'i';
+  const char kind = dtype == DType::Bool ? 'b'
+                    : is_floating(dtype) ? 'f'
+                    : is_signed(dtype)   ? 'i'
+                                         : 'u';
   std::string sizes;
   for (const std::int64_t size : tensor.shape()) sizes += fmt::format("{}, ", size);
   std::string text = fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({})}}",
@@ -24,6 +26,11 @@ std::string npy_header(const Tensor& tensor) {
   text += '\n';
   return std::string("\x93NUMPY\1\0", 8) + static_cast<char>(text.size() % 256) +
          static_cast<char>(text.size() / 256) + text;
+}
+
+/// NumPy has no bfloat16.
+Tensor in_numpy_dtype(const Tensor& x) {
+  return x.dtype() == DType::BFloat16 ? cast(x, DType::Float32) : x;
 }
 
 std::string_view elements_of(const Tensor& tensor) {
@@ -46,11 +53,13 @@ void write_rows(AtomicFile& file, const std::vector<Number>& values, std::size_t
 
 }  // namespace
 
-std::string npy_bytes(const Tensor& tensor) {
+std::string npy_bytes(const Tensor& given) {
+  const Tensor tensor = in_numpy_dtype(given);
   return npy_header(tensor).append(elements_of(tensor));
 }
 
-void write_npy(const std::string& path, const Tensor& tensor) {
+void write_npy(const std::string& path, const Tensor& given) {
+  const Tensor tensor = in_numpy_dtype(given);
   AtomicFile file(path);
   file.write(npy_header(tensor));
   file.write(elements_of(tensor));
@@ -64,7 +73,9 @@ void write_csv(const std::string& path, const Tensor& tensor) {
   for (std::int64_t i = 0; i < width; ++i)
     header += fmt::format("{}output_{}", i > 0 ? "," : "", i);
   file.write(header + '\n');
-  if (is_floating(tensor.dtype())) {
+  if (tensor.dtype() == DType::Float64) {
+    write_rows(file, tensor.to_vector<double>(), width);
+  } else if (is_floating(tensor.dtype())) {
     write_rows(file, tensor.to_vector<float>(), width);
   } else {
     write_rows(file, tensor.to_vector<std::int64_t>(), width);

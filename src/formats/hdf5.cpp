@@ -8,8 +8,10 @@
 #include <mutex>
 #include <utility>
 
+#include "core/dtypes.h"
 #include "core/tensor_impl.h"
 #include "formats/stream.h"
+#include "surefit/ops.h"
 
 namespace surefit {
 namespace {
@@ -78,7 +80,7 @@ hid_t native_type(DType dtype) {
     case DType::Float32: return H5T_NATIVE_FLOAT;
     case DType::Int64: return H5T_NATIVE_INT64;
     case DType::Int32: return H5T_NATIVE_INT32;
-    default: return H5T_NATIVE_UINT8;
+    default: return H5T_NATIVE_DOUBLE;
   }
 }
 
@@ -232,7 +234,8 @@ void write_name(const Session& check, hid_t group, const std::string& name) {
 }
 
 void write_dataset(const Session& check, hid_t group, const std::string& name,
-                   const Tensor& tensor) {
+                   const Tensor& given) {
+  const Tensor tensor = cast(given, held_as(given.dtype()));
   const Id creation(check(H5Pcreate(H5P_DATASET_CREATE)));
   check(H5Pset_obj_track_times(creation, false));
   const std::vector<hsize_t> sizes(tensor.shape().begin(), tensor.shape().end());

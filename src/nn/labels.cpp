@@ -65,7 +65,7 @@ Aligned align(std::string_view user, const Tensor& labels, const Tensor& predict
   require_last_axis(user, predictions);
   const Shape& given = labels.shape();
   const Shape& predicted = predictions.shape();
-  if (given == predicted) return {as_floating(labels), as_floating(predictions)};
+  if (given == predicted) return {as_float32(labels), as_float32(predictions)};
 
   const bool labels_longer = adds_unit_axis(given, predicted);
   if (!labels_longer && (given.empty() || !adds_unit_axis(predicted, given))) {
@@ -79,7 +79,7 @@ Aligned align(std::string_view user, const Tensor& labels, const Tensor& predict
   const Shape& longer = labels_longer ? given : predicted;
   const Shape& shorter = labels_longer ? predicted : given;
   const Shape& shape = shorter.size() == 1 ? longer : shorter;
-  return {as_floating(reshape(labels, shape)), as_floating(reshape(predictions, shape))};
+  return {as_float32(reshape(labels, shape)), as_float32(reshape(predictions, shape))};
 }
 
 Tensor class_numbers(std::string_view user, const Tensor& labels, const Tensor& predictions) {

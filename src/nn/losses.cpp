@@ -31,7 +31,7 @@ Tensor find_logits(const Tensor& predictions, bool from_logits, Logits::Kind kin
 
 Tensor log_probabilities(const Tensor& predictions, bool from_logits) {
   const Tensor logits = find_logits(predictions, from_logits, Logits::Kind::Softmax);
-  if (logits.defined()) return log_softmax(as_floating(logits));
+  if (logits.defined()) return log_softmax(as_float32(logits));
   return log(clip(predictions / sum(predictions, -1, true), kEpsilon, 1 - kEpsilon));
 }
 
@@ -53,7 +53,7 @@ Tensor huber(const Tensor& labels, const Tensor& predictions, double delta) {
 
 Tensor smoothed(const Tensor& labels, double share, std::int64_t classes) {
   if (share == 0) return labels;
-  return as_floating(labels) * (1 - share) + share / static_cast<double>(classes);
+  return as_float32(labels) * (1 - share) + share / static_cast<double>(classes);
 }
 
 Tensor binary(const Tensor& given, const Tensor& predictions, const CrossentropyOptions& options) {

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "core/dtypes.h"
 #include "core/tensor_impl.h"
 #include "ops/dispatch.h"
 #include "ops/elementwise.h"
@@ -97,7 +98,8 @@ SUREFIT_OP(
     kSign, .name = "sign", .kind = OpKind::Composite, .infer = same_as_input,
     .gradient = zero_gradient, .expand = [](const Tensors& inputs, const Attrs&) {
       const Tensor& x = inputs[0];  // Zeros and NaN stay as they are.
-      return Tensors{cast(where(x > 0, 1, where(x < 0, -1, x)), x.dtype())};
+      const Tensor rest = is_signed(x.dtype()) ? where(x < 0, -1, x) : x;
+      return Tensors{where(x > 0, 1, rest)};
     });
 
 SUREFIT_OP(
@@ -140,10 +142,12 @@ Tensor rounded(const OpDef& op, const Tensor& x) {
 }  // namespace
 
 Tensor cast(const Tensor& x, DType dtype) {
-  // Converting an integer number here spares every `x * 2` a second operation. The result is an
-  // ordinary tensor even if the dtype stays, so that it no longer gives way in promotion.
-  if (TensorImpl::of(x).is_number && !is_floating(x.dtype()))
-    return scalar_of(literal_of(x), dtype);
+  // Converting a number here spares every `x * 2` a second operation. The result is an ordinary
+  // tensor even if the dtype stays, so that it no longer gives way in promotion.
+  if (const TensorImpl& impl = TensorImpl::of(x); impl.is_number) {
+    if (!is_floating(x.dtype())) return scalar_of(literal_of(x), dtype);
+    if (is_floating(dtype)) return scalar_of({.real = impl.number}, dtype);
+  }
   return x.dtype() == dtype ? x : invoke(kCast, {x}, {.dtype = dtype});
 }
 
@@ -153,7 +157,7 @@ Tensor operator+(const Tensor& a, const Tensor& b) { return arithmetic(kAdd, {a,
 Tensor operator-(const Tensor& a, const Tensor& b) { return arithmetic(kSubtract, {a, b}); }
 Tensor operator*(const Tensor& a, const Tensor& b) { return arithmetic(kMultiply, {a, b}); }
 Tensor operator/(const Tensor& a, const Tensor& b) {
-  return promoted(kDivide, {as_floating(a), as_floating(b)});
+  return combine(kDivide, {a, b}, floating_dtype({a, b}));
 }
 Tensor operator-(const Tensor& x) { return arithmetic(kNegate, {x}); }
 Tensor floor_divide(const Tensor& a, const Tensor& b) { return arithmetic(kFloorDivide, {a, b}); }
@@ -163,7 +167,7 @@ Tensor minimum(const Tensor& a, const Tensor& b) { return promoted(kMinimum, {a,
 Tensor clip(const Tensor& x, const Tensor& low, const Tensor& high) {
   return promoted(kClip, {x, low, high});
 }
-Tensor abs(const Tensor& x) { return x.dtype() <= DType::UInt8 ? x : invoke(kAbs, {x}); }
+Tensor abs(const Tensor& x) { return is_signed(x.dtype()) ? invoke(kAbs, {x}) : x; }
 Tensor sign(const Tensor& x) { return x.dtype() == DType::Bool ? x : invoke(kSign, {x}); }
 Tensor square(const Tensor& x) { return x * x; }
 Tensor floor(const Tensor& x) { return rounded(kFloor, x); }

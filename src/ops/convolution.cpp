@@ -47,7 +47,8 @@ SUREFIT_OP(
 
 Tensor convolve(Convolution convolution, Gives gives, const Tensor& first, const Tensor& second) {
   convolution.gives = gives;
-  return invoke(kConv, {as_floating(first), as_floating(second)}, convolution.to_attrs());
+  const DType dtype = floating_dtype({first, second});
+  return invoke(kConv, {cast(first, dtype), cast(second, dtype)}, convolution.to_attrs());
 }
 
 /// The kernel's window, once it is known to suit `x`.

@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "core/dtypes.h"
 #include "core/tensor_impl.h"
 #include "ops/dispatch.h"
 #include "ops/elementwise.h"
@@ -126,7 +127,8 @@ Tensor along_axis(const OpDef& op, const Tensor& x, int axis) {
 
 Tensor pow(const Tensor& base, const Tensor& exponent) {
   broadcast_shapes("pow", base.shape(), exponent.shape());
-  return invoke(kPow, {as_floating(base), as_floating(exponent)});
+  const DType dtype = floating_dtype({base, exponent});
+  return invoke(kPow, {cast(base, dtype), cast(exponent, dtype)});
 }
 
 Tensor sqrt(const Tensor& x) { return of_floats(kSqrt, x); }
@@ -140,7 +142,7 @@ Tensor cos(const Tensor& x) { return of_floats(kCos, x); }
 Tensor tanh(const Tensor& x) { return of_floats(kTanh, x); }
 Tensor erf(const Tensor& x) { return of_floats(kErf, x); }
 Tensor softplus(const Tensor& x) { return of_floats(kSoftplus, x); }
-Tensor relu(const Tensor& x) { return x.dtype() <= DType::UInt8 ? x : invoke(kRelu, {x}); }
+Tensor relu(const Tensor& x) { return is_signed(x.dtype()) ? invoke(kRelu, {x}) : x; }
 Tensor log_softmax(const Tensor& x, int axis) {
   return along_axis(kLogSoftmax, as_floating(x), axis);
 }

@@ -3,6 +3,7 @@
 #include <limits>
 #include <numeric>
 
+#include "core/dtypes.h"
 #include "core/errors.h"
 #include "ops/dispatch.h"
 #include "ops/elementwise.h"
@@ -60,8 +61,9 @@ Tensor resolve(std::string_view operation, const Tensor& indices, std::int64_t s
   if (size > std::numeric_limits<std::int32_t>::max()) {
     fail("{}: an indexed axis has at most 2^31 - 1 elements, got {}", operation, size);
   }
-  const bool is_signed = indices.dtype() != DType::UInt8;
-  return checked_index(is_signed ? where(indices < 0, indices + size, indices) : indices, size);
+  const Tensor wide = cast(indices, held_as(indices.dtype()));
+  return checked_index(is_signed(indices.dtype()) ? where(wide < 0, wide + size, wide) : wide,
+                       size);
 }
 
 }  // namespace
@@ -74,7 +76,7 @@ void fail_index_check() {
 }
 
 Tensor checked_index(const Tensor& indices, std::int64_t limit) {
-  const DType dtype = indices.dtype() == DType::Int64 ? DType::Int64 : DType::Int32;
+  const DType dtype = held_as(indices.dtype()) == DType::Int64 ? DType::Int64 : DType::Int32;
   return cast(invoke(kCheckIndex, {cast(indices, dtype), scalar_of({.integer = limit}, dtype)}),
               DType::Int32);
 }
@@ -125,7 +127,7 @@ Tensor scatter_add(const Tensor& x, const Tensor& indices, const Tensor& updates
          to_string(wanted));
   }
   const DType common = common_dtype({x, updates});
-  const DType wide = std::max(common, DType::Int32);
+  const DType wide = held_as(common);
   const Shape table = table_shape(x.shape(), axis);
   const Tensor places = reshape(resolve("scatter_add", indices, table[1]), {1, indices.size()});
   const Tensor rows =

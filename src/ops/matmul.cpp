@@ -1,3 +1,4 @@
+#include "core/dtypes.h"
 #include "core/errors.h"
 #include "ops/dispatch.h"
 #include "ops/layout.h"
@@ -28,7 +29,7 @@ Shape with_matrix(Shape batch, std::int64_t rows, std::int64_t columns) {
   return batch;
 }
 
-/// Both operands are floating-point and have at least two axes.
+/// Both operands have the same dtype and at least two axes.
 Tensor multiply_matrices(const Tensor& a, const Tensor& b) {
   const std::int64_t m = a.dim(-2);
   const std::int64_t k = a.dim(-1);
@@ -55,11 +56,8 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
     fail("matmul: inner sizes differ: left is {}, right is {}", to_string(a.shape()),
          to_string(b.shape()));
   }
-  const DType dtype = common_dtype({a, b});
-  if (!is_floating(dtype)) {
-    fail("matmul: needs a floating-point operand, got {} and {}; cast one", to_string(a.dtype()),
-         to_string(b.dtype()));
-  }
+  const DType common = common_dtype({a, b});
+  const DType dtype = held_as(common) == DType::Int32 ? DType::Int32 : common;
   Tensor result = multiply_matrices(cast(a.rank() == 1 ? expand_dims(a, 0) : a, dtype),
                                     cast(b.rank() == 1 ? expand_dims(b, 1) : b, dtype));
   if (a.rank() == 1) result = squeeze(result, -2);

@@ -2,6 +2,7 @@
 #include <functional>
 #include <limits>
 
+#include "core/dtypes.h"
 #include "core/errors.h"
 #include "ops/dispatch.h"
 #include "ops/layout.h"
@@ -143,11 +144,11 @@ Tensor max_pool(const Tensor& x, const Shape& window, const PoolOptions& options
 
 Tensor average_pool(const Tensor& x, const Shape& window, const PoolOptions& options) {
   const Sliding sliding = sliding_for("average_pool", x, window, options);
-  const Tensor totals = pool(as_floating(x), sliding, window_sums);
-  if (!real_places(x, sliding).defined()) return totals / element_count(sliding.taps);
-  return totals /
-         pool(ones(joined({{1}, spatial_sizes(x.shape()), {1}}), totals.dtype(), x.device()),
-              sliding, window_sums);
+  const DType dtype = floating_dtype({x});
+  const Tensor totals = pool(cast(x, held_as(dtype)), sliding, window_sums);
+  if (!real_places(x, sliding).defined()) return cast(totals / element_count(sliding.taps), dtype);
+  const Shape image = joined({{1}, spatial_sizes(x.shape()), {1}});
+  return cast(totals / pool(ones(image, totals.dtype(), x.device()), sliding, window_sums), dtype);
 }
 
 }  // namespace surefit

@@ -3,59 +3,64 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/dtypes.h"
 #include "core/tensor_impl.h"
 #include "surefit/ops.h"
 
 namespace surefit {
 namespace {
 
-template <class T>
-Tensor scalar(T value) {
-  return Tensor::from_bytes(&value, sizeof value, {}, dtype_of<T>());
+/// Whether a C++ number keeps its kind and, if it is whole, its value in `dtype`.
+bool fits(const Tensor& number, DType dtype) {
+  if (is_floating(number.dtype()) || is_floating(dtype)) return is_floating(dtype);
+  if (dtype == DType::Bool) return number.dtype() == DType::Bool;
+  const std::int64_t value = literal_of(number).integer;
+  return visit_element(dtype, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>) return std::in_range<T>(value);
+    return true;
+  });
 }
 
 }  // namespace
 
 DType common_dtype(const Tensors& operands) {
-  // DType's order is the order of promotion.
   DType tensors = DType::Bool;
-  DType numbers = DType::Bool;
-  bool numbers_fit_a_byte = true;
   for (const Tensor& operand : operands) {
-    if (!TensorImpl::of(operand).is_number) {
-      tensors = std::max(tensors, operand.dtype());
-      continue;
-    }
-    numbers = std::max(numbers, operand.dtype());
-    numbers_fit_a_byte &=
-        !is_floating(operand.dtype()) && std::in_range<std::uint8_t>(literal_of(operand).integer);
+    if (!TensorImpl::of(operand).is_number) tensors = promote(tensors, operand.dtype());
   }
-  return tensors == DType::UInt8 && numbers_fit_a_byte ? tensors : std::max(tensors, numbers);
+  DType all = tensors;
+  for (const Tensor& operand : operands) {
+    if (TensorImpl::of(operand).is_number && !fits(operand, tensors))
+      all = promote(all, operand.dtype());
+  }
+  return all;
 }
 
-Tensor as_floating(const Tensor& x) { return is_floating(x.dtype()) ? x : cast(x, DType::Float32); }
+DType floating_dtype(const Tensors& operands) {
+  const DType dtype = common_dtype(operands);
+  return is_floating(dtype) ? dtype : DType::Float32;
+}
+
+Tensor as_floating(const Tensor& x) { return is_floating(x.dtype()) ? x : as_float32(x); }
+Tensor as_float32(const Tensor& x) { return cast(x, DType::Float32); }
 
 Literal literal_of(const Tensor& x) {
-  std::int64_t integer = 0;
-  switch (x.dtype()) {
-    default: return {.real = *static_cast<const float*>(x.data())};
-    case DType::Bool:
-    case DType::UInt8: integer = *static_cast<const std::uint8_t*>(x.data()); break;
-    case DType::Int32: integer = *static_cast<const std::int32_t*>(x.data()); break;
-    case DType::Int64: integer = *static_cast<const std::int64_t*>(x.data()); break;
-  }
-  return {static_cast<double>(integer), integer};
+  return visit_element(x.dtype(), [&]<class T>(T) -> Literal {
+    const Held<T> value = *static_cast<const T*>(x.data());  // NOLINT(*-signed-char-misuse)
+    if constexpr (std::is_integral_v<T>) return {static_cast<double>(value), value};
+    return {.real = static_cast<double>(value)};
+  });
 }
 
 Tensor scalar_of(const Literal& literal, DType dtype) {
-  switch (dtype) {
-    case DType::Bool: return scalar(literal.integer != 0);
-    case DType::UInt8: return scalar(static_cast<std::uint8_t>(literal.integer));
-    case DType::Int32: return scalar(static_cast<std::int32_t>(literal.integer));
-    case DType::Int64: return scalar(literal.integer);
-    default: break;
-  }
-  return scalar(static_cast<float>(literal.real));
+  return visit_element(dtype, [&]<class T>(T value) {
+    if constexpr (std::is_integral_v<T>) {
+      value = static_cast<T>(dtype == DType::Bool ? literal.integer != 0 : literal.integer);
+    } else {
+      value = static_cast<T>(static_cast<Held<T>>(literal.real));
+    }
+    return Tensor::from_bytes(&value, sizeof value, {}, dtype);
+  });
 }
 
 }  // namespace surefit

@@ -6,6 +6,7 @@
 #include "core/errors.h"
 #include "ops/dispatch.h"
 #include "ops/layout.h"
+#include "ops/promotion.h"
 #include "ops/recurrent_kernels.h"
 #include "surefit/ops.h"
 
@@ -155,6 +156,8 @@ RecurrenceResult run_recurrence(const Recurrence& given) {
   if (!given.states.empty() && given.states.size() != state_count) {
     fail("recurrence: expected {} initial states, got {}", state_count, given.states.size());
   }
+  const DType dtype = floating_dtype({projected, given.kernel});
+  if (dtype == DType::Float64) fail("recurrence: there is no float64 kernel; cast to float32");
   const std::int64_t width = size.gates() * size.units;
   const Shape state{size.batch, size.units};
   const Device device = projected.device();
@@ -171,9 +174,10 @@ RecurrenceResult run_recurrence(const Recurrence& given) {
                   operand("the dropout", given.dropout, state, 1.0, device)},
                  size.to_attrs());
 
-  RecurrenceResult result{outputs[recurrence::kSequence],
-                          outputs[recurrence::kLastH],
-                          {outputs[recurrence::kLastH], outputs[recurrence::kLastC]}};
+  const Tensor last = cast(outputs[recurrence::kLastH], dtype);
+  RecurrenceResult result{cast(outputs[recurrence::kSequence], dtype),
+                          last,
+                          {last, cast(outputs[recurrence::kLastC], dtype)}};
   result.states.resize(state_count);
   // A masked step repeats h, which is the right output unless it is still a given initial state.
   if (given.mask.defined() && (given.zeros_where_masked || !given.states.empty())) {

@@ -4,6 +4,7 @@
 #include <limits>
 #include <numeric>
 
+#include "core/dtypes.h"
 #include "core/errors.h"
 #include "ops/dispatch.h"
 #include "ops/promotion.h"
@@ -87,12 +88,20 @@ std::int64_t reduced_count(const Tensor& x, const Ints& axes) {
   return count;
 }
 
-/// Kernels reduce nothing narrower than int32.
+/// Totals are kept in the dtype that holds `x`. Those of bools and small integers stay in it.
 Tensor reduce(const OpDef& op, const Tensor& x, const Axes& axes, bool keep_dims) {
   const Ints list = resolve(op.name, x, axes);
-  const Tensor wide = cast(x, std::max(x.dtype(), DType::Int32));
-  const Tensor result = list.empty() ? wide : invoke(op, {wide}, {.axes = list});
+  const Tensor wide = cast(x, held_as(x.dtype()));
+  const Tensor totals = list.empty() ? wide : invoke(op, {wide}, {.axes = list});
+  const Tensor result = wide.dtype() == DType::Int32 ? totals : cast(totals, x.dtype());
   return reshape(result, reduced_shape(x.shape(), list, keep_dims));
+}
+
+/// `function` of `x` as a float, where a 16-bit one is rounded only at the end.
+template <class Function>
+Tensor rounded_once(const Tensor& x, const Function& function) {
+  const DType dtype = floating_dtype({x});
+  return cast(function(cast(x, held_as(dtype))), dtype);
 }
 
 void require_choice(std::string_view operation, const Tensor& x, const Axes& axes) {
@@ -153,19 +162,23 @@ Tensor argmin(const Tensor& x, int axis, bool keep_dims) {
 
 Tensor mean(const Tensor& x, const Axes& axes, bool keep_dims) {
   const std::int64_t count = reduced_count(x, resolve("mean", x, axes));
-  return sum(as_floating(x), axes, keep_dims) / count;
+  return rounded_once(x, [&](const Tensor& wide) { return sum(wide, axes, keep_dims) / count; });
 }
 
 Tensor variance(const Tensor& x, const Axes& axes, bool keep_dims) {
   resolve("variance", x, axes);
-  return mean(square(x - mean(x, axes, true)), axes, keep_dims);
+  return rounded_once(x, [&](const Tensor& wide) {
+    return mean(square(wide - mean(wide, axes, true)), axes, keep_dims);
+  });
 }
 
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keep_dims) {
   const Shape shape = reduced_shape(x.shape(), resolve("logsumexp", x, axes), keep_dims);
-  const Tensor largest = reduce(kMax, stop_gradient(as_floating(x)), axes, true);
-  const Tensor shift = where(is_finite(largest), largest, 0);
-  return reshape(log(sum(exp(x - shift), axes, true)) + shift, shape);
+  return rounded_once(x, [&](const Tensor& wide) {
+    const Tensor largest = reduce(kMax, stop_gradient(wide), axes, true);
+    const Tensor shift = where(is_finite(largest), largest, 0);
+    return reshape(log(sum(exp(wide - shift), axes, true)) + shift, shape);
+  });
 }
 
 Tensor sum_to_shape(const Tensor& x, const Shape& shape) {

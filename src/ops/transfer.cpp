@@ -45,7 +45,7 @@ std::string to_string(const Tensor& tensor) {
       narrow(reshape(tensor, {tensor.size()}), 0, 0, std::min(tensor.size(), kShown));
   const std::string values =
       is_floating(tensor.dtype())
-          ? fmt::format("{:.6g}", fmt::join(head.to_vector<float>(), ", "))
+          ? fmt::format("{:.6g}", fmt::join(head.to_vector<double>(), ", "))
           : fmt::format("{}", fmt::join(head.to_vector<std::int64_t>(), ", "));
   return fmt::format("{} on {}: {{{}{}}}", type, to_string(tensor.device()), values,
                      tensor.size() > kShown ? ", ..." : "");

@@ -68,6 +68,7 @@ EMULATED_VECTORS(uint, unsigned)
 EMULATED_VECTORS(uchar, unsigned char)
 
 inline float __int_as_float(int x) { return __builtin_bit_cast(float, x); }
+inline double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
 inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/dtypes.h"
 #include "engine/op_cases.h"
 #include "surefit/random.h"
 
@@ -85,11 +86,11 @@ Input extreme_values() {
 
 /// What `cast` does to a float. The checks wrap integers themselves.
 double saturate(double x, DType dtype) {
-  if (dtype == Bool || dtype == Float32) return x;
+  if (dtype == Bool || is_floating(dtype)) return x;
   if (std::isnan(x)) return 0;
-  if (dtype == UInt8) return std::clamp(std::trunc(x), 0.0, 255.0);
-  return dtype == Int32 ? std::clamp(std::trunc(x), -0x1p31, 0x1p31 - 1)
-                        : std::clamp(std::trunc(x), -0x1p63, 0x1p63);
+  const double span = std::pow(256, size_of(dtype));
+  const double lowest = to_string(dtype).starts_with('u') ? 0 : -span / 2;
+  return std::clamp(std::trunc(x), lowest, lowest + span - 1);
 }
 
 struct Binary {
@@ -200,21 +201,25 @@ OpCases unary_cases() {
       add(any_values({19}, Int64), None);
     }
   }
-  for (const DType to : kDTypes) {
-    for (const DType from : kDTypes) {
+  // To every dtype from each that kernels compute in, and back from the others.
+  for (const DType to : kAllDTypes) {
+    for (const DType from : kAllDTypes) {
+      if (held_as(from) != from && to != Float32 && to != Int32 && to != UInt8) continue;
       const auto expected = [=](const Arrays& x) {
         return reference::zip(
-            x, [&](const Values& v) { return from == Float32 ? saturate(v[0], to) : v[0]; });
+            x, [&](const Values& v) { return is_floating(from) ? saturate(v[0], to) : v[0]; });
       };
-      Input input = from == Float32 ? extreme_values() : any_values({67}, from);
-      if (from == Int32) input = {{67}, from, -1000, 1000};
+      Input input = is_floating(from) ? extreme_values() : any_values({67}, from);
+      input.dtype = from;
+      if (from == Int32) input = {{67}, from, -100'000, 100'000};
       if (from == Int64) input = fixed_values({6}, {0, -1, 256, 0x1p32, 0x1p31, -0x1p40 - 3}, from);
       cases.push_back({"cast to " + std::string(to_string(to)),
                        {input},
                        [=](Ts x) { return cast(x[0], to); },
                        expected,
                        to,
-                       None});
+                       None,
+                       is_half(to) ? 4e-3 : 1e-7});
     }
   }
   return cases;

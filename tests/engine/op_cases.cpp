@@ -29,7 +29,8 @@ Tensor draw(const Input& input, std::uint32_t seed) {
     case DType::UInt8: return stored_as<std::uint8_t>(values, input.shape);
     case DType::Int32: return stored_as<std::int32_t>(values, input.shape);
     case DType::Int64: return stored_as<std::int64_t>(values, input.shape);
-    default: return stored_as<float>(values, input.shape);
+    case DType::Float32: return stored_as<float>(values, input.shape);
+    default: return cast(stored_as<double>(values, input.shape), input.dtype);
   }
 }
 
@@ -76,12 +77,18 @@ Tensor OpCase::upstream(const Shape& shape) {
 }
 
 const std::vector<OpFamily>& op_families() {
-  static const std::vector<OpFamily> families{
-      {"Unary", unary_cases},       {"Binary", binary_cases},
-      {"Creation", creation_cases}, {"Reduction", reduction_cases},
-      {"Product", product_cases},   {"Layout", layout_cases},
-      {"Indexing", indexing_cases}, {"Convolution", convolution_cases},
-      {"Pooling", pooling_cases},   {"Recurrence", recurrence_cases}};
+  static const std::vector<OpFamily> families{{"Unary", unary_cases},
+                                              {"Binary", binary_cases},
+                                              {"Creation", creation_cases},
+                                              {"Reduction", reduction_cases},
+                                              {"Product", product_cases},
+                                              {"Layout", layout_cases},
+                                              {"Indexing", indexing_cases},
+                                              {"Convolution", convolution_cases},
+                                              {"Pooling", pooling_cases},
+                                              {"Recurrence", recurrence_cases},
+                                              {"OtherFloats", other_float_cases},
+                                              {"SmallIntegers", small_integer_cases}};
   return families;
 }
 
@@ -89,6 +96,10 @@ Input any_values(const Shape& shape, DType dtype) {
   switch (dtype) {
     case DType::Bool: return {shape, dtype, 0, 2};
     case DType::UInt8: return {shape, dtype, 0, 256};
+    case DType::UInt16: return {shape, dtype, 0, 65'536};
+    case DType::UInt32: return {shape, dtype, 0, 9e7};  // Products wrap, and a double holds them.
+    case DType::Int8: return {shape, dtype, -128, 128};
+    case DType::Int16: return {shape, dtype, -32'768, 32'768};
     case DType::Int32:
     case DType::Int64: return {shape, dtype, -9, 10};
     default: return {shape, dtype};

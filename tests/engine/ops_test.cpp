@@ -43,11 +43,18 @@ Arrays to_arrays(const Tensors& tensors) {
 }
 
 double stored(double value, DType dtype) {
+  const auto whole = [&] { return static_cast<std::int64_t>(value); };
   switch (dtype) {
     case DType::Bool: return value != 0 ? 1 : 0;
-    case DType::UInt8: return static_cast<std::uint8_t>(static_cast<std::int64_t>(value));
-    case DType::Int32: return static_cast<std::int32_t>(static_cast<std::int64_t>(value));
-    case DType::Int64: return value;
+    case DType::UInt8: return static_cast<std::uint8_t>(whole());
+    case DType::UInt16: return static_cast<std::uint16_t>(whole());
+    case DType::UInt32: return static_cast<std::uint32_t>(whole());
+    case DType::Int8: return static_cast<std::int8_t>(whole());
+    case DType::Int16: return static_cast<std::int16_t>(whole());
+    case DType::Int32: return static_cast<std::int32_t>(whole());
+    case DType::Int64:
+    case DType::Float64: return value;
+    case DType::Float16: return std::abs(value) >= 65'520 ? value * HUGE_VAL : value;
     default: return std::abs(value) > std::numeric_limits<float>::max() ? value * HUGE_VAL : value;
   }
 }

@@ -13,7 +13,7 @@ namespace {
 
 using enum DType;
 
-TEST(Promotion, FollowsTheOrderOfTheDTypes) {
+TEST(Promotion, GivesTheWiderDType) {
   const std::vector<DType> order{Bool, UInt8, Int32, Int64, Float32};
   for (std::size_t i = 0; i < order.size(); ++i) {
     for (std::size_t j = 0; j < order.size(); ++j) {
@@ -99,7 +99,7 @@ TEST(Tensors, ErrorsNameTheOperationAndWhatArrived) {
          matmul(ones({2, 1, 1}), ones({3, 1, 1}));
        },
        {"matmul"}},
-      {[&] { matmul(three, three); }, {"matmul", "int32"}},
+
       {[&] { sum(x, 2); }, {"sum", "axis", "2"}},
       {[&] {
          sum(x, {1, -1});

@@ -28,8 +28,8 @@ def test_data_narrows_only_where_no_integer_is_lost():
     assert ops.convert_to_tensor(np.zeros(2)).dtype == "float32"
     assert ops.convert_to_tensor(np.arange(2)).dtype == "int32"
     assert ops.convert_to_tensor(np.array([2**40])).tolist() == [2**40]
-    with pytest.raises(ValueError, match="float16"):
-        ops.cast(np.zeros(2), "float16")
+    with pytest.raises(ValueError, match="complex64"):
+        ops.cast(np.zeros(2), "complex64")
 
 
 @pytest.mark.parametrize("sign", [1.0, -1.0])

@@ -7,6 +7,7 @@ import signal
 import threading
 import weakref
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -24,7 +25,7 @@ BLOCK = np.arange(120, dtype="float32").reshape(2, 3, 4, 5)
         (2**40, "int64"),
         ([[1.5, 2]], "float32"),
         (np.arange(3), "int64"),
-        (np.arange(3, dtype="int8"), "int32"),
+        (np.arange(3, dtype="int8"), "int8"),
         (np.zeros((0, 2), "uint8"), "uint8"),
         (BLOCK.astype(">f8").T, "float32"),
         ([sf.tensor(1.0), 2.0], "float32"),
@@ -231,3 +232,13 @@ def test_a_sweep_runs_single_steps_and_a_predictor_joins_batches():
     assert totals == [1, 6, 10]
     predict = _engine.Predictor(lambda batch: [batch[0] * 2], "cpu")
     assert predict([np.arange(5)], 2, first=1)[0].tolist() == [2, 4, 6, 8]
+
+
+@pytest.mark.parametrize("dtype", sorted(set(sf._engine.DTYPES) - {"bool"}))
+def test_arithmetic_in_every_dtype_is_numpys(dtype):
+    values = np.random.default_rng(0).uniform(1, 120, (2, 99))
+    a, b = values.astype(ml_dtypes.bfloat16 if dtype == "bfloat16" else dtype)
+    x, y = sf.tensor(a, dtype), sf.tensor(b, dtype)
+    result = (x * y - x).numpy()
+    assert result.dtype == a.dtype
+    assert result.tobytes() == (a * b - a).tobytes()

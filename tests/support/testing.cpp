@@ -23,14 +23,7 @@ void DeviceTest::SetUp() {
   }
 }
 
-std::vector<double> to_doubles(const Tensor& tensor) {
-  if (is_floating(tensor.dtype())) {
-    const auto values = tensor.to_vector<float>();
-    return {values.begin(), values.end()};
-  }
-  const auto values = tensor.to_vector<std::int64_t>();
-  return {values.begin(), values.end()};
-}
+std::vector<double> to_doubles(const Tensor& tensor) { return tensor.to_vector<double>(); }
 
 ::testing::AssertionResult close(const Tensor& actual, const std::vector<double>& expected,
                                  double tolerance) {

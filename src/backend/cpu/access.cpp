@@ -2,6 +2,7 @@
 #include <tuple>
 
 #include "backend/cpu/tile.h"
+#include "core/dtypes.h"
 
 namespace surefit::cpu {
 namespace {
@@ -37,16 +38,6 @@ void add_computed(const Term& term, const void* source, int64_t count, int64_t* 
   } else {
     for (int64_t i = 0; i < count; ++i)
       out[i] += values[i] / term.divisor % term.count * term.stride;
-  }
-}
-
-/// Calls `visit` with the type of `dtype`'s bits in memory, and the type that a register holds.
-template <class Visit>
-void with_types(DType dtype, const Visit& visit) {
-  switch (size_of(dtype)) {
-    case 1: return visit(std::uint8_t{}, std::int32_t{});
-    case 4: return visit(std::int32_t{}, std::int32_t{});
-    default: return visit(int64_t{}, int64_t{});
   }
 }
 
@@ -148,13 +139,13 @@ bool Access::for_each_band(const Frame& frame, const Layout& layout, const Visit
 const void* Access::load(const Frame& frame, const void* buffer, DType dtype, CopyFunction copy,
                          void* spare, bool may_borrow) const {
   const void* result = spare;
-  with_types(dtype, [&]<class Stored, class Held>(Stored, Held) {
+  visit_element(dtype, [&]<class Stored>(Stored) {
     const auto* from = static_cast<const Stored*>(buffer);
-    auto* to = static_cast<Held*>(spare);
+    auto* to = static_cast<Held<Stored>*>(spare);
     const Layout layout = layout_in(frame);
     const int64_t count = layout.lines * layout.width;
     // Vector loops run on to a multiple of kPadding, which a buffer does not allow for.
-    if (may_borrow && sizeof(Stored) == sizeof(Held) && has_runs_ && layout.is_one_run() &&
+    if (may_borrow && std::is_same_v<Stored, Held<Stored>> && has_runs_ && layout.is_one_run() &&
         count % kPadding == 0) {
       result = from + layout.first;
       return;
@@ -167,16 +158,16 @@ const void* Access::load(const Frame& frame, const void* buffer, DType dtype, Co
     if (for_each_band(frame, layout, copy_band)) return;
     Table at;  // NOLINT(*-member-init)
     positions(frame, at.data());
-    for (int64_t i = 0; i < count; ++i) to[i] = from[at[i]];
+    for (int64_t i = 0; i < count; ++i) to[i] = from[at[i]];  // NOLINT(*-signed-char-misuse)
   });
   return result;
 }
 
 void Access::store(const Frame& frame, void* buffer, DType dtype, CopyFunction copy,
                    const void* values) const {
-  with_types(dtype, [&]<class Stored, class Held>(Stored, Held) {
+  visit_element(dtype, [&]<class Stored>(Stored) {
     auto* to = static_cast<Stored*>(buffer);
-    const auto* from = static_cast<const Held*>(values);
+    const auto* from = static_cast<const Held<Stored>*>(values);
     const Layout layout = layout_in(frame);
     const auto copy_band = [&](int64_t place, int64_t width, int64_t offset,
                                const int64_t* starts) {

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "backend/scalar_math.h"
+#include "core/dtypes.h"
 #include "core/errors.h"
 
 namespace surefit::cpu {
@@ -35,73 +36,84 @@ MapFunction loop(Function /*function*/) {
 }
 
 // Signed overflow is undefined, so integers that may wrap are computed as unsigned.
-using Unsigned = std::uint64_t;
-constexpr auto kAdd = []<class T>(T a, T b) { return static_cast<T>(Unsigned(a) + Unsigned(b)); };
-constexpr auto kSubtract = []<class T>(T a, T b) {
-  return static_cast<T>(Unsigned(a) - Unsigned(b));
-};
-constexpr auto kMultiply = []<class T>(T a, T b) {
-  return static_cast<T>(Unsigned(a) * Unsigned(b));
-};
-constexpr auto kMaximum = []<class T>(T a, T b) -> T { return std::max(a, b); };
-constexpr auto kMinimum = []<class T>(T a, T b) -> T { return std::min(a, b); };
+template <class T>
+using Wrapping = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
+
+constexpr auto kAdd = []<class T>(T a, T b) { return T(Wrapping<T>(a) + Wrapping<T>(b)); };
+constexpr auto kSubtract = []<class T>(T a, T b) { return T(Wrapping<T>(a) - Wrapping<T>(b)); };
+constexpr auto kMultiply = []<class T>(T a, T b) { return T(Wrapping<T>(a) * Wrapping<T>(b)); };
+constexpr auto kMaximum = []<class T>(T a, T b) { return a > b || std::isnan(a) ? a : b; };
+constexpr auto kMinimum = []<class T>(T a, T b) { return a < b || std::isnan(a) ? a : b; };
+
+[[noreturn]] void fail_missing(ScalarOp op) {
+  fail<Error>("internal error: the CPU has no {} for this dtype", to_string(op));
+}
 
 template <class From>
 MapFunction conversion(DType to) {
-  const auto integer = []<class To>(To) {
-    return loop<From>([](From x) {
-      using Held = std::conditional_t<sizeof(To) == 1, int32_t, To>;
-      if constexpr (std::is_floating_point_v<From>) {
-        return scalar::saturate<Held>(x, std::numeric_limits<To>::min(),
-                                      std::numeric_limits<To>::max());
+  if (to == DType::Bool) return loop<From>([](From x) { return x != 0; });
+  return visit_element(to, []<class To>(To) {
+    return loop<From>([](From x) -> Held<To> {
+      if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
+        return scalar::saturate<Held<To>>(x, std::numeric_limits<To>::min(),
+                                          std::numeric_limits<To>::max());
+      } else if constexpr (std::is_class_v<To>) {
+        return To(static_cast<float>(x));
       } else {
-        return Held{static_cast<To>(x)};
+        return static_cast<To>(x);  // NOLINT(*-signed-char-misuse)
       }
     });
-  };
-  switch (to) {
-    case DType::Bool: return loop<From>([](From x) { return x != 0; });
-    case DType::UInt8: return integer(std::uint8_t{});
-    case DType::Int32: return integer(int32_t{});
-    case DType::Int64: return integer(int64_t{});
-    default: break;
+  });
+}
+
+/// What has no vector form in float32 either.
+template <class T>
+MapFunction rare_function(ScalarOp op) {
+  switch (op) {
+    case ScalarOp::Pow: return loop<T>([](T a, T b) { return std::pow(a, b); });
+    case ScalarOp::Sin: return loop<T>([](T x) { return std::sin(x); });
+    case ScalarOp::Cos: return loop<T>([](T x) { return std::cos(x); });
+    case ScalarOp::Floor: return loop<T>([](T x) { return std::floor(x); });
+    case ScalarOp::Ceil: return loop<T>([](T x) { return std::ceil(x); });
+    case ScalarOp::Round: return loop<T>([](T x) { return std::nearbyint(x); });
+    default: fail_missing(op);
   }
-  return loop<From>([](From x) { return static_cast<float>(x); });
+}
+
+MapFunction of_float64(ScalarOp op) {
+  using T = double;
+  switch (op) {
+    case ScalarOp::Negate: return loop<T>([](T x) { return -x; });
+    case ScalarOp::Abs: return loop<T>([](T x) { return std::abs(x); });
+    case ScalarOp::Divide: return loop<T>([](T a, T b) { return a / b; });
+    case ScalarOp::Sqrt: return loop<T>([](T x) { return std::sqrt(x); });
+    case ScalarOp::Exp: return loop<T>([](T x) { return std::exp(x); });
+    case ScalarOp::Expm1: return loop<T>([](T x) { return std::expm1(x); });
+    case ScalarOp::Log: return loop<T>([](T x) { return std::log(x); });
+    case ScalarOp::Log1p: return loop<T>([](T x) { return std::log1p(x); });
+    case ScalarOp::Tanh: return loop<T>([](T x) { return std::tanh(x); });
+    case ScalarOp::Erf: return loop<T>([](T x) { return std::erf(x); });
+    default: return rare_function<T>(op);
+  }
+}
+
+MapFunction of_int64(ScalarOp op) {
+  using T = int64_t;
+  switch (op) {
+    case ScalarOp::Negate: return loop<T>([](T x) { return kSubtract(T{0}, x); });
+    case ScalarOp::Abs: return loop<T>([](T x) { return x < 0 ? kSubtract(T{0}, x) : x; });
+    default: fail_missing(op);
+  }
 }
 
 template <class T>
-MapFunction any_dtype(ScalarOp op, DType to) {
-  switch (op) {
-    case ScalarOp::FloorDivide: return loop<T>([](T a, T b) { return scalar::floor_divide(a, b); });
-    case ScalarOp::Mod: return loop<T>([](T a, T b) { return scalar::mod(a, b); });
-    case ScalarOp::Cast: return conversion<T>(to);
-    default:
-      fail<Error>("internal error: the CPU has no {} giving {}", to_string(op), to_string(to));
-  }
-}
-
-MapFunction of_floats(ScalarOp op, DType to) {
-  switch (op) {
-    case ScalarOp::Pow: return loop<float>([](float a, float b) { return std::pow(a, b); });
-    case ScalarOp::Sin: return loop<float>([](float x) { return std::sin(x); });
-    case ScalarOp::Cos: return loop<float>([](float x) { return std::cos(x); });
-    case ScalarOp::Floor: return loop<float>([](float x) { return std::floor(x); });
-    case ScalarOp::Ceil: return loop<float>([](float x) { return std::ceil(x); });
-    case ScalarOp::Round: return loop<float>([](float x) { return std::nearbyint(x); });
-    default: return any_dtype<float>(op, to);
-  }
-}
-
-MapFunction of_int64(ScalarOp op, DType to) {
-  using T = int64_t;
+MapFunction of_64_bits(ScalarOp op) {
   switch (op) {
     case ScalarOp::Add: return loop<T>(kAdd);
     case ScalarOp::Subtract: return loop<T>(kSubtract);
     case ScalarOp::Multiply: return loop<T>(kMultiply);
     case ScalarOp::Maximum: return loop<T>(kMaximum);
     case ScalarOp::Minimum: return loop<T>(kMinimum);
-    case ScalarOp::Negate: return loop<T>([](T x) { return kSubtract(T{0}, x); });
-    case ScalarOp::Abs: return loop<T>([](T x) { return x < 0 ? kSubtract(T{0}, x) : x; });
     case ScalarOp::Equal: return loop<T>([](T a, T b) { return a == b; });
     case ScalarOp::NotEqual: return loop<T>([](T a, T b) { return a != b; });
     case ScalarOp::Less: return loop<T>([](T a, T b) { return a < b; });
@@ -113,36 +125,48 @@ MapFunction of_int64(ScalarOp op, DType to) {
               operand<T>(operands, operand<int32_t>(operands, 0, i) != 0 ? 1 : 2, i);
         }
       };
-    default: return any_dtype<T>(op, to);
+    default: return std::is_integral_v<T> ? of_int64(op) : of_float64(op);
   }
 }
 
-template <bool kAcross, class Function>
+template <class T, bool kAcross, class Function>
 ReduceFunction reduction(Function /*function*/) {
   return [](void* totals, const void* tile, int64_t lines, int64_t width) {
     for (int64_t line = 0; line < lines; ++line) {
       for (int64_t i = 0; i < width; ++i) {
-        int64_t& total = static_cast<int64_t*>(totals)[kAcross ? i : line];
-        total = Function()(total, static_cast<const int64_t*>(tile)[line * width + i]);
+        T& total = static_cast<T*>(totals)[kAcross ? i : line];
+        total = Function()(total, static_cast<const T*>(tile)[line * width + i]);
       }
     }
   };
 }
 
-}  // namespace
-
-MapFunction scalar_map_function(ScalarOp op, DType from, DType to) {
-  if (from == DType::Float32) return of_floats(op, to);
-  return from == DType::Int64 ? of_int64(op, to) : any_dtype<int32_t>(op, to);
-}
-
-ReduceFunction int64_reduce_function(ScalarOp op, bool across) {
+template <class T>
+ReduceFunction reduction_by(ScalarOp op, bool across) {
   const auto choose = [&](auto function) {
-    return across ? reduction<true>(function) : reduction<false>(function);
+    return across ? reduction<T, true>(function) : reduction<T, false>(function);
   };
   if (op == ScalarOp::Add) return choose(kAdd);
   if (op == ScalarOp::Multiply) return choose(kMultiply);
   return op == ScalarOp::Maximum ? choose(kMaximum) : choose(kMinimum);
+}
+
+}  // namespace
+
+MapFunction scalar_map_function(ScalarOp op, DType from, DType to) {
+  return visit_held(from, [&]<class T>(T) -> MapFunction {
+    if (op == ScalarOp::Cast) return conversion<T>(to);
+    if (op == ScalarOp::Mod) return loop<T>([](T a, T b) { return scalar::mod(a, b); });
+    if (op == ScalarOp::FloorDivide)
+      return loop<T>([](T a, T b) { return scalar::floor_divide(a, b); });
+    if constexpr (sizeof(T) == 8) return of_64_bits<T>(op);
+    if constexpr (std::is_same_v<T, float>) return rare_function<T>(op);
+    fail_missing(op);
+  });
+}
+
+ReduceFunction scalar_reduce_function(ScalarOp op, DType dtype, bool across) {
+  return is_floating(dtype) ? reduction_by<double>(op, across) : reduction_by<int64_t>(op, across);
 }
 
 }  // namespace surefit::cpu

@@ -4,9 +4,10 @@
 
 namespace surefit::cpu {
 
-// Plain loops for what has no vector form: int64, division with remainder, and rare functions.
+// Plain loops for what has no vector form: 64-bit types, division with remainder, and rare
+// functions.
 
 MapFunction scalar_map_function(ScalarOp op, DType from, DType to);
-ReduceFunction int64_reduce_function(ScalarOp op, bool across);
+ReduceFunction scalar_reduce_function(ScalarOp op, DType dtype, bool across);
 
 }  // namespace surefit::cpu

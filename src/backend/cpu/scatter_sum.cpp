@@ -53,6 +53,7 @@ std::unique_ptr<Routine> make_scatter_sum(const Kernel& kernel, const std::vecto
   switch (slots[kernel.outputs[0]].type.dtype) {
     case DType::Int32: return std::make_unique<ScatterSum<std::uint32_t>>(kernel, slots);
     case DType::Int64: return std::make_unique<ScatterSum<std::uint64_t>>(kernel, slots);
+    case DType::Float64: return std::make_unique<ScatterSum<double>>(kernel, slots);
     default: return std::make_unique<ScatterSum<float>>(kernel, slots);
   }
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backend/cpu/tile_program.h"
+#include "core/dtypes.h"
 
 namespace surefit::cpu {
 
@@ -62,9 +63,6 @@ class TileAssembler {
     return out_.registers_ - 1;
   }
 
-  /// Bytes are held as int32.
-  static DType held(DType dtype) { return std::max(dtype, DType::Int32); }
-
   /// The register with value `id` at `level`, which includes its own.
   int widened(int id, Level level) {
     const Level own = level_of(id);
@@ -76,7 +74,7 @@ class TileAssembler {
                    .dtype = dtype,
                    .in = {value(id), -1, -1},
                    .mask = {own == kUniform ? 0 : -1},
-                   .copy = copy_function(held(dtype), false),
+                   .copy = copy_function(held_as(dtype), false),
                    .repeat = repeat_function(dtype)});
     });
   }

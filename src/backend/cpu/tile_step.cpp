@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/scalar_math.h"
+#include "core/dtypes.h"
 
 namespace surefit::cpu {
 namespace {
@@ -53,13 +54,11 @@ void draw(const TileStep& step, const Frame& frame, void* out) {
 }
 
 void fill(const TileStep& step, int64_t count, void* out) {
-  if (step.dtype == DType::Float32) {
-    std::fill_n(static_cast<float*>(out), count, static_cast<float>(step.literal.real));
-  } else if (step.dtype == DType::Int64) {
-    std::fill_n(static_cast<int64_t*>(out), count, step.literal.integer);
-  } else {
-    std::fill_n(static_cast<int32_t*>(out), count, static_cast<int32_t>(step.literal.integer));
-  }
+  visit_held(step.dtype, [&]<class T>(T) {
+    std::fill_n(static_cast<T*>(out), count,
+                std::is_integral_v<T> ? static_cast<T>(step.literal.integer)
+                                      : static_cast<T>(step.literal.real));
+  });
 }
 
 /// The tile's first point in the region's data.

@@ -6,6 +6,7 @@
 
 #include "backend/cpu/scalar_ops.h"
 #include "backend/scalar_math.h"
+#include "core/dtypes.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/vector_ops.cpp"
@@ -107,11 +108,22 @@ MapFunction find_map(ScalarOp op) {
   return found;
 }
 
-MapFunction choose_map(ScalarOp op, DType from, DType to) {
+/// From float32 to the nearest value of a 16-bit float, in the same kind of register.
+template <class Half>
+void round_to(const Operands& operands, int64_t count) {
+  const auto* in = static_cast<const float*>(operands.in[0]);
+  auto* out = static_cast<float*>(operands.out);
+  for (int64_t i = 0; i < count; ++i) out[i] = Half(in[i]);
+}
+
+MapFunction choose_map(ScalarOp op, DType given, DType to) {
   using enum ScalarOp;
-  if (op == Cast && from <= DType::UInt8 && to == DType::Int32)
-    return map<Maximum, int32_t>;  // Of x and x.
-  if (from == DType::Int64 || (op == Cast && to != DType::Float32)) return nullptr;
+  const DType from = held_as(given);
+  if (size_of(from) == 8) return nullptr;
+  if (op == Cast && from == to) return map<Maximum, int32_t>;  // Of x and x: a copy.
+  if (op == Cast && from == DType::Float32 && is_half(to))
+    return to == DType::Float16 ? round_to<Float16> : round_to<BFloat16>;
+  if (op == Cast && to != DType::Float32) return nullptr;
   if (op == Select) return select;
   if (from == DType::Float32) {
     return find_map<float, Add, Subtract, Multiply, Negate, Abs, Equal, NotEqual, Less, LessEqual,
@@ -186,32 +198,41 @@ void copy(const Lines& to_lines, const Lines& from_lines, int64_t lines, int64_t
   const Lines to = to_lines;  // Copies, which the stores below cannot be taken to change.
   const Lines from = from_lines;
   if (to.stride == width && from.stride == width) width *= std::exchange(lines, 1);
-  const Tag<std::conditional_t<sizeof(To) >= sizeof(From), To, From>> d;
-  const hn::Rebind<std::uint8_t, decltype(d)> bytes;
-  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+
   for (int64_t line = 0; line < lines; ++line) {
     To* out = static_cast<To*>(const_cast<void*>(to.first)) +
               (to.starts != nullptr ? to.starts[line] : line * to.stride);
     const From* in = static_cast<const From*>(from.first) +
                      (from.starts != nullptr ? from.starts[line] : line * from.stride);
     int64_t i = 0;
-    for (; i + lanes <= width; i += lanes) {
-      if constexpr (sizeof(From) == 1) {
-        hn::StoreU(hn::PromoteTo(d, hn::LoadU(bytes, in + i)), d, out + i);
-      } else if constexpr (sizeof(To) == 1) {
-        hn::StoreU(hn::DemoteTo(bytes, hn::LoadU(d, in + i)), bytes, out + i);
-      } else {
+    if constexpr (std::is_same_v<To, From>) {
+      const Tag<To> d;
+      for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); i + lanes <= width; i += lanes)
         hn::StoreU(hn::LoadU(d, in + i), d, out + i);
-      }
+    } else if constexpr (std::is_same_v<From, std::uint8_t>) {
+      const Tag<To> d;
+      const hn::Rebind<From, decltype(d)> bytes;
+      for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); i + lanes <= width; i += lanes)
+        hn::StoreU(hn::PromoteTo(d, hn::LoadU(bytes, in + i)), d, out + i);
+    } else if constexpr (std::is_same_v<To, std::uint8_t>) {
+      const Tag<From> d;
+      const hn::Rebind<To, decltype(d)> bytes;
+      for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); i + lanes <= width; i += lanes)
+        hn::StoreU(hn::DemoteTo(bytes, hn::LoadU(d, in + i)), bytes, out + i);
     }
-    for (; i < width; ++i) out[i] = static_cast<To>(in[i]);
+    // The compiler vectorises the rarer conversions.
+    for (; i < width; ++i) out[i] = static_cast<To>(in[i]);  // NOLINT(*-signed-char-misuse)
   }
 }
 
 CopyFunction choose_copy(DType dtype, bool storing) {
-  if (size_of(dtype) == 1)
-    return storing ? copy<std::uint8_t, int32_t> : copy<int32_t, std::uint8_t>;
-  return size_of(dtype) == 4 ? copy<int32_t, int32_t> : copy<int64_t, int64_t>;
+  return visit_element(dtype, [&]<class T>(T) -> CopyFunction {
+    if constexpr (std::is_same_v<T, Held<T>>) {
+      return sizeof(T) == 4 ? copy<int32_t, int32_t> : copy<int64_t, int64_t>;
+    } else {
+      return storing ? copy<T, Held<T>> : copy<Held<T>, T>;
+    }
+  });
 }
 
 /// A line may run on into the next, which is written after it.
@@ -226,7 +247,7 @@ void repeat(void* tile, const void* from, int64_t lines, int64_t width) {
 }
 
 RepeatFunction choose_repeat(DType dtype) {
-  return size_of(dtype) == 8 ? repeat<int64_t> : repeat<int32_t>;
+  return size_of(held_as(dtype)) == 8 ? repeat<int64_t> : repeat<int32_t>;
 }
 
 void draw(int32_t* out, int32_t key0, int32_t key1, int64_t first, int64_t count) {
@@ -290,8 +311,8 @@ MapFunction map_function(ScalarOp op, DType from, DType to) {
 }
 
 ReduceFunction reduce_function(ScalarOp op, DType dtype, bool across) {
-  return dtype == DType::Int64 ? int64_reduce_function(op, across)
-                               : HWY_DYNAMIC_DISPATCH(choose_reduce)(op, dtype, across);
+  return size_of(dtype) == 8 ? scalar_reduce_function(op, dtype, across)
+                             : HWY_DYNAMIC_DISPATCH(choose_reduce)(op, dtype, across);
 }
 
 CopyFunction copy_function(DType dtype, bool storing) {

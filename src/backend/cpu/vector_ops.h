@@ -43,7 +43,7 @@ struct Lines {
 /// Copies `lines` lines of exactly `width` elements.
 using CopyFunction = void (*)(const Lines& to, const Lines& from, std::int64_t lines,
                               std::int64_t width);
-/// Between memory of `dtype` and registers, where bytes are held as int32.
+/// Between memory of `dtype` and registers, which are of the dtype `held_as(dtype)`.
 CopyFunction copy_function(DType dtype, bool storing);
 
 /// Fills line i of a tile with element i of `from`.

@@ -5,6 +5,7 @@ find_package(ZLIB REQUIRED)
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cuh)
 file(GLOB codegen CONFIGURE_DEPENDS codegen/*.cpp)
 surefit_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp ${kernels}
+              ${PROJECT_SOURCE_DIR}/src/core/half.h
               ${CMAKE_CURRENT_SOURCE_DIR}/../scalar_math.h
               ${CMAKE_CURRENT_SOURCE_DIR}/../cell_math.h)
 target_sources(surefit PRIVATE ${codegen} ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp hardware.cpp

@@ -32,7 +32,7 @@ class FunctionLayer : public UnaryLayer {
  private:
   Tensor call(const Tensor& x, CallContext& /*context*/) override {
     try {
-      return function_.apply(as_floating(x));
+      return function_.apply(as_float32(x));
     } catch (const InputError& error) {
       refuse("{}", error.what());
     }

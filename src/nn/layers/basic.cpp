@@ -50,7 +50,7 @@ class DenseLayer : public UnaryLayer {
     }
     // One tall product serves all leading axes.
     const Tensor rows = x.rank() == 2 ? x : reshape(x, {x.size() / features, features});
-    Tensor y = matmul(as_floating(rows), kernel_);
+    Tensor y = matmul(as_float32(rows), kernel_);
     if (bias_.defined()) y = y + bias_;
     if (x.rank() > 2) {
       Shape shape = x.shape();
@@ -99,9 +99,9 @@ class DropoutLayer : public UnaryLayer {
 
  private:
   Tensor call(const Tensor& x, CallContext& context) override {
-    if (!context.training || rate_ == 0) return as_floating(x);
+    if (!context.training || rate_ == 0) return as_float32(x);
     const Tensor keep = random::bernoulli(generator_.next(), mask_shape(x.shape()), 1 - rate_);
-    return where(keep, as_floating(x) * (1 / (1 - rate_)), 0.0);
+    return where(keep, as_float32(x) * (1 / (1 - rate_)), 0.0);
   }
 
   Config config() const override {
@@ -165,7 +165,7 @@ class RescalingLayer : public UnaryLayer {
 
  private:
   Tensor call(const Tensor& x, CallContext& /*context*/) override {
-    const Tensor scaled = as_floating(x) * operand("scale", scale_, x);
+    const Tensor scaled = as_float32(x) * operand("scale", scale_, x);
     return offset_ == Values{0} ? scaled : scaled + operand("offset", offset_, x);
   }
 

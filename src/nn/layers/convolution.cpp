@@ -77,7 +77,7 @@ class ConvolutionLayer : public UnaryLayer {
     if (x.dim(-1) != channels_) {
       refuse("built for {} channels, on the last axis, got {}", channels_, to_string(x.shape()));
     }
-    const Tensor y = convolve(as_floating(x));
+    const Tensor y = convolve(as_float32(x));
     return activation_.value(use_bias_ ? y + bias_ : y);
   }
 

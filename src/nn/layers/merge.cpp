@@ -88,7 +88,7 @@ class ElementwiseMerge : public MergeLayer {
     std::vector<Term> terms;
     for (const Tensor& x : inputs) {
       if (x.rank() == 0) refuse_shapes("inputs with a batch axis", inputs);
-      Term term{as_floating(x), aligned_mask(x)};
+      Term term{as_float32(x), aligned_mask(x)};
       while (term.value.rank() < rank) {
         term.value = expand_dims(term.value, 1);
         if (term.real.defined()) term.real = expand_dims(term.real, 1);
@@ -122,7 +122,7 @@ class ConcatenateLayer : public MergeLayer {
       if (shape != inputs[0].shape()) {
         refuse_shapes(fmt::format("shapes that differ only along axis {}", axis_), inputs);
       }
-      parts.push_back(as_floating(x));
+      parts.push_back(as_float32(x));
     }
     const Tensor joined = concatenate(parts, axis);
     const auto has_mask = [](const Tensor& x) { return mask_of(x).defined(); };

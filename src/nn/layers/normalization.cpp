@@ -134,7 +134,7 @@ class BatchNormalizationLayer : public NormalizationLayer<BatchNormalizationOpti
     Tensor scale = rsqrt(used.variance + options().epsilon);
     if (gamma().defined()) scale = scale * gamma();
     const Tensor shift = beta().defined() ? beta() - used.mean * scale : -used.mean * scale;
-    return as_floating(x) * reshape(scale, spread) + reshape(shift, spread);
+    return as_float32(x) * reshape(scale, spread) + reshape(shift, spread);
   }
 
   /// The batch's moments for each channel. The moving averages take a step toward them.
@@ -149,8 +149,8 @@ class BatchNormalizationLayer : public NormalizationLayer<BatchNormalizationOpti
       refuse("the mask must have all axes of {} but the last, got {}", to_string(x.shape()),
              to_string(mask.shape()));
     }
-    Moments batch = mask.defined() ? masked_moments(as_floating(x), others, mask)
-                                   : moments(as_floating(x), others);
+    Moments batch = mask.defined() ? masked_moments(as_float32(x), others, mask)
+                                   : moments(as_float32(x), others);
     const auto follow = [&](const Variable& average, Tensor& moment) {
       moment = reshape(moment, sizes());
       average.assign(average * options().momentum +
@@ -181,7 +181,7 @@ class LayerNormalizationLayer : public NormalizationLayer<LayerNormalizationOpti
 
  private:
   Tensor call(const Tensor& input, CallContext& /*context*/) override {
-    const Tensor x = as_floating(input);
+    const Tensor x = as_float32(input);
     const Shape spread = spread_shape(x.shape());
     const Moments sample = moments(x, axes_of(x.shape()));
     Tensor y = (x - sample.mean) * rsqrt(sample.variance + options().epsilon);

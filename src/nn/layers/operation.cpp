@@ -26,18 +26,17 @@ namespace {
 // converts it, or pixels would wrap at 256.
 template <Tensor (*function)(const Tensor&)>
 Tensor unary(const Tensors& x, const Options& /*options*/) {
-  return function(as_floating(x[0]));
+  return function(as_float32(x[0]));
 }
 
 template <Tensor (*function)(const Tensor&, const Tensor&)>
 Tensor binary(const Tensors& x, const Options& /*options*/) {
-  return function(as_floating(x[0]), as_floating(x[1]));
+  return function(as_float32(x[0]), as_float32(x[1]));
 }
 
 template <Tensor (*function)(const Tensor&, const Axes&, bool)>
 Tensor reduction(const Tensors& x, const Options& options) {
-  return function(as_floating(x[0]), options.axes ? Axes(*options.axes) : Axes(),
-                  options.keep_dims);
+  return function(as_float32(x[0]), options.axes ? Axes(*options.axes) : Axes(), options.keep_dims);
 }
 
 template <int value>

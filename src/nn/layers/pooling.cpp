@@ -33,7 +33,7 @@ class PoolingLayer : public UnaryLayer {
     require_spatial(*this, x.shape(), rank_);
     if (options_.padding == Padding::Valid)
       require_room(*this, x.shape(), window_, Shape(rank_, 1));
-    return pool_.windows(as_floating(x), window_, options_);
+    return pool_.windows(as_float32(x), window_, options_);
   }
 
   Config config() const override {
@@ -63,11 +63,11 @@ class GlobalPoolingLayer : public UnaryLayer {
     require_spatial(*this, x.shape(), rank_);
     const Tensor mask = mask_of(x);
     if (!mask.defined() || !pool_.reads_mask || rank_ != 1) {
-      return pool_.whole(as_floating(x), rank_ == 1 ? Axes{1} : Axes{1, 2}, keep_dims_);
+      return pool_.whole(as_float32(x), rank_ == 1 ? Axes{1} : Axes{1, 2}, keep_dims_);
     }
     if (mask.rank() != 2) refuse("expected a mask [batch, steps], got {}", to_string(mask.shape()));
     const Tensor real = expand_dims(mask, -1);
-    return sum(where(real, as_floating(x), 0.0), 1, keep_dims_) /
+    return sum(where(real, as_float32(x), 0.0), 1, keep_dims_) /
            maximum(sum(cast(real, DType::Float32), 1, keep_dims_), 1.0);
   }
 

@@ -95,7 +95,7 @@ class RecurrentLayer : public LayerImpl {
   Tensors forward(const Tensors& inputs, CallContext& context) override {
     check(inputs);
     const Tensor mask = mask_of(inputs[0]);
-    Tensor x = as_floating(inputs[0]);
+    Tensor x = as_float32(inputs[0]);
     Recurrence recurrence{.cell = kind_.cell,
                           .activation = activation_,
                           .gate_activation = gate_activation_,
@@ -103,7 +103,7 @@ class RecurrentLayer : public LayerImpl {
                           .mask = mask,
                           .zeros_where_masked = options_.zero_output_for_mask};
     for (std::size_t i = 1; i < inputs.size(); ++i) {
-      recurrence.states.push_back(as_floating(inputs[i]));
+      recurrence.states.push_back(as_float32(inputs[i]));
     }
     if (options_.go_backwards) {
       x = reverse_steps(x);

@@ -60,7 +60,7 @@ class MaskingLayer : public UnaryLayer {
     if (input.rank() < 2) {
       refuse("expected input of shape [batch, ..., features], got {}", to_string(input.shape()));
     }
-    const Tensor x = as_floating(input);
+    const Tensor x = as_float32(input);
     const Tensor real = any(not_equal(x, value_), -1);
     return with_mask(value_ == 0 ? x : where(expand_dims(real, -1), x, 0.0), real);
   }
@@ -92,7 +92,7 @@ class SpatialDropoutLayer : public UnaryLayer {
  private:
   Tensor call(const Tensor& x, CallContext& context) override {
     require_spatial(*this, x.shape(), 1);
-    if (!context.training || rate_ == 0) return as_floating(x);
+    if (!context.training || rate_ == 0) return as_float32(x);
     return x * dropout_factors(generator_, {x.dim(0), 1, x.dim(2)}, rate_);
   }
 

@@ -17,6 +17,12 @@ bool is_narrow(std::int64_t number) { return std::in_range<std::int32_t>(number)
 /// One instruction moves at most 16 bytes.
 int widest_run(DType dtype) { return size_of(dtype) == 8 ? 2 : kWidestRun; }
 
+std::string cast_text(DType to, const std::string& operand) {
+  if (to == DType::Bool) return fmt::format("int({} != 0)", operand);
+  return fmt::format("op::to_{}<{}, {}>({})", is_floating(to) ? "real" : "integer", memory_type(to),
+                     value_type(to), operand);
+}
+
 }  // namespace
 
 Places Places::declare(Source& source, const std::vector<std::string>& starts, int run,
@@ -137,8 +143,7 @@ std::string Patch::expression(const Instruction& instruction, const Point& point
       return fmt::format("surefit::scalar::permuted({}, {}, {})", operands, index,
                          instruction.literal.integer);
     case Code::Scalar:
-      if (instruction.op == ScalarOp::Cast)
-        return fmt::format("op::to_{}({})", to_string(instruction.dtype), operands);
+      if (instruction.op == ScalarOp::Cast) return cast_text(instruction.dtype, operands);
       return fmt::format("op::{}({}{})", to_string(instruction.op), operands,
                          instruction.op == ScalarOp::CheckIndex ? ", failed" : "");
     default: return index;
@@ -163,8 +168,7 @@ std::string Patch::load_run(int id, const Run& run, Point point) {
   const std::string pack = source_->constant("auto", "pack", call);
   for (int i = 0; i < run.width; ++i, ++point[run.axis]) {
     define(id, point,
-           size_of(instruction.dtype) == 1 ? fmt::format("int({}.at[{}])", pack, i)
-                                           : fmt::format("{}.at[{}]", pack, i));
+           fmt::format("static_cast<{}>({}.at[{}])", value_type(instruction.dtype), pack, i));
   }
   return names_.at({id, wanted});
 }

@@ -3,27 +3,43 @@
 #include <bit>
 
 #include "backend/cuda/codegen/generate.h"
+#include "core/dtypes.h"
 
 namespace surefit::cuda {
 
-std::string_view value_type(DType dtype) {
-  return dtype == DType::Float32 ? "float" : dtype == DType::Int64 ? "long long" : "int";
-}
+std::string_view value_type(DType dtype) { return memory_type(held_as(dtype)); }
 
 std::string_view memory_type(DType dtype) {
-  return size_of(dtype) == 1 ? "unsigned char" : value_type(dtype);
+  switch (dtype) {
+    case DType::Bool:
+    case DType::UInt8: return "unsigned char";
+    case DType::UInt16: return "unsigned short";
+    case DType::UInt32: return "unsigned";
+    case DType::Int8: return "signed char";
+    case DType::Int16: return "short";
+    case DType::Int32: return "int";
+    case DType::Int64: return "long long";
+    case DType::Float16: return "surefit::Float16";
+    case DType::BFloat16: return "surefit::BFloat16";
+    case DType::Float64: return "double";
+    case DType::Float32: break;
+  }
+  return "float";
 }
 
 std::string literal_text(const Literal& literal, DType dtype) {
-  if (dtype == DType::Float32) {
-    const auto value = static_cast<float>(literal.real);
-    return fmt::format("__uint_as_float({:#x}U) /* {} */", std::bit_cast<std::uint32_t>(value),
-                       value);
+  const auto single = static_cast<float>(literal.real);
+  switch (held_as(dtype)) {
+    case DType::Float32:
+      return fmt::format("__uint_as_float({:#x}U) /* {} */", bits_of(single), single);
+    case DType::Float64:
+      return fmt::format("__longlong_as_double({:#x}ULL) /* {} */",
+                         std::bit_cast<std::uint64_t>(literal.real), literal.real);
+    case DType::Int64:
+      return fmt::format("static_cast<long long>({}ULL)",
+                         static_cast<std::uint64_t>(literal.integer));
+    default: return fmt::format("int({})", literal.integer);
   }
-  if (dtype == DType::Int64)
-    return fmt::format("static_cast<long long>({}ULL)",
-                       static_cast<std::uint64_t>(literal.integer));
-  return fmt::format("int({})", literal.integer);
 }
 
 void Source::add_line(std::string_view text) {
@@ -56,8 +72,8 @@ void Source::open_part(std::int64_t blocks) {
 }
 
 std::string Source::text() const {
-  std::string text =
-      std::string(embedded_text("scalar_math.h")).append(embedded_text("common.cuh"));
+  std::string text;
+  for (const char* file : {"half.h", "scalar_math.h", "common.cuh"}) text += embedded_text(file);
   for (const std::string& file : includes_) text += embedded_text(file);
   text += fmt::format("\nextern \"C\" __global__ void __launch_bounds__({}, {}) {}(\n",
                       kBlockThreads, resident_blocks_, kKernelName);

@@ -14,7 +14,8 @@
 
 namespace surefit::cuda {
 
-/// The text of a file in kernels/, or of scalar_math.h, by its name. The build generates it.
+/// The text of a file in kernels/, or of a header that kernels share, by its name. The build
+/// generates it.
 std::string_view embedded_text(std::string_view name);
 
 /// The C++ type of `dtype` in a register, and in memory.

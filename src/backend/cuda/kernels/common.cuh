@@ -1,4 +1,4 @@
-// What every generated kernel starts with. It follows the text of backend/scalar_math.h.
+// What every generated kernel starts with. It follows the text of core/half.h and scalar_math.h.
 
 constexpr int kBlockThreads = 256;
 constexpr unsigned kWholeWarp = 0xFFFFFFFFU;
@@ -33,34 +33,38 @@ SUREFIT_SCALAR void wait_for_turn() {
 namespace op {
 
 using surefit::scalar::floor_divide;
+using surefit::scalar::kIsReal;
 using surefit::scalar::mod;
 using surefit::scalar::Wide;
 
 template <class T>
+SUREFIT_SCALAR auto wrapping(T x) {
+  if constexpr (kIsReal<T>) {
+    return x;
+  } else {
+    return Wide(x);
+  }
+}
+template <class T>
 SUREFIT_SCALAR T add(T a, T b) {
-  return static_cast<T>(Wide(a) + Wide(b));
+  return static_cast<T>(wrapping(a) + wrapping(b));
 }
 template <class T>
 SUREFIT_SCALAR T subtract(T a, T b) {
-  return static_cast<T>(Wide(a) - Wide(b));
+  return static_cast<T>(wrapping(a) - wrapping(b));
 }
 template <class T>
 SUREFIT_SCALAR T multiply(T a, T b) {
-  return static_cast<T>(Wide(a) * Wide(b));
+  return static_cast<T>(wrapping(a) * wrapping(b));
 }
 template <class T>
 SUREFIT_SCALAR T negate(T x) {
-  return subtract(T(0), x);
+  return static_cast<T>(-wrapping(x));
 }
 template <class T>
 SUREFIT_SCALAR T abs(T x) {
   return x < 0 ? negate(x) : x;
 }
-SUREFIT_SCALAR float add(float a, float b) { return a + b; }
-SUREFIT_SCALAR float subtract(float a, float b) { return a - b; }
-SUREFIT_SCALAR float multiply(float a, float b) { return a * b; }
-SUREFIT_SCALAR float negate(float x) { return -x; }
-SUREFIT_SCALAR float abs(float x) { return fabsf(x); }
 
 template <class T>
 SUREFIT_SCALAR T maximum(T a, T b) {
@@ -71,20 +75,29 @@ SUREFIT_SCALAR T minimum(T a, T b) {
   return a < b || a != a ? a : b;
 }
 
-SUREFIT_SCALAR float divide(float a, float b) { return a / b; }
+template <class T>
+SUREFIT_SCALAR T divide(T a, T b) {
+  return a / b;
+}
 SUREFIT_SCALAR float pow(float a, float b) { return powf(a, b); }
-SUREFIT_SCALAR float floor(float x) { return floorf(x); }
-SUREFIT_SCALAR float ceil(float x) { return ceilf(x); }
-SUREFIT_SCALAR float round(float x) { return rintf(x); }
-SUREFIT_SCALAR float sqrt(float x) { return sqrtf(x); }
-SUREFIT_SCALAR float exp(float x) { return expf(x); }
-SUREFIT_SCALAR float expm1(float x) { return expm1f(x); }
-SUREFIT_SCALAR float log(float x) { return logf(x); }
-SUREFIT_SCALAR float log1p(float x) { return log1pf(x); }
-SUREFIT_SCALAR float sin(float x) { return sinf(x); }
-SUREFIT_SCALAR float cos(float x) { return cosf(x); }
-SUREFIT_SCALAR float tanh(float x) { return tanhf(x); }
-SUREFIT_SCALAR float erf(float x) { return erff(x); }
+SUREFIT_SCALAR double pow(double a, double b) { return ::pow(a, b); }
+
+#define SUREFIT_REAL(name, function)                            \
+  SUREFIT_SCALAR float name(float x) { return function##f(x); } \
+  SUREFIT_SCALAR double name(double x) { return ::function(x); }
+SUREFIT_REAL(abs, fabs)
+SUREFIT_REAL(floor, floor)
+SUREFIT_REAL(ceil, ceil)
+SUREFIT_REAL(round, rint)
+SUREFIT_REAL(sqrt, sqrt)
+SUREFIT_REAL(exp, exp)
+SUREFIT_REAL(expm1, expm1)
+SUREFIT_REAL(log, log)
+SUREFIT_REAL(log1p, log1p)
+SUREFIT_REAL(sin, sin)
+SUREFIT_REAL(cos, cos)
+SUREFIT_REAL(tanh, tanh)
+SUREFIT_REAL(erf, erf)
 
 template <class T>
 SUREFIT_SCALAR int equal(T a, T b) {
@@ -120,33 +133,20 @@ SUREFIT_SCALAR T check_index(T index, T limit, bool& failed) {
   return inside ? index : 0;
 }
 
-// Casts, by the dtype that they give.
-template <class T>
-SUREFIT_SCALAR int to_bool(T x) {
-  return x != 0;
+// Casts to a value that `Stored` can hold, in a register of the type `Held`.
+template <class Stored, class Held, class T>
+SUREFIT_SCALAR Held to_real(T x) {
+  return static_cast<Stored>(static_cast<Held>(x));
 }
-template <class T>
-SUREFIT_SCALAR int to_uint8(T x) {
-  return static_cast<unsigned char>(x);
-}
-template <class T>
-SUREFIT_SCALAR int to_int32(T x) {
-  return static_cast<int>(x);
-}
-template <class T>
-SUREFIT_SCALAR long long to_int64(T x) {
-  return x;
-}
-template <class T>
-SUREFIT_SCALAR float to_float32(T x) {
-  return static_cast<float>(x);
-}
-SUREFIT_SCALAR int to_uint8(float x) { return surefit::scalar::saturate(x, 0, 255); }
-SUREFIT_SCALAR int to_int32(float x) {
-  return surefit::scalar::saturate(x, -0x7FFFFFFF - 1, 0x7FFFFFFF);
-}
-SUREFIT_SCALAR long long to_int64(float x) {
-  return surefit::scalar::saturate(x, -0x7FFFFFFFFFFFFFFFLL - 1, 0x7FFFFFFFFFFFFFFFLL);
+template <class Stored, class Held, class T>
+SUREFIT_SCALAR Held to_integer(T x) {
+  if constexpr (kIsReal<T>) {
+    constexpr bool kSigned = static_cast<Stored>(-1) < 1;
+    constexpr auto kHighest = static_cast<Held>(~Wide{0} >> (64 - 8 * sizeof(Stored) + kSigned));
+    return surefit::scalar::saturate<Held>(x, kSigned ? -kHighest - 1 : 0, kHighest);
+  } else {
+    return static_cast<Stored>(x);
+  }
 }
 
 }  // namespace op
