@@ -78,6 +78,9 @@ inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return (1ULL * a * b) >> 32; }
 
 extern "C" {
+double fabs(double), floor(double), ceil(double), rint(double), sqrt(double), exp(double),
+    expm1(double), log(double), log1p(double), sin(double), cos(double), tanh(double), erf(double),
+    pow(double, double), fmod(double, double);
 float fabsf(float), floorf(float), ceilf(float), rintf(float), nearbyintf(float), truncf(float);
 float sqrtf(float), expf(float), exp2f(float), expm1f(float), logf(float), log2f(float);
 float log1pf(float), sinf(float), cosf(float), tanhf(float), erff(float);
