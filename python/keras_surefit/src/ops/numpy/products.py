@@ -90,6 +90,9 @@ def _contract(first: Term, second: Term, needed: str) -> Term:
     inner = "".join(c for c in left if c in right and c not in needed)
     rows = "".join(c for c in left if c not in right)
     columns = "".join(c for c in right if c not in left)
+    if rows and columns and needed.index(rows[-1]) > needed.index(columns[-1]):
+        # The other way round, the product is laid out as it is wanted, and is read along its rows.
+        first, second, rows, columns = second, first, columns, rows
     product = (matmul if inner else multiply)(
         _grouped(first, [*batch, rows, inner]),
         _grouped(second, [*batch, inner, columns]),
@@ -131,7 +134,7 @@ def tensordot(x1: Array, x2: Array, axes: Any = 2) -> Tensor:
     first, second = string.ascii_letters[: a.ndim], list(string.ascii_letters[a.ndim :][: b.ndim])
     for i, j in zip(left, right, strict=True):
         second[j] = first[i]
-    kept = "".join(set(first) ^ set(second))
+    kept = "".join(c for c in [*first, *second] if (c in first) != (c in second))
     return _contract((a, first), (b, "".join(second)), kept)[0]
 
 
