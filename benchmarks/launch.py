@@ -1,6 +1,7 @@
 """Runs Surefit or a peer in a process of its own, and reads the row that it prints."""
 
 import argparse
+import importlib.util
 import json
 import os
 import subprocess
@@ -26,7 +27,9 @@ class Peer:
     needs_gpu: bool = False
 
 
+THROUGH_KERAS = "keras-surefit"  # It runs as a peer does, but is no rival.
 PEERS = {
+    THROUGH_KERAS: Peer(["keras_fit.py"], {"KERAS_BACKEND": "surefit"}),
     "jax-scan": Peer(["jax_scan.py"]),
     "torch-eager": Peer(["torch_loop.py", "eager"]),
     "torch-graph": Peer(["torch_loop.py", "graph"], needs_gpu=True),
@@ -58,14 +61,21 @@ def read_row(command: list[str], environment: dict[str, str]) -> Row:
     return row
 
 
+def environment_of(peer: Peer, device: str) -> dict[str, str]:
+    # Left to themselves, the peers would take whichever device they find.
+    environment = peer.environment | {"SUREFIT_DEVICE": device, "JAX_PLATFORMS": "cuda"}
+    if device == "cpu":
+        environment |= {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
+    if importlib.util.find_spec("keras_surefit") is None:
+        paths = [os.environ.get("PYTHONPATH"), str(HERE.parent / "python")]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    return environment
+
+
 def run_peer(peer: Peer, workload_name: str, device: str) -> Row:
     script, *options = peer.arguments
-    # Left to themselves, the peers would take whichever device they find.
-    placement = {"JAX_PLATFORMS": "cuda"}
-    if device == "cpu":
-        placement = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
     command = [sys.executable, str(HERE / script), *options, device, workload_name]
-    return read_row(command, peer.environment | placement)
+    return read_row(command, environment_of(peer, device))
 
 
 def run_surefit(

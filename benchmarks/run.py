@@ -5,7 +5,7 @@ import statistics
 import sys
 from collections import defaultdict
 
-from launch import PEERS, Row, RunError, add_surefit_options, run_peer, run_surefit
+from launch import PEERS, THROUGH_KERAS, Row, RunError, add_surefit_options, run_peer, run_surefit
 from workloads import WORKLOADS
 
 
@@ -38,14 +38,15 @@ def median(rows: list[Row], column: str) -> float:
 
 
 def print_table(title: str, results: dict[str, list[Row]], failures: dict[str, str]) -> None:
-    peers = [median(rows, "us_per_step") for name, rows in results.items() if name != "surefit"]
+    steps = {name: median(rows, "us_per_step") for name, rows in results.items()}
+    peers = [step for name, step in steps.items() if name not in ("surefit", THROUGH_KERAS)]
     print(
         f"\n{title:<18}{'us/step':>10}{'range':>22}{'vs best peer':>14}"
         f"{'first epoch s':>15}{'peak MB':>9}{'loss':>8}"
     )
     for name, rows in results.items():
         times = [row["us_per_step"] for row in rows]
-        step = statistics.median(times)
+        step = steps[name]
         spread = f"{min(times):.1f}-{max(times):.1f}"
         ratio = f"{min(peers) / step:.2f}x" if peers else "-"
         print(
@@ -54,6 +55,8 @@ def print_table(title: str, results: dict[str, list[Row]], failures: dict[str, s
         )
     for name, reason in failures.items():
         print(f"{name:<18}did not run: {reason}")
+    if {"surefit", THROUGH_KERAS} <= steps.keys():
+        print(f"Through Keras, a step takes {steps[THROUGH_KERAS] / steps['surefit']:.2f}x as long")
     sys.stdout.flush()
 
 
