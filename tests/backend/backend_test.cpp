@@ -1,5 +1,6 @@
 // The parts under the compiler: index arithmetic, threads, and the kernel cache.
 
+#include <fmt/format.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -182,6 +183,41 @@ TEST(CudaLibrary, SaysWhichOneIsMissingOrBroken) {
   EXPECT_TRUE(throws<DeviceError>([] { open_device(Device::gpu()); }, {"built without CUDA"}));
 #endif
 }
+
+#ifdef SUREFIT_HAS_CUDA
+TEST(CudaLibrary, PrefersPackagesBesideTheCodeToTheSystemsAndThoseToAToolkit) {
+  const ScratchFolder tree;
+  const std::string site = tree.path() + "/site-packages";
+  const std::string active = tree.path() + "/active";
+  tree.write("site-packages/nvidia/cu13/lib/libnvrtc.so.13", "");
+  tree.write("site-packages/nvidia/cudnn/lib/libcudnn.so.9", "");
+  tree.write("active/lib/python3.12/site-packages/nvidia/cu13/lib/libnvrtc.so.13", "");
+  const auto search = [&](const std::string& code_file) {
+    std::vector<std::string> folders = cuda::library_folders(code_file);
+    std::erase_if(folders, [](const std::string& f) { return f.starts_with("/usr/local/cuda"); });
+    return fmt::format("{}", fmt::join(folders, ":"));
+  };
+  // In a child, whose environment no other test sees.
+  const auto check = [&] {
+    clearenv();
+    setenv("LD_LIBRARY_PATH", "/first::/second", 1);
+    setenv("CUDA_HOME", "/toolkit", 1);
+    setenv("VIRTUAL_ENV", active.c_str(), 1);
+    const std::string beside = fmt::format("{0}/nvidia/cudnn/lib:{0}/nvidia/cu13/lib:", site);
+    const std::string rest = fmt::format(
+        ":/toolkit/lib64:/toolkit/lib:{0}/lib64:{0}/lib:"
+        "{0}/lib/python3.12/site-packages/nvidia/cu13/lib",
+        active);
+    EXPECT_EQ(search(site + "/surefit/_engine.so"), "/first:/second:" + beside + rest);
+    EXPECT_EQ(search(site + "/surefit/bin/surefit"), "/first:/second:" + beside + rest);
+    EXPECT_EQ(search(site + "/other/program"), "/first:/second:" + rest);
+    setenv("SUREFIT_CUDA_PATH", "/only:/these", 1);
+    EXPECT_EQ(search(site + "/surefit/_engine.so"), "/only:/these");
+    _exit(HasFailure() ? 1 : 0);
+  };
+  EXPECT_EXIT(check(), ::testing::ExitedWithCode(0), "");
+}
+#endif
 
 }  // namespace
 }  // namespace surefit::testing

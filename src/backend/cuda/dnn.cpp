@@ -15,7 +15,7 @@ struct Dnn::State {
   Library library{
       "cuDNN, which this model's large convolutions need,",
       {"libcudnn.so.9"},
-      "Set SUREFIT_CUDNN=never to do without it, install cuDNN 9 or NVIDIA's nvidia-cudnn package"};
+      "Set SUREFIT_CUDNN=never to do without it, install cuDNN 9 or NVIDIA's nvidia-cudnn-cu13"};
   SUREFIT_IMPORT(cudnnCreate);
   SUREFIT_IMPORT(cudnnSetStream);
   SUREFIT_IMPORT(cudnnGetErrorString);

@@ -2,7 +2,9 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <link.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <sstream>
@@ -14,69 +16,88 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The entries of `folder` whose names start with `prefix`.
+/// The entries of `folder` whose names start with `prefix`. Later names, and so as a rule later
+/// versions, come first.
 std::vector<fs::path> entries(const fs::path& folder, std::string_view prefix) {
   std::vector<fs::path> found;
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     if (entry.path().filename().string().starts_with(prefix)) found.push_back(entry.path());
   }
+  std::sort(found.rbegin(), found.rend());
   return found;
 }
 
-/// Where pip puts NVIDIA's packages if it installed this code, which is then in
-/// site-packages/surefit or site-packages/surefit/bin. No environment need be active.
-std::vector<fs::path> packages_beside_this_code() {
-  Dl_info info{};
-  if (dladdr(reinterpret_cast<void*>(&entries), &info) == 0) return {};
-  std::error_code error;
-  for (const fs::path& file :
-       {fs::path(info.dli_fname), fs::read_symlink("/proc/self/exe", error)}) {
-    fs::path package = file.parent_path();
-    if (package.filename() == "bin") package = package.parent_path();
-    if (package.filename() == "surefit") return entries(package.parent_path() / "nvidia", "");
-  }
-  return {};
+/// The folders in an environment variable, which separates them by colons.
+std::vector<std::string> listed_in(const char* variable) {
+  std::vector<std::string> folders;
+  const char* given = std::getenv(variable);
+  std::istringstream list(given == nullptr ? "" : given);
+  for (std::string folder; std::getline(list, folder, ':');) folders.push_back(folder);
+  return folders;
 }
 
-/// The folders to look in. An empty one stands for the system's loader.
-std::vector<fs::path> search_path() {
-  std::vector<fs::path> folders;
-  if (const char* given = std::getenv("SUREFIT_CUDA_PATH"); given != nullptr && *given != '\0') {
-    std::istringstream list(given);
-    for (std::string folder; std::getline(list, folder, ':');) folders.emplace_back(folder);
-    return folders;
-  }
+void add_pip_packages(const fs::path& site_packages, std::vector<std::string>& folders) {
+  for (const fs::path& package : entries(site_packages / "nvidia", ""))
+    folders.push_back(package / "lib");
+}
+
+/// The extension or the program that this code is part of.
+fs::path file_of_this_code() {
+  Dl_info info{};
+  link_map* object = nullptr;
+  dladdr1(reinterpret_cast<void*>(&entries), &info, reinterpret_cast<void**>(&object),
+          RTLD_DL_LINKMAP);
+  // A program has no name there, and dladdr's is only argv[0].
+  if (object != nullptr && *object->l_name != '\0') return object->l_name;
+  std::error_code error;
+  return fs::read_symlink("/proc/self/exe", error);
+}
+
+}  // namespace
+
+std::vector<std::string> library_folders(const std::string& code_file) {
+  std::vector<std::string> folders = listed_in("SUREFIT_CUDA_PATH");
+  if (!folders.empty()) return folders;
+
+  // cuDNN finds its parts through LD_LIBRARY_PATH before its own folder, and they must be of one
+  // version. After that, what was installed with this code goes before what the system has.
+  folders = listed_in("LD_LIBRARY_PATH");
+  std::erase(folders, "");
+  fs::path package = fs::path(code_file).parent_path();
+  if (package.filename() == "bin") package = package.parent_path();
+  if (package.filename() == "surefit") add_pip_packages(package.parent_path(), folders);
   folders.emplace_back();
-  for (const fs::path& package : packages_beside_this_code()) folders.push_back(package / "lib");
+
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"}) {
     const char* root = std::getenv(variable);
     if (root == nullptr || *root == '\0') continue;
     folders.insert(folders.end(), {fs::path(root) / "lib64", fs::path(root) / "lib"});
-    for (const fs::path& python : entries(fs::path(root) / "lib", "python3")) {
-      for (const fs::path& package : entries(python / "site-packages/nvidia", ""))
-        folders.push_back(package / "lib");
-    }
+    for (const fs::path& python : entries(fs::path(root) / "lib", "python3"))
+      add_pip_packages(python / "site-packages", folders);
   }
   for (const fs::path& toolkit : entries("/usr/local", "cuda"))
     folders.push_back(toolkit / "lib64");
   return folders;
 }
 
-}  // namespace
-
-bool Library::try_open(const std::string& path) {
-  handle_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+bool Library::try_open(const std::string& path, int flags) {
+  handle_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | flags);
   path_ = path;
-  if (handle_ == nullptr) reason_ = dlerror();
+  const char* reason = handle_ == nullptr ? dlerror() : nullptr;
+  reason_ = reason == nullptr ? "" : reason;
   return handle_ != nullptr;
 }
 
 Library::Library(std::string_view what, const std::vector<std::string>& names,
                  std::string_view remedy) {
+  const std::vector<std::string> folders = library_folders(file_of_this_code());
+  const bool is_directed = !listed_in("SUREFIT_CUDA_PATH").empty();
   std::string broken;
   for (const std::string& name : names) {
-    for (const fs::path& folder : search_path()) {
+    // PyTorch or JAX may have loaded it. A second copy would be served by the first one's parts.
+    if (!is_directed && try_open(name, RTLD_NOLOAD)) return;
+    for (const fs::path folder : folders) {
       std::error_code error;
       if (!folder.empty() && !fs::exists(folder / name, error)) continue;
       if (!try_open(folder / name)) {

@@ -6,11 +6,17 @@
 
 namespace surefit::cuda {
 
+/// Where to look for NVIDIA's libraries, in order. An empty folder stands for the system's loader.
+/// `code_file` is the running extension or program: if pip installed it, as site-packages/surefit/*
+/// or site-packages/surefit/bin/*, NVIDIA's packages are beside it, and no environment need be
+/// active.
+std::vector<std::string> library_folders(const std::string& code_file);
+
 /// One of NVIDIA's shared libraries, opened at run time and never closed.
 class Library {
  public:
-  /// Opens the first of `names` that is found: in the folders of SUREFIT_CUDA_PATH if that is set;
-  /// otherwise by the system's loader, in a toolkit, or in the active Python's NVIDIA packages.
+  /// Opens the first of `names` that is found: in `library_folders`, unless the process has it
+  /// already and SUREFIT_CUDA_PATH is not set.
   /// Throws DeviceError with `what`, the names, the loader's reason and `remedy`.
   Library(std::string_view what, const std::vector<std::string>& names, std::string_view remedy);
   /// By the system's loader alone, as the driver must be.
@@ -22,7 +28,7 @@ class Library {
 
  private:
   Library() = default;
-  bool try_open(const std::string& path);
+  bool try_open(const std::string& path, int flags = 0);
 
   void* handle_ = nullptr;
   std::string path_;
