@@ -22,15 +22,29 @@ if(NOT SKBUILD)
   return()
 endif()
 
-# A wheel carries every library but those that all Linux systems have. RPATH, unlike RUNPATH, also
-# serves the libraries that those libraries need.
 set_target_properties(_engine PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 set_target_properties(surefit_command PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
-target_link_options(_engine PRIVATE LINKER:--disable-new-dtags)
-target_link_options(surefit_command PRIVATE LINKER:--disable-new-dtags)
-install(TARGETS _engine surefit_command RUNTIME_DEPENDENCY_SET carried
-        LIBRARY DESTINATION surefit RUNTIME DESTINATION surefit/bin)
-install(RUNTIME_DEPENDENCY_SET carried
-        PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+|z)\\.so"
-        LIBRARY DESTINATION surefit/lib)
+install(TARGETS _engine surefit_command LIBRARY DESTINATION surefit RUNTIME DESTINATION surefit/bin)
 install(FILES keras_surefit.pth DESTINATION .)
+
+# One file of each library that is compiled in, by which its licence is found.
+find_path(SUREFIT_CLI11_INCLUDE CLI/CLI.hpp REQUIRED)
+find_path(SUREFIT_JSON_INCLUDE nlohmann/json.hpp REQUIRED)
+set(compiled_in ${SUREFIT_CLI11_INCLUDE}/CLI/CLI.hpp ${SUREFIT_JSON_INCLUDE}/nlohmann/json.hpp
+                ${LibHdf5_INCLUDE_DIR}/hdf5.h)
+file(GLOB nanobind_licence ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
+install(FILES ${nanobind_licence} DESTINATION surefit/licenses RENAME nanobind.txt)
+# nanobind includes robin-map, whose licence is the first comment in its header.
+file(READ ${nanobind_DIR}/../ext/robin_map/include/tsl/robin_map.h header)
+string(FIND "${header}" " */" length)
+string(SUBSTRING "${header}" 0 ${length} licence)
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/robin-map.txt "${licence} */\n")
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/robin-map.txt DESTINATION surefit/licenses)
+
+find_program(SUREFIT_PATCHELF patchelf REQUIRED)
+install(CODE "
+  include([[${PROJECT_SOURCE_DIR}/cmake/CarryLibraries.cmake]])
+  surefit_carry_libraries(PACKAGE \${CMAKE_INSTALL_PREFIX}/surefit PATCHELF [[${SUREFIT_PATCHELF}]]
+                          EXTENSION [[$<TARGET_FILE:_engine>]]
+                          PROGRAM [[$<TARGET_FILE:surefit_command>]]
+                          COMPILED_IN [[${compiled_in}]])")
