@@ -7,8 +7,9 @@ makes it a source of gradients.
 
 from surefit import _methods, ops
 from surefit._compile import CompiledFunction, compile
-from surefit._convert import dtype_name, from_dlpack, tensor
+from surefit._convert import dtype_name, tensor
 from surefit._devices import device
+from surefit._dlpack import from_dlpack
 from surefit._engine import (
     DeviceError,
     Error,

@@ -51,15 +51,6 @@ def tensor(data: Any, dtype: Any = None, device: str | None = None, copy: bool =
     return result if device is None else result.to(device)
 
 
-def from_dlpack(array: Any, copy: bool = True) -> Tensor:
-    """A tensor from another library's array on the CPU. `copy` is as in `tensor`."""
-    if isinstance(array, Tensor):
-        return array
-    if array.__dlpack_device__()[0] != 1:
-        raise InputError("from_dlpack: the array is not on the CPU; move it there first")
-    return tensor(np.from_dlpack(array), copy=copy)
-
-
 def _holds_tensors(data: Any) -> bool:
     if not isinstance(data, list | tuple):
         return False

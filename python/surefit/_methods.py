@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from surefit import _engine
+from surefit import _dlpack, _engine
 from surefit._convert import numpy_dtype, tensor
 from surefit._engine import Arithmetic, InputError, Tensor, Variable
 from surefit._indexing import index
 
 _OPERANDS = (Arithmetic, int, float, np.ndarray, np.generic, list, tuple)
-_DLPACK_CPU, _DLPACK_CUDA = 1, 2
 
 
 def _operator(function: Callable[..., Tensor], reflected: bool = False) -> Callable[..., Any]:
@@ -78,20 +77,6 @@ def _format(self: Arithmetic, spec: str) -> str:
     return format(_item(self), spec) if spec else str(self)
 
 
-def _dlpack(self: Arithmetic, **options: Any) -> Any:
-    x = tensor(self)
-    if x.device != "cpu":
-        return _engine.dlpack_view(x)
-    # Only DLPack 1.0 can mark memory as read-only, so an older consumer gets a copy.
-    shares = (options.get("max_version") or (0, 0)) >= (1, 0)
-    return _to_array(x, copy=not shares).__dlpack__(**options)
-
-
-def _dlpack_device(self: Arithmetic) -> tuple[int, int]:
-    kind, _, ordinal = self.device.partition(":")
-    return (_DLPACK_CPU, 0) if kind == "cpu" else (_DLPACK_CUDA, int(ordinal))
-
-
 def _restore_variable(value: Any, name: str, trainable: bool) -> Variable:
     return Variable(value, name, trainable)
 
@@ -112,8 +97,8 @@ def install() -> None:
         "tolist": lambda self: _to_array(self).tolist(),
         "__array__": _to_array,
         "__array_priority__": 100,  # Makes `array + tensor` a tensor.
-        "__dlpack__": _dlpack,
-        "__dlpack_device__": _dlpack_device,
+        "__dlpack__": _dlpack.export,
+        "__dlpack_device__": _dlpack.device_of,
         "__getitem__": index,
         "__len__": _length,
         "__iter__": _rows,

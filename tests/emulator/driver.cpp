@@ -135,6 +135,19 @@ CUresult cuStreamSynchronize(CUstream stream) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuCtxSynchronize() {
+  return has_context() ? cuStreamSynchronize(nullptr) : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+// With one queue, whatever an event stands for is ahead of what waits for it.
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  return answer(event, reinterpret_cast<CUevent>(&context()));
+}
+CUresult cuEventRecord(CUevent, CUstream) { return CUDA_SUCCESS; }
+CUresult cuStreamWaitEvent(CUstream stream, CUevent, unsigned) {
+  return is_capturing(stream) ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : CUDA_SUCCESS;
+}
+
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
   const std::scoped_lock lock(context().mutex);
   if (stream == nullptr || is_capturing(stream)) return CUDA_ERROR_ILLEGAL_STATE;

@@ -15,6 +15,10 @@ constexpr const char* kProblem =
 
 Backend& backend(int /*index*/) { throw DeviceError(kProblem); }
 
+void follow_default_stream(int /*index*/) { throw DeviceError(kProblem); }
+void wait_for_own_stream(int /*index*/) noexcept {}
+void wait_for_all_streams(int /*index*/) noexcept {}
+
 DeviceList list_gpus() {
   return {.gpu_problem = kProblem, .gpu_present = nvidia_hardware_present()};
 }

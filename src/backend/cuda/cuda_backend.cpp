@@ -89,6 +89,7 @@ class CudaBackend final : public Backend {
 
   void synchronize() override { gpu_.synchronize(); }
   const Target& target() const override { return gpu_.card(); }
+  Gpu& gpu() { return gpu_; }
 
   std::unique_ptr<Executable> prepare(const Schedule& schedule) override {
     const std::vector<Launch> launches = generate(schedule, gpu_.card());
@@ -129,15 +130,21 @@ class CudaBackend final : public Backend {
 #endif
 };
 
-}  // namespace
-
-Backend& backend(int index) {
+CudaBackend& open_card(int index) {
   // Never destroyed: tensors may outlive static destructors, and the driver cleans up at exit.
   static std::mutex mutex;
   static auto* const open = new std::map<int, CudaBackend>;
   const std::lock_guard lock(mutex);
   return open->try_emplace(index, index).first->second;
 }
+
+}  // namespace
+
+Backend& backend(int index) { return open_card(index); }
+
+void follow_default_stream(int index) { open_card(index).gpu().follow_default_stream(); }
+void wait_for_own_stream(int index) noexcept { open_card(index).gpu().wait(); }
+void wait_for_all_streams(int index) noexcept { open_card(index).gpu().wait_for_all_streams(); }
 
 DeviceList list_gpus() {
   DeviceList list;

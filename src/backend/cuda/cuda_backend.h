@@ -8,6 +8,15 @@ namespace surefit::cuda {
 /// Opens the card on first use. Throws DeviceError, naming the cause, if it is not usable.
 Backend& backend(int index);
 
+// For memory that is shared with another library. The waits are for deleters, on a card that is
+// open: errors stay for the next call to find.
+
+/// Makes the card's later work wait for what is now queued on CUDA's legacy default stream.
+void follow_default_stream(int index);
+void wait_for_own_stream(int index) noexcept;
+/// Other libraries' streams too.
+void wait_for_all_streams(int index) noexcept;
+
 /// The usable cards, found without making a context on any of them.
 DeviceList list_gpus();
 

@@ -26,6 +26,7 @@ struct Driver {
   SUREFIT_IMPORT(cuDeviceTotalMem);
   SUREFIT_IMPORT(cuDevicePrimaryCtxRetain);
   SUREFIT_IMPORT(cuCtxSetCurrent);
+  SUREFIT_IMPORT(cuCtxSynchronize);
   SUREFIT_IMPORT(cuMemGetInfo);
   SUREFIT_IMPORT(cuMemAlloc);
   SUREFIT_IMPORT(cuMemFree);
@@ -40,6 +41,9 @@ struct Driver {
   SUREFIT_IMPORT(cuMemcpyDtoDAsync);
   SUREFIT_IMPORT(cuStreamCreate);
   SUREFIT_IMPORT(cuStreamSynchronize);
+  SUREFIT_IMPORT(cuStreamWaitEvent);
+  SUREFIT_IMPORT(cuEventCreate);
+  SUREFIT_IMPORT(cuEventRecord);
   SUREFIT_IMPORT(cuStreamBeginCapture);
   SUREFIT_IMPORT(cuStreamEndCapture);
   SUREFIT_IMPORT(cuGraphInstantiateWithFlags);

@@ -25,6 +25,7 @@ Gpu::Gpu(int index, const Card& card) : index_(index), card_(card) {
   api.check(api.cuDevicePrimaryCtxRetain(&context_, device), doing);
   const auto held = lock();
   api.check(api.cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING), doing);
+  api.check(api.cuEventCreate(&default_stream_reached_, CU_EVENT_DISABLE_TIMING), doing);
 
   int has_pools = 0;
   api.check(
@@ -97,6 +98,19 @@ void Gpu::synchronize() {
 void Gpu::wait() noexcept {
   const auto held = lock();
   driver().cuStreamSynchronize(stream_);
+}
+
+void Gpu::wait_for_all_streams() noexcept {
+  const auto held = lock();
+  driver().cuCtxSynchronize();
+}
+
+void Gpu::follow_default_stream() {
+  const Driver& api = driver();
+  const std::string_view doing = "waiting for another library's work";
+  const auto held = lock();
+  api.check(api.cuEventRecord(default_stream_reached_, CU_STREAM_LEGACY), doing);
+  api.check(api.cuStreamWaitEvent(stream_, default_stream_reached_, 0), doing);
 }
 
 }  // namespace surefit::cuda

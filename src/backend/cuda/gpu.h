@@ -27,6 +27,10 @@ class Gpu {
   void synchronize();
   /// The same for destructors: errors stay for the next call to find.
   void wait() noexcept;
+  /// The same for every stream of the context, which other libraries share.
+  void wait_for_all_streams() noexcept;
+  /// Makes later work wait for what is now queued on CUDA's legacy default stream.
+  void follow_default_stream();
 
  private:
   void release(CUdeviceptr address) noexcept;
@@ -36,6 +40,7 @@ class Gpu {
   std::recursive_mutex mutex_;
   CUcontext context_ = nullptr;
   CUstream stream_ = nullptr;
+  CUevent default_stream_reached_ = nullptr;
   CUmemoryPool pool_ = nullptr;  // Null where the driver has no stream-ordered allocator.
   volatile int* index_failed_ = nullptr;
   void* index_failed_on_device_ = nullptr;
