@@ -4,109 +4,144 @@
 
 #include "bindings.h"
 #include "core/errors.h"
-#include "core/tensor_impl.h"
 #include "ops/eager_scope.h"
+#include "python_source.h"
 #include "train/inference.h"
 #include "train/loop.h"
-#include "train/sweep.h"
+#include "train/pacer.h"
+#include "train/row_source.h"
 
 namespace surefit::python {
 namespace {
 
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+struct BatchedRows {
+  Rows rows;
+  Batching batching;
+};
 
-Rows rows_of(nb::handle given, std::int64_t first, std::int64_t count) {
+void make_rows(BatchedRows* self, nb::handle given, std::int64_t batch_size,
+               std::optional<std::uint64_t> shuffle_seed, std::optional<std::int64_t> steps) {
   const Tensors arrays = operands(given);
   if (arrays.empty()) fail("there are no arrays to take batches from");
   std::vector<std::string> names;
   for (std::size_t i = 0; i < arrays.size(); ++i) names.push_back(fmt::format("array {}", i));
-  const std::int64_t total = all_rows(arrays, names).count;
-  if (count == -1 && first >= 0) count = total - first;
-  if (first < 0 || count < 1 || count > total - first)
-    fail("cannot take {} rows from row {} on: the arrays have {}", count, first, total);
-  return {arrays, first, count};
+  new (self) BatchedRows{all_rows(arrays, names), {batch_size, shuffle_seed, steps}};
 }
 
-/// The phase's functions borrow those in `held`. They are called only while they are traced.
-struct PythonTask {
-  nb::object held;
+/// `task` must outlive every call of the result's functions.
+Task borrowed_task(nb::handle task) {
+  return {.step =
+              [task](const Tensors& batch) {
+                const nb::gil_scoped_acquire gil;
+                if (task.attr("step")(Tensors(batch)).is(Py_False)) throw Untraceable();
+              },
+          .reset_metrics = {},
+          .read_metrics =
+              [task] {
+                const nb::gil_scoped_acquire gil;
+                NamedTensors metrics;
+                const auto read = nb::cast<nb::dict>(task.attr("read")());
+                for (const auto [name, value] : read)
+                  metrics[nb::str(name).c_str()] = operand(value);
+                return metrics;
+              },
+          .eager = nb::cast<bool>(task.attr("eager"))};
+}
+
+struct Work {
   Phase phase;
+  Batching batching{};
 };
 
-void make_task(PythonTask* self, nb::handle step, nb::handle reset, nb::handle read,
-               const std::vector<std::string>& names, nb::handle arrays, std::int64_t first,
-               std::int64_t count) {
-  const Task task{.step =
-                      [step](const Tensors& batch) {
-                        const nb::gil_scoped_acquire gil;
-                        step(Tensors(batch));
-                      },
-                  .reset_metrics =
-                      [reset] {
-                        const nb::gil_scoped_acquire gil;
-                        reset();
-                      },
-                  .read_metrics =
-                      [read] {
-                        const nb::gil_scoped_acquire gil;
-                        return operands(read());
-                      },
-                  .metric_names = names};
-  new (self) PythonTask{nb::make_tuple(step, reset, read), {task, rows_of(arrays, first, count)}};
+/// `data` is Rows or a source. Both arguments must outlive the result.
+Work borrowed_work(nb::handle task, nb::handle data) {
+  if (!nb::isinstance<BatchedRows>(data)) return {{borrowed_task(task), {}, borrowed_source(data)}};
+  const auto& [rows, batching] = nb::cast<const BatchedRows&>(data);
+  return {{borrowed_task(task), rows}, batching};
 }
 
 class PythonObserver final : public Observer {
  public:
-  explicit PythonObserver(nb::handle observer) : observer_(observer) {}
+  explicit PythonObserver(nb::handle observer)
+      : observer_(observer), group_size_(nb::cast<std::int64_t>(observer.attr("group_size"))) {}
 
   // Even with nothing to show, the pauses are when Ctrl-C is noticed.
   bool wants_progress() const override { return true; }
+  std::int64_t group_size() const override { return group_size_; }
   bool wants_stop() const override { return stop_; }
+  bool cuts_epoch_short() const override { return stop_; }
   void on_epoch_begin(std::int64_t epoch) override { tell("on_epoch_begin", epoch); }
-  void on_progress(const Progress& now) override { tell("on_progress", now.steps_done, now.logs); }
-  void on_epoch_end(const Progress& now) override {
-    stop_ = tell("on_epoch_end", now.epoch, now.logs);
-  }
+  void on_group_begin(std::int64_t step) override { tell("on_group_begin", step); }
+  void on_group_end(const Progress& now) override { tell("on_group_end", Progress(now)); }
+  void on_progress(const Progress& now) override { tell("on_progress", Progress(now)); }
+  void on_epoch_end(const Progress& now) override { tell("on_epoch_end", Progress(now)); }
+  void on_finding(const Finding& finding) override { tell("on_finding", Finding(finding)); }
 
  private:
-  /// Whether the method returned something true.
-  template <class... Arguments>
-  bool tell(const char* method, const Arguments&... arguments) {
+  template <class Argument>
+  void tell(const char* method, Argument argument) {
     const nb::gil_scoped_acquire gil;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    return static_cast<bool>(nb::bool_(observer_.attr(method)(arguments...)));
+    observer_.attr(method)(std::move(argument));
+    stop_ = nb::cast<bool>(observer_.attr("stopped"));
   }
 
   nb::handle observer_;
+  std::int64_t group_size_;
   bool stop_ = false;
 };
 
-std::vector<Finding> run_training(const PythonTask& training, nb::handle listener,
-                                  const std::string& device, std::int64_t batch_size,
-                                  std::int64_t epochs, std::int64_t initial_epoch,
-                                  std::optional<std::uint64_t> shuffle_seed,
-                                  const PythonTask* validation, bool tf32) {
+void run_training(nb::handle task, nb::handle data, nb::handle listener, const std::string& device,
+                  std::int64_t epochs, std::int64_t initial_epoch) {
+  const auto [phase, batching] = borrowed_work(task, data);
+  const TrainingJob job{.training = phase,
+                        .epochs = epochs,
+                        .batch_size = batching.batch_size,
+                        .shuffle_seed = batching.shuffle_seed,
+                        .steps_per_epoch = batching.steps_per_epoch,
+                        .initial_epoch = initial_epoch};
   PythonObserver observer(listener);
   const nb::gil_scoped_release unlocked;
-  const TrainingJob job{
-      .training = training.phase,
-      .validation = validation != nullptr ? std::optional(validation->phase) : std::nullopt,
-      .epochs = epochs,
-      .batch_size = batch_size,
-      .shuffle_seed = shuffle_seed,
-      .tf32 = tf32,
-      .initial_epoch = initial_epoch};
-  return train(job, {.device = Device::parse(device)}, {&observer}).findings;
+  train(job, {.device = Device::parse(device)}, {&observer});
 }
 
-void make_sweep(Sweep* self, const PythonTask& task, const std::string& name,
-                std::int64_t batch_size, std::optional<std::uint64_t> shuffle_seed, bool tf32) {
-  const EagerScope eager;
-  const Device device = Device::parse(name);
-  Rows rows = task.phase.rows;
-  for (Tensor& array : rows.arrays) array = transfer(array, device);
-  new (self)
-      Sweep(task.phase.task, rows, batch_size, shuffle_seed, {.device = device, .tf32 = tf32});
+struct Validator {
+  nb::object held;
+  std::unique_ptr<Sweep> sweep;
+  Pacer pacer{*sweep};
+};
+
+void make_validator(Validator* self, nb::handle task, nb::handle data, const std::string& device) {
+  const Work work = borrowed_work(task, data);
+  std::unique_ptr<Sweep> sweep;
+  {
+    const nb::gil_scoped_release unlocked;
+    const EagerScope eager;
+    sweep = SweepMaker(Device::parse(device), true)(work.phase, work.batching);
+  }
+  new (self) Validator{nb::make_tuple(task, data), std::move(sweep)};
+}
+
+void validate(Validator& self, nb::handle listener) {
+  PythonObserver observer(listener);
+  const nb::gil_scoped_release unlocked;
+  self.pacer.measure({&observer});
+}
+
+struct PythonEvaluator {
+  nb::object held;
+  Evaluator evaluator;
+};
+
+void make_evaluator(PythonEvaluator* self, const nb::object& task, const std::string& device) {
+  new (self) PythonEvaluator{task, {borrowed_task(task), Device::parse(device)}};
+}
+
+void evaluate(const PythonEvaluator& self, nb::handle data, nb::handle listener) {
+  const auto [phase, batching] = borrowed_work(self.held, data);
+  PythonObserver observer(listener);
+  const nb::gil_scoped_release unlocked;
+  self.evaluator(phase.source ? phase.source : make_row_source(phase.rows, batching), {&observer});
 }
 
 struct PythonPredictor {
@@ -114,49 +149,43 @@ struct PythonPredictor {
   Predictor predictor;
 };
 
+void make_predictor(PythonPredictor* self, const nb::callable& function,
+                    const std::string& device) {
+  new (self) PythonPredictor{function, {borrowed_function(function), Device::parse(device)}};
+}
+
+Tensors predict(const PythonPredictor& self, const BatchedRows& data, nb::handle listener) {
+  PythonObserver observer(listener);
+  Rows rows = data.rows;
+  const std::int64_t size = data.batching.batch_size;
+  rows.count = std::min(rows.count, data.batching.span_of(0, rows.count).count * size);
+  const nb::gil_scoped_release unlocked;
+  return self.predictor(rows, size, &observer);
+}
+
 }  // namespace
 
 void bind_training(nb::module_& m) {
-  nb::class_<PythonTask>(m, "Task", collectable<PythonTask>())
-      .def("__init__", &make_task, "step"_a, "reset"_a, "read"_a, "names"_a, "arrays"_a,
-           "first"_a = 0, "count"_a = -1);
-  m.def("train", &run_training, "training"_a, "observer"_a, "device"_a, "batch_size"_a,
-        "epochs"_a = 1, "initial_epoch"_a = 0, "shuffle_seed"_a = nb::none(),
-        "validation"_a = nb::none(), "tf32"_a = true);
-
-  nb::class_<Sweep>(m, "Sweep")
-      .def("__init__", &make_sweep, "task"_a, "device"_a, "batch_size"_a,
-           "shuffle_seed"_a = nb::none(), "tf32"_a = true, Unlocked())
-      .def_prop_ro("steps", &Sweep::steps)
-      .def_prop_ro("steps_done", &Sweep::steps_done)
-      .def("skip_epochs", &Sweep::skip_epochs, "count"_a)
-      .def("begin", &Sweep::begin, Unlocked())
-      .def(
-          "run",
-          [](Sweep& sweep, std::int64_t count) {
-            if (count < 0) fail("cannot run {} steps", count);
-            sweep.run(count);
-          },
-          "count"_a, Unlocked())
-      .def("read", &Sweep::read, Unlocked());
-
+  bind_sources(m);
+  nb::class_<BatchedRows>(m, "Rows").def("__init__", &make_rows, "arrays"_a, "batch_size"_a,
+                                         "shuffle_seed"_a = nb::none(), "steps"_a = nb::none());
+  nb::class_<Progress>(m, "Progress")
+      .def_ro("epoch", &Progress::epoch)
+      .def_ro("steps_done", &Progress::steps_done)
+      .def_ro("seconds", &Progress::seconds)
+      .def_ro("seconds_starved", &Progress::seconds_starved)
+      .def_ro("logs", &Progress::logs);
+  m.def("train", &run_training, "task"_a, "data"_a, "observer"_a, "device"_a, "epochs"_a = 1,
+        "initial_epoch"_a = 0);
+  nb::class_<Validator>(m, "Validator", collectable<Validator>())
+      .def("__init__", &make_validator, "task"_a, "data"_a, "device"_a)
+      .def("__call__", &validate, "observer"_a);
+  nb::class_<PythonEvaluator>(m, "Evaluator", collectable<PythonEvaluator>())
+      .def("__init__", &make_evaluator, "task"_a, "device"_a)
+      .def("__call__", &evaluate, "data"_a, "observer"_a);
   nb::class_<PythonPredictor>(m, "Predictor", collectable<PythonPredictor>())
-      .def(
-          "__init__",
-          [](PythonPredictor* self, const nb::callable& function, const std::string& device) {
-            new (self)
-                PythonPredictor{function, {borrowed_function(function), Device::parse(device)}};
-          },
-          "function"_a, "device"_a)
-      .def(
-          "__call__",
-          [](const PythonPredictor& self, nb::handle arrays, std::int64_t batch_size,
-             std::int64_t first, std::int64_t count) {
-            const Rows rows = rows_of(arrays, first, count);
-            const nb::gil_scoped_release unlocked;
-            return self.predictor(rows, batch_size);
-          },
-          "arrays"_a, "batch_size"_a, "first"_a = 0, "count"_a = -1);
+      .def("__init__", &make_predictor, "function"_a, "device"_a)
+      .def("__call__", &predict, "rows"_a, "observer"_a);
 }
 
 }  // namespace surefit::python

@@ -381,84 +381,106 @@ def set_scope_device(device: str | None) -> None:
 
 # ---- Training. Everything here runs without the GIL, and exceptions reach the caller. ----
 
-@final
-class Task:
-    """The work on each batch of some arrays, which share their first axis.
+class Task(Protocol):
+    """The work on each batch. Unless it is eager both methods are traced, so state is in variables.
 
-    All three functions are traced, so all state is in variables. `step` takes the same rows of
-    each array, and `read` gives a scalar for each of `names`. The arrays are not copied if they are
-    on the device: make them with `surefit.tensor(array, copy=False)`. `count` of -1 is every row
-    from `first` on.
+    Resetting the metrics is left to the observer.
+    """
+
+    @property
+    def eager(self) -> bool: ...
+    def step(self, batch: list[Tensor], /) -> object:
+        """While it is traced it may return False, and the task is eager from then on."""
+    def read(self) -> dict[str, Operand]:
+        """The metrics, which are scalars."""
+
+@final
+class Rows:
+    """Arrays that share their first axis, and how to batch them.
+
+    They are not copied if they are on the device: make them with `surefit.tensor(x, copy=False)`.
+    `steps` is Keras's `steps_per_epoch`.
     """
 
     def __init__(
         self,
-        step: Callable[[list[Tensor]], object],
-        reset: Callable[[], object],
-        read: Callable[[], Sequence[Operand]],
-        names: Sequence[str],
         arrays: Sequence[Operand],
-        first: int = 0,
-        count: int = -1,
-    ) -> None: ...
-
-class Observer(Protocol):
-    """Called while the device is idle and the variables are current."""
-
-    def on_epoch_begin(self, epoch: int) -> None: ...
-    def on_progress(self, steps_done: int, logs: Logs) -> None:
-        """About ten times a second, but not after an epoch's last step."""
-    def on_epoch_end(self, epoch: int, logs: Logs) -> bool:
-        """Whether to stop. Validation's logs are under "val_"."""
-
-def train(
-    training: Task,
-    observer: Observer,
-    device: str,
-    batch_size: int,
-    epochs: int = 1,
-    initial_epoch: int = 0,
-    shuffle_seed: int | None = None,
-    validation: Task | None = None,
-    tf32: bool = True,
-) -> list[Finding]:
-    """The engine's training loop. It traces before the first `on_epoch_begin`.
-
-    Ctrl-C is checked whenever the observer is due. Raises TrainingError when the metric named
-    "loss" is not finite.
-    """
-
-@final
-class Sweep:
-    """What `train` runs, for a caller that must act between steps. It traces when it is made.
-
-    Batches that come from an iterator go to a `Function` instead.
-    """
-
-    def __init__(
-        self,
-        task: Task,
-        device: str,
         batch_size: int,
         shuffle_seed: int | None = None,
-        tf32: bool = True,
+        steps: int | None = None,
     ) -> None: ...
+
+@final
+class Inlet:
+    """Takes one epoch's batches, from any one thread."""
+
+    def put(self, arrays: list[Tensor]) -> bool:
+        """Waits for room, and copies the batch. False means that no more are wanted."""
+    def close(self) -> None:
+        """Ends the epoch."""
+
+class Source(Protocol):
     @property
-    def steps(self) -> int: ...
+    def steps(self) -> int | None: ...
+    def begin(self, inlet: Inlet) -> None:
+        """Starts a thread that fills the inlet and closes it."""
+    def end(self) -> None:
+        """The inlet was closed and all its batches have been used. The time to raise an error."""
+
+@final
+class Progress:
+    epoch: int
+    steps_done: int
+    seconds: float
+    seconds_starved: float
+    logs: Logs
+
+class Observer(Protocol):
+    """Called while the device is idle and the variables are current. Ctrl-C is checked first."""
+
     @property
-    def steps_done(self) -> int: ...
-    def skip_epochs(self, count: int) -> None: ...
-    def begin(self) -> None:
-        """Starts an epoch: shuffles, rewinds and resets the metrics."""
-    def run(self, count: int) -> None:
-        """Runs that many steps, or as many as are left. On a GPU it only queues them."""
-    def read(self) -> Logs: ...
+    def group_size(self) -> int:
+        """The steps from `on_group_begin` to `on_group_end`, or 0 for no such calls."""
+    @property
+    def stopped(self) -> bool:
+        """Read after each call. It ends the epoch and, if still true after that, training."""
+    def on_epoch_begin(self, epoch: int, /) -> None:
+        """Only `train` calls it."""
+    def on_group_begin(self, step: int, /) -> None: ...
+    def on_group_end(self, progress: Progress, /) -> None: ...
+    def on_progress(self, progress: Progress, /) -> None:
+        """About ten times a second, even while no batch comes."""
+    def on_epoch_end(self, progress: Progress, /) -> None: ...
+    def on_finding(self, finding: Finding, /) -> None: ...
+
+def train(
+    task: Task,
+    data: Rows | Source,
+    observer: Observer,
+    device: str,
+    epochs: int = 1,
+    initial_epoch: int = 0,
+) -> None:
+    """The engine's training loop. Raises TrainingError when the metric "loss" is not finite."""
+
+@final
+class Validator:
+    """Runs one epoch of the same data at each call. Rows stay on the device if they fit."""
+
+    def __init__(self, task: Task, data: Rows | Source, device: str) -> None: ...
+    def __call__(self, observer: Observer) -> None: ...
+
+@final
+class Evaluator:
+    """Runs one epoch of any data, which it streams. It keeps the compiled steps."""
+
+    def __init__(self, task: Task, device: str) -> None: ...
+    def __call__(self, data: Rows | Source, observer: Observer) -> None: ...
 
 @final
 class Predictor:
-    """Runs `function` on each batch of any arrays, and joins the results on the CPU."""
+    """Runs `function` on each batch of any rows, and joins the results on the CPU."""
 
     def __init__(self, function: TensorFunction, device: str) -> None: ...
-    def __call__(
-        self, arrays: Sequence[Operand], batch_size: int, first: int = 0, count: int = -1
-    ) -> list[Tensor]: ...
+    def __call__(self, rows: Rows, observer: Observer) -> list[Tensor]:
+        """The observer gets only `on_progress`."""

@@ -10,6 +10,8 @@
 
 namespace surefit {
 
+class Staging;
+
 /// A schedule that a device is ready to run.
 class Executable {
  public:
@@ -24,6 +26,9 @@ class Backend : public DeviceMemory {
  public:
   virtual const Target& target() const = 0;
   virtual std::unique_ptr<Executable> prepare(const Schedule& schedule) = 0;
+  virtual std::unique_ptr<Staging> make_staging() = 0;
+  /// About how much more could be allocated.
+  virtual std::size_t free_bytes() = 0;
   /// Waits for the device, and throws any error that its work met.
   virtual void synchronize() = 0;
 };

@@ -2,11 +2,16 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <mutex>
 #include <utility>
 
 #include "core/errors.h"
 #include "core/tensor_impl.h"
 #include "ops/eager_scope.h"
+#include "train/pacer.h"
+#include "train/row_source.h"
+#include "train/stopwatch.h"
+#include "train/streamed_sweep.h"
 
 namespace surefit {
 namespace {
@@ -33,73 +38,112 @@ Tensor take_rows(const Tensor& array, std::int64_t first, std::int64_t count) {
   return copy;
 }
 
-/// Calls `visit` with each batch and the number of rows before it.
-void for_each_batch(const Rows& rows, std::int64_t batch_size,
-                    const std::function<void(const Tensors&, std::int64_t)>& visit) {
-  for (std::int64_t done = 0; done < rows.count;) {
-    const std::int64_t count = std::min(batch_size, rows.count - done);
-    Tensors batch;
-    for (const Tensor& array : rows.arrays) {
-      batch.push_back(take_rows(array, rows.first + done, count));
-    }
-    visit(batch, done);
-    done += count;
+/// Joins one output's batches on the host. From a GPU they come a slab at a time, so that the host
+/// seldom waits and the whole need not fit there.
+class Joiner {
+ public:
+  Joiner(const Tensor& first, std::int64_t rows)
+      : whole_(uninitialized(with_rows(type_of(first), rows))), slab_(whole_) {
+    constexpr std::size_t kSlabBytes = std::size_t{32} << 20;
+    if (!first.device().is_gpu()) return;
+    const auto fitting = static_cast<std::int64_t>(kSlabBytes / (offset_of_row(first, 1) + 1));
+    slab_ = uninitialized(with_rows(type_of(first), std::clamp(fitting, first.dim(0), rows)),
+                          first.device());
   }
-}
+
+  bool takes(const Tensor& batch, std::int64_t rows) const {
+    return type_of(batch) == with_rows(type_of(whole_), rows);
+  }
+
+  void add(const Tensor& batch) {
+    if (held_ + batch.dim(0) > slab_.dim(0)) flush();
+    write(slab_, held_, batch, batch.dim(0));
+    held_ += batch.dim(0);
+  }
+
+  Tensor finish() {
+    flush();
+    return take_rows(whole_, 0, flushed_);
+  }
+
+ private:
+  static void write(const Tensor& to, std::int64_t row, const Tensor& from, std::int64_t rows) {
+    copy_bytes(to.device(), static_cast<std::byte*>(mutable_data(to)) + offset_of_row(to, row),
+               from.device(), from.data(), offset_of_row(from, rows));
+  }
+
+  void flush() {
+    if (slab_.device().is_gpu()) write(whole_, flushed_, slab_, held_);
+    flushed_ += std::exchange(held_, 0);
+  }
+
+  Tensor whole_;
+  Tensor slab_;
+  std::int64_t flushed_ = 0;
+  std::int64_t held_ = 0;
+};
 
 }  // namespace
 
-Evaluator::Evaluator(const Task& task, Device device)
-    : task_(task),
-      reset_(compile(
-          [task](const Tensors&) {
-            task.reset_metrics();
-            return Tensors{};
-          },
-          {.device = device})),
-      step_(compile(
-          [task](const Tensors& batch) {
-            task.step(batch);
-            return Tensors{};
-          },
-          {.device = device})),
-      read_(compile([task](const Tensors&) { return Tensors{task.packed_metrics()}; },
-                    {.device = device})) {}
+struct Evaluator::State {
+  State(const Task& task, Device device) : sweep(task, {.device = device}) {}
+
+  std::mutex mutex;
+  StreamedSweep sweep;
+};
+
+Evaluator::Evaluator(const Task& task, Device device) {
+  const EagerScope eager;
+  state_ = std::make_shared<State>(task, device);
+}
+
+Logs Evaluator::operator()(std::shared_ptr<BatchSource> source,
+                           const std::vector<Observer*>& observers) const {
+  const std::lock_guard lock(state_->mutex);
+  // The plans are kept, but the data must not be.
+  const auto let_go = [](StreamedSweep* sweep) { sweep->set_source(nullptr); };
+  const std::unique_ptr<StreamedSweep, decltype(let_go)> sweep(&state_->sweep);
+  sweep->set_source(std::move(source));
+  return Pacer(*sweep).measure(observers);
+}
 
 Logs Evaluator::operator()(const Rows& rows, std::int64_t batch_size) const {
-  check_batch_size(batch_size);
-  const EagerScope eager;
-  reset_();
-  for_each_batch(rows, batch_size, [&](const Tensors& batch, std::int64_t) { step_(batch); });
-  return task_.unpack_metrics(read_()[0]);
+  return (*this)(make_row_source(rows, {.batch_size = batch_size}));
 }
 
 Predictor::Predictor(std::function<Tensors(const Tensors&)> function, Device device)
     : function_(compile(std::move(function), {.device = device})) {}
 
-Tensors Predictor::operator()(const Rows& rows, std::int64_t batch_size) const {
-  check_batch_size(batch_size);
+Tensors Predictor::operator()(const Rows& rows, std::int64_t batch_size, Observer* observer) const {
+  constexpr double kProgressSeconds = 0.1;
   const EagerScope eager;
-  // The results gather on the device, so that the host waits for it only once.
-  Tensors results;
-  for_each_batch(rows, batch_size, [&](const Tensors& batch, std::int64_t done) {
+  Progress progress{.epochs = 1, .steps = Batching{batch_size}.span_of(0, rows.count).count};
+  std::vector<Joiner> joiners;
+  for (Stopwatch watch; progress.steps_done < progress.steps;) {
+    const std::int64_t done = progress.steps_done++ * batch_size;
+    const std::int64_t count = std::min(batch_size, rows.count - done);
+    Tensors batch;
+    for (const Tensor& array : rows.arrays) {
+      batch.push_back(take_rows(array, rows.first + done, count));
+    }
     const Tensors outputs = function_(batch);
-    const std::int64_t count = batch[0].dim(0);
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const Tensor& output = outputs[i];
-      if (done == 0 && output.rank() > 0) {
-        results.push_back(uninitialized(with_rows(type_of(output), rows.count), output.device()));
-      }
-      if (i >= results.size() || type_of(output) != with_rows(type_of(results[i]), count)) {
+      const bool has_rows = output.rank() > 0 && output.dim(0) == count;
+      if (done == 0 && has_rows) joiners.emplace_back(output, rows.count);
+      if (i >= joiners.size() || !joiners[i].takes(output, count)) {
         fail("predict: output {} is {} for a batch of {}; expected a row of one shape for each", i,
              to_string(type_of(output)), count);
       }
-      auto* start = static_cast<std::byte*>(mutable_data(results[i]));
-      copy_bytes(results[i].device(), start + offset_of_row(results[i], done), output.device(),
-                 output.data(), type_of(output).bytes());
+      joiners[i].add(output);
     }
-  });
-  for (Tensor& result : results) result = transfer(result, Device::cpu());
+    if (observer == nullptr || watch.seconds() < kProgressSeconds) continue;
+    observer->on_progress(progress);
+    if (observer->cuts_epoch_short()) break;
+    watch = {};
+  }
+  Tensors results;
+  for (Joiner& joiner : joiners) results.push_back(joiner.finish());
   return results;
 }
 

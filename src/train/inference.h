@@ -1,27 +1,31 @@
 #pragma once
 
-// One pass over data that is seen once. Unlike a Sweep, these take each batch as an argument, so
-// their plans serve any data with the same shape of row, and the data need not fit on the device.
+// One pass over data that is seen once. The plans serve any data with the same shape of row, and
+// the data need not fit on the device.
 
 #include <cstdint>
+#include <memory>
 
 #include "surefit/compile.h"
+#include "train/observer.h"
 #include "train/task.h"
 
 namespace surefit {
 
+/// Calls from several threads take turns.
 class Evaluator {
  public:
   Evaluator(const Task& task, Device device);
 
-  /// The task's metrics over all the rows.
+  /// The task's metrics over one epoch of the source.
+  Logs operator()(std::shared_ptr<BatchSource> source,
+                  const std::vector<Observer*>& observers = {}) const;
+  /// The same over all the rows.
   Logs operator()(const Rows& rows, std::int64_t batch_size) const;
 
  private:
-  Task task_;
-  CompiledFunction reset_;
-  CompiledFunction step_;
-  CompiledFunction read_;
+  struct State;
+  std::shared_ptr<State> state_;
 };
 
 class Predictor {
@@ -29,8 +33,9 @@ class Predictor {
   /// Each result of `function` has one row for each row of the batch.
   Predictor(std::function<Tensors(const Tensors& batch)> function, Device device);
 
-  /// The results for all the rows, on the CPU.
-  Tensors operator()(const Rows& rows, std::int64_t batch_size) const;
+  /// The results for all the rows, on the CPU. The observer gets `on_progress`, and if it cuts the
+  /// pass short the results have fewer rows.
+  Tensors operator()(const Rows& rows, std::int64_t batch_size, Observer* observer = nullptr) const;
 
  private:
   CompiledFunction function_;

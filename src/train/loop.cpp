@@ -1,77 +1,18 @@
 #include "train/loop.h"
 
 #include <algorithm>
-#include <bit>
-#include <chrono>
 #include <cmath>
-#include <map>
 #include <memory>
 #include <utility>
 
 #include "core/errors.h"
-#include "core/tensor_impl.h"
 #include "ops/eager_scope.h"
+#include "train/pacer.h"
+#include "train/stopwatch.h"
 #include "train/sweep.h"
 
 namespace surefit {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
-/// Puts arrays on a device, each once however many phases use it.
-class Residence {
- public:
-  explicit Residence(Device device) : device_(device) {}
-
-  Rows operator()(Rows rows) {
-    for (Tensor& array : rows.arrays) {
-      Tensor& resident = copies_[&TensorImpl::of(array)];
-      if (!resident.defined()) resident = transfer(array, device_);
-      array = resident;
-    }
-    return rows;
-  }
-
- private:
-  Device device_;
-  std::map<const TensorImpl*, Tensor> copies_;
-};
-
-/// Cuts a sweep into runs of about a tenth of a second, between which the host can act.
-class Pacer {
- public:
-  explicit Pacer(bool cuts) : cuts_(cuts) {}
-
-  /// Runs some of the steps that are left, and reads the metrics.
-  Logs advance(Sweep& sweep) {
-    const Clock::time_point start = Clock::now();
-    const std::int64_t left = sweep.steps() - sweep.steps_done();
-    const std::int64_t count = cuts_ ? std::min(chunk_, left) : left;
-    sweep.run(count);
-    Logs logs = sweep.read();
-    // An epoch's short remainder says little about the pace.
-    if (count == chunk_) adapt(seconds_since(start));
-    return logs;
-  }
-
- private:
-  /// Powers of two keep the number of distinct GPU graphs small.
-  void adapt(double seconds) {
-    constexpr double kTargetSeconds = 0.125;
-    constexpr double kMaxGrowth = 16;
-    const double wanted =
-        static_cast<double>(chunk_) * std::min(kTargetSeconds / seconds, kMaxGrowth);
-    chunk_ = static_cast<std::int64_t>(
-        std::bit_floor(static_cast<std::uint64_t>(std::max(wanted, 1.0))));
-  }
-
-  bool cuts_;
-  std::int64_t chunk_ = 1;
-};
 
 /// The loss, if there is one and it is not finite.
 std::optional<double> bad_loss(const Logs& logs) {
@@ -87,26 +28,22 @@ class Run {
   Run(const TrainingJob& job, const Placement& placement, const std::vector<Observer*>& observers)
       : job_(job),
         observers_(observers),
-        shuffle_seed_(job.resume ? job.resume->shuffle_seed : job.shuffle_seed),
-        training_pace_(job.checkpoint || job.interrupt != nullptr ||
-                       std::ranges::any_of(observers, &Observer::wants_progress)),
-        validation_pace_(job.interrupt != nullptr) {
+        shuffle_seed_(job.resume ? job.resume->shuffle_seed : job.shuffle_seed) {
     history_.device = placement.device;
     for (const Finding& finding : placement.findings) report(finding);
     for (Observer* observer : observers_) observer->on_train_begin();
 
-    const CompileOptions options{.device = placement.device, .tf32 = job.tf32};
-    Residence resident(placement.device);
-    training_ = std::make_unique<Sweep>(job.training.task, resident(job.training.rows),
-                                        job.batch_size, shuffle_seed_, options);
+    SweepMaker make_sweep(placement.device, job.tf32);
+    training_ = make_sweep(job.training,
+                           {job.batch_size, shuffle_seed_, job.steps_per_epoch, job.initial_epoch});
+    training_pace_.emplace(*training_);
     if (job.validation) {
-      validation_ = std::make_unique<Sweep>(job.validation->task, resident(job.validation->rows),
-                                            job.batch_size, std::nullopt, options);
+      validation_ = make_sweep(*job.validation, {job.batch_size});
+      validation_pace_.emplace(*validation_);
     }
     progress_.epoch = job.resume ? job.resume->epoch : job.initial_epoch;
     progress_.epochs = job.epochs;
-    progress_.steps = history_.steps_per_epoch = training_->steps();
-    training_->skip_epochs(progress_.epoch);
+    history_.steps_per_epoch = training_->steps().value_or(0);
     if (job.checkpoint || job.resume) {
       variables_.emplace(training_->changed(),
                          job.stored_elsewhere ? job.stored_elsewhere() : Variables());
@@ -135,29 +72,29 @@ class Run {
 
   /// False if it was interrupted. Like `validate`, it has then left a checkpoint.
   bool train_epoch() {
-    const bool fresh = progress_.steps_done == 0;
-    if (fresh) {
+    if (progress_.steps_done == 0) {
       if (interrupted()) {
         if (unsaved_) checkpoint();
         return false;
       }
       for (Observer* observer : observers_) observer->on_epoch_begin(progress_.epoch);
+      const Stopwatch watch;
+      training_->begin(progress_.epoch, 0);
+      progress_.seconds += watch.seconds();
     }
-    Clock::time_point start = Clock::now();
-    if (fresh) training_->begin();
-    while (true) {
-      progress_.logs = training_pace_.advance(*training_);
-      progress_.steps_done = training_->steps_done();
-      progress_.seconds += seconds_since(start);
+    Pacer::Hooks hooks = common_hooks();
+    hooks.observers = observers_;
+    hooks.inspect = [this] {
       if (const auto loss = bad_loss(progress_.logs)) stop_for(*loss);
-      if (progress_.steps_done == progress_.steps) return true;
-
-      for (Observer* observer : observers_) observer->on_progress(progress_);
-      const bool leaving = interrupted();
-      if (leaving || seconds_since(last_checkpoint_) >= job_.checkpoint_seconds) checkpoint();
-      if (leaving) return false;
-      start = Clock::now();
+    };
+    if (job_.checkpoint) {
+      hooks.pause = [this] {
+        if (since_checkpoint_.seconds() >= job_.checkpoint_seconds) checkpoint();
+      };
     }
+    const bool finished = training_pace_->finish(progress_, hooks);
+    if (!finished) checkpoint();
+    return finished;
   }
 
   bool validate() {
@@ -165,24 +102,27 @@ class Run {
     // Validation overwrites the running metrics, so a resumed run starts from before it.
     std::optional<RunState> before;
     if (job_.checkpoint && job_.interrupt != nullptr) before = state();
-    validation_->begin();
-    Logs logs = validation_pace_.advance(*validation_);
-    while (validation_->steps_done() < validation_->steps()) {
-      if (interrupted()) {
-        if (before) job_.checkpoint(*before);
-        return false;
-      }
-      logs = validation_pace_.advance(*validation_);
+    Progress measured;
+    validation_->begin(progress_.epoch, 0);
+    if (!validation_pace_->finish(measured, common_hooks())) {
+      if (before) job_.checkpoint(*before);
+      return false;
     }
-    for (const auto& [name, value] : logs) progress_.logs["val_" + name] = value;
-    check_validation_loss(logs);
+    for (const auto& [name, value] : measured.logs) progress_.logs["val_" + name] = value;
+    check_validation_loss(measured.logs);
     return true;
+  }
+
+  Pacer::Hooks common_hooks() {
+    return {.interrupt = job_.interrupt,
+            .report = [this](const Finding& finding) { report(finding); }};
   }
 
   void end_epoch() {
     for (Observer* observer : observers_) observer->review_epoch(progress_.epoch, progress_.logs);
     for (const auto& [name, value] : progress_.logs) history_.metrics[name].push_back(value);
     history_.epoch_seconds.push_back(progress_.seconds);
+    history_.steps_per_epoch = std::max(history_.steps_per_epoch, progress_.steps_done);
     for (Observer* observer : observers_) observer->on_epoch_end(progress_);
     stopped_ = std::ranges::any_of(observers_, &Observer::wants_stop);
     ++progress_.epoch;
@@ -193,18 +133,17 @@ class Run {
     constexpr double kMaxShare = 0.05;
     const double pause = std::min(checkpoint_cost_ / kMaxShare, job_.checkpoint_seconds);
     unsaved_ = true;
-    if (stopped_ || progress_.epoch >= progress_.epochs ||
-        seconds_since(last_checkpoint_) >= pause) {
+    if (stopped_ || progress_.epoch >= progress_.epochs || since_checkpoint_.seconds() >= pause) {
       checkpoint();
     }
   }
 
   void checkpoint() {
-    const Clock::time_point start = Clock::now();
+    const Stopwatch watch;
     if (job_.checkpoint) job_.checkpoint(state());
     unsaved_ = false;
-    checkpoint_cost_ = seconds_since(start);
-    last_checkpoint_ = Clock::now();
+    checkpoint_cost_ = watch.seconds();
+    since_checkpoint_ = {};
   }
 
   RunState state() const {
@@ -221,16 +160,14 @@ class Run {
   }
 
   void restore(const RunState& saved) {
-    if (saved.epoch < 0 || saved.step < 0 || saved.step > progress_.steps) {
+    const std::int64_t steps = training_->steps().value_or(saved.step);
+    if (saved.epoch < 0 || saved.step < 0 || saved.step > steps) {
       fail(
           "cannot resume at step {} of epoch {}: an epoch has {} steps; use the data and the "
           "batch size that the run began with",
-          saved.step, saved.epoch + 1, progress_.steps);
+          saved.step, saved.epoch + 1, steps);
     }
-    if (saved.step > 0) {
-      training_->begin();
-      training_->skip_steps(saved.step);
-    }
+    if (saved.step > 0) training_->begin(saved.epoch, saved.step);
     if (variables_) variables_->write(take_under(saved.tensors, "step/"));
     const NamedTensors kept = take_under(saved.tensors, "observer/");
     for (Observer* observer : observers_) observer->restore(kept);
@@ -273,12 +210,12 @@ class Run {
   const TrainingJob& job_;
   std::vector<Observer*> observers_;
   std::optional<std::uint64_t> shuffle_seed_;
-  Pacer training_pace_;
-  Pacer validation_pace_;
   std::unique_ptr<Sweep> training_;
   std::unique_ptr<Sweep> validation_;
+  std::optional<Pacer> training_pace_;
+  std::optional<Pacer> validation_pace_;
   std::optional<NamedVariables> variables_;
-  Clock::time_point last_checkpoint_ = Clock::now();
+  Stopwatch since_checkpoint_;
   double checkpoint_cost_ = 0;  ///< The seconds that the last one took.
   bool unsaved_ = false;        ///< Whether an epoch has ended since.
   bool stopped_ = false;

@@ -110,14 +110,14 @@ class Scorer {
     for (const Objectives::Measure& measure : objectives_.measures) measure.metric.reset_state();
   }
 
-  Tensors read() const {
-    Tensors values;
-    for (const RunningMean& mean : means_) values.push_back(mean.result());
-    for (const auto& measure : objectives_.measures) values.push_back(measure.metric.result());
+  NamedTensors read() const {
+    const std::vector<std::string> names = objectives_.log_names();
+    NamedTensors values;
+    auto name = names.begin();
+    for (const RunningMean& mean : means_) values[*name++] = mean.result();
+    for (const auto& measure : objectives_.measures) values[*name++] = measure.metric.result();
     return values;
   }
-
-  std::vector<std::string> names() const { return objectives_.log_names(); }
 
  private:
   ModelImpl* model_;
@@ -128,8 +128,7 @@ class Scorer {
 };
 
 Task task_of(const std::shared_ptr<Scorer>& scorer, std::function<void(const Tensors&)> step) {
-  return {std::move(step), [scorer] { scorer->reset(); }, [scorer] { return scorer->read(); },
-          scorer->names()};
+  return {std::move(step), [scorer] { scorer->reset(); }, [scorer] { return scorer->read(); }};
 }
 
 }  // namespace

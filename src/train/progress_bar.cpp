@@ -47,7 +47,16 @@ std::string metrics_text(const Logs& logs) {
 }
 
 double seconds_per_step(const Progress& progress) {
-  return progress.seconds / static_cast<double>(progress.steps_done);
+  return progress.seconds / static_cast<double>(std::max<std::int64_t>(progress.steps_done, 1));
+}
+
+std::string bar_text(const Progress& progress) {
+  if (progress.steps_done >= progress.steps) return fmt::format("step {}", progress.steps_done);
+  constexpr std::int64_t kWidth = 20;
+  const std::string filled(progress.steps_done * kWidth / progress.steps, '=');
+  const auto steps_left = static_cast<double>(progress.steps - progress.steps_done);
+  return fmt::format("[{:<{}}] {:.0f} s left", filled, kWidth,
+                     std::ceil(steps_left * seconds_per_step(progress)));
 }
 
 }  // namespace
@@ -60,12 +69,8 @@ ProgressBar::~ProgressBar() {
 
 void ProgressBar::on_progress(const Progress& progress) {
   if (!live_) return;
-  constexpr std::int64_t kWidth = 20;
-  const std::string filled(progress.steps_done * kWidth / progress.steps, '=');
-  const auto steps_left = static_cast<double>(progress.steps - progress.steps_done);
-  std::string line = fmt::format(
-      "Epoch {} [{:<{}}] {:.0f} s left{}", out_of(progress.epoch + 1, progress.epochs), filled,
-      kWidth, std::ceil(steps_left * seconds_per_step(progress)), metrics_text(progress.logs));
+  std::string line = fmt::format("Epoch {} {}{}", out_of(progress.epoch + 1, progress.epochs),
+                                 bar_text(progress), metrics_text(progress.logs));
   // A line that wrapped could not be erased.
   line.resize(std::min(line.size(), columns_of(out_) - 1));
   write(kEraseLine + line);

@@ -1,91 +1,78 @@
 #include "train/sweep.h"
 
-#include <algorithm>
+#include <cstdlib>
+#include <string_view>
 #include <utility>
 
-#include "ops/indexing.h"
-#include "surefit/ops.h"
-#include "surefit/random.h"
+#include "compile/backend.h"
+#include "core/errors.h"
+#include "core/tensor_impl.h"
+#include "train/resident_sweep.h"
+#include "train/row_source.h"
+#include "train/streamed_sweep.h"
 
 namespace surefit {
 namespace {
 
-Variable state(const Tensor& initial, const char* name) { return Variable(initial, name, false); }
+bool streaming_is_forced() {
+  const char* setting = std::getenv("SUREFIT_STREAM");
+  const std::string_view value = setting != nullptr ? setting : "";
+  if (!value.empty() && value != "0" && value != "1") {
+    fail("SUREFIT_STREAM is \"{}\": expected 0 or 1", value);
+  }
+  return value == "1";
+}
 
 }  // namespace
 
-Sweep::Sweep(Task task, const Rows& rows, std::int64_t batch_size,
-             std::optional<std::uint64_t> shuffle_seed, const CompileOptions& options)
-    : task_(std::move(task)), batch_size_(batch_size) {
-  check_batch_size(batch_size);
-  full_steps_ = rows.count / batch_size;
-  metrics_ = state(zeros({std::ssize(task_.metric_names)}), "metrics");
+std::vector<Finding> Sweep::take_findings() { return std::exchange(findings_, {}); }
+void Sweep::note(Finding finding) { findings_.push_back(std::move(finding)); }
 
-  cursor_ = state(zeros({}, DType::Int32), "cursor");
-  Variable order;
-  if (shuffle_seed) {
-    order = state(zeros({rows.count}, DType::Int32), "order");
-    keys_.emplace(*shuffle_seed);
+SweepMaker::SweepMaker(Device device, bool tf32)
+    : device_(device), options_{.device = device, .tf32 = tf32} {}
+
+Rows SweepMaker::resident(Rows rows) {
+  for (Tensor& array : rows.arrays) {
+    if (array.device() == device_) continue;
+    std::weak_ptr<void>& known = copies_[&TensorImpl::of(array)];
+    Buffer copy = known.lock();
+    if (copy == nullptr) {
+      const std::size_t bytes = type_of(array).bytes();
+      const std::size_t free = backend_for(device_).free_bytes();
+      if (bytes > free - free / 5) {
+        fail<DeviceError>("an array of {} MiB would leave too little of the {} MiB that are free",
+                          bytes >> 20, free >> 20);
+      }
+      known = copy = TensorImpl::of(transfer(array, device_)).buffer;
+    }
+    array = TensorImpl::make(type_of(array), device_, std::move(copy));
   }
-
-  const auto step_of = [&](std::int64_t size) {
-    const auto body = [&] {
-      const Tensor start = cursor_;
-      Tensor chosen = start + arange(size);
-      if (order.defined()) chosen = gather_unchecked(order, chosen);
-      Tensors batch;
-      for (const Tensor& array : rows.arrays) batch.push_back(gather_unchecked(array, chosen));
-      task_.step(batch);
-      cursor_.assign(start + size);
-    };
-    return Step(body, options);
-  };
-  if (full_steps_ > 0) full_step_ = step_of(batch_size);
-  if (rows.count % batch_size > 0) last_step_ = step_of(rows.count % batch_size);
-
-  // These come after the steps, whose tracing may be what creates the metrics' variables.
-  begin_.emplace(
-      [&] {
-        if (keys_) order.assign(random::permutation(keys_->next(), rows.count) + rows.first);
-        cursor_.assign(keys_ ? 0 : rows.first);
-        task_.reset_metrics();
-      },
-      options);
-  read_.emplace([&] { metrics_.assign(task_.packed_metrics()); }, options);
+  return rows;
 }
 
-Variables Sweep::changed() const {
-  Variables variables = (full_step_ ? full_step_ : last_step_)->changed();
-  std::erase_if(variables, [&](const Variable& variable) { return variable.same_as(cursor_); });
-  return variables;
-}
-
-void Sweep::skip_steps(std::int64_t count) {
-  steps_done_ += count;
-  if (steps_done_ < steps()) cursor_.assign_add(count * batch_size_);
-}
-
-void Sweep::skip_epochs(std::int64_t count) {
-  if (!keys_ || count == 0) return;
-  keys_->state().assign_add(Tensor::from<std::int32_t>({0, static_cast<std::int32_t>(count)}));
-}
-
-void Sweep::begin() {
-  begin_->run();
-  steps_done_ = 0;
-}
-
-void Sweep::run(std::int64_t count) {
-  const std::int64_t end = steps_done_ + std::min(count, steps() - steps_done_);
-  const std::int64_t full = std::min(end, full_steps_) - steps_done_;
-  if (full > 0) full_step_->run(full);
-  if (end > std::max(full_steps_, steps_done_)) last_step_->run();
-  steps_done_ = end;
-}
-
-Logs Sweep::read() const {
-  read_->run();
-  return task_.unpack_metrics(metrics_);
+std::unique_ptr<Sweep> SweepMaker::operator()(const Phase& phase, const Batching& batching) {
+  Task task = phase.task;
+  std::string obstacle;
+  if (!phase.source && !task.eager && !streaming_is_forced()) {
+    try {
+      return make_resident_sweep(task, resident(phase.rows), batching, options_);
+    } catch (const Untraceable&) {
+      task.eager = true;
+    } catch (const DeviceError& error) {
+      obstacle = error.what();  // If the data's size was not the cause, it will come again.
+    }
+  }
+  auto sweep = std::make_unique<StreamedSweep>(std::move(task), options_);
+  sweep->set_source(phase.source ? phase.source : make_row_source(phase.rows, batching));
+  sweep->compile_expected();
+  if (!obstacle.empty()) {
+    sweep->note({.id = "data-streamed",
+                 .severity = Severity::Info,
+                 .message = fmt::format("the data is streamed to {}, which may be slower: {}",
+                                        to_string(device_), obstacle),
+                 .fix = "to keep it there, store it in a smaller dtype and rescale in the model"});
+  }
+  return sweep;
 }
 
 }  // namespace surefit

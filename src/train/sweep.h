@@ -1,55 +1,70 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <optional>
+#include <vector>
 
-#include "compile/step.h"
-#include "surefit/random.h"
+#include "surefit/compile.h"
 #include "surefit/variable.h"
 #include "train/task.h"
 
 namespace surefit {
 
-/// A task compiled to run over rows that lie on the device, epoch after epoch. Each step finds
-/// its own batch through a cursor on the device, so the host only says how many steps to run.
+/// A task compiled to run over its data, epoch after epoch.
 class Sweep {
  public:
-  /// With a seed the rows are shuffled, in an order that depends only on it and on the number of
-  /// epochs begun before. `options.device` must be where the arrays are.
-  Sweep(Task task, const Rows& rows, std::int64_t batch_size,
-        std::optional<std::uint64_t> shuffle_seed, const CompileOptions& options);
+  enum class Input { Ready, Late, Over };
 
-  /// In an epoch, with the shorter last batch.
-  std::int64_t steps() const { return full_steps_ + (last_step_ ? 1 : 0); }
-  std::int64_t steps_done() const { return steps_done_; }
+  virtual ~Sweep() = default;
 
+  /// In the epoch begun last, or else in the first, if that is known.
+  virtual std::optional<std::int64_t> steps() const = 0;
   /// The task's variables that a step changes.
-  Variables changed() const;
+  virtual Variables changed() const = 0;
 
-  /// Shuffles from here on as if `count` more epochs had been begun.
-  void skip_epochs(std::int64_t count);
-  /// Takes `count` steps of this epoch as done. The caller restores what they `changed`.
-  void skip_steps(std::int64_t count);
-
-  /// Starts an epoch: shuffles, rewinds and resets the metrics.
-  void begin();
-  /// Runs the next `count` steps, or as many as are left. On a GPU this only queues them.
-  void run(std::int64_t count);
+  /// Starts an epoch, whose first `skipped` steps count as done. With none skipped it resets the
+  /// metrics; otherwise the caller goes on to restore what those steps `changed`.
+  virtual void begin(std::int64_t epoch, std::int64_t skipped) = 0;
+  /// Waits for the next batch, but not for much longer than `patience`. Throws the data's error
+  /// when its turn has come.
+  virtual Input await(std::chrono::milliseconds patience) = 0;
+  /// Once a batch is ready, runs from 1 to `most` steps and says how many. On a GPU this only
+  /// queues them.
+  virtual std::int64_t run(std::int64_t most) = 0;
   /// The metrics of the epoch so far. Waits for the device.
-  Logs read() const;
+  virtual Logs read() = 0;
+  /// Gives up what is left of the epoch.
+  virtual void abandon() noexcept {}
+
+  /// How long the device has had nothing to do in this epoch, for want of a batch.
+  virtual double seconds_starved() const { return 0; }
+  /// What it has noticed since the last call.
+  std::vector<Finding> take_findings();
+  void note(Finding finding);
 
  private:
-  Task task_;
-  std::int64_t batch_size_;
-  std::int64_t full_steps_ = 0;
-  std::int64_t steps_done_ = 0;
-  Variable metrics_;
-  Variable cursor_;  ///< A place in the order when shuffling, and a row of the arrays otherwise.
-  std::optional<random::Generator> keys_;
-  std::optional<Step> begin_;
-  std::optional<Step> full_step_;
-  std::optional<Step> last_step_;
-  std::optional<Step> read_;
+  std::vector<Finding> findings_;
+};
+
+/// Decides how each phase's data reaches one device. Arrays go there whole, each once however many
+/// phases use it. They are streamed if they do not fit, if SUREFIT_STREAM is 1, or if the task is
+/// eager.
+class SweepMaker {
+ public:
+  SweepMaker(Device device, bool tf32);
+
+  std::unique_ptr<Sweep> operator()(const Phase& phase, const Batching& batching);
+
+ private:
+  /// Throws DeviceError if they would leave the steps too little memory.
+  Rows resident(Rows rows);
+
+  Device device_;
+  CompileOptions options_;
+  std::map<const TensorImpl*, std::weak_ptr<void>> copies_;
 };
 
 }  // namespace surefit

@@ -1,28 +1,22 @@
 #include "train/task.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
 #include "core/errors.h"
-#include "surefit/ops.h"
+#include "core/shape.h"
 
 namespace surefit {
 
-Tensor Task::packed_metrics() const {
-  Tensors values = read_metrics();
-  if (values.size() != metric_names.size()) {
-    fail("got {} metrics for {} names", values.size(), metric_names.size());
-  }
-  if (values.empty()) return zeros({0});
-  for (Tensor& value : values) value = cast(value, DType::Float32);
-  return stack(values);
-}
-
-Logs Task::unpack_metrics(const Tensor& packed) const {
-  const std::vector<float> values = packed.to_vector<float>();
-  Logs logs;
-  for (std::size_t i = 0; i < values.size(); ++i) logs[metric_names[i]] = values[i];
-  return logs;
+Batching::Span Batching::span_of(std::int64_t epoch, std::int64_t rows) const {
+  check_batch_size(batch_size);
+  const std::int64_t batches = (rows - 1) / batch_size + 1;
+  const std::int64_t steps = std::min(steps_per_epoch.value_or(batches), batches);
+  if (steps < 1) fail("steps_per_epoch must be positive, got {}", steps);
+  const std::int64_t epochs = ceil_div(batches, steps);
+  const std::int64_t first = (epoch - first_epoch) % epochs * steps;
+  return {first_epoch + (epoch - first_epoch) / epochs, first, std::min(steps, batches - first)};
 }
 
 Rows all_rows(const Tensors& arrays, const std::vector<std::string>& names) {

@@ -1,9 +1,10 @@
-// The driver's device, stream, graph and module calls. All streams share one queue.
+// The driver's device, stream, event, graph and module calls. All streams share one queue.
 
 #include <dlfcn.h>
 #include <elf.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
@@ -26,6 +27,10 @@ struct CUgraph_st {
 };
 struct CUgraphExec_st {
   std::shared_ptr<const Work> nodes;
+};
+struct CUevent_st {
+  std::shared_ptr<std::atomic<bool>> reached = std::make_shared<std::atomic<bool>>(true);
+  int queries = 0;
 };
 struct CUstream_st {
   std::unique_ptr<CUgraph_st> capture;
@@ -140,12 +145,39 @@ CUresult cuCtxSynchronize() {
 }
 
 // With one queue, whatever an event stands for is ahead of what waits for it.
-CUresult cuEventCreate(CUevent* event, unsigned) {
-  return answer(event, reinterpret_cast<CUevent>(&context()));
-}
-CUresult cuEventRecord(CUevent, CUstream) { return CUDA_SUCCESS; }
+
 CUresult cuStreamWaitEvent(CUstream stream, CUevent, unsigned) {
   return is_capturing(stream) ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : CUDA_SUCCESS;
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  return has_context() ? answer(event, new CUevent_st) : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  *event = {std::make_shared<std::atomic<bool>>(false)};
+  return enqueue(stream, [reached = event->reached] { *reached = true; });
+}
+
+// Queued work runs only when it is waited for, and asking again and again is a way of waiting.
+CUresult cuEventQuery(CUevent event) {
+  if (++event->queries > 3) cuEventSynchronize(event);
+  return *event->reached ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  const std::scoped_lock lock(context().mutex);
+  Work& queue = context().queue;
+  while (!*event->reached) {
+    queue.front()();
+    queue.erase(queue.begin());
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  delete event;
+  return CUDA_SUCCESS;
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {

@@ -151,7 +151,7 @@ def test_a_batch_callback_sees_current_weights(source, group):
 
 
 def test_the_progress_bar_and_checkpoints_leave_the_steps_to_the_engine(tmp_path, monkeypatch):
-    monkeypatch.delattr(surefit._engine, "Sweep")
+    monkeypatch.setattr(callbacks.CallbackList, "on_train_batch_begin", pytest.fail)
     model, path = linear(), tmp_path / "model.keras"
     model.fit(X, Y, 4, shuffle=False, verbose=1, callbacks=[callbacks.ModelCheckpoint(path)])
     assert_weights(keras.saving.load_model(path), descend(BATCHES)[0][-1])
@@ -356,7 +356,7 @@ def test_compiled_image_augmentation_draws_as_eager_does():
 
 
 def test_endless_new_shapes_are_reported():
-    with pytest.warns(RuntimeWarning, match="Pad the batches") as caught:
+    with pytest.warns(RuntimeWarning, match="[Pp]ad the batches") as caught:
         linear().predict(((np.ones((rows, 3)),) for rows in range(1, 40)), verbose=0)
     assert [warning.category for warning in caught].count(RuntimeWarning) == 1
 

@@ -182,56 +182,63 @@ def test_devices():
     assert _engine.scope_device() is None
 
 
-def summing_task(rows):
-    total = sf.Variable(0.0)
-    return _engine.Task(
-        lambda batch: total.assign_add(sf.ops.sum(batch[0])),
-        lambda: total.assign(0),
-        lambda: [total],
-        ["loss"],
-        [np.asarray(rows, "float32")],
-    )
+class Summing:
+    """A task that adds up its rows, and its observer."""
 
+    eager, stopped, group_size = False, False, 0
 
-class Listener:
-    def __init__(self, at_end):
-        self.on_epoch_end = at_end
+    def __init__(self, at_end=lambda progress: False):
+        self.total, self.at_end, self.groups = sf.Variable(0.0), at_end, []
+
+    def step(self, batch):
+        self.total.assign_add(sf.ops.sum(batch[0]))
+
+    def read(self):
+        return {"loss": self.total}
 
     def on_epoch_begin(self, epoch):
-        pass
+        self.total.assign(0)
 
-    def on_progress(self, steps_done, logs):
-        pass
+    def on_group_end(self, progress):
+        self.groups.append(progress.logs["loss"])
+
+    def on_epoch_end(self, progress):
+        self.stopped = bool(self.at_end(progress))
+
+    on_progress = on_group_begin = lambda self, _: None
+
+    def train(self, rows, batch_size=1, epochs=1):
+        data = _engine.Rows([np.asarray(rows, "float32")], batch_size)
+        _engine.train(self, data, self, "cpu", epochs)
 
 
 def test_the_loop_reports_each_epoch_and_stops_when_told():
     seen = []
-    listener = Listener(lambda epoch, logs: seen.append((epoch, logs)) or epoch == 1)
-    _engine.train(summing_task(range(10)), listener, "cpu", 4, 5, 0, 7, summing_task([1, 2]))
-    assert seen == [(epoch, {"loss": 45, "val_loss": 3}) for epoch in (0, 1)]
+    Summing(lambda now: seen.append((now.epoch, now.logs)) or now.epoch == 1).train(range(10), 4, 5)
+    assert seen == [(epoch, {"loss": 45}) for epoch in (0, 1)]
 
 
 def test_errors_and_interruptions_leave_the_loop():
     with pytest.raises(ZeroDivisionError):
-        _engine.train(summing_task([1]), Listener(lambda *_: 1 / 0), "cpu", 1)
+        Summing(lambda _: 1 / 0).train([1])
     with pytest.raises(sf.TrainingError, match="NaN"):
-        _engine.train(summing_task([np.nan]), Listener(print), "cpu", 1)
+        Summing().train([np.nan])
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
             signal.setitimer(signal.ITIMER_REAL, 0.05)
-            _engine.train(summing_task(np.ones(1000)), Listener(lambda *_: False), "cpu", 1, 10**9)
+            Summing().train(np.ones(1000), epochs=10**9)
     finally:
         signal.signal(signal.SIGALRM, before)
 
 
-def test_a_sweep_runs_single_steps_and_a_predictor_joins_batches():
-    sweep = _engine.Sweep(summing_task(range(5)), "cpu", 2)
-    sweep.begin()
-    totals = [sweep.run(1) or sweep.read()["loss"] for _ in range(sweep.steps)]
-    assert totals == [1, 6, 10]
+def test_the_loop_runs_single_steps_and_a_predictor_joins_batches():
+    task = Summing()
+    task.group_size = 1
+    task.train(range(5), 2)
+    assert task.groups == [1, 6, 10]
     predict = _engine.Predictor(lambda batch: [batch[0] * 2], "cpu")
-    assert predict([np.arange(5)], 2, first=1)[0].tolist() == [2, 4, 6, 8]
+    assert predict(_engine.Rows([np.arange(5)], 2), Summing())[0].tolist() == [0, 2, 4, 6, 8]
 
 
 @pytest.mark.parametrize("dtype", sorted(set(sf._engine.DTYPES) - {"bool"}))

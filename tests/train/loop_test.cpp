@@ -42,7 +42,9 @@ class Logbook : public Observer {
       visits_.assign(zeros(visits_.shape(), DType::Int32));
       seen_.assign(0);
     };
-    return {step, reset, [this] { return Tensors{seen_, mismatches_}; }, {"seen", "mismatches"}};
+    return {step, reset, [this] {
+              return NamedTensors{{"seen", seen_}, {"mismatches", mismatches_}};
+            }};
   }
 
   bool wants_progress() const override { return live_; }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 #include <fstream>
+#include <limits>
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -13,6 +14,7 @@
 #include "backend/cpu/routine.h"
 #include "backend/cpu/vector_ops.h"
 #include "core/errors.h"
+#include "core/staging.h"
 #include "core/thread_pool.h"
 #include "ops/indexing.h"
 
@@ -94,6 +96,23 @@ class CpuExecutable final : public Executable {
   std::vector<WaveTasks> waves_;
 };
 
+class HostStaging final : public Staging {
+ public:
+  std::byte* host(std::size_t bytes) override {
+    if (bytes > bytes_) buffer_ = allocate_host(bytes);
+    bytes_ = std::max(bytes_, bytes);
+    return static_cast<std::byte*>(buffer_.get());
+  }
+  Buffer send(std::span<const ByteRange> /*parts*/) override { return buffer_; }
+  void mark() override {}
+  bool is_free() override { return true; }
+  void wait() override {}
+
+ private:
+  Buffer buffer_;
+  std::size_t bytes_ = 0;
+};
+
 class CpuBackend final : public Backend, public Target {
  public:
   Buffer allocate(std::size_t bytes) override { return allocate_host(bytes); }
@@ -104,6 +123,8 @@ class CpuBackend final : public Backend, public Target {
   void copy(void* to, const void* from, std::size_t bytes) override {
     std::memcpy(to, from, bytes);
   }
+  std::unique_ptr<Staging> make_staging() override { return std::make_unique<HostStaging>(); }
+  std::size_t free_bytes() override { return std::numeric_limits<std::size_t>::max(); }
   void synchronize() override {}
   const Target& target() const override { return *this; }
 

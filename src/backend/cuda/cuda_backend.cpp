@@ -8,6 +8,7 @@
 #include "backend/cuda/blas.h"
 #include "backend/cuda/dnn.h"
 #include "backend/cuda/modules.h"
+#include "backend/cuda/pinned_staging.h"
 #include "backend/cuda/replay.h"
 #include "backend/cuda/time_steps.h"
 #include "core/errors.h"
@@ -85,6 +86,17 @@ class CudaBackend final : public Backend {
     const auto held = gpu_.lock();
     driver().check(driver().cuMemcpyDtoDAsync(on_device(to), on_device(from), bytes, gpu_.stream()),
                    "copying on the GPU");
+  }
+
+  std::unique_ptr<Staging> make_staging() override { return make_pinned_staging(gpu_); }
+
+  std::size_t free_bytes() override {
+    const auto held = gpu_.lock();
+    gpu_.wait();  // What was freed goes back to the system.
+    std::size_t free = 0;
+    std::size_t total = 0;
+    driver().check(driver().cuMemGetInfo(&free, &total), "asking for the GPU's free memory");
+    return free;
   }
 
   void synchronize() override { gpu_.synchronize(); }

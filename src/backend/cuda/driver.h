@@ -35,6 +35,7 @@ struct Driver {
   SUREFIT_IMPORT(cuMemAllocFromPoolAsync);
   SUREFIT_IMPORT(cuMemFreeAsync);
   SUREFIT_IMPORT(cuMemHostAlloc);
+  SUREFIT_IMPORT(cuMemFreeHost);
   SUREFIT_IMPORT(cuMemHostGetDevicePointer);
   SUREFIT_IMPORT(cuMemcpyHtoDAsync);
   SUREFIT_IMPORT(cuMemcpyDtoHAsync);
@@ -44,6 +45,9 @@ struct Driver {
   SUREFIT_IMPORT(cuStreamWaitEvent);
   SUREFIT_IMPORT(cuEventCreate);
   SUREFIT_IMPORT(cuEventRecord);
+  SUREFIT_IMPORT(cuEventQuery);
+  SUREFIT_IMPORT(cuEventSynchronize);
+  SUREFIT_IMPORT(cuEventDestroy);
   SUREFIT_IMPORT(cuStreamBeginCapture);
   SUREFIT_IMPORT(cuStreamEndCapture);
   SUREFIT_IMPORT(cuGraphInstantiateWithFlags);

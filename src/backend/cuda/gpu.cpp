@@ -26,6 +26,7 @@ Gpu::Gpu(int index, const Card& card) : index_(index), card_(card) {
   const auto held = lock();
   api.check(api.cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING), doing);
   api.check(api.cuEventCreate(&default_stream_reached_, CU_EVENT_DISABLE_TIMING), doing);
+  api.check(api.cuStreamCreate(&copy_stream_, CU_STREAM_NON_BLOCKING), doing);
 
   int has_pools = 0;
   api.check(

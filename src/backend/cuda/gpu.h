@@ -19,6 +19,8 @@ class Gpu {
 
   const Card& card() const { return card_; }
   CUstream stream() const { return stream_; }
+  /// For staged copies alone. `stream` is made to wait for each.
+  CUstream copy_stream() const { return copy_stream_; }
   /// Where kernels report an index out of range.
   void* index_failed() const { return index_failed_on_device_; }
 
@@ -41,6 +43,7 @@ class Gpu {
   CUcontext context_ = nullptr;
   CUstream stream_ = nullptr;
   CUevent default_stream_reached_ = nullptr;
+  CUstream copy_stream_ = nullptr;
   CUmemoryPool pool_ = nullptr;  // Null where the driver has no stream-ordered allocator.
   volatile int* index_failed_ = nullptr;
   void* index_failed_on_device_ = nullptr;

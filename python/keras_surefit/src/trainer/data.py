@@ -1,16 +1,15 @@
-"""What a model is given as data, as whole arrays or as batches of tensors."""
+"""What a model is given as data, as whole arrays or as batches."""
 
-import functools
 import itertools
 import random
 import warnings
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Generator, Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from keras.src import tree
+from keras.src.backend import KerasTensor
 from keras.src.trainers import data_adapters
 from keras.src.trainers.data_adapters import array_slicing, data_adapter_utils
 from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
@@ -18,20 +17,17 @@ from keras.src.trainers.data_adapters.data_adapter import DataAdapter
 from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset, PyDatasetAdapter
 from keras.src.trainers.epoch_iterator import EpochIterator
 
+import surefit
 from keras_surefit.src.ops.core.tensors import from_data
-from surefit import Tensor
-
-Job = Callable[[], Any]  # Gives a batch, or _END.
-
-_END = object()
-_BATCHES_AHEAD = 4
+from keras_surefit.src.trainer.threads import map_ahead
+from surefit import Tensor, _tree
 
 
-def as_tensors(batch: Any) -> Any:
-    """Copies, since a generator may fill the same array again."""
-    return tree.map_structure(
-        lambda x: from_data(x.toarray() if hasattr(x, "toarray") else x), batch, none_is_leaf=False
-    )
+def as_tensors(batch: Any, copy: bool = True) -> Any:
+    def convert(x: Any) -> Tensor | None:
+        return x if x is None else from_data(x.toarray() if hasattr(x, "toarray") else x, copy)
+
+    return _tree.map_leaves(convert, batch)
 
 
 class Batches:
@@ -46,20 +42,25 @@ class Batches:
         steps: int | None = None,
         shuffle: bool | str = False,
         class_weight: Any = None,
+        group: int = 1,
     ) -> None:
+        """`group` is `steps_per_execution`. As on other backends, `steps` cuts no group short."""
         if _is_plain_iterable(x):
             if not (y is None and sample_weight is None and class_weight is None):
                 raise ValueError(
                     f"when `x` is a {type(x).__name__}, its batches hold the targets and weights; "
                     "leave out `y`, `sample_weight` and `class_weight`"
                 )
-            x = (batch for batch in x) if isinstance(x, Iterator) else _IterableAdapter(x)
+            x = _first_batches_copied(x) if isinstance(x, Iterator) else _IterableAdapter(x)
+        elif isinstance(x, Generator):
+            x = _first_batches_copied(x)
         checked = EpochIterator(x, y, sample_weight, batch_size, steps, shuffle, class_weight)
         self._adapter = checked.data_adapter
-        self._limit: int | None = checked.steps_per_epoch
+        self._asked: int = checked.steps_per_epoch or 0
+        self.limit = self._asked + -self._asked % group or None
         self.steps: int | None = checked.num_batches
         self.shuffle = shuffle
-        self._jobs: Iterator[Job] | None = None  # Outlives an epoch that `steps` cuts short.
+        self._rest: Iterator[Any] | None = None  # Outlives an epoch that `limit` cuts short.
         self._taken = 0
         if isinstance(self._adapter, PyDatasetAdapter):
             self._adapter.enqueuer = None  # It may fork.
@@ -68,104 +69,91 @@ class Batches:
     def batch_size(self) -> int:
         return int(self._adapter.batch_size)
 
-    def whole_arrays(self) -> Any:
-        """The nest of all rows as tensors, if an epoch is one plain sweep over arrays."""
+    @cached_property
+    def arrays(self) -> Any:
+        """The nest of all rows as tensors, if the engine can make the batches, and else None."""
         adapter = self._adapter
         if not isinstance(adapter, ArrayDataAdapter) or self.shuffle == "batch":
             return None
-        if not adapter.num_batches or self.steps != adapter.num_batches:
+        leaves = tree.flatten(adapter._inputs)
+        if not adapter.num_batches or any(map(data_adapter_utils.is_scipy_sparse, leaves)):
             return None
-        if any(data_adapter_utils.is_scipy_sparse(x) for x in tree.flatten(adapter._inputs)):
-            return None
-        return tree.map_structure(_whole_array, adapter._inputs, none_is_leaf=False)
+        with surefit.device("cpu"):  # The engine decides what goes to a GPU.
+            return tree.map_structure(_whole_array, adapter._inputs, none_is_leaf=False)
 
-    def sample(self) -> Any:
-        """A batch to build the model on, which no epoch will miss."""
+    def samples(self) -> Iterator[tuple[int, int, list[Any]]]:
+        """What `_symbolic_build` takes, if it needs it: a batch that no epoch will miss."""
         adapter = self._adapter
-        if isinstance(adapter, PyDatasetAdapter):
-            batch = _END if adapter.num_batches == 0 else self._load(0)
-        else:
-            batch = _next_batch(iter(adapter.get_numpy_iterator()))
-        if batch is _END:
-            raise ValueError("the data has no batches")
-        return batch
-
-    def epoch(self) -> Generator[Any, None, None]:
-        """Nothing is fetched past the epoch's end, or while the dataset is told of it."""
-        adapter = self._adapter
-        adapter.on_epoch_begin()
-        if self._jobs is None or self._limit is None:
-            self._jobs, self._taken = self._all_jobs(), 0
-        jobs = itertools.islice(self._jobs, self._limit)
-        if isinstance(adapter, ArrayDataAdapter):
-            batches = (job() for job in jobs)
+        if self.arrays is not None:
+            found = [tree.map_structure(self._like_batch, self.arrays, none_is_leaf=False)]
         elif isinstance(adapter, PyDatasetAdapter):
-            dataset = adapter.py_dataset
-            batches = _prefetched(jobs, max(dataset.workers, 1), max(dataset.max_queue_size, 1))
+            found = [] if adapter.num_batches == 0 else [as_tensors(self._load(0))]
         else:
-            batches = _prefetched(jobs, 1, _BATCHES_AHEAD)
-        count = 0
-        try:
-            for batch in itertools.takewhile(lambda batch: batch is not _END, batches):
-                count += 1
-                yield batch
-        finally:
-            batches.close()
+            found = [as_tensors(x) for x in itertools.islice(adapter.get_numpy_iterator(), 1)]
+        if not found:
+            raise ValueError("the data has no batches")
+        yield 0, 0, found
+
+    def begin_epoch(self) -> Generator[Any, None, None]:
+        """The batches, for any one thread to fetch. Nothing is fetched past the epoch's end."""
+        if getattr(self._adapter, "_within_epoch", False):
+            self._adapter.on_epoch_end()
+        self._adapter.on_epoch_begin()
+        return self._epoch()
+
+    def end_epoch(self, count: int) -> None:
+        """That many batches were all that the epoch had."""
         self._taken += count
-        ran_out = count < (self._limit or 1)
-        if ran_out:
+        self.warn_if_short(count)
+        if count < (self.limit or 1) or self._taken == self._adapter.num_batches:
+            self.rewind()
+        self._adapter.on_epoch_end()
+
+    def warn_if_short(self, count: int) -> None:
+        if count < max(self._asked, 1):
             warnings.warn(
                 f"Your input ran out of data after {count} batches of this epoch. Make sure that "
                 "it can give at least `steps_per_epoch * epochs` batches.",
                 stacklevel=2,
             )
-        if ran_out or self._taken == adapter.num_batches:
-            self._jobs = None
-        adapter.on_epoch_end()
 
     def rewind(self) -> None:
         """Makes the next epoch start from the first batch."""
-        self._jobs = None
-        if isinstance(self._adapter, PyDatasetAdapter) and self._adapter._within_epoch:
-            self._adapter.on_epoch_end()
+        self._rest = None
 
-    def _all_jobs(self) -> Iterator[Job]:
+    def _epoch(self) -> Generator[Any, None, None]:
         adapter = self._adapter
-        if not isinstance(adapter, PyDatasetAdapter):
-            source = iter(adapter.get_numpy_iterator())
-            return itertools.repeat(functools.partial(_next_batch, source))
-        count = adapter.num_batches
-        order: Iterable[int] = itertools.count() if count is None else range(count)
-        if count is not None and adapter.shuffle:
-            order = random.sample(range(count), count)
-        return (functools.partial(self._load, index) for index in order)
+        is_dataset = isinstance(adapter, PyDatasetAdapter)
+        if self._rest is None or self.limit is None:
+            self._rest = iter(self._indices() if is_dataset else adapter.get_numpy_iterator())
+            self._taken = 0
+        items = itertools.islice(self._rest, self.limit)
+        if is_dataset:
+            dataset = adapter.py_dataset
+            yield from map_ahead(self._load, items, dataset.workers, dataset.max_queue_size)
+        else:
+            yield from items
+
+    def _indices(self) -> Iterable[int]:
+        count = self._adapter.num_batches
+        if count is None:
+            return itertools.count()
+        return random.sample(range(count), count) if self._adapter.shuffle else range(count)
 
     def _load(self, index: int) -> Any:
-        return as_tensors(self._adapter._standardize_batch(self._adapter.py_dataset[index]))
+        return self._adapter._standardize_batch(self._adapter.py_dataset[index])
+
+    def _like_batch(self, array: Tensor) -> Any:
+        return KerasTensor((min(self.batch_size, len(array)), *array.shape[1:]), array.dtype)
 
 
-def _next_batch(source: Iterator[Any]) -> Any:
-    batch = next(source, _END)
-    return batch if batch is _END else as_tensors(batch)
-
-
-def _prefetched(jobs: Iterator[Job], threads: int, ahead: int) -> Generator[Any, None, None]:
-    """The jobs' results in order. A job's exception is raised where its result is due."""
-    pool = ThreadPoolExecutor(threads, "surefit-data")
-    pending: deque[Future[Any]] = deque()
-    waits = True
-    try:
-        for job in jobs:
-            pending.append(pool.submit(job))
-            if len(pending) > max(ahead, threads):
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    except KeyboardInterrupt:
-        waits = False  # The job may be stuck, and be the reason for the interruption.
-        raise
-    finally:
-        pool.shutdown(waits, cancel_futures=True)
+def _first_batches_copied(batches: Iterator[Any]) -> Generator[Any, None, None]:
+    """Keras reads and keeps a few, and a generator may fill the same array again."""
+    for batch in itertools.islice(batches, data_adapter_utils.NUM_BATCHES_FOR_TENSOR_SPEC):
+        yield _tree.map_leaves(lambda x: x.copy() if isinstance(x, np.ndarray) else x, batch)
+    # `yield from` would close the user's generator when this one is dropped.
+    for batch in batches:
+        yield batch
 
 
 def _whole_array(x: Any) -> Tensor:

@@ -1,9 +1,15 @@
-"""When batch-level callbacks are called."""
+"""The course of the engine's loop, passed on to Keras's callbacks."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 from keras.src import callbacks as callbacks_module
 from keras.src.utils.python_utils import is_default
+
+from keras_surefit.src.trainer.data import Batches
+from keras_surefit.src.trainer.step import warn_of
+from keras_surefit.src.trainer.tasks import Logs
+from surefit import _engine
 
 Mode = Literal["train", "test", "predict"]
 
@@ -11,25 +17,60 @@ _STOP_FLAGS = {"train": "stop_training", "test": "stop_evaluating", "predict": "
 
 
 class Reporter:
-    """A model's callbacks, for one kind of step."""
+    """The observer of one kind of step."""
 
-    def __init__(self, model: Any, callbacks: Any, mode: Mode) -> None:
-        self._model, self._mode = model, mode
-        self.begin = getattr(callbacks, f"on_{mode}_batch_begin")
-        self._end = getattr(callbacks, f"on_{mode}_batch_end")
+    def __init__(
+        self,
+        model: Any,
+        callbacks: Any,
+        mode: Mode,
+        batches: Batches,
+        logs_of: Callable[[_engine.Progress], Logs],
+        end_epoch: Callable[[int, Logs], None] | None = None,
+    ) -> None:
+        self._model, self._callbacks, self._mode, self._batches = model, callbacks, mode, batches
+        self._logs_of, self._end_epoch = logs_of, end_epoch
+        self.on_group_begin = getattr(callbacks, f"on_{mode}_batch_begin")
+        self._end_batch = getattr(callbacks, f"on_{mode}_batch_end")
+        self.on_finding = warn_of
         is_plain_list = type(callbacks) is callbacks_module.CallbackList
         watched = not is_plain_list or any(_watches(each, mode) for each in callbacks.callbacks)
-        # The steps from `begin` to `end`. None means that only the progress bar listens, which
-        # needs `end` now and then.
-        self.group: int | None = model.steps_per_execution if watched else None
-
-    def end(self, steps_done: int, logs: Any) -> None:
-        """As on other backends, a last group that is short is numbered as if it were whole."""
-        self._end(steps_done + -steps_done % (self.group or 1) - 1, logs)
+        # 0 means that only the progress bar listens, which needs a call now and then.
+        self.group_size: int = model.steps_per_execution if watched else 0
+        self.steps_done = 0  # In the last epoch.
+        self.logs: Logs = {}  # Of its last step.
+        self._shown = 0
 
     @property
     def stopped(self) -> bool:
         return bool(getattr(self._model, _STOP_FLAGS[self._mode]))
+
+    def on_epoch_begin(self, epoch: int) -> None:
+        self._model.reset_metrics()
+        self._callbacks.on_epoch_begin(epoch)
+
+    def on_group_end(self, progress: _engine.Progress) -> None:
+        """As on other backends, a last group that is short is numbered as if it were whole."""
+        done = progress.steps_done
+        self._end_batch(done + -done % self.group_size - 1, self._logs_of(progress))
+
+    def on_progress(self, progress: _engine.Progress) -> None:
+        if not self.group_size and progress.steps_done > self._shown:
+            self._shown = progress.steps_done
+            self._end_batch(self._shown - 1, self._logs_for_bar(progress))
+
+    def on_epoch_end(self, progress: _engine.Progress) -> None:
+        batches, done = self._batches, progress.steps_done
+        if done != batches.steps:
+            self.on_progress(progress)  # The bar learns how many there were.
+        if batches.arrays is not None and not self.stopped:
+            batches.warn_if_short(done)
+        self._shown, self.steps_done, self.logs = 0, done, self._logs_for_bar(progress)
+        if self._end_epoch is not None:
+            self._end_epoch(progress.epoch, self.logs)
+
+    def _logs_for_bar(self, progress: _engine.Progress) -> Logs:
+        return {} if self._mode == "predict" else self._logs_of(progress)
 
 
 def _watches(callback: Any, mode: Mode) -> bool:

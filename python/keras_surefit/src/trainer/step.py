@@ -17,10 +17,14 @@ from surefit import _engine
 _MANY_TRACES = 33  # One more than `surefit.compile` keeps.
 
 
+def warn_of(finding: _engine.Finding) -> None:
+    warnings.warn(f"{finding.message}; {finding.fix}", RuntimeWarning, stacklevel=2)
+
+
 def choose_device() -> str:
     placement = _engine.place()
     for finding in placement.findings:
-        warnings.warn(f"{finding.message}; {finding.fix}", RuntimeWarning, stacklevel=2)
+        warn_of(finding)
     return placement.device
 
 
@@ -44,6 +48,7 @@ class StepFunction:
                     owner._clear_losses()  # They would outlive their trace.
 
         self.uncompiled = step
+        self.spare: Any = None  # What `evaluate` or `predict` keeps for its next call.
         self._compiled = surefit.compile(step, device=device, tf32=name == "train_step")
         if not model.run_eagerly and (names := uncompilable_layers(model)):
             self._run_eagerly(f"these layers have supports_jit = False: {', '.join(names)}")

@@ -1,28 +1,37 @@
 """Keras's three loops over data, in terms of the engine's."""
 
-import math
 import warnings
-from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
-import numpy as np
 from keras.src import callbacks as callbacks_module
-from keras.src import optimizers, tree
+from keras.src import optimizers
 from keras.src.backend import config
 from keras.src.trainers.data_adapters import array_slicing, data_adapter_utils
 from keras.src.utils import traceback_utils
 from keras.src.utils.python_utils import pythonify_logs
 
 from keras_surefit.src.trainer.data import Batches
-from keras_surefit.src.trainer.passes import Logs, ResidentPass, StreamedPass
+from keras_surefit.src.trainer.feeding import Feed, rows_of
 from keras_surefit.src.trainer.reporting import Reporter
-from keras_surefit.src.trainer.step import StepFunction
 from keras_surefit.src.trainer.steps import Steps
-from surefit import TrainingError, _engine
+from keras_surefit.src.trainer.tasks import Logs, MetricTask, OutputTask, RowPredictor
+from surefit import _engine
+
+
+class _Validation:
+    """What a `fit` keeps of its validation from epoch to epoch."""
+
+    def __init__(self, model: Any, batches: Batches) -> None:
+        function = model.make_test_function()
+        self.batches = batches
+        self.task = MetricTask(model, function)
+        self.feed = Feed(batches, self.task.nests, rewinds=True)
+        self.run = _engine.Validator(self.task, self.feed.data, function.device)
 
 
 class Trainer(Steps):
-    _validation: ResidentPass | StreamedPass | None = None  # Kept from epoch to epoch of a `fit`.
+    _validation: _Validation | None = None
 
     @traceback_utils.filter_traceback  # type: ignore[untyped-decorator]
     def fit(
@@ -52,8 +61,17 @@ class Trainer(Steps):
             (x, y, sample_weight), validation_data = array_slicing.train_validation_split(
                 (x, y, sample_weight), validation_split=validation_split
             )
-        batches = Batches(x, y, sample_weight, batch_size, steps_per_epoch, shuffle, class_weight)
-        self._symbolic_build(data_batch=batches.sample())
+        batches = Batches(
+            x,
+            y,
+            sample_weight,
+            batch_size,
+            steps_per_epoch,
+            shuffle,
+            class_weight,
+            self.steps_per_execution,
+        )
+        self._symbolic_build(iterator=batches.samples())
         callbacks = self._callback_list(callbacks, verbose, epochs, batches.steps, add_history=True)
         validation: dict[str, Any] = {}
         if validation_data is not None:
@@ -64,7 +82,7 @@ class Trainer(Steps):
             )
         last_logs: Logs = {}
 
-        def end_epoch(epoch: int, logs: Logs) -> bool:
+        def end_epoch(epoch: int, logs: Logs) -> None:
             nonlocal last_logs
             last_logs = self._final_logs("train_step", logs)
             if validation and self._should_eval(epoch, validation_freq):
@@ -76,65 +94,24 @@ class Trainer(Steps):
                 )
                 last_logs.update({f"val_{name}": value for name, value in results.items()})
             callbacks.on_epoch_end(epoch, last_logs)
-            return bool(self.stop_training)
 
         self.stop_training = False
         try:
             callbacks.on_train_begin()
             # Callbacks may have restored a run, or changed what is to be traced.
-            span = range(self._initial_epoch or initial_epoch, epochs)
-            if span:
-                self._train(batches, span, callbacks, end_epoch)
+            first = self._initial_epoch or initial_epoch
+            if first < epochs:
+                function = self.make_train_function()
+                task = MetricTask(self, function)
+                reporter = Reporter(self, callbacks, "train", batches, task.logs, end_epoch)
+                with closing(Feed(batches, task.nests, rewinds=False)) as feed:
+                    _engine.train(task, feed.data, reporter, function.device, epochs, first)
         finally:
             self._validation = None
         if isinstance(self.optimizer, optimizers.Optimizer) and epochs > 0:
             self.optimizer.finalize_variable_values(self.trainable_weights)
         callbacks.on_train_end(logs=last_logs)
         return self.history
-
-    def _train(
-        self, batches: Batches, epochs: range, callbacks: Any, end: Callable[[int, Logs], bool]
-    ) -> None:
-        way = self._plan(self.make_train_function(), batches)
-        reporter = Reporter(self, callbacks, "train")
-        if isinstance(way, ResidentPass) and reporter.group is None:
-            observer = _Observer(way, callbacks, end)
-            _engine.train(
-                way.task,
-                observer,
-                way.device,
-                way.batch_size,
-                epochs.stop,
-                epochs.start,
-                way.shuffle_seed,
-            )
-            return
-        # Python must act between steps: to fetch a batch, or to call a callback.
-        for epoch in epochs:
-            callbacks.on_epoch_begin(epoch)
-            logs = way.run(reporter, epoch) if isinstance(way, ResidentPass) else way.run(reporter)
-            logs = pythonify_logs(logs)
-            loss = logs.get("loss")
-            if isinstance(loss, float) and not math.isfinite(loss) and not self.stop_training:
-                raise TrainingError(
-                    f"the loss became {'NaN' if math.isnan(loss) else 'infinite'} in epoch "
-                    f"{epoch + 1}, so training was stopped; lower the learning rate, scale the "
-                    "inputs, and check the data for NaN and infinity"
-                )
-            if end(epoch, logs):
-                return
-
-    def _plan(self, function: StepFunction, batches: Batches) -> ResidentPass | StreamedPass:
-        """How to go over data that will be seen many times."""
-        arrays = None if function.is_eager else batches.whole_arrays()
-        if arrays is not None:
-            try:
-                own_logs = self._has_own_logs(function.name)
-                return ResidentPass(self, function, batches, arrays, own_logs)
-            except Exception as error:
-                if not function.gives_up_on(error):
-                    raise
-        return StreamedPass(self, function, batches)
 
     def _final_logs(self, step: str, logs: Logs) -> Logs:
         if not self._has_own_logs(step):
@@ -183,22 +160,44 @@ class Trainer(Steps):
         validates = kwargs.pop("_use_cached_eval_dataset", False)
         if kwargs:
             raise ValueError(f"Arguments not recognized: {kwargs}")
-        way = self._validation if validates else None
-        if way is None:
-            batches = Batches(x, y, sample_weight, batch_size, steps)
-            self._symbolic_build(data_batch=batches.sample())
-            callbacks = self._callback_list(callbacks, verbose, 1, batches.steps)
-            function = self.make_test_function()
+        kept = self._validation if validates else None
+        if kept is not None:
+            batches = kept.batches
+        else:
+            batches = Batches(
+                x, y, sample_weight, batch_size, steps, group=self.steps_per_execution
+            )
+            self._symbolic_build(iterator=batches.samples())
             if validates:
-                way = self._validation = self._plan(function, batches)
-            else:  # This plan serves other data too, and the data need not fit on the device.
-                way = StreamedPass(self, function, batches)
-        callbacks = self._callback_list(callbacks, verbose, 1, steps)
+                kept = self._validation = _Validation(self, batches)
+        callbacks = self._callback_list(callbacks, verbose, 1, batches.steps)
         self.stop_evaluating = False
         callbacks.on_test_begin()
-        logs = self._final_logs("test_step", way.run(Reporter(self, callbacks, "test")))
+        self.reset_metrics()
+        if kept is None:
+            logs = self._evaluate_once(batches, callbacks)
+        else:
+            reporter = Reporter(self, callbacks, "test", batches, kept.task.logs)
+            with closing(kept.feed):
+                kept.run(reporter)
+            logs = reporter.logs
+        logs = self._final_logs("test_step", logs)
         callbacks.on_test_end(logs)
         return logs if return_dict else self._flatten_metrics_in_order(logs)
+
+    def _evaluate_once(self, batches: Batches, callbacks: Any) -> Logs:
+        function = self.make_test_function()
+        if function.spare is None:
+            task = MetricTask(self, function)
+            function.spare = task, _engine.Evaluator(task, function.device)
+        (task, evaluator), function.spare = function.spare, None  # A callback may evaluate too.
+        reporter = Reporter(self, callbacks, "test", batches, task.logs)
+        with closing(Feed(batches, task.nests, rewinds=True)) as feed:
+            evaluator(feed.data, reporter)
+        function.spare = task, evaluator
+        if not reporter.steps_done:
+            raise ValueError("evaluate: the data has no batches")
+        return reporter.logs
 
     @traceback_utils.filter_traceback  # type: ignore[untyped-decorator]
     def predict(
@@ -209,34 +208,20 @@ class Trainer(Steps):
         steps: int | None = None,
         callbacks: Any = None,
     ) -> Any:
-        batches = Batches(x, batch_size=batch_size, steps=steps)
+        batches = Batches(x, batch_size=batch_size, steps=steps, group=self.steps_per_execution)
         callbacks = self._callback_list(callbacks, verbose, 1, batches.steps)
-        way = StreamedPass(self, self.make_predict_function(), batches)
+        function = self.make_predict_function()
+        task = OutputTask(function)
+        reporter = Reporter(self, callbacks, "predict", batches, task.logs)
         self.stop_predicting = False
         callbacks.on_predict_begin()
-        outputs: list[Any] = []
-
-        def keep(output: Any) -> None:
-            outputs.append(tree.map_structure(np.asarray, output, none_is_leaf=False))
-
-        way.run(Reporter(self, callbacks, "predict"), keep)
+        outputs = None
+        if batches.arrays is not None and not reporter.group_size:
+            predictor = function.spare = function.spare or RowPredictor(function)
+            outputs = predictor(rows_of(batches, predictor.nests), reporter)
+        if outputs is None:
+            with closing(Feed(batches, task.nests, rewinds=True)) as feed:
+                _engine.Evaluator(task, function.device)(feed.data, reporter)
+            outputs = task.result()
         callbacks.on_predict_end()
-        if not outputs:
-            raise ValueError("predict: the data has no batches")
-        return tree.map_structure(lambda *rows: np.concatenate(rows), *outputs, none_is_leaf=False)
-
-
-class _Observer:
-    """Passes the course of the engine's training loop on to Keras's callbacks."""
-
-    def __init__(self, way: ResidentPass, callbacks: Any, end: Callable[[int, Logs], bool]) -> None:
-        self._way, self._callbacks, self._end = way, callbacks, end
-
-    def on_epoch_begin(self, epoch: int) -> None:
-        self._callbacks.on_epoch_begin(epoch)
-
-    def on_progress(self, steps_done: int, logs: dict[str, float]) -> None:
-        self._callbacks.on_train_batch_end(steps_done - 1, self._way.unpack(logs))
-
-    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> bool:
-        return self._end(epoch, self._way.unpack(logs))
+        return outputs

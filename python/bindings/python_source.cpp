@@ -1,0 +1,118 @@
+// Batches from Python. A Python thread makes them and writes them to the sink itself, so they are
+// copied once, and no native thread ever runs code that might not return.
+
+#include "python_source.h"
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+
+#include "core/tensor_impl.h"
+
+namespace surefit::python {
+namespace {
+
+/// Lends one epoch's sink to a thread that may outlive it. Never used with the GIL held.
+class Channel {
+ public:
+  /// Returns when it is closed.
+  void lend(BatchSink& sink) {
+    std::unique_lock lock(mutex_);
+    sink_ = &sink;
+    changed_.notify_all();
+    changed_.wait(lock, [&] { return closed_.load(); });
+  }
+
+  bool put(const Tensors& arrays) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return closed_ || sink_ != nullptr; });
+    if (closed_) return false;
+    BatchType type;
+    for (const Tensor& array : arrays) type.push_back(type_of(array));
+    return sink_->put(type, [&](std::span<const std::span<std::byte>> places) {
+      for (std::size_t i = 0; i < places.size(); ++i) {
+        copy_in_parallel(places[i], transfer(arrays[i], Device::cpu()).data(),
+                         sink_->spare_threads());
+      }
+    });
+  }
+
+  /// Waits for a `put` that is under way, which a sink that was stopped soon ends.
+  void close() {
+    const std::lock_guard lock(mutex_);
+    closed_ = true;
+    changed_.notify_all();
+  }
+
+  bool is_closed() const { return closed_; }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  BatchSink* sink_ = nullptr;
+  std::atomic<bool> closed_{false};
+};
+
+struct Inlet {
+  std::shared_ptr<Channel> channel;
+};
+
+class PythonSource final : public BatchSource {
+ public:
+  explicit PythonSource(nb::handle source) : source_(source) {}
+
+  std::optional<std::int64_t> count() const override {
+    const nb::gil_scoped_acquire gil;
+    return nb::cast<std::optional<std::int64_t>>(source_.attr("steps"));
+  }
+
+  void begin(std::int64_t /*epoch*/) override {
+    channel_ = std::make_shared<Channel>();
+    try {
+      const nb::gil_scoped_acquire gil;
+      source_.attr("begin")(Inlet{channel_});
+    } catch (...) {
+      channel_->close();  // Ctrl-C may have come after its thread was started.
+      throw;
+    }
+  }
+
+  void produce(BatchSink& sink) override { channel_->lend(sink); }
+  void cancel() noexcept override { channel_->close(); }
+
+  void end() override {
+    const nb::gil_scoped_acquire gil;
+    source_.attr("end")();
+  }
+
+ private:
+  nb::handle source_;
+  std::shared_ptr<Channel> channel_;
+};
+
+}  // namespace
+
+std::shared_ptr<BatchSource> borrowed_source(nb::handle source) {
+  return std::make_shared<PythonSource>(source);
+}
+
+// A thread that was left behind keeps the GIL once its inlet is closed: Python may be exiting, and
+// would then end it in the middle of C++ code.
+void bind_sources(nb::module_& m) {
+  nb::class_<Inlet>(m, "Inlet")
+      .def(
+          "put",
+          [](const Inlet& self, const Tensors& arrays) {
+            if (self.channel->is_closed()) return false;
+            const nb::gil_scoped_release unlocked;
+            return self.channel->put(arrays);
+          },
+          "arrays"_a)
+      .def("close", [](const Inlet& self) {
+        if (self.channel->is_closed()) return;
+        const nb::gil_scoped_release unlocked;
+        self.channel->close();
+      });
+}
+
+}  // namespace surefit::python

@@ -1,0 +1,154 @@
+"""A model's steps as the engine's tasks."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+from keras.src import tree
+
+from keras_surefit.src.ops.core import cast, convert_to_numpy
+from keras_surefit.src.trainer.feeding import Nests
+from keras_surefit.src.trainer.step import StepFunction
+from surefit import Tensor, _engine, _tree
+
+Logs = dict[str, Any]
+
+
+class MetricTask:
+    """A training or test step. The engine reads its scalar logs, and the others are kept here."""
+
+    def __init__(self, model: Any, function: StepFunction) -> None:
+        self.nests = Nests()
+        self.eager = function.is_eager
+        self._model, self._function = weakref.proxy(model), function
+        self._has_own_logs = model._has_own_logs(function.name)
+        self._stored: dict[str, _engine.Variable] = {}
+        self._last: Any = {}  # What an eager step returned.
+
+    def step(self, tensors: list[Tensor]) -> bool:
+        batch = self.nests.restore(tensors)
+        if not _engine.is_tracing():
+            self.eager, self._last = True, _flat_logs(self._function(batch))
+            return True
+        try:
+            logs = _flat_logs(self._function.uncompiled(batch))
+        except Exception as error:
+            if self._function.gives_up_on(error):
+                return False
+            raise
+        # Logs that variables cannot hold make the engine call the compiled step for each batch.
+        return not self._has_own_logs or all(self._store(*entry) for entry in logs.items())
+
+    def read(self) -> dict[str, Any]:
+        if self.eager:
+            loss = self._last.get("loss")
+            return {"loss": loss} if _is_number(loss) and _shape(loss) == () else {}
+        logs = self._stored if self._has_own_logs else _flat_logs(self._model.get_metrics_result())
+        if not self._has_own_logs:
+            for name in [name for name, value in logs.items() if _shape(value)]:
+                self._store(name, logs[name])
+        return {name: value for name, value in logs.items() if not _shape(value)}
+
+    def logs(self, progress: _engine.Progress) -> Logs:
+        if progress.steps_done == 0:
+            return {}
+        if self.eager:
+            return dict(self._last)
+        return progress.logs | {name: x.numpy() for name, x in self._stored.items() if x.shape}
+
+    def _store(self, name: str, value: Any) -> bool:
+        if not _is_number(value):
+            return False
+        value = cast(value, "float32")
+        if name not in self._stored:
+            with _engine.EagerScope():
+                self._stored[name] = _engine.Variable(np.zeros(value.shape), name, trainable=False)
+        if self._stored[name].shape != value.shape:
+            return False
+        self._stored[name].assign(value)
+        return True
+
+
+class OutputTask:
+    """A prediction step that is called for each batch, and its outputs."""
+
+    eager = True
+
+    def __init__(self, function: StepFunction) -> None:
+        self.nests = Nests()
+        self._function = function
+        self._outputs: list[Any] = []
+        self._reported = 0
+
+    def step(self, tensors: list[Tensor]) -> bool:
+        output = self._function(self.nests.restore(tensors))
+        self._outputs.append(tree.map_structure(np.asarray, output, none_is_leaf=False))
+        return True
+
+    def read(self) -> dict[str, Any]:
+        return {}
+
+    def logs(self, progress: _engine.Progress) -> Logs:
+        """The outputs since the last call."""
+        fresh, self._reported = self._outputs[self._reported :], len(self._outputs)
+        return {"outputs": fresh[0] if len(fresh) == 1 else _joined(fresh)}
+
+    def result(self) -> Any:
+        if not self._outputs:
+            raise ValueError("predict: the data has no batches")
+        return _joined(self._outputs)
+
+
+class RowPredictor:
+    """Predicts from arrays with no Python between batches, if each row gives a row of output."""
+
+    def __init__(self, function: StepFunction) -> None:
+        self.nests = Nests()
+        self._function = function
+        self._predictor = _engine.Predictor(self._traced, function.device)
+        self._nest: Any = None  # Of the outputs.
+        self._applies = True
+
+    def __call__(self, rows: _engine.Rows, observer: "_engine.Observer") -> Any:
+        """The outputs, or None if an OutputTask must make them."""
+        if not self._applies or self._function.is_eager:
+            return None
+        try:
+            outputs = iter(self._predictor(rows, observer))
+        except Exception as error:
+            if self._applies and not self._function.gives_up_on(error):
+                raise
+            return None
+        return _tree.map_leaves(lambda x: x and convert_to_numpy(next(outputs)), self._nest)
+
+    def _traced(self, tensors: list[Tensor]) -> list[Tensor]:
+        result = self._function.uncompiled(self.nests.restore(tensors))
+        outputs = [x for x in _tree.leaves(result) if x is not None]
+        if all(isinstance(x, Tensor) and x.shape[:1] == tensors[0].shape[:1] for x in outputs):
+            nest = _tree.map_leaves(lambda x: None if x is None else True, result)
+            if self._nest in (None, nest):
+                self._nest = nest
+                return outputs
+        self._applies = False
+        raise _engine.InputError("the outputs do not have a row for each row")
+
+
+def _joined(outputs: list[Any]) -> Any:
+    return tree.map_structure(lambda *rows: np.concatenate(rows), *outputs, none_is_leaf=False)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) or hasattr(value, "shape")
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    return tuple(getattr(value, "shape", ()))
+
+
+def _flat_logs(logs: Any) -> Logs:
+    if logs is not None and not isinstance(logs, dict):
+        raise TypeError(f"a step returns a dict of metrics by name, got {type(logs).__name__}")
+    flat: Logs = {}
+    for name, value in (logs or {}).items():
+        flat |= _flat_logs(value) if isinstance(value, dict) else {name: value}
+    return flat

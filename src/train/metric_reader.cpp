@@ -1,0 +1,33 @@
+#include "train/metric_reader.h"
+
+#include "ops/eager_scope.h"
+#include "surefit/ops.h"
+
+namespace surefit {
+
+MetricReader::MetricReader(const Task& task, const CompileOptions& options) {
+  const auto pack = [&] {
+    Tensors values;
+    for (const auto& [name, value] : task.read_metrics()) {
+      names_.push_back(name);
+      values.push_back(cast(value, DType::Float32));
+    }
+    {
+      const EagerScope eager;
+      values_ = Variable(zeros({std::ssize(values)}), "metrics", false);
+    }
+    values_.assign(values.empty() ? values_.value() : stack(values));
+  };
+  pack_.emplace(pack, options);
+}
+
+Logs MetricReader::operator()() const {
+  pack_->run();
+  if (names_.empty()) synchronize(values_.device());
+  const std::vector<float> values = values_.value().to_vector<float>();
+  Logs logs;
+  for (std::size_t i = 0; i < values.size(); ++i) logs[names_[i]] = values[i];
+  return logs;
+}
+
+}  // namespace surefit

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compile/step.h"
+#include "train/task.h"
+
+namespace surefit {
+
+/// Reads a task's metrics with one kernel and one download.
+class MetricReader {
+ public:
+  /// Make it after the task's step is traced, which may be what creates the metrics' variables.
+  MetricReader(const Task& task, const CompileOptions& options);
+
+  /// Waits for the device.
+  Logs operator()() const;
+
+ private:
+  std::vector<std::string> names_;
+  Variable values_;
+  std::optional<Step> pack_;
+};
+
+}  // namespace surefit

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "train/sweep.h"
+
+namespace surefit {
+
+/// A sweep over rows that lie on `options.device`. Each step finds its own batch through a cursor
+/// on the device, so the host only says how many steps to run.
+std::unique_ptr<Sweep> make_resident_sweep(const Task& task, const Rows& rows,
+                                           const Batching& batching, const CompileOptions& options);
+
+}  // namespace surefit

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "data/batch_source.h"
+#include "train/task.h"
+
+namespace surefit {
+
+/// The batches that a resident sweep would take from these rows, gathered on the host.
+std::shared_ptr<BatchSource> make_row_source(Rows rows, const Batching& batching);
+
+}  // namespace surefit

@@ -1,0 +1,146 @@
+#include "train/streamed_sweep.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "compile/plan.h"
+#include "compile/trace.h"
+#include "core/errors.h"
+#include "ops/indexing.h"
+#include "surefit/ops.h"
+
+namespace surefit {
+namespace {
+
+constexpr std::size_t kMostPlans = 32;
+
+/// Batch number `place` of a parcel's table.
+Tensor batch_in(const Tensor& table, const Tensor& place, const Shape& shape) {
+  const std::int64_t rows = shape.empty() ? 1 : shape[0];
+  return reshape(
+      table.dim(0) == rows ? table : gather_unchecked(table, place * rows + arange(rows)), shape);
+}
+
+}  // namespace
+
+StreamedSweep::StreamedSweep(Task task, const CompileOptions& options)
+    : task_(std::move(task)),
+      options_(options),
+      device_(options.device.value()),
+      cursor_(zeros({}, DType::Int32), "cursor", false),
+      plans_(kMostPlans),
+      feed_(device_) {}
+
+void StreamedSweep::set_source(std::shared_ptr<BatchSource> source) {
+  feed_.stop();
+  source_ = std::move(source);
+}
+
+void StreamedSweep::compile_expected() {
+  for (const BatchType& type : source_->expected()) plan_for(type);
+}
+
+Variables StreamedSweep::changed() const {
+  if (task_.eager || !changed_) {
+    fail("a run with checkpoints needs a step that can be traced, and data whose shapes are known");
+  }
+  return *changed_;
+}
+
+std::shared_ptr<Plan> StreamedSweep::plan_for(const BatchType& type) {
+  if (task_.eager) return nullptr;
+  std::string key;
+  for (const TensorType& array : type) append_key(key, array);
+  try {
+    if (plans_.find(key) == nullptr) compile(type, key);
+  } catch (const Untraceable&) {
+    task_.eager = true;
+  }
+  return plans_.find(key);
+}
+
+void StreamedSweep::compile(const BatchType& type, const std::string& key) {
+  const auto step = [&](const Tensors& contents) {
+    const Tensor place = cursor_;
+    Tensors batch;
+    for (std::size_t i = 0; i < type.size(); ++i) {
+      batch.push_back(batch_in(contents[i + 1], place, type[i].shape));
+    }
+    task_.step(batch);
+    cursor_.assign(where(place + 1 < contents[0], place + 1, 0));
+    return Tensors{};
+  };
+  Graph graph = trace(step, Parcel::contents_for(type));
+  Variables changed;
+  for (const State& state : graph.states) {
+    if (state.changes() && !state.variable.same_as(cursor_)) changed.push_back(state.variable);
+  }
+  plans_.insert(key, std::make_shared<Plan>(std::move(graph), device_, options_));
+
+  if (!changed_) {
+    // These come after a step, whose tracing may be what creates the metrics' variables.
+    if (task_.reset_metrics) reset_.emplace(task_.reset_metrics, options_);
+    read_.emplace(task_, options_);
+    changed_ = std::move(changed);
+  }
+  if (++compilations_ == kMostPlans + 1) {
+    note({.id = "many-shapes",
+          .severity = Severity::Warning,
+          .message = fmt::format("the step has been compiled {} times, since each new shape of "
+                                 "batch needs that, and only {} are kept",
+                                 compilations_, kMostPlans),
+          .fix = "pad the batches to a few fixed shapes"});
+  }
+}
+
+void StreamedSweep::begin(std::int64_t epoch, std::int64_t skipped) {
+  if (parcel_ != nullptr) cursor_.assign(Tensor::from<std::int32_t>({0}, {}));
+  parcel_ = nullptr;
+  needs_reset_ = skipped == 0 && task_.reset_metrics;
+  feed_.start(*source_, epoch, skipped);
+}
+
+Sweep::Input StreamedSweep::await(std::chrono::milliseconds patience) {
+  if (parcel_ != nullptr) return Input::Ready;
+  Parcel* next = feed_.take(patience);
+  if (next == nullptr) return feed_.is_over() ? Input::Over : Input::Late;
+  contents_ = next->send();
+  parcel_ = next;
+  used_ = 0;
+  return Input::Ready;
+}
+
+std::int64_t StreamedSweep::run(std::int64_t most) {
+  const std::shared_ptr<Plan> plan = plan_for(parcel_->type());
+  if (std::exchange(needs_reset_, false)) plan ? reset_->run() : task_.reset_metrics();
+  const std::int64_t count = plan ? std::min(most, parcel_->count() - used_) : 1;
+  if (plan) {
+    plan->run(contents_, count);
+  } else {
+    task_.step(copy_of_next_batch());
+  }
+  used_ += count;
+  if (used_ == parcel_->count()) parcel_ = nullptr;
+  return count;
+}
+
+Tensors StreamedSweep::copy_of_next_batch() const {
+  Tensors batch;
+  for (const TensorType& type : parcel_->type()) {
+    const auto* table = static_cast<const std::byte*>(contents_[batch.size() + 1].data());
+    batch.push_back(uninitialized(type, device_));
+    copy_bytes(device_, mutable_data(batch.back()), device_, table + used_ * type.bytes(),
+               type.bytes());
+  }
+  return batch;
+}
+
+Logs StreamedSweep::read() {
+  if (!task_.eager) return (*read_)();
+  synchronize(device_);
+  Logs logs;
+  for (const auto& [name, value] : task_.read_metrics()) logs[name] = value.item<float>();
+  return logs;
+}
+
+}  // namespace surefit

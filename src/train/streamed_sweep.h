@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "compile/plan_cache.h"
+#include "compile/step.h"
+#include "train/feed.h"
+#include "train/metric_reader.h"
+#include "train/sweep.h"
+
+namespace surefit {
+
+/// A sweep over the batches of a source. The step is compiled for each type of batch when it first
+/// comes, and walks through a parcel by a cursor on the device.
+class StreamedSweep final : public Sweep {
+ public:
+  /// `options` must name the device.
+  StreamedSweep(Task task, const CompileOptions& options);
+
+  /// The compiled steps serve every source. Null lets go of the last.
+  void set_source(std::shared_ptr<BatchSource> source);
+  /// Compiles now for the batches that the source expects.
+  void compile_expected();
+
+  std::optional<std::int64_t> steps() const override { return source_->count(); }
+  Variables changed() const override;
+  void begin(std::int64_t epoch, std::int64_t skipped) override;
+  Input await(std::chrono::milliseconds patience) override;
+  std::int64_t run(std::int64_t most) override;
+  Logs read() override;
+  void abandon() noexcept override { feed_.stop(); }
+  double seconds_starved() const override { return feed_.seconds_starved(); }
+
+ private:
+  /// Null if the task is eager.
+  std::shared_ptr<Plan> plan_for(const BatchType& type);
+  void compile(const BatchType& type, const std::string& key);
+  Tensors copy_of_next_batch() const;
+
+  Task task_;
+  CompileOptions options_;
+  Device device_;
+  Variable cursor_;  ///< A batch of the parcel. The parcel's last step leaves it at 0.
+  PlanCache plans_;
+  std::size_t compilations_ = 0;
+  std::optional<Variables> changed_;
+  std::optional<Step> reset_;
+  std::optional<MetricReader> read_;
+  bool needs_reset_ = false;
+
+  std::shared_ptr<BatchSource> source_;
+  Feed feed_;
+  const Parcel* parcel_ = nullptr;  ///< Null unless it has batches left.
+  Tensors contents_;
+  std::int64_t used_ = 0;
+};
+
+}  // namespace surefit
