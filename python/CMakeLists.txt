@@ -41,7 +41,7 @@ string(SUBSTRING "${header}" 0 ${length} licence)
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/robin-map.txt "${licence} */\n")
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/robin-map.txt DESTINATION surefit/licenses)
 
-find_program(SUREFIT_PATCHELF patchelf REQUIRED)
+find_program(SUREFIT_PATCHELF patchelf REQUIRED NO_CACHE)  # pip's is in a temporary folder.
 install(CODE "
   include([[${PROJECT_SOURCE_DIR}/cmake/CarryLibraries.cmake]])
   surefit_carry_libraries(PACKAGE \${CMAKE_INSTALL_PREFIX}/surefit PATCHELF [[${SUREFIT_PATCHELF}]]
