@@ -9,8 +9,18 @@ PYTHON_SOURCE = $(filter-out tests/%,$(call sources,'*.py' '*.pyi'))
 SHELL_FILES = $(call sources,'*.sh' .ci/run)
 WITH_PYTHON := -DSUREFIT_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
 
+# Only conda-forge's package of Keras includes its tests.
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+NEEDS_CONDA := Keras's own tests need micromamba, mamba or conda
+KERAS_SUITE := $(CURDIR)/build/keras-tests
+KERAS_SLICE := losses metrics optimizers layers/core layers/normalization layers/rnn \
+  -k "not tensorboard"
+KERAS_RUNNER := PYTHONPATH=$(CURDIR)/python:$(KERAS_SUITE)/source:$(KERAS_SUITE)/peers \
+  .venv/bin/python scripts/keras_tests.py
+
 .NOTPARALLEL:
-.PHONY: surefit demo test test-python test-keras test-release test-asan test-tsan lint format clean
+.PHONY: surefit demo extension test test-python test-keras test-keras-quick test-release test-asan
+.PHONY: test-tsan lint format clean
 
 # A first build leaves the tests out, so that it needs none of their libraries.
 surefit:
@@ -26,19 +36,35 @@ demo:
 
 test: test-release test-python
 
+test-python: extension
+	PYTHONPATH=$(CURDIR)/python .venv/bin/python -m pytest -rs
+
 # The extension links the library that the C++ tests use, and lands in python/surefit.
-test-python: .venv/installed
+extension: .venv/installed
 	scripts/install_packages.sh build test python
 	cmake --preset release $(WITH_PYTHON) $(CMAKE_FLAGS)
 	cmake --build --preset release --parallel $(JOBS) --target _engine
-	PYTHONPATH=$(CURDIR)/python .venv/bin/python -m pytest -rs
 
-# Keras's own tests, or those of the folders and files in KERAS_TESTS. Not every build of Keras
-# includes them.
-test-keras: test-python
-	@if ls .venv/lib/*/site-packages/keras/src/losses/losses_test.py >/dev/null 2>&1; then \
-	  PYTHONPATH=$(CURDIR)/python .venv/bin/python scripts/keras_tests.py $(KERAS_TESTS); \
-	else echo "Skipped: the Keras in .venv lacks its tests; conda-forge's package has them"; fi
+# Keras's own tests, or those of the folders and files in KERAS_TESTS.
+test-keras: extension $(KERAS_SUITE)/source $(KERAS_SUITE)/peers
+	$(KERAS_RUNNER) $(KERAS_TESTS)
+
+# A slice of them that needs neither TensorFlow nor JAX.
+test-keras-quick: extension $(if $(CONDA),$(KERAS_SUITE)/source)
+	$(if $(CONDA),$(KERAS_RUNNER) --no-jax $(KERAS_SLICE),@echo "Skipped: $(NEEDS_CONDA)")
+
+$(KERAS_SUITE)/source: scripts/requirements.txt
+	$(if $(CONDA),,$(error $(NEEDS_CONDA)))
+	rm -rf $@ $@.env
+	$(CONDA) create --quiet --yes --override-channels --channel conda-forge --prefix $@.env \
+	  $(shell grep ^keras== $<)
+	mkdir $@
+	set -- $@.env/lib/python*/site-packages/keras && mv "$$1" $@
+	rm -rf $@.env
+
+$(KERAS_SUITE)/peers: scripts/requirements-keras-tests.txt .venv/installed
+	rm -rf $@
+	.venv/bin/pip install --quiet --target $@ --requirement $< --constraint scripts/requirements.txt
 
 # CTest ends with a list of the tests that were skipped, such as those that need a GPU.
 test-release test-asan test-tsan: test-%:

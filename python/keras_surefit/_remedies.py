@@ -33,6 +33,23 @@ def _teach_dynamic_backend(module: Any) -> None:
     dynamic.__getattr__, dynamic.set_backend = look_up_ours, set_ours
 
 
+def _keep_float64(module: Any) -> None:
+    """`result_type` narrows it, so that some layers of a float64 model would compute in float32.
+
+    In any other model it must narrow, as the data does: there it comes from NumPy's constants.
+    """
+    narrowed = module._lattice_result_type
+
+    def result_type(*dtypes: Any) -> Any:
+        from keras.src.dtype_policies.dtype_policy import dtype_policy  # It imports the backend.
+
+        if "float64" in dtypes and "float64" in (module.config.floatx(), dtype_policy().name):
+            return "float64"
+        return narrowed(*dtypes)
+
+    module._lattice_result_type = result_type
+
+
 def _build_optimizers_eagerly(module: Any) -> None:
     """One that a custom step owns is built by its first `apply`, which is traced."""
     from keras_surefit.src.ops.core.tracing import build_eagerly
@@ -57,19 +74,23 @@ def _pass_on_masked_output(layer_class: Any) -> None:
     layer_class.inner_loop = informed
 
 
-def _keep_simple_rnn_whole(module: Any) -> None:
-    from keras_surefit.src.rnn import simple_rnn
+def _keep_whole(layer_class: Any, cell_class: Any) -> None:
+    """Keras loops by steps over any SimpleRNN, and any layer that has `recurrent_dropout`."""
+    from keras_surefit.src.rnn import whole_layer
 
+    by_keras = layer_class.inner_loop
+
+    @functools.wraps(by_keras)
     def inner_loop(
         self: Any, sequences: Any, initial_state: Any, mask: Any, training: bool = False
     ) -> Any:
-        if type(self.cell) is module.SimpleRNNCell and not self.unroll:
+        if type(self.cell) is cell_class:
             with contextlib.suppress(NotImplementedError):
-                return simple_rnn(self, sequences, initial_state, mask, training)
-        return module.RNN.inner_loop(self, sequences, initial_state, mask, training)
+                return whole_layer(self, sequences, initial_state, mask, training)
+        return by_keras(self, sequences, initial_state, mask, training)
 
-    module.SimpleRNN.inner_loop = inner_loop
-    _pass_on_masked_output(module.SimpleRNN)
+    layer_class.inner_loop = inner_loop
+    _pass_on_masked_output(layer_class)
 
 
 def _compile_image_augmentation(module: Any) -> None:
@@ -80,10 +101,13 @@ def _compile_image_augmentation(module: Any) -> None:
 
 
 BY_MODULE: dict[str, Callable[[Any], None]] = {
+    "keras.src.backend.common.dtypes": _keep_float64,
     "keras.src.utils.backend_utils": _teach_dynamic_backend,
     "keras.src.optimizers.optimizer": _build_optimizers_eagerly,
-    "keras.src.layers.rnn.lstm": lambda module: _pass_on_masked_output(module.LSTM),
-    "keras.src.layers.rnn.gru": lambda module: _pass_on_masked_output(module.GRU),
-    "keras.src.layers.rnn.simple_rnn": _keep_simple_rnn_whole,
+    "keras.src.layers.rnn.lstm": lambda module: _keep_whole(module.LSTM, module.LSTMCell),
+    "keras.src.layers.rnn.gru": lambda module: _keep_whole(module.GRU, module.GRUCell),
+    "keras.src.layers.rnn.simple_rnn": lambda module: _keep_whole(
+        module.SimpleRNN, module.SimpleRNNCell
+    ),
     "keras.src.trainers.trainer": _compile_image_augmentation,
 }

@@ -51,6 +51,12 @@ def tensor(data: Any, dtype: Any = None, device: str | None = None, copy: bool =
     return result if device is None else result.to(device)
 
 
+def operand_for(x: Any, other: Any) -> Any:
+    """`other`, with all its digits if it is host data that is about to meet a float64 `x`."""
+    exact = isinstance(other, np.ndarray | list | tuple) and x.dtype == "float64"
+    return tensor(other, "float64") if exact else other
+
+
 def _holds_tensors(data: Any) -> bool:
     if not isinstance(data, list | tuple):
         return False

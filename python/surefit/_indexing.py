@@ -95,7 +95,7 @@ def _gather(x: Tensor, arrays: dict[int, Tensor], together: bool) -> Tensor:
     end = at + len(axes)
     flat: Any = 0
     for indices, size in zip(arrays.values(), sizes[at:end], strict=True):
-        wrapped = _engine.where(indices < 0, indices + size, indices)
-        flat = flat * size + _engine.checked_index(wrapped, size)
+        wide = indices if indices.dtype == "int32" else _engine.cast(indices, "int64")
+        flat = flat * size + _engine.checked_index(_engine.where(wide < 0, wide + size, wide), size)
     x = _engine.reshape(x, [*sizes[:at], math.prod(sizes[at:end]), *sizes[end:]])
     return _engine.gather(x, flat, at)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from surefit import _dlpack, _engine
-from surefit._convert import numpy_dtype, tensor
+from surefit._convert import numpy_dtype, operand_for, tensor
 from surefit._engine import Arithmetic, InputError, Tensor, Variable
 from surefit._indexing import index
 
@@ -18,6 +18,7 @@ def _operator(function: Callable[..., Tensor], reflected: bool = False) -> Calla
     def method(self: Arithmetic, other: Any) -> Any:
         if not isinstance(other, _OPERANDS):
             return NotImplemented
+        other = operand_for(self, other)
         return function(other, self) if reflected else function(self, other)
 
     return method

@@ -175,6 +175,8 @@ def reference_sequence(kind, weights, x, mask):
         ("LSTM", {}),
         ("GRU", {}),
         ("LSTM", {"use_cudnn": False}),
+        ("LSTM", {"recurrent_dropout": 0.5}),
+        ("GRU", {"recurrent_dropout": 0.5}),
         ("SimpleRNN", {}),
         ("SimpleRNN", {"unroll": True}),
     ],

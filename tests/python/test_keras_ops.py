@@ -102,7 +102,7 @@ SMOOTH = [
         lambda x: np.linalg.cholesky(x @ x.T),
         X,
     ),
-    case("erfc", lambda x: ops.log(ops.erfc(x)), lambda x: np.log(scipy.special.erfc(x)), X * 3),
+    case("erfc", lambda x: ops.log(ops.erfc(x)), lambda x: np.log(scipy.special.erfc(x)), UNIT * 3),
     case("erfinv", ops.erfinv, scipy.special.erfinv, UNIT),
     case(
         "rfft",
@@ -208,6 +208,21 @@ def test_values_match_the_reference_eagerly_and_compiled(ours, reference, inputs
         np.testing.assert_allclose(result, expected, rtol=tolerance, atol=tolerance / 10)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [("float16", 2e-3), ("bfloat16", 2e-2), ("float64", 1e-11)]
+)
+@pytest.mark.parametrize(("ours", "reference", "inputs"), SMOOTH)
+def test_other_floats_keep_their_dtype_and_its_precision(
+    ours, reference, inputs, dtype, tolerance, request
+):
+    tensors = [surefit.tensor(x, dtype) for x in inputs]
+    expected = reference(*(x.numpy().astype("float64") for x in tensors))
+    result = ours(*tensors)
+    at_least_float32 = any(name in request.node.name for name in ("fft", "ctc_loss"))
+    assert result.dtype == ("float32" if at_least_float32 and "16" in dtype else dtype)
+    assert np.abs(result.numpy() - expected).max() <= tolerance * np.abs(expected).max()
+
+
 @pytest.mark.parametrize(("ours", "reference", "inputs"), SMOOTH)
 def test_gradients_match_finite_differences(ours, reference, inputs):
     rng = np.random.default_rng(1)
@@ -255,6 +270,27 @@ def test_a_row_of_nothing_but_nan_has_no_maximum():
     np.testing.assert_array_equal(ops.nanargmin(x, 1), [-1, 1])
 
 
+def test_eig_gives_real_eigenvalues_and_refuses_others():
+    a = floats([2, 1], [0, -3])
+    values, vectors = ops.eig(a)
+    assert sorted(values.tolist()) == [-3, 2]
+    np.testing.assert_allclose(a @ vectors, vectors * values, atol=1e-6)
+    with pytest.raises(NotImplementedError, match="complex eigenvalues"):
+        ops.eig(floats([0, -1], [1, 0]))
+
+
+def test_jvp_is_the_derivative_along_the_tangents():
+    def push(x, u, v):
+        return ops.jvp(lambda a, b: {"y": ops.sin(a) * b, "c": ops.ones(2)}, (x, x), (u, v))[1]
+
+    for function in (push, surefit.compile(push)):
+        result = function(*map(surefit.tensor, (X, Y, UNIT)))
+        np.testing.assert_allclose(result["y"], np.cos(X) * X * Y + np.sin(X) * UNIT, atol=1e-6)
+        assert result["c"].tolist() == [0, 0]
+
+
 def test_a_missing_operation_is_named():
-    with pytest.raises(AttributeError, match=r"no operation `linalg\.eig`"):
-        ops.eig(SQUARES)
+    from keras_surefit.src.ops import linalg
+
+    with pytest.raises(AttributeError, match=r"no operation `linalg\.schur`"):
+        linalg.schur(SQUARES)

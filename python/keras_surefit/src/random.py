@@ -46,11 +46,17 @@ def _are_numbers(*values: Any) -> bool:
     return all(isinstance(value, int | float) for value in values)
 
 
+def _working(dtype: Any) -> str:
+    """Draws have float32's 24 bits. They are moved and scaled in this dtype, then rounded once."""
+    return "float64" if engine_dtype(dtype) == "float64" else "float32"
+
+
 def _bell(
     draw: Callable[..., Tensor], shape: Any, mean: Any, stddev: Any, dtype: Any, seed: Any
 ) -> Tensor:
     unit = draw(_key(seed), _sizes(shape))
-    return cast(unit * cast(stddev, "float32") + cast(mean, "float32"), engine_dtype(dtype))
+    working = _working(dtype)
+    return cast(unit * cast(stddev, working) + cast(mean, working), engine_dtype(dtype))
 
 
 def normal(
@@ -68,12 +74,16 @@ def truncated_normal(
 def uniform(
     shape: Any, minval: Any = 0.0, maxval: Any = 1.0, dtype: Any = None, seed: Any = None
 ) -> Tensor:
-    if _are_numbers(minval, maxval) and minval <= maxval:
+    name, working = engine_dtype(dtype), _working(dtype)
+    if _are_numbers(minval, maxval) and minval <= maxval and working == "float32":
         values = _engine.random_uniform(_key(seed), _sizes(shape), minval, maxval)
     else:
-        low, high = cast(minval, "float32"), cast(maxval, "float32")
+        low, high = cast(minval, working), cast(maxval, working)
         values = _engine.random_uniform(_key(seed), _sizes(shape)) * (high - low) + low
-    return cast(values, engine_dtype(dtype))
+    values = cast(values, name)
+    if name in ("float16", "bfloat16"):  # Rounding reaches the end that the range excludes.
+        return _engine.where(values == cast(maxval, name), cast(minval, name), values)
+    return values
 
 
 def randint(shape: Any, minval: Any, maxval: Any, dtype: Any = "int32", seed: Any = None) -> Tensor:
@@ -101,7 +111,8 @@ def dropout(inputs: Any, rate: Any, noise_shape: Any = None, seed: Any = None) -
     if not _are_numbers(rate):
         share = 1 - cast(rate, "float32")
         keep = _engine.random_uniform(_key(seed), shape) < share
-        return _engine.where(keep, x / _engine.maximum(share, _TINY), 0)
+        scaled = x / _engine.maximum(share, _TINY)
+        return _engine.where(keep, cast(scaled, x.dtype) if "float" in x.dtype else scaled, 0)
     if not 0 <= rate <= 1:
         raise ValueError(f"dropout: `rate` is from 0 to 1, got {rate}")
     if rate in (0, 1):

@@ -88,6 +88,8 @@ def _run_whole(
     if activation is None or gate_activation is None or (mask is not None and zeros is None):
         raise NotImplementedError
     x = convert_to_tensor(inputs)
+    if "float64" in (x.dtype, convert_to_tensor(kernels[1]).dtype):
+        raise NotImplementedError  # The engine's kernels compute in float32.
     if mask is not None:
         mask = _engine.broadcast_to(
             convert_to_tensor(mask, "bool").reshape(len(x), -1), x.shape[:2]
@@ -112,23 +114,30 @@ def _run_whole(
     return last, sequence if return_sequences else _engine.expand_dims(last, 1), states
 
 
-def simple_rnn(layer: Any, inputs: Any, states: Any, mask: Any, training: bool) -> Result:
-    """Keras has no such backend function, so this takes what `SimpleRNN.inner_loop` does."""
-    cell, states = layer.cell, tree.flatten(states)
-    if training and cell.dropout:
-        inputs = inputs * cell.get_dropout_mask(inputs[:, 0])[:, None]
-    return _run_whole(
-        "simple",
-        inputs,
-        states,
-        tree.flatten(mask)[0],
+def whole_layer(layer: Any, inputs: Any, states: Any, mask: Any, training: bool) -> Result:
+    """`inner_loop`, where Keras would not ask the backend though the engine can run it whole."""
+    cell, states, mask = layer.cell, tree.flatten(states), tree.flatten(mask)[0]
+    kernels, order = (
         (cell.kernel, cell.recurrent_kernel),
-        (cell.bias, None),
-        (cell.activation, cell.activation),
-        layer.return_sequences,
-        layer.go_backwards,
-        cell.get_recurrent_dropout_mask(states[0]) if training else None,
+        (layer.return_sequences, layer.go_backwards),
     )
+    if layer.unroll:
+        raise NotImplementedError
+    if not hasattr(cell, "recurrent_activation"):
+        if training and cell.dropout:
+            inputs = inputs * cell.get_dropout_mask(inputs[:, 0])[:, None]
+        dropout = cell.get_recurrent_dropout_mask(states[0]) if training else None
+        activations = cell.activation, cell.activation
+        return _run_whole(
+            "simple", inputs, states, mask, kernels, (cell.bias, None), activations, *order, dropout
+        )
+    # In training these cells draw a recurrent mask for each gate, and the engine takes only one.
+    if training or not cell.recurrent_dropout or not layer.use_cudnn:
+        raise NotImplementedError
+    shared = (mask, *kernels, cell.bias, cell.activation, cell.recurrent_activation, *order)
+    if len(states) == 2:
+        return lstm(inputs, states[0], states[1], *shared)
+    return gru(inputs, states[0], *shared, reset_after=cell.reset_after)
 
 
 def lstm(

@@ -1,20 +1,32 @@
 """What the operations share: conversion of arguments, and the errors for what cannot be done."""
 
+import functools
+import inspect
 import numbers
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, ParamSpec, TypeAlias, TypeVar
 
+import ml_dtypes
 import numpy as np
+from keras.src.backend.common import dtypes
+from keras.src.backend.config import floatx
 
 from keras_surefit.src.ops.core import convert_to_tensor
 from surefit import _engine as engine
+from surefit._convert import operand_for
 from surefit._engine import Tensor
 
 __all__ = ["Tensor", "engine"]
 
 Array: TypeAlias = Tensor | Any  # Whatever `convert_to_tensor` takes.
 Axes: TypeAlias = int | Sequence[int] | None
+
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+HALVES = ("float16", "bfloat16")
 
 
 class MissingOperationError(NotImplementedError):
@@ -48,7 +60,21 @@ def is_float(x: Array) -> bool:
 
 def floats(x: Array) -> Tensor:
     y = tensor(x)
-    return y if is_float(y) else tensor(y, "float32")
+    return y if is_float(y) else tensor(y, floatx())
+
+
+def widened(x: Array) -> Tensor:
+    """As floats of at least 32 bits, for a computation of many steps."""
+    y = tensor(x)
+    if y.dtype in ("float32", "float64"):
+        return y
+    return tensor(y, "float64" if floatx() == "float64" and not is_float(y) else "float32")
+
+
+def limits(dtype: str) -> Any:
+    """NumPy's `finfo` or `iinfo`."""
+    info: Any = ml_dtypes.finfo if "float" in dtype else np.iinfo
+    return info(dtype)
 
 
 def weak(x: Array) -> Any:
@@ -58,8 +84,78 @@ def weak(x: Array) -> Any:
 
 def operands(x1: Array, x2: Array) -> tuple[Any, Any]:
     """`weak` of both, of which at least one is a tensor."""
-    b = weak(x2)
-    return (weak(x1) if type(b) is Tensor else tensor(x1)), b
+    a = weak(operand_for(x2, x1) if type(x2) is Tensor else x1)
+    b = weak(operand_for(a, x2) if type(a) is Tensor else x2)
+    if type(b) is float:
+        return floats(a), b
+    if type(b) is not Tensor:
+        return tensor(a), b
+    return a, floats(b) if type(a) is float else b
+
+
+@functools.cache
+def _join(*names: str) -> str:
+    if "float64" in names:
+        return "float64"
+    joined: str = dtypes.result_type(*names)
+    return "int64" if joined == "int32" and "int64" in names else joined
+
+
+def common_dtype(*values: Any) -> str:
+    """What `weak` values promote to. Only a 64-bit operand gives a 64-bit result."""
+    names = [x.dtype for x in values if type(x) is Tensor]
+    name = _join(*names) if names else "bool"
+    if "float" not in name and float in map(type, values):
+        return str(floatx())
+    return "int32" if name == "bool" and int in map(type, values) else name
+
+
+def float_dtype(*values: Any) -> str:
+    return common_dtype(*values, 1.0)
+
+
+def promoted(*values: Array) -> list[Tensor]:
+    given = [weak(x) for x in values]
+    dtype = common_dtype(*given)
+    return [tensor(x, dtype) for x in given]
+
+
+def narrowed(result: Tensor, *values: Any) -> Tensor:
+    """The engine takes uint32 with a signed integer to int64, where Keras has int32."""
+    if result.dtype != "int64":
+        return result
+    names = [x.dtype for x in values if type(x) is Tensor]
+    return tensor(result, "int32") if "uint32" in names and "int64" not in names else result
+
+
+def in_floats(count: int) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Gives an operation its first `count` arguments as tensors of one dtype, float32 or float64.
+
+    Its float results are rounded once, to the dtype that those arguments promote to. So a formula
+    of many steps neither overflows nor loses digits in a 16-bit dtype.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        names = list(inspect.signature(function).parameters)[:count]
+
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            given = [*args[:count], *(kwargs.pop(name) for name in names[len(args) :])]
+            converted = [weak(x) for x in given]
+            dtype = float_dtype(*converted)
+            working = "float32" if dtype in HALVES else dtype
+
+            def rounded(x: Tensor) -> Tensor:
+                return tensor(x, dtype) if x.dtype == working else x
+
+            # Host data has narrowed on conversion, so float64 starts again from what was given.
+            ready = [tensor(x, working) for x in (given if working == "float64" else converted)]
+            result = function(*ready, *args[count:], **kwargs)
+            return tuple(map(rounded, result)) if isinstance(result, tuple) else rounded(result)
+
+        return call
+
+    return decorate
 
 
 def known(name: str, x: Array) -> Any:
@@ -84,7 +180,8 @@ def by_numpy(name: str, function: Callable[..., Sequence[Any]], *inputs: Array) 
 
     tensors = [floats(x) for x in inputs]
     results = function(*(known(name, x) for x in tensors))
-    return engine.with_gradient(tensors, [tensor(x, "float32") for x in results], no_gradient)
+    dtype = common_dtype(*tensors)
+    return engine.with_gradient(tensors, [tensor(x, dtype) for x in results], no_gradient)
 
 
 def sizes(shape: Any) -> list[int]:

@@ -15,14 +15,18 @@ from keras_surefit.src.ops import numpy as ops
 from keras_surefit.src.ops._support import (
     Array,
     Axes,
+    MissingOperationError,
     Tensor,
     axes_of,
     by_numpy,
     engine,
     floats,
+    in_floats,
+    limits,
     missing,
     tensor,
 )
+from keras_surefit.src.ops.core.gradients import jvp as jvp
 
 __getattr__ = missing("linalg")
 
@@ -51,6 +55,7 @@ def _factor(a: Tensor, columns: int) -> tuple[Tensor, Tensor]:
     return a, engine.concatenate(pivots, -1)
 
 
+@in_floats(1)
 def lu_factor(x: Array) -> tuple[Tensor, Tensor]:
     a = floats(x)
     return _factor(a, min(a.shape[-2:]))
@@ -62,16 +67,19 @@ def _pivots_and_parity(name: str, a: Array) -> tuple[Tensor, Tensor]:
     return ops.diagonal(factors, 0, -2, -1), 1 - 2 * parity
 
 
+@in_floats(1)
 def det(a: Array) -> Tensor:
     pivots, sign = _pivots_and_parity("det", a)
     return sign * engine.prod(pivots, -1)
 
 
+@in_floats(1)
 def slogdet(a: Array) -> tuple[Tensor, Tensor]:
     pivots, sign = _pivots_and_parity("slogdet", a)
     return sign * engine.prod(engine.sign(pivots), -1), engine.sum(engine.log(abs(pivots)), -1)
 
 
+@in_floats(2)
 def solve_triangular(a: Array, b: Array, lower: bool = False) -> Tensor:
     a, x = _square("solve_triangular", a), floats(b)
     if x.ndim == a.ndim - 1:
@@ -85,6 +93,7 @@ def solve_triangular(a: Array, b: Array, lower: bool = False) -> Tensor:
     return x
 
 
+@in_floats(2)
 def solve(a: Array, b: Array) -> Tensor:
     a, b = _square("solve", a), floats(b)
     if (
@@ -100,14 +109,16 @@ def solve(a: Array, b: Array) -> Tensor:
 
 
 def _identity_like(a: Tensor) -> Tensor:
-    return ops.broadcast_to(ops.eye(a.shape[-1]), a.shape)
+    return ops.broadcast_to(ops.eye(a.shape[-1], dtype=a.dtype), a.shape)
 
 
+@in_floats(1)
 def inv(a: Array) -> Tensor:
     a = _square("inv", a)
     return solve(a, _identity_like(a))
 
 
+@in_floats(1)
 def cholesky(a: Array, upper: bool = False) -> Tensor:
     """A matrix that is not positive definite raises, or gives NaN when traced."""
     rest = _square("cholesky", a)
@@ -124,6 +135,7 @@ def cholesky(a: Array, upper: bool = False) -> Tensor:
     return factor
 
 
+@in_floats(1)
 def cholesky_inverse(a: Array, upper: bool = False) -> Tensor:
     a = _square("cholesky_inverse", a)
     inverse = solve_triangular(ops.swapaxes(a, -1, -2) if upper else a, _identity_like(a), True)
@@ -153,9 +165,22 @@ def eigh(x: Array) -> tuple[Tensor, ...]:
     return tuple(_by_numpy("eigh", lambda a: np.linalg.eigh((a + a.swapaxes(-1, -2)) / 2), x))
 
 
+def eig(x: Array) -> tuple[Tensor, ...]:
+    def real_decomposition(a: Any) -> Sequence[Any]:
+        values, vectors = np.linalg.eig(a)
+        if np.iscomplex(values).any():
+            raise MissingOperationError(
+                "eig: the matrix has complex eigenvalues, and Surefit has no complex dtype"
+            )
+        return values.real, vectors.real
+
+    return tuple(_by_numpy("eig", real_decomposition, _square("eig", x)))
+
+
 def _noise(x: Array) -> float:
-    """The share of the largest singular value below which float32 holds only rounding."""
-    return max(tensor(x).shape[-2:]) * 2.0**-23
+    """The share of the largest singular value below which the dtype holds only rounding."""
+    x = floats(x)
+    return max(x.shape[-2:]) * float(limits(x.dtype).eps)
 
 
 def pinv(x: Array, rcond: float | None = None) -> Tensor:
@@ -177,7 +202,7 @@ def _vector_norm(x: Tensor, order: Any, axis: int) -> Tensor:
     if isinstance(order, str):
         raise ValueError(f"Invalid `ord` argument for vector norm. Received: ord={order}")
     if order == 0:
-        return floats(engine.sum(x != 0, axis, True))
+        return tensor(engine.sum(x != 0, axis, True), x.dtype)
     if math.isinf(order):
         return (engine.max if order > 0 else engine.min)(abs(x), axis, True)
     if order == 1:
@@ -194,6 +219,7 @@ def _matrix_norm(x: Tensor, order: Any, axes: list[int]) -> Tensor:
     return pick(engine.sum(abs(x), axes[0 if order in (1, -1) else 1], True), axes)
 
 
+@in_floats(1)
 def norm(x: Array, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
     x = floats(x)
     axes = axes_of("norm", axis, x.ndim)

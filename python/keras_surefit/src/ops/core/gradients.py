@@ -8,7 +8,7 @@ from keras.src import tree
 
 from keras_surefit.src.ops.core.tensors import convert_to_tensor
 from keras_surefit.src.ops.core.variable import Variable
-from surefit import Tensor, _engine
+from surefit import GradientTape, Tensor, _engine
 
 
 def stop_gradient(variable: Any) -> Tensor:
@@ -41,6 +41,34 @@ def custom_gradient(fun: Callable[..., Any]) -> Callable[..., Any]:
         return tree.pack_sequence_as(outputs, results)
 
     return wrapped
+
+
+def jvp(fun: Callable[..., Any], primals: Any, tangents: Any, has_aux: bool = False) -> Any:
+    """A gradient is linear in its upstream, so its own gradient there is the forward product."""
+    tree.assert_same_structure(list(primals), list(tangents))
+    # Each is a source of its own, even where one tensor is given twice.
+    inputs = [convert_to_tensor(x) * 1 for x in tree.flatten(primals)]
+    directions = [convert_to_tensor(x) for x in tree.flatten(tangents)]
+    for x, direction in zip(inputs, directions, strict=True):
+        if x.shape != direction.shape:
+            raise ValueError(f"jvp: a primal has shape {x.shape}, its tangent {direction.shape}")
+    with GradientTape() as tape:
+        tape.watch(inputs)
+        result = fun(*tree.pack_sequence_as(primals, inputs))
+
+    def push(output: Any) -> Any:
+        output = convert_to_tensor(output)
+        upstream = _engine.zeros_like(output)
+        if "float" not in output.dtype:
+            return upstream
+        with GradientTape() as again:
+            again.watch(upstream)
+            pulled = tape.gradient(output, inputs, upstream, "zeros")
+            total = sum(_engine.sum(a * b) for a, b in zip(pulled, directions, strict=True))
+        return again.gradient(total, upstream, unconnected="zeros")
+
+    outputs, *aux = result if has_aux else (result,)
+    return outputs, tree.map_structure(push, outputs), *aux
 
 
 def remat(f: Callable[..., Any]) -> Callable[..., Any]:

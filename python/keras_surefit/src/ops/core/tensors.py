@@ -4,8 +4,10 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
+from keras.src import tree
 from keras.src.backend.common import KerasVariable, standardize_dtype
 from keras.src.backend.common.keras_tensor import KerasTensor
+from keras.src.backend.config import floatx
 
 import surefit
 from surefit import Tensor, _engine
@@ -19,11 +21,19 @@ def engine_dtype(dtype: Any) -> str:
 
 
 def from_data(data: Any, copy: bool = True) -> Tensor:
-    """`surefit.tensor`, but 64-bit integers narrow as Keras's promotion expects, if they fit."""
-    wide = isinstance(data, np.ndarray | np.generic) and data.dtype in ("int64", "uint64")
-    if wide and (data.size == 0 or (data.min() >= _INT32.min and data.max() <= _INT32.max)):
-        return surefit.tensor(data, "int32")
+    """`surefit.tensor`, but float64 data becomes floatx, and 64-bit integers narrow if they fit."""
+    given = str(data.dtype) if isinstance(data, np.ndarray | np.generic) else None
+    if given in ("int64", "uint64"):
+        if data.size == 0 or (data.min() >= _INT32.min and data.max() <= _INT32.max):
+            return surefit.tensor(data, "int32")
+    elif floatx() != "float32" and (given == "float64" or _is_python_floats(data)):
+        return surefit.tensor(data, floatx(), copy=copy)
     return surefit.tensor(data, copy=copy)
+
+
+def _is_python_floats(data: Any) -> bool:
+    leaves = tree.flatten(data) if isinstance(data, list | tuple) else [data]
+    return any(isinstance(x, float) for x in leaves) and not any(map(is_tensor, leaves))
 
 
 def convert_to_tensor(

@@ -6,7 +6,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from keras_surefit.src.ops import numpy as ops
-from keras_surefit.src.ops._support import Array, Tensor, cut, engine, floats, sizes, tensor
+from keras_surefit.src.ops._support import (
+    Array,
+    Tensor,
+    cut,
+    engine,
+    floats,
+    in_floats,
+    sizes,
+    tensor,
+    widened,
+)
 from keras_surefit.src.ops.image.layout import as_batch, require_choice
 
 
@@ -36,14 +46,15 @@ def _resample(
     x: Tensor, axis: int, count: int, scale: Array, shift: Array, method: str, antialias: bool
 ) -> Tensor:
     length = x.shape[axis]
-    centres = (engine.arange(count) + 0.5 - shift) / scale - 0.5
+    centres = (engine.arange(count, x.dtype) + 0.5 - shift) / scale - 0.5
     distances = abs(centres - engine.arange(length)[:, None])
-    weights = _KERNELS[method](distances * ops.minimum(scale, 1.0) if antialias else distances)
+    weights = _KERNELS[method](distances * engine.minimum(scale, 1.0) if antialias else distances)
     weights = ops.divide_no_nan(weights, engine.sum(weights, 0))
     weights = engine.where((centres >= -0.5) & (centres <= length - 0.5), weights, 0.0)
-    return ops.moveaxis(ops.moveaxis(floats(x), axis, -1) @ weights, -1, axis)
+    return ops.moveaxis(ops.moveaxis(x, axis, -1) @ weights, -1, axis)
 
 
+@in_floats(1)
 def scale_and_translate(
     images: Array,
     output_shape: Sequence[int],
@@ -54,7 +65,11 @@ def scale_and_translate(
     antialias: bool = True,
 ) -> Tensor:
     require_choice("method", method, _KERNELS)
-    x, scale, translation = floats(images), floats(scale), floats(translation)
+    x, scale, translation = (
+        tensor(images),
+        tensor(scale, images.dtype),
+        tensor(translation, images.dtype),
+    )
     for i, axis in enumerate(spatial_dims):
         x = _resample(x, axis, output_shape[axis], scale[i], translation[i], method, antialias)
     return x
@@ -82,6 +97,7 @@ def resize(
         raise ValueError(f"Argument `size` must be a tuple of two elements, got {size}")
     x, restore = as_batch(images, data_format)
     (height, width), size = x.shape[1:3], sizes(size)
+    dtype = x.dtype if interpolation == "nearest" else floats(x).dtype
     in_proportion = width * size[0] // size[1], height * size[1] // size[0]
     for axis, count, fitting in zip((1, 2), size, in_proportion, strict=True):
         excess = x.shape[axis] - max(fitting, 1)
@@ -95,5 +111,5 @@ def resize(
             sources = (2 * np.arange(count) + 1) * length // (2 * count)
             x = engine.gather(x, tensor(sources, "int32"), axis)
         elif length != count:
-            x = _resample(x, axis, count, count / length, 0.0, interpolation, antialias)
-    return restore(x if interpolation == "nearest" else floats(x))
+            x = _resample(widened(x), axis, count, count / length, 0.0, interpolation, antialias)
+    return restore(tensor(x, dtype))

@@ -6,7 +6,7 @@ from typing import Any
 
 from keras_surefit.src.ops import linalg
 from keras_surefit.src.ops import numpy as ops
-from keras_surefit.src.ops._support import Array, Tensor, engine, floats, is_float, tensor
+from keras_surefit.src.ops._support import Array, Tensor, engine, is_float, tensor, widened
 from keras_surefit.src.ops.image.layout import as_batch, require_choice
 from keras_surefit.src.ops.image.pixels import gaussian_blur
 
@@ -35,7 +35,8 @@ def _sample(
     require_choice("fill_mode", fill_mode, _FILL_MODES)
     batch, *lengths, channels = x.shape
     neighbours: list[list[tuple[Tensor, Any]]] = []
-    for coordinate in coordinates:
+    for given in coordinates:
+        coordinate = tensor(given, "float64") if x.dtype == "float64" else given
         whole = engine.floor(coordinate) if order else _round_away(coordinate)
         place, share = tensor(whole, "int32"), (coordinate - whole)[..., None]
         neighbours.append([(place, 1 - share), (place + 1, share)] if order else [(place, 1)])
@@ -62,7 +63,7 @@ def map_coordinates(
     fill_mode: str = "constant",
     fill_value: float = 0.0,
 ) -> Tensor:
-    x, coordinates = tensor(inputs), floats(coordinates)
+    x, coordinates = tensor(inputs), widened(coordinates)
     if coordinates.shape[:1] != (x.ndim,):
         raise ValueError(
             "First dim of `coordinates` must be the same as the rank of `inputs`, "
@@ -103,7 +104,7 @@ def affine_transform(
     data_format: str | None = None,
 ) -> Tensor:
     x, restore = as_batch(images, data_format)
-    transform = floats(transform)
+    transform = widened(transform)
     if transform.ndim not in (1, 2):
         raise ValueError(
             "Invalid transform rank: expected rank 1 (single transform) or rank 2 (batch of "
@@ -114,7 +115,7 @@ def affine_transform(
 
 def compute_homography_matrix(start_points: Array, end_points: Array) -> Tensor:
     """The [..., 8] transform that takes each of four end points to its start point."""
-    start, end = floats(start_points), floats(end_points)
+    start, end = widened(start_points), widened(end_points)
     plain = engine.concatenate([end, engine.ones_like(end[..., :1])], -1)
     nothing = engine.zeros_like(plain)
     for_x = engine.concatenate([plain, nothing, -start[..., :1] * end], -1)
@@ -132,7 +133,7 @@ def perspective_transform(
     data_format: str | None = None,
 ) -> Tensor:
     x, restore = as_batch(images, data_format)
-    start, end = floats(start_points), floats(end_points)
+    start, end = widened(start_points), widened(end_points)
     for name, points in (("start_points", start), ("end_points", end)):
         if points.shape[-2:] != (4, 2) or points.ndim > 3:
             raise ValueError(
@@ -161,7 +162,7 @@ def elastic_transform(
 
     x, restore = as_batch(images, data_format)
     size = int(6 * sigma) | 1
-    noise = random.normal((*x.shape[:3], 2), seed=seed) * sigma
+    noise = random.normal((*x.shape[:3], 2), dtype="float32", seed=seed) * sigma
     moves = gaussian_blur(noise, (size, size), (sigma, sigma), "channels_last") * alpha
     places = [line + moves[..., axis] for axis, line in enumerate(_grid(x))]
     return restore(_sample(x, places, _order(interpolation), fill_mode, fill_value))

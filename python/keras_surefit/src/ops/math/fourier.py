@@ -11,9 +11,10 @@ from keras_surefit.src.ops._support import (
     MissingOperationError,
     Tensor,
     engine,
-    floats,
     is_float,
+    promoted,
     tensor,
+    widened,
 )
 
 Complex = tuple[Tensor, Tensor]
@@ -33,12 +34,13 @@ def _complex(x: Any) -> Complex:
         )
     if not is_float(real) or not is_float(imag):
         raise ValueError("At least one tensor in input `x` is not of type float")
-    return real, imag
+    real, imag = promoted(real, imag)
+    return widened(real), widened(imag)
 
 
-def _roots(rows: int, columns: int, length: int) -> Complex:
+def _roots(rows: int, columns: int, length: int, dtype: str) -> Complex:
     angles = np.outer(np.arange(rows), np.arange(columns)) % length * (-2 * np.pi / length)
-    return tensor(np.cos(angles), "float32"), tensor(np.sin(angles), "float32")
+    return tensor(np.cos(angles), dtype), tensor(np.sin(angles), dtype)
 
 
 def _swapped(x: Complex) -> Complex:
@@ -55,11 +57,11 @@ def _forward(x: Complex) -> Complex:
             raise MissingOperationError(
                 f"fft: the length has the prime factor {length}, and the most is {_LARGEST_PRIME}"
             )
-        cos, sin = _roots(length, length, length)
+        cos, sin = _roots(length, length, length, re.dtype)
         return re @ cos - im @ sin, re @ sin + im @ cos
     grid = [*batch, a, length // a]
     re, im = _forward(_swapped((ops.reshape(re, grid), ops.reshape(im, grid))))
-    cos, sin = _roots(length // a, a, length)
+    cos, sin = _roots(length // a, a, length, re.dtype)
     re, im = _swapped(_forward(_swapped((re * cos - im * sin, re * sin + im * cos))))
     return ops.reshape(re, shape), ops.reshape(im, shape)
 
@@ -87,7 +89,7 @@ def ifft2(x: Any) -> Complex:
 
 
 def rfft(x: Array, fft_length: int | None = None) -> Complex:
-    x = floats(x)
+    x = widened(x)
     length = fft_length or x.shape[-1]
     x = _with_length(x, length)
     re, im = _forward((x, engine.zeros_like(x)))
@@ -99,7 +101,7 @@ def irfft(x: Any, fft_length: int | None = None) -> Tensor:
     length = fft_length or 2 * (re.shape[-1] - 1)
     # A frequency stands for its mirror image too, unless it is its own.
     twice = 2 * np.arange(length)
-    counts = tensor((twice <= length) * np.where(twice % length, 2, 1), "float32")
+    counts = tensor((twice <= length) * np.where(twice % length, 2, 1), re.dtype)
     return _inverse((_with_length(re, length) * counts, _with_length(im, length) * counts))[0]
 
 
@@ -113,20 +115,20 @@ def extract_sequences(x: Array, sequence_length: int, sequence_stride: int) -> T
     return engine.gather(x, _frames(count, sequence_length, sequence_stride), -1)
 
 
-def _window(window: Any, length: int, fft_length: int) -> Tensor:
+def _window(window: Any, length: int, fft_length: int, dtype: str) -> Tensor:
     if fft_length < length:
         raise ValueError(
             f"`fft_length` must equal or larger than `sequence_length`: {fft_length} < {length}"
         )
     if window is None:
-        return engine.ones([fft_length])
+        return engine.ones([fft_length], dtype)
     if isinstance(window, str):
         if window not in ("hann", "hamming"):
             raise ValueError(
                 f'If a string is passed to `window`, it must be "hann" or "hamming", got {window!r}'
             )
         window = (np.hanning if window == "hann" else np.hamming)(length + 1)[:-1]
-    values = floats(window)
+    values = tensor(window, dtype)
     if values.shape != (length,):
         raise ValueError(f"The shape of `window` must be equal to [{length}], got {values.shape}")
     spare = fft_length - length
@@ -144,7 +146,8 @@ def stft(
     x = tensor(x)
     if not is_float(x):
         raise TypeError(f"stft: Invalid input type. Expected `float32` or `float64`, got {x.dtype}")
-    weights = _window(window, sequence_length, fft_length)
+    x = widened(x)
+    weights = _window(window, sequence_length, fft_length, x.dtype)
     if center:
         x = ops.pad(x, [(0, 0)] * (x.ndim - 1) + [(fft_length // 2,) * 2], "reflect")
     return rfft(extract_sequences(x, fft_length, sequence_stride) * weights)
@@ -162,13 +165,15 @@ def istft(
     frames = irfft(x, fft_length)
     if frames.ndim < 2:
         raise ValueError("istft: Input `x` must have at least 2 dimensions, frames and frequencies")
-    weights = _window(window, sequence_length, fft_length)
+    weights = _window(window, sequence_length, fft_length, frames.dtype)
     *batch, count, _ = frames.shape
     places = _frames(count, fft_length, sequence_stride)
     total = fft_length + sequence_stride * (count - 1)
-    signal = engine.scatter_add(engine.zeros([*batch, total]), places, frames * weights, -1)
+    signal = engine.scatter_add(
+        engine.zeros([*batch, total], frames.dtype), places, frames * weights, -1
+    )
     if window is not None:
-        overlap = engine.scatter_add(engine.zeros([total]), places, weights * weights)
+        overlap = engine.scatter_add(engine.zeros([total], frames.dtype), places, weights * weights)
         signal = signal / engine.where(overlap > 1e-10, overlap, 1.0)
     start = fft_length // 2 if center else 0
     return signal[..., start : total - start if length is None else start + length]

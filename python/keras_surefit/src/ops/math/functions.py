@@ -14,6 +14,7 @@ from keras_surefit.src.ops._support import (
     axes_of,
     engine,
     floats,
+    in_floats,
     is_float,
     known,
     tensor,
@@ -99,13 +100,13 @@ def in_top_k(targets: Array, predictions: Array, k: int) -> Tensor:
     return engine.logical_and(engine.sum(scores > own, -1) < k, ~engine.is_nan(own[..., 0]))
 
 
+@in_floats(1)
 def logsumexp(x: Array, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    x = tensor(x)
     return engine.logsumexp(x, axes_of("logsumexp", axis, x.ndim), keepdims)
 
 
+@in_floats(2)
 def cdist(x: Array, y: Array) -> Tensor:
-    x, y = floats(x), floats(y)
     if min(x.ndim, y.ndim) < 2 or x.shape[-1] != y.shape[-1]:
         raise ValueError(
             f"cdist: expected rows of equal length, got shapes {x.shape} and {y.shape}"
@@ -118,26 +119,26 @@ def logdet(x: Array) -> Tensor:
 
 
 def rsqrt(x: Array) -> Tensor:
-    return engine.rsqrt(tensor(x))
+    return engine.rsqrt(floats(x))
 
 
 def erf(x: Array) -> Tensor:
-    return engine.erf(tensor(x))
+    return engine.erf(floats(x))
 
 
+@in_floats(1)
 def erfc(x: Array) -> Tensor:
     """1 - erf(x) cancels in the tail, where Laplace's continued fraction converges quickly."""
-    x = floats(x)
     far = fraction = engine.maximum(x, 1.0)
-    for k in range(24, 0, -1):
+    for k in range(120 if x.dtype == "float64" else 24, 0, -1):
         fraction = far + (k / 2) / fraction
     tail = engine.exp(-far * far) / (fraction * math.sqrt(math.pi))
     return engine.where(x > 1.5, tail, 1 - engine.erf(x))
 
 
+@in_floats(1)
 def erfinv(x: Array) -> Tensor:
     """Newton's method from Winitzki's approximation. The last round alone carries the gradient."""
-    x = floats(x)
     side = engine.where(x < 0, -1.0, 1.0)
     pole = engine.equal(x * side, 1)
     size = engine.where(pole, 0.0, x * side)

@@ -10,8 +10,10 @@ from keras_surefit.src.ops._support import (
     axes_of,
     engine,
     floats,
+    in_floats,
     tensor,
     weak,
+    widened,
 )
 
 
@@ -41,29 +43,32 @@ def elu(x: Array, alpha: float = 1.0) -> Tensor:
     return engine.where(positive, x, engine.expm1(engine.where(positive, 0.0, x)) * weak(alpha))
 
 
+@in_floats(1)
 def selu(x: Array) -> Tensor:
     return 1.0507009873554805 * elu(x, 1.6732632423543772)
 
 
+@in_floats(1)
 def celu(x: Array, alpha: float = 1.0) -> Tensor:
     return elu(tensor(x) / alpha) * alpha
 
 
+@in_floats(1)
 def gelu(x: Array, approximate: bool = True) -> Tensor:
-    x = tensor(x)
     if approximate:
         return 0.5 * x * (1 + engine.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
     return 0.5 * x * (1 + engine.erf(x * math.sqrt(0.5)))
 
 
 def sigmoid(x: Array) -> Tensor:
-    return engine.sigmoid(tensor(x))
+    return engine.sigmoid(floats(x))
 
 
 def log_sigmoid(x: Array) -> Tensor:
     return -engine.softplus(-floats(x))
 
 
+@in_floats(1)
 def hard_sigmoid(x: Array) -> Tensor:
     return relu6(floats(x) + 3) / 6
 
@@ -72,14 +77,14 @@ def sparse_sigmoid(x: Array) -> Tensor:
     return 0.5 * engine.clip(floats(x) + 1, 0.0, 2.0)
 
 
+@in_floats(1)
 def silu(x: Array) -> Tensor:
-    x = tensor(x)
-    return x * engine.sigmoid(x)
+    return engine.multiply(x, engine.sigmoid(x))
 
 
+@in_floats(1)
 def hard_silu(x: Array) -> Tensor:
-    x = tensor(x)
-    return x * hard_sigmoid(x)
+    return engine.multiply(x, hard_sigmoid(x))
 
 
 def glu(x: Array, axis: int = -1) -> Tensor:
@@ -91,16 +96,16 @@ def glu(x: Array, axis: int = -1) -> Tensor:
 
 
 def tanh(x: Array) -> Tensor:
-    return engine.tanh(tensor(x))
+    return engine.tanh(floats(x))
 
 
 def hard_tanh(x: Array) -> Tensor:
     return engine.clip(tensor(x), -1.0, 1.0)
 
 
+@in_floats(1)
 def tanh_shrink(x: Array) -> Tensor:
-    x = tensor(x)
-    return x - engine.tanh(x)
+    return engine.subtract(x, engine.tanh(x))
 
 
 def hard_shrink(x: Array, threshold: float = 0.5) -> Tensor:
@@ -114,7 +119,7 @@ def soft_shrink(x: Array, threshold: float = 0.5) -> Tensor:
 
 
 def softplus(x: Array) -> Tensor:
-    return engine.softplus(tensor(x))
+    return engine.softplus(floats(x))
 
 
 def softsign(x: Array) -> Tensor:
@@ -127,6 +132,7 @@ def sparse_plus(x: Array) -> Tensor:
     return engine.where(x <= -1, 0.0, engine.where(x >= 1, x, engine.square(x + 1) / 4))
 
 
+@in_floats(1)
 def squareplus(x: Array, b: float = 4) -> Tensor:
     x = floats(x)
     return 0.5 * (x + engine.sqrt(engine.square(x) + b))
@@ -134,12 +140,12 @@ def squareplus(x: Array, b: float = 4) -> Tensor:
 
 def softmax(x: Array, axis: Axes = -1) -> Tensor:
     if isinstance(axis, int):
-        return engine.softmax(tensor(x), axis)
-    return engine.exp(log_softmax(x, axis))
+        return engine.softmax(floats(x), axis)
+    return tensor(engine.exp(log_softmax(widened(x), axis)), floats(x).dtype)
 
 
+@in_floats(1)
 def log_softmax(x: Array, axis: Axes = -1) -> Tensor:
-    x = floats(x)
     if isinstance(axis, int):
         return engine.log_softmax(x, axis)
     axes = axes_of("log_softmax", axis, x.ndim)
@@ -147,6 +153,7 @@ def log_softmax(x: Array, axis: Axes = -1) -> Tensor:
     return x - engine.log(engine.sum(engine.exp(x), axes, True))
 
 
+@in_floats(1)
 def sparsemax(x: Array, axis: int = -1) -> Tensor:
     """The projection onto the simplex: what is left above the level at which it sums to 1."""
     x = ops.moveaxis(floats(x), axis, -1)

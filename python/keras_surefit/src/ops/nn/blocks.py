@@ -11,8 +11,11 @@ from keras_surefit.src.ops._support import (
     axes_of,
     engine,
     floats,
+    in_floats,
+    limits,
     tensor,
     weak,
+    widened,
 )
 
 _MASKED = -2e38  # Finite, so that a row with every key masked gives an average and not NaN.
@@ -25,13 +28,17 @@ def moments(
         raise MissingOperationError(
             "moments: Surefit trains on one device, so has no `synchronized`"
         )
-    x = floats(x)
+    dtype, x = floats(x).dtype, widened(x)
     axes = axes_of("moments", axes, x.ndim)
     mean = engine.mean(x, axes, True)
     variance = engine.mean(engine.square(x - mean), axes, keepdims)
-    return engine.reshape(mean, variance.shape), variance
+    mean = engine.reshape(mean, variance.shape)
+    if dtype == "float16":  # As on Keras's other backends, it saturates rather than overflows.
+        variance = engine.minimum(variance, float(limits(dtype).max))
+    return tensor(mean, dtype), tensor(variance, dtype)
 
 
+@in_floats(1)
 def batch_normalization(
     x: Array,
     mean: Array,
@@ -41,12 +48,11 @@ def batch_normalization(
     scale: Array = None,
     epsilon: float = 1e-3,
 ) -> Tensor:
-    x = floats(x)
     spread = [1] * x.ndim
     spread[axis] = -1
 
     def channels(values: Array) -> Tensor:
-        return engine.reshape(tensor(values), [-1])
+        return engine.reshape(tensor(values, x.dtype), [-1])
 
     # All but one multiplication and one addition are done once for each channel.
     factor = engine.rsqrt(channels(variance) + epsilon)
@@ -58,6 +64,7 @@ def batch_normalization(
     return x * engine.reshape(factor, spread) + engine.reshape(shift, spread)
 
 
+@in_floats(3)
 def dot_product_attention(
     query: Array,
     key: Array,
@@ -72,7 +79,7 @@ def dot_product_attention(
     """Inputs are [batch, time, heads, width]. A head of keys may serve several of queries."""
     if flash_attention:
         warnings.warn("Surefit has no flash attention: it stores all the scores", stacklevel=2)
-    q, k, v = floats(query), floats(key), floats(value)
+    q, k, v = tensor(query), tensor(key), tensor(value)
     if {q.ndim, k.ndim, v.ndim} != {4}:
         raise ValueError(
             "`dot_product_attention` only supports 4D inputs. "
@@ -90,7 +97,7 @@ def dot_product_attention(
     if attn_logits_soft_cap is not None:
         scores = engine.tanh(scores / attn_logits_soft_cap) * attn_logits_soft_cap
     if bias is not None:
-        scores = scores + floats(bias)
+        scores = scores + tensor(bias, scores.dtype)
     if mask is not None:
         scores = engine.where(tensor(mask), scores, _MASKED)
     if is_causal:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from keras_surefit.src.ops import numpy as ops
-from keras_surefit.src.ops._support import Array, Tensor, engine, floats, known, tensor
+from keras_surefit.src.ops._support import Array, Tensor, engine, known, tensor, widened
 
 Labels = tuple[int, ...]
 
@@ -18,7 +18,7 @@ def ctc_loss(
     target: Array, output: Array, target_length: Array, output_length: Array, mask_index: int = 0
 ) -> Tensor:
     """The forward recursion, unrolled over time, on the labels with blanks around each."""
-    target, logs = tensor(target, "int32"), engine.log_softmax(floats(output))
+    target, logs = tensor(target, "int32"), engine.log_softmax(widened(output))
     label_counts = ops.reshape(tensor(target_length, "int32"), [-1, 1])
     step_counts = ops.reshape(tensor(output_length, "int32"), [-1, 1])
     batch, labels = target.shape
@@ -80,7 +80,7 @@ def ctc_decode(
 ) -> tuple[Tensor, Tensor]:
     if strategy not in ("greedy", "beam_search"):
         raise ValueError(f"Invalid strategy {strategy}. Expected 'greedy' or 'beam_search'")
-    x = floats(inputs)
+    x = widened(inputs)
     blank = x.shape[-1] - 1 if mask_index is None else mask_index
     if strategy == "beam_search":
         logs = known("ctc_decode with beam_search", engine.log_softmax(x))
@@ -90,7 +90,7 @@ def ctc_decode(
             beams = _beam_search(logs[row, :length], blank, beam_width)
             for rank, (path, score) in enumerate(beams[:top_paths]):
                 paths[rank, row, : len(path)], scores[row, rank] = path, score
-        return tensor(paths, "int32"), tensor(scores, "float32")
+        return tensor(paths, "int32"), tensor(scores, x.dtype)
     ended = engine.arange(x.shape[1]) >= tensor(sequence_lengths, "int32")[:, None]
     labels = engine.argmax(x, -1)
     dropped = engine.logical_or(ended, engine.equal(labels, blank))

@@ -13,11 +13,14 @@ from keras_surefit.src.ops._support import (
     Array,
     Tensor,
     axis_of,
+    common_dtype,
     engine,
     floats,
+    in_floats,
     is_float,
     refuse_sparse,
     tensor,
+    widened,
 )
 
 
@@ -40,16 +43,18 @@ def multi_hot(
 
 
 def _logits(output: Tensor, from_logits: bool, kind: str) -> Tensor | None:
+    """Like all that follows them, they have at least 32 bits: 1 - epsilon is 1 in 16."""
     if from_logits:
-        return output
+        return widened(output)
     origin = engine.logits_of(output)
-    return origin[1] if origin and origin[0] == kind else None
+    return widened(origin[1]) if origin and origin[0] == kind else None
 
 
 def _log_probabilities(output: Tensor, from_logits: bool, axis: int) -> Tensor:
     logits = _logits(output, from_logits, "softmax")
     if logits is not None and (from_logits or axis == output.ndim - 1):
         return engine.log_softmax(logits, axis)
+    output = widened(output)
     shares = output / engine.sum(output, axis, True)
     return engine.log(engine.clip(shares, epsilon(), 1 - epsilon()))
 
@@ -71,10 +76,11 @@ def _class_axis(output: Tensor, axis: int) -> int:
 def categorical_crossentropy(
     target: Array, output: Array, from_logits: bool = False, axis: int = -1
 ) -> Tensor:
-    target, output = floats(target), floats(output)
+    target, output = tensor(target), floats(output)
     _require_same_shape(target, output)
     axis = _class_axis(output, axis)
-    return -engine.sum(target * _log_probabilities(output, from_logits, axis), axis)
+    loss = -engine.sum(target * _log_probabilities(output, from_logits, axis), axis)
+    return tensor(loss, common_dtype(target, output))
 
 
 def sparse_categorical_crossentropy(
@@ -90,27 +96,33 @@ def sparse_categorical_crossentropy(
         )
     target = engine.reshape(target, before + after)
     numbers = engine.cast(target, "int32")
-    if is_float(target) or target.dtype == "int64":
+    if is_float(target) or target.dtype in ("int64", "uint32"):
         # The cast truncates fractions and wraps large integers, perhaps into the valid range.
         numbers = engine.where(engine.equal(numbers, target), numbers, -1)
     # A mask, unlike a gather, has an element-wise gradient: the whole loss stays one row kernel.
     chosen = engine.one_hot(engine.checked_index(numbers, classes), classes, "bool")
     logs = _log_probabilities(output, from_logits, axis)
-    return -engine.sum(engine.where(ops.moveaxis(chosen, -1, axis), logs, 0.0), axis)
+    loss = -engine.sum(engine.where(ops.moveaxis(chosen, -1, axis), logs, 0.0), axis)
+    return tensor(loss, output.dtype)
 
 
 def binary_crossentropy(target: Array, output: Array, from_logits: bool = False) -> Tensor:
-    y, p = floats(target), floats(output)
-    _require_same_shape(y, p)
-    logits = _logits(p, from_logits, "sigmoid")
+    target, output = tensor(target), floats(output)
+    _require_same_shape(target, output)
+    y, logits = widened(target), _logits(output, from_logits, "sigmoid")
     if logits is not None:
-        return y * engine.softplus(-logits) + (1 - y) * engine.softplus(logits)
-    p = engine.clip(p, epsilon(), 1 - epsilon())
-    return -(y * engine.log(p) + (1 - y) * engine.log1p(-p))
+        loss = y * engine.softplus(-logits) + (1 - y) * engine.softplus(logits)
+    else:
+        p = engine.clip(widened(output), epsilon(), 1 - epsilon())
+        loss = -(y * engine.log(p) + (1 - y) * engine.log1p(-p))
+    return tensor(loss, common_dtype(target, output))
 
 
+@in_floats(2)
 def psnr(x1: Array, x2: Array, max_val: float) -> Tensor:
     a, b = floats(x1), floats(x2)
     if a.shape != b.shape:
         raise ValueError(f"Input shapes {a.shape} and {b.shape} must match for PSNR calculation")
-    return 20 * ops.log10(max_val) - 10 * ops.log10(engine.mean(engine.square(a - b)))
+    return 20 * ops.log10(tensor(max_val, a.dtype)) - 10 * ops.log10(
+        engine.mean(engine.square(a - b))
+    )

@@ -8,7 +8,7 @@ from keras.src.backend.common import backend_utils
 from keras.src.backend.config import standardize_data_format
 
 from keras_surefit.src.ops import numpy as ops
-from keras_surefit.src.ops._support import Array, Tensor, engine, floats, sizes, tensor
+from keras_surefit.src.ops._support import Array, Tensor, engine, floats, sizes, tensor, widened
 
 
 def _channels_last(x: Array, data_format: str | None, apply: Callable[[Tensor], Tensor]) -> Tensor:
@@ -57,7 +57,7 @@ def _adaptive_pool(x: Tensor, output_size: Any, largest: bool) -> Tensor:
             x = engine.max(windows, axis + 1)
             continue
         spread = places.shape + (1,) * (x.ndim - axis - 1)
-        shares = tensor(((places < stops) / (stops - starts)).reshape(spread), "float32")
+        shares = tensor(((places < stops) / (stops - starts)).reshape(spread), x.dtype)
         x = engine.sum(engine.where(shares, windows * shares, 0.0), axis + 1)
     return x
 
@@ -69,7 +69,10 @@ def adaptive_max_pool(inputs: Array, output_size: Any, data_format: str | None =
 def adaptive_average_pool(
     inputs: Array, output_size: Any, data_format: str | None = None
 ) -> Tensor:
-    return _channels_last(inputs, data_format, lambda x: _adaptive_pool(x, output_size, False))
+    pooled = _channels_last(
+        widened(inputs), data_format, lambda x: _adaptive_pool(x, output_size, False)
+    )
+    return tensor(pooled, floats(inputs).dtype)
 
 
 def conv(

@@ -1,7 +1,9 @@
 """Element-wise arithmetic, comparisons and choices."""
 
+import builtins
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,61 +11,79 @@ from keras_surefit.src.ops._support import (
     Array,
     Tensor,
     by_numpy,
+    common_dtype,
     engine,
+    float_dtype,
     floats,
+    in_floats,
     is_float,
+    limits,
+    narrowed,
     operands,
+    promoted,
     tensor,
     weak,
+    widened,
 )
 
 
-def _keeping_bool(result: Tensor, *inputs: Array) -> Tensor:
+def _binary(function: Callable[[Any, Any], Tensor], x1: Array, x2: Array) -> Tensor:
+    a, b = operands(x1, x2)
+    return narrowed(function(a, b), a, b)
+
+
+def _keeping_bool(function: Callable[[Any, Any], Tensor], x1: Array, x2: Array) -> Tensor:
     """The engine does arithmetic on bools in int32, where NumPy stays with bool."""
-    for x in inputs:
-        if not (isinstance(x, bool) or (isinstance(x, Tensor) and x.dtype == "bool")):
-            return result
-    return tensor(result, "bool")
+    a, b = operands(x1, x2)
+    result = narrowed(function(a, b), a, b)
+    bools = result.dtype == "int32" and common_dtype(a, b) == "bool"
+    return tensor(result, "bool") if bools else result
 
 
 def add(x1: Array, x2: Array) -> Tensor:
-    a, b = operands(x1, x2)
-    return _keeping_bool(a + b, a, b)
+    return _keeping_bool(engine.add, x1, x2)
 
 
 def subtract(x1: Array, x2: Array) -> Tensor:
-    a, b = operands(x1, x2)
-    return engine.subtract(a, b)
+    return _binary(engine.subtract, x1, x2)
 
 
 def multiply(x1: Array, x2: Array) -> Tensor:
+    return _keeping_bool(engine.multiply, x1, x2)
+
+
+def _float_operands(x1: Array, x2: Array) -> tuple[Any, Any]:
     a, b = operands(x1, x2)
-    return _keeping_bool(a * b, a, b)
+    return (a, b) if is_float(a) or is_float(b) else operands(floats(a), b)
 
 
 def divide(x1: Array, x2: Array) -> Tensor:
-    return engine.divide(*operands(x1, x2))
+    return engine.divide(*_float_operands(x1, x2))
 
 
 def divide_no_nan(x1: Array, x2: Array) -> Tensor:
-    a, b = operands(x1, x2)
+    a, b = _float_operands(x1, x2)
+    b = tensor(b, common_dtype(a, b))
     zero = engine.equal(b, 0)
     # The quotient that is not chosen must stay finite, or its gradient would be NaN.
     return engine.where(zero, 0.0, a / engine.where(zero, 1, b))
 
 
 def floor_divide(x1: Array, x2: Array) -> Tensor:
-    return engine.floor_divide(*operands(x1, x2))
+    return _binary(engine.floor_divide, x1, x2)
 
 
 def mod(x1: Array, x2: Array) -> Tensor:
-    return engine.mod(*operands(x1, x2))
+    return _binary(engine.mod, x1, x2)
 
 
 def fmod(x1: Array, x2: Array) -> Tensor:
-    a, b = operands(x1, x2)
-    remainder = engine.mod(engine.abs(a), engine.abs(b))
-    return engine.where(a < 0, -remainder, remainder)
+    a, b = promoted(x1, x2)
+    if is_float(a):
+        remainder = engine.mod(engine.abs(a), engine.abs(b))
+        return engine.where(a < 0, -remainder, remainder)
+    remainder = engine.mod(a, b)  # Not of the magnitudes: the lowest integer has none.
+    return engine.where((remainder != 0) & ((a < 0) ^ (b < 0)), remainder - b, remainder)
 
 
 def power(x1: Array, x2: Array) -> Tensor:
@@ -73,8 +93,8 @@ def power(x1: Array, x2: Array) -> Tensor:
     if is_float(base) or is_float(exponent):
         return engine.pow(base, exponent)
     # The engine's power is in float32, which holds only 24 bits: integers are squared instead.
-    result = engine.ones_like(base * exponent)
-    base = base * result
+    result = engine.ones_like(narrowed(base * exponent, base, exponent))
+    base = tensor(base * result, result.dtype)
     for _ in range(exponent.bit_length() if isinstance(exponent, int) else 6):
         result = engine.where(engine.mod(exponent, 2), result * base, result)
         base, exponent = base * base, exponent // 2
@@ -86,7 +106,7 @@ def negative(x: Array) -> Tensor:
 
 
 def reciprocal(x: Array) -> Tensor:
-    return 1.0 / tensor(x)
+    return 1.0 / floats(x)
 
 
 def square(x: Array) -> Tensor:
@@ -95,7 +115,7 @@ def square(x: Array) -> Tensor:
 
 def absolute(x: Array) -> Tensor:
     x = tensor(x)
-    return _keeping_bool(engine.abs(x), x)
+    return x if x.dtype == "bool" else engine.abs(x)
 
 
 def fabs(x: Array) -> Tensor:
@@ -112,12 +132,14 @@ def signbit(x: Array) -> Tensor:
 
 
 def nextafter(x1: Array, x2: Array) -> Tensor:
-    return by_numpy("nextafter", lambda a, b: [np.nextafter(a, b)], x1, x2)[0]
+    dtype = float_dtype(weak(x1), weak(x2))
+    pair = tensor(x1, dtype), tensor(x2, dtype)
+    return by_numpy("nextafter", lambda a, b: [np.nextafter(a, b)], *pair)[0]
 
 
+@in_floats(2)
 def heaviside(x1: Array, x2: Array) -> Tensor:
-    x = floats(x1)
-    return engine.where(engine.equal(x, 0), floats(x2), engine.maximum(engine.sign(x), 0))
+    return engine.where(engine.equal(x1, 0), x2, engine.maximum(engine.sign(x1), 0))
 
 
 def floor(x: Array) -> Tensor:
@@ -137,23 +159,23 @@ def round(x: Array, decimals: int = 0) -> Tensor:
     x = tensor(x)
     if decimals >= 0 and not is_float(x):
         return x
-    if decimals < 0:
-        return tensor(engine.round(x / 10.0**-decimals) * 10.0**-decimals, x.dtype)
-    return engine.round(x * 10.0**decimals) / 10.0**decimals if decimals else engine.round(x)
+    if decimals == 0:
+        return engine.round(x)
+    y, scale = widened(x), 10.0 ** builtins.abs(decimals)
+    y = engine.round(y / scale) * scale if decimals < 0 else engine.round(y * scale) / scale
+    return tensor(y, x.dtype)
 
 
 def maximum(x1: Array, x2: Array) -> Tensor:
-    a, b = operands(x1, x2)
-    return _keeping_bool(engine.maximum(a, b), a, b)
+    return _keeping_bool(engine.maximum, x1, x2)
 
 
 def minimum(x1: Array, x2: Array) -> Tensor:
-    a, b = operands(x1, x2)
-    return _keeping_bool(engine.minimum(a, b), a, b)
+    return _keeping_bool(engine.minimum, x1, x2)
 
 
 def _skipping_nan(choose: Callable[[Array, Array], Tensor], x1: Array, x2: Array) -> Tensor:
-    a, b = operands(x1, x2)
+    a, b = promoted(x1, x2)
     return engine.where(engine.is_nan(a), b, engine.where(engine.is_nan(b), a, choose(a, b)))
 
 
@@ -171,7 +193,8 @@ def clip(x: Array, x_min: Array, x_max: Array) -> Tensor:
         return x if x_max is None else minimum(x, x_max)
     if x_max is None:
         return maximum(x, x_min)
-    return engine.clip(x, weak(x_min), weak(x_max))
+    low, high = weak(x_min), weak(x_max)
+    return narrowed(engine.clip(x, low, high), x, low, high)
 
 
 def equal(x1: Array, x2: Array) -> Tensor:
@@ -234,13 +257,13 @@ def isneginf(x: Array) -> Tensor:
     return equal(x, -math.inf)
 
 
+@in_floats(2)
 def isclose(
     x1: Array, x2: Array, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
-    a, b = floats(x1), floats(x2)
-    near = logical_and(engine.abs(a - b) <= atol + rtol * engine.abs(b), isfinite(b))
-    near = logical_or(near, equal(a, b))
-    return logical_or(near, logical_and(isnan(a), isnan(b))) if equal_nan else near
+    near = logical_and(engine.abs(x1 - x2) <= atol + rtol * engine.abs(x2), isfinite(x2))
+    near = logical_or(near, equal(x1, x2))
+    return logical_or(near, logical_and(isnan(x1), isnan(x2))) if equal_nan else near
 
 
 def allclose(
@@ -255,7 +278,7 @@ def nan_to_num(
     x = tensor(x)
     if not is_float(x):
         return x
-    largest = float(np.finfo(x.dtype).max)
+    largest = float(limits(x.dtype).max)
     y = engine.where(isposinf(x), largest if posinf is None else weak(posinf), x)
     y = engine.where(isneginf(x), -largest if neginf is None else weak(neginf), y)
     return engine.where(isnan(x), weak(nan), y)
@@ -284,7 +307,8 @@ def isreal(x: Array) -> Tensor:
 
 
 def angle(x: Array) -> Tensor:
-    return engine.where(signbit(x), math.pi, 0.0)
+    x = floats(x)
+    return engine.where(signbit(x), math.pi, engine.zeros_like(x))
 
 
 abs = absolute

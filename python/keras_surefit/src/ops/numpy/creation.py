@@ -9,12 +9,14 @@ from keras.src.backend.config import floatx
 from keras_surefit.src.ops._support import (
     Array,
     Tensor,
+    common_dtype,
     engine,
-    floats,
+    float_dtype,
     is_float,
     known,
     sizes,
     tensor,
+    weak,
 )
 from keras_surefit.src.ops.core import engine_dtype
 from keras_surefit.src.ops.numpy.layout import moveaxis
@@ -65,7 +67,7 @@ def arange(start: Array, stop: Array = None, step: Array = None, dtype: Any = No
         x if isinstance(x, int | float) else known("arange", x).item()
         for x in (start, stop, 1 if step is None else step)
     ]
-    inferred = floatx() if any(isinstance(x, float) for x in bounds) else "int32"
+    inferred = common_dtype(*(weak(x) for x in (start, stop, step) if x is not None))
     return tensor(np.arange(*bounds), dtype or inferred)
 
 
@@ -99,6 +101,11 @@ def triu(x: Array, k: int = 0) -> Tensor:
     return engine.where(_diagonal_numbers(x.shape[-2], x.shape[-1]) >= k, x, False)
 
 
+def _bound(x: Array, dtype: str) -> Tensor:
+    """An end of a range, in the dtype in which values of `dtype` are computed."""
+    return tensor(x, "float64" if "float64" in (dtype, floatx()) else "float32")
+
+
 def linspace(
     start: Array,
     stop: Array,
@@ -108,7 +115,8 @@ def linspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Any:
-    start, stop, num = floats(start), floats(stop), int(num)
+    dtype = engine_dtype(dtype or float_dtype(weak(start), weak(stop)))
+    start, stop, num = _bound(start, dtype), _bound(stop, dtype), int(num)
     if num < 0:
         raise ValueError(f"linspace: num must not be negative, got {num}")
     intervals = num - 1 if endpoint else num
@@ -117,7 +125,7 @@ def linspace(
     values = start[..., None] + place * ((stop - start) / max(intervals, 1))[..., None]
     if endpoint and num > 1:
         values = engine.where(place < intervals, values, stop[..., None])
-    if dtype is not None and not is_float(tensor(0, dtype)):
+    if "float" not in dtype:
         values = engine.floor(values)
     values = tensor(moveaxis(values, -1, axis), dtype)
     return (values, step) if retstep else values
@@ -132,7 +140,10 @@ def logspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Tensor:
-    return tensor(engine.pow(floats(base), linspace(start, stop, num, endpoint, axis=axis)), dtype)
+    dtype = engine_dtype(dtype or float_dtype(weak(start), weak(stop)))
+    base = _bound(base, dtype)
+    powers = linspace(start, stop, num, endpoint, dtype=base.dtype, axis=axis)
+    return tensor(engine.pow(base, powers), dtype)
 
 
 def geomspace(
@@ -143,8 +154,9 @@ def geomspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Tensor:
-    start = floats(start)
-    ratios = engine.pow((floats(stop) / start)[..., None], linspace(0, 1, num, endpoint))
+    dtype = engine_dtype(dtype or float_dtype(weak(start), weak(stop)))
+    start, stop = _bound(start, dtype), _bound(stop, dtype)
+    ratios = engine.pow((stop / start)[..., None], linspace(0, 1, num, endpoint, dtype=start.dtype))
     return tensor(moveaxis(start[..., None] * ratios, -1, axis), dtype)
 
 

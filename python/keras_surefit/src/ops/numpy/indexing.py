@@ -11,11 +11,13 @@ from keras_surefit.src.ops._support import (
     engine,
     flat_or_axis,
     known,
+    narrowed,
     operands,
     refuse_sparse,
     sizes,
     tensor,
 )
+from keras_surefit.src.ops.numpy import reductions
 from keras_surefit.src.ops.numpy.creation import eye, zeros
 from keras_surefit.src.ops.numpy.layout import moveaxis, ravel, reshape
 
@@ -35,7 +37,8 @@ def where(condition: Array, x1: Array = None, x2: Array = None) -> Any:
         return nonzero(condition)
     if x1 is None or x2 is None:
         raise ValueError("where: give both `x1` and `x2`, or neither")
-    return engine.where(tensor(condition), *operands(x1, x2))
+    a, b = operands(x1, x2)
+    return narrowed(engine.where(tensor(condition), a, b), a, b)
 
 
 def nonzero(x: Array) -> tuple[Tensor, ...]:
@@ -63,13 +66,13 @@ def diag(x: Array, k: int = 0) -> Tensor:
 
 
 def trace(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
-    return engine.sum(diagonal(x, offset, axis1, axis2), -1)
+    return reductions.sum(diagonal(x, offset, axis1, axis2), -1)
 
 
 def unravel_index(indices: Array, shape: Any) -> tuple[Tensor, ...]:
     x, lengths = tensor(indices), sizes(shape)
     return tuple(
-        tensor(x // math.prod(lengths[axis + 1 :]) % length, x.dtype)
+        tensor(tensor(x, "int64") // math.prod(lengths[axis + 1 :]) % length, x.dtype)
         for axis, length in enumerate(lengths)
     )
 
@@ -82,7 +85,9 @@ def bincount(x: Array, weights: Array = None, minlength: int = 0, sparse: bool =
         raise ValueError("bincount: expected a vector or a matrix of integers, none negative")
     length = max(int(values.max(initial=-1 if values.dtype.kind == "i" else 0)) + 1, minlength)
     rows = math.prod(x.shape[:-1])
-    places = x + reshape(engine.arange(rows) * length, [*x.shape[:-1], 1])
-    amounts = tensor(1) if weights is None else tensor(weights) + tensor(0, x.dtype)
+    places = tensor(x, "int32") + reshape(engine.arange(rows) * length, [*x.shape[:-1], 1])
+    amounts = tensor(1) if weights is None else tensor(weights)
+    if amounts.dtype == "bool":
+        amounts = tensor(amounts, "int32")
     counts = engine.scatter_add(zeros([rows * length], amounts.dtype), places, amounts, 0)
     return reshape(counts, [*x.shape[:-1], length])

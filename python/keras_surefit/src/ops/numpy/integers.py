@@ -1,19 +1,25 @@
 """Bit operations and divisors. The engine has no bit operations, so bits come from division."""
 
-from collections.abc import Callable
+import re
 
 import numpy as np
 
-from keras_surefit.src.ops._support import Array, Tensor, engine, is_float, operands, tensor
+from keras_surefit.src.ops._support import (
+    Array,
+    Tensor,
+    engine,
+    is_float,
+    promoted,
+    tensor,
+)
 
 
 def _integers(name: str, x: Array, y: Array) -> tuple[Tensor, Tensor]:
     """Both operands, in the dtype that they promote to."""
-    a, b = operands(x, y)
-    if is_float(a) or is_float(b):
+    a, b = promoted(x, y)
+    if is_float(a):
         raise TypeError(f"{name}: expected integers or bools, got floating-point values")
-    dtype = engine.where(True, a, b).dtype
-    return tensor(a, dtype), tensor(b, dtype)
+    return a, b
 
 
 def _bit_values(dtype: str) -> Tensor:
@@ -21,30 +27,36 @@ def _bit_values(dtype: str) -> Tensor:
     return tensor(np.left_shift(np.ones((), dtype), np.arange(np.iinfo(dtype).bits, dtype=dtype)))
 
 
-def _bit_by_bit(name: str, combine: Callable[..., Tensor], x: Array, y: Array) -> Tensor:
-    a, b = _integers(name, x, y)
-    dtype = a.dtype
-    if dtype == "bool":
-        return combine(a, b)
-    values = _bit_values(dtype)
+def _common_bits(a: Tensor, b: Tensor) -> Tensor:
+    """`a & b`."""
+    if a.dtype == "bool":
+        return engine.logical_and(a, b)
+    width = np.iinfo(a.dtype).bits
+    if not b.ndim and not b.is_traced and 0 <= int(b) < 1 << (width - 2):
+        # A constant mask, as in unpacking int4: each run of ones is the gap between two remainders.
+        runs = re.finditer("1+", f"{int(b):b}"[::-1])
+        return sum((a % (1 << run.end()) - a % (1 << run.start()) for run in runs), a * 0)
+    values = _bit_values(a.dtype)
 
     def bits(number: Tensor) -> Tensor:
         number = number[..., None]
         return engine.where(values < 0, number < 0, tensor(number // values % 2, "bool"))
 
-    return tensor(engine.sum(engine.where(combine(bits(a), bits(b)), values, 0), -1), dtype)
+    return tensor(engine.sum(engine.where(bits(a) & bits(b), values, 0), -1), a.dtype)
 
 
 def bitwise_and(x: Array, y: Array) -> Tensor:
-    return _bit_by_bit("bitwise_and", engine.logical_and, x, y)
+    return _common_bits(*_integers("bitwise_and", x, y))
 
 
 def bitwise_or(x: Array, y: Array) -> Tensor:
-    return _bit_by_bit("bitwise_or", engine.logical_or, x, y)
+    a, b = _integers("bitwise_or", x, y)
+    return tensor(a + b - _common_bits(a, b), a.dtype)
 
 
 def bitwise_xor(x: Array, y: Array) -> Tensor:
-    return _bit_by_bit("bitwise_xor", engine.not_equal, x, y)
+    a, b = _integers("bitwise_xor", x, y)
+    return tensor(a + b - 2 * _common_bits(a, b), a.dtype)
 
 
 def bitwise_invert(x: Array) -> Tensor:

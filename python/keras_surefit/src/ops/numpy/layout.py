@@ -17,6 +17,7 @@ from keras_surefit.src.ops._support import (
     engine,
     flat_or_axis,
     known,
+    promoted,
     sizes,
     tensor,
 )
@@ -125,9 +126,8 @@ def roll(x: Array, shift: Any, axis: Axes = None) -> Tensor:
 
 
 def concatenate(xs: Sequence[Array], axis: int | None = 0) -> Tensor:
-    if axis is None:
-        return engine.concatenate([ravel(x) for x in xs], 0)
-    return engine.concatenate([tensor(x) for x in xs], axis)
+    parts = promoted(*xs)
+    return engine.concatenate([ravel(x) for x in parts] if axis is None else parts, axis or 0)
 
 
 def append(x1: Array, x2: Array, axis: int | None = None) -> Tensor:
@@ -135,7 +135,7 @@ def append(x1: Array, x2: Array, axis: int | None = None) -> Tensor:
 
 
 def stack(x: Sequence[Array], axis: int = 0) -> Tensor:
-    return engine.stack([tensor(part) for part in x], axis)
+    return engine.stack(promoted(*x), axis)
 
 
 def _at_least(rank: int, x: Array) -> Tensor:

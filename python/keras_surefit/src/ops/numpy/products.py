@@ -1,5 +1,6 @@
 """Matrix and tensor products, all by way of the engine's matmul."""
 
+import functools
 import math
 import string
 from typing import Any
@@ -8,9 +9,11 @@ from keras_surefit.src.ops._support import (
     Array,
     Tensor,
     axes_of,
+    common_dtype,
+    cut,
     engine,
-    floats,
-    is_float,
+    in_floats,
+    promoted,
     tensor,
 )
 from keras_surefit.src.ops.numpy.arithmetic import multiply
@@ -20,18 +23,29 @@ from keras_surefit.src.ops.numpy.layout import moveaxis, ravel, reshape, squeeze
 Term = tuple[Tensor, str]  # An operand of einsum, and a letter for each of its axes.
 
 
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    """The engine's product, in which small integers give int32."""
+    inner = a.shape[-1] if a.ndim and b.ndim else 0
+    if a.dtype != "int8" or b.dtype != "int8" or not inner or inner != b.shape[-min(b.ndim, 2)]:
+        return engine.matmul(a, b)
+    # Quantized layers: float32 products are many times faster, and exact for this many terms.
+    a, b, run = tensor(a, "float32"), tensor(b, "float32"), 2**24 // 128**2
+    parts = [
+        tensor(cut(a, -1, k, k + run) @ cut(b, -min(b.ndim, 2), k, k + run), "int32")
+        for k in range(0, inner, run)
+    ]
+    return functools.reduce(engine.add, parts)
+
+
+def _accumulated(result: Tensor, given: list[Tensor]) -> Tensor:
+    """Keras's `matmul` and `einsum` give int32 for int8, and otherwise the promoted dtype."""
+    quantized = all(x.dtype == "int8" for x in given)
+    return tensor(result, "int32" if quantized else common_dtype(*given))
+
+
 def matmul(x1: Array, x2: Array) -> Tensor:
     a, b = tensor(x1), tensor(x2)
-    if is_float(a) or is_float(b):
-        return engine.matmul(a, b)
-    # The engine multiplies matrices of floats only, which would round large integers.
-    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[max(b.ndim - 2, 0)]:
-        raise ValueError(f"matmul: inner sizes differ: left is {a.shape}, right is {b.shape}")
-    if b.ndim == 1:
-        terms, axis = multiply(a, b), -1
-    else:
-        terms, axis = multiply(a[..., None], b if a.ndim == 1 else b[..., None, :, :]), -2
-    return tensor(engine.sum(terms, axis), terms.dtype)
+    return _accumulated(_product(*promoted(a, b)), [a, b])
 
 
 def _parse(subscripts: str, operands: list[Tensor]) -> tuple[list[Term], str]:
@@ -69,7 +83,7 @@ def _reduced(term: Term, needed: str) -> Term:
             letters = "".join(letters.replace(letter, "", 1).rsplit(letter, 1)) + letter
     summed = [axis for axis, letter in enumerate(letters) if letter not in needed]
     if summed:
-        x = tensor(engine.sum(x, summed), x.dtype)
+        x = engine.sum(x, summed)
     return x, "".join(letter for letter in letters if letter in needed)
 
 
@@ -93,17 +107,16 @@ def _contract(first: Term, second: Term, needed: str) -> Term:
     if rows and columns and needed.index(rows[-1]) > needed.index(columns[-1]):
         # The other way round, the product is laid out as it is wanted, and is read along its rows.
         first, second, rows, columns = second, first, columns, rows
-    product = (matmul if inner else multiply)(
-        _grouped(first, [*batch, rows, inner]),
-        _grouped(second, [*batch, inner, columns]),
-    )
+    a, b = _grouped(first, [*batch, rows, inner]), _grouped(second, [*batch, inner, columns])
+    product = _product(a, b) if inner or a.dtype == "int8" else multiply(a, b)
     letters = batch + rows + columns
     return reshape(product, [lengths[letter] for letter in letters]), letters
 
 
 def einsum(subscripts: str, *operands: Array, **kwargs: Any) -> Tensor:
     """Contracts from left to right. Hints such as `optimize` change no result, and are ignored."""
-    terms, output = _parse(subscripts, [tensor(x) for x in operands])
+    given = [tensor(x) for x in operands]
+    terms, output = _parse(subscripts, promoted(*given))
     lengths: dict[str, int] = {}
     for x, letters in terms:
         for letter, length in zip(letters, x.shape, strict=True):
@@ -121,11 +134,11 @@ def einsum(subscripts: str, *operands: Array, **kwargs: Any) -> Tensor:
     result = terms[0]
     for i in range(1, len(terms)):
         result = _contract(result, terms[i], output + "".join(axes for _, axes in terms[i + 1 :]))
-    return _grouped(_reduced(result, output), list(output))
+    return _accumulated(_grouped(_reduced(result, output), list(output)), given)
 
 
 def tensordot(x1: Array, x2: Array, axes: Any = 2) -> Tensor:
-    a, b = tensor(x1), tensor(x2)
+    a, b = promoted(x1, x2)
     if isinstance(axes, int):
         axes = list(range(-axes, 0)), list(range(axes))
     left, right = axes_of("tensordot", axes[0], a.ndim), axes_of("tensordot", axes[1], b.ndim)
@@ -135,7 +148,7 @@ def tensordot(x1: Array, x2: Array, axes: Any = 2) -> Tensor:
     for i, j in zip(left, right, strict=True):
         second[j] = first[i]
     kept = "".join(c for c in [*first, *second] if (c in first) != (c in second))
-    return _contract((a, first), (b, "".join(second)), kept)[0]
+    return tensor(_contract((a, first), (b, "".join(second)), kept)[0], a.dtype)
 
 
 def dot(x1: Array, x2: Array) -> Tensor:
@@ -149,7 +162,7 @@ def inner(x1: Array, x2: Array) -> Tensor:
 
 
 def vdot(x1: Array, x2: Array) -> Tensor:
-    return matmul(ravel(x1), ravel(x2))
+    return dot(ravel(x1), ravel(x2))
 
 
 def outer(x1: Array, x2: Array) -> Tensor:
@@ -171,7 +184,7 @@ def cross(
 ) -> Tensor:
     if axis is not None:
         axisa = axisb = axisc = axis
-    a, b = moveaxis(x1, axisa, 0), moveaxis(x2, axisb, 0)
+    a, b = promoted(moveaxis(x1, axisa, 0), moveaxis(x2, axisb, 0))
     if not {a.shape[0], b.shape[0]} <= {2, 3}:
         raise ValueError(f"cross: vectors have 2 or 3 elements, got {a.shape[0]} and {b.shape[0]}")
     if a.shape[0] == b.shape[0] == 2:
@@ -180,8 +193,9 @@ def cross(
     return engine.stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], axisc)
 
 
+@in_floats(2)
 def correlate(x1: Array, x2: Array, mode: str = "valid") -> Tensor:
-    a, b = floats(x1), floats(x2)
+    a, b = tensor(x1), tensor(x2)
     if a.ndim != 1 or b.ndim != 1:
         raise ValueError(f"correlate: expected two vectors, got shapes {a.shape} and {b.shape}")
     if a.shape[0] < b.shape[0]:
@@ -193,8 +207,8 @@ def correlate(x1: Array, x2: Array, mode: str = "valid") -> Tensor:
     return ravel(engine.conv(engine.pad(a, [widths[mode]])[None, :, None], b[:, None, None]))
 
 
+@in_floats(1)
 def corrcoef(x: Array) -> Tensor:
-    x = floats(x)
     centred = x - engine.mean(x, -1, True)
     unit = centred * engine.rsqrt(engine.sum(engine.square(centred), -1, True))
     return engine.clip(inner(unit, unit), -1.0, 1.0)

@@ -15,8 +15,11 @@ from keras_surefit.src.ops._support import (
     engine,
     flat_or_axis,
     floats,
+    in_floats,
     is_float,
+    promoted,
     tensor,
+    widened,
 )
 from keras_surefit.src.ops.numpy.arithmetic import isnan, maximum, minimum, not_equal
 from keras_surefit.src.ops.numpy.creation import full
@@ -30,22 +33,32 @@ def _reduce(reduction: Reduction, x: Array, axis: Axes, keepdims: bool) -> Tenso
     return reduction(x, axes_of(reduction.__name__, axis, x.ndim), bool(keepdims))
 
 
+def _total(reduction: Reduction, x: Array, axis: Axes, keepdims: bool) -> Tensor:
+    """Small integers widen to 32 bits, and keep their lack of a sign."""
+    x = tensor(x)
+    total = _reduce(reduction, x, axis, keepdims)
+    return tensor(total, "uint32") if x.dtype.startswith("uint") else total
+
+
 def sum(x: Array, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    return _reduce(engine.sum, x, axis, keepdims)
+    return _total(engine.sum, x, axis, keepdims)
 
 
 def prod(x: Array, axis: Axes = None, keepdims: bool = False, dtype: Any = None) -> Tensor:
-    return tensor(_reduce(engine.prod, tensor(x, dtype), axis, keepdims), dtype)
+    return tensor(_total(engine.prod, tensor(x, dtype), axis, keepdims), dtype)
 
 
+@in_floats(1)
 def mean(x: Array, axis: Axes = None, keepdims: bool = False) -> Tensor:
     return _reduce(engine.mean, x, axis, keepdims)
 
 
+@in_floats(1)
 def var(x: Array, axis: Axes = None, keepdims: bool = False) -> Tensor:
     return _reduce(engine.variance, x, axis, keepdims)
 
 
+@in_floats(1)
 def std(x: Array, axis: Axes = None, keepdims: bool = False) -> Tensor:
     return engine.sqrt(var(x, axis, keepdims))
 
@@ -100,9 +113,11 @@ def count_nonzero(x: Array, axis: Axes = None) -> Tensor:
 
 
 def average(x: Array, axis: Axes = None, weights: Array = None) -> Tensor:
-    if weights is None:
-        return mean(x, axis)
-    x, weights = floats(x), floats(weights)
+    return mean(x, axis) if weights is None else _weighted_mean(x, weights, axis)
+
+
+@in_floats(2)
+def _weighted_mean(x: Array, weights: Array, axis: Axes) -> Tensor:
     if weights.shape != x.shape:
         axes = axes_of("average", axis, x.ndim)
         if axis is None or list(weights.shape) != [x.shape[place] for place in axes]:
@@ -117,12 +132,13 @@ def average(x: Array, axis: Axes = None, weights: Array = None) -> Tensor:
 def _scan(name: str, combine: Reduction, x: Array, axis: int | None, dtype: Any) -> Tensor:
     """log2(n) rounds, each of which doubles the run that every element has absorbed."""
     x, axis = flat_or_axis(name, tensor(x, dtype), axis)
-    y = tensor(x, "int32") if x.dtype == "bool" else x
+    x = tensor(x, "int32") if x.dtype == "bool" else x
+    y = widened(x) if is_float(x) else x
     for round_number in range(builtins.max(y.shape[axis] - 1, 0).bit_length()):
         reach = 1 << round_number
         joined = combine(cut(y, axis, None, -reach), cut(y, axis, reach, None))
         y = engine.concatenate([cut(y, axis, None, reach), joined], axis)
-    return tensor(y)
+    return tensor(y, x.dtype)
 
 
 def cumsum(x: Array, axis: int | None = None, dtype: Any = None) -> Tensor:
@@ -145,11 +161,17 @@ def diff(a: Array, n: int = 1, axis: int = -1) -> Tensor:
 
 
 def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Tensor:
-    y = moveaxis(floats(y), axis, -1)
-    if x is not None:
-        x = floats(x)
-        dx = diff(x if x.ndim == 1 else moveaxis(x, axis, -1))
-    return sum((y[..., 1:] + y[..., :-1]) * floats(dx), -1) * 0.5
+    if x is None:
+        return _trapezoids(y, dx, axis)
+    x = tensor(x)
+    x, y = promoted(x if x.ndim == 1 else moveaxis(x, axis, -1), y)
+    return _trapezoids(y, diff(floats(x)), axis)
+
+
+@in_floats(2)
+def _trapezoids(heights: Array, widths: Array, axis: int) -> Tensor:
+    y = moveaxis(heights, axis, -1)
+    return sum((y[..., 1:] + y[..., :-1]) * widths, -1) * 0.5
 
 
 def _replace_nan(x: Array, value: float) -> Tensor:
@@ -177,17 +199,19 @@ def nancumprod(x: Array, axis: int | None = None, dtype: Any = None) -> Tensor:
     return cumprod(_replace_nan(x, 1), axis, dtype)
 
 
+@in_floats(1)
 def nanmean(x: Array, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    return nansum(floats(x), axis, keepdims) / sum(engine.logical_not(isnan(x)), axis, keepdims)
+    return nansum(x, axis, keepdims) / sum(engine.logical_not(isnan(x)), axis, keepdims)
 
 
+@in_floats(1)
 def nanvar(x: Array, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    x = floats(x)
     distances = engine.where(isnan(x), 0.0, x - nanmean(x, axis, True))
     count = sum(engine.logical_not(isnan(x)), axis, keepdims)
     return sum(engine.square(distances), axis, keepdims) / count
 
 
+@in_floats(1)
 def nanstd(x: Array, axis: Axes = None, keepdims: bool = False) -> Tensor:
     return engine.sqrt(nanvar(x, axis, keepdims))
 

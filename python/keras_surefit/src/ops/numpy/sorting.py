@@ -17,9 +17,12 @@ from keras_surefit.src.ops._support import (
     engine,
     flat_or_axis,
     floats,
+    in_floats,
     is_float,
     known,
+    limits,
     tensor,
+    widened,
 )
 from keras_surefit.src.ops.numpy.arithmetic import equal, isnan, logical_and, logical_or
 from keras_surefit.src.ops.numpy.creation import linspace, zeros
@@ -37,7 +40,7 @@ def _bitonic_order(x: Tensor) -> Tensor:
     levels = (length - 1).bit_length()
     lanes = np.arange(1 << levels, dtype="int32")
     keys = engine.stop_gradient(tensor(x, "uint8") if x.dtype == "bool" else x)
-    last = math.nan if is_float(keys) else int(np.iinfo(keys.dtype).max)
+    last = math.nan if is_float(keys) else int(limits(keys.dtype).max)
     keys = pad(keys, [(0, 0)] * (x.ndim - 1) + [(0, len(lanes) - length)], constant_values=last)
     order = engine.broadcast_to(tensor(lanes), keys.shape)
     for level in range(1, levels + 1):
@@ -56,7 +59,8 @@ def argsort(x: Array, axis: int | None = -1) -> Tensor:
     x, axis = flat_or_axis("argsort", x, axis if x.ndim else None)
     if x.is_traced:
         return moveaxis(_bitonic_order(moveaxis(x, axis, -1)), -1, axis)
-    return tensor(np.argsort(known("argsort", x), axis, kind="stable"), "int32")
+    keys = widened(x) if is_float(x) else x  # NumPy misplaces NaN in bfloat16.
+    return tensor(np.argsort(known("argsort", keys), axis, kind="stable"), "int32")
 
 
 def sort(x: Array, axis: int | None = -1) -> Tensor:
@@ -120,10 +124,11 @@ def histogram(x: Array, bins: Any = 10, range: Any = None) -> tuple[Tensor, Tens
     return engine.scatter_add(zeros([count], "int32"), places, inside, 0), edges
 
 
+@in_floats(1)
 def _quantile(
     x: Array, q: Array, axis: Axes, method: str, keepdims: bool, skip_nan: bool
 ) -> Tensor:
-    x, q = floats(x), floats(q)
+    q = tensor(q, x.dtype)
     axes = axes_of("quantile", axis, x.ndim)
     kept = [n for place, n in enumerate(x.shape) if place not in axes]
     length = math.prod(x.shape[place] for place in axes)
@@ -168,13 +173,13 @@ def nanquantile(
 def percentile(
     x: Array, q: Array, axis: Axes = None, method: str = "linear", keepdims: bool = False
 ) -> Tensor:
-    return quantile(x, floats(q) / 100, axis, method, keepdims)
+    return quantile(x, widened(q) / 100, axis, method, keepdims)
 
 
 def nanpercentile(
     x: Array, q: Array, axis: Axes = None, method: str = "linear", keepdims: bool = False
 ) -> Tensor:
-    return nanquantile(x, floats(q) / 100, axis, method, keepdims)
+    return nanquantile(x, widened(q) / 100, axis, method, keepdims)
 
 
 def median(x: Array, axis: Axes = None, keepdims: bool = False) -> Tensor:
