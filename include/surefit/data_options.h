@@ -1,0 +1,57 @@
+#pragma once
+
+// How files become samples. See docs/data.md.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace surefit {
+
+/// What to do about a missing value, or a file or record that cannot be read. Whatever is skipped
+/// or filled is reported as a finding.
+enum class OnBadSample {
+  Fail,
+  Skip,
+  /// A number becomes its column's mean, a category "unknown", and text or an image blank. A sample
+  /// without a label is still an error.
+  Fill,
+};
+
+enum class TextForm {
+  Ids,       ///< int32 [length]. 0 pads on the right, and 1 is any token outside the vocabulary.
+  MultiHot,  ///< uint8 [vocabulary_size]: 1 for each id that occurs.
+};
+
+struct TextOptions {
+  TextForm form = TextForm::MultiHot;
+  std::int64_t vocabulary_size = 10'000;  ///< With the ids 0 and 1.
+  std::int64_t length = 200;              ///< Of `Ids`. A longer text keeps its end.
+};
+
+/// 0 means what most of the first images have.
+struct ImageOptions {
+  std::int64_t height = 0;
+  std::int64_t width = 0;
+  std::int64_t channels = 0;  ///< 1, 3 or 4.
+};
+
+struct DataOptions {
+  /// The column, or the feature of a tf.Example, to predict. By default the one named "label",
+  /// "class" or "target", and failing that a table's last.
+  std::string label{};
+  /// Whether labels are numbers to predict, and not classes. By default they are if any has a
+  /// fraction.
+  bool regression = false;
+  std::vector<std::string> ignored_columns{};
+  /// These override what a column looks like.
+  std::vector<std::string> categorical_columns{};
+  std::vector<std::string> text_columns{};
+  /// Shifts and scales each numeric column to the mean 0 and variance 1 of the training set.
+  bool standardize = false;
+  OnBadSample on_bad_sample = OnBadSample::Fail;
+  TextOptions text{};
+  ImageOptions image{};
+};
+
+}  // namespace surefit

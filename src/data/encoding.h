@@ -1,0 +1,42 @@
+#pragma once
+
+// What is learnt from a training set. Other data is read by it, so that a model sees the same
+// columns, categories and ids in each, and it is saved with the model.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "surefit/data_options.h"
+
+namespace surefit {
+
+/// A table's column, or a feature of tf.Example. An input row is its columns side by side.
+struct ColumnEncoding {
+  enum class Kind {
+    Number,    ///< `width` values, each (x - shift) / scale.
+    Category,  ///< One-hot over `values`. Any other value is all zeros.
+    Text,      ///< As `Encoding::text` says. Token i + 2 is `values[i]`.
+    Image,     ///< JPEG or PNG bytes, as `Encoding::image` says.
+  };
+
+  std::string name;
+  Kind kind = Kind::Number;
+  std::int64_t width = 1;
+  double mean = 0;  ///< What fills a missing number.
+  double shift = 0;
+  double scale = 1;
+  std::vector<std::string> values{};
+};
+
+struct Encoding {
+  std::vector<ColumnEncoding>
+      columns{};                       ///< An image folder has one Image, a text folder one Text.
+  std::string label{};                 ///< The name of the labels' column, if they have one.
+  std::vector<std::string> classes{};  ///< By class number. Empty if the labels are numbers.
+  TextOptions text{};
+  ImageOptions image{};
+};
+
+}  // namespace surefit
