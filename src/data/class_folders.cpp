@@ -1,0 +1,249 @@
+#include "data/class_folders.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <limits>
+#include <map>
+
+#include "core/errors.h"
+
+namespace surefit {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t kMaxDepth = 32;
+constexpr std::size_t kNamesShown = 5;
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return lower;
+}
+
+// Counts names, and keeps the first few for a message.
+class Mentions {
+ public:
+  void add(const std::string& name) {
+    if (count_++ < kNamesShown) shown_.push_back(name);
+  }
+  std::size_t count() const { return count_; }
+  std::string text() const {
+    return fmt::format(
+        "{}{}", fmt::join(shown_, ", "),
+        count_ > kNamesShown ? fmt::format(" and {} more", count_ - kNamesShown) : "");
+  }
+
+ private:
+  std::vector<std::string> shown_;
+  std::size_t count_ = 0;
+};
+
+// The sorted names in one folder. A broken link counts as a file, so that reading it reports it.
+struct Listing {
+  explicit Listing(const std::string& path) {
+    std::error_code error;
+    for (fs::directory_iterator entry(path, error), end; !error && entry != end;
+         entry.increment(error)) {
+      std::error_code broken;
+      std::string name = entry->path().filename();
+      if (is_stray_name(name)) {
+        strays.push_back(std::move(name));
+      } else if (entry->is_directory(broken)) {
+        folders.push_back(std::move(name));
+      } else {
+        (entry->is_regular_file(broken) || broken ? files : strays).push_back(std::move(name));
+      }
+    }
+    if (error) fail("{}: cannot be listed: {}", path, error.message());
+    for (auto* names : {&files, &folders, &strays}) std::sort(names->begin(), names->end());
+  }
+
+  std::vector<std::string> files, folders, strays;
+};
+
+}  // namespace
+
+class ClassFolders::Lister {
+ public:
+  Lister(ClassFolders& index, std::string_view noun, const SampleTest& is_sample)
+      : index_(index), noun_(noun), is_sample_(is_sample) {}
+
+  void list_all() {
+    add_folder("", -1);
+    if (index_.files_.empty()) fail("{}: holds no {}{}", index_.root_, noun_, what_was_passed());
+    report_strays();
+  }
+
+  void list_classes(const Encoding* encoding) {
+    const Listing top(index_.root_);
+    for (const std::string& name : top.strays) strays_.add(name);
+    Mentions loose;
+    for (const std::string& name : top.files) {
+      (is_sample_(index_.root_ + name) ? loose : strays_).add(name);
+    }
+
+    if (encoding == nullptr) index_.classes_ = top.folders;
+    std::map<std::string_view, std::int32_t> labels;
+    for (std::size_t i = 0; i < index_.classes_.size(); ++i) labels.emplace(index_.classes_[i], i);
+    Mentions empty;
+    ancestors_.emplace_back(index_.root_);
+    for (const std::string& name : top.folders) {
+      const auto known = labels.find(name);
+      const std::size_t before = index_.files_.size();
+      add_folder(name + '/', known == labels.end() ? -1 : known->second);
+      if (index_.files_.size() == before) {
+        empty.add(name);
+      } else if (known == labels.end()) {
+        refuse_class(name);
+      }
+    }
+
+    if (index_.files_.empty()) {
+      fail("{}: expected a folder of {} for each class, got {}", index_.root_, noun_,
+           loose.count() > 0 ? fmt::format("only loose ones ({})", loose.text())
+                             : "none" + what_was_passed());
+    }
+    report_strays();
+    report("unlabelled-files", Severity::Warning, loose,
+           fmt::format("left out {} that lie in no class's folder", noun_),
+           "Move them into the folders of their classes.");
+    report("empty-class", Severity::Warning, empty,
+           fmt::format("found no {} in some classes' folders", noun_),
+           "Remove the folders that are not classes.");
+  }
+
+ private:
+  void add_folder(const std::string& within, std::int32_t label) {
+    const std::string path = index_.root_ + within;
+    std::error_code error;
+    for (const fs::path& ancestor : ancestors_) {
+      if (fs::equivalent(ancestor, path, error)) {
+        fail("{}: is a link back to {}; remove it", path, ancestor.string());
+      }
+    }
+    if (ancestors_.size() > kMaxDepth) fail("{}: lies over {} folders deep", path, kMaxDepth);
+
+    const Listing listing(path);
+    const auto folder = static_cast<std::uint32_t>(index_.folders_.size());
+    index_.folders_.push_back({within, label});
+    for (const std::string& name : listing.strays) strays_.add(within + name);
+    for (const std::string& name : listing.files) {
+      if (!is_sample_(path + name)) {
+        strays_.add(within + name);
+        continue;
+      }
+      if (index_.names_.size() > std::numeric_limits<std::uint32_t>::max()) {
+        fail("{}: too many files: their names take over 4 GiB", index_.root_);
+      }
+      index_.files_.push_back({folder, static_cast<std::uint32_t>(index_.names_.size())});
+      index_.names_.append(name.c_str(), name.size() + 1);
+    }
+    ancestors_.emplace_back(path);
+    for (const std::string& name : listing.folders) add_folder(within + name + '/', label);
+    ancestors_.pop_back();
+  }
+
+  [[noreturn]] void refuse_class(const std::string& name) const {
+    Mentions classes;
+    for (const std::string& known : index_.classes_) classes.add(known);
+    fail("{}{}: the training set has no class \"{}\"; {}", index_.root_, name, name,
+         classes.count() == 0 ? "its labels are numbers" : "it has " + classes.text());
+  }
+
+  std::string what_was_passed() const {
+    return strays_.count() == 0 ? "" : "; passed over " + strays_.text();
+  }
+
+  void report_strays() {
+    report("stray-files", Severity::Info, strays_,
+           fmt::format("passed over files that are hidden or are not {}", noun_), "");
+  }
+
+  void report(const char* id, Severity severity, const Mentions& names, const std::string& what,
+              const char* fix) {
+    if (names.count() == 0) return;
+    index_.findings_.push_back(
+        {id, severity, fmt::format("{}: {}: {}", index_.root_, what, names.text()), fix});
+  }
+
+  ClassFolders& index_;
+  std::string_view noun_;
+  const SampleTest& is_sample_;
+  std::vector<fs::path> ancestors_;
+  Mentions strays_;
+};
+
+ClassFolders::ClassFolders(const ReadRequest& request, std::string_view noun,
+                           const SampleTest& is_sample)
+    : root_(request.path.ends_with('/') ? request.path : request.path + '/') {
+  if (request.path.empty()) fail("expected the path of a folder of {}, got an empty one", noun);
+  if (request.encoding) classes_ = request.encoding->classes;
+  Lister lister(*this, noun, is_sample);
+  if (request.labelled) {
+    lister.list_classes(request.encoding.get());
+  } else {
+    lister.list_all();
+  }
+  files_.shrink_to_fit();
+  names_.shrink_to_fit();
+}
+
+std::string ClassFolders::origin(std::int64_t sample) const {
+  const File file = files_[sample];
+  return folders_[file.folder].path + &names_[file.name];
+}
+
+void ClassFolders::remove(const std::vector<std::int64_t>& samples) {
+  auto next = samples.begin();
+  std::size_t kept = 0;
+  for (std::int64_t sample = 0; sample < size(); ++sample) {
+    if (next != samples.end() && *next == sample) {
+      ++next;
+    } else {
+      files_[kept++] = files_[sample];
+    }
+  }
+  files_.resize(kept);
+}
+
+bool is_stray_name(std::string_view name) {
+  const std::string lower = lower_case(name);
+  return name.starts_with('.') || lower == "thumbs.db" || lower == "desktop.ini" ||
+         lower == "__macosx" || lower == "__pycache__" || lower == "@eadir" ||
+         lower == "lost+found" || lower == "icon\r" || lower.ends_with(":zone.identifier");
+}
+
+std::string extension_of(std::string_view path) {
+  const std::size_t dot = path.find_last_of("./");
+  return dot == std::string_view::npos || path[dot] == '/' ? "" : lower_case(path.substr(dot + 1));
+}
+
+std::vector<std::string> some_files(const std::string& path) {
+  constexpr std::size_t kFolders = 16, kFilesOfEach = 4, kEntriesOfEach = 256;
+  std::vector<std::string> files;
+  std::vector<fs::path> folders{path};
+  // Depth first, so that samples are reached however many classes there are.
+  for (std::size_t listed = 0; listed < kFolders && !folders.empty(); ++listed) {
+    std::error_code error, broken;
+    fs::directory_iterator entry(folders.back(), error);
+    folders.pop_back();
+    const std::size_t most = files.size() + kFilesOfEach;
+    for (std::size_t seen = 0; !error && entry != fs::directory_iterator() && seen < kEntriesOfEach;
+         entry.increment(error), ++seen) {
+      if (is_stray_name(entry->path().filename().native())) continue;
+      if (entry->is_directory(broken)) {
+        folders.push_back(entry->path());
+      } else if (files.size() < most && entry->is_regular_file(broken)) {
+        files.push_back(entry->path());
+      }
+    }
+  }
+  return files;
+}
+
+}  // namespace surefit

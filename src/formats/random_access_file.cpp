@@ -1,0 +1,78 @@
+#include "formats/random_access_file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "core/errors.h"
+
+namespace surefit {
+
+// Without O_NONBLOCK, opening a named pipe would wait for a writer.
+RandomAccessFile::RandomAccessFile(std::string path)
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  if (descriptor_ < 0) {
+    fail("{}: cannot be opened: {}", path_, std::generic_category().message(errno));
+  }
+  struct stat status {};
+  if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
+    close(descriptor_);
+    fail("{}: expected a file, got a {}", path_,
+         S_ISDIR(status.st_mode) ? "folder" : "pipe or a device");
+  }
+  size_ = status.st_size;
+}
+
+RandomAccessFile::RandomAccessFile(RandomAccessFile&& other) noexcept
+    : path_(std::move(other.path_)),
+      descriptor_(std::exchange(other.descriptor_, -1)),
+      size_(other.size_) {}
+
+RandomAccessFile::~RandomAccessFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+void RandomAccessFile::read(std::uint64_t place, void* to, std::size_t size) const {
+  for (std::size_t done = 0; done < size;) {
+    const ssize_t count = pread(descriptor_, static_cast<char*>(to) + done, size - done,
+                                static_cast<off_t>(place + done));
+    if (count > 0) {
+      done += count;
+    } else if (count == 0) {
+      fail("{}: at byte {}: the file is cut short: expected {} more bytes", path_, place + done,
+           size - done);
+    } else if (errno != EINTR) {
+      fail("{}: at byte {}: cannot be read: {}", path_, place + done,
+           std::generic_category().message(errno));
+    }
+  }
+}
+
+std::shared_ptr<std::byte> RandomAccessFile::map() const {
+  void* start =
+      mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, descriptor_, 0);
+  if (start == MAP_FAILED) return nullptr;
+  return {static_cast<std::byte*>(start), [size = size_](void* bytes) { munmap(bytes, size); }};
+}
+
+std::string first_bytes(const std::string& path, std::size_t size) {
+  // Even opening a pipe disturbs its writer.
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return "";
+  try {
+    const RandomAccessFile file(path);
+    std::string bytes(std::min<std::uint64_t>(size, file.size()), '\0');
+    file.read(0, bytes.data(), bytes.size());
+    return bytes;
+  } catch (const InputError&) {
+    return "";
+  }
+}
+
+}  // namespace surefit
