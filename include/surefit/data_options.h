@@ -3,6 +3,7 @@
 // How files become samples. See docs/data.md.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -36,6 +37,16 @@ struct ImageOptions {
   std::int64_t channels = 0;  ///< 1, 3 or 4.
 };
 
+/// How a CSV file is written. Each is detected if left as it is, and an error names the one to set
+/// if the file is ambiguous. See docs/tables.md.
+struct TableOptions {
+  char delimiter = 0;
+  char decimal = 0;              ///< '.' or ','. The other one may group thousands.
+  std::optional<bool> header{};  ///< Whether the first row names the columns.
+  std::int64_t skip_lines = 0;   ///< Lines above the table.
+  bool quotes = true;            ///< If false, a quotation mark is a character like any other.
+};
+
 struct DataOptions {
   /// The column, or the feature of a tf.Example, to predict. By default the one named "label",
   /// "class" or "target", and failing that a table's last.
@@ -52,6 +63,10 @@ struct DataOptions {
   OnBadSample on_bad_sample = OnBadSample::Fail;
   TextOptions text{};
   ImageOptions image{};
+  TableOptions table{};
+  /// Of tables and text files, by iconv's name, such as "shift_jis". UTF-8, UTF-16 and Windows-1252
+  /// are detected.
+  std::string charset{};
 };
 
 }  // namespace surefit
