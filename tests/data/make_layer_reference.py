@@ -62,7 +62,7 @@ def fit(x, *stack):
     model = keras.Sequential([keras.Input(x.shape[1:]), *stack])
     y = draw(len(x), *model.output_shape[1:])
     case = {"model": json.loads(model.to_json()), "weights": draw_weights(model)}
-    case |= {"x": array(x), "y": array(y), "predictions": array(model(x))}
+    case |= {"x": array(x), "y": array(y), "predictions": array(model(x, training=False))}
     model.compile(keras.optimizers.SGD(0.1), "mse", jit_compile=False)
     history = model.fit(x, y, len(x) // 2, 3, verbose=0, shuffle=False)
     return case | {
@@ -159,6 +159,13 @@ def fits():
         layers.GRU(2, None, return_sequences=True),
         layers.LSTM(2),
     )
+    for fill in ("reflect", "constant", "nearest", "wrap"):  # A range of one value is not random.
+        yield fit(
+            draw(4, 4, 3, 1),
+            layers.Dense(1),
+            layers.RandomTranslation((0.3, 0.3), (-0.6, -0.6), fill, fill_value=0.5),
+            layers.RandomTranslation((-0.45, -0.45), (0.3, 0.3), fill, "nearest"),
+        )
 
 
 def lines(cases):

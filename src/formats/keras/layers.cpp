@@ -89,8 +89,8 @@ constexpr auto kLayers = std::to_array<Class<Layer>>({
 
 std::vector<Class<Layer>> all_classes() {
   std::vector<Class<Layer>> classes(kLayers.begin(), kLayers.end());
-  for (const auto family :
-       {conv_layers, merge_layers, normalization_layers, reshaping_layers, sequence_layers}) {
+  for (const auto family : {augmentation_layers, conv_layers, merge_layers, normalization_layers,
+                            reshaping_layers, sequence_layers}) {
     std::ranges::copy(family(), std::back_inserter(classes));
   }
   std::ranges::sort(classes, {}, &Class<Layer>::name);
