@@ -100,6 +100,25 @@ def _compile_image_augmentation(module: Any) -> None:
     module.model_supports_jit = lambda model: not uncompilable_layers(model)
 
 
+def _crop_at_traced_places(module: Any) -> None:
+    """RandomCrop writes `x[start : start + size]`, from which a trace cannot tell the size."""
+    from keras_surefit.src.ops import core
+    from surefit import Tensor
+
+    original = module.RandomCrop.transform_images
+
+    @functools.wraps(original)
+    def transform_images(self: Any, images: Any, transformation: Any, training: bool = True) -> Any:
+        if not (training and isinstance(transformation[0], Tensor)):
+            return original(self, images, transformation, training)
+        starts, sizes = [0] * len(images.shape), list(images.shape)
+        starts[self.height_axis], starts[self.width_axis] = transformation
+        sizes[self.height_axis], sizes[self.width_axis] = self.height, self.width
+        return core.slice(core.cast(images, self.compute_dtype), starts, sizes)
+
+    module.RandomCrop.transform_images = transform_images
+
+
 BY_MODULE: dict[str, Callable[[Any], None]] = {
     "keras.src.backend.common.dtypes": _keep_float64,
     "keras.src.utils.backend_utils": _teach_dynamic_backend,
@@ -110,4 +129,5 @@ BY_MODULE: dict[str, Callable[[Any], None]] = {
         module.SimpleRNN, module.SimpleRNNCell
     ),
     "keras.src.trainers.trainer": _compile_image_augmentation,
+    "keras.src.layers.preprocessing.image_preprocessing.random_crop": _crop_at_traced_places,
 }

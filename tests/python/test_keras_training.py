@@ -346,13 +346,24 @@ def test_compiled_image_augmentation_draws_as_eager_does():
     for run_eagerly in (False, True):
         keras.utils.set_random_seed(0)
         moves = [layers.RandomRotation(0.1), layers.RandomZoom(0.2), layers.RandomFlip()]
+        moves += [layers.RandomTranslation(0.1, 0.2), layers.RandomCrop(5, 6)]
         model = keras.Sequential(
-            [keras.Input((8, 8, 1)), *moves, layers.Flatten(), layers.Dense(1)]
+            [keras.Input((8, 8, 1)), *moves, layers.GlobalMaxPooling2D(), layers.Dense(1)]
         )
         model.compile("sgd", "mse", run_eagerly=run_eagerly)
         results.append(model.fit(images, Y[:6], epochs=3, **IN_ORDER).history["loss"])
         assert model.train_function.is_eager == run_eagerly
     assert_allclose(*results, rtol=1e-4)
+
+
+def test_random_crop_takes_a_window():
+    image = np.arange(30, dtype="float32").reshape(1, 5, 6, 1)
+    crop = surefit.compile(layers.RandomCrop(2, 3, seed=0))
+    windows = [np.asarray(crop(surefit.tensor(image))) for _ in range(60)]
+    corners = [divmod(int(window.flat[0]), 6) for window in windows]
+    for window, (row, column) in zip(windows, corners, strict=True):
+        assert_allclose(window, image[:, row : row + 2, column : column + 3])
+    assert {row for row, _ in corners} == {column for _, column in corners} == {0, 1, 2, 3}
 
 
 def test_endless_new_shapes_are_reported():
