@@ -1,18 +1,19 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing for the given purposes.
 #
-#     scripts/install_packages.sh [--check] build|test|demo|python|lint...
+#     scripts/install_packages.sh [--check] build|test|demo|python|lint|fuzz...
 #
 # With --check it only names them. It changes nothing, and needs no sudo, if none is missing.
 set -euo pipefail
 
 declare -A packages=(
   [build]="g++ cmake ninja-build libcli11-dev libfmt-dev libhdf5-dev libhwy-dev libzip-dev
-           nlohmann-json3-dev zlib1g-dev"
+           libjpeg-dev libpng-dev nlohmann-json3-dev zlib1g-dev"
   [test]="libgtest-dev libgmock-dev librapidcheck-dev"
   [demo]="dataset-fashion-mnist"
   [python]="python3-dev python3-venv"
   [lint]="clang-format clang-tidy git shellcheck"
+  [fuzz]="clang libclang-rt-dev"
 )
 
 check=false

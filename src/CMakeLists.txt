@@ -1,8 +1,10 @@
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+find_package(JPEG REQUIRED)
 find_package(LibHdf5 REQUIRED)
 find_package(LibZip REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(PNG REQUIRED)
 find_package(ZLIB REQUIRED)
 
 add_library(surefit STATIC)
@@ -13,6 +15,7 @@ target_compile_features(surefit PUBLIC cxx_std_20)
 target_link_libraries(surefit PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(surefit PRIVATE LibHdf5::LibHdf5 LibZip::LibZip nlohmann_json::nlohmann_json
                       ZLIB::ZLIB)
+target_link_libraries(surefit PRIVATE JPEG::JPEG PNG::PNG)
 
 # For the project's own programs that reach past the public headers.
 add_library(surefit_internal INTERFACE)

@@ -1,0 +1,108 @@
+#include "data/image/common_shape.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "core/errors.h"
+
+namespace surefit {
+namespace {
+
+constexpr std::int64_t kImagesLookedAt = 64;
+
+std::vector<ImageHeader> some_headers(const ReadRequest& request, std::int64_t images,
+                                      const std::function<ImageHeader(std::int64_t)>& header_of) {
+  std::vector<ImageHeader> headers;
+  std::string problem;
+  const auto look_at = [&](std::int64_t image) {
+    try {
+      headers.push_back(header_of(image));
+    } catch (const InputError& error) {
+      if (request.options.on_bad_sample == OnBadSample::Fail) throw;
+      if (problem.empty()) problem = error.what();
+    }
+  };
+  const std::int64_t count = std::min(images, kImagesLookedAt);
+  for (std::int64_t i = 0; i < count; ++i) look_at(i * images / count);
+  for (std::int64_t image = 0; headers.empty() && image < images; ++image) look_at(image);
+  if (headers.empty() && !request.encoding) {
+    fail("{}: no image can be read; the first is {}", request.path, problem);
+  }
+  return headers;
+}
+
+// The commonest of `key`'s values; of several that are as common, the middle one.
+template <class Key>
+auto commonest(const std::vector<ImageHeader>& headers, const Key& key) {
+  using Value = decltype(key(ImageShape{}));
+  std::map<Value, int> counts;
+  int most = 0;
+  for (const ImageHeader& header : headers) most = std::max(most, ++counts[key(header.shape)]);
+  std::vector<Value> values;
+  for (const auto& [value, count] : counts) {
+    if (count == most) values.push_back(value);
+  }
+  return values[values.size() / 2];
+}
+
+std::string describe(const ImageShape& shape) { return to_string(type_of(shape).shape); }
+
+void report_changes(const std::string& path, const std::vector<ImageHeader>& headers,
+                    const ImageShape& shape, bool chosen, std::vector<Finding>& findings) {
+  const auto differs = [&](const ImageHeader& header) { return header.shape != shape; };
+  if (const auto other = std::find_if(headers.begin(), headers.end(), differs);
+      other != headers.end()) {
+    findings.push_back(
+        {.id = "images-converted",
+         .message = fmt::format("{}: images are read as {}; {} of {} looked at are converted from "
+                                "another height, width or number of channels, such as {}",
+                                path, describe(shape), std::count_if(other, headers.end(), differs),
+                                headers.size(), describe(other->shape)),
+         .fix = chosen ? "Give an image size to choose another." : ""});
+  }
+  if (std::any_of(headers.begin(), headers.end(),
+                  [](const ImageHeader& header) { return header.sixteen_bit; })) {
+    findings.push_back(
+        {.id = "images-16-bit",
+         .severity = Severity::Warning,
+         .message = fmt::format("{}: only the upper 8 bits of 16-bit images are read", path),
+         .fix = "If the lower bits matter, save the pixels as a .npy file."});
+  }
+}
+
+}  // namespace
+
+void require_image_encoding(const ReadRequest& request) {
+  if (!request.encoding) return;
+  const std::vector<ColumnEncoding>& columns = request.encoding->columns;
+  if (columns.size() != 1 || columns[0].kind != ColumnEncoding::Kind::Image) {
+    fail("{}: holds images, but the training set did not", request.path);
+  }
+}
+
+ImageShape common_shape(const ReadRequest& request, std::int64_t images,
+                        const std::function<ImageHeader(std::int64_t)>& header_of,
+                        std::vector<Finding>& findings) {
+  const ImageOptions& given = request.encoding ? request.encoding->image : request.options.image;
+  ImageShape shape{given.height, given.width, given.channels};
+  const std::vector<ImageHeader> headers = some_headers(request, images, header_of);
+  if (!request.encoding) {
+    const auto [height, width] =
+        commonest(headers, [](const ImageShape& own) { return std::pair(own.height, own.width); });
+    if (shape.height == 0) shape.height = height;
+    if (shape.width == 0) shape.width = width;
+    if (shape.channels == 0) {
+      shape.channels = commonest(headers, [](const ImageShape& own) { return own.channels; });
+    }
+  }
+  if (shape.channels != 1 && shape.channels != 3 && shape.channels != 4) {
+    fail("{}: images can be read with 1, 3 or 4 channels, but not {}", request.path,
+         shape.channels);
+  }
+  check_image_size(shape.height, shape.width);
+  report_changes(request.path, headers, shape, !request.encoding && given.height == 0, findings);
+  return shape;
+}
+
+}  // namespace surefit

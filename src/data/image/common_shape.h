@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "data/reader.h"
+#include "formats/image/image.h"
+
+namespace surefit {
+
+/// The shape that all of a set's images are given: that of the request's Encoding, or else of its
+/// options, with what is open taken from up to 64 images spread over the set. Says so if it is not
+/// those images' own. `header_of` may throw an InputError.
+ImageShape common_shape(const ReadRequest& request, std::int64_t images,
+                        const std::function<ImageHeader(std::int64_t)>& header_of,
+                        std::vector<Finding>& findings);
+
+/// Throws if the request has an Encoding that was not learnt from images.
+void require_image_encoding(const ReadRequest& request);
+
+inline ImageOptions options_of(const ImageShape& shape) {
+  return {shape.height, shape.width, shape.channels};
+}
+inline TensorType type_of(const ImageShape& shape) {
+  return {{shape.height, shape.width, shape.channels}, DType::UInt8};
+}
+
+}  // namespace surefit

@@ -1,0 +1,150 @@
+#include "data/image/image_folder.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <filesystem>
+#include <optional>
+
+#include "core/errors.h"
+#include "data/class_folders.h"
+#include "data/fallible_reader.h"
+#include "data/image/common_shape.h"
+#include "formats/random_access_file.h"
+
+namespace surefit {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_named_jpeg_or_png(std::string_view path) {
+  const std::string extension = extension_of(path);
+  return extension == "jpg" || extension == "jpeg" || extension == "png";
+}
+
+bool starts_as_image(const std::string& path) {
+  return !image_format(first_bytes(path, kImageSignatureBytes)).empty();
+}
+
+// A file that is named as an image counts whatever it holds, so that it is not lost in silence.
+bool is_image(const std::string& path) {
+  constexpr std::array<std::string_view, 17> kOthers{"avif", "bmp", "dcm", "gif",  "heic", "heif",
+                                                     "jfif", "jp2", "jpe", "jxl",  "pbm",  "pgm",
+                                                     "ppm",  "tga", "tif", "tiff", "webp"};
+  return is_named_jpeg_or_png(path) ||
+         std::find(kOthers.begin(), kOthers.end(), extension_of(path)) != kOthers.end() ||
+         starts_as_image(path);
+}
+
+// Calls `use` with the file's bytes, and puts its name before any error.
+template <class Use>
+auto with_image_file(std::string path, const Use& use) {
+  const RandomAccessFile file(std::move(path));
+  if (file.size() > kMaxImageFileBytes) {
+    fail("{}: too large: expected an image of at most {} bytes", file.path(), kMaxImageFileBytes);
+  }
+  const auto bytes = std::make_unique_for_overwrite<char[]>(file.size());
+  file.read(0, bytes.get(), file.size());
+  try {
+    return use(std::string_view(bytes.get(), file.size()));
+  } catch (const InputError& error) {
+    fail("{}: {}", file.path(), error.what());
+  }
+}
+
+class ImageFolderReader final : public FallibleReader {
+ public:
+  ImageFolderReader(const ReadRequest& request, std::vector<Finding>& findings)
+      : labelled_(request.labelled) {
+    std::error_code error;
+    const fs::path path = fs::absolute(request.path, error);  // The working folder may change.
+    if (fs::is_regular_file(path, error)) {
+      if (labelled_) {
+        fail("{}: expected a folder of images for each class, got one image", request.path);
+      }
+      root_ = path.parent_path() / "";
+      only_file_ = path.filename();
+    } else {
+      root_ = path / "";
+      findings = folders_.emplace(request, "images", is_image).findings();
+    }
+    if (request.options.on_bad_sample == OnBadSample::Fail) refuse_other_formats();
+    shape_ = common_shape(
+        request, size(), [&](std::int64_t sample) { return header(sample); }, findings);
+  }
+
+  Encoding encoding() const {
+    return {.columns = {{.name = "image", .kind = ColumnEncoding::Kind::Image}},
+            .classes = folders_ ? folders_->classes() : std::vector<std::string>{},
+            .image = options_of(shape_)};
+  }
+
+  std::int64_t size() const override { return folders_ ? folders_->size() : 1; }
+
+  std::vector<TensorType> types() const override {
+    if (!labelled_) return {type_of(shape_)};
+    return {type_of(shape_), {{}, DType::Int32}};
+  }
+
+  void read(std::int64_t sample, std::span<std::byte* const> arrays) const override {
+    with_image_file(root_ + origin(sample), [&](std::string_view bytes) {
+      decode_image(bytes, shape_, reinterpret_cast<std::uint8_t*>(arrays[0]));
+    });
+    write_label(sample, arrays);
+  }
+
+  void read_filled(std::int64_t sample, std::span<std::byte* const> arrays) const override {
+    std::memset(arrays[0], 0, shape_.bytes());
+    write_label(sample, arrays);
+  }
+
+  std::string origin(std::int64_t sample) const override {
+    return folders_ ? folders_->origin(sample) : only_file_;
+  }
+
+ private:
+  ImageHeader header(std::int64_t sample) const {
+    return with_image_file(root_ + origin(sample), read_image_header);
+  }
+
+  // Where the name gives it away, the error comes now and not in the middle of an epoch.
+  void refuse_other_formats() const {
+    for (std::int64_t sample = 0; sample < size(); ++sample) {
+      const std::string name = origin(sample);
+      if (!is_named_jpeg_or_png(name) && !extension_of(name).empty()) header(sample);
+    }
+  }
+
+  void write_label(std::int64_t sample, std::span<std::byte* const> arrays) const {
+    if (!labelled_) return;
+    const std::int32_t label = folders_->label(sample);
+    std::memcpy(arrays[1], &label, sizeof label);
+  }
+
+  bool labelled_;
+  std::string root_;
+  std::optional<ClassFolders> folders_;
+  std::string only_file_;  // If there are no folders.
+  ImageShape shape_;
+};
+
+}  // namespace
+
+bool is_image_folder(const std::string& path) {
+  if (starts_as_image(path)) return true;
+  const std::vector<std::string> files = some_files(path);
+  return !files.empty() &&
+         2 * std::count_if(files.begin(), files.end(), is_image) >= std::ssize(files);
+}
+
+OpenedReader open_image_folder(const ReadRequest& request) {
+  require_image_encoding(request);
+  OpenedReader opened;
+  const auto reader = std::make_shared<ImageFolderReader>(request, opened.findings);
+  opened.encoding =
+      request.encoding ? request.encoding : std::make_shared<Encoding>(reader->encoding());
+  opened.reader = handle_bad_samples(reader, request, opened.findings);
+  return opened;
+}
+
+}  // namespace surefit

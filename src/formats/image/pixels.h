@@ -1,0 +1,30 @@
+#pragma once
+
+// What is done to decoded pixels. `from` is in `shape`, and never overlaps `to`.
+
+#include <cstdint>
+
+#include "formats/image/image.h"
+
+namespace surefit {
+
+/// To 1, 3 or 4 channels. Grey is ITU-R 601's luma; alpha is dropped, or added as 255.
+void convert_channels(const std::uint8_t* from, const ImageShape& shape, std::int64_t channels,
+                      std::uint8_t* to);
+
+/// `shape` with its sides swapped if the EXIF orientation turns the image by a quarter.
+ImageShape turned(const ImageShape& shape, int orientation);
+void turn_upright(const std::uint8_t* from, const ImageShape& shape, int orientation,
+                  std::uint8_t* to);
+
+/// How much of the pixels, from the top left, is picture. An image that was shrunk as it was
+/// decoded may end within its last row and column.
+struct Extent {
+  double height, width;
+};
+
+/// A triangle filter, widened when shrinking so that every pixel counts: Pillow's BILINEAR.
+void resize(const std::uint8_t* from, const ImageShape& shape, Extent extent,
+            const ImageShape& target, std::uint8_t* to);
+
+}  // namespace surefit
