@@ -9,6 +9,7 @@ find_dependency(PNG)
 find_dependency(ZLIB)
 list(PREPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
 find_dependency(LibHdf5)
+find_dependency(LibUtf8proc)
 find_dependency(LibZip)
 list(POP_FRONT CMAKE_MODULE_PATH)
 

@@ -2,6 +2,7 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(LibHdf5 REQUIRED)
+find_package(LibUtf8proc REQUIRED)
 find_package(LibZip REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(PNG REQUIRED)
@@ -16,6 +17,7 @@ target_link_libraries(surefit PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS}
 target_link_libraries(surefit PRIVATE LibHdf5::LibHdf5 LibZip::LibZip nlohmann_json::nlohmann_json
                       ZLIB::ZLIB)
 target_link_libraries(surefit PRIVATE JPEG::JPEG PNG::PNG)
+target_link_libraries(surefit PRIVATE LibUtf8proc::LibUtf8proc)
 
 # For the project's own programs that reach past the public headers.
 add_library(surefit_internal INTERFACE)

@@ -31,4 +31,5 @@
 #include "surefit/sequence_layers.h"
 #include "surefit/tape.h"
 #include "surefit/tensor.h"
+#include "surefit/text.h"
 #include "surefit/variable.h"

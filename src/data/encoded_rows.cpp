@@ -1,0 +1,120 @@
+#include "data/encoded_rows.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "core/errors.h"
+#include "formats/utf8_stream.h"
+
+namespace surefit {
+namespace {
+
+using Kind = ColumnEncoding::Kind;
+constexpr std::size_t kWord = sizeof(std::int32_t);
+
+template <class Element>
+const std::int32_t* mark_ids(const std::int32_t* record, Element* row) {
+  const std::span ids(record + 1, *record);
+  for (const std::int32_t id : ids) row[id] = 1;
+  return ids.data() + ids.size();
+}
+
+}  // namespace
+
+EncodedRows::EncodedRows(const std::string& path, const Encoding& encoding, bool labelled) {
+  const bool as_ids = encoding.text.form == TextForm::Ids;
+  std::int64_t total = 0;
+  for (const ColumnEncoding& column : encoding.columns) {
+    if (column.kind == Kind::Image || (column.kind == Kind::Number && column.width != 1)) {
+      fail("{}: the model was trained on images or arrays, which a table cannot hold", path);
+    }
+    if (column.kind == Kind::Text && as_ids && encoding.columns.size() > 1) {
+      fail(
+          "{}: the text of column {} cannot be ids beside other columns; leave those out "
+          "(--ignore), or encode the text as multi-hot",
+          path, in_quotes(column.name));
+    }
+    const std::int64_t width = column.kind == Kind::Number     ? 1
+                               : column.kind == Kind::Category ? std::ssize(column.values)
+                               : as_ids                        ? encoding.text.length
+                                                               : encoding.text.vocabulary_size;
+    if (width > kMaxWidth - total) {
+      fail("{}: with column {}, a sample has more than {} values, the limit", path,
+           in_quotes(column.name), kMaxWidth);
+    }
+    total += width;
+    if (column.kind == Kind::Number && !parts_.empty() && parts_.back().kind == Kind::Number) {
+      ++parts_.back().width;
+    } else {
+      parts_.push_back({column.kind, width});
+    }
+  }
+  const bool only_text = parts_.size() == 1 && parts_[0].kind == Kind::Text;
+  types_.push_back({{total}, !only_text ? DType::Float32 : as_ids ? DType::Int32 : DType::UInt8});
+  if (labelled) types_.push_back({{}, encoding.classes.empty() ? DType::Float32 : DType::Int32});
+}
+
+void EncodedRows::add_number(float value) { record_.push_back(std::bit_cast<std::int32_t>(value)); }
+
+void EncodedRows::add_ids(std::span<const std::int32_t> ids) {
+  record_.push_back(static_cast<std::int32_t>(ids.size()));
+  record_.insert(record_.end(), ids.begin(), ids.end());
+}
+
+void EncodedRows::finish(std::string_view origin) {
+  const std::size_t start = record_.size();
+  record_.resize(start + ceil_div(std::ssize(origin), kWord));
+  origin.copy(reinterpret_cast<char*>(record_.data() + start), origin.size());
+  record_.push_back(static_cast<std::int32_t>(origin.size()));
+  records_.append(record_.data(), record_.size() * kWord);
+  starts_.push_back(records_.size());
+  record_.clear();
+}
+
+void EncodedRows::load(std::int64_t sample, std::vector<std::int32_t>& record) const {
+  const std::size_t bytes = starts_.at(sample + 1) - starts_.at(sample);
+  record.resize(bytes / kWord);
+  records_.read(starts_[sample], record.data(), bytes);
+}
+
+const std::int32_t* EncodedRows::write_row(const std::int32_t* record, float* row) const {
+  for (const auto& [kind, width] : parts_) {
+    if (kind == Kind::Number) {
+      std::memcpy(row, record, width * kWord);
+      record += width;
+    } else if (kind == Kind::Text) {
+      record = mark_ids(record, row);
+    } else if (const std::int32_t category = *record++; category >= 0) {
+      row[category] = 1;
+    }
+    row += width;
+  }
+  return record;
+}
+
+void EncodedRows::read(std::int64_t sample, std::span<std::byte* const> arrays) const {
+  thread_local std::vector<std::int32_t> words;
+  load(sample, words);
+  const std::int32_t* record = words.data();
+  std::memset(arrays[0], 0, types_[0].bytes());
+  if (types_[0].dtype == DType::Float32) {
+    record = write_row(record, reinterpret_cast<float*>(arrays[0]));
+  } else if (types_[0].dtype == DType::UInt8) {
+    record = mark_ids(record, reinterpret_cast<std::uint8_t*>(arrays[0]));
+  } else {
+    std::memcpy(arrays[0], record + 1, *record * kWord);
+    record += 1 + *record;
+  }
+  if (types_.size() > 1) std::memcpy(arrays[1], record, kWord);
+}
+
+std::string EncodedRows::origin(std::int64_t sample) const {
+  std::vector<std::int32_t> record;
+  load(sample, record);
+  const std::int32_t size = record.back();
+  return {reinterpret_cast<const char*>(&record.back() - ceil_div(size, kWord)),
+          static_cast<std::size_t>(size)};
+}
+
+}  // namespace surefit

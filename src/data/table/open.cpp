@@ -1,0 +1,139 @@
+#include "data/table/open.h"
+
+#include <cmath>
+#include <limits>
+
+#include "data/encoded_rows.h"
+#include "data/table/learn.h"
+#include "data/table/rows.h"
+#include "data/text/vocabulary.h"
+
+namespace surefit {
+namespace {
+
+using Kind = ColumnEncoding::Kind;
+
+class RowEncoder {
+ public:
+  RowEncoder(const TableFile& file, const TablePlan& plan, const Encoding& encoding)
+      : file_(file), plan_(plan), encoding_(encoding), classes_(encoding.classes) {
+    for (const ColumnEncoding& known : encoding.columns) {
+      Column& column = columns_.emplace_back();
+      if (known.kind == Kind::Category) {
+        column.categories = std::make_unique<StringIndex>(known.values);
+      } else if (known.kind == Kind::Text) {
+        column.text = std::make_unique<TextEncoder>(known.values, encoding.text);
+      }
+    }
+  }
+
+  void encode(const RowValues& row, EncodedRows& rows) {
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+      const Column& column = columns_[i];
+      if (column.text) {
+        rows.add_ids(column.text->ids(row.inputs[i].text));
+      } else if (column.categories) {
+        rows.add_index(category(row, i));
+      } else {
+        rows.add_number(number(row, i));
+      }
+    }
+    if (plan_.label && plan_.label->kind == Kind::Number) {
+      rows.add_number(static_cast<float>(row.label.number));
+    } else if (plan_.label) {
+      rows.add_index(class_of(row, *plan_.label));
+    }
+    rows.finish(std::to_string(row.number));
+  }
+
+  void report(std::vector<Finding>& findings) const {
+    if (unseen_.count() == 0) return;
+    findings.push_back(
+        {"unseen-categories", Severity::Warning,
+         fmt::format("{}: categories that the training data lacks count as unknown: {}",
+                     file_.path(), unseen_.examples()),
+         "Check their spelling, or train on data that has them."});
+  }
+
+ private:
+  struct Column {
+    std::unique_ptr<StringIndex> categories;
+    std::unique_ptr<TextEncoder> text;
+  };
+
+  std::string place(const RowValues& row, const ColumnPlan& column, const CellValue& cell) const {
+    return fmt::format("line {}, column {}: {}", row.line, in_quotes(file_.names()[column.source]),
+                       in_quotes(cell.text));
+  }
+
+  // Where the training data mixed numbers with words, its numbers were not respelt.
+  std::int32_t find(const StringIndex& values, const CellValue& cell, const ColumnPlan& column) {
+    const std::int32_t index = values.find(cell.text);
+    return index >= 0 ? index : values.find(category_of(cell, column, storage_));
+  }
+
+  float number(const RowValues& row, std::size_t i) const {
+    const ColumnEncoding& known = encoding_.columns[i];
+    const CellValue& cell = row.inputs[i];
+    const double value = ((cell.missing ? known.mean : cell.number) - known.shift) / known.scale;
+    if (!(std::abs(value) <= std::numeric_limits<float>::max())) {
+      fail("{}: {} is too large for float32 once it is standardized", file_.path(),
+           place(row, plan_.inputs[i], cell));
+    }
+    return static_cast<float>(value);
+  }
+
+  std::int32_t category(const RowValues& row, std::size_t i) {
+    const CellValue& cell = row.inputs[i];
+    if (cell.missing) return -1;
+    const std::int32_t index = find(*columns_[i].categories, cell, plan_.inputs[i]);
+    if (index < 0) unseen_.add(place(row, plan_.inputs[i], cell));
+    return index;
+  }
+
+  std::int32_t class_of(const RowValues& row, const ColumnPlan& label) {
+    const std::int32_t index = find(classes_, row.label, label);
+    if (index >= 0) return index;
+    Tally known;
+    for (const std::string& name : encoding_.classes) known.add(in_quotes(name));
+    fail(
+        "{}: {} is not a class of the training data, which has {}. Correct it, or train on data "
+        "that has it",
+        file_.path(), place(row, label, row.label), known.examples());
+  }
+
+  const TableFile& file_;
+  const TablePlan& plan_;
+  const Encoding& encoding_;
+  std::vector<Column> columns_;
+  StringIndex classes_;
+  Tally unseen_;
+  std::string storage_;
+};
+
+}  // namespace
+
+OpenedReader open_table(const ReadRequest& request) {
+  TableFile file(request.path, request.options);
+  const Survey survey = survey_table(file);
+  OpenedReader opened{.encoding = request.encoding};
+  file.report(opened.findings);
+  const TablePlan plan = plan_columns(file, survey, request, opened.findings);
+  if (!opened.encoding) {
+    opened.encoding =
+        std::make_shared<Encoding>(learn_encoding(file, plan, request.options, opened.findings));
+  }
+
+  RowEncoder encoder(file, plan, *opened.encoding);
+  const auto rows = std::make_shared<EncodedRows>(request.path, *opened.encoding, request.labelled);
+  for (Finding& finding :
+       for_each_sample(file, plan, request.options.on_bad_sample,
+                       [&](const RowValues& row) { encoder.encode(row, *rows); })) {
+    opened.findings.push_back(std::move(finding));
+  }
+  encoder.report(opened.findings);
+  opened.reader = rows;
+  return opened;
+}
+
+}  // namespace surefit

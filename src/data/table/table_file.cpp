@@ -1,0 +1,188 @@
+#include "data/table/table_file.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <limits>
+#include <unordered_map>
+
+#include "data/text/tokenizer.h"
+#include "formats/spill.h"
+
+namespace surefit {
+
+// A pipe can be read once, so what has come through it is kept.
+class TableFile::Recording {
+ public:
+  explicit Recording(const std::string& path) : source_(open_file(path)) {}
+
+  std::unique_ptr<InputStream> replay() { return std::make_unique<Replay>(*this); }
+
+ private:
+  class Replay final : public InputStream {
+   public:
+    explicit Replay(Recording& recording)
+        : InputStream(recording.source_->name(), std::numeric_limits<std::uint64_t>::max()),
+          recording_(recording) {}
+
+   private:
+    std::size_t read_some(void* to, std::size_t size) override {
+      return recording_.read(offset(), to, size);
+    }
+
+    Recording& recording_;
+  };
+
+  std::size_t read(std::uint64_t place, void* to, std::size_t size) {
+    if (place < kept_.size()) {
+      size = std::min<std::uint64_t>(size, kept_.size() - place);
+      kept_.read(place, to, size);
+      return size;
+    }
+    if (ended_) return 0;
+    const std::size_t count = source_->read_up_to(to, size);
+    ended_ = count < size;
+    kept_.append(to, count);
+    return count;
+  }
+
+  std::unique_ptr<InputStream> source_;
+  Spill kept_;
+  bool ended_ = false;
+};
+
+struct TableFile::Names {
+  std::unordered_map<std::string, std::size_t> exact;
+  std::unordered_map<std::string, std::optional<std::size_t>> by_key;  // Nothing if several.
+};
+
+std::string name_key(std::string_view name) {
+  std::string key = simplified(name);
+  std::erase_if(key, [](char byte) {
+    return std::string_view(" _-\n").find(byte) != std::string_view::npos;
+  });
+  return key;
+}
+
+TableFile::TableFile(std::string path, const DataOptions& options)
+    : path_(std::move(path)),
+      charset_(options.charset),
+      skips_(options.on_bad_sample == OnBadSample::Skip),
+      index_(std::make_unique<Names>()) {
+  struct stat status {};
+  if (stat(path_.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) {
+    pipe_ = std::make_unique<Recording>(path_);
+  }
+  Utf8Stream text = open();
+  layout_ = detect_layout(text, options.table);
+  name_columns();
+}
+
+TableFile::~TableFile() = default;
+
+Utf8Stream TableFile::open() { return {pipe_ ? pipe_->replay() : open_file(path_), charset_}; }
+
+void TableFile::name_columns() {
+  std::unordered_map<std::string, int> repeats;
+  for (std::size_t column = 0; column < layout_.names.size(); ++column) {
+    const std::string& given = layout_.names[column];
+    if (!given.empty() || !layout_.has_header) fewest_cells_ = column + 1;
+    const std::string base = given.empty() ? fmt::format("column{}", column + 1) : composed(given);
+    std::string name = base;
+    while (!index_->exact.emplace(name, column).second) {
+      name = fmt::format("{}.{}", base, ++repeats[base]);
+    }
+    const auto [entry, is_new] = index_->by_key.emplace(name_key(name), column);
+    if (!is_new) entry->second.reset();
+    names_.push_back(std::move(name));
+  }
+}
+
+std::optional<std::size_t> TableFile::find(const std::string& name) const {
+  if (const auto exact = index_->exact.find(name); exact != index_->exact.end()) {
+    return exact->second;
+  }
+  const auto alike = index_->by_key.find(name_key(name));
+  return alike == index_->by_key.end() ? std::nullopt : alike->second;
+}
+
+std::string TableFile::listed_names() const {
+  constexpr std::size_t kShown = 20;
+  std::string text;
+  for (std::size_t i = 0; i < std::min(kShown, names_.size()); ++i) {
+    text += (i > 0 ? ", " : "") + in_quotes(names_[i]);
+  }
+  return names_.size() > kShown ? fmt::format("{} and {} more", text, names_.size() - kShown)
+                                : text;
+}
+
+bool TableFile::fits(CsvRow& row) {
+  std::vector<std::string_view>& cells = row.cells;
+  const std::size_t count = cells.size();
+  while (cells.size() > names_.size() && cells.back().empty()) cells.pop_back();
+  if (cells.size() >= fewest_cells_ && cells.size() <= names_.size()) {
+    cells.resize(names_.size());
+    return true;
+  }
+  const std::string problem = fmt::format("line {}: expected {} cells, got {}, from {} on",
+                                          row.line, names_.size(), count, in_quotes(cells[0]));
+  if (!skips_) {
+    fail(
+        "{}: {}. The table starts on line {}, and \"{}\" separates its cells. Correct the row, "
+        "putting a cell that holds the delimiter in quotation marks, or pass --on-bad-sample skip; "
+        "if the table was misjudged, pass --skip-lines or --delimiter",
+        path_, problem, layout_.first_line,
+        layout_.dialect.delimiter == '\t' ? "\\t" : printable({&layout_.dialect.delimiter, 1}));
+  }
+  ragged_rows_.add(problem);
+  return false;
+}
+
+void TableFile::for_each_row(const RowVisitor& visit) {
+  Utf8Stream text = open();
+  CsvParser parser(text, layout_.dialect, layout_.first_line);
+  ragged_rows_ = repeated_headers_ = {};
+  CsvRow row;
+  if (layout_.has_header) parser.next(row);
+  for (std::int64_t number = 0; parser.next(row);) {
+    if (!fits(row)) {
+      ++number;
+    } else if (layout_.has_header && names_.size() > 1 &&
+               std::ranges::equal(row.cells, layout_.names)) {
+      repeated_headers_.add(fmt::format("line {}", row.line));
+    } else {
+      visit(row, ++number);
+    }
+  }
+  guessed_charset_ = text.guessed();
+}
+
+void TableFile::report(std::vector<Finding>& findings) const {
+  const auto note = [&](const char* id, const std::string& what, const char* fix) {
+    findings.push_back({id, Severity::Info, path_ + ": " + what, fix});
+  };
+  if (guessed_charset_) {
+    note("charset-assumed", "read as Windows-1252, since it is not UTF-8",
+         "If that is wrong, name the character set with --charset.");
+  }
+  if (!layout_.titles.empty()) {
+    Tally titles;
+    for (const std::string& title : layout_.titles) titles.add(in_quotes(title));
+    note("table-title",
+         fmt::format("the table starts on line {}; above it, passed over {}", layout_.first_line,
+                     titles.examples()),
+         "If it starts elsewhere, pass --skip-lines.");
+  }
+  if (!layout_.has_header) {
+    note("no-header",
+         fmt::format("line {} is read as data, and the columns are called column1 to column{}",
+                     layout_.first_line, names_.size()),
+         "If it names the columns, pass --header.");
+  }
+  if (repeated_headers_.count() > 0) {
+    note("header-repeated", "passed over copies of the header: " + repeated_headers_.examples(),
+         "");
+  }
+}
+
+}  // namespace surefit

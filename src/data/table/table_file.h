@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/tally.h"
+#include "formats/csv_layout.h"
+#include "surefit/data_options.h"
+#include "surefit/finding.h"
+
+namespace surefit {
+
+/// The rows of a CSV file below its header, which can be gone through many times.
+class TableFile {
+ public:
+  /// A row has at least a cell for each column. `number` counts rows of data from 1.
+  using RowVisitor = std::function<void(const CsvRow& row, std::int64_t number)>;
+
+  TableFile(std::string path, const DataOptions& options);
+  ~TableFile();
+
+  const std::string& path() const { return path_; }
+  const CsvLayout& layout() const { return layout_; }
+  /// All different. A column without a name is "column3", and a second "age" is "age.1".
+  const std::vector<std::string>& names() const { return names_; }
+  /// The column of that name, or else the only one whose name has the same `name_key`.
+  std::optional<std::size_t> find(const std::string& name) const;
+  /// The first names, for a message.
+  std::string listed_names() const;
+
+  /// A row with too few or too many cells is an error, unless the options say to skip it.
+  void for_each_row(const RowVisitor& visit);
+  /// Those that the last pass skipped.
+  const Tally& ragged_rows() const { return ragged_rows_; }
+  /// What was assumed and passed over. Complete after one pass.
+  void report(std::vector<Finding>& findings) const;
+
+ private:
+  class Recording;
+  struct Names;
+
+  Utf8Stream open();
+  void name_columns();
+  bool fits(CsvRow& row);
+
+  std::string path_;
+  std::string charset_;
+  bool skips_;
+  std::unique_ptr<Recording> pipe_;
+  CsvLayout layout_;
+  std::vector<std::string> names_;
+  std::unique_ptr<Names> index_;
+  std::size_t fewest_cells_ = 0;
+  bool guessed_charset_ = false;
+  Tally ragged_rows_;
+  Tally repeated_headers_;
+};
+
+/// A name without what varies in spelling it: "Sepal length" and "sepal_length" have the same key.
+std::string name_key(std::string_view name);
+
+}  // namespace surefit

@@ -1,0 +1,80 @@
+#include "data/text/vocabulary.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/errors.h"
+
+namespace surefit {
+
+void check_text_options(const TextOptions& options, std::size_t tokens) {
+  constexpr std::int64_t kMaxVocabulary = 4'000'000;
+  constexpr std::int64_t kMaxLength = 1'000'000;
+  const std::int64_t least = kFirstTokenId + std::max<std::size_t>(tokens, 1);
+  if (options.vocabulary_size < least || options.vocabulary_size > kMaxVocabulary) {
+    fail("expected a vocabulary size of {} to {}, got {}", least, kMaxVocabulary,
+         options.vocabulary_size);
+  }
+  if (options.length < 1 || options.length > kMaxLength) {
+    fail("expected a text length of 1 to {} tokens, got {}", kMaxLength, options.length);
+  }
+}
+
+TokenCounter::TokenCounter(const TextOptions& options, std::int32_t capacity) {
+  check_text_options(options);
+  wanted_ = static_cast<std::int32_t>(options.vocabulary_size - kFirstTokenId);
+  capacity_ = std::max(capacity, 4 * wanted_);
+}
+
+void TokenCounter::count(std::string_view text) {
+  tokenizer_.for_each(text, [&](std::string_view token) {
+    const std::int32_t number = tokens_.add(token);
+    if (number < std::ssize(counts_)) {
+      ++counts_[number];
+      return;
+    }
+    counts_.push_back(1);
+    if (tokens_.size() == capacity_) forget_rare();
+  });
+}
+
+std::vector<std::int32_t> TokenCounter::commonest(std::int32_t count) const {
+  std::vector<std::int32_t> numbers(counts_.size());
+  std::iota(numbers.begin(), numbers.end(), 0);
+  std::ranges::stable_sort(numbers, [&](auto a, auto b) { return counts_[a] > counts_[b]; });
+  numbers.resize(std::min(count, tokens_.size()));
+  return numbers;
+}
+
+void TokenCounter::forget_rare() {
+  std::vector<std::int32_t> kept = commonest(capacity_ / 2);
+  std::ranges::sort(kept);
+  StringIndex tokens;
+  for (const std::int32_t number : kept) counts_[tokens.add(tokens_[number])] = counts_[number];
+  counts_.resize(kept.size());
+  tokens_ = std::move(tokens);
+}
+
+std::vector<std::string> TokenCounter::vocabulary() const {
+  std::vector<std::string> tokens;
+  for (const std::int32_t number : commonest(wanted_)) tokens.emplace_back(tokens_[number]);
+  return tokens;
+}
+
+TextEncoder::TextEncoder(const std::vector<std::string>& vocabulary, const TextOptions& options)
+    : options_(options), tokens_(vocabulary) {
+  check_text_options(options, vocabulary.size());
+}
+
+const std::vector<std::int32_t>& TextEncoder::ids(std::string_view text) {
+  static_assert(kFirstTokenId - 1 == kUnknownId, "what `find` gives for an absent token");
+  ids_.clear();
+  tokenizer_.for_each(
+      text, [&](std::string_view token) { ids_.push_back(tokens_.find(token) + kFirstTokenId); });
+  if (options_.form == TextForm::Ids && std::ssize(ids_) > options_.length) {
+    ids_.erase(ids_.begin(), ids_.end() - options_.length);
+  }
+  return ids_;
+}
+
+}  // namespace surefit

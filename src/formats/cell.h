@@ -1,0 +1,34 @@
+#pragma once
+
+// What a cell of a table says.
+
+#include <optional>
+#include <string_view>
+
+namespace surefit {
+
+/// The finite number that all of `cell` spells with `decimal`, '.' or ',', as its decimal mark. The
+/// other one, a space or an apostrophe may stand between groups of three digits.
+std::optional<double> parse_number(std::string_view cell, char decimal);
+
+/// Whether `cell` is a number with either mark.
+bool is_number(std::string_view cell);
+
+/// Whether it is nothing but digits, and too few to overflow: most cells of most large tables.
+inline bool is_small_integer(std::string_view cell) {
+  for (const char byte : cell) {
+    if (byte < '0' || byte > '9') return false;
+  }
+  return !cell.empty() && cell.size() < 10;
+}
+
+/// Whether it is empty, or what programs write for no value: NA, null, ?, #DIV/0! and the like.
+bool is_missing(std::string_view cell);
+
+/// The same, and also what stands for no number but could be a category: None, -, infinity.
+bool is_missing_number(std::string_view cell);
+
+/// Whether it is a number with a currency or a per cent sign.
+bool is_number_with_unit(std::string_view cell);
+
+}  // namespace surefit

@@ -1,0 +1,27 @@
+#pragma once
+
+// How a CSV file is written, and where its table starts.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "formats/csv.h"
+#include "surefit/data_options.h"
+
+namespace surefit {
+
+struct CsvLayout {
+  CsvDialect dialect;
+  /// One for each column: its cell of the header, which may be empty, as all are without a header.
+  std::vector<std::string> names;
+  bool has_header = false;
+  std::int64_t first_line = 1;  ///< Of the header, or else of the first row.
+  /// The first cell of each row that was passed over above the table.
+  std::vector<std::string> titles;
+};
+
+/// Reads the start of `text` to settle what `options` leave open. Throws if there is no table.
+CsvLayout detect_layout(Utf8Stream& text, const TableOptions& options);
+
+}  // namespace surefit
