@@ -19,6 +19,8 @@
 
 namespace surefit {
 
+class Dataset;
+struct Encoding;
 class ModelImpl;
 
 /// How one output of a model is scored.
@@ -57,6 +59,7 @@ struct FitOptions {
   std::int64_t epochs = 1;
   std::int64_t batch_size = 32;  ///< An epoch's last batch may be shorter.
   /// The first floor(rows * (1 - split)) rows train and the rest validate, before any shuffling.
+  /// A Dataset is divided by `Dataset::split`.
   double validation_split = 0;
   std::optional<ValidationData> validation_data{};  ///< Instead of `validation_split`.
   /// Scales the loss of each row, or of each step if it is [rows, steps]. One array serves all
@@ -115,6 +118,19 @@ class Model : public Layer {
   Tensor predict(const Arrays& x, const InferenceOptions& options = {}) const;
   /// The same for each output of a model that may have several.
   Tensors predict_all(const Arrays& x, const InferenceOptions& options = {}) const;
+
+  /// The same on a Dataset, for a model with one input and one output. The data's own batch size
+  /// and shuffle, if it has them, override the options. The model takes the data's Encoding.
+  History fit(const Dataset& data, const FitOptions& options = {});
+  History fit(const Dataset& data, const Dataset& validation, const FitOptions& options = {});
+  /// These take the samples in order, and throw if they were read by another Encoding.
+  Logs evaluate(const Dataset& data, const InferenceOptions& options = {}) const;
+  Tensor predict(const Dataset& data, const InferenceOptions& options = {}) const;
+  /// What was learnt from the data that the model was trained on, to open other data by. It is
+  /// saved and loaded with the model. Null if the model has seen only arrays.
+  std::shared_ptr<const Encoding> encoding() const;
+  /// By class number. Empty without an Encoding that has classes.
+  std::vector<std::string> class_names() const;
 
   /// Writes a .keras file: the layers, their weights and, if the model is compiled, its setup and
   /// the optimizer's state. Atomic: after any failure, a file that was there is as it was.

@@ -8,6 +8,7 @@
 #include "surefit/conv_layers.h"
 #include "surefit/custom_layer.h"
 #include "surefit/data.h"
+#include "surefit/dataset.h"
 #include "surefit/device.h"
 #include "surefit/dtype.h"
 #include "surefit/error.h"

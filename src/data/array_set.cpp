@@ -20,20 +20,6 @@ constexpr std::string_view kLayouts =
     "train-labels-idx1-ubyte, gzipped or not), or an .npz file or a folder that holds x_train.npy "
     "and y_train.npy";
 
-// Copies of one data set differ in case, in punctuation and in being gzipped; their words do not.
-Words words_of(const std::string& name) {
-  Words words(1);
-  for (const unsigned char letter : name) {
-    if (std::ispunct(letter) == 0 && letter != ' ') {
-      words.back() += static_cast<char>(std::tolower(letter));
-    } else {
-      words.emplace_back();
-    }
-  }
-  if (words.back() == "gz") words.pop_back();
-  return words;
-}
-
 std::optional<std::pair<Split, Part>> role_of(const Words& words) {
   const auto has = [&](const char* word) {
     return std::find(words.begin(), words.end(), word) != words.end();
@@ -55,6 +41,32 @@ std::optional<std::pair<Split, Part>> role_of(const Words& words) {
   return std::nullopt;
 }
 
+[[noreturn]] void refuse_single_file(const std::string& path) {
+  const auto stream = open_file(path);
+  try {
+    read_array_header(*stream);
+  } catch (const InputError&) {
+    fail("{}: at byte 0: not a data format that Surefit reads; expected {}", path, kLayouts);
+  }
+  fail("{}: this is a single array, but labels are needed beside the inputs; give {}", path,
+       kLayouts);
+}
+
+}  // namespace
+
+std::vector<std::string> name_words(const std::string& name) {
+  Words words(1);
+  for (const unsigned char letter : name) {
+    if (std::ispunct(letter) == 0 && letter != ' ') {
+      words.back() += static_cast<char>(std::tolower(letter));
+    } else {
+      words.emplace_back();
+    }
+  }
+  if (words.back() == "gz") words.pop_back();
+  return words;
+}
+
 std::vector<std::string> folder_entries(const std::string& path) {
   std::vector<std::string> names;
   try {
@@ -69,18 +81,7 @@ std::vector<std::string> folder_entries(const std::string& path) {
   return names;
 }
 
-[[noreturn]] void refuse_single_file(const std::string& path) {
-  const auto stream = open_file(path);
-  try {
-    read_array_header(*stream);
-  } catch (const InputError&) {
-    fail("{}: at byte 0: not a data format that Surefit reads; expected {}", path, kLayouts);
-  }
-  fail("{}: this is a single array, but labels are needed beside the inputs; give {}", path,
-       kLayouts);
-}
-
-std::string describe(const std::vector<std::string>& names) {
+std::string describe_names(const std::vector<std::string>& names) {
   constexpr std::size_t kMostShown = 8;
   if (names.empty()) return "nothing";
   std::string text;
@@ -91,7 +92,16 @@ std::string describe(const std::vector<std::string>& names) {
   return text;
 }
 
-}  // namespace
+bool ArraySet::names_any(const std::string& folder) {
+  return std::ranges::any_of(folder_entries(folder), [](const std::string& name) {
+    return !name.ends_with('/') && role_of(name_words(name));
+  });
+}
+
+void ArraySet::require_training_set() const {
+  if (has(Split::Train)) return;
+  fail("{}: holds only a test set; expected x_train.npy or train-images-idx3-ubyte too", path_);
+}
 
 ArraySet::ArraySet(std::string path, bool labelled)
     : path_(std::move(path)), zipped_(is_zip(path_)) {
@@ -103,19 +113,20 @@ ArraySet::ArraySet(std::string path, bool labelled)
   std::stable_partition(names.begin(), names.end(),
                         [](const std::string& name) { return !name.ends_with(".gz"); });
   for (const std::string& name : names) add(name);
-  if (entries_.empty()) fail("{}: expected {}, but it holds {}", path_, kLayouts, describe(names));
+  if (entries_.empty())
+    fail("{}: expected {}, but it holds {}", path_, kLayouts, describe_names(names));
   require_pairs(labelled);
 }
 
 void ArraySet::add(const std::string& name) {
   if (name.find('/') != std::string::npos) return;
-  const Words words = words_of(name);
+  const Words words = name_words(name);
   const auto role = role_of(words);
   if (!role) return;
   const auto [entry, added] = entries_.emplace(*role, name);
   // IDX files with the same words are one download, unpacked in different ways. An x_train.npy
   // and an X_train.npy were saved separately, and may well differ.
-  if (!added && (words != words_of(entry->second) || words.back() == "npy")) {
+  if (!added && (words != name_words(entry->second) || words.back() == "npy")) {
     fail("{}: cannot choose between {} and {}; keep each data set in a folder of its own", path_,
          printable(entry->second), printable(name));
   }
@@ -129,7 +140,7 @@ void ArraySet::require_pairs(bool labelled) const {
     if (entries_.contains({split, inputs ? Part::Labels : Part::Inputs})) continue;
     const bool train = split == Split::Train;
     const std::string expected =
-        words_of(name).back() == "npy"
+        name_words(name).back() == "npy"
             ? fmt::format("{}_{}.npy", inputs ? "y" : "x", train ? "train" : "test")
             : fmt::format("{}-{}-ubyte", train ? "train" : "t10k",
                           inputs ? "labels-idx1" : "images-idx3");
@@ -139,8 +150,8 @@ void ArraySet::require_pairs(bool labelled) const {
 }
 
 std::unique_ptr<InputStream> ArraySet::open(Split split, Part part) const {
-  const std::string& name = entries_.at({split, part});
-  return zipped_ ? open_zip_member(path_, name) : open_file(fs::path(path_) / name);
+  const std::string& entry = name(split, part);
+  return zipped_ ? open_zip_member(path_, entry) : open_file(fs::path(path_) / entry);
 }
 
 }  // namespace surefit

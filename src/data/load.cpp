@@ -79,9 +79,7 @@ std::unique_ptr<InputStream> open_inputs(const std::string& path) {
 
 DataSet load_data(const std::string& path, const std::string& test_path) {
   const ArraySet set(path);
-  if (!set.has(Split::Train)) {
-    fail("{}: holds only a test set; expected x_train.npy or train-images-idx3-ubyte too", path);
-  }
+  set.require_training_set();
   const ArraySet test_set = test_path.empty() ? set : ArraySet(test_path);
 
   PendingSamples train(set, Split::Train);
@@ -92,10 +90,18 @@ DataSet load_data(const std::string& path, const std::string& test_path) {
   return data;
 }
 
+ChosenSamples load_split(const ArraySet& set, Split split, bool labelled) {
+  if (!labelled) {
+    PendingArray pending(set.open(split, Part::Inputs));
+    return {{pending.wait(), {}}, pending.name()};
+  }
+  PendingSamples pending(set, split);
+  return {pending.wait(), pending.x.name()};
+}
+
 ChosenSamples load_test_samples(const std::string& path) {
   const ArraySet set(path);
-  PendingSamples pending(set, split_to_test(set));
-  return {pending.wait(), pending.x.name()};
+  return load_split(set, split_to_test(set), true);
 }
 
 ChosenSamples load_inputs(const std::string& path) {

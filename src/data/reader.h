@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,6 +29,8 @@ class Reader {
   virtual void read(std::int64_t sample, std::span<std::byte* const> arrays) const = 0;
   /// Where the sample came from, as `predict` lists it: a path within the folder, or a row number.
   virtual std::string origin(std::int64_t sample) const = 0;
+  /// The sample's class, if the index knows it. That spares a stratified split from reading it.
+  virtual std::optional<std::int32_t> known_class(std::int64_t /*sample*/) const { return {}; }
 };
 
 struct ReadRequest {

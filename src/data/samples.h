@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "data/array_set.h"
 #include "surefit/data.h"
 
 namespace surefit {
@@ -14,6 +15,7 @@ struct ChosenSamples {
   std::string source;  ///< The file, or the archive's member, that the inputs came from.
 };
 
+ChosenSamples load_split(const ArraySet& set, Split split, bool labelled);
 ChosenSamples load_test_samples(const std::string& path);
 
 /// Reads no labels, and needs none. `path` may also be one array, or an .npz file of only one.

@@ -2,10 +2,12 @@
 
 #include <filesystem>
 
+#include "data/encoding_file.h"
 #include "formats/keras/archive.h"
 #include "formats/keras/read.h"
 #include "formats/text.h"
 #include "formats/zip.h"
+#include "nn/model.h"
 #include "surefit/files.h"
 
 namespace surefit {
@@ -53,6 +55,7 @@ ModelFile::ModelFile(const std::string& path)
   weights_ = keras::read_weights(path);
   root_.blame([&] { keras::require_built(model_); });
   weights_->load_layers(model_);
+  ModelImpl::of(model_).encoding = read_saved_encoding(path);
 }
 
 template <class Made>

@@ -37,6 +37,7 @@ class ModelImpl : public LayerImpl {
 
   std::optional<TrainingSetup> setup;
   std::optional<Device> last_device;
+  std::shared_ptr<const Encoding> encoding;
   std::shared_ptr<InferenceCache> inference;
 
  protected:

@@ -101,6 +101,7 @@ void write_checkpoint(const std::string& path, const Model& model,
   std::vector<ZipMember> members{keras::metadata_member(), {kRun, run_json(facts, state)}};
   if (config) members.push_back(*config);
   members.push_back(keras::weights_member(model));
+  keras::add_encoding_member(members, model);
   std::size_t index = 0;
   for (const auto& [name, tensor] : state.tensors) {
     members.push_back({tensor_member(index++), npy_bytes(transfer(tensor, Device::cpu()))});

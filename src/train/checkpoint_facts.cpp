@@ -103,6 +103,10 @@ void add_setup(RunFacts& facts, const Model& model) {
 void add_data(RunFacts& facts, const TrainingJob& job) {
   std::map<const TensorImpl*, std::string> known;
   const auto add = [&](const char* phase, const Phase& part) {
+    if (!part.identity.empty()) {
+      facts[fmt::format("{} data", phase)] = part.identity;
+      return;
+    }
     facts[fmt::format("{} rows", phase)] =
         fmt::format("{} from row {}", part.rows.count, part.rows.first);
     std::size_t place = 0;

@@ -115,22 +115,30 @@ Predictor::Predictor(std::function<Tensors(const Tensors&)> function, Device dev
     : function_(compile(std::move(function), {.device = device})) {}
 
 Tensors Predictor::operator()(const Rows& rows, std::int64_t batch_size, Observer* observer) const {
+  const auto take = [&](std::int64_t first, std::int64_t count) {
+    Tensors batch;
+    for (const Tensor& array : rows.arrays)
+      batch.push_back(take_rows(array, rows.first + first, count));
+    return batch;
+  };
+  return (*this)(take, rows.count, batch_size, observer);
+}
+
+Tensors Predictor::operator()(const std::function<Tensors(std::int64_t, std::int64_t)>& take,
+                              std::int64_t rows, std::int64_t batch_size,
+                              Observer* observer) const {
   constexpr double kProgressSeconds = 0.1;
   const EagerScope eager;
-  Progress progress{.epochs = 1, .steps = Batching{batch_size}.span_of(0, rows.count).count};
+  Progress progress{.epochs = 1, .steps = Batching{batch_size}.span_of(0, rows).count};
   std::vector<Joiner> joiners;
   for (Stopwatch watch; progress.steps_done < progress.steps;) {
     const std::int64_t done = progress.steps_done++ * batch_size;
-    const std::int64_t count = std::min(batch_size, rows.count - done);
-    Tensors batch;
-    for (const Tensor& array : rows.arrays) {
-      batch.push_back(take_rows(array, rows.first + done, count));
-    }
-    const Tensors outputs = function_(batch);
+    const std::int64_t count = std::min(batch_size, rows - done);
+    const Tensors outputs = function_(take(done, count));
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const Tensor& output = outputs[i];
       const bool has_rows = output.rank() > 0 && output.dim(0) == count;
-      if (done == 0 && has_rows) joiners.emplace_back(output, rows.count);
+      if (done == 0 && has_rows) joiners.emplace_back(output, rows);
       if (i >= joiners.size() || !joiners[i].takes(output, count)) {
         fail("predict: output {} is {} for a batch of {}; expected a row of one shape for each", i,
              to_string(type_of(output)), count);

@@ -36,6 +36,10 @@ class Predictor {
   /// The results for all the rows, on the CPU. The observer gets `on_progress`, and if it cuts the
   /// pass short the results have fewer rows.
   Tensors operator()(const Rows& rows, std::int64_t batch_size, Observer* observer = nullptr) const;
+  /// The same for the first `rows` rows of data that `take` gives in order, batch by batch.
+  Tensors operator()(const std::function<Tensors(std::int64_t first, std::int64_t count)>& take,
+                     std::int64_t rows, std::int64_t batch_size,
+                     Observer* observer = nullptr) const;
 
  private:
   CompiledFunction function_;

@@ -1,11 +1,36 @@
 #pragma once
 
+#include "surefit/dataset.h"
 #include "surefit/model.h"
+#include "train/model_data.h"
 
 namespace surefit {
 
 /// Throws the InputError that `fit` or `evaluate` would for data that does not suit the compiled
 /// model. Builds the model, but runs nothing.
 void check_data(const Model& model, const Arrays& x, const Arrays& y);
+
+// What `fit` on arrays and `fit` on a Dataset share.
+
+/// A phase that lacks only its task.
+struct LaidOut {
+  Phase phase;
+  BatchLayout layout;
+};
+
+struct FitData {
+  LaidOut training;
+  std::optional<LaidOut> validation{};
+  SharedEncoding encoding{};
+  std::vector<Finding> findings{};
+};
+
+LaidOut laid_out(const ModelData& data);
+/// The options' `validation_data`, checked.
+ModelData given_validation(const Model& model, const Objectives& objectives,
+                           const FitOptions& options);
+void check_fit_options(const FitOptions& options);
+History run_fit(Model& handle, const Objectives& objectives, const FitData& data,
+                const FitOptions& options);
 
 }  // namespace surefit

@@ -10,4 +10,7 @@ namespace surefit {
 /// The batches that a resident sweep would take from these rows, gathered on the host.
 std::shared_ptr<BatchSource> make_row_source(Rows rows, const Batching& batching);
 
+/// The phase's data as a source, whichever form it has.
+std::shared_ptr<BatchSource> source_of(const Phase& phase, const Batching& batching);
+
 }  // namespace surefit

@@ -12,7 +12,6 @@
 #include "train/streamed_sweep.h"
 
 namespace surefit {
-namespace {
 
 bool streaming_is_forced() {
   const char* setting = std::getenv("SUREFIT_STREAM");
@@ -22,8 +21,6 @@ bool streaming_is_forced() {
   }
   return value == "1";
 }
-
-}  // namespace
 
 std::vector<Finding> Sweep::take_findings() { return std::exchange(findings_, {}); }
 void Sweep::note(Finding finding) { findings_.push_back(std::move(finding)); }
@@ -53,7 +50,7 @@ Rows SweepMaker::resident(Rows rows) {
 std::unique_ptr<Sweep> SweepMaker::operator()(const Phase& phase, const Batching& batching) {
   Task task = phase.task;
   std::string obstacle;
-  if (!phase.source && !task.eager && !streaming_is_forced()) {
+  if (!phase.source && !phase.batched && !task.eager && !streaming_is_forced()) {
     try {
       return make_resident_sweep(task, resident(phase.rows), batching, options_);
     } catch (const Untraceable&) {
@@ -63,7 +60,7 @@ std::unique_ptr<Sweep> SweepMaker::operator()(const Phase& phase, const Batching
     }
   }
   auto sweep = std::make_unique<StreamedSweep>(std::move(task), options_);
-  sweep->set_source(phase.source ? phase.source : make_row_source(phase.rows, batching));
+  sweep->set_source(source_of(phase, batching));
   sweep->compile_expected();
   if (!obstacle.empty()) {
     sweep->note({.id = "data-streamed",

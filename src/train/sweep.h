@@ -49,6 +49,9 @@ class Sweep {
   std::vector<Finding> findings_;
 };
 
+/// Whether SUREFIT_STREAM is 1.
+bool streaming_is_forced();
+
 /// Decides how each phase's data reaches one device. Arrays go there whole, each once however many
 /// phases use it. They are streamed if they do not fit, if SUREFIT_STREAM is 1, or if the task is
 /// eager.

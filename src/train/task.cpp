@@ -1,23 +1,11 @@
 #include "train/task.h"
 
-#include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "core/errors.h"
 #include "core/shape.h"
 
 namespace surefit {
-
-Batching::Span Batching::span_of(std::int64_t epoch, std::int64_t rows) const {
-  check_batch_size(batch_size);
-  const std::int64_t batches = (rows - 1) / batch_size + 1;
-  const std::int64_t steps = std::min(steps_per_epoch.value_or(batches), batches);
-  if (steps < 1) fail("steps_per_epoch must be positive, got {}", steps);
-  const std::int64_t epochs = ceil_div(batches, steps);
-  const std::int64_t first = (epoch - first_epoch) % epochs * steps;
-  return {first_epoch + (epoch - first_epoch) / epochs, first, std::min(steps, batches - first)};
-}
 
 Rows all_rows(const Tensors& arrays, const std::vector<std::string>& names) {
   for (std::size_t i = 0; i < arrays.size(); ++i) {
@@ -38,22 +26,10 @@ Rows all_rows(const Tensors& arrays, const std::vector<std::string>& names) {
 }
 
 Rows split_off(Rows& rows, double fraction) {
-  if (!(fraction >= 0 && fraction < 1)) {
-    fail("validation_split must be at least 0 and below 1, got {}", fraction);
-  }
-  const auto kept =
-      static_cast<std::int64_t>(std::floor(static_cast<double>(rows.count) * (1 - fraction)));
-  if (kept == 0 || kept == rows.count) {
-    fail("validation_split {} of {} rows leaves none for {}", fraction, rows.count,
-         kept == 0 ? "training" : "validation");
-  }
+  const std::int64_t kept = rows_kept(rows.count, fraction);
   Rows rest{rows.arrays, rows.first + kept, rows.count - kept};
   rows.count = kept;
   return rest;
-}
-
-void check_batch_size(std::int64_t batch_size) {
-  if (batch_size < 1) fail("batch_size must be positive, got {}", batch_size);
 }
 
 }  // namespace surefit

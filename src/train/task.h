@@ -9,12 +9,11 @@
 #include <string>
 #include <vector>
 
+#include "data/batching.h"
 #include "surefit/history.h"
 #include "surefit/tensor.h"
 
 namespace surefit {
-
-class BatchSource;
 
 /// The work done on each batch. Unless it is eager, all three functions are traced, so all state is
 /// in variables.
@@ -42,32 +41,15 @@ struct Rows {
   std::int64_t count = 0;
 };
 
-/// A task and its data: the source if there is one, and otherwise the rows.
+/// A task and its data: `source` or `batched` if there is one, and otherwise the rows.
 struct Phase {
   Task task;
   Rows rows{};
   std::shared_ptr<BatchSource> source{};
-};
-
-/// How rows become epochs of batches.
-struct Batching {
-  std::int64_t batch_size = 32;
-  /// Each pass over the rows has an order that depends only on this and on the pass's number.
-  /// Without it the rows are taken in order.
-  std::optional<std::uint64_t> shuffle_seed{};
-  /// With this, as in Keras, an epoch goes on where the last one ended, and is short if the pass
-  /// ends first.
-  std::optional<std::int64_t> steps_per_epoch{};
-  std::int64_t first_epoch = 0;  ///< It begins a pass, of the same number.
-
-  /// An epoch's part of a pass, in batches.
-  struct Span {
-    std::int64_t pass = 0;
-    std::int64_t first = 0;
-    std::int64_t count = 0;
-  };
-  /// Throws unless the sizes are positive.
-  Span span_of(std::int64_t epoch, std::int64_t rows) const;
+  /// For rows that are not in memory.
+  std::function<std::shared_ptr<BatchSource>(const Batching&)> batched{};
+  /// What a checkpoint knows the data by, if not by the rows.
+  std::string identity{};
 };
 
 /// Every row. Throws unless the arrays have the same number of rows, from 1 to 2^31 - 1. Errors
@@ -76,8 +58,5 @@ Rows all_rows(const Tensors& arrays, const std::vector<std::string>& names);
 
 /// Takes the last rows off `rows`, leaving floor(count * (1 - fraction)), and returns them.
 Rows split_off(Rows& rows, double fraction);
-
-/// Throws unless the size is positive.
-void check_batch_size(std::int64_t batch_size);
 
 }  // namespace surefit

@@ -4,6 +4,7 @@
 #include <array>
 #include <ctime>
 
+#include "data/encoding_file.h"
 #include "formats/array.h"
 #include "formats/atomic_file.h"
 #include "formats/keras/write_model.h"
@@ -49,6 +50,12 @@ ZipMember metadata_member() {
                                         {"date_saved", json_string(date.data())}})};
 }
 
+void add_encoding_member(std::vector<ZipMember>& members, const Model& model) {
+  if (const SharedEncoding& encoding = ModelImpl::of(model).encoding) {
+    members.push_back({kEncodingMember, encoding_json(*encoding)});
+  }
+}
+
 Json read_archive_config(const std::string& path) {
   const auto stream = open_member(path, kConfig);
   return Json::parse(stream->read_rest(kMaxJsonBytes), stream->name());
@@ -73,6 +80,7 @@ void Model::save(const std::string& path) const {
   members.push_back(keras::weights_member(*this));  // First, as it says if the model is not built.
   members.push_back(keras::config_member(*this));
   members.push_back(keras::metadata_member());
+  keras::add_encoding_member(members, *this);
   write_zip(path, members);
 }
 
@@ -85,11 +93,13 @@ void Model::save_weights(const std::string& path) const {
 
 void Model::load_weights(const std::string& path, const LoadOptions& options) const {
   const keras::SavedWeights saved = keras::read_weights(path);
+  const SharedEncoding learnt = read_saved_encoding(path);
   if (options.optimizer) {
     saved.load_all(*this);
   } else {
     saved.load_layers(*this);
   }
+  if (learnt) ModelImpl::of(*this).encoding = learnt;
 }
 
 }  // namespace surefit

@@ -16,6 +16,8 @@ namespace surefit::keras {
 ZipMember config_member(const Model& model);
 ZipMember weights_member(const Model& model);
 ZipMember metadata_member();
+/// Adds what the model has learnt of its data, if anything.
+void add_encoding_member(std::vector<ZipMember>& members, const Model& model);
 
 Json read_archive_config(const std::string& path);
 /// From an archive, or from a weights file of its own.

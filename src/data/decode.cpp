@@ -1,0 +1,218 @@
+// Turns a data set's samples into rows of arrays: all at once, or batch by batch.
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "core/errors.h"
+#include "core/tensor_impl.h"
+#include "data/dataset.h"
+#include "data/memory_budget.h"
+
+namespace surefit {
+namespace {
+
+/// An input and a label.
+using Places = std::array<std::byte*, 2>;
+
+std::byte* bytes_of(const Tensor& tensor) { return static_cast<std::byte*>(mutable_data(tensor)); }
+
+std::uint64_t sample_bytes(const std::vector<TensorType>& types) {
+  std::uint64_t bytes = 0;
+  for (const TensorType& type : types) bytes += type.bytes();
+  return bytes;
+}
+
+std::string describe(const std::vector<TensorType>& types) {
+  if (types.empty()) return "nothing";
+  return to_string(types[0]) + (types.size() > 1 ? " and " + to_string(types[1]) : "");
+}
+
+class MemoryReader final : public Reader {
+ public:
+  MemoryReader(Tensors arrays, std::shared_ptr<const Reader> source)
+      : arrays_(std::move(arrays)), source_(std::move(source)), types_(row_types(arrays_)) {
+    for (const TensorType& type : types_) widths_.push_back(type.bytes());
+  }
+
+  std::int64_t size() const override { return arrays_[0].dim(0); }
+  std::vector<TensorType> types() const override { return types_; }
+
+  void read(std::int64_t sample, std::span<std::byte* const> arrays) const override {
+    for (std::size_t i = 0; i < arrays_.size(); ++i) {
+      const auto* first = static_cast<const std::byte*>(arrays_[i].data());
+      std::copy_n(first + sample * widths_[i], widths_[i], arrays[i]);
+    }
+  }
+
+  std::string origin(std::int64_t sample) const override {
+    return source_ ? source_->origin(sample) : std::to_string(sample + 1);
+  }
+
+ private:
+  Tensors arrays_;
+  std::shared_ptr<const Reader> source_;
+  std::vector<TensorType> types_;
+  std::vector<std::size_t> widths_;
+};
+
+/// Reads a sample, from memory if it is there, maps it, and writes it as a row of some arrays.
+class RowWriter {
+ public:
+  explicit RowWriter(const DatasetImpl& data)
+      : reader_(data.reader), map_(data.map), given_(data.reader->types()), made_(data.types) {
+    if (Tensors held = data.held(); !held.empty()) {
+      reader_ = make_memory_reader(std::move(held), reader_);
+    }
+    for (const TensorType& type : made_) widths_.push_back(type.bytes());
+  }
+
+  void write(std::int64_t sample, std::uint64_t epoch_seed, Places arrays, std::int64_t row) const {
+    for (std::size_t i = 0; i < made_.size(); ++i) arrays[i] += row * widths_[i];
+    if (!map_) return reader_->read(sample, std::span(arrays).first(made_.size()));
+    const Tensors results = mapped(sample, mix_seeds(epoch_seed, sample));
+    for (std::size_t i = 0; i < made_.size(); ++i) {
+      copy_bytes(Device::cpu(), arrays[i], results[i].device(), results[i].data(), widths_[i]);
+    }
+  }
+
+ private:
+  Tensors mapped(std::int64_t sample, std::uint64_t seed) const {
+    Tensors arrays;
+    std::vector<std::byte*> places;
+    for (const TensorType& type : given_) {
+      places.push_back(bytes_of(arrays.emplace_back(uninitialized(type))));
+    }
+    reader_->read(sample, places);
+    const Samples result = map_(samples_of(arrays), seed);
+    arrays = {result.x, result.y};
+    std::erase_if(arrays, [](const Tensor& array) { return !array.defined(); });
+    std::vector<TensorType> types(arrays.size());
+    std::ranges::transform(arrays, types.begin(), type_of);
+    if (types != made_) {
+      fail("map: the function gave {} for the sample {}, but {} for the first", describe(types),
+           reader_->origin(sample), describe(made_));
+    }
+    return arrays;
+  }
+
+  std::shared_ptr<const Reader> reader_;
+  Dataset::Map map_;
+  std::vector<TensorType> given_;
+  std::vector<TensorType> made_;
+  std::vector<std::size_t> widths_;
+};
+
+class DatasetSource final : public OrderedSource {
+ public:
+  DatasetSource(const DatasetImpl& data, const Batching& batching)
+      : OrderedSource(data.types, data.size(), batching), writer_(data) {}
+
+  void begin(std::int64_t epoch) override {
+    cancelled_ = false;
+    OrderedSource::begin(epoch);
+  }
+
+  // No thread outlives the epoch, so a process may fork between two.
+  void produce(BatchSink& sink) override {
+    Crew crew;
+    crew_ = &crew;
+    try {
+      OrderedSource::produce(sink);
+    } catch (const Cancelled&) {
+      // The batch that was being written does not count.
+    }
+    crew_ = nullptr;
+  }
+
+  void cancel() noexcept override { cancelled_ = true; }
+
+ private:
+  struct Cancelled : std::exception {};
+
+  void write(const Batch& batch, std::span<const std::span<std::byte>> arrays,
+             int /*spare_threads*/) override {
+    const Places places{arrays.front().data(), arrays.back().data()};
+    const std::uint64_t seed = mix_seeds(batching().shuffle_seed.value_or(0), batch.pass);
+    crew_->run(batch.size, [&](std::int64_t i) {
+      if (cancelled_) throw Cancelled();
+      writer_.write(batch.row(i), seed, places, i);
+    });
+  }
+
+  RowWriter writer_;
+  Crew* crew_ = nullptr;
+  std::atomic<bool> cancelled_{false};
+};
+
+}  // namespace
+
+std::shared_ptr<const Reader> make_memory_reader(Tensors arrays,
+                                                 std::shared_ptr<const Reader> source) {
+  return std::make_shared<MemoryReader>(std::move(arrays), std::move(source));
+}
+
+std::uint64_t DatasetImpl::bytes() const {
+  std::uint64_t total = 0;
+  const bool overflows = __builtin_mul_overflow(sample_bytes(reader->types()), size(), &total);
+  return overflows ? std::numeric_limits<std::uint64_t>::max() : total;
+}
+
+Tensors DatasetImpl::held() const {
+  const std::lock_guard lock(memory->mutex);
+  return memory->arrays;
+}
+
+Tensors DatasetImpl::hold(const Poll& poll) const {
+  if (streamed) return {};
+  if (Tensors arrays = held(); !arrays.empty() || bytes() > memory_budget()) return arrays;
+  Tensors arrays = make({reader, encoding}, name).read_first(size(), poll);
+  const std::lock_guard lock(memory->mutex);
+  return memory->arrays = std::move(arrays);
+}
+
+Tensors DatasetImpl::read_first(std::int64_t count, const Poll& poll) const {
+  Tensors arrays;
+  for (const TensorType& type : types) arrays.push_back(uninitialized(stacked(type, count)));
+  const Places places{bytes_of(arrays.front()), bytes_of(arrays.back())};
+  const RowWriter writer(*this);
+  const std::uint64_t seed = mix_seeds(shuffle_seed.value_or(0), 0);
+  Crew().run(
+      count, [&](std::int64_t sample) { writer.write(sample, seed, places, sample); }, poll);
+  return arrays;
+}
+
+Samples DatasetImpl::probe() const {
+  constexpr std::uint64_t kMostBytes = 1 << 20;
+  constexpr std::int64_t kMostSamples = 256;
+  if (const Tensors arrays = held(); !map && !arrays.empty()) return samples_of(arrays);
+  const auto fitting = static_cast<std::int64_t>(kMostBytes / (sample_bytes(types) + 1) + 1);
+  return samples_of(read_first(std::min({size(), fitting, kMostSamples})));
+}
+
+Dataset DatasetImpl::cached(const Poll& poll) const {
+  Tensors arrays = map ? Tensors() : held();
+  if (arrays.empty()) {
+    const std::uint64_t budget = memory_budget();
+    if (sample_bytes(types) > budget / size()) {
+      fail(
+          "{}: cannot be cached: {} samples of {} bytes are more than the {} MiB that data may "
+          "take; leave out cache(), or set SUREFIT_DATA_MIB",
+          name, size(), sample_bytes(types), budget >> 20);
+    }
+    arrays = read_first(size(), poll);
+  }
+  DatasetImpl copy = with_reader(make_memory_reader(arrays, reader));
+  copy.memory->arrays = std::move(arrays);
+  copy.map = nullptr;
+  copy.streamed = false;
+  return std::move(copy).handle();
+}
+
+std::shared_ptr<BatchSource> DatasetImpl::source(const Batching& batching) const {
+  return std::make_shared<DatasetSource>(*this, batching);
+}
+
+}  // namespace surefit

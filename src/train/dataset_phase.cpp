@@ -1,0 +1,59 @@
+#include "train/dataset_phase.h"
+
+#include <zlib.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/errors.h"
+#include "data/encoding_file.h"
+#include "train/sweep.h"
+
+namespace surefit {
+namespace {
+
+uLong checksum(uLong before, const void* bytes, std::size_t size) {
+  return crc32_z(before, static_cast<const Bytef*>(bytes), size);
+}
+
+}  // namespace
+
+Phase phase_of(Task task, const DatasetImpl& data, const Poll& poll,
+               std::vector<Finding>& findings) {
+  const bool asked = data.streamed || streaming_is_forced();
+  const Tensors arrays = asked ? Tensors() : data.hold(poll);
+  if (!arrays.empty() && !data.map) return {std::move(task), {arrays, 0, data.size()}};
+  if (arrays.empty() && !asked) {
+    findings.push_back(
+        {.id = "data-streamed",
+         .severity = Severity::Info,
+         .message = fmt::format("{} is read anew in each epoch, which may be slower, since its "
+                                "samples would take {} MiB of memory",
+                                data.name, data.bytes() >> 20),
+         .fix = "if there is room for them, say so with SUREFIT_DATA_MIB"});
+  }
+  return {.task = std::move(task),
+          .batched = [data](const Batching& batching) { return data.source(batching); }};
+}
+
+std::string identity_of(const DatasetImpl& data, const Poll& poll) {
+  const std::int64_t count = std::min<std::int64_t>(data.size(), 1024);
+  const std::vector<TensorType> types = data.reader->types();
+  std::vector<uLong> sums(count);
+  const auto sum_up = [&](std::int64_t i) {
+    std::vector<std::vector<std::byte>> arrays;
+    std::vector<std::byte*> places;
+    places.reserve(types.size());
+    for (const TensorType& type : types) places.push_back(arrays.emplace_back(type.bytes()).data());
+    data.reader->read(i * data.size() / count, places);
+    for (const auto& array : arrays) sums[i] = checksum(sums[i], array.data(), array.size());
+  };
+  Crew().run(count, sum_up, poll);
+  const std::string learnt = data.encoding ? encoding_json(*data.encoding) : "";
+  const uLong total =
+      checksum(checksum(0, learnt.data(), learnt.size()), sums.data(), sums.size() * sizeof(uLong));
+  return fmt::format("{} with checksum {:08x}", to_string(stacked(data.types[0], data.size())),
+                     total);
+}
+
+}  // namespace surefit

@@ -1,0 +1,123 @@
+// Model's evaluate and predict.
+
+#include <utility>
+
+#include "data/prefetcher.h"
+#include "nn/model.h"
+#include "train/inference.h"
+#include "train/model_dataset.h"
+#include "train/model_steps.h"
+#include "train/placement.h"
+#include "train/progress_bar.h"
+
+namespace surefit {
+
+/// Its functions point to the model that owns it.
+struct InferenceCache {
+  Device device;
+  std::vector<LayerImpl*> layers;  ///< Adding one, at any depth, makes the plans stale.
+  std::vector<bool> trainable;     ///< Frozen layers add no penalty to the loss.
+  Predictor predict;
+  std::optional<Evaluator> evaluate{};
+  BatchLayout evaluated{};  ///< What `evaluate` was compiled for.
+};
+
+namespace {
+
+InferenceCache& inference_for(ModelImpl& model, const std::string& request) {
+  if (!request.empty() || !model.last_device) {
+    const Placement placement = place(request);
+    for (const Finding& finding : placement.findings) ProgressBar().on_finding(finding);
+    model.last_device = placement.device;
+  }
+  const Device device = *model.last_device;
+  std::vector<LayerImpl*> layers = model.all_layers();
+  std::vector<bool> trainable;
+  for (const Variable& weight : model.weights()) trainable.push_back(weight.trainable());
+  const InferenceCache* cache = model.inference.get();
+  if (cache == nullptr || cache->device != device || cache->layers != layers ||
+      cache->trainable != trainable) {
+    const auto predict = [&model](const Tensors& batch) {
+      CallContext context;
+      return model(batch, context);
+    };
+    model.inference = std::make_shared<InferenceCache>(InferenceCache{
+        device, std::move(layers), std::move(trainable), Predictor(predict, device)});
+  }
+  return *model.inference;
+}
+
+const Evaluator& evaluator_for(ModelImpl& model, const Objectives& objectives,
+                               const BatchLayout& layout, const std::string& device) {
+  InferenceCache& cache = inference_for(model, device);
+  if (!cache.evaluate || cache.evaluated != layout) {
+    cache.evaluate.emplace(testing_task(model, objectives, layout), cache.device);
+    cache.evaluated = layout;
+  }
+  return *cache.evaluate;
+}
+
+/// Checks what `evaluate` and `predict` have in common.
+Batching inference_batching(const Model& model, const DatasetImpl& data,
+                            const InferenceOptions& options) {
+  if (!options.sample_weight.empty()) fail("a Dataset takes no sample_weight");
+  require_encoding(data, model.encoding(), "the model");
+  for (const Finding& finding : data.findings) ProgressBar().on_finding(finding);
+  return {data.batch_size.value_or(options.batch_size)};
+}
+
+Tensor only_output(const ModelImpl& model, const std::function<Tensors()>& predict) {
+  const auto require_one = [&](std::size_t outputs) {
+    if (outputs > 1) model.refuse("has {} outputs; use predict_all", outputs);
+  };
+  require_one(model.output_names().size());
+  const Tensors outputs = predict();
+  require_one(outputs.size());
+  return outputs.at(0);
+}
+
+}  // namespace
+
+Logs Model::evaluate(const Arrays& x, const Arrays& y, const InferenceOptions& options) const {
+  ModelImpl& model = ModelImpl::of(*this);
+  const Objectives objectives(*this, setup());
+  const ModelData data = checked_data(*this, objectives, x, y, options.sample_weight);
+  return evaluator_for(model, objectives, data.layout, options.device)(data.rows,
+                                                                       options.batch_size);
+}
+
+Logs Model::evaluate(const Dataset& data, const InferenceOptions& options) const {
+  const DatasetImpl& impl = DatasetImpl::of(data);
+  const Objectives objectives(*this, setup());
+  const Batching batching = inference_batching(*this, impl, options);
+  const BatchLayout layout = checked_layout(*this, objectives, impl);
+  return evaluator_for(ModelImpl::of(*this), objectives, layout,
+                       options.device)(impl.source(batching));
+}
+
+Tensors Model::predict_all(const Arrays& x, const InferenceOptions& options) const {
+  if (!options.sample_weight.empty()) fail("predict takes no sample_weight");
+  const Rows rows = input_rows(*this, x);
+  return inference_for(ModelImpl::of(*this), options.device).predict(rows, options.batch_size);
+}
+
+Tensor Model::predict(const Arrays& x, const InferenceOptions& options) const {
+  return only_output(ModelImpl::of(*this), [&] { return predict_all(x, options); });
+}
+
+Tensor Model::predict(const Dataset& data, const InferenceOptions& options) const {
+  ModelImpl& model = ModelImpl::of(*this);
+  const DatasetImpl& inputs = DatasetImpl::of(data);
+  const std::shared_ptr<BatchSource> source =
+      inputs.source(inference_batching(*this, inputs, options));
+  return only_output(model, [&] {
+    Prefetcher batches(source, 0, inputs.prefetch);
+    const auto take = [&](std::int64_t, std::int64_t) {
+      return input_rows(*this, {batches.next().at(0)}).arrays;
+    };
+    return inference_for(model, options.device)
+        .predict(take, inputs.size(), inputs.batch_size.value_or(options.batch_size));
+  });
+}
+
+}  // namespace surefit
