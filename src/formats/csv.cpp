@@ -47,7 +47,7 @@ CsvParser::CsvParser(std::string name, std::string text, bool whole, CsvDialect 
       first_line_(first_line) {}
 
 bool CsvParser::next(CsvRow& row) {
-  while (next_or_blank(row)) {
+  for (row.follows_blank = false; next_or_blank(row); row.follows_blank = true) {
     if (!std::ranges::all_of(row.cells, &std::string_view::empty)) return true;
   }
   return false;

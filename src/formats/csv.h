@@ -23,7 +23,8 @@ struct CsvDialect {
 struct CsvRow {
   /// Without quotation marks and padding. They last until the next row is read.
   std::vector<std::string_view> cells;
-  std::int64_t line = 0;  ///< Where it starts, from 1.
+  std::int64_t line = 0;       ///< Where it starts, from 1.
+  bool follows_blank = false;  ///< Whether a row was passed over just before it.
 };
 
 /// Reads RFC 4180, with any line ends and with padding around cells. Rows whose cells are all empty

@@ -76,7 +76,7 @@ char announced_delimiter(std::string_view text) {
 
 // The delimiter is the one that gives most rows the same number of cells. Commas come after tabs
 // and semicolons, since numbers may hold them.
-Sample best_sample(const Head& head, const TableOptions& options) {
+Sample best_sample(const Head& head, const TableOptions& options, std::string_view sole_name) {
   const char announced = announced_delimiter(head.text);
   const std::int64_t first_line = std::max<std::int64_t>(options.skip_lines, announced != 0) + 1;
   const auto sample_with = [&](char delimiter) {
@@ -85,6 +85,12 @@ Sample best_sample(const Head& head, const TableOptions& options) {
   if (options.delimiter != 0) return sample_with(options.delimiter);
   if (announced != 0) return sample_with(announced);
 
+  // A column of sentences or of decimal commas splits, and its name would pass for a title.
+  if (!sole_name.empty()) {
+    Sample unsplit = sample_with('\t');
+    if (unsplit.width == 1 && unsplit.rows[0].cells[0] == sole_name) return unsplit;
+  }
+
   std::optional<Sample> best;
   for (const char delimiter : {'\t', ';', ',', '|'}) {
     Sample sample = sample_with(delimiter);
@@ -92,11 +98,8 @@ Sample best_sample(const Head& head, const TableOptions& options) {
       best = std::move(sample);
     }
   }
-  // One column of sentences or of decimal commas splits in places, but its name does not.
-  if (best && (best->agreement() > 0.5 || best->rows[0].cells.size() > 1)) return std::move(*best);
-  Sample unsplit = sample_with('\t');
-  if (unsplit.width == 1 && (!best || best->rows.size() > 2 * kMostTitles)) return unsplit;
-  return best ? std::move(*best) : sample_with(',');
+  if (best) return std::move(*best);
+  return sample_with(',');
 }
 
 // Whether most of what a column holds below `row` is numbers.
@@ -185,11 +188,11 @@ void check(const TableOptions& options) {
   }
 }
 
-Sample sample_start(Utf8Stream& text, const TableOptions& options) {
+Sample sample_start(Utf8Stream& text, const TableOptions& options, std::string_view sole_name) {
   Head head{.name = text.name()};
   for (std::size_t wanted = 64 << 10; true; wanted *= 4) {
     while (!head.whole && head.text.size() <= wanted) head.whole = !text.append_to(head.text);
-    Sample sample = best_sample(head, options);
+    Sample sample = best_sample(head, options, sole_name);
     const bool enough = sample.rows.size() > 2 * kMostTitles || !sample.error.empty();
     if (enough || head.whole || wanted >= kMaxCsvRowBytes) return sample;
   }
@@ -197,9 +200,9 @@ Sample sample_start(Utf8Stream& text, const TableOptions& options) {
 
 }  // namespace
 
-CsvLayout detect_layout(Utf8Stream& text, const TableOptions& options) {
+CsvLayout detect_layout(Utf8Stream& text, const TableOptions& options, std::string_view sole_name) {
   check(options);
-  const Sample sample = sample_start(text, options);
+  const Sample sample = sample_start(text, options, sole_name);
   if (sample.rows.empty()) {
     if (!sample.error.empty()) throw InputError(sample.error);
     fail("{}: expected a table, but the file has no rows", text.name());

@@ -22,6 +22,8 @@ struct CsvLayout {
 };
 
 /// Reads the start of `text` to settle what `options` leave open. Throws if there is no table.
-CsvLayout detect_layout(Utf8Stream& text, const TableOptions& options);
+/// A first row of `sole_name` alone makes it a table of one column.
+CsvLayout detect_layout(Utf8Stream& text, const TableOptions& options,
+                        std::string_view sole_name = {});
 
 }  // namespace surefit

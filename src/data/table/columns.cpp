@@ -72,7 +72,8 @@ std::size_t Planner::require(const std::string& wanted, std::string_view purpose
   if (const auto column = file_.find(wanted)) return *column;
   fail("{}: there is no column {} {}; the columns are {}{}", file_.path(), in_quotes(wanted),
        purpose, file_.listed_names(),
-       file_.layout().has_header ? "" : ", since the first row looks like data (see --header)");
+       file_.layout().has_header ? " (if that row is data, pass --no-header)"
+                                 : " (if the first row names them, pass --header)");
 }
 
 Columns Planner::require_all(const std::vector<std::string>& wanted,

@@ -145,7 +145,7 @@ class Learner {
       encoding.values = column.tokens->vocabulary();
     } else if (column.categories) {
       encoding.values = sorted_values(*column.categories, plan.decimal);
-      review_spellings(encoding.values, plan);
+      review_spellings(encoding.values, plan, false);
       if (is_sparse(encoding.values, 2) && !plan.literal) {
         note("many-categories", Severity::Warning, plan,
              fmt::format("has {} categories in {} rows", encoding.values.size(), rows_),
@@ -169,14 +169,24 @@ class Learner {
     return values.size() > 20 && std::ssize(values) * rows_for_each > rows_;
   }
 
-  void review_spellings(const std::vector<std::string>& values, const ColumnPlan& column) {
+  void review_spellings(const std::vector<std::string>& values, const ColumnPlan& column,
+                        bool are_classes) {
     std::map<std::string, std::string_view> first_of_key;
     Tally pairs;
     for (const std::string& value : values) {
       std::string key = simplified(value);
       if (key.ends_with('.')) key.pop_back();
       const auto [first, is_new] = first_of_key.emplace(std::move(key), value);
-      if (!is_new) pairs.add(in_quotes(first->second) + " and " + in_quotes(value));
+      if (is_new) continue;
+      const std::string pair = in_quotes(first->second) + " and " + in_quotes(value);
+      // Single letters, as in a set of handwriting, may well differ by their case.
+      if (are_classes && !column.literal && first->first.size() > 2) {
+        fail(
+            "{}: column {} has the classes {}; spell them alike, or if they do differ, name the "
+            "column with --categorical",
+            file_.path(), name(column), pair);
+      }
+      pairs.add(pair);
     }
     if (pairs.count() == 0) return;
     note("similar-values", Severity::Warning, column,
@@ -185,7 +195,7 @@ class Learner {
   }
 
   void review_classes(const std::vector<std::string>& classes, const ColumnPlan& label) {
-    review_spellings(classes, label);
+    review_spellings(classes, label, true);
     if (classes.size() == 1) {
       note("one-class", Severity::Warning, label,
            "holds the labels, and has only the class " + in_quotes(classes[0]),

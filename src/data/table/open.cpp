@@ -114,7 +114,7 @@ class RowEncoder {
 }  // namespace
 
 OpenedReader open_table(const ReadRequest& request) {
-  TableFile file(request.path, request.options);
+  TableFile file(request);
   const Survey survey = survey_table(file);
   OpenedReader opened{.encoding = request.encoding};
   file.report(opened.findings);

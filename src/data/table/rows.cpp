@@ -37,11 +37,10 @@ class SampleParser {
 
   // Returns false if the row is skipped.
   bool parse_row(const CsvRow& row, RowValues& values) {
-    if (plan_.label && !take(row, *plan_.label, values.label)) return false;
     for (std::size_t i = 0; i < plan_.inputs.size(); ++i) {
       if (!take(row, plan_.inputs[i], values.inputs[i])) return false;
     }
-    return true;
+    return !plan_.label || take(row, *plan_.label, values.label);
   }
 
   const Tally& bad() const { return bad_; }
@@ -132,7 +131,16 @@ std::string_view category_of(const CellValue& cell, const ColumnPlan& column,
                        is_number(cell.text);
   if (respelt) return storage = std::to_string(static_cast<std::int64_t>(cell.number));
   if (is_ascii(cell.text)) return cell.text;
-  return storage = composed(cell.text);
+  storage = composed(cell.text);
+  constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
+  std::size_t end = 0;
+  for (std::size_t at = 0; at < storage.size(); ++at) {
+    const bool is_space = std::string_view(storage).substr(at).starts_with(kNoBreakSpace);
+    storage[end++] = is_space ? ' ' : storage[at];
+    at += is_space;
+  }
+  storage.resize(end);
+  return storage;
 }
 
 }  // namespace surefit

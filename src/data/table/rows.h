@@ -30,7 +30,8 @@ struct RowValues {
 std::vector<Finding> for_each_sample(TableFile& file, const TablePlan& plan, OnBadSample on_bad,
                                      const std::function<void(const RowValues&)>& visit);
 
-/// The one spelling of a category or class: NFC, and 1 for 1.0. It may lie in `storage`.
+/// The one spelling of a category or class: NFC, plain spaces, and 1 for 1.0. It may lie in
+/// `storage`.
 std::string_view category_of(const CellValue& cell, const ColumnPlan& column, std::string& storage);
 
 }  // namespace surefit

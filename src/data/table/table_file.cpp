@@ -10,6 +10,14 @@
 #include "formats/spill.h"
 
 namespace surefit {
+namespace {
+
+bool is_total(std::string_view cell) {
+  return cell == "Total" || cell == "TOTAL" || cell == "Totals" || cell == "Grand Total" ||
+         cell == "Sum";
+}
+
+}  // namespace
 
 // A pipe can be read once, so what has come through it is kept.
 class TableFile::Recording {
@@ -64,17 +72,19 @@ std::string name_key(std::string_view name) {
   return key;
 }
 
-TableFile::TableFile(std::string path, const DataOptions& options)
-    : path_(std::move(path)),
-      charset_(options.charset),
-      skips_(options.on_bad_sample == OnBadSample::Skip),
+TableFile::TableFile(const ReadRequest& request)
+    : path_(request.path),
+      charset_(request.options.charset),
+      skips_(request.options.on_bad_sample == OnBadSample::Skip),
       index_(std::make_unique<Names>()) {
   struct stat status {};
   if (stat(path_.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) {
     pipe_ = std::make_unique<Recording>(path_);
   }
   Utf8Stream text = open();
-  layout_ = detect_layout(text, options.table);
+  const bool one_input = request.encoding && request.encoding->columns.size() == 1;
+  layout_ = detect_layout(text, request.options.table,
+                          one_input ? request.encoding->columns[0].name : "");
   name_columns();
 }
 
@@ -141,16 +151,18 @@ bool TableFile::fits(CsvRow& row) {
 void TableFile::for_each_row(const RowVisitor& visit) {
   Utf8Stream text = open();
   CsvParser parser(text, layout_.dialect, layout_.first_line);
-  ragged_rows_ = repeated_headers_ = {};
+  ragged_rows_ = repeated_headers_ = gaps_ = {};
   CsvRow row;
   if (layout_.has_header) parser.next(row);
   for (std::int64_t number = 0; parser.next(row);) {
+    if (row.follows_blank && names_.size() == 1) gaps_.add(fmt::format("line {}", row.line - 1));
     if (!fits(row)) {
       ++number;
     } else if (layout_.has_header && names_.size() > 1 &&
                std::ranges::equal(row.cells, layout_.names)) {
       repeated_headers_.add(fmt::format("line {}", row.line));
     } else {
+      total_line_ = is_total(row.cells[0]) ? row.line : 0;
       visit(row, ++number);
     }
   }
@@ -178,6 +190,19 @@ void TableFile::report(std::vector<Finding>& findings) const {
          fmt::format("line {} is read as data, and the columns are called column1 to column{}",
                      layout_.first_line, names_.size()),
          "If it names the columns, pass --header.");
+  }
+  if (gaps_.count() > 0) {
+    findings.push_back(
+        {"blank-rows", Severity::Warning,
+         fmt::format("{}: passed over blank rows in its one column: {}", path_, gaps_.examples()),
+         "If they are missing values, write NA in them."});
+  }
+  if (total_line_ != 0) {
+    findings.push_back(
+        {"total-row", Severity::Warning,
+         fmt::format("{}: line {} looks like a sum of the rows, and is read as a sample", path_,
+                     total_line_),
+         "Delete it."});
   }
   if (repeated_headers_.count() > 0) {
     note("header-repeated", "passed over copies of the header: " + repeated_headers_.examples(),

@@ -7,10 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "data/reader.h"
 #include "data/tally.h"
 #include "formats/csv_layout.h"
-#include "surefit/data_options.h"
-#include "surefit/finding.h"
 
 namespace surefit {
 
@@ -20,7 +19,7 @@ class TableFile {
   /// A row has at least a cell for each column. `number` counts rows of data from 1.
   using RowVisitor = std::function<void(const CsvRow& row, std::int64_t number)>;
 
-  TableFile(std::string path, const DataOptions& options);
+  explicit TableFile(const ReadRequest& request);
   ~TableFile();
 
   const std::string& path() const { return path_; }
@@ -58,6 +57,8 @@ class TableFile {
   bool guessed_charset_ = false;
   Tally ragged_rows_;
   Tally repeated_headers_;
+  Tally gaps_;  // In a table of one column, where a blank row could be a missing value.
+  std::int64_t total_line_ = 0;  // Of the last row, if it looks like a sum.
 };
 
 /// A name without what varies in spelling it: "Sepal length" and "sepal_length" have the same key.
