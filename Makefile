@@ -20,7 +20,7 @@ KERAS_RUNNER := PYTHONPATH=$(CURDIR)/python:$(KERAS_SUITE)/source:$(KERAS_SUITE)
 
 .NOTPARALLEL:
 .PHONY: surefit demo extension test test-python test-keras test-keras-quick test-release test-asan
-.PHONY: test-tsan lint format clean
+.PHONY: test-tsan fuzz lint format clean
 
 # A first build leaves the tests out, so that it needs none of their libraries.
 surefit:
@@ -73,6 +73,13 @@ test-release test-asan test-tsan: test-%:
 	cmake --build --preset $* --parallel $(JOBS)
 	ctest --preset $* --parallel $(JOBS)
 
+FUZZ_SECONDS ?= 30
+# Every parser under libFuzzer, or the one that FUZZ names. See tests/fuzz.
+fuzz:
+	scripts/install_packages.sh build fuzz
+	CC=clang CXX=clang++ cmake -S tests/fuzz -B build-fuzz -G Ninja -DFUZZ_SECONDS=$(FUZZ_SECONDS)
+	cmake --build build-fuzz --parallel $(JOBS) --target $(if $(FUZZ),run_$(FUZZ)_fuzzer,fuzz)
+
 lint: .venv/installed
 	scripts/install_packages.sh build test python lint
 	@clang-format --dry-run --Werror $(CXX_FILES)
@@ -96,4 +103,4 @@ format: .venv/installed
 	touch $@
 
 clean:
-	rm -rf build build-asan build-tsan python/surefit/*.so
+	rm -rf build build-asan build-fuzz build-tsan python/surefit/*.so

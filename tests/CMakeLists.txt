@@ -25,6 +25,7 @@ foreach(folder ${folders})
 endforeach()
 
 add_subdirectory(emulator)
+add_subdirectory(fuzz)
 
 add_dependencies(cli_tests surefit_command mnist_mlp sequence_classifier)
 add_dependencies(models_tests iris_custom_loop transfer_learning)

@@ -21,4 +21,16 @@ std::shared_ptr<const Reader> handle_bad_samples(std::shared_ptr<const FallibleR
                                                  const ReadRequest& request,
                                                  std::vector<Finding>& findings);
 
+/// Opens a `Format`, which is made from the request, a list to add findings to and `more`, and has
+/// an `encoding()`.
+template <class Format, class... More>
+OpenedReader open_fallible(const ReadRequest& request, const More&... more) {
+  OpenedReader opened;
+  const auto reader = std::make_shared<Format>(request, opened.findings, more...);
+  opened.encoding =
+      request.encoding ? request.encoding : std::make_shared<Encoding>(reader->encoding());
+  opened.reader = handle_bad_samples(reader, request, opened.findings);
+  return opened;
+}
+
 }  // namespace surefit

@@ -11,6 +11,7 @@
 
 #include "core/half.h"
 #include "core/tensor_impl.h"
+#include "formats/random_access_file.h"
 
 namespace surefit {
 namespace {
@@ -66,11 +67,11 @@ class Positions {
 // Converts piece by piece, so that the file's own form is never in memory as a whole.
 template <class Stored, class Element>
 void read_elements(InputStream& stream, const ArrayLayout& layout, std::string_view what,
-                   const Tensor& tensor) {
+                   void* to) {
   constexpr std::size_t kWidth = sizeof(Stored);
   constexpr std::size_t kPiece = (std::size_t{256} << 10) / kWidth;
-  auto* elements = static_cast<Element*>(mutable_data(tensor));
-  const auto total = static_cast<std::size_t>(tensor.size());
+  auto* elements = static_cast<Element*>(to);
+  const auto total = static_cast<std::size_t>(element_count(layout.shape));
   const bool swapped = kWidth > 1 && layout.byte_order != std::endian::native;
   if (std::is_same_v<Stored, Element> && !swapped && !layout.column_major) {
     stream.read(elements, total * kWidth, what);
@@ -90,7 +91,7 @@ void read_elements(InputStream& stream, const ArrayLayout& layout, std::string_v
       const auto value = value_of(stored);
       if (!fits<Element>(value)) {
         stream.fail_at(place, "expected a value that {} can hold, got {}",
-                       to_string(tensor.dtype()), value);
+                       to_string(dtype_of<Element>()), value);
       }
       elements[positions.next()] = static_cast<Element>(value);  // NOLINT(*-signed-char-misuse)
       place += kWidth;
@@ -102,12 +103,14 @@ struct Conversion {
   char kind;
   int width;
   DType dtype;
-  void (*read)(InputStream&, const ArrayLayout&, std::string_view, const Tensor&);
+  void (*read)(InputStream&, const ArrayLayout&, std::string_view, void*);
+  bool is_verbatim;
 };
 
 template <class Stored, class Element>
 constexpr Conversion conversion(char kind) {
-  return {kind, sizeof(Stored), dtype_of<Element>(), read_elements<Stored, Element>};
+  return {kind, sizeof(Stored), dtype_of<Element>(), read_elements<Stored, Element>,
+          std::is_same_v<Stored, Element>};
 }
 
 constexpr std::array kConversions{
@@ -125,6 +128,34 @@ constexpr std::array kConversions{
     conversion<double, float>('f'),
     conversion<long double, float>('f'),
 };
+
+const Conversion& conversion_for(const InputStream& stream, const ArrayLayout& layout) {
+  for (const Conversion& known : kConversions) {
+    if (known.kind == layout.kind && known.width == layout.width) return known;
+  }
+  stream.fail_at(stream.offset(), "the header names the unknown element type '{}{}'", layout.kind,
+                 layout.width);
+}
+
+std::string contents(const ArrayLayout& layout) {
+  return fmt::format("the {} bytes of a {} array", element_count(layout.shape) * layout.width,
+                     to_string(layout.shape));
+}
+
+// Null if the elements have to be read. A small file is read: that costs nothing, and leaves the
+// file free to be written over.
+Buffer mapped_elements(const InputStream& stream, const ArrayLayout& layout, std::size_t bytes) {
+  constexpr std::size_t kLeastMapped = 1 << 20;
+  if (bytes < kLeastMapped || !stream.is_plain_file() ||
+      !conversion_for(stream, layout).is_verbatim || layout.column_major ||
+      (layout.width > 1 && layout.byte_order != std::endian::native) ||
+      stream.offset() % layout.width != 0) {
+    return nullptr;
+  }
+  const RandomAccessFile file(stream.name());
+  const auto mapping = file.size() == stream.offset() + bytes ? file.map() : nullptr;
+  return mapping ? Buffer(mapping, mapping.get() + stream.offset()) : nullptr;
+}
 
 }  // namespace
 
@@ -144,30 +175,33 @@ ArrayLayout read_array_header(InputStream& stream) {
                  magic.empty() ? "an empty file" : fmt::format("\"{}\"", printable(magic)));
 }
 
-Tensor read_array(InputStream& stream) {
-  const ArrayLayout layout = read_array_header(stream);
-  const auto* row = std::find_if(kConversions.begin(), kConversions.end(), [&](const auto& known) {
-    return known.kind == layout.kind && known.width == layout.width;
-  });
-  if (row == kConversions.end()) {
-    stream.fail_at(stream.offset(), "the header names the unknown element type '{}{}'", layout.kind,
-                   layout.width);
-  }
-
-  const TensorType type{layout.shape, row->dtype};
+TensorType checked_array_type(const InputStream& stream, const ArrayLayout& layout) {
+  TensorType type{layout.shape, conversion_for(stream, layout).dtype};
   std::uint64_t stored_bytes = 0;
   try {
     stored_bytes = type.size() * layout.width;
   } catch (const InputError& error) {
     stream.fail_at(stream.offset(), "the header is damaged: {}", error.what());
   }
-  const std::string what =
-      fmt::format("the {} bytes of a {} array", stored_bytes, to_string(layout.shape));
+
   if (stored_bytes > stream.most_left()) {
     stream.fail_at(stream.offset(),
                    "expected {}, but at most {} follow; the file is cut short or its header is "
                    "damaged",
-                   what, stream.most_left());
+                   contents(layout), stream.most_left());
+  }
+  return type;
+}
+
+void read_array_elements(InputStream& stream, const ArrayLayout& layout, void* to) {
+  conversion_for(stream, layout).read(stream, layout, "more elements", to);
+}
+
+Tensor read_array(InputStream& stream) {
+  const ArrayLayout layout = read_array_header(stream);
+  const TensorType type = checked_array_type(stream, layout);
+  if (Buffer elements = mapped_elements(stream, layout, type.bytes())) {
+    return TensorImpl::make(type, {}, std::move(elements));
   }
   if (type.bytes() > physical_memory()) {
     stream.fail_at(stream.offset(), "a {} needs {} bytes, but this machine's memory has {}",
@@ -175,7 +209,8 @@ Tensor read_array(InputStream& stream) {
   }
 
   Tensor tensor = uninitialized(type);
-  row->read(stream, layout, what, tensor);
+  const std::string what = contents(layout);
+  conversion_for(stream, layout).read(stream, layout, what, mutable_data(tensor));
   stream.expect_end(what);
   return tensor;
 }

@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "core/shape.h"
 #include "formats/stream.h"
 #include "surefit/tensor.h"
 
@@ -21,11 +22,18 @@ struct ArrayLayout {
 /// In bytes: the bound on what a file may ask for.
 std::uint64_t physical_memory();
 
-/// Reads the whole of a .npy or IDX stream, which are told apart by their first bytes.
+/// Reads the whole of a .npy or IDX stream, which are told apart by their first bytes. A plain file
+/// of 1 MiB or more whose elements need no conversion is mapped into memory instead.
 Tensor read_array(InputStream& stream);
 
 /// Reads only as far as the first element.
 ArrayLayout read_array_header(InputStream& stream);
+
+/// What the array after a header that was just read becomes. Throws if the stream cannot hold it.
+TensorType checked_array_type(const InputStream& stream, const ArrayLayout& layout);
+
+/// Reads and converts the elements of a checked array.
+void read_array_elements(InputStream& stream, const ArrayLayout& layout, void* to);
 
 /// Reads a .npy header, of version 1, 2 or 3, from the stream's fifth byte.
 ArrayLayout read_npy_header(InputStream& stream);

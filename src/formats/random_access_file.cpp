@@ -7,40 +7,69 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <system_error>
 #include <utility>
 
-#include "core/errors.h"
+#include "formats/stream.h"
 
 namespace surefit {
+namespace {
+
+std::string temporary_folder() {
+  const char* folder = std::getenv("TMPDIR");
+  return folder != nullptr && *folder != 0 ? folder : "/var/tmp";
+}
+
+[[noreturn]] void cannot_unpack(const std::string& name) {
+  const std::string reason = std::generic_category().message(errno);
+  fail<Error>("{}: cannot be unpacked into {}: {}; set TMPDIR to a folder with room for it", name,
+              temporary_folder(), reason);
+}
+
+}  // namespace
 
 // Without O_NONBLOCK, opening a named pipe would wait for a writer.
 RandomAccessFile::RandomAccessFile(std::string path)
     : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  if (descriptor_ < 0) {
+  if (!descriptor_.open()) {
     fail("{}: cannot be opened: {}", path_, std::generic_category().message(errno));
   }
   struct stat status {};
-  if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
-    close(descriptor_);
+  if (fstat(descriptor_.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
     fail("{}: expected a file, got a {}", path_,
          S_ISDIR(status.st_mode) ? "folder" : "pipe or a device");
   }
   size_ = status.st_size;
 }
 
-RandomAccessFile::RandomAccessFile(RandomAccessFile&& other) noexcept
-    : path_(std::move(other.path_)),
-      descriptor_(std::exchange(other.descriptor_, -1)),
-      size_(other.size_) {}
+RandomAccessFile RandomAccessFile::temporary(std::string name) {
+  std::string path = temporary_folder() + "/surefit-XXXXXX";
+  Descriptor descriptor(mkostemp(path.data(), O_CLOEXEC));
+  if (!descriptor.open()) cannot_unpack(name);
+  unlink(path.c_str());
+  return {std::move(name), std::move(descriptor)};
+}
 
-RandomAccessFile::~RandomAccessFile() {
-  if (descriptor_ >= 0) close(descriptor_);
+void RandomAccessFile::append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(descriptor_.get(), bytes.data(), bytes.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) cannot_unpack(path_);
+    bytes.remove_prefix(count);
+    size_ += count;
+  }
+}
+
+void RandomAccessFile::append(InputStream& rest) {
+  std::string piece(256 << 10, '\0');
+  while (const std::size_t size = rest.read_up_to(piece.data(), piece.size()))
+    append({piece.data(), size});
 }
 
 void RandomAccessFile::read(std::uint64_t place, void* to, std::size_t size) const {
   for (std::size_t done = 0; done < size;) {
-    const ssize_t count = pread(descriptor_, static_cast<char*>(to) + done, size - done,
+    const ssize_t count = pread(descriptor_.get(), static_cast<char*>(to) + done, size - done,
                                 static_cast<off_t>(place + done));
     if (count > 0) {
       done += count;
@@ -55,8 +84,8 @@ void RandomAccessFile::read(std::uint64_t place, void* to, std::size_t size) con
 }
 
 std::shared_ptr<std::byte> RandomAccessFile::map() const {
-  void* start =
-      mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, descriptor_, 0);
+  void* start = mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
+                     descriptor_.get(), 0);
   if (start == MAP_FAILED) return nullptr;
   return {static_cast<std::byte*>(start), [size = size_](void* bytes) { munmap(bytes, size); }};
 }

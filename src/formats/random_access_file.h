@@ -4,20 +4,29 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
+#include <utility>
+
+#include "formats/atomic_file.h"
 
 namespace surefit {
+
+class InputStream;
 
 /// A regular file that any number of threads read at once, each at its own place.
 class RandomAccessFile {
  public:
   /// Throws an InputError that names the file.
   explicit RandomAccessFile(std::string path);
-  RandomAccessFile(RandomAccessFile&& other) noexcept;
-  RandomAccessFile& operator=(RandomAccessFile&&) = delete;
-  ~RandomAccessFile();
+  /// An empty file without a name, in TMPDIR or else /var/tmp, which unlike /tmp is on a disk.
+  /// Errors call it `name`.
+  static RandomAccessFile temporary(std::string name);
+  /// These extend a temporary file. They throw Error, as when the disk is full.
+  void append(std::string_view bytes);
+  void append(InputStream& rest);
 
   const std::string& path() const { return path_; }
-  /// In bytes, when it was opened.
+  /// In bytes. Changes by others are not seen.
   std::uint64_t size() const { return size_; }
   /// Reads exactly `size` bytes, or throws.
   void read(std::uint64_t place, void* to, std::size_t size) const;
@@ -26,8 +35,11 @@ class RandomAccessFile {
   std::shared_ptr<std::byte> map() const;
 
  private:
+  RandomAccessFile(std::string path, Descriptor descriptor)
+      : path_(std::move(path)), descriptor_(std::move(descriptor)) {}
+
   std::string path_;
-  int descriptor_;
+  Descriptor descriptor_;
   std::uint64_t size_ = 0;
 };
 

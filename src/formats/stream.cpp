@@ -17,7 +17,11 @@ using GzFile = std::unique_ptr<gzFile_s, int (*)(gzFile)>;
 class FileStream final : public InputStream {
  public:
   FileStream(const std::string& path, GzFile file, std::uint64_t limit)
-      : InputStream(path, limit), file_(std::move(file)) {}
+      : InputStream(path, limit),
+        file_(std::move(file)),
+        is_bounded_(limit != std::numeric_limits<std::uint64_t>::max()) {}
+
+  bool is_plain_file() const override { return is_bounded_ && gzdirect(file_.get()) != 0; }
 
  private:
   std::size_t read_some(void* to, std::size_t size) override {
@@ -42,6 +46,7 @@ class FileStream final : public InputStream {
   }
 
   GzFile file_;
+  bool is_bounded_;  // A pipe is not.
 };
 
 }  // namespace

@@ -27,6 +27,9 @@ class InputStream {
   /// An upper bound on the bytes that are left, which sizes claimed by a header are held against.
   std::uint64_t most_left() const { return offset_ < limit_ ? limit_ - offset_ : 0; }
 
+  /// Whether these are the very bytes of a regular file, whose path is `name()`.
+  virtual bool is_plain_file() const { return false; }
+
   /// Reads `size` bytes, or fewer if the stream ends first, and returns how many.
   std::size_t read_up_to(void* to, std::size_t size);
   /// Reads exactly `size` bytes. `what` says in the error what they were to be.

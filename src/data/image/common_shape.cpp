@@ -46,7 +46,9 @@ auto commonest(const std::vector<ImageHeader>& headers, const Key& key) {
   return values[values.size() / 2];
 }
 
-std::string describe(const ImageShape& shape) { return to_string(type_of(shape).shape); }
+std::string describe(const ImageShape& shape) {
+  return to_string(image_types(shape, false)[0].shape);
+}
 
 void report_changes(const std::string& path, const std::vector<ImageHeader>& headers,
                     const ImageShape& shape, bool chosen, std::vector<Finding>& findings) {
@@ -72,6 +74,20 @@ void report_changes(const std::string& path, const std::vector<ImageHeader>& hea
 }
 
 }  // namespace
+
+Encoding image_encoding(const ImageShape& shape, std::vector<std::string> classes,
+                        std::string label) {
+  return {.columns = {{.name = "image", .kind = ColumnEncoding::Kind::Image}},
+          .label = std::move(label),
+          .classes = std::move(classes),
+          .image = {shape.height, shape.width, shape.channels}};
+}
+
+std::vector<TensorType> image_types(const ImageShape& shape, bool labelled) {
+  std::vector<TensorType> types{{{shape.height, shape.width, shape.channels}, DType::UInt8}};
+  if (labelled) types.push_back({{}, DType::Int32});
+  return types;
+}
 
 void require_image_encoding(const ReadRequest& request) {
   if (!request.encoding) return;

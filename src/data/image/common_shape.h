@@ -19,11 +19,9 @@ ImageShape common_shape(const ReadRequest& request, std::int64_t images,
 /// Throws if the request has an Encoding that was not learnt from images.
 void require_image_encoding(const ReadRequest& request);
 
-inline ImageOptions options_of(const ImageShape& shape) {
-  return {shape.height, shape.width, shape.channels};
-}
-inline TensorType type_of(const ImageShape& shape) {
-  return {{shape.height, shape.width, shape.channels}, DType::UInt8};
-}
+/// Of a set whose samples are an image and a class.
+Encoding image_encoding(const ImageShape& shape, std::vector<std::string> classes = {},
+                        std::string label = "");
+std::vector<TensorType> image_types(const ImageShape& shape, bool labelled);
 
 }  // namespace surefit

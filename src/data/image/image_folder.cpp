@@ -74,17 +74,12 @@ class ImageFolderReader final : public FallibleReader {
   }
 
   Encoding encoding() const {
-    return {.columns = {{.name = "image", .kind = ColumnEncoding::Kind::Image}},
-            .classes = folders_ ? folders_->classes() : std::vector<std::string>{},
-            .image = options_of(shape_)};
+    return image_encoding(shape_, folders_ ? folders_->classes() : std::vector<std::string>{});
   }
 
   std::int64_t size() const override { return folders_ ? folders_->size() : 1; }
 
-  std::vector<TensorType> types() const override {
-    if (!labelled_) return {type_of(shape_)};
-    return {type_of(shape_), {{}, DType::Int32}};
-  }
+  std::vector<TensorType> types() const override { return image_types(shape_, labelled_); }
 
   void read(std::int64_t sample, std::span<std::byte* const> arrays) const override {
     with_image_file(root_ + origin(sample), [&](std::string_view bytes) {
@@ -139,12 +134,7 @@ bool is_image_folder(const std::string& path) {
 
 OpenedReader open_image_folder(const ReadRequest& request) {
   require_image_encoding(request);
-  OpenedReader opened;
-  const auto reader = std::make_shared<ImageFolderReader>(request, opened.findings);
-  opened.encoding =
-      request.encoding ? request.encoding : std::make_shared<Encoding>(reader->encoding());
-  opened.reader = handle_bad_samples(reader, request, opened.findings);
-  return opened;
+  return open_fallible<ImageFolderReader>(request);
 }
 
 }  // namespace surefit

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <memory>
 
 #include "formats/image/decoder.h"
@@ -99,6 +100,21 @@ ImageHeader read_image_header(std::string_view bytes) {
   ImageShape shape = turned(decoder->shape, decoder->orientation);
   if (shape.channels == 2) shape.channels = 4;
   return {shape, decoder->sixteen_bit};
+}
+
+void fit_image(const std::uint8_t* pixels, const ImageShape& own, const ImageShape& shape,
+               std::uint8_t* to) {
+  if (own == shape) {
+    std::memcpy(to, pixels, shape.bytes());
+    return;
+  }
+  const ImageShape converted{own.height, own.width, shape.channels};
+  Stages stages(converted == shape ? 1 : 2, to);
+  stages.step(converted,
+              [&](auto*, auto* out) { convert_channels(pixels, own, shape.channels, out); });
+  if (converted == shape) return;
+  const Extent whole{static_cast<double>(own.height), static_cast<double>(own.width)};
+  stages.step(shape, [&](auto* in, auto* out) { resize(in, converted, whole, shape, out); });
 }
 
 void decode_image(std::string_view bytes, const ImageShape& shape, std::uint8_t* to) {

@@ -41,4 +41,8 @@ ImageHeader read_image_header(std::string_view bytes);
 /// Writes the image upright, stretched to `shape`, which has 1, 3 or 4 channels.
 void decode_image(std::string_view bytes, const ImageShape& shape, std::uint8_t* to);
 
+/// The same for pixels that are decoded already, and are in the shape `own`.
+void fit_image(const std::uint8_t* pixels, const ImageShape& own, const ImageShape& shape,
+               std::uint8_t* to);
+
 }  // namespace surefit

@@ -1,0 +1,52 @@
+#pragma once
+
+// From a tf.Example to a sample. Errors do not name the record: the caller knows it.
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "data/reader.h"
+#include "formats/image/image.h"
+#include "formats/tfrecord/example.h"
+
+namespace surefit {
+
+/// The shape of `bytes` uint8 pixels, by the example's features "height" and "width", or else by
+/// `usual`. Empty if they do not come to 1, 3 or 4 channels.
+std::optional<ImageShape> raw_image_shape(const Example& example, std::size_t bytes,
+                                          const ImageOptions& usual);
+
+/// Of the image in `column`, which is raw pixels if its width is over 1, and else JPEG or PNG.
+ImageHeader image_header(const Example& example, const ColumnEncoding& column,
+                         const ImageOptions& usual);
+
+/// An input is one image, or else float32 columns side by side.
+class ExampleEncoder {
+ public:
+  /// `encoding` must outlive this. Throws, naming `path`, if records cannot fill its columns.
+  ExampleEncoder(const Encoding& encoding, const std::string& path);
+
+  TensorType input_type() const;
+  TensorType label_type() const;
+  /// With `fill`, a feature that cannot be read gets its stand-in.
+  void write_input(const Example& example, bool fill, std::byte* to) const;
+  void write_label(const Example& example, std::byte* to) const;
+
+ private:
+  using Numbering = std::unordered_map<std::string, std::int32_t>;
+
+  bool is_image() const { return encoding_.columns[0].kind == ColumnEncoding::Kind::Image; }
+  void write_image(const Example& example, std::uint8_t* to) const;
+  void write_column(const Example& example, std::size_t index, bool fill, float* to) const;
+
+  const Encoding& encoding_;
+  ImageShape shape_;
+  std::vector<Numbering> categories_;  // For each column.
+  Numbering classes_;
+};
+
+}  // namespace surefit

@@ -1,0 +1,55 @@
+# A program for each NAME_fuzzer.cpp. As a project of its own (`make fuzz`) this builds them with
+# libFuzzer and the sanitizers. Within Surefit's build they only replay their seeds, as tests.
+cmake_minimum_required(VERSION 3.22)
+cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../..)
+
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  project(surefit_fuzz LANGUAGES C CXX)
+  set(FUZZ_SECONDS 30 CACHE STRING "How long each target runs")
+  set(CMAKE_CXX_STANDARD 20)
+  set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+  foreach(package fmt JPEG nlohmann_json PNG Threads ZLIB)
+    find_package(${package} REQUIRED)
+  endforeach()
+  find_library(UTF8PROC utf8proc REQUIRED)
+  add_compile_options(-O1 -g1 -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined,fuzzer-no-link
+                      -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined,fuzzer)
+
+  # The parsers and what they stand on, without the engine.
+  file(GLOB parsers CONFIGURE_DEPENDS ${root}/src/core/*.cpp ${root}/src/formats/*.cpp
+       ${root}/src/formats/*/*.cpp ${root}/src/data/*/*.cpp)
+  list(FILTER parsers EXCLUDE REGEX "/src/formats/(keras/|hdf5|zip|model_file|array_writers)")
+  list(FILTER parsers EXCLUDE REGEX "/src/data/(pipeline/|[a-z_]+/embedding)")
+  add_library(fuzz_support STATIC ${parsers} ${root}/src/data/class_folders.cpp
+              ${root}/src/data/fallible_reader.cpp host_only.cpp support.cpp)
+  target_include_directories(fuzz_support PUBLIC ${root}/include ${root}/src)
+  target_link_libraries(fuzz_support PUBLIC fmt::fmt JPEG::JPEG nlohmann_json::nlohmann_json
+                        PNG::PNG Threads::Threads ${UTF8PROC} ZLIB::ZLIB)
+  add_custom_target(fuzz)
+else()
+  add_compile_options(-O0)
+  add_library(fuzz_support STATIC replay.cpp support.cpp)
+  target_link_libraries(fuzz_support PUBLIC surefit_internal)
+endif()
+
+file(GLOB targets CONFIGURE_DEPENDS *_fuzzer.cpp)
+foreach(source ${targets})
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE fuzz_support)
+
+  file(STRINGS ${source} patterns REGEX "^// Seeds: ")
+  string(REGEX MATCHALL "[a-z]+/[^ ;]+" patterns "${patterns}")
+  list(TRANSFORM patterns PREPEND ${root}/)
+  file(GLOB seeds ${patterns})
+  if(NOT TARGET fuzz)
+    add_test(NAME Fuzz.${name} COMMAND ${name} ${seeds})
+    continue()
+  endif()
+  file(COPY ${seeds} DESTINATION corpus/${name})
+  add_custom_target(run_${name} USES_TERMINAL COMMAND ${name} corpus/${name} -verbosity=0
+                    -max_total_time=${FUZZ_SECONDS} -max_len=8192 -timeout=20 -print_final_stats=1
+                    -artifact_prefix=${name}-)
+  add_dependencies(fuzz run_${name})
+endforeach()
