@@ -43,6 +43,7 @@ class Moments {
 // Numbers by value, and then words by their bytes.
 std::vector<std::string> sorted_values(const StringIndex& index, char decimal) {
   std::vector<std::pair<double, std::string_view>> keyed;
+  keyed.reserve(index.size());
   for (std::int32_t i = 0; i < index.size(); ++i) {
     keyed.emplace_back(parse_number(index[i], decimal).value_or(INFINITY), index[i]);
   }
