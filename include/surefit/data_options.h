@@ -30,7 +30,7 @@ struct TextOptions {
   std::int64_t length = 200;              ///< Of `Ids`. A longer text keeps its end.
 };
 
-/// 0 means what most of the first images have.
+/// 0 means what is commonest among a sample of the images.
 struct ImageOptions {
   std::int64_t height = 0;
   std::int64_t width = 0;

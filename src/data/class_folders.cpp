@@ -198,19 +198,6 @@ std::string ClassFolders::origin(std::int64_t sample) const {
   return folders_[file.folder].path + &names_[file.name];
 }
 
-void ClassFolders::remove(const std::vector<std::int64_t>& samples) {
-  auto next = samples.begin();
-  std::size_t kept = 0;
-  for (std::int64_t sample = 0; sample < size(); ++sample) {
-    if (next != samples.end() && *next == sample) {
-      ++next;
-    } else {
-      files_[kept++] = files_[sample];
-    }
-  }
-  files_.resize(kept);
-}
-
 bool is_stray_name(std::string_view name) {
   const std::string lower = lower_case(name);
   return name.starts_with('.') || lower == "thumbs.db" || lower == "desktop.ini" ||

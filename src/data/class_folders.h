@@ -37,9 +37,6 @@ class ClassFolders {
   std::string origin(std::int64_t sample) const;
   std::string path(std::int64_t sample) const { return root_ + origin(sample); }
 
-  /// Takes samples, given in ascending order, out of the index.
-  void remove(const std::vector<std::int64_t>& samples);
-
  private:
   class Lister;
   struct Folder {

@@ -49,7 +49,7 @@ foreach(source ${targets})
     continue()
   endif()
   file(COPY ${seeds} DESTINATION corpus/${name})
-  add_custom_target(run_${name} USES_TERMINAL COMMAND ${name} corpus/${name} -verbosity=0
+  add_custom_target(run_${name} USES_TERMINAL COMMAND ${name} corpus/${name} -verbosity=0 -print_funcs=0
                     -max_total_time=${FUZZ_SECONDS} -max_len=8192 -timeout=20 -print_final_stats=1
                     -artifact_prefix=${name}-)
   add_dependencies(fuzz run_${name})

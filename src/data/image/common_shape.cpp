@@ -89,6 +89,13 @@ std::vector<TensorType> image_types(const ImageShape& shape, bool labelled) {
   return types;
 }
 
+void check_wanted_shape(const ImageShape& shape, const std::string& path) {
+  if (shape.channels != 1 && shape.channels != 3 && shape.channels != 4) {
+    fail("{}: images can be read with 1, 3 or 4 channels, but not {}", path, shape.channels);
+  }
+  check_image_size(shape.height, shape.width);
+}
+
 void require_image_encoding(const ReadRequest& request) {
   if (!request.encoding) return;
   const std::vector<ColumnEncoding>& columns = request.encoding->columns;
@@ -112,11 +119,7 @@ ImageShape common_shape(const ReadRequest& request, std::int64_t images,
       shape.channels = commonest(headers, [](const ImageShape& own) { return own.channels; });
     }
   }
-  if (shape.channels != 1 && shape.channels != 3 && shape.channels != 4) {
-    fail("{}: images can be read with 1, 3 or 4 channels, but not {}", request.path,
-         shape.channels);
-  }
-  check_image_size(shape.height, shape.width);
+  check_wanted_shape(shape, request.path);
   report_changes(request.path, headers, shape, !request.encoding && given.height == 0, findings);
   return shape;
 }

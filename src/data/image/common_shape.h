@@ -16,6 +16,9 @@ ImageShape common_shape(const ReadRequest& request, std::int64_t images,
                         const std::function<ImageHeader(std::int64_t)>& header_of,
                         std::vector<Finding>& findings);
 
+/// Throws unless images can be given this shape.
+void check_wanted_shape(const ImageShape& shape, const std::string& path);
+
 /// Throws if the request has an Encoding that was not learnt from images.
 void require_image_encoding(const ReadRequest& request);
 

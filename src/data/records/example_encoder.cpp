@@ -113,6 +113,7 @@ ExampleEncoder::ExampleEncoder(const Encoding& encoding, const std::string& path
     }
     categories_.push_back(numbered(column.values));
   }
+  if (is_image()) check_wanted_shape(shape_, path);
   classes_ = numbered(encoding_.classes);
 }
 

@@ -46,12 +46,15 @@ struct FeatureSurvey {
     }
     const std::string_view bytes = feature.strings[0];
     ++strings;
-    if (!image_format(bytes).empty()) {
+    if (!wants_values && !image_format(bytes).empty()) {
       ++encoded_images;
       return;
     }
     ++widths[bytes.size()];
-    raw_images += bytes.size() > 1 && raw_image_shape(example, bytes.size(), image);
+    if (bytes.size() > 1 && !wants_values && raw_image_shape(example, bytes.size(), image)) {
+      ++raw_images;
+      return;
+    }
     has_binary |=
         std::any_of(bytes.begin(), bytes.end(), [](std::uint8_t byte) { return byte < '\t'; });
     for (const std::uint8_t byte : bytes) add_number(byte);
@@ -90,7 +93,7 @@ struct FeatureSurvey {
     return names;
   }
 
-  bool wants_values = false;  // Even if they are numbers.
+  bool wants_values = false;  // It is a label or a category, whatever it looks like.
   std::size_t most_values = kMaxCategories;
   std::int64_t records = 0, strings = 0, encoded_images = 0, raw_images = 0, count = 0;
   double first = 0, sum = 0, squares = 0;

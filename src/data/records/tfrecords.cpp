@@ -126,6 +126,9 @@ class ExampleReader final : public FallibleReader {
                                    : survey_examples(shards_, request, findings)),
         encoder_(encoding_, request.path) {
     if (size() == 0) fail("{}: holds no records", request.path);
+    if (labelled_ && encoding_.label.empty()) {  // It was learnt from folders.
+      encoding_.label = request.options.label.empty() ? "label" : request.options.label;
+    }
   }
 
   const Encoding& encoding() const { return encoding_; }
