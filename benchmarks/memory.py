@@ -1,9 +1,20 @@
-"""Checks that host memory stays flat from epoch to epoch, and that uint8 data is not widened."""
+"""Checks that host memory stays flat from epoch to epoch, and that uint8 data is not widened.
+
+With --files: that streaming ten times as many files or rows takes no more memory but for the index.
+"""
 
 import argparse
 import dataclasses
+import json
 import math
+import os
+import random
+import struct
+import subprocess
 import sys
+import tempfile
+import zlib
+from pathlib import Path
 
 from launch import RunError, add_surefit_options, run_surefit
 from workloads import WORKLOADS
@@ -12,13 +23,72 @@ EPOCH_COUNTS = (2, 10, 30)
 # Peaks differ a little between equal runs, with the placement of stacks and libraries.
 GROWTH_LIMIT_BYTES = 2e6
 BYTES_PER_ELEMENT_LIMIT = 1.2
+INDEX_BYTES_LIMIT = 128
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", nargs="?", choices=WORKLOADS, default="mlp")
-    add_surefit_options(parser)
-    options = parser.parse_args()
+def noise_png(side: int) -> bytes:
+    def chunk(body: bytes) -> bytes:
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
+    rows = b"".join(b"\0" + random.randbytes(3 * side) for _ in range(side))
+    parts = (header, b"IDAT" + zlib.compress(rows), b"IEND")
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, parts))
+
+
+def write_images(path: Path, count: int) -> None:
+    """Links to a few files, which spares the disk. Each is opened and decoded all the same."""
+    for label in range(10):
+        folder = path / f"class{label}"
+        folder.mkdir(parents=True)
+        (folder / "0.png").write_bytes(noise_png(32))
+        for number in range(1, count // 10):
+            (folder / f"{number}.png").hardlink_to(folder / "0.png")
+
+
+def write_table(path: Path, count: int) -> None:
+    rows = [",".join(f"{random.random():.3f}" for _ in range(100)) for _ in range(100)]
+    with path.open("w") as file:
+        file.write("".join(f"x{column}," for column in range(100)) + "label\n")
+        file.writelines(f"{random.choice(rows)},class{row % 10}\n" for row in range(count))
+
+
+def streaming_peak(command: Path, data: Path, device: str) -> int:
+    layers = [{"class_name": "Flatten"}, {"class_name": "Dense", "config": {"units": 10}}]
+    model = data.parent / "model.json"
+    model.write_text(json.dumps({"class_name": "Sequential", "config": {"layers": layers}}))
+    words = [command, "train", model, "--data", data, "--device", device, "--batch-size", "250"]
+    with tempfile.TemporaryFile("w+") as log:
+        environment = os.environ | {"SUREFIT_STREAM": "1"}
+        child = subprocess.Popen(list(map(str, words)), env=environment, stdout=log, stderr=log)
+        _, child.returncode, usage = os.wait4(child.pid, 0)
+        if child.returncode != 0:
+            log.seek(0)
+            raise RunError(log.read())
+    return usage.ru_maxrss * 1024
+
+
+def check_files(command: Path, device: str) -> bool:
+    passed = True
+    for name, write, count in (
+        ("images", write_images, 10_000),
+        ("table.csv", write_table, 50_000),
+    ):
+        peaks = []
+        for samples in (count, 10 * count):
+            with tempfile.TemporaryDirectory() as folder:
+                write(data := Path(folder, name), samples)
+                if not peaks:
+                    streaming_peak(command, data, device)  # Fills the kernel cache.
+                peaks.append(streaming_peak(command, data, device))
+            print(f"{name}, {samples:>7,} samples: peak resident memory {peaks[-1] / 1e6:.1f} MB")
+        cost = (peaks[1] - peaks[0]) / (9 * count)
+        print(f"bytes for each further sample: {cost:.0f}")
+        passed &= cost <= INDEX_BYTES_LIMIT
+    return passed
+
+
+def check_arrays(options: argparse.Namespace) -> bool:
     workload = WORKLOADS[options.workload]
     steps = workload.steps[options.device]
 
@@ -37,7 +107,17 @@ def main() -> int:
     elements = steps * workload.batch * math.prod(workload.sample)
     cost = (peak(EPOCH_COUNTS[0], copies=2) - peaks[0]) / elements
     print(f"bytes for each further element of uint8 data: {cost:.2f}")
-    passed = growth <= GROWTH_LIMIT_BYTES and cost <= BYTES_PER_ELEMENT_LIMIT
+    return bool(growth <= GROWTH_LIMIT_BYTES and cost <= BYTES_PER_ELEMENT_LIMIT)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", nargs="?", choices=WORKLOADS, default="mlp")
+    parser.add_argument("--files", action="store_true", help="stream files with the command")
+    add_surefit_options(parser)
+    options = parser.parse_args()
+    command = options.binary.resolve().with_name("surefit")
+    passed = check_files(command, options.device) if options.files else check_arrays(options)
     print("within the limits" if passed else "OVER THE LIMITS")
     return 0 if passed else 1
 
@@ -46,4 +126,4 @@ if __name__ == "__main__":
     try:
         sys.exit(main())
     except RunError as error:
-        sys.exit(f"surefit_bench did not run: {error}")
+        sys.exit(f"Surefit did not run: {error}")

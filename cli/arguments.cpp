@@ -3,6 +3,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 
@@ -19,6 +20,8 @@ struct Range {
 
 constexpr Range<std::int64_t> kCount{"a whole number of at least 1",
                                      [](std::int64_t n) { return n >= 1; }};
+constexpr Range<std::int64_t> kLines{"a whole number of at least 0",
+                                     [](std::int64_t n) { return n >= 0; }};
 constexpr Range<std::uint64_t> kSeed{"a whole number from 0 to 2^64 - 1",
                                      [](std::uint64_t) { return true; }};
 constexpr Range<double> kFraction{"a fraction of at least 0 and below 1, such as 0.2",
@@ -80,10 +83,91 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   return command;
 }
 
+template <class Field>
+void add_choice(CLI::App& command, const std::string& flag, Field& field,
+                const std::vector<std::pair<std::string, Field>>& choices,
+                const std::string& help) {
+  std::string names;
+  for (const auto& choice : choices) names += (names.empty() ? "" : "|") + choice.first;
+  const auto store = [&field, flag, choices, names](const std::string& text) {
+    const auto chosen = std::ranges::find(choices, text, &std::pair<std::string, Field>::first);
+    if (chosen == choices.end()) fail<UsageError>("{}: expected {}, got \"{}\"", flag, names, text);
+    field = chosen->second;
+  };
+  command.add_option_function<std::string>(flag, store, help)->type_name(names);
+}
+
+ImageOptions image_size(const std::string& text) {
+  std::vector<std::int64_t> sizes;
+  for (const std::string& part : CLI::detail::split(text, 'x')) {
+    const char* last = part.data() + part.size();
+    if (std::from_chars(part.data(), last, sizes.emplace_back()).ptr != last) sizes.back() = 0;
+  }
+  if (sizes.size() < 2 || sizes.size() > 3 || *std::ranges::min_element(sizes) < 1) {
+    fail<UsageError>("--image-size: expected a size such as 224x224 or 28x28x1, got \"{}\"", text);
+  }
+  return {sizes[0], sizes[1], sizes.size() > 2 ? sizes[2] : 0};
+}
+
+void add_table_options(CLI::App& command, DataOptions& options) {
+  TableOptions& table = options.table;
+  command.option_defaults()->group("How a table is written (default: detected)");
+  const auto set_delimiter = [&table](const std::string& text) {
+    const bool is_tab = text == "tab" || text == "\\t";
+    if (!is_tab && text.size() != 1)
+      fail<UsageError>("--delimiter: expected one character or tab, got \"{}\"", text);
+    table.delimiter = is_tab ? '\t' : text[0];
+  };
+  command.add_option_function<std::string>("--delimiter", set_delimiter, "One character, or tab")
+      ->type_name("C");
+  add_choice(command, "--decimal", table.decimal, {{".", '.'}, {",", ','}}, "The decimal mark");
+  command.add_flag_callback(
+      "--header", [&table] { table.header = true; }, "The first row names the columns");
+  command.add_flag_callback(
+      "--no-header", [&table] { table.header = false; }, "The first row is data");
+  add_number(command, "--skip-lines", table.skip_lines, kLines, "Lines above the table");
+  command.add_flag_callback(
+      "--no-quotes", [&table] { table.quotes = false; },
+      "A quotation mark is a character like any other");
+  add_text(command, "--charset", options.charset, "NAME", "Of tables and texts, by iconv's name");
+}
+
+void add_data_options(CLI::App& command, DataArguments& data) {
+  DataOptions& options = data.options;
+  const auto add_columns = [&](const char* flag, std::vector<std::string>& names,
+                               const char* help) {
+    command.add_option(flag, names, help)->type_name("COLUMN")->allow_extra_args(false)->take_all();
+  };
+  command.option_defaults()->group("Reading data");
+  add_text(command, "--label", options.label, "COLUMN",
+           "What to predict (default: label, class, target, or the last)");
+  command.add_flag("--regression", options.regression, "Labels are amounts, and not classes");
+  add_columns("--ignore", options.ignored_columns, "Leave a column out; may be repeated");
+  add_columns("--categorical", options.categorical_columns, "Read a column as categories");
+  add_columns("--text", options.text_columns, "Read a column as text");
+  command.add_flag("--standardize", options.standardize,
+                   "Give numeric columns mean 0 and variance 1");
+  add_choice(
+      command, "--on-bad-sample", options.on_bad_sample,
+      {{"fail", OnBadSample::Fail}, {"skip", OnBadSample::Skip}, {"fill", OnBadSample::Fill}},
+      "For missing values and corrupt files (default fail)");
+  add_number(command, "--vocabulary-size", data.vocabulary_size, kCount,
+             fmt::format("Token ids (default: the model's, or {})", options.text.vocabulary_size));
+  add_number(command, "--text-length", data.text_length, kCount,
+             fmt::format("Ids in a sample (default: the model's, or {})", options.text.length));
+  command
+      .add_option_function<std::string>(
+          "--image-size", [&options](const std::string& text) { options.image = image_size(text); },
+          "To resize to (default: the model's, or the commonest)")
+      ->type_name("HxW[xC]");
+  add_table_options(command, options);
+  command.option_defaults()->group("Options");
+}
+
 void add_train_options(CLI::App& command, TrainArguments& arguments) {
   add_model(command, arguments.model);
-  add_text(command, "--data", arguments.data, "PATH",
-           "A folder of IDX or .npy files, or an .npz file")
+  add_text(command, "--data", arguments.data.path, "PATH",
+           "Images or texts by class, a table, TFRecords, CIFAR, or arrays")
       ->required();
   add_text(command, "--test", arguments.test, "PATH", "Test data, instead of any in --data");
   add_number(command, "--epochs", arguments.fit.epochs, kCount,
@@ -91,7 +175,7 @@ void add_train_options(CLI::App& command, TrainArguments& arguments) {
   add_number(command, "--batch-size", arguments.fit.batch_size, kCount,
              fmt::format("Samples in a step (default {})", arguments.fit.batch_size));
   add_number(command, "--validation-split", arguments.fit.validation_split, kFraction,
-             "The last fraction of the samples, held out to validate on");
+             "The fraction to validate on: the last of arrays, or else a stratified sample");
   add_text(command, "--optimizer", arguments.optimizer, "NAME",
            "By Keras's name (default: the model file's, or adam)");
   add_number(command, "--learning-rate", arguments.learning_rate, kRate,
@@ -105,15 +189,21 @@ void add_train_options(CLI::App& command, TrainArguments& arguments) {
   command.add_flag("--resume", arguments.fit.resume, "Go on from the last checkpoint in --run-dir")
       ->disable_flag_override()
       ->needs(folder);
+  add_text(command, "--word-vectors", arguments.word_vectors, "FILE",
+           "word2vec, fastText or GloVe text, for the first Embedding");
+  command.add_flag("--relearn", arguments.relearn,
+                   "Learn classes, columns and vocabulary anew, instead of the model's");
+  add_data_options(command, arguments.data);
 }
 
 void add_inference_options(CLI::App& command, InferenceArguments& arguments,
                            const std::string& data_help) {
   add_model(command, arguments.model);
-  add_text(command, "--data", arguments.data, "PATH", data_help)->required();
+  add_text(command, "--data", arguments.data.path, "PATH", data_help)->required();
   add_number(command, "--batch-size", arguments.options.batch_size, kCount,
              fmt::format("Samples in a step (default {})", arguments.options.batch_size));
   add_device(command, arguments.options.device);
+  add_data_options(command, arguments.data);
 }
 
 // CLI11 reports what is missing before what it did not expect, which is the likelier mistake.
@@ -154,7 +244,7 @@ Command parse_arguments(int argc, const char* const* argv) {
 
   CLI::App& predict_command = add_command(app, "predict", "Write a trained model's outputs");
   add_inference_options(predict_command, inference,
-                        "An .npy or IDX file, or data as for evaluate, with or without labels");
+                        "Data as for evaluate, with or without labels; loose files; or one file");
   add_text(predict_command, "--out", inference.out, "FILE", "An .npy or .csv file")->required();
   predict_command.callback([&] { chosen = [inference](Report& out) { predict(inference, out); }; });
 

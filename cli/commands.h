@@ -6,6 +6,7 @@
 #include <string>
 
 #include "report.h"
+#include "surefit/data_options.h"
 #include "surefit/model.h"
 
 namespace surefit::cli {
@@ -15,9 +16,18 @@ struct ModelArguments {
   std::string weights;
 };
 
+struct DataArguments {
+  std::string path;
+  DataOptions options;  ///< Without `text`, which follows from the model and these two.
+  std::optional<std::int64_t> vocabulary_size;
+  std::optional<std::int64_t> text_length;
+};
+
 struct TrainArguments {
   ModelArguments model;
-  std::string data;
+  DataArguments data;
+  std::string word_vectors;
+  bool relearn = false;
   std::string test;
   std::optional<std::string> optimizer;
   std::optional<double> learning_rate;
@@ -29,7 +39,7 @@ struct TrainArguments {
 
 struct InferenceArguments {
   ModelArguments model;
-  std::string data;
+  DataArguments data;
   std::optional<std::string> loss;  ///< For `evaluate`.
   std::string out;                  ///< For `predict`.
   InferenceOptions options;

@@ -1,12 +1,15 @@
 // `evaluate` and `predict`: the commands that run a trained model.
 
+#include <algorithm>
 #include <future>
 
 #include "commands.h"
 #include "core/tensor_impl.h"
-#include "data/samples.h"
+#include "data.h"
+#include "data/dataset.h"
 #include "formats/array.h"
 #include "objective.h"
+#include "predictions.h"
 #include "running.h"
 #include "train/placement.h"
 
@@ -19,9 +22,30 @@ void require_weights(const ModelFile& file, const ModelArguments& arguments) {
        arguments.path);
 }
 
-void note_samples(const ChosenSamples& data, Report& report) {
-  Report::note(fmt::format("Data: {} from {}", to_string(type_of(data.samples.x)), data.source));
-  report.set("samples", std::to_string(data.samples.x.dim(0)));
+/// Whether the inputs' numbers depend on the data that the Encoding was learnt from.
+bool is_learnt(const ColumnEncoding& column) {
+  return !column.values.empty() || column.shift != 0 || column.scale != 1;
+}
+
+Dataset open_data(decltype(Dataset::open_test) open, const InferenceArguments& arguments,
+                  const Model& model, const Loss& loss, Report& report) {
+  const SharedEncoding saved = saved_encoding(model, arguments.model);
+  const Dataset data = open(arguments.data.path, saved, data_options(arguments.data, model, loss));
+  Report::note(
+      fmt::format("Data: {} from {}", describe_array(data, 0), DatasetImpl::of(data).name));
+  report.set("samples", std::to_string(data.size()));
+  note_encoding(saved ? saved : data.encoding(), report);
+  if (!saved && data.encoding()) {
+    report.show({.id = "encoding-missing",
+                 .severity = std::ranges::any_of(data.encoding()->columns, is_learnt)
+                                 ? Severity::Warning
+                                 : Severity::Info,
+                 .message = fmt::format("{} does not say how its training data was read, so "
+                                        "classes, columns and vocabulary are taken from {}",
+                                        arguments.model.path, arguments.data.path),
+                 .fix = "make sure that they are those that the model was trained on"});
+  }
+  return reported(data, report);
 }
 
 }  // namespace
@@ -31,17 +55,15 @@ void evaluate(const InferenceArguments& arguments, Report& report) {
   const ModelFile file = open_model(arguments.model.path);
   require_weights(file, arguments.model);
   const Objective objective = read_objective(file, arguments.loss);
-  const ChosenSamples data = load_test_samples(arguments.data);
-  note_samples(data, report);
-
   Model model = file.model();
-  const std::string subject = arguments.model.path + " on " + arguments.data;
-  about(subject, [&] { compile_model(model, objective, "sgd", data.samples); });
+  const Dataset data =
+      open_data(Dataset::open_test, arguments, model, objective.output.loss, report);
+  const std::string subject = arguments.model.path + " on " + arguments.data.path;
+  about(subject, [&] { compile_model(model, objective, "sgd", data); });
   load_given_weights(model, arguments.model);
   InferenceOptions options = arguments.options;
   options.device = announce(opening.get(), report);
-  about(subject,
-        [&] { report_test(model.evaluate(data.samples.x, data.samples.y, options), report); });
+  about(subject, [&] { report_test(model.evaluate(data, options), report); });
 }
 
 void predict(const InferenceArguments& arguments, Report& report) {
@@ -49,23 +71,26 @@ void predict(const InferenceArguments& arguments, Report& report) {
   if (!csv && !arguments.out.ends_with(".npy")) {
     fail<UsageError>("--out: expected a name that ends in .npy or .csv, got \"{}\"", arguments.out);
   }
-  check_output(arguments.out, {arguments.data});
+  check_output(arguments.out, {arguments.data.path});
   std::future<Placement> opening = std::async(std::launch::async, place, arguments.options.device);
   const ModelFile file = open_model(arguments.model.path);
   require_weights(file, arguments.model);
-  const ChosenSamples data = load_inputs(arguments.data);
-  note_samples(data, report);
-
   const Model& model = file.model();
-  const std::string subject = arguments.model.path + " on " + arguments.data;
-  if (!model.built()) about(subject, [&] { model.build(data.samples.x.shape()); });
+  const Dataset data = open_data(Dataset::open_inputs, arguments, model, {}, report);
+  const std::string subject = arguments.model.path + " on " + arguments.data.path;
+  if (!model.built())
+    about(subject, [&] { model.build(stacked({data.input_shape()}, data.size()).shape); });
   load_given_weights(model, arguments.model);
   InferenceOptions options = arguments.options;
   options.device = announce(opening.get(), report);
   Tensor outputs;
-  about(subject, [&] { outputs = model.predict(data.samples.x, options); });
+  about(subject, [&] { outputs = model.predict(data, options); });
 
-  (csv ? write_csv : write_npy)(arguments.out, outputs);
+  if (csv) {
+    write_predictions(arguments.out, model, data, outputs);
+  } else {
+    write_npy(arguments.out, outputs);
+  }
   report.set("out", json_string(arguments.out));
   report.set("shape", to_string(outputs.shape()));
   report.print(fmt::format("Wrote {} to {}", to_string(type_of(outputs)), arguments.out));

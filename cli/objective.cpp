@@ -8,6 +8,7 @@
 #include "nn/inspect.h"
 #include "nn/objectives.h"
 #include "report.h"
+#include "train/model_dataset.h"
 #include "train/model_fit.h"
 
 namespace surefit::cli {
@@ -94,7 +95,9 @@ Objective read_objective(const ModelFile& file, const std::optional<std::string>
 }
 
 void compile_model(Model& model, const Objective& objective, const Optimizer& optimizer,
-                   const Samples& samples) {
+                   const Dataset& data) {
+  check_class_count(model, DatasetImpl::of(data));
+  const Samples samples = DatasetImpl::of(data).probe();
   OutputSetup output = objective.output;
   auto& [loss, weight, metrics, weighted_metrics] = output;
   const bool open = !loss.defined();

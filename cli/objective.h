@@ -6,7 +6,7 @@
 #include <string>
 
 #include "formats/model_file.h"
-#include "surefit/data.h"
+#include "surefit/dataset.h"
 #include "surefit/model.h"
 
 namespace surefit::cli {
@@ -24,6 +24,6 @@ Objective read_objective(const ModelFile& file, const std::optional<std::string>
 /// Compiles and builds the model, and says with which loss. An open one follows from the last layer
 /// and the labels. Throws if the samples do not suit the model.
 void compile_model(Model& model, const Objective& objective, const Optimizer& optimizer,
-                   const Samples& samples);
+                   const Dataset& data);
 
 }  // namespace surefit::cli

@@ -4,15 +4,17 @@
 #include <future>
 
 #include "commands.h"
-#include "core/tensor_impl.h"
+#include "data.h"
 #include "formats/keras/archive.h"
 #include "interruption.h"
+#include "nn/model.h"
 #include "nn/optimizer.h"
 #include "objective.h"
 #include "running.h"
 #include "surefit/random.h"
-#include "train/model_fit.h"
+#include "train/model_dataset.h"
 #include "train/placement.h"
+#include "train/sweep.h"
 
 namespace surefit::cli {
 namespace {
@@ -38,10 +40,21 @@ void note_optimizer(const Optimizer& optimizer) {
                            steps > 0 ? fmt::format(", with its state after {} steps", steps) : ""));
 }
 
-void note_data(const DataSet& data) {
-  Report::note(fmt::format("Data: inputs {}, labels {}; {} test samples",
-                           to_string(type_of(data.train.x)), to_string(type_of(data.train.y)),
-                           data.test ? std::to_string(data.test->x.dim(0)) : "no"));
+void note_data(const DataSplits& data) {
+  Report::note(
+      fmt::format("Data: inputs {}, labels {}; {}{} test samples", describe_array(data.train, 0),
+                  describe_array(data.train, 1),
+                  data.validation ? fmt::format("{} validation and ", data.validation->size()) : "",
+                  data.test ? std::to_string(data.test->size()) : "no"));
+}
+
+/// Decodes what fits in memory while the GPU is being opened, and so finds a bad test sample before
+/// training and not after it.
+void decode_ahead(const DataSplits& data, const FitOptions& options) {
+  if (streaming_is_forced()) return;
+  const DatasetImpl& training = DatasetImpl::of(data.train);
+  if (options.validation_split == 0 && training.hold().empty()) return;
+  if (data.test) DatasetImpl::of(*data.test).hold();
 }
 
 // The median epoch. The first also pays for warming up, so it counts only if it is the only one.
@@ -74,7 +87,7 @@ void report_history(const History& history, Report& report) {
                            describe_logs(last), step));
 }
 
-void fit(Model& model, const Samples& samples, FitOptions options, Report& report) {
+void fit(Model& model, const DataSplits& data, FitOptions options, Report& report) {
   std::optional<Interruption> interruption;
   if (!options.run_dir.empty()) {
     interruption.emplace();
@@ -82,7 +95,8 @@ void fit(Model& model, const Samples& samples, FitOptions options, Report& repor
   }
   History history;
   try {
-    history = model.fit(samples.x, samples.y, options);
+    history = data.validation ? model.fit(data.train, *data.validation, options)
+                              : model.fit(data.train, options);
   } catch (const TrainingError& error) {
     report_history(error.history(), report);
     throw;
@@ -92,8 +106,10 @@ void fit(Model& model, const Samples& samples, FitOptions options, Report& repor
   history.findings.push_back(
       {.id = "interrupted",
        .severity = Severity::Error,
-       .message =
-           fmt::format("training was interrupted, and {} holds a checkpoint", options.run_dir),
+       .message = history.steps_per_epoch == 0
+                      ? "the run was interrupted while the data was read"
+                      : fmt::format("training was interrupted, and {} holds a checkpoint",
+                                    options.run_dir),
        .fix = "repeat the command with --resume"});
   throw TrainingError("interrupted", std::move(history));
 }
@@ -108,7 +124,7 @@ void train(const TrainArguments& arguments, Report& report) {
     std::error_code error;
     if (!arguments.fit.run_dir.empty())
       std::filesystem::create_directories(arguments.fit.run_dir, error);
-    check_output(arguments.out, {arguments.data, arguments.test});
+    check_output(arguments.out, {arguments.data.path, arguments.test});
   }
   // Opening a GPU takes about a second, which reading the files fills.
   std::future<Placement> opening = std::async(std::launch::async, place, arguments.fit.device);
@@ -116,33 +132,42 @@ void train(const TrainArguments& arguments, Report& report) {
   const ModelFile file = open_model(arguments.model.path);
   const Optimizer optimizer = choose_optimizer(arguments, file);
   const Objective objective = read_objective(file, arguments.loss);
-  const DataSet data = load_data(arguments.data, arguments.test);
-  note_data(data);
-
   Model model = file.model();
-  about(arguments.model.path + " on " + arguments.data,
+  DataSplits data = open_for_training(arguments, model, objective.output.loss, report);
+  if (data.validation && arguments.fit.validation_split != 0) {
+    Report::note("The data's own validation set is not used, as --validation-split is given");
+    data.validation.reset();
+  }
+  note_data(data);
+  note_encoding(data.train.encoding(), report);
+
+  about(arguments.model.path + " on " + arguments.data.path,
         [&] { compile_model(model, objective, optimizer, data.train); });
   note_optimizer(optimizer);
   load_given_weights(model, arguments.model);
+  if (arguments.relearn) ModelImpl::of(model).encoding = nullptr;
+  if (!arguments.word_vectors.empty()) load_word_vectors(arguments.word_vectors, model, data.train);
+  decode_ahead(data, arguments.fit);
   // A bad test set is better found now than after the last epoch.
   if (data.test) {
-    about("the test set in " + (arguments.test.empty() ? arguments.data : arguments.test),
-          [&] { check_data(model, data.test->x, data.test->y); });
+    about("the test set in " + (arguments.test.empty() ? arguments.data.path : arguments.test),
+          [&] {
+            checked_layout(model, Objectives(model, model.setup()), DatasetImpl::of(*data.test));
+          });
   }
 
   FitOptions options = arguments.fit;
   options.device = announce(opening.get(), report);
   // As `fit` would draw it. Once it is stated, a checkpoint can tell another --seed from this one.
   if (arguments.seed) options.seed = random::next_seed();
-  fit(model, data.train, options, report);
+  fit(model, data, options, report);
   if (!arguments.out.empty()) {
     model.save(arguments.out);
     report.set("out", json_string(arguments.out));
     report.print("Saved " + arguments.out);
   }
   if (data.test) {
-    report_test(model.evaluate(data.test->x, data.test->y, {.batch_size = options.batch_size}),
-                report);
+    report_test(model.evaluate(*data.test, {.batch_size = options.batch_size}), report);
   }
   report.set("seconds", json_number(std::chrono::duration<double>(Clock::now() - start).count()));
 }

@@ -6,8 +6,8 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_engine NB_SUPPRESS_WARNINGS NB_DOMAIN surefit ${sources})
 target_link_libraries(_engine PRIVATE surefit_internal)
-# The extension exports only its entry point and needs none of the file formats' libraries, so it
-# cannot clash with the HDF5 that h5py brings.
+# The extension exports only its entry point and needs no HDF5, so it cannot clash with the one that
+# h5py brings.
 target_link_options(_engine PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
 set_source_files_properties(bindings/module.cpp PROPERTIES
                             COMPILE_DEFINITIONS SUREFIT_VERSION="${PROJECT_VERSION}")

@@ -68,8 +68,10 @@ class Dataset {
   static Dataset open(const std::string& path, const DataOptions& options = {},
                       const SharedEncoding& encoding = {});
   /// The same, with any validation and test sets beside it, read by the training set's Encoding.
+  /// If `test_path` is given, the test set is what `open_test` finds there.
   static DataSplits open_splits(const std::string& path, const DataOptions& options = {},
-                                const SharedEncoding& encoding = {});
+                                const SharedEncoding& encoding = {},
+                                const std::string& test_path = "");
   /// The test set at `path` or, if there is none, its validation set or else its training set.
   static Dataset open_test(const std::string& path, const SharedEncoding& encoding,
                            const DataOptions& options = {});

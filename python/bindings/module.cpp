@@ -1,6 +1,7 @@
 // The module itself, with its errors and devices.
 
 #include "bindings.h"
+#include "data.h"
 #include "surefit/history.h"
 #include "train/placement.h"
 
@@ -80,5 +81,6 @@ NB_MODULE(_engine, m) {
   bind_dlpack(m);
   bind_operations(m);
   bind_tracing(m);
+  bind_data(m);
   bind_training(m);
 }

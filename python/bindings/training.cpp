@@ -4,8 +4,11 @@
 
 #include "bindings.h"
 #include "core/errors.h"
+#include "data.h"
+#include "data/prefetcher.h"
 #include "ops/eager_scope.h"
 #include "python_source.h"
+#include "train/dataset_phase.h"
 #include "train/inference.h"
 #include "train/loop.h"
 #include "train/pacer.h"
@@ -17,7 +20,13 @@ namespace {
 struct BatchedRows {
   Rows rows;
   Batching batching;
+  std::optional<Dataset> dataset{};  ///< Instead of `rows`.
 };
+
+BatchedRows rows_of_dataset(const Dataset& dataset, std::optional<std::int64_t> steps) {
+  const DatasetImpl& data = DatasetImpl::of(dataset);
+  return {{}, {data.batch_size.value_or(Batching().batch_size), data.shuffle_seed, steps}, dataset};
+}
 
 void make_rows(BatchedRows* self, nb::handle given, std::int64_t batch_size,
                std::optional<std::uint64_t> shuffle_seed, std::optional<std::int64_t> steps) {
@@ -51,13 +60,24 @@ Task borrowed_task(nb::handle task) {
 struct Work {
   Phase phase;
   Batching batching{};
+  std::vector<Finding> findings{};
 };
 
+enum class Passes { One, Many };
+
 /// `data` is Rows or a source. Both arguments must outlive the result.
-Work borrowed_work(nb::handle task, nb::handle data) {
+Work borrowed_work(nb::handle task, nb::handle data, Passes passes) {
   if (!nb::isinstance<BatchedRows>(data)) return {{borrowed_task(task), {}, borrowed_source(data)}};
-  const auto& [rows, batching] = nb::cast<const BatchedRows&>(data);
-  return {{borrowed_task(task), rows}, batching};
+  const auto& [rows, batching, dataset] = nb::cast<const BatchedRows&>(data);
+  Work work{{borrowed_task(task), rows}, batching};
+  if (!dataset) return work;
+  const nb::gil_scoped_release unlocked;
+  if (passes == Passes::One) {
+    work.phase.source = DatasetImpl::of(*dataset).source(batching);
+  } else {
+    work.phase = phase_of(work.phase.task, DatasetImpl::of(*dataset), check_signals, work.findings);
+  }
+  return work;
 }
 
 class PythonObserver final : public Observer {
@@ -93,7 +113,7 @@ class PythonObserver final : public Observer {
 
 void run_training(nb::handle task, nb::handle data, nb::handle listener, const std::string& device,
                   std::int64_t epochs, std::int64_t initial_epoch) {
-  const auto [phase, batching] = borrowed_work(task, data);
+  const auto [phase, batching, findings] = borrowed_work(task, data, Passes::Many);
   const TrainingJob job{.training = phase,
                         .epochs = epochs,
                         .batch_size = batching.batch_size,
@@ -102,7 +122,7 @@ void run_training(nb::handle task, nb::handle data, nb::handle listener, const s
                         .initial_epoch = initial_epoch};
   PythonObserver observer(listener);
   const nb::gil_scoped_release unlocked;
-  train(job, {.device = Device::parse(device)}, {&observer});
+  train(job, {.device = Device::parse(device), .findings = findings}, {&observer});
 }
 
 struct Validator {
@@ -112,12 +132,13 @@ struct Validator {
 };
 
 void make_validator(Validator* self, nb::handle task, nb::handle data, const std::string& device) {
-  const Work work = borrowed_work(task, data);
+  const Work work = borrowed_work(task, data, Passes::Many);
   std::unique_ptr<Sweep> sweep;
   {
     const nb::gil_scoped_release unlocked;
     const EagerScope eager;
     sweep = SweepMaker(Device::parse(device), true)(work.phase, work.batching);
+    for (const Finding& finding : work.findings) sweep->note(finding);
   }
   new (self) Validator{nb::make_tuple(task, data), std::move(sweep)};
 }
@@ -138,10 +159,10 @@ void make_evaluator(PythonEvaluator* self, const nb::object& task, const std::st
 }
 
 void evaluate(const PythonEvaluator& self, nb::handle data, nb::handle listener) {
-  const auto [phase, batching] = borrowed_work(self.held, data);
+  const Work work = borrowed_work(self.held, data, Passes::One);
   PythonObserver observer(listener);
   const nb::gil_scoped_release unlocked;
-  self.evaluator(phase.source ? phase.source : make_row_source(phase.rows, batching), {&observer});
+  self.evaluator(source_of(work.phase, work.batching), {&observer});
 }
 
 struct PythonPredictor {
@@ -157,18 +178,26 @@ void make_predictor(PythonPredictor* self, const nb::callable& function,
 Tensors predict(const PythonPredictor& self, const BatchedRows& data, nb::handle listener) {
   PythonObserver observer(listener);
   Rows rows = data.rows;
+  if (data.dataset) rows.count = data.dataset->size();
   const std::int64_t size = data.batching.batch_size;
   rows.count = std::min(rows.count, data.batching.span_of(0, rows.count).count * size);
   const nb::gil_scoped_release unlocked;
-  return self.predictor(rows, size, &observer);
+  if (!data.dataset) return self.predictor(rows, size, &observer);
+  const std::shared_ptr<Prefetcher> batches = DatasetImpl::of(*data.dataset).prefetcher(0);
+  const auto take = [&](std::int64_t, std::int64_t) {
+    return Tensors{batches->next(check_signals).at(0)};
+  };
+  return self.predictor(take, rows.count, size, &observer);
 }
 
 }  // namespace
 
 void bind_training(nb::module_& m) {
   bind_sources(m);
-  nb::class_<BatchedRows>(m, "Rows").def("__init__", &make_rows, "arrays"_a, "batch_size"_a,
-                                         "shuffle_seed"_a = nb::none(), "steps"_a = nb::none());
+  nb::class_<BatchedRows>(m, "Rows")
+      .def("__init__", &make_rows, "arrays"_a, "batch_size"_a, "shuffle_seed"_a = nb::none(),
+           "steps"_a = nb::none())
+      .def_static("of_dataset", &rows_of_dataset, "data"_a, "steps"_a.none());
   nb::class_<Progress>(m, "Progress")
       .def_ro("epoch", &Progress::epoch)
       .def_ro("steps_done", &Progress::steps_done)

@@ -5,7 +5,7 @@ as a Tensor, which makes it an operand. `__surefit_variable__()` gives the Varia
 makes it a source of gradients.
 """
 
-from surefit import _methods, ops
+from surefit import _methods, data, ops
 from surefit._compile import CompiledFunction, compile
 from surefit._convert import dtype_name, tensor
 from surefit._devices import device
@@ -38,6 +38,7 @@ __all__ = [
     "Variable",
     "__version__",
     "compile",
+    "data",
     "device",
     "dtype_name",
     "from_dlpack",

@@ -186,6 +186,11 @@ ClassFolders::ClassFolders(const ReadRequest& request, std::string_view noun,
   Lister lister(*this, noun, is_sample);
   if (request.labelled) {
     lister.list_classes(request.encoding.get());
+  } else if (std::error_code error; fs::is_regular_file(request.path, error)) {
+    names_ = fs::path(request.path).filename();
+    root_ = request.path.substr(0, request.path.size() - names_.size());
+    folders_.push_back({"", -1});
+    files_.push_back({0, 0});
   } else {
     lister.list_all();
   }

@@ -23,7 +23,7 @@ class ClassFolders {
   /// Lists the files under `request.path` that pass `is_sample`. Messages call them `noun`, such as
   /// "images". The classes are those of the request's Encoding if it has one, and a folder that is
   /// not among them is an error. If the request is not labelled, the folders' names mean nothing
-  /// and files may lie loose. Throws if there is no sample.
+  /// and files may lie loose, or the path may name one. Throws if there is no sample.
   ClassFolders(const ReadRequest& request, std::string_view noun, const SampleTest& is_sample);
 
   std::int64_t size() const { return static_cast<std::int64_t>(files_.size()); }

@@ -24,6 +24,12 @@ Samples samples_of(const Tensors& arrays) {
   return {arrays[0], arrays.size() > 1 ? arrays[1] : Tensor()};
 }
 
+std::vector<std::string> vocabulary_of(const Encoding& encoding) {
+  const auto text =
+      std::ranges::find(encoding.columns, ColumnEncoding::Kind::Text, &ColumnEncoding::kind);
+  return text == encoding.columns.end() ? std::vector<std::string>() : text->values;
+}
+
 // SplitMix64's finalizer.
 std::uint64_t mix_seeds(std::uint64_t a, std::uint64_t b) {
   const auto scramble = [](std::uint64_t x) {
@@ -149,10 +155,7 @@ std::vector<std::string> Dataset::class_names() const {
 }
 
 std::vector<std::string> Dataset::vocabulary() const {
-  if (!encoding()) return {};
-  const auto& columns = encoding()->columns;
-  const auto text = std::ranges::find(columns, ColumnEncoding::Kind::Text, &ColumnEncoding::kind);
-  return text == columns.end() ? std::vector<std::string>() : text->values;
+  return encoding() ? vocabulary_of(*encoding()) : std::vector<std::string>();
 }
 
 }  // namespace surefit

@@ -73,6 +73,9 @@ struct DatasetImpl {
 /// `y` is not defined if there is one array.
 Samples samples_of(const Tensors& arrays);
 
+/// Of the first text column.
+std::vector<std::string> vocabulary_of(const Encoding& encoding);
+
 /// A number that looks random, and depends on both arguments.
 std::uint64_t mix_seeds(std::uint64_t a, std::uint64_t b);
 

@@ -99,11 +99,6 @@ ChosenSamples load_split(const ArraySet& set, Split split, bool labelled) {
   return {pending.wait(), pending.x.name()};
 }
 
-ChosenSamples load_test_samples(const std::string& path) {
-  const ArraySet set(path);
-  return load_split(set, split_to_test(set), true);
-}
-
 ChosenSamples load_inputs(const std::string& path) {
   PendingArray pending(open_inputs(path));
   return {{pending.wait(), {}}, pending.name()};

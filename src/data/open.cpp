@@ -43,7 +43,7 @@ Dataset open_arrays(const std::string& path, const ArraySet& set, Split split, b
   return mapped(inputs, labelled ? fs::path(path) / set.name(split, Part::Labels) : "");
 }
 
-Dataset open_chosen(const ReadRequest& request) {
+Dataset open_chosen(ReadRequest request) {
   const std::string& path = request.path;
   std::error_code error;
   if (holds_arrays(path) ||
@@ -55,7 +55,11 @@ Dataset open_chosen(const ReadRequest& request) {
     return open_arrays(path, set, set.has(Split::Test) ? Split::Test : Split::Train,
                        request.labelled);
   }
-  return open_set(locate_sets(path, false).rbegin()->second, request);
+  const std::map<Role, Located> sets = locate_sets(path, false);
+  if (!request.encoding && sets.size() > 1 && sets.contains(Role::Train)) {
+    request.encoding = open_set(sets.at(Role::Train), {path, request.options}).encoding();
+  }
+  return open_set(sets.rbegin()->second, request);
 }
 
 const Located& training_set(const std::map<Role, Located>& sets, const std::string& path) {
@@ -65,18 +69,30 @@ const Located& training_set(const std::map<Role, Located>& sets, const std::stri
   return sets.at(Role::Train);
 }
 
+/// Whether a set that cannot be read with labels has none, rather than wrong ones: its inputs can
+/// be read, but no classes can be learnt from it either.
+bool lacks_labels(const Located& set, const ReadRequest& request) {
+  const auto opens = [&](const ReadRequest& trial) {
+    try {
+      open_set(set, trial);
+      return true;
+    } catch (const InputError&) {
+      return false;
+    }
+  };
+  ReadRequest anew{.path = set.path, .options = request.options};
+  anew.options.label = request.encoding->label;
+  anew.options.on_bad_sample = OnBadSample::Skip;
+  return opens({set.path, request.options, request.encoding, false}) && !opens(anew);
+}
+
 /// Contests publish test sets without labels. Such a one is passed over, with a finding.
 std::optional<Dataset> open_beside(DatasetImpl& train, const Located& set, ReadRequest request) {
   request.encoding = train.encoding;
   try {
     return open_set(set, request);
   } catch (const InputError& error) {
-    request.labelled = false;
-    try {
-      open_set(set, request);
-    } catch (const InputError&) {
-      throw error;
-    }
+    if (!lacks_labels(set, request)) throw;
     train.findings.push_back(
         {.id = "set-without-labels",
          .severity = Severity::Warning,
@@ -85,6 +101,34 @@ std::optional<Dataset> open_beside(DatasetImpl& train, const Located& set, ReadR
          .fix = "if it has none, run predict on it after training"});
     return std::nullopt;
   }
+}
+
+DataSplits open_file_splits(const ReadRequest& request, bool with_test) {
+  const std::map<Role, Located> sets = locate_sets(request.path, true);
+  DatasetImpl train = DatasetImpl::of(open_set(training_set(sets, request.path), request));
+  const auto beside = [&](Role role) {
+    return sets.contains(role) ? open_beside(train, sets.at(role), request) : std::nullopt;
+  };
+  std::optional<Dataset> validation = beside(Role::Validation);
+  std::optional<Dataset> test = with_test ? beside(Role::Test) : std::nullopt;
+  return {std::move(train).handle(), std::move(validation), std::move(test)};
+}
+
+/// It may leave the test set at `test_path` to the caller.
+DataSplits open_array_splits(const std::string& path, const std::string& test_path) {
+  const ArraySet set(path);
+  set.require_training_set();
+  if (!is_large_npy(fs::path(path) / set.name(Split::Train, Part::Inputs)) &&
+      (test_path.empty() || holds_arrays(test_path))) {
+    const DataSet arrays = load_data(path, test_path);  // Decompresses all four at once.
+    DataSplits splits{in_memory({arrays.train, path})};
+    if (arrays.test) splits.test = in_memory({*arrays.test, test_path.empty() ? path : test_path});
+    return splits;
+  }
+  DataSplits splits{open_arrays(path, set, Split::Train, true)};
+  if (test_path.empty() && set.has(Split::Test))
+    splits.test = open_arrays(path, set, Split::Test, true);
+  return splits;
 }
 
 }  // namespace
@@ -100,29 +144,15 @@ Dataset Dataset::open(const std::string& path, const DataOptions& options,
 }
 
 DataSplits Dataset::open_splits(const std::string& path, const DataOptions& options,
-                                const SharedEncoding& encoding) {
-  if (holds_arrays(path)) {
-    const ArraySet set(path);
-    set.require_training_set();
-    if (is_large_npy(fs::path(path) / set.name(Split::Train, Part::Inputs))) {
-      DataSplits splits{open_arrays(path, set, Split::Train, true)};
-      if (set.has(Split::Test)) splits.test = open_arrays(path, set, Split::Test, true);
-      return splits;
-    }
-    const DataSet arrays = load_data(path);
-    DataSplits splits{in_memory({arrays.train, path})};
-    if (arrays.test) splits.test = in_memory({*arrays.test, path});
-    return splits;
+                                const SharedEncoding& encoding, const std::string& test_path) {
+  DataSplits splits = holds_arrays(path)
+                          ? open_array_splits(path, test_path)
+                          : open_file_splits({path, options, encoding}, test_path.empty());
+  if (!test_path.empty() && !splits.test) {
+    const SharedEncoding& learnt = splits.train.encoding();
+    splits.test = open_test(test_path, learnt ? learnt : encoding, options);
   }
-  const std::map<Role, Located> sets = locate_sets(path, true);
-  const ReadRequest request{path, options, encoding};
-  DatasetImpl train = DatasetImpl::of(open_set(training_set(sets, path), request));
-  const auto beside = [&](Role role) {
-    return sets.contains(role) ? open_beside(train, sets.at(role), request) : std::nullopt;
-  };
-  std::optional<Dataset> validation = beside(Role::Validation);
-  std::optional<Dataset> test = beside(Role::Test);
-  return {std::move(train).handle(), std::move(validation), std::move(test)};
+  return splits;
 }
 
 Dataset Dataset::open_test(const std::string& path, const SharedEncoding& encoding,

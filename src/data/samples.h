@@ -1,7 +1,6 @@
 #pragma once
 
-// Data for a model that is already trained: the test set at a path or, if there is none, its
-// training set. Paths are as for `load_data`.
+// Parts of what `load_data` reads.
 
 #include <string>
 
@@ -16,9 +15,9 @@ struct ChosenSamples {
 };
 
 ChosenSamples load_split(const ArraySet& set, Split split, bool labelled);
-ChosenSamples load_test_samples(const std::string& path);
 
-/// Reads no labels, and needs none. `path` may also be one array, or an .npz file of only one.
+/// The test set's inputs or, if there is none, the training set's. `path` may also be one array, or
+/// an .npz file of only one.
 ChosenSamples load_inputs(const std::string& path);
 
 }  // namespace surefit

@@ -84,8 +84,8 @@ void ProgressBar::on_epoch_end(const Progress& progress) {
 }
 
 void ProgressBar::on_finding(const Finding& finding) {
-  print_line(fmt::format("{} [{}]: {}\n  fix: {}", to_string(finding.severity), finding.id,
-                         finding.message, finding.fix));
+  print_line(fmt::format("{} [{}]: {}{}{}", to_string(finding.severity), finding.id,
+                         finding.message, finding.fix.empty() ? "" : "\n  fix: ", finding.fix));
 }
 
 void ProgressBar::print_line(const std::string& line) {

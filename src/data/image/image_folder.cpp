@@ -97,6 +97,10 @@ class ImageFolderReader final : public FallibleReader {
     return folders_ ? folders_->origin(sample) : only_file_;
   }
 
+  std::optional<std::int32_t> known_class(std::int64_t sample) const override {
+    return labelled_ ? std::optional(folders_->label(sample)) : std::nullopt;
+  }
+
  private:
   ImageHeader header(std::int64_t sample) const {
     return with_image_file(root_ + origin(sample), read_image_header);

@@ -19,8 +19,9 @@ from keras.src.trainers.epoch_iterator import EpochIterator
 
 import surefit
 from keras_surefit.src.ops.core.tensors import from_data
+from keras_surefit.src.trainer.nests import Nests
 from keras_surefit.src.trainer.threads import map_ahead
-from surefit import Tensor, _tree
+from surefit import Tensor, _engine, _tree
 
 
 def as_tensors(batch: Any, copy: bool = True) -> Any:
@@ -80,6 +81,17 @@ class Batches:
             return None
         with surefit.device("cpu"):  # The engine decides what goes to a GPU.
             return tree.map_structure(_whole_array, adapter._inputs, none_is_leaf=False)
+
+    @cached_property
+    def is_native(self) -> bool:
+        """Whether the engine makes the batches, from `rows`."""
+        return self.arrays is not None
+
+    def rows(self, nests: Nests) -> _engine.Rows:
+        count = next(len(x) for x in _tree.leaves(self.arrays) if x is not None)
+        # From NumPy, as on other backends, so that `keras.utils.set_random_seed` fixes it.
+        seed = int(np.random.randint(2**62)) if self.shuffle else None
+        return _engine.Rows(nests.flatten(self.arrays, count), self.batch_size, seed, self.limit)
 
     def samples(self) -> Iterator[tuple[int, int, list[Any]]]:
         """What `_symbolic_build` takes, if it needs it: a batch that no epoch will miss."""

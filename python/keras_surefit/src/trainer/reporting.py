@@ -63,7 +63,7 @@ class Reporter:
         batches, done = self._batches, progress.steps_done
         if done != batches.steps:
             self.on_progress(progress)  # The bar learns how many there were.
-        if batches.arrays is not None and not self.stopped:
+        if batches.is_native and not self.stopped:
             batches.warn_if_short(done)
         self._shown, self.steps_done, self.logs = 0, done, self._logs_for_bar(progress)
         if self._end_epoch is not None:

@@ -7,7 +7,7 @@ import numpy as np
 from keras.src import tree
 
 from keras_surefit.src.ops.core import cast, convert_to_numpy
-from keras_surefit.src.trainer.feeding import Nests
+from keras_surefit.src.trainer.nests import Nests
 from keras_surefit.src.trainer.step import StepFunction
 from surefit import Tensor, _engine, _tree
 

@@ -12,11 +12,13 @@ from keras.src.utils import traceback_utils
 from keras.src.utils.python_utils import pythonify_logs
 
 from keras_surefit.src.trainer.data import Batches
-from keras_surefit.src.trainer.feeding import Feed, rows_of
+from keras_surefit.src.trainer.datasets import batches_of, check_encoding, remember_encoding
+from keras_surefit.src.trainer.feeding import Feed
 from keras_surefit.src.trainer.reporting import Reporter
 from keras_surefit.src.trainer.steps import Steps
 from keras_surefit.src.trainer.tasks import Logs, MetricTask, OutputTask, RowPredictor
 from surefit import _engine
+from surefit.data import Dataset
 
 
 class _Validation:
@@ -57,11 +59,13 @@ class Trainer(Steps):
         if (most := config.max_epochs()) and most < epochs:
             warnings.warn(f"Limiting epochs to {most}", stacklevel=2)
             epochs = most
-        if validation_split and validation_data is None:
+        if validation_split and validation_data is None and isinstance(x, Dataset):
+            x, validation_data = x.split(validation_split)
+        elif validation_split and validation_data is None:
             (x, y, sample_weight), validation_data = array_slicing.train_validation_split(
                 (x, y, sample_weight), validation_split=validation_split
             )
-        batches = Batches(
+        batches = batches_of(
             x,
             y,
             sample_weight,
@@ -70,7 +74,10 @@ class Trainer(Steps):
             shuffle,
             class_weight,
             self.steps_per_execution,
+            trains=True,
         )
+        remember_encoding(self, x)
+        check_encoding(self, validation_data)
         self._symbolic_build(iterator=batches.samples())
         callbacks = self._callback_list(callbacks, verbose, epochs, batches.steps, add_history=True)
         validation: dict[str, Any] = {}
@@ -164,7 +171,8 @@ class Trainer(Steps):
         if kept is not None:
             batches = kept.batches
         else:
-            batches = Batches(
+            check_encoding(self, x)
+            batches = batches_of(
                 x, y, sample_weight, batch_size, steps, group=self.steps_per_execution
             )
             self._symbolic_build(iterator=batches.samples())
@@ -208,7 +216,8 @@ class Trainer(Steps):
         steps: int | None = None,
         callbacks: Any = None,
     ) -> Any:
-        batches = Batches(x, batch_size=batch_size, steps=steps, group=self.steps_per_execution)
+        check_encoding(self, x, labelled=False)
+        batches = batches_of(x, batch_size=batch_size, steps=steps, group=self.steps_per_execution)
         callbacks = self._callback_list(callbacks, verbose, 1, batches.steps)
         function = self.make_predict_function()
         task = OutputTask(function)
@@ -216,9 +225,9 @@ class Trainer(Steps):
         self.stop_predicting = False
         callbacks.on_predict_begin()
         outputs = None
-        if batches.arrays is not None and not reporter.group_size:
+        if batches.is_native and not reporter.group_size:
             predictor = function.spare = function.spare or RowPredictor(function)
-            outputs = predictor(rows_of(batches, predictor.nests), reporter)
+            outputs = predictor(batches.rows(predictor.nests), reporter)
         if outputs is None:
             with closing(Feed(batches, task.nests, rewinds=True)) as feed:
                 _engine.Evaluator(task, function.device)(feed.data, reporter)

@@ -1,0 +1,179 @@
+#include "data.h"
+
+#include <algorithm>
+
+#include "data/array_set.h"
+#include "data/dataset.h"
+#include "data/encoding_file.h"
+#include "nn/inspect.h"
+#include "nn/model.h"
+#include "surefit/text.h"
+
+namespace surefit::cli {
+namespace {
+
+using Kind = ColumnEncoding::Kind;
+
+std::int64_t count_of(const Encoding& encoding, Kind kind) {
+  return std::ranges::count(encoding.columns, kind, &ColumnEncoding::kind);
+}
+
+/// The `input_dim` of the first layer, if that is an Embedding.
+std::optional<std::int64_t> ids_taken(const Model& model) {
+  for (LayerImpl* layer : LayerImpl::of(model).all_layers()) {
+    if (dynamic_cast<ModelImpl*>(layer) != nullptr || layer->class_name() == "InputLayer") continue;
+    if (layer->class_name() != "Embedding") break;
+    return std::get<std::int64_t>(layer->describe().config.at("input_dim"));
+  }
+  return std::nullopt;
+}
+
+/// The size of the model's input, if that is a vector of a known size.
+std::optional<std::int64_t> width_taken(const Model& model) {
+  const Shape shape = sample_shape(model).value_or(Shape());
+  return shape.size() == 1 && shape[0] > 0 ? std::optional(shape[0]) : std::nullopt;
+}
+
+ImageOptions image_taken(const Model& model) {
+  Shape shape = sample_shape(model).value_or(Shape());
+  if (shape.size() == 2) shape.push_back(1);
+  if (shape.size() != 3 || (shape[2] != 1 && shape[2] != 3 && shape[2] != 4)) return {};
+  if (shape[0] == kAnySize || shape[1] == kAnySize) return {.channels = shape[2]};
+  return {shape[0], shape[1], shape[2]};
+}
+
+bool is_for_amounts(const Loss& loss) {
+  return loss.defined() && (loss.name().starts_with("mean_") || loss.name().starts_with("huber"));
+}
+
+/// The vocabulary that fills the model's input, if text shares that with other columns.
+std::optional<std::int64_t> vocabulary_that_fits(const Model& model, const Dataset& data) {
+  const SharedEncoding& learnt = data.encoding();
+  const std::optional<std::int64_t> width = width_taken(model);
+  if (!learnt || !width || learnt->text.form != TextForm::MultiHot) return std::nullopt;
+  const std::int64_t texts = count_of(*learnt, Kind::Text);
+  const std::int64_t excess = element_count(data.input_shape()) - *width;
+  if (texts == 0 || excess == 0 || excess % texts != 0) return std::nullopt;
+  const std::int64_t size = learnt->text.vocabulary_size - excess / texts;
+  return size > 2 ? std::optional(size) : std::nullopt;
+}
+
+}  // namespace
+
+SharedEncoding saved_encoding(const Model& model, const ModelArguments& arguments) {
+  const SharedEncoding given =
+      arguments.weights.empty() ? nullptr : read_saved_encoding(arguments.weights);
+  return given ? given : model.encoding();
+}
+
+DataOptions data_options(const DataArguments& arguments, const Model& model, const Loss& loss) {
+  DataOptions options = arguments.options;
+  options.regression = options.regression || is_for_amounts(loss);
+  TextOptions& text = options.text;
+  const std::optional<std::int64_t> width = width_taken(model);
+  if (const auto ids = ids_taken(model)) {
+    text = {TextForm::Ids, *ids, width.value_or(text.length)};
+    if (arguments.vocabulary_size > *ids) {
+      fail("--vocabulary-size is {}, but the model's Embedding has an input_dim of only {}",
+           *arguments.vocabulary_size, *ids);
+    }
+  } else if (width > 2) {
+    text.vocabulary_size = *width;
+  }
+  text.vocabulary_size = arguments.vocabulary_size.value_or(text.vocabulary_size);
+  text.length = arguments.text_length.value_or(text.length);
+  const ImageOptions taken = image_taken(model);
+  if (options.image.height == 0) options.image = taken;
+  if (options.image.channels == 0) options.image.channels = taken.channels;
+  return options;
+}
+
+DataSplits open_for_training(const TrainArguments& arguments, const Model& model, const Loss& loss,
+                             Report& report) {
+  const SharedEncoding saved = arguments.relearn ? nullptr : saved_encoding(model, arguments.model);
+  DataOptions options = data_options(arguments.data, model, loss);
+  const auto open = [&] {
+    return Dataset::open_splits(arguments.data.path, options, saved, arguments.test);
+  };
+  DataSplits data = open();
+  const std::optional<std::int64_t> size = vocabulary_that_fits(model, data.train);
+  if (size && !saved && !arguments.data.vocabulary_size) {
+    options.text.vocabulary_size = *size;
+    data = open();
+  }
+  if (saved && data.train.encoding()) {
+    report.show({.id = "encoding-reused",
+                 .severity = Severity::Info,
+                 .message =
+                     "the data is read as the model's first training set was, whatever flags "
+                     "say of its columns, text, images and classes",
+                 .fix = "to learn those anew from this data, add --relearn"});
+  }
+  data.train = reported(data.train, report);
+  if (data.validation) data.validation = reported(*data.validation, report);
+  if (data.test) data.test = reported(*data.test, report);
+  return data;
+}
+
+Dataset reported(const Dataset& data, Report& report) {
+  for (const Finding& finding : data.findings()) report.show(finding);
+  DatasetImpl quiet = DatasetImpl::of(data);
+  quiet.findings.clear();
+  return std::move(quiet).handle();
+}
+
+void note_encoding(const SharedEncoding& encoding, Report& report) {
+  if (!encoding) return;
+  if (!encoding->label.empty()) {
+    std::string columns;
+    for (const auto& [kind, name] :
+         {std::pair(Kind::Number, "numeric"), std::pair(Kind::Category, "categorical"),
+          std::pair(Kind::Text, "text"), std::pair(Kind::Image, "image")}) {
+      if (const auto count = count_of(*encoding, kind))
+        columns += fmt::format("{} {}, ", count, name);
+    }
+    Report::note(
+        fmt::format("Columns: {}and the label \"{}\"", columns, printable(encoding->label)));
+  }
+  if (const TextOptions& text = encoding->text; count_of(*encoding, Kind::Text) > 0) {
+    Report::note(
+        fmt::format("Text: {}, from a vocabulary of {}",
+                    text.form == TextForm::Ids ? fmt::format("{} ids", text.length) : "multi-hot",
+                    text.vocabulary_size));
+  }
+  if (const ImageOptions& image = encoding->image; count_of(*encoding, Kind::Image) > 0) {
+    Report::note(fmt::format("Images: {} high, {} wide, {} channel{}", image.height, image.width,
+                             image.channels, image.channels == 1 ? "" : "s"));
+  }
+  const std::vector<std::string>& classes = encoding->classes;
+  if (classes.empty()) return;
+  Report::note(fmt::format("Classes: {} ({})", classes.size(), describe_names(classes)));
+  std::vector<std::string> names(classes.size());
+  std::ranges::transform(classes, names.begin(), json_string);
+  report.set("classes", json_list(names));
+}
+
+std::string describe_array(const Dataset& data, std::size_t array) {
+  return to_string(stacked(DatasetImpl::of(data).types.at(array), data.size()));
+}
+
+void load_word_vectors(const std::string& path, const Model& model, const Dataset& data) {
+  const std::vector<LayerImpl*> layers = LayerImpl::of(model).all_layers();
+  const auto layer = std::ranges::find(layers, "Embedding", &LayerImpl::class_name);
+  if (layer == layers.end()) fail("--word-vectors: the model has no Embedding to take them");
+  const std::vector<std::string> tokens = data.vocabulary();
+  if (tokens.empty())
+    fail("--word-vectors: the data has no text, so there are no words to look up");
+  const Variable weight = (*layer)->own_weights().at(0);
+  const Shape shape = weight.value().shape();
+  const WordVectors vectors = read_word_vectors(path, tokens, {.vocabulary_size = shape[0]});
+  if (vectors.embeddings.shape() != shape) {
+    fail("{}: its vectors have {} values, but Embedding \"{}\" has an output_dim of {}", path,
+         vectors.embeddings.dim(1), (*layer)->name(), shape[1]);
+  }
+  weight.assign(vectors.embeddings);
+  Report::note(
+      fmt::format("Word vectors: {} of {} tokens are in {}", vectors.found, tokens.size(), path));
+}
+
+}  // namespace surefit::cli

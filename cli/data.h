@@ -1,0 +1,35 @@
+#pragma once
+
+// From the command's flags and the model to data sets.
+
+#include <optional>
+#include <string>
+
+#include "commands.h"
+#include "surefit/dataset.h"
+
+namespace surefit::cli {
+
+/// What was saved with the weights that the model is to have. May be null.
+SharedEncoding saved_encoding(const Model& model, const ModelArguments& arguments);
+
+/// The flags, and what the model says where they are silent. `loss` need not be defined.
+DataOptions data_options(const DataArguments& arguments, const Model& model, const Loss& loss = {});
+
+/// The data of `train`, read by the model's Encoding if it has one.
+DataSplits open_for_training(const TrainArguments& arguments, const Model& model, const Loss& loss,
+                             Report& report);
+
+/// Shows the data's findings, and gives it back without them, so that they are shown once.
+Dataset reported(const Dataset& data, Report& report);
+
+/// Says what the samples were made from, and names the classes in the JSON object.
+void note_encoding(const SharedEncoding& encoding, Report& report);
+
+/// Such as "uint8[50000, 32, 32, 3]", for array 0 (the inputs) or 1 (the labels).
+std::string describe_array(const Dataset& data, std::size_t array);
+
+/// Into the built model's first Embedding.
+void load_word_vectors(const std::string& path, const Model& model, const Dataset& data);
+
+}  // namespace surefit::cli

@@ -1,0 +1,223 @@
+// Data sets. No native thread runs Python, and every wait lets go of the GIL and heeds Ctrl-C.
+
+#include "data.h"
+
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/tuple.h>
+
+#include <algorithm>
+#include <chrono>
+#include <future>
+#include <thread>
+
+#include "core/errors.h"
+#include "data/dataset.h"
+#include "data/encoding_file.h"
+#include "data/prefetcher.h"
+#include "surefit/text.h"
+
+namespace surefit::python {
+namespace {
+
+using Strings = std::vector<std::string>;
+
+struct EncodingHandle {
+  SharedEncoding shared;
+};
+using MaybeEncoding = std::optional<EncodingHandle>;
+
+MaybeEncoding handle_of(const SharedEncoding& shared) {
+  return shared ? MaybeEncoding(EncodingHandle{shared}) : std::nullopt;
+}
+
+struct Epoch {
+  std::shared_ptr<Prefetcher> prefetcher;
+};
+
+/// Readers cannot be stopped while they index, so on Ctrl-C `work` is left to end by itself. It
+/// must own all that it uses.
+template <class Work>
+auto interruptibly(Work work) {
+  constexpr std::chrono::milliseconds kPatience{50};
+  const nb::gil_scoped_release unlocked;
+  std::packaged_task<decltype(work())()> task(std::move(work));
+  auto result = task.get_future();
+  std::thread(std::move(task)).detach();
+  while (result.wait_for(kPatience) != std::future_status::ready) check_signals();
+  return result.get();
+}
+
+template <class Opened>
+auto opener(Opened (*open)(const std::string&, const DataOptions&, const SharedEncoding&)) {
+  return [open](const std::string& path, const DataOptions& options, const MaybeEncoding& given) {
+    const SharedEncoding encoding = given ? given->shared : nullptr;
+    return interruptibly([=] { return open(path, options, encoding); });
+  };
+}
+
+template <class Enum>
+Enum choice(const char* option, const std::string& given, const Strings& names) {
+  const auto found = std::ranges::find(names, given);
+  if (found != names.end()) return static_cast<Enum>(found - names.begin());
+  std::string known;
+  for (const std::string& name : names) known += (known.empty() ? "" : ", ") + name;
+  fail("{}: expected one of {}, got \"{}\"", option, known, given);
+}
+
+char character(const char* option, const std::string& given) {
+  if (given.size() > 1) fail("{}: expected one ASCII character, got \"{}\"", option, given);
+  return given.empty() ? '\0' : given[0];
+}
+
+void make_options(DataOptions* self, const std::string& label, bool regression,
+                  const Strings& ignored, const Strings& categorical, const Strings& texts,
+                  bool standardize, const std::string& on_bad_sample, const std::string& text_form,
+                  std::int64_t vocabulary_size, std::int64_t text_length,
+                  std::pair<std::int64_t, std::int64_t> image_size, std::int64_t channels,
+                  const std::string& delimiter, const std::string& decimal,
+                  std::optional<bool> header, std::int64_t skip_lines, bool quotes,
+                  const std::string& charset) {
+  new (self) DataOptions{.label = label,
+                         .regression = regression,
+                         .ignored_columns = ignored,
+                         .categorical_columns = categorical,
+                         .text_columns = texts,
+                         .standardize = standardize,
+                         .on_bad_sample = choice<OnBadSample>("on_bad_sample", on_bad_sample,
+                                                              {"fail", "skip", "fill"}),
+                         .text = {choice<TextForm>("text_form", text_form, {"ids", "multi_hot"}),
+                                  vocabulary_size, text_length},
+                         .image = {image_size.first, image_size.second, channels},
+                         .table = {character("delimiter", delimiter), character("decimal", decimal),
+                                   header, skip_lines, quotes},
+                         .charset = charset};
+}
+
+void bind_opening(nb::module_& m) {
+  const DataOptions usual;
+  nb::class_<DataOptions>(m, "DataOptions")
+      .def("__init__", &make_options, nb::kw_only(), "label"_a = "", "regression"_a = false,
+           "ignored_columns"_a = Strings(), "categorical_columns"_a = Strings(),
+           "text_columns"_a = Strings(), "standardize"_a = false, "on_bad_sample"_a = "fail",
+           "text_form"_a = "multi_hot", "vocabulary_size"_a = usual.text.vocabulary_size,
+           "text_length"_a = usual.text.length, "image_size"_a = std::pair(0, 0), "channels"_a = 0,
+           "delimiter"_a = "", "decimal"_a = "", "header"_a = nb::none(), "skip_lines"_a = 0,
+           "quotes"_a = true, "charset"_a = "");
+  using Path = const std::string&;
+  using Options = const DataOptions&;
+  using Known = const SharedEncoding&;
+  const auto define = [&](const char* name, const auto& open) {
+    m.def(name, opener(+open), "path"_a, "options"_a, "encoding"_a.none());
+  };
+  define("open_train", [](Path path, Options options, Known known) {
+    return Dataset::open(path, options, known);
+  });
+  define("open_test", [](Path path, Options options, Known known) {
+    return Dataset::open_test(path, known, options);
+  });
+  define("open_inputs", [](Path path, Options options, Known known) {
+    return Dataset::open_inputs(path, known, options);
+  });
+  define("open_splits", [](Path path, Options options, Known known) {
+    const DataSplits splits = Dataset::open_splits(path, options, known);
+    return std::tuple(splits.train, splits.validation, splits.test);
+  });
+}
+
+void bind_encodings(nb::module_& m) {
+  m.attr("ENCODING_MEMBER") = kEncodingMember;
+  nb::class_<EncodingHandle>(m, "Encoding")
+      .def_prop_ro("class_names", [](const EncodingHandle& self) { return self.shared->classes; })
+      .def_prop_ro("vocabulary",
+                   [](const EncodingHandle& self) { return vocabulary_of(*self.shared); })
+      .def("json", [](const EncodingHandle& self) { return encoding_json(*self.shared); })
+      .def(
+          "difference",
+          [](const EncodingHandle& self, const EncodingHandle& other, bool labelled) {
+            return encoding_difference(self.shared, other.shared, labelled);
+          },
+          "other"_a, "labelled"_a)
+      .def(
+          "word_vectors",
+          [](const EncodingHandle& self, const std::string& path, std::uint64_t seed) {
+            const Strings tokens = vocabulary_of(*self.shared);
+            if (tokens.empty()) fail("the data has no text, so there are no words to look up");
+            const WordVectorOptions options{self.shared->text.vocabulary_size, seed};
+            const WordVectors read =
+                interruptibly([=] { return read_word_vectors(path, tokens, options); });
+            return std::pair(read.embeddings, read.found);
+          },
+          "path"_a, "seed"_a);
+  m.def(
+      "read_saved_encoding",
+      [](const std::string& path) { return handle_of(read_saved_encoding(path)); }, "path"_a);
+}
+
+}  // namespace
+
+void check_signals() {
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+void bind_data(nb::module_& m) {
+  bind_encodings(m);
+  nb::class_<Epoch>(m, "Epoch")
+      .def(
+          "next", [](const Epoch& self) { return self.prefetcher->next(check_signals); },
+          nb::call_guard<nb::gil_scoped_release>());
+  nb::class_<Dataset>(m, "Dataset")
+      .def_static(
+          "from_arrays",
+          [](nb::handle x, nb::handle y) { return Dataset::from(operand(x), optional_operand(y)); },
+          "x"_a, "y"_a.none())
+      .def("shuffle", &Dataset::shuffle, "seed"_a)
+      .def("unshuffled",
+           [](const Dataset& self) {
+             DatasetImpl copy = DatasetImpl::of(self);
+             copy.shuffle_seed.reset();
+             return std::move(copy).handle();
+           })
+      .def("batch", &Dataset::batch, "size"_a)
+      .def("prefetch", &Dataset::prefetch, "count"_a)
+      .def("stream", &Dataset::stream)
+      .def(
+          "cache", [](const Dataset& self) { return DatasetImpl::of(self).cached(check_signals); },
+          nb::call_guard<nb::gil_scoped_release>())
+      .def(
+          "split",
+          [](const Dataset& self, double fraction, std::uint64_t seed) {
+            return DatasetImpl::of(self).split(fraction, seed, check_signals);
+          },
+          "fraction"_a, "seed"_a, nb::call_guard<nb::gil_scoped_release>())
+      .def(
+          "epoch",
+          [](const Dataset& self, std::int64_t number) {
+            return Epoch{DatasetImpl::of(self).prefetcher(number)};
+          },
+          "number"_a, nb::call_guard<nb::gil_scoped_release>())
+      .def(
+          "origin",
+          [](const Dataset& self, std::int64_t sample) {
+            const std::string origin = self.origin(sample);
+            return nb::bytes(origin.data(), origin.size());
+          },
+          "sample"_a)
+      .def_prop_ro("size", &Dataset::size)
+      .def_prop_ro("batch_size",
+                   [](const Dataset& self) { return DatasetImpl::of(self).batch_size; })
+      .def_prop_ro("shuffle_seed",
+                   [](const Dataset& self) { return DatasetImpl::of(self).shuffle_seed; })
+      .def_prop_ro("encoding", [](const Dataset& self) { return handle_of(self.encoding()); })
+      .def_prop_ro("findings", [](const Dataset& self) { return self.findings(); })
+      .def_prop_ro("types", [](const Dataset& self) {
+        nb::list types;
+        for (const TensorType& type : DatasetImpl::of(self).types) {
+          types.append(nb::make_tuple(shape_tuple(type.shape), std::string(to_string(type.dtype))));
+        }
+        return types;
+      });
+  bind_opening(m);
+}
+
+}  // namespace surefit::python

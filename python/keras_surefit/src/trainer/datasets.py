@@ -1,0 +1,102 @@
+"""The data sets of `surefit.data`, whose batches the engine makes."""
+
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from keras.src import ops
+from keras.src.backend import KerasTensor
+
+from keras_surefit.src.trainer.data import Batches, as_tensors
+from keras_surefit.src.trainer.nests import Nests
+from surefit import Tensor, _engine
+from surefit.data import Dataset
+
+# What each model was last trained by.
+_encodings: "weakref.WeakKeyDictionary[Any, _engine.Encoding]" = weakref.WeakKeyDictionary()
+
+
+def batches_of(
+    x: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    batch_size: int | None = None,
+    steps: int | None = None,
+    shuffle: bool | str = False,
+    class_weight: Any = None,
+    group: int = 1,
+    trains: bool = False,
+) -> Batches:
+    """Only training heeds a data set's own shuffle: predictions must come in its samples' order."""
+    if isinstance(x, Dataset):
+        if y is not None or sample_weight is not None:
+            raise ValueError("a Dataset holds its own labels; leave out `y` and `sample_weight`")
+        native = x._native.batch(x._native.batch_size or batch_size or 32)
+        if not trains:
+            native = native.unshuffled()
+        elif shuffle and native.shuffle_seed is None:
+            native = native.shuffle(int(np.random.randint(2**62)))
+        if not x._maps:
+            return _NativeBatches(native, steps, class_weight, group)
+        return _MappedBatches(Dataset(native, x._maps), steps, class_weight, group)
+    return Batches(x, y, sample_weight, batch_size, steps, shuffle, class_weight, group)
+
+
+def remember_encoding(model: Any, data: Any) -> None:
+    if isinstance(data, Dataset) and data._native.encoding is not None:
+        _encodings[model] = data._native.encoding
+
+
+def check_encoding(model: Any, data: Any, labelled: bool = True) -> None:
+    """Data that learnt its own vocabulary or classes would give numbers that mean nothing."""
+    known = _encodings.get(model)
+    if known is None or not isinstance(data, Dataset) or data._native.encoding is None:
+        return
+    if difference := known.difference(data._native.encoding, labelled):
+        raise ValueError(
+            f"the data differs from the training set in {difference}; open it with the training "
+            "set's `encoding`"
+        )
+
+
+class _MappedBatches(Batches):
+    """They pass through Python, as those of any iterable do."""
+
+    def __init__(self, data: Dataset, steps: int | None, class_weight: Any, group: int) -> None:
+        super().__init__(data, steps=steps, class_weight=class_weight, group=group)
+        self._data = data
+
+    def samples(self) -> Iterator[tuple[int, int, list[Any]]]:
+        yield 0, 0, [as_tensors(next(self._data.batches()))]  # It uses up no epoch's number.
+
+
+class _NativeBatches(Batches):
+    is_native = True
+
+    def __init__(
+        self, data: _engine.Dataset, steps: int | None, class_weight: Any, group: int
+    ) -> None:
+        self._data, self._class_weight = data, class_weight
+        self._asked = steps or 0
+        self.limit = self._asked + -self._asked % group or None
+        self.steps = steps or len(Dataset(data))
+
+    def rows(self, nests: Nests) -> _engine.Rows:
+        if self._class_weight:
+            nests.complete = self._weighted
+        return _engine.Rows.of_dataset(self._data, self.limit)
+
+    def samples(self) -> Iterator[tuple[int, int, list[Any]]]:
+        rows = min(self._data.batch_size or 1, self._data.size)
+        batch = tuple(KerasTensor((rows, *shape), dtype) for shape, dtype in self._data.types)
+        yield 0, 0, [batch]
+
+    def _weighted(self, batch: tuple[Tensor, ...]) -> Any:
+        """Adds each label's weight, which is looked up inside the step."""
+        x, y = batch
+        last = max(self._class_weight) + 1  # It serves every class that is left out.
+        table = np.array([self._class_weight.get(i, 1) for i in range(last + 1)], "float32")
+        is_one_hot = len(y.shape) > 1 and y.shape[-1] > 1
+        numbers = ops.argmax(y, -1) if is_one_hot else ops.cast(ops.round(y), "int32")
+        return x, y, ops.take(table, ops.where(numbers < 0, last, ops.minimum(numbers, last)))
