@@ -74,7 +74,7 @@ def check_files(command: Path, device: str) -> bool:
         ("images", write_images, 10_000),
         ("table.csv", write_table, 50_000),
     ):
-        peaks = []
+        peaks: list[int] = []
         for samples in (count, 10 * count):
             with tempfile.TemporaryDirectory() as folder:
                 write(data := Path(folder, name), samples)

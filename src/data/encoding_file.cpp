@@ -4,7 +4,7 @@
 #include <array>
 
 #include "formats/json.h"
-#include "formats/zip.h"
+#include "formats/stream.h"
 
 namespace surefit {
 namespace {
@@ -12,7 +12,6 @@ namespace {
 using Kind = ColumnEncoding::Kind;
 using Strings = std::vector<std::string>;
 
-constexpr std::size_t kMostBytes = std::size_t{64} << 20;
 /// Of a sample, so that a small file cannot ask for much memory.
 constexpr std::int64_t kMostValues = std::int64_t{1} << 28;
 constexpr std::int64_t kLongestSide = 65'535;
@@ -113,11 +112,11 @@ std::string encoding_json(const Encoding& encoding) {
   if (has_kind(encoding, Kind::Text)) members.emplace_back("text", text_json(encoding.text));
   if (has_kind(encoding, Kind::Image)) members.emplace_back("image", image_json(encoding.image));
   std::string text = json_object(members);
-  if (text.size() > kMostBytes) {
+  if (text.size() > kMaxEncodingBytes) {
     fail(
         "the classes, categories and vocabulary take {} MiB, and a model's file holds {}; use a "
         "smaller vocabulary, or ignore a column",
-        text.size() >> 20, kMostBytes >> 20);
+        text.size() >> 20, kMaxEncodingBytes >> 20);
   }
   return text;
 }
@@ -150,12 +149,6 @@ Encoding parse_encoding(std::string_view text, const std::string& name) {
   }
   root.refuse_unread_keys();
   return encoding;
-}
-
-SharedEncoding read_saved_encoding(const std::string& path) {
-  if (!is_zip(path) || std::ranges::count(zip_members(path), kEncodingMember) == 0) return nullptr;
-  const auto stream = open_zip_member(path, kEncodingMember);
-  return std::make_shared<Encoding>(parse_encoding(stream->read_rest(kMostBytes), stream->name()));
 }
 
 std::string encoding_difference(const SharedEncoding& a, const SharedEncoding& b, bool labelled) {

@@ -12,6 +12,7 @@ namespace surefit {
 
 constexpr const char* kEncodingMember = "surefit/encoding.json";
 constexpr std::int64_t kEncodingVersion = 1;
+constexpr std::size_t kMaxEncodingBytes = std::size_t{64} << 20;
 
 /// Throws if it is too large to be read back.
 std::string encoding_json(const Encoding& encoding);
