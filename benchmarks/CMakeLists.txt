@@ -1,2 +1,5 @@
 add_executable(surefit_bench surefit_bench.cpp)
 target_link_libraries(surefit_bench PRIVATE surefit_internal)
+
+add_executable(surefit_loading surefit_loading.cpp)
+target_link_libraries(surefit_loading PRIVATE surefit_internal)
