@@ -29,7 +29,7 @@ bool is_formula(std::string_view text) {
 
 /// Also quoted for the other delimiters that spreadsheets may take.
 std::string field(const std::string& given) {
-  const std::string text = is_formula(given) ? "'" + given : given;
+  std::string text = is_formula(given) ? "'" + given : given;
   if (text.find_first_of(",;\t\"\r\n") == std::string::npos) return text;
   std::string quoted = "\"";
   for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
