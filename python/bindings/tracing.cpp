@@ -9,6 +9,7 @@
 #include "core/errors.h"
 #include "ops/dispatch.h"
 #include "ops/eager_scope.h"
+#include "ops/site.h"
 #include "surefit/compile.h"
 #include "surefit/ops.h"
 #include "surefit/tape.h"
@@ -148,6 +149,34 @@ nb::list result_types(nb::handle function,
   return results;
 }
 
+struct SiteBlock {
+  Site site;
+  std::unique_ptr<SiteScope> scope{};
+};
+
+void bind_sites(nb::module_& m) {
+  nb::class_<SiteBlock>(m, "SiteScope")
+      .def(
+          "__init__",
+          [](SiteBlock* self, const std::string& part, const std::string& name,
+             const std::string& kind) {
+            using enum Site::Part;
+            new (self) SiteBlock{{part == "layer"       ? Layer
+                                  : part == "loss"      ? Loss
+                                  : part == "optimizer" ? Optimizer
+                                                        : Metric,
+                                  name, kind}};
+          },
+          "part"_a, "name"_a, "kind"_a = "")
+      .def("__enter__",
+           [](SiteBlock& self) {
+             if (self.scope) fail("a SiteScope cannot be entered twice at once");
+             self.scope =
+                 std::make_unique<SiteScope>(self.site.part, self.site.name, self.site.kind);
+           })
+      .def("__exit__", [](SiteBlock& self, const nb::args&) { self.scope.reset(); });
+}
+
 struct EagerBlock {
   std::unique_ptr<EagerScope> scope;
 };
@@ -164,6 +193,7 @@ std::function<Tensors(const Tensors&)> borrowed_function(nb::handle function) {
 void bind_tracing(nb::module_& m) {
   bind_gradients(m);
   bind_function(m);
+  bind_sites(m);
   m.def("infer_types", &result_types, "function"_a, "arguments"_a);
   m.def("is_tracing", [] { return dispatch().tracer != nullptr; });
   nb::class_<EagerBlock>(m, "EagerScope")

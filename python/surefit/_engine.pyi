@@ -338,6 +338,13 @@ def infer_types(function: TensorFunction, arguments: Sequence[TensorType]) -> li
 def is_tracing() -> bool: ...
 
 @final
+class SiteScope:
+    """`part` is "layer", "loss", "optimizer" or "metric"."""
+
+    def __init__(self, part: str, name: str, kind: str = "") -> None: ...
+    def __enter__(self) -> None: ...
+    def __exit__(self, *args: object) -> None: ...
+
 class EagerScope:
     """Inside it operations run at once and no tape sees them, even during a trace."""
 

@@ -8,6 +8,7 @@
 #include "core/tensor_impl.h"
 #include "ops/dispatch.h"
 #include "ops/reductions.h"
+#include "ops/site.h"
 #include "ops/variable_impl.h"
 #include "surefit/ops.h"
 
@@ -54,7 +55,7 @@ class GradientTape::Recording final : public Recorder {
       return;
     if (!is_floating(outputs[0].dtype())) return;
     for (const Tensor& output : outputs) track(output);
-    entries_.push_back({&op, attrs, inputs, outputs});
+    entries_.push_back({&op, attrs, inputs, outputs, current_site()});
   }
 
   void read(const Variable& variable, const Tensor& value) override {
@@ -113,6 +114,7 @@ class GradientTape::Recording final : public Recorder {
     Attrs attrs;
     Tensors inputs;
     Tensors outputs;
+    const Site* site;
   };
   struct Reads {
     Variable variable;
@@ -181,6 +183,7 @@ class GradientTape::Recording final : public Recorder {
         if (!wanted.contains(gradient->first)) found.erase(gradient);
       }
       if (!reached || std::none_of(entry->inputs.begin(), entry->inputs.end(), is_live)) continue;
+      const SiteScope site(gradient_site(entry->site));
       std::vector<bool> needed(entry->inputs.size());
       std::transform(entry->inputs.begin(), entry->inputs.end(), needed.begin(), is_live);
       const Tensors parts =

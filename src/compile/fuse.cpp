@@ -121,8 +121,11 @@ class Fusion {
   }
 
   Kernel native_kernel(const Node& node) const {
-    Kernel kernel{
-        .kind = Kernel::Kind::Native, .op = node.op, .attrs = node.attrs, .outputs = node.outputs};
+    Kernel kernel{.kind = Kernel::Kind::Native,
+                  .members = {{node.op, node.site}},
+                  .op = node.op,
+                  .attrs = node.attrs,
+                  .outputs = node.outputs};
     for (const ValueId input : node.inputs) kernel.inputs.push_back(graph_.storage(input));
     return kernel;
   }

@@ -40,7 +40,8 @@ std::string describe_value(const Graph& graph, const Value& value) {
     case Value::Origin::Node: break;
   }
   const Node& node = graph.nodes[value.index];
-  return fmt::format("{}({}{})", node.op->name, names(node.inputs), describe_attrs(node.attrs));
+  return fmt::format("{}({}{}){}", node.op->name, names(node.inputs), describe_attrs(node.attrs),
+                     node.site != nullptr ? " in " + to_string(node.site) : "");
 }
 
 }  // namespace
@@ -60,7 +61,7 @@ std::vector<ValueId> Graph::add_node(const OpDef& op, const Attrs& attrs,
     outputs.push_back(static_cast<ValueId>(values.size()));
     values.push_back({result, Value::Origin::Node, static_cast<int>(nodes.size())});
   }
-  nodes.push_back({&op, attrs, std::move(inputs), outputs});
+  nodes.push_back({&op, attrs, std::move(inputs), outputs, current_site()});
   return outputs;
 }
 

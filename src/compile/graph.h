@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ops/op_def.h"
+#include "ops/site.h"
 #include "surefit/variable.h"
 
 namespace surefit {
@@ -24,6 +25,7 @@ struct Node {
   Attrs attrs;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
+  const Site* site = nullptr;
 };
 
 /// A variable that the function uses: its value before the call, and after.
@@ -51,7 +53,7 @@ struct Graph {
   }
   /// The value whose memory `value` shares: itself, or what it is a reshape of.
   ValueId storage(ValueId value) const;
-  /// Appends a node, and returns its outputs.
+  /// Appends a node at the current site, and returns its outputs.
   std::vector<ValueId> add_node(const OpDef& op, const Attrs& attrs, std::vector<ValueId> inputs,
                                 const Types& types);
 };

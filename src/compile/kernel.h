@@ -12,6 +12,7 @@
 #include "compile/index.h"
 #include "compile/target.h"
 #include "ops/op_def.h"
+#include "ops/site.h"
 
 namespace surefit {
 
@@ -88,6 +89,14 @@ struct Kernel {
   bool reduces = false;
   bool across_rows = false;  ///< See ReductionSize.
   Program body, left, right;
+
+  /// The operations that it stands for: any product or reduction, and then the others in order.
+  /// Those that it only repeats, such as views, are left out.
+  struct Member {
+    const OpDef* op;
+    const Site* site;
+  };
+  std::vector<Member> members{};
 
   const OpDef* op = nullptr;
   Attrs attrs;

@@ -40,7 +40,10 @@ class Lowering {
       write_operand(kernel_.left, anchor_->inputs[0], kRow, kDepth);
       write_operand(kernel_.right, anchor_->inputs[1], kDepth, kColumn);
     }
+    if (anchor_ != nullptr) kernel_.members.push_back({anchor_->op, anchor_->site});
     for (const ValueId member : members_) {
+      if (const Node& node = node_of(member); &node != anchor_)
+        kernel_.members.push_back({node.op, node.site});
       const int value = body_.element(member, own_index(member));
       if (is_stored(member))
         kernel_.body.stores.push_back({member, value, own_index(member), is_per_row(member)});

@@ -106,8 +106,11 @@ Graph trace(const TensorFunction& function, const Types& arguments) {
   return trace.finish(function(placeholders));
 }
 
-Graph rewrite(const Graph& graph, const Rewrite& rule) {
-  Trace trace;
+namespace {
+
+/// `call` gives the outputs of a node.
+template <class Call>
+Tensors walk(const Graph& graph, const Tensors& arguments, const Call& call) {
   Tensors renamed(graph.values.size());
   const auto lookup = [&](const std::vector<ValueId>& values) {
     Tensors tensors;
@@ -118,18 +121,37 @@ Graph rewrite(const Graph& graph, const Rewrite& rule) {
     }
     return tensors;
   };
-  for (const ValueId argument : graph.arguments)
-    renamed[argument] = trace.add_argument(graph.type(argument));
-  for (const State& state : graph.states) renamed[state.before] = trace.read(state.variable);
+  for (std::size_t i = 0; i < arguments.size(); ++i) renamed[graph.arguments[i]] = arguments[i];
+  for (const State& state : graph.states) renamed[state.before] = state.variable.value();
   for (const Node& node : graph.nodes) {
-    const Tensors inputs = lookup(node.inputs);
-    std::optional<Tensors> outputs = rule(trace, node, inputs);
-    if (!outputs) outputs = invoke_all(*node.op, inputs, node.attrs);
+    const SiteScope site(node.site);
+    const Tensors outputs = call(node, lookup(node.inputs));
     // A rule may give fewer outputs than the node has only when nothing reads the others.
-    for (std::size_t i = 0; i < outputs->size(); ++i) renamed[node.outputs[i]] = (*outputs)[i];
+    for (std::size_t i = 0; i < outputs.size(); ++i) renamed[node.outputs[i]] = outputs[i];
   }
-  for (const State& state : graph.states) trace.assign(state.variable, lookup({state.after})[0]);
-  return trace.finish(lookup(graph.results));
+  for (const State& state : graph.states) {
+    if (state.changes()) state.variable.assign(lookup({state.after})[0]);
+  }
+  return lookup(graph.results);
+}
+
+}  // namespace
+
+Tensors replay(const Graph& graph, const Tensors& arguments) {
+  return walk(graph, arguments, [](const Node& node, const Tensors& inputs) {
+    return invoke_all(*node.op, inputs, node.attrs);
+  });
+}
+
+Graph rewrite(const Graph& graph, const Rewrite& rule) {
+  Trace trace;
+  Tensors arguments;
+  for (const ValueId argument : graph.arguments)
+    arguments.push_back(trace.add_argument(graph.type(argument)));
+  return trace.finish(walk(graph, arguments, [&](const Node& node, const Tensors& inputs) {
+    std::optional<Tensors> outputs = rule(trace, node, inputs);
+    return outputs ? std::move(*outputs) : invoke_all(*node.op, inputs, node.attrs);
+  }));
 }
 
 }  // namespace surefit

@@ -50,6 +50,9 @@ class Trace final : public Tracer {
 
 Graph trace(const TensorFunction& function, const Types& arguments);
 
+/// Calls the graph's operations, as the function that was traced would.
+Tensors replay(const Graph& graph, const Tensors& arguments);
+
 /// Gives the tensors that replace a node's outputs, or nothing to keep the node. It builds them
 /// with ordinary operations. Constant inputs arrive as tensors that have elements.
 using Rewrite =

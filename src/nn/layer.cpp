@@ -8,6 +8,7 @@
 #include "nn/inspect.h"
 #include "nn/names.h"
 #include "ops/eager_scope.h"
+#include "ops/site.h"
 #include "surefit/ops.h"
 
 namespace surefit {
@@ -24,6 +25,8 @@ Tensors LayerImpl::operator()(const Tensors& inputs, CallContext& context) {
     shapes.push_back(input.shape());
   }
   build_once(shapes);
+  const SiteScope site =
+      is_model() ? SiteScope(current_site()) : SiteScope(Site::Part::Layer, name_, class_name_);
   Tensors outputs = forward(inputs, context);
   const Tensor mask = keeps_mask() ? mask_of(inputs.at(0)) : Tensor();
   for (Tensor& output : outputs) {

@@ -77,6 +77,7 @@ class LayerImpl {
   virtual std::string weights_attribute() const { return {}; }
   /// Whether outputs that have no mask get the first input's: Keras's supports_masking.
   virtual bool keeps_mask() const { return false; }
+  virtual bool is_model() const { return false; }
   /// How many calls of layers one call of this layer makes, with its own.
   virtual std::int64_t call_count() const { return 1; }
   /// The activation that the output comes from, given the one that the input came from.

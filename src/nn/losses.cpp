@@ -8,6 +8,7 @@
 #include "nn/weighting.h"
 #include "ops/indexing.h"
 #include "ops/promotion.h"
+#include "ops/site.h"
 #include "surefit/ops.h"
 
 namespace surefit {
@@ -150,6 +151,7 @@ const std::string& Loss::name() const { return LossImpl::of(*this).name; }
 Tensor Loss::operator()(const Tensor& labels, const Tensor& predictions,
                         const Tensor& sample_weight) const {
   const LossImpl& loss = LossImpl::of(*this);
+  const SiteScope site(Site::Part::Loss, name());
   // Labels that can be read without waiting for a device get the fuller message. Labels of a
   // wrong shape are left for `values` to explain.
   const bool readable = !is_traced(labels) && !labels.device().is_gpu();

@@ -9,6 +9,7 @@
 #include "nn/names.h"
 #include "nn/running_mean.h"
 #include "nn/weighting.h"
+#include "ops/site.h"
 #include "surefit/ops.h"
 
 namespace surefit {
@@ -151,6 +152,7 @@ void Metric::reset_state() const { impl_->reset(); }
 
 void Metric::update_state(const Tensor& labels, const Tensor& predictions,
                           const Tensor& sample_weight) const {
+  const SiteScope site(Site::Part::Metric, name());
   impl_->update(labels, predictions, sample_weight);
 }
 

@@ -17,6 +17,8 @@ class ModelImpl : public LayerImpl {
  public:
   static ModelImpl& of(const Model& model) { return static_cast<ModelImpl&>(LayerImpl::of(model)); }
 
+  bool is_model() const final { return true; }
+
   /// The shape of one sample: what the Input declares, or else what the model was first given.
   virtual std::optional<Shape> sample_shape() const = 0;
   /// One call of a layer, as the summary shows it.

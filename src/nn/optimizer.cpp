@@ -9,6 +9,7 @@
 #include "nn/inspect.h"
 #include "nn/schedule.h"
 #include "ops/eager_scope.h"
+#include "ops/site.h"
 #include "surefit/ops.h"
 
 namespace surefit {
@@ -195,6 +196,7 @@ Description OptimizerImpl::describe() const {
 Optimizer::Optimizer(std::shared_ptr<OptimizerImpl> impl) : impl_(std::move(impl)) {}
 
 void Optimizer::apply(const Tensors& gradients, const Variables& variables) const {
+  const SiteScope site(Site::Part::Optimizer, name());
   impl_->apply(gradients, variables);
 }
 

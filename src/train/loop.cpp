@@ -8,6 +8,7 @@
 #include "core/errors.h"
 #include "ops/eager_scope.h"
 #include "train/pacer.h"
+#include "train/step_graphs.h"
 #include "train/stopwatch.h"
 #include "train/sweep.h"
 
@@ -235,7 +236,9 @@ History train(const TrainingJob& job, const Placement& placement,
   }
   check_batch_size(job.batch_size);
   const EagerScope eager;
-  return Run(job, placement, observers).finish();
+  TrainingJob traced = job;
+  traced.training.task = traced_once(job.training.task);
+  return Run(traced, placement, observers).finish();
 }
 
 }  // namespace surefit

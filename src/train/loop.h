@@ -10,6 +10,7 @@
 
 #include "surefit/history.h"
 #include "surefit/variable.h"
+#include "train/checks.h"
 #include "train/observer.h"
 #include "train/placement.h"
 #include "train/run_state.h"
@@ -27,6 +28,7 @@ struct TrainingJob {
   std::optional<std::int64_t> steps_per_epoch{};
   bool tf32 = true;
   std::int64_t initial_epoch = 0;
+  Checks checks{Checks()};
 
   /// Overrides `initial_epoch` and `shuffle_seed`. The caller restores weights and optimizer.
   std::optional<RunState> resume{};

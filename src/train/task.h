@@ -15,6 +15,9 @@
 
 namespace surefit {
 
+class BatchSource;
+class StepGraphs;
+
 /// The work done on each batch. Unless it is eager, all three functions are traced, so all state is
 /// in variables.
 struct Task {
@@ -27,6 +30,7 @@ struct Task {
   std::function<NamedTensors()> read_metrics;
   /// The functions are called each time, with a batch that is on the device and theirs to keep.
   bool eager = false;
+  std::shared_ptr<StepGraphs> graphs{};  ///< See `traced_once`.
 };
 
 class Untraceable : public Error {

@@ -146,3 +146,20 @@ def test_einsum_lays_its_product_out_as_the_result():
     assert kernels(compiled.explain(keys, queries)) == ["product of 6 x (7 x 4) by (4 x 5)"]
     expected = np.einsum("aecd,abcd->acbe", keys, queries)
     assert_allclose(compiled(keys, queries), expected, rtol=1e-4, atol=1e-5)
+
+
+def test_operations_know_their_layer(capfd, monkeypatch):
+    block = layers.TimeDistributed(layers.Dense(2, name="inner"), name="block")
+    model = keras.Sequential([keras.Input((3, 4)), block, layers.Dense(1, name="head")])
+    model.compile("sgd", "mse", metrics=["mae"])
+    monkeypatch.setenv("SUREFIT_PRINT_GRAPHS", "1")
+    model.fit(np.ones((4, 3, 4)), np.ones((4, 3, 1)), verbose=0)
+    sites = set(re.findall(r"\) in (.*) : ", capfd.readouterr().err))
+    assert sites >= {
+        'Dense "head"',
+        'the gradient of Dense "head"',
+        'the loss "mse"',
+        'the optimizer "sgd"',
+        'the metric "metrics"',
+    }
+    assert any("block" in site for site in sites)

@@ -13,6 +13,7 @@ import surefit
 from keras_surefit.src.ops.core import convert_to_numpy
 from keras_surefit.src.trainer.data import as_tensors
 from keras_surefit.src.trainer.step import StepFunction, choose_device
+from surefit import _engine
 
 
 class Steps(base_trainer.Trainer):  # type: ignore[misc]
@@ -31,7 +32,8 @@ class Steps(base_trainer.Trainer):  # type: ignore[misc]
             self.optimizer.apply(_gradients(tape, scaled, weights), weights)
         else:
             warnings.warn("The model does not have any trainable weights.", stacklevel=2)
-        return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
+        with _engine.SiteScope("metric", "metrics"):
+            return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
 
     def test_step(self, data: Any) -> Any:
         x, y, sample_weight = data_adapter_utils.unpack_x_y_sample_weight(data)
@@ -46,7 +48,8 @@ class Steps(base_trainer.Trainer):  # type: ignore[misc]
 
     def _predict_with_loss(self, x: Any, y: Any, sample_weight: Any, training: bool) -> Any:
         y_pred = self._forward(x, training)
-        loss = self._compute_loss(x, y, y_pred, sample_weight, training=training)
+        with _engine.SiteScope("loss", _name_of(self.loss)):
+            loss = self._compute_loss(x, y, y_pred, sample_weight, training=training)
         rows = next(part for part in tree.flatten(x) if part is not None).shape[0]
         self._loss_tracker.update_state(loss, sample_weight=rows)
         return y_pred, loss
@@ -122,6 +125,12 @@ class Steps(base_trainer.Trainer):  # type: ignore[misc]
     def predict_on_batch(self, x: Any) -> Any:
         outputs = self.make_predict_function()(as_tensors((x,)))
         return tree.map_structure(convert_to_numpy, outputs, none_is_leaf=False)
+
+
+def _name_of(loss: Any) -> str:
+    return (
+        loss if isinstance(loss, str) else getattr(loss, "name", getattr(loss, "__name__", "loss"))
+    )
 
 
 def _gradients(tape: surefit.GradientTape, loss: Any, weights: list[Any]) -> Any:

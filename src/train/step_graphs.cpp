@@ -1,0 +1,62 @@
+#include "train/step_graphs.h"
+
+#include <algorithm>
+#include <deque>
+#include <utility>
+
+#include "compile/trace.h"
+
+namespace surefit {
+
+class StepGraphs {
+ public:
+  explicit StepGraphs(std::function<void(const Tensors&)> step) : step_(std::move(step)) {}
+
+  void step(const Tensors& batch) {
+    if (dispatch().tracer == nullptr) return step_(batch);
+    BatchType type(batch.size());
+    std::ranges::transform(batch, type.begin(), type_of);
+    const std::shared_ptr<const Graph> graph = find(type);
+    if (graph == nullptr) throw Untraceable();
+    replay(*graph, batch);
+  }
+
+  std::shared_ptr<const Graph> find(const BatchType& type) {
+    if (untraceable_) return nullptr;
+    const auto known = std::ranges::find(recent_, type, &Entry::first);
+    if (known != recent_.end()) return known->second;
+    const auto body = [&](const Tensors& batch) {
+      step_(batch);
+      return Tensors{};
+    };
+    try {
+      recent_.emplace_front(type, std::make_shared<const Graph>(trace(body, type)));
+    } catch (const Untraceable&) {
+      untraceable_ = true;
+      return nullptr;
+    }
+    if (recent_.size() > kKept) recent_.pop_back();
+    return recent_.front().second;
+  }
+
+ private:
+  using Entry = std::pair<BatchType, std::shared_ptr<const Graph>>;
+  static constexpr std::size_t kKept = 8;
+
+  std::function<void(const Tensors&)> step_;
+  std::deque<Entry> recent_;
+  bool untraceable_ = false;
+};
+
+Task traced_once(Task task) {
+  if (task.graphs != nullptr) return task;
+  task.graphs = std::make_shared<StepGraphs>(std::move(task.step));
+  task.step = [graphs = task.graphs](const Tensors& batch) { graphs->step(batch); };
+  return task;
+}
+
+std::shared_ptr<const Graph> step_graph(const Task& task, const BatchType& type) {
+  return task.eager ? nullptr : task.graphs->find(type);
+}
+
+}  // namespace surefit

@@ -1,0 +1,20 @@
+#pragma once
+
+// A step as a graph, traced once for each type of batch however many parts of the loop look at it.
+
+#include <memory>
+
+#include "compile/graph.h"
+#include "data/batch_source.h"
+#include "train/task.h"
+
+namespace surefit {
+
+/// The same task, whose `step` replays what it has traced before. It may be applied twice.
+Task traced_once(Task task);
+
+/// The step of such a task, with the batch as its arguments. Null if it is eager or cannot be
+/// traced.
+std::shared_ptr<const Graph> step_graph(const Task& task, const BatchType& type);
+
+}  // namespace surefit
