@@ -189,6 +189,12 @@ void add_train_options(CLI::App& command, TrainArguments& arguments) {
   command.add_flag("--resume", arguments.fit.resume, "Go on from the last checkpoint in --run-dir")
       ->disable_flag_override()
       ->needs(folder);
+  command
+      .add_option("--no-check", arguments.fit.disabled_checks,
+                  "Checks to switch off, by the ids of their findings, or all")
+      ->type_name("ID,...")
+      ->delimiter(',')
+      ->allow_extra_args(false);
   add_text(command, "--word-vectors", arguments.word_vectors, "FILE",
            "word2vec, fastText or GloVe text, for the first Embedding");
   command.add_flag("--relearn", arguments.relearn,

@@ -87,6 +87,11 @@ struct FitOptions {
   /// Once it is true, `fit` returns within about 0.1 s, after a checkpoint if it has a `run_dir`.
   /// Another thread or a signal handler may set it.
   const std::atomic<bool>* interrupt = nullptr;
+  /// The ids of checks to switch off, such as "unscaled-input", or "all". SUREFIT_DISABLE_CHECKS
+  /// adds more, separated by commas.
+  std::vector<std::string> disabled_checks{};
+  /// Says where the time went, at the end. With a `run_dir` it also writes a timeline there.
+  bool profile = false;
 };
 
 /// For `evaluate` and `predict`, which compute in full float32.

@@ -112,14 +112,16 @@ class PythonObserver final : public Observer {
 };
 
 void run_training(nb::handle task, nb::handle data, nb::handle listener, const std::string& device,
-                  std::int64_t epochs, std::int64_t initial_epoch) {
+                  std::int64_t epochs, std::int64_t initial_epoch,
+                  const std::vector<std::string>& disabled_checks) {
   const auto [phase, batching, findings] = borrowed_work(task, data, Passes::Many);
   const TrainingJob job{.training = phase,
                         .epochs = epochs,
                         .batch_size = batching.batch_size,
                         .shuffle_seed = batching.shuffle_seed,
                         .steps_per_epoch = batching.steps_per_epoch,
-                        .initial_epoch = initial_epoch};
+                        .initial_epoch = initial_epoch,
+                        .checks = Checks(disabled_checks)};
   PythonObserver observer(listener);
   const nb::gil_scoped_release unlocked;
   train(job, {.device = Device::parse(device), .findings = findings}, {&observer});
@@ -205,7 +207,7 @@ void bind_training(nb::module_& m) {
       .def_ro("seconds_starved", &Progress::seconds_starved)
       .def_ro("logs", &Progress::logs);
   m.def("train", &run_training, "task"_a, "data"_a, "observer"_a, "device"_a, "epochs"_a = 1,
-        "initial_epoch"_a = 0);
+        "initial_epoch"_a = 0, "disabled_checks"_a = std::vector<std::string>());
   nb::class_<Validator>(m, "Validator", collectable<Validator>())
       .def("__init__", &make_validator, "task"_a, "data"_a, "device"_a)
       .def("__call__", &validate, "observer"_a);

@@ -530,6 +530,7 @@ def train(
     device: str,
     epochs: int = 1,
     initial_epoch: int = 0,
+    disabled_checks: Sequence[str] = (),
 ) -> None:
     """The engine's training loop. Raises TrainingError when the metric "loss" is not finite."""
 

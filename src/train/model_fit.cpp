@@ -55,6 +55,7 @@ History run_fit(Model& handle, const Objectives& objectives, const FitData& data
                   .batch_size = options.batch_size,
                   .tf32 = options.tf32,
                   .initial_epoch = options.initial_epoch,
+                  .checks = Checks(options.disabled_checks),
                   .checkpoint_seconds = options.checkpoint_seconds,
                   .interrupt = options.interrupt};
   job.training.task = training_task(model, objectives, data.training.layout,

@@ -15,7 +15,6 @@
 
 namespace surefit {
 
-class BatchSource;
 class StepGraphs;
 
 /// The work done on each batch. Unless it is eager, all three functions are traced, so all state is

@@ -1,6 +1,7 @@
 """Keras's three loops over data, in terms of the engine's."""
 
 import warnings
+from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
@@ -54,6 +55,8 @@ class Trainer(Steps):
         validation_steps: int | None = None,
         validation_batch_size: int | None = None,
         validation_freq: Any = 1,
+        *,
+        disabled_checks: Sequence[str] = (),
     ) -> Any:
         self._assert_compile_called("fit")
         if (most := config.max_epochs()) and most < epochs:
@@ -112,7 +115,9 @@ class Trainer(Steps):
                 task = MetricTask(self, function)
                 reporter = Reporter(self, callbacks, "train", batches, task.logs, end_epoch)
                 with closing(Feed(batches, task.nests, rewinds=False)) as feed:
-                    _engine.train(task, feed.data, reporter, function.device, epochs, first)
+                    _engine.train(
+                        task, feed.data, reporter, function.device, epochs, first, disabled_checks
+                    )
         finally:
             self._validation = None
         if isinstance(self.optimizer, optimizers.Optimizer) and epochs > 0:
