@@ -25,6 +25,6 @@ target_include_directories(surefit_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR
 target_link_libraries(surefit_internal INTERFACE surefit fmt::fmt)
 
 file(GLOB sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp autodiff/*.cpp compile/*.cpp nn/*.cpp
-     nn/*/*.cpp data/*.cpp data/*/*.cpp formats/*.cpp formats/*/*.cpp train/*.cpp)
+     nn/*/*.cpp data/*.cpp data/*/*.cpp formats/*.cpp formats/*/*.cpp train/*.cpp train/*/*.cpp)
 target_sources(surefit PRIVATE ${sources})
 add_subdirectory(backend)
