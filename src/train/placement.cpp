@@ -43,6 +43,7 @@ Placement place(std::string_view request) {
     return open(parse_request(request), "as requested");
   }
   Placement placement = place_automatically(list_devices());
+  placement.automatic = true;
   open_device(placement.device);
   return placement;
 }

@@ -14,6 +14,7 @@ struct Placement {
   Device device;
   std::string reason;             ///< A clause, such as "as requested" or "no GPU was found".
   std::vector<Finding> findings;  ///< `gpu-unusable`, if "auto" had to pass over a GPU.
+  bool automatic = false;         ///< No device was named, so the job may move to another.
 };
 
 /// Chooses and opens a device. `request` is "auto", "cpu", "gpu", "gpu:N", or empty for
