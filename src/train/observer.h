@@ -6,6 +6,8 @@
 
 namespace surefit {
 
+struct Breakdown;
+
 /// Where training stands.
 struct Progress {
   std::int64_t epoch = 0;  ///< From 0.
@@ -50,6 +52,9 @@ class Observer {
   virtual bool wants_stop() const { return false; }
   /// Comes after the last checkpoint. Not called if the run is interrupted or fails.
   virtual void on_train_end() {}
+  /// The last call of every run, failed and interrupted ones too. If the run has failed, what this
+  /// throws is dropped.
+  virtual void on_breakdown(const Breakdown& /*breakdown*/) {}
   /// Not called for a finding that stops training: the TrainingError carries that.
   virtual void on_finding(const Finding& /*finding*/) {}
 
