@@ -127,6 +127,7 @@ def test_a_quantized_model_predicts_and_fine_tunes(mode, tolerance):
     model = network()
     model.quantize(mode)
     assert_allclose(model.predict(X, verbose=0), forward(WEIGHTS)[1], atol=tolerance)
+    keras.utils.set_random_seed(0)  # For LoRA's first factor.
     model.layers[0].enable_lora(2)
     model.compile(keras.optimizers.SGD(0.125), "mse")
     losses = model.fit(X, Y, epochs=5, verbose=0).history["loss"]
