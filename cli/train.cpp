@@ -14,6 +14,7 @@
 #include "surefit/random.h"
 #include "train/model_dataset.h"
 #include "train/placement.h"
+#include "train/report/model_report.h"
 #include "train/sweep.h"
 
 namespace surefit::cli {
@@ -93,6 +94,7 @@ void fit(Model& model, const DataSplits& data, FitOptions options, Report& repor
     interruption.emplace();
     options.interrupt = &Interruption::flag();
   }
+  const ReportedTestSet reported(data.test);
   History history;
   try {
     history = data.validation ? model.fit(data.train, *data.validation, options)

@@ -1,6 +1,6 @@
-# surefit_embed(<output> <file>...) writes a C++ source that defines surefit::cuda::embedded_text,
-# which returns each file's text by its name. Editing one of the files configures the build again.
-function(surefit_embed output)
+# surefit_embed(<namespace> <output> <file>...) writes a C++ source that defines embedded_text, which
+# returns each file's text by its name. Editing one of the files configures the build again.
+function(surefit_embed namespace output)
   set(rows "")
   foreach(path ${ARGN})
     file(READ ${path} text)
@@ -9,7 +9,7 @@ function(surefit_embed output)
   endforeach()
   file(WRITE ${output}.new
        "#include <string_view>\n"
-       "namespace surefit::cuda {\n"
+       "namespace ${namespace} {\n"
        "std::string_view embedded_text(std::string_view name) {\n${rows}  return {};\n}\n}\n")
   file(COPY_FILE ${output}.new ${output} ONLY_IF_DIFFERENT)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})

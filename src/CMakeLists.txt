@@ -26,5 +26,8 @@ target_link_libraries(surefit_internal INTERFACE surefit fmt::fmt)
 
 file(GLOB sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp autodiff/*.cpp compile/*.cpp nn/*.cpp
      nn/*/*.cpp data/*.cpp data/*/*.cpp formats/*.cpp formats/*/*.cpp train/*.cpp train/*/*.cpp)
-target_sources(surefit PRIVATE ${sources})
+include(Embed)
+surefit_embed(surefit::html ${CMAKE_CURRENT_BINARY_DIR}/embedded_page.cpp
+              ${CMAKE_CURRENT_SOURCE_DIR}/train/report/page.html)
+target_sources(surefit PRIVATE ${sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded_page.cpp)
 add_subdirectory(backend)

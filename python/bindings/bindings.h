@@ -66,6 +66,7 @@ nb::type_slots collectable() {
 void bind_tensors(nb::module_& m);
 void bind_dlpack(nb::module_& m);
 void bind_operations(nb::module_& m);
+void bind_report(nb::module_& m);
 void bind_tracing(nb::module_& m);
 void bind_training(nb::module_& m);
 

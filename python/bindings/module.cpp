@@ -82,5 +82,6 @@ NB_MODULE(_engine, m) {
   bind_operations(m);
   bind_tracing(m);
   bind_data(m);
+  bind_report(m);
   bind_training(m);
 }

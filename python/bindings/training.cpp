@@ -12,6 +12,7 @@
 #include "train/inference.h"
 #include "train/loop.h"
 #include "train/pacer.h"
+#include "train/report/recorder.h"
 #include "train/row_source.h"
 
 namespace surefit::python {
@@ -113,7 +114,7 @@ class PythonObserver final : public Observer {
 
 void run_training(nb::handle task, nb::handle data, nb::handle listener, const std::string& device,
                   std::int64_t epochs, std::int64_t initial_epoch,
-                  const std::vector<std::string>& disabled_checks) {
+                  const std::vector<std::string>& disabled_checks, RunRecorder* recorder) {
   const auto [phase, batching, findings] = borrowed_work(task, data, Passes::Many);
   const TrainingJob job{.training = phase,
                         .epochs = epochs,
@@ -124,7 +125,8 @@ void run_training(nb::handle task, nb::handle data, nb::handle listener, const s
                         .checks = Checks(disabled_checks)};
   PythonObserver observer(listener);
   const nb::gil_scoped_release unlocked;
-  train(job, {.device = Device::parse(device), .findings = findings}, {&observer});
+  const Placement placement{.device = Device::parse(device), .findings = findings};
+  recorder ? recorder->train(job, placement, {&observer}) : train(job, placement, {&observer});
 }
 
 struct Validator {
@@ -207,7 +209,8 @@ void bind_training(nb::module_& m) {
       .def_ro("seconds_starved", &Progress::seconds_starved)
       .def_ro("logs", &Progress::logs);
   m.def("train", &run_training, "task"_a, "data"_a, "observer"_a, "device"_a, "epochs"_a = 1,
-        "initial_epoch"_a = 0, "disabled_checks"_a = std::vector<std::string>());
+        "initial_epoch"_a = 0, "disabled_checks"_a = std::vector<std::string>(),
+        "recorder"_a = nb::none());
   nb::class_<Validator>(m, "Validator", collectable<Validator>())
       .def("__init__", &make_validator, "task"_a, "data"_a, "device"_a)
       .def("__call__", &validate, "observer"_a);

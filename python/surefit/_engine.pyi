@@ -523,6 +523,38 @@ class Observer(Protocol):
     def on_epoch_end(self, progress: Progress, /) -> None: ...
     def on_finding(self, finding: Finding, /) -> None: ...
 
+@final
+class Confusion:
+    """How often a classifier took each class for each other."""
+
+    MOST_HELD_OUT: int
+    MOST_TRAINED: int
+    data: str
+    names: list[str]
+    threshold: float
+    @property
+    def full(self) -> bool: ...
+    def add(self, labels: Any, scores: Any) -> bool:
+        """False if the batch is not of one class for each row of scores."""
+
+class RecordedModel(Protocol):
+    name: str
+    def weights(self) -> dict[str, Any]: ...
+    def learning_rate(self) -> float: ...
+
+@final
+class RunRecorder:
+    """Writes TensorBoard's events and report.html. It does not keep `model` alive."""
+
+    def __init__(self, folder: str, model: RecordedModel) -> None: ...
+    def use_logs(self, logs: dict[str, float]) -> None:
+        """For the epoch that is ending."""
+    def note_failure(self, message: str, interrupted: bool) -> None: ...
+    def note_confusion(self, confusion: Confusion) -> None: ...
+    def note_no_confusion(self, cause: str) -> None: ...
+    def finish(self, parameters: int, reason: str) -> Finding | None:
+        """Returns what could not be written. `reason` is for the device, if `train` had none."""
+
 def train(
     task: Task,
     data: Rows | Source,
@@ -531,6 +563,7 @@ def train(
     epochs: int = 1,
     initial_epoch: int = 0,
     disabled_checks: Sequence[str] = (),
+    recorder: RunRecorder | None = None,
 ) -> None:
     """The engine's training loop. Raises TrainingError when the metric "loss" is not finite."""
 

@@ -10,6 +10,7 @@
 #include "train/loop.h"
 #include "train/model_steps.h"
 #include "train/progress_bar.h"
+#include "train/report/model_report.h"
 
 namespace surefit {
 
@@ -78,14 +79,17 @@ History run_fit(Model& handle, const Objectives& objectives, const FitData& data
   model.last_device = placement.device;
   if (data.encoding) model.encoding = data.encoding;
   CallbackRunner runner(handle, objectives, data.validation.has_value(), options.callbacks);
-  if (!options.verbose) return train(job, placement, {&runner});
+  const auto run = [&](const std::vector<Observer*>& observers) {
+    return train_and_record(handle, objectives, data, options, job, placement, observers);
+  };
+  if (!options.verbose) return run({&runner});
 
   ProgressBar bar;
   if (options.device.empty() || options.device == "auto") {
     bar.print_line(
         fmt::format("Training on {}: {}", to_string(placement.device), placement.reason));
   }
-  return train(job, placement, {&runner, &bar});
+  return run({&runner, &bar});
 }
 
 void check_data(const Model& model, const Arrays& x, const Arrays& y) {

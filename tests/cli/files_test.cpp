@@ -8,6 +8,7 @@
 #include "formats/array.h"
 #include "formats/zip.h"
 #include "support/process.h"
+#include "support/run_folder.h"
 #include "surefit/data.h"
 
 namespace surefit::testing {
@@ -149,11 +150,11 @@ class Resuming : public SavedModel {
                 member_of(path("whole.keras"), "model.weights.h5"));
     for (const char* name : {"loss", "val_loss"})
       EXPECT_EQ(resumed.series(name), whole.series(name));
-    EXPECT_LE(names_in(path("broken")).size(), 4);
+    EXPECT_LE(names_beside_records(path("broken")).size(), 4);
   }
 
   std::string newest() const {
-    const Words names = names_in(path("broken"));
+    const Words names = names_beside_records(path("broken"));
     return names.empty() || names.back()[0] == '.' ? "" : path("broken/" + names.back());
   }
 
@@ -215,11 +216,11 @@ TEST_P(Resuming, AfterAFullDisk) {
     return run("surefit", command("broken", 5) + resume);
   };
   EXPECT_TRUE(ends(run_out_of_space(), 1, {"checkpoint-000001.keras: cannot be written"}));
-  EXPECT_EQ(names_in(path("broken")), Words{".lock"});
+  EXPECT_EQ(names_beside_records(path("broken")), Words{".lock"});
   ASSERT_TRUE(ends(run("surefit", command("broken", 2) + resume), 0, {"from the beginning"}));
-  const Words before = names_in(path("broken"));
+  const Words before = names_beside_records(path("broken"));
   EXPECT_TRUE(ends(run_out_of_space(), 1, {"cannot be written", "--resume"}));
-  EXPECT_EQ(names_in(path("broken")), before);
+  EXPECT_EQ(names_beside_records(path("broken")), before);
   expect_same_end(5, {"after 2 epochs"});
 }
 
@@ -231,7 +232,7 @@ TEST_P(Resuming, FromTheCheckpointBeforeADamagedOne) {
 
 TEST_P(Resuming, IsRefusedForAnotherRun) {
   ASSERT_TRUE(ends(run("surefit", command("broken", 2)), 0));
-  const Words before = names_in(path("broken"));
+  const Words before = names_beside_records(path("broken"));
   const std::string other =
       folder.write_zip("other.npz", {{"x_train.npy", npy_file(random_floats({3000, 6}, 1))},
                                      {"y_train.npy", npy_file(random_floats({3000, 2}, 3))}});
@@ -251,7 +252,7 @@ TEST_P(Resuming, IsRefusedForAnotherRun) {
   folder.write("model.json", text.replace(text.find("0.3"), 3, "0.4"));
   EXPECT_TRUE(ends(run("surefit", command("broken", 3) + resume), 2,
                    {"layer 2: rate: was 0.3, is now 0.4"}));
-  EXPECT_EQ(names_in(path("broken")), before);
+  EXPECT_EQ(names_beside_records(path("broken")), before);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "data/dataset.h"
 #include "data/encoding_file.h"
 #include "support/process.h"
+#include "support/run_folder.h"
 #include "surefit/surefit.h"
 
 namespace surefit::testing {
@@ -177,7 +178,8 @@ TEST_F(OnDataset, AStreamedRunIsResumedByAResidentOneButNotOnOtherData) {
   Model resumed = classifier();
   EXPECT_EQ(resumed.fit(Dataset::open(path), options).metrics, history.metrics);
   EXPECT_EQ(weights_of(resumed), weights_of(unbroken));
-  const std::string checkpoint = options.run_dir + "/" + names_in(options.run_dir).back();
+  const std::string checkpoint =
+      options.run_dir + "/" + names_beside_records(options.run_dir).back();
   EXPECT_EQ(load_model(checkpoint).class_names(), (Words{"c0", "c1", "c2"}));
 
   EXPECT_TRUE(throws<InputError>(

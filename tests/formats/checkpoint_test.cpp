@@ -2,6 +2,7 @@
 
 #include "formats/zip.h"
 #include "support/process.h"
+#include "support/run_folder.h"
 #include "surefit/surefit.h"
 
 namespace surefit::testing {
@@ -54,7 +55,7 @@ TEST(Checkpoint, ResumesInANewModelWithOtherNamesOrInTheSameOne) {
   train(second, 3, folder.path());
   first.setup().optimizer.set_learning_rate(1);
   expect_as_unbroken(first, train(first, 4, folder.path()), 0);
-  EXPECT_EQ(names_in(folder.path()).size(), 4);  // With the lock and the user's file.
+  EXPECT_EQ(names_beside_records(folder.path()).size(), 4);  // With the lock and the user's file.
   EXPECT_EQ(read_file(notes), "the user's own");
 }
 

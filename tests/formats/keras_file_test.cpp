@@ -8,6 +8,7 @@
 #include "formats/hdf5.h"
 #include "formats/zip.h"
 #include "support/process.h"
+#include "support/run_folder.h"
 #include "surefit/surefit.h"
 
 namespace surefit::testing {
@@ -129,7 +130,7 @@ TEST(KerasFile, OursLoadInKerasWithTheOptimizersState) {
     item.model.fit(item.x, item.y,
                    {.epochs = 2, .device = "cpu", .verbose = false, .run_dir = stem});
     if (name == "mlp") {
-      fs::copy_file(stem + "/" + names_in(stem).back(), stem + ".keras");
+      fs::copy_file(stem + "/" + names_beside_records(stem).back(), stem + ".keras");
     } else {
       item.model.save(stem + ".keras");
     }

@@ -4,7 +4,7 @@ find_package(ZLIB REQUIRED)
 # Code generation needs nothing of NVIDIA's, so it is always built and tested.
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cuh)
 file(GLOB codegen CONFIGURE_DEPENDS codegen/*.cpp)
-surefit_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp ${kernels}
+surefit_embed(surefit::cuda ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp ${kernels}
               ${PROJECT_SOURCE_DIR}/src/core/half.h
               ${CMAKE_CURRENT_SOURCE_DIR}/../scalar_math.h
               ${CMAKE_CURRENT_SOURCE_DIR}/../cell_math.h)

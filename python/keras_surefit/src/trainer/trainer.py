@@ -15,6 +15,7 @@ from keras.src.utils.python_utils import pythonify_logs
 from keras_surefit.src.trainer.data import Batches
 from keras_surefit.src.trainer.datasets import batches_of, check_encoding, remember_encoding
 from keras_surefit.src.trainer.feeding import Feed
+from keras_surefit.src.trainer.recording import Folder, Recording
 from keras_surefit.src.trainer.reporting import Reporter
 from keras_surefit.src.trainer.steps import Steps
 from keras_surefit.src.trainer.tasks import Logs, MetricTask, OutputTask, RowPredictor
@@ -57,6 +58,7 @@ class Trainer(Steps):
         validation_freq: Any = 1,
         *,
         disabled_checks: Sequence[str] = (),
+        run_dir: Folder | None = None,
     ) -> Any:
         self._assert_compile_called("fit")
         if (most := config.max_epochs()) and most < epochs:
@@ -91,6 +93,7 @@ class Trainer(Steps):
                 batch_size=validation_batch_size or batch_size, steps=validation_steps
             )
         last_logs: Logs = {}
+        recording = Recording(self, run_dir)
 
         def end_epoch(epoch: int, logs: Logs) -> None:
             nonlocal last_logs
@@ -104,6 +107,7 @@ class Trainer(Steps):
                 )
                 last_logs.update({f"val_{name}": value for name, value in results.items()})
             callbacks.on_epoch_end(epoch, last_logs)
+            recording.end_epoch(last_logs)
 
         self.stop_training = False
         try:
@@ -116,13 +120,27 @@ class Trainer(Steps):
                 reporter = Reporter(self, callbacks, "train", batches, task.logs, end_epoch)
                 with closing(Feed(batches, task.nests, rewinds=False)) as feed:
                     _engine.train(
-                        task, feed.data, reporter, function.device, epochs, first, disabled_checks
+                        task,
+                        feed.data,
+                        reporter,
+                        function.device,
+                        epochs,
+                        first,
+                        disabled_checks,
+                        recorder=recording.recorder,
                     )
+            self._validation = None
+            if isinstance(self.optimizer, optimizers.Optimizer) and epochs > 0:
+                self.optimizer.finalize_variable_values(self.trainable_weights)
+            callbacks.on_train_end(logs=last_logs)
+        except BaseException as error:
+            recording.fail(error)
+            raise
         finally:
             self._validation = None
-        if isinstance(self.optimizer, optimizers.Optimizer) and epochs > 0:
-            self.optimizer.finalize_variable_values(self.trainable_weights)
-        callbacks.on_train_end(logs=last_logs)
+        recording.finish(
+            {"x": x, "y": y, "batch_size": batch_size, "steps": steps_per_epoch}, validation
+        )
         return self.history
 
     def _final_logs(self, step: str, logs: Logs) -> Logs:

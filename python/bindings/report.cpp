@@ -1,0 +1,69 @@
+// A run's records, for a model that lives in Python.
+
+#include <nanobind/stl/map.h>
+
+#include "bindings.h"
+#include "train/report/recorder.h"
+
+namespace surefit::python {
+namespace {
+
+/// The recorder must not outlive `model`.
+void make_recorder(RunRecorder* self, const std::string& folder, nb::handle model) {
+  const auto weights = [model] {
+    const nb::gil_scoped_acquire gil;
+    NamedTensors named;
+    const auto given = nb::cast<nb::dict>(model.attr("weights")());
+    for (const auto [name, value] : given) named[nb::str(name).c_str()] = operand(value);
+    return named;
+  };
+  const auto learning_rate = [model] {
+    const nb::gil_scoped_acquire gil;
+    return nb::cast<double>(model.attr("learning_rate")());
+  };
+  new (self)
+      RunRecorder(folder, {nb::cast<std::string>(model.attr("name")), weights, learning_rate});
+}
+
+void note_failure(RunRecorder& self, const std::string& message, bool interrupted) {
+  RunRecord& record = self.record();
+  record.outcome = interrupted ? RunRecord::Outcome::Interrupted : RunRecord::Outcome::Failed;
+  const bool explained =
+      !record.findings.empty() && record.findings.back().severity == Severity::Error;
+  if (!interrupted && !explained) record.failure = message;
+}
+
+}  // namespace
+
+void bind_report(nb::module_& m) {
+  nb::class_<Confusion>(m, "Confusion")
+      .def(nb::init<>())
+      .def_ro_static("MOST_HELD_OUT", &Confusion::kMostHeldOut)
+      .def_ro_static("MOST_TRAINED", &Confusion::kMostTrained)
+      .def_rw("data", &Confusion::data)
+      .def_rw("names", &Confusion::names)
+      .def_rw("threshold", &Confusion::threshold)
+      .def_prop_ro("full", &Confusion::full)
+      .def("add", [](Confusion& self, nb::handle labels, nb::handle scores) {
+        return self.add(operand(labels), operand(scores));
+      });
+  nb::class_<RunRecorder>(m, "RunRecorder")
+      .def("__init__", &make_recorder, "folder"_a, "model"_a)
+      .def("use_logs", &RunRecorder::use_logs, "logs"_a)
+      .def("note_failure", &note_failure, "message"_a, "interrupted"_a)
+      .def("note_confusion",
+           [](RunRecorder& self, const Confusion& confusion) {
+             self.record().confusion = confusion;
+           })
+      .def("note_no_confusion",
+           [](RunRecorder& self, const std::string& cause) {
+             self.record().findings.push_back(no_confusion(cause));
+           })
+      .def("finish", [](RunRecorder& self, std::int64_t parameters, const std::string& reason) {
+        self.record().parameters = parameters;
+        if (self.record().reason.empty()) self.record().reason = reason;
+        return self.finish();
+      });
+}
+
+}  // namespace surefit::python

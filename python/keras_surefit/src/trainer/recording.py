@@ -1,0 +1,117 @@
+"""The records that `fit` leaves in a `run_dir`. The engine writes them."""
+
+import math
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from keras.src import losses, tree
+from keras.src.trainers.data_adapters import data_adapter_utils
+
+from keras_surefit.src.trainer.data import Batches
+from keras_surefit.src.trainer.step import warn_of
+from keras_surefit.src.trainer.tasks import Logs
+from surefit import _engine
+from surefit.data import Dataset
+
+Folder = str | os.PathLike[str]
+
+
+class Recording:
+    """Without a folder it does nothing. It must live for as long as `recorder` is used."""
+
+    def __init__(self, model: Any, folder: Folder | None) -> None:
+        self.name: str = model.name
+        self.recorder: _engine.RunRecorder | None = None
+        self._model = model
+        if folder is not None:
+            os.makedirs(folder, exist_ok=True)
+            self.recorder = _engine.RunRecorder(os.fspath(folder), self)
+
+    def weights(self) -> dict[str, Any]:
+        named: dict[str, Any] = {}
+        for i, weight in enumerate(self._model.weights):
+            named[f"{weight.path}_{i}" if weight.path in named else weight.path] = weight.value
+        return named
+
+    def learning_rate(self) -> float:
+        return float(getattr(self._model.optimizer, "learning_rate", math.nan))
+
+    def end_epoch(self, logs: Logs) -> None:
+        if self.recorder is not None:
+            self.recorder.use_logs({str(name): float(x) for name, x in logs.items() if _is_real(x)})
+
+    def fail(self, error: BaseException) -> None:
+        if self.recorder is not None:
+            message = f"{type(error).__name__}: {error}"
+            self.recorder.note_failure(message, isinstance(error, KeyboardInterrupt))
+            self._write(self.recorder)
+
+    def finish(self, training: dict[str, Any], validation: dict[str, Any]) -> None:
+        """Each has `evaluate`'s x, y, batch_size and steps, but `validation` may be empty."""
+        if self.recorder is None:
+            return
+        try:
+            if confusion := _classify(self._model, training, validation):
+                self.recorder.note_confusion(confusion)
+        except Exception as error:  # It must not cost the user a trained model.
+            self.recorder.note_no_confusion(str(error))
+        finally:
+            self._write(self.recorder)
+
+    def _write(self, recorder: _engine.RunRecorder) -> None:
+        parameters = sum(math.prod(weight.shape) for weight in self._model.weights)
+        if problem := recorder.finish(parameters, _engine.place().reason):
+            warn_of(problem)
+
+
+def _is_real(value: Any) -> bool:
+    return isinstance(value, int | float | np.integer | np.floating)
+
+
+def _classify(
+    model: Any, training: dict[str, Any], validation: dict[str, Any]
+) -> _engine.Confusion | None:
+    given = tree.flatten(model.loss)
+    if len(given) != 1 or given[0] is None:
+        return None
+    loss = losses.get(given[0])
+    if "crossentropy" not in getattr(loss, "__name__", type(loss).__name__).lower():
+        return None
+    confusion = _engine.Confusion()
+    confusion.threshold = 0 if getattr(loss, "from_logits", False) else 0.5
+    if validation and not isinstance(validation["x"], Iterator):
+        data, most, confusion.data = validation, confusion.MOST_HELD_OUT, "the validation data"
+    elif not isinstance(training["x"], Iterator):
+        data, most, confusion.data = training, confusion.MOST_TRAINED, "the training data"
+    else:
+        raise ValueError("batches that are taken from a generator would be lost to its owner")
+    if isinstance(data["x"], Dataset):
+        confusion.names = data["x"].class_names
+    samples = 0
+    for count, batch in enumerate(_batches(data["x"], data["y"], data["batch_size"] or 32)):
+        if samples >= most or confusion.full or count == data["steps"]:
+            confusion.data = f"a sample of {confusion.data}"
+            break
+        x, y, _ = data_adapter_utils.unpack_x_y_sample_weight(batch)
+        labels, scores = tree.flatten(y), tree.flatten(model.predict_on_batch(x))
+        if y is None or len(scores) != 1 or not confusion.add(labels[0], scores[0]):
+            return None
+        samples += len(scores[0])
+    return confusion
+
+
+def _batches(x: Any, y: Any, size: int) -> Iterator[Any]:
+    """Shuffled where the data allows it, so that the first are a fair sample."""
+    if isinstance(x, Dataset):
+        yield from Dataset(x._native.batch(x._native.batch_size or size).shuffle(0), x._maps)
+        return
+    batches = Batches(x, y, batch_size=size if y is not None else None)
+    if batches.arrays is None:
+        yield from batches.begin_epoch()
+        return
+    arrays = tree.map_structure(np.asarray, batches.arrays, none_is_leaf=False)
+    order = np.random.default_rng(0).permutation(len(tree.flatten(arrays)[0]))
+    for rows in np.split(order, range(size, len(order), size)):
+        yield tree.map_structure(lambda array, rows=rows: array[rows], arrays, none_is_leaf=False)

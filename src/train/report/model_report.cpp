@@ -1,0 +1,134 @@
+// The records of a Model's fit.
+
+#include "train/report/model_report.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "data/dataset.h"
+#include "data/encoding.h"
+#include "data/prefetcher.h"
+#include "nn/loss.h"
+#include "nn/model.h"
+#include "train/report/recorder.h"
+#include "train/row_source.h"
+
+namespace surefit {
+namespace {
+
+thread_local const Dataset* test_set = nullptr;
+
+NamedTensors named_weights(const Model& model) {
+  NamedTensors weights;
+  for (const LayerImpl* layer : ModelImpl::of(model).all_layers()) {
+    for (const Variable& weight : layer->own_weights()) {
+      const std::string path = layer->name() + "/" + weight.name();
+      std::string name = path;
+      for (int i = 1; weights.contains(name); ++i) name = fmt::format("{}_{}", path, i);
+      weights[name] = weight.value();
+    }
+  }
+  return weights;
+}
+
+/// The first term with a cross-entropy.
+const Objectives::LossTerm* classifying_term(const Objectives& objectives) {
+  const auto found = std::ranges::find_if(objectives.terms, [](const Objectives::LossTerm& term) {
+    return LossImpl::of(term.loss).range != LabelRange::Any;
+  });
+  return found == objectives.terms.end() ? nullptr : &*found;
+}
+
+bool takes_logits(const Loss& loss) {
+  const auto& config = LossImpl::of(loss).description.config;
+  const auto option = config.find("from_logits");
+  return option != config.end() && option->second == Description::Value(true);
+}
+
+/// The data to classify. It is shuffled, so that its first batches are a fair sample.
+struct Examined {
+  std::shared_ptr<BatchSource> source;
+  BatchLayout layout;
+  std::string name;
+  std::int64_t most = Confusion::kMostHeldOut;
+};
+
+Examined data_to_examine(const FitData& data, const FitOptions& options) {
+  const Batching batching{options.batch_size, 0};
+  if (test_set != nullptr) {
+    return {DatasetImpl::of(*test_set).source(batching), data.training.layout, "the test data"};
+  }
+  if (const auto& held = data.validation) {
+    return {source_of(held->phase, batching), held->layout, "the validation data"};
+  }
+  return {source_of(data.training.phase, batching), data.training.layout, "the training data",
+          Confusion::kMostTrained};
+}
+
+std::optional<Confusion> classify(const Model& model, const Objectives& objectives,
+                                  const FitData& data, const FitOptions& options) {
+  const Objectives::LossTerm* term = classifying_term(objectives);
+  if (term == nullptr) return std::nullopt;
+  const auto [source, layout, name, most] = data_to_examine(data, options);
+  Confusion confusion{.data = name, .threshold = takes_logits(term->loss) ? 0 : 0.5};
+  if (data.encoding) confusion.names = data.encoding->classes;
+  if (objectives.output_names.size() > 1) {
+    confusion.data += " for " + objectives.output_names[term->output];
+  }
+  Prefetcher batches(source, 0, 4);
+  std::int64_t samples = 0;
+  for (Tensors batch; !(batch = batches.next()).empty(); samples += batch[0].dim(0)) {
+    if (options.interrupt != nullptr && options.interrupt->load()) return std::nullopt;
+    if (samples >= most || confusion.full()) {
+      confusion.data = "a sample of " + confusion.data;
+      break;
+    }
+    const Tensors outputs =
+        model.predict_all(layout.inputs_of(batch), {.batch_size = options.batch_size});
+    if (!confusion.add(BatchLayout::at(batch, layout.labels[term->output]),
+                       outputs[term->output])) {
+      return std::nullopt;
+    }
+  }
+  return confusion;
+}
+
+}  // namespace
+
+ReportedTestSet::ReportedTestSet(const std::optional<Dataset>& data)
+    : outer_(std::exchange(test_set, data ? &*data : nullptr)) {}
+
+ReportedTestSet::~ReportedTestSet() { test_set = outer_; }
+
+History train_and_record(Model& model, const Objectives& objectives, const FitData& data,
+                         const FitOptions& options, const TrainingJob& job,
+                         const Placement& placement, const std::vector<Observer*>& observers) {
+  if (options.run_dir.empty()) return train(job, placement, observers);
+  RunRecorder recorder(options.run_dir, {model.name(), [&] { return named_weights(model); },
+                                         [&] { return model.setup().optimizer.learning_rate(); }});
+  RunRecord& record = recorder.record();
+  record.parameters = model.count_params();
+  History history;
+  try {
+    history = recorder.train(job, placement, observers);
+  } catch (const TrainingError&) {
+    recorder.finish();
+    throw;
+  } catch (const std::exception& error) {
+    record.failure = error.what();
+    recorder.finish();
+    throw;
+  }
+  try {
+    if (!history.interrupted) record.confusion = classify(model, objectives, data, options);
+  } catch (const std::exception& error) {  // It must not cost the user a trained model.
+    record.findings.push_back(no_confusion(error.what()));
+  }
+  if (const std::optional<Finding> problem = recorder.finish()) {
+    history.findings.push_back(*problem);
+    for (Observer* observer : observers) observer->on_finding(*problem);
+  }
+  return history;
+}
+
+}  // namespace surefit
