@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "compile/faults.h"
 #include "compile/pipeline.h"
 #include "core/tensor_impl.h"
 #include "ops/variable_impl.h"
@@ -28,42 +29,41 @@ Plan::Plan(Graph graph, Device device, const CompileOptions& options, Memory mem
   Backend& backend = backend_for(device);
   const bool prints = memory == Memory::Kept && std::getenv("SUREFIT_PRINT_GRAPHS") != nullptr;
   std::string listing;
-  const Schedule schedule =
-      run_passes(graph, backend.target(), options, prints ? &listing : nullptr);
+  if (memory == Memory::Kept) traced_ = graph;
+  schedule_ = run_passes(graph, backend.target(), options, prints ? &listing : nullptr);
   if (prints) std::fputs(listing.c_str(), stderr);
 
   states_ = graph.states;
-  slots_ = schedule.slots;
-  result_slots_ = schedule.results;
+  if (faults().in_compiler) faults().in_compiler(schedule_);
   for (const ValueId result : graph.results) result_types_.push_back(graph.type(result));
-  for (const Slot& slot : slots_) {
+  for (const Slot& slot : schedule_.slots) {
     const bool is_constant = slot.role == Slot::Role::Constant;
     constants_.push_back(is_constant
                              ? TensorImpl::of(transfer(graph.constants[slot.index], device)).buffer
                              : nullptr);
   }
-  block_bytes_ = schedule.blocks;
   if (memory == Memory::Kept) blocks_ = allocate_blocks();
-  executable_ = backend.prepare(schedule);
+  executable_ = prepare_with_faults(backend, schedule_);
+  if (memory == Memory::PerRun) schedule_.waves.clear();
 }
 
 std::vector<Buffer> Plan::allocate_blocks() const {
   std::vector<Buffer> blocks;
-  for (const std::size_t bytes : block_bytes_) blocks.push_back(memory_of(device_).allocate(bytes));
+  for (const std::size_t bytes : schedule_.blocks)
+    blocks.push_back(memory_of(device_).allocate(bytes));
   return blocks;
 }
 
-Tensors Plan::run(const Tensors& arguments, std::int64_t count) {
-  const std::lock_guard lock(mutex_);
+Plan::Binding Plan::bind(const Tensors& arguments) const {
   for (const State& state : states_) {
     state.variable.move_to(device_);
     if (state.changes()) VariableImpl::of(state.variable).snapshot.reset();
   }
   const std::vector<Buffer> blocks = memory_ == Memory::Kept ? blocks_ : allocate_blocks();
   std::vector<Buffer> buffers = constants_;
-  std::vector<void*> addresses(slots_.size());
-  for (std::size_t id = 0; id < slots_.size(); ++id) {
-    const Slot& slot = slots_[id];
+  std::vector<void*> addresses(schedule_.slots.size());
+  for (std::size_t id = 0; id < addresses.size(); ++id) {
+    const Slot& slot = schedule_.slots[id];
     switch (slot.role) {
       case Slot::Role::Argument:
         buffers[id] = TensorImpl::of(transfer(arguments[slot.index], device_)).buffer;
@@ -77,11 +77,17 @@ Tensors Plan::run(const Tensors& arguments, std::int64_t count) {
     }
     addresses[id] = static_cast<std::byte*>(buffers[id].get()) + slot.offset;
   }
+  return {std::move(buffers), std::move(addresses)};
+}
+
+Tensors Plan::run(const Tensors& arguments, std::int64_t count) {
+  const std::lock_guard lock(mutex_);
+  const auto [buffers, addresses] = bind(arguments);
   executable_->run(addresses, count);
 
   Tensors results;
-  for (std::size_t i = 0; i < result_slots_.size(); ++i) {
-    results.push_back(TensorImpl::make(result_types_[i], device_, buffers[result_slots_[i]]));
+  for (std::size_t i = 0; i < schedule_.results.size(); ++i) {
+    results.push_back(TensorImpl::make(result_types_[i], device_, buffers[schedule_.results[i]]));
   }
   return results;
 }

@@ -26,17 +26,32 @@ class Plan {
   /// another device are brought over.
   Tensors run(const Tensors& arguments, std::int64_t count = 1);
 
+  /// Where each slot lies for a run, and what keeps it there.
+  struct Binding {
+    std::vector<Buffer> buffers;
+    std::vector<void*> addresses;
+  };
+
+  // For verification, which runs the parts itself.
+  Binding bind(const Tensors& arguments) const;
+  Device device() const { return device_; }
+  /// The graph before any pass. Empty unless the memory is kept.
+  const Graph& traced() const { return traced_; }
+  /// Without its waves, unless the memory is kept.
+  const Schedule& schedule() const { return schedule_; }
+  const std::vector<State>& states() const { return states_; }
+  Executable& executable() const { return *executable_; }
+
  private:
   std::vector<Buffer> allocate_blocks() const;
 
   Device device_;
   Memory memory_;
   std::vector<State> states_;
-  std::vector<Slot> slots_;
-  std::vector<int> result_slots_;
+  Graph traced_;
+  Schedule schedule_;
   Types result_types_;
   std::vector<Buffer> constants_;  // By slot.
-  std::vector<std::size_t> block_bytes_;
   std::vector<Buffer> blocks_;
   std::unique_ptr<Executable> executable_;
   std::mutex mutex_;

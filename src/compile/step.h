@@ -24,6 +24,7 @@ class Step {
   void run(std::int64_t count = 1) const;
   /// The variables that the step assigns, in the order in which it first uses them.
   const Variables& changed() const { return changed_; }
+  const std::shared_ptr<Plan>& plan() const { return plan_; }
 
  private:
   std::shared_ptr<Plan> plan_;

@@ -4,6 +4,7 @@
 
 #include "core/errors.h"
 #include "nn/metric.h"
+#include "nn/model.h"
 
 namespace surefit {
 namespace {
@@ -66,6 +67,11 @@ void CallbackRunner::review_epoch(std::int64_t epoch, Logs& logs) {
 
 void CallbackRunner::on_train_end() {
   for (Callback* callback : callbacks_) callback->on_train_end();
+}
+
+void CallbackRunner::on_finding(const Finding& finding) {
+  // `evaluate` and `predict` follow the run off a device that it distrusts.
+  if (finding.id == "device-mismatch") ModelImpl::of(model_).last_device = Device::cpu();
 }
 
 NamedTensors CallbackRunner::state() const {

@@ -27,6 +27,7 @@ class CallbackRunner : public Observer {
   void review_epoch(std::int64_t epoch, Logs& logs) override;
   bool wants_stop() const override { return stopping_; }
   void on_train_end() override;
+  void on_finding(const Finding& finding) override;
   NamedTensors state() const override;
   void restore(const NamedTensors& state) override;
 

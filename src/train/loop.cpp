@@ -11,6 +11,7 @@
 #include "train/step_graphs.h"
 #include "train/stopwatch.h"
 #include "train/sweep.h"
+#include "train/verify/verifier.h"
 
 namespace surefit {
 namespace {
@@ -31,6 +32,9 @@ class Run {
         observers_(observers),
         shuffle_seed_(job.resume ? job.resume->shuffle_seed : job.shuffle_seed) {
     history_.device = placement.device;
+    may_move_ = placement.automatic;
+    if (job.checks.on("device-mismatch") && verify::Verifier::covers(placement.device))
+      verifier_.emplace();
     for (const Finding& finding : placement.findings) report(finding);
     for (Observer* observer : observers_) observer->on_train_begin();
 
@@ -85,6 +89,7 @@ class Run {
     }
     Pacer::Hooks hooks = common_hooks();
     hooks.observers = observers_;
+    if (verifier_) hooks.admit = [this](std::int64_t most) { return admit(most); };
     hooks.inspect = [this] {
       if (const auto loss = bad_loss(progress_.logs)) stop_for(*loss);
     };
@@ -96,6 +101,25 @@ class Run {
     const bool finished = training_pace_->finish(progress_, hooks);
     if (!finished) checkpoint();
     return finished;
+  }
+
+  /// Leaves a device that would compute the next step wrongly, or fails if it was asked for.
+  std::int64_t admit(std::int64_t most) {
+    try {
+      return verifier_ ? verifier_->admit(*training_, most) : most;
+    } catch (const verify::Mismatch& mismatch) {
+      const Finding finding = verify::finding_of(mismatch, history_.device, may_move_);
+      if (!may_move_) {
+        history_.findings.push_back(finding);
+        throw TrainingError(fmt::format("{}; {}", finding.message, finding.fix), history_);
+      }
+      verifier_.reset();
+      history_.device = Device::cpu();
+      report(finding);
+    }
+    training_->move_to_cpu();
+    if (validation_) validation_->move_to_cpu();
+    return most;
   }
 
   bool validate() {
@@ -216,6 +240,8 @@ class Run {
   std::optional<Pacer> training_pace_;
   std::optional<Pacer> validation_pace_;
   std::optional<NamedVariables> variables_;
+  std::optional<verify::Verifier> verifier_;
+  bool may_move_ = false;
   Stopwatch since_checkpoint_;
   double checkpoint_cost_ = 0;  ///< The seconds that the last one took.
   bool unsaved_ = false;        ///< Whether an epoch has ended since.

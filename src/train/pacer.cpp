@@ -100,7 +100,7 @@ class Pacer::Epoch {
       for (Group& group : groups_) {
         if (!std::exchange(group.open, true)) group.observer->on_group_begin(now_.steps_done);
       }
-      count += sweep_.run(most - count);
+      count += sweep_.run(hooks_.admit ? hooks_.admit(most - count) : most - count);
     } while (input != Sweep::Input::Over && count < most &&
              !(paced_ && watch.seconds() >= kStretchSeconds));
 

@@ -24,6 +24,8 @@ class Pacer {
     std::function<void()> pause{};
     /// Takes the sweep's findings in place of the observers.
     std::function<void(const Finding&)> report{};
+    /// Comes before each `Sweep::run`, and may lower its number of steps.
+    std::function<std::int64_t(std::int64_t most)> admit{};
   };
 
   explicit Pacer(Sweep& sweep) : sweep_(sweep) {}

@@ -75,7 +75,7 @@ void StreamedSweep::compile(const BatchType& type, const std::string& key) {
   for (const State& state : graph.states) {
     if (state.changes() && !state.variable.same_as(cursor_)) changed.push_back(state.variable);
   }
-  plans_.insert(key, std::make_shared<Plan>(std::move(graph), device_, options_));
+  plans_.insert(key, std::make_shared<Plan>(std::move(graph), *options_.device, options_));
 
   if (!changed_) {
     // These come after a step, whose tracing may be what creates the metrics' variables.
@@ -122,6 +122,18 @@ std::int64_t StreamedSweep::run(std::int64_t most) {
   used_ += count;
   if (used_ == parcel_->count()) parcel_ = nullptr;
   return count;
+}
+
+Sweep::Upcoming StreamedSweep::upcoming() {
+  return {plan_for(parcel_->type()), contents_, parcel_->count() - used_};
+}
+
+void StreamedSweep::move_to_cpu() {
+  options_ = {.device = Device::cpu()};
+  plans_ = PlanCache(kMostPlans);
+  compilations_ = 0;
+  if (reset_) reset_.emplace(task_.reset_metrics, options_);
+  if (read_) read_.emplace(task_, options_);
 }
 
 Tensors StreamedSweep::copy_of_next_batch() const {

@@ -28,6 +28,9 @@ class StreamedSweep final : public Sweep {
   void begin(std::int64_t epoch, std::int64_t skipped) override;
   Input await(std::chrono::milliseconds patience) override;
   std::int64_t run(std::int64_t most) override;
+  Upcoming upcoming() override;
+  /// Batches still come by way of the first device, so that the source need not start again.
+  void move_to_cpu() override;
   Logs read() override;
   void abandon() noexcept override { feed_.stop(); }
   double seconds_starved() const override { return feed_.seconds_starved(); }

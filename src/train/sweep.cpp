@@ -52,7 +52,7 @@ std::unique_ptr<Sweep> SweepMaker::operator()(const Phase& phase, const Batching
   std::string obstacle;
   if (!phase.source && !phase.batched && !task.eager && !streaming_is_forced()) {
     try {
-      return make_resident_sweep(task, resident(phase.rows), batching, options_);
+      return make_resident_sweep(task, resident(phase.rows), phase.rows.arrays, batching, options_);
     } catch (const Untraceable&) {
       task.eager = true;
     } catch (const DeviceError& error) {

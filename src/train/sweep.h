@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "surefit/compile.h"
@@ -12,6 +13,8 @@
 #include "train/task.h"
 
 namespace surefit {
+
+class Plan;
 
 /// A task compiled to run over its data, epoch after epoch.
 class Sweep {
@@ -34,6 +37,19 @@ class Sweep {
   /// Once a batch is ready, runs from 1 to `most` steps and says how many. On a GPU this only
   /// queues them.
   virtual std::int64_t run(std::int64_t most) = 0;
+
+  struct Upcoming {
+    std::shared_ptr<Plan> plan{};  ///< Null if the task is eager.
+    Tensors arguments{};
+    std::int64_t steps = 1;  ///< How many it could take in a row.
+    /// Arrays on the device, each with the one that it was copied from.
+    std::vector<std::pair<Tensor, Tensor>> originals{};
+  };
+  /// Once a batch is ready, what `run` would run.
+  virtual Upcoming upcoming() { return {}; }
+  /// Compiles anew for the CPU, and keeps its place in the epoch.
+  virtual void move_to_cpu() {}
+
   /// The metrics of the epoch so far. Waits for the device.
   virtual Logs read() = 0;
   /// Gives up what is left of the epoch.

@@ -1,0 +1,295 @@
+// Verification finds planted faults, raises no false alarm, and leaves training as it was. With no
+// GPU, the CPU's fused plan is the device under test.
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+#include "compile/faults.h"
+#include "ops/convolution.h"
+#include "support/files.h"
+#include "support/testing.h"
+#include "surefit/surefit.h"
+#include "train/loop.h"
+#include "train/verify/samples.h"
+
+namespace surefit::testing {
+namespace {
+
+using Code = Instruction::Code;
+using Choice = std::function<bool(const Kernel&)>;
+namespace fs = std::filesystem;
+
+/// Multiplies the products that are `chosen`. A plan with which the CPU takes over has no TF32,
+/// and is spared.
+std::function<void(Schedule&)> scaling(const Choice& chosen, double factor) {
+  return [=](Schedule& schedule) {
+    for (Wave& wave : schedule.waves) {
+      for (Kernel& kernel : wave) {
+        if (!schedule.tf32 || kernel.kind != Kernel::Kind::Product || !chosen(kernel)) continue;
+        Program& left = kernel.left;
+        const int by =
+            left.add({.code = Code::Literal, .dtype = DType::Float32, .literal = {factor}});
+        left.result = left.add({.code = Code::Scalar,
+                                .dtype = DType::Float32,
+                                .op = ScalarOp::Multiply,
+                                .operands = {left.result, by}});
+      }
+    }
+  };
+}
+
+Choice in_layer(const std::string& name, bool gradient) {
+  return [=](const Kernel& kernel) {
+    const Site* site = kernel.members.empty() ? nullptr : kernel.members[0].site;
+    return site != nullptr && site->name == name && site->gradient == gradient;
+  };
+}
+
+Sequential small_cnn(const Optimizer& optimizer = Adam()) {
+  random::set_seed(1);
+  Sequential model{Input({6, 6, 2}), Conv2D(4, 3, "relu", {.name = "conv"}),
+                   MaxPooling2D(),   Flatten(),
+                   Dropout(0.2),     Dense(3, "softmax", {.name = "head"})};
+  model.compile(
+      {.optimizer = optimizer, .loss = "sparse_categorical_crossentropy", .metrics = {"accuracy"}});
+  return model;
+}
+
+class Verify : public DeviceTest {
+ protected:
+  void SetUp() override {
+    if (const char* cache = std::getenv("SUREFIT_CACHE_DIR")) cache_ = cache;
+    DeviceTest::SetUp();
+    if (IsSkipped()) return;
+    synchronize(device());  // An open GPU keeps its folder of kernels.
+    setenv("SUREFIT_CACHE_DIR", folder_.path().c_str(), 1);
+    faults() = {.distrusts_cpu = true};
+  }
+
+  void TearDown() override {
+    faults() = {};
+    setenv("SUREFIT_CACHE_DIR", cache_.c_str(), 1);
+    unsetenv("SUREFIT_STREAM");
+  }
+
+  std::int64_t verdicts() const {
+    std::error_code error;
+    return std::distance(fs::directory_iterator(folder_.path() + "/verified", error), {});
+  }
+  void forget_verdicts() const { fs::remove_all(folder_.path() + "/verified"); }
+
+  static History fit(Model& model, const Tensor& x, FitOptions options = {}) {
+    options.batch_size = 16;
+    options.device = to_string(device());
+    options.verbose = false;
+    return model.fit(x, cast(random_floats({x.dim(0)}, 2, 0, 2.999), DType::Int32), options);
+  }
+
+  static Tensor images(std::int64_t count = 32) { return random_floats({count, 6, 6, 2}, 1); }
+
+  static void expect_mismatch(Sequential model, const std::vector<std::string>& parts) {
+    try {
+      fit(model, images());
+      ADD_FAILURE() << "the fault went unseen: " << parts[0];
+    } catch (const TrainingError& error) {
+      EXPECT_EQ(error.history().findings.back().id, "device-mismatch");
+      EXPECT_TRUE(message_has(error.what(), parts));
+    }
+  }
+
+  void expect_pass(Sequential model, const Tensor& x, const Optimizer& optimizer = Adam()) const {
+    forget_verdicts();
+    model.add(Dense(3, "softmax"));
+    model.compile({.optimizer = optimizer,
+                   .loss = "sparse_categorical_crossentropy",
+                   .metrics = {"accuracy"}});
+    fit(model, x);
+    EXPECT_EQ(verdicts(), 1);
+  }
+
+  /// Least squares by the loop alone. Returns the weights.
+  static Tensor regress(const Placement& placement, DType dtype, History* history = nullptr) {
+    const Variable weights(random_floats({8, 4}, 3), "weights");
+    const Variable loss(zeros({}), "loss", false);
+    const Task task{.step =
+                        [&](const Tensors& batch) {
+                          const Tensor x = cast(batch[0], dtype);
+                          const Tensor miss = relu(matmul(x, cast(weights, dtype))) - 1;
+                          weights.assign_sub(cast(matmul(transpose(x), miss), DType::Float32) / 64);
+                          loss.assign_add(cast(sum(miss * miss), DType::Float32));
+                        },
+                    .reset_metrics = [&] { loss.assign(0); },
+                    .read_metrics =
+                        [&] {
+                          return NamedTensors{{"loss", loss}};
+                        }};
+    const Phase phase{task, all_rows({random_floats({37, 8}, 4)}, {"x"})};
+    const History result = train(
+        {.training = phase, .validation = phase, .epochs = 2, .batch_size = 16, .shuffle_seed = 5},
+        placement);
+    if (history != nullptr) *history = result;
+    return weights;
+  }
+
+ private:
+  ScratchFolder folder_;
+  std::string cache_;
+};
+ON_EACH_DEVICE(Verify);
+
+TEST_P(Verify, NamesAConvolutionThatReturnsZerosAndLeavesTheWeightsAlone) {
+  faults().on_device = scaling(in_layer("conv", false), 0);
+  const Sequential model = small_cnn();
+  expect_mismatch(model, {"matmul in Conv2D \"conv\"", "is 0 where the CPU has", "allowed"});
+  EXPECT_TRUE(same(model.weights()[0], small_cnn().weights()[0], 0));
+  EXPECT_EQ(verdicts(), 0);
+}
+
+TEST_P(Verify, SeesAGradientFivePercentOffThroughAnyOptimizer) {
+  faults().on_device = scaling(in_layer("conv", true), 1.05);
+  const schedules::CosineDecay warm_up(
+      {.initial_learning_rate = 0, .decay_steps = 9, .warmup_target = 1e-3, .warmup_steps = 1000});
+  for (const Optimizer& optimizer : std::vector<Optimizer>{Adam(), SGD({.learning_rate = 1e-9}),
+                                                           SGD({.learning_rate = warm_up})}) {
+    expect_mismatch(small_cnn(optimizer), {"the gradient of Conv2D \"conv\""});
+  }
+}
+
+TEST_P(Verify, SeesAStaleBuffer) {
+  const auto skip_head = [](Schedule& schedule) {
+    for (Wave& wave : schedule.waves) std::erase_if(wave, in_layer("head", false));
+  };
+  faults().on_device = skip_head;
+  expect_mismatch(small_cnn(), {"matmul in Dense \"head\""});
+  // The same when each wave is right alone, and only the plan's own executable is not.
+  faults().on_device = [&](Schedule& schedule) {
+    if (schedule.waves.size() > 1) skip_head(schedule);
+  };
+  expect_mismatch(small_cnn(), {"each kernel is right alone"});
+}
+
+TEST_P(Verify, SeesAWrongPass) {
+  faults().in_compiler = scaling(in_layer("head", true), 1.05);
+  expect_mismatch(small_cnn(SGD()), {"from where the unfused step does"});
+}
+
+TEST_P(Verify, AutoGoesOnWithTheCpuFromWhereItWas) {
+  const Tensor expected = regress({Device::cpu()}, DType::Float32);
+  for (const char* streamed : {"0", "1"}) {
+    setenv("SUREFIT_STREAM", streamed, 1);
+    for (const std::int64_t rows : {16, 5}) {  // The second is the short last batch.
+      forget_verdicts();
+      faults().on_device =
+          scaling([=](const Kernel& kernel) { return kernel.extents[kRow] == rows; }, 0);
+      History history;
+      const Tensor weights =
+          regress({.device = device(), .automatic = true}, DType::Float32, &history);
+      EXPECT_EQ(weights.device(), Device::cpu());
+      EXPECT_TRUE(same(weights, expected, rows == 16 ? 0 : 2e-3));
+      EXPECT_EQ(history.device, Device::cpu());
+      EXPECT_EQ(std::ranges::count(history.findings, "device-mismatch", &Finding::id), 1);
+    }
+  }
+}
+
+TEST_P(Verify, ChangesNoBitAndIsRememberedForDataOfAnyLength) {
+  Sequential unchecked = small_cnn();
+  const History expected = fit(unchecked, images(37), {.disabled_checks = {"device-mismatch"}});
+  EXPECT_EQ(verdicts(), 0);
+  Sequential model = small_cnn();
+  EXPECT_EQ(fit(model, images(37)).metrics, expected.metrics);
+  for (std::size_t i = 0; i < model.weights().size(); ++i)
+    EXPECT_TRUE(same(model.weights()[i], unchecked.weights()[i], 0));
+  EXPECT_EQ(verdicts(), 2);
+
+  // A fault that comes after the verdict shows that nothing is checked again.
+  faults().on_device = scaling(in_layer("conv", true), 1.05);
+  Sequential longer = small_cnn();
+  EXPECT_NO_THROW(fit(longer, images(69)));
+  EXPECT_EQ(verdicts(), 2);
+}
+
+/// SUREFIT_VERIFY_SEEDS asks for more rounds.
+TEST_P(Verify, RaisesNoFalseAlarm) {
+  const char* seeds = std::getenv("SUREFIT_VERIFY_SEEDS");
+  for (int seed = 0; seed < (seeds != nullptr ? std::stoi(seeds) : 1); ++seed) {
+    random::set_seed(seed);
+    const Tensor pixels = random_floats({32, 6, 6, 2}, seed);
+    const Tensor words = cast(random_floats({32, 9}, seed, 0, 11), DType::Int32);
+    // Ties in a pool and a ReLU, and biases whose gradients are nothing but rounding.
+    expect_pass({Conv2D(4, 3, "relu"), MaxPooling2D(), Flatten(), Dense(8), Dense(8),
+                 BatchNormalization(), ReLU(), Dropout(0.3)},
+                round(pixels));
+    expect_pass({RandomFlip(), DepthwiseConv2D(3, "gelu"), LayerNormalization(), Flatten()},
+                pixels * 255, SGD({.momentum = 0.9, .global_clipnorm = 1}));
+    expect_pass({Embedding(12, 8, {.mask_zero = true}),
+                 Bidirectional(LSTM(8, {.return_sequences = true})), GRU(6)},
+                words, RMSprop());
+    for (const DType dtype : {DType::Float16, DType::BFloat16}) regress({device()}, dtype);
+    EXPECT_EQ(verdicts(), 5);
+  }
+}
+
+/// Large enough for a recurrence that runs step by step, and for cuBLASLt.
+TEST_P(Verify, RaisesNoFalseAlarmOnWideLayers) {
+  expect_pass({LSTM(200)}, random_floats({32, 5, 4}, 1));
+  expect_pass({Dense(512, "relu"), Dense(512, "tanh"), GlobalAveragePooling1D()},
+              random_floats({16, 64, 4}, 1));
+}
+
+TEST_P(Verify, RaisesNoFalseAlarmOnLargeConvolutions) {
+  expect_pass({Conv2D(64, 3, "relu"), Conv2D(64, 3, "relu"), GlobalAveragePooling2D()},
+              random_floats({16, 28, 28, 3}, 1));
+}
+
+TEST_P(Verify, LeavesNanOnBothSidesToTheGuard) {
+  Sequential model = small_cnn();
+  const Variable bias = model.weights()[1];
+  bias.assign(full({4}, std::numeric_limits<float>::quiet_NaN()));
+  try {
+    fit(model, images());
+    ADD_FAILURE() << "it trained on NaN";
+  } catch (const TrainingError& error) {
+    EXPECT_EQ(error.history().findings.back().id, "non-finite");
+  }
+}
+
+TEST(LibraryConvolution, TheReferenceAllowsTheCpusResultsButNotFivePercentMore) {
+  const Tensor x = random_floats({2, 7, 9, 4}, 1);
+  const Tensor w = random_floats({3, 2, 2, 6}, 2);
+  Convolution c{.sliding = {{3, 2}, {2, 1}, {1, 2}, {1, 1}, {4, 9}},
+                .groups = 2,
+                .input = x.shape(),
+                .kernel = w.shape()};
+  const Tensor y = random_floats(c.output(), 3);
+  const auto stored = [](const Tensor& kernel) { return transpose(reshape(kernel, {-1, 6})); };
+  const OpDef op{"library_conv", OpKind::Native, shape_from_attrs, no_gradient};
+  using enum Convolution::Gives;
+  for (const auto gives : {Output, InputGradient, KernelGradient}) {
+    c.gives = gives;
+    Tensor expected =
+        expand_convolution(c, gives == InputGradient ? w : x, gives == Output ? w : y);
+    if (gives == KernelGradient) expected = stored(expected);
+    const Tensors arrays{gives == InputGradient ? stored(w) : x, gives == Output ? stored(w) : y,
+                         expected};
+    std::vector<Slot> slots;
+    std::vector<void*> addresses;
+    for (const Tensor& array : arrays) {
+      slots.push_back({{array.shape(), array.dtype()}, Slot::Role::Argument});
+      addresses.push_back(const_cast<void*>(array.data()));  // NOLINT(*-const-cast)
+    }
+    verify::Buffers buffers(Device::cpu(), slots, addresses);
+    const Kernel kernel{.op = &op, .attrs = c.to_attrs(), .inputs = {0, 1}, .outputs = {2}};
+    int refused = 0;
+    for (const verify::Sample& sample : verify::sample_native(kernel, buffers, true)) {
+      const double value = buffers.element(2, sample.position);
+      EXPECT_TRUE(sample.bounds.allows(value));
+      refused += sample.bounds.allows(value * 1.05) ? 0 : 1;
+    }
+    EXPECT_GT(refused, 0);
+  }
+}
+
+}  // namespace
+}  // namespace surefit::testing
