@@ -1,7 +1,5 @@
 // A run's records, for a model that lives in Python.
 
-#include <nanobind/stl/map.h>
-
 #include "bindings.h"
 #include "train/report/recorder.h"
 
@@ -23,6 +21,14 @@ void make_recorder(RunRecorder* self, const std::string& folder, nb::handle mode
   };
   new (self)
       RunRecorder(folder, {nb::cast<std::string>(model.attr("name")), weights, learning_rate});
+}
+
+void use_logs(RunRecorder& self, const nb::dict& given) {
+  Logs logs;
+  for (const auto [name, value] : given) {
+    if (double number = 0; nb::try_cast(value, number)) logs[nb::str(name).c_str()] = number;
+  }
+  self.use_logs(std::move(logs));
 }
 
 void note_failure(RunRecorder& self, const std::string& message, bool interrupted) {
@@ -49,7 +55,7 @@ void bind_report(nb::module_& m) {
       });
   nb::class_<RunRecorder>(m, "RunRecorder")
       .def("__init__", &make_recorder, "folder"_a, "model"_a)
-      .def("use_logs", &RunRecorder::use_logs, "logs"_a)
+      .def("use_logs", &use_logs, "logs"_a)
       .def("note_failure", &note_failure, "message"_a, "interrupted"_a)
       .def("note_confusion",
            [](RunRecorder& self, const Confusion& confusion) {

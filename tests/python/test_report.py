@@ -78,6 +78,17 @@ def test_tensorboard_reads_the_history_and_the_weights(tmp_path):
     assert_allclose([read.num, read.sum, read.sum_squares], [12, kernel.sum(), (kernel**2).sum()])
 
 
+def test_what_a_callback_logs_is_recorded(tmp_path):
+    def add(epoch, logs):
+        logs.update(
+            {"score": np.float32(epoch), "remark": "text", "each": np.ones(3)} if epoch % 2 else {}
+        )
+
+    adding = keras.callbacks.LambdaCallback(on_epoch_end=add)
+    classifier().fit(X, Y, epochs=5, verbose=0, callbacks=[adding], run_dir=tmp_path)
+    assert scalars(tmp_path / "train", "epoch_score") == [(1, 1), (3, 3)]
+
+
 def test_a_run_that_goes_back_replaces_the_epochs_that_it_repeats(tmp_path):
     model = classifier()
     first = model.fit(X, Y, epochs=5, verbose=0, run_dir=tmp_path).history["loss"]

@@ -122,20 +122,28 @@ std::string findings(const RunRecord& run) {
   return R"(<ul class="findings">)" + html + "</ul>";
 }
 
+std::string epoch_times(Series times) {
+  const bool brief = seconds_per_epoch(times) < 1;
+  for (auto& [epoch, time] : times) time *= brief ? 1000 : 1;
+  return figure({.title = brief ? "training time, ms" : "training time, s",
+                 .training = &times,
+                 .from_zero = true});
+}
+
 std::string curves(const RunRecord& run) {
   std::string html;
   for (const Chart& chart : metric_charts(run)) html += figure(chart);
   // A callback's log of the rate has every epoch.
   const auto logged = run.metrics.find("learning_rate");
   const Series& rate = logged == run.metrics.end() ? run.learning_rate : logged->second;
-  if (std::ranges::any_of(rate,
-                          [&](const auto& at) { return at.second != rate.begin()->second; })) {
+  // The rate of very short epochs is read too seldom for a line to be true to it.
+  constexpr std::int64_t kFewestRates = 20;
+  const auto differs = [&](const auto& at) { return at.second != rate.begin()->second; };
+  if (std::ssize(rate) >= std::min(kFewestRates, std::ssize(run.epoch_seconds) / 2) &&
+      std::ranges::any_of(rate, differs)) {
     html += figure({.title = "learning rate", .training = &rate});
   }
-  if (run.epoch_seconds.size() > 1) {
-    html +=
-        figure({.title = "seconds of training", .training = &run.epoch_seconds, .from_zero = true});
-  }
+  if (run.epoch_seconds.size() > 1) html += epoch_times(run.epoch_seconds);
   if (html.empty()) return R"(<p class="quiet">No epoch was completed.</p>)";
   return R"(<div class="charts">)" + html + "</div>";
 }

@@ -27,7 +27,9 @@ bool RunRecorder::Allowance::spend_on(const std::function<void()>& chore) {
   const double start = clock_.seconds();
   if (start < due_) return false;
   chore();
-  due_ = start + (clock_.seconds() - start) / share_;
+  // The lesser of two costs, since one may be a warm-up's, or include another process's turn.
+  const double cost = clock_.seconds() - start;
+  due_ = start + std::min(cost, std::exchange(last_cost_, cost)) / share_;
   return true;
 }
 

@@ -45,6 +45,7 @@ class RunRecorder final : public Observer {
    private:
     double share_;
     double due_ = 0;
+    double last_cost_ = 0;
     Stopwatch clock_;
   };
 
@@ -64,8 +65,8 @@ class RunRecorder final : public Observer {
   std::optional<EventFile> validation_;
   std::optional<Logs> given_logs_;
   Allowance rates_{0.002};
-  Allowance histograms_{0.003};
-  Allowance flushes_{0.002};
+  Allowance histograms_{0.002};
+  Allowance flushes_{0.001};
   std::optional<std::int64_t> lacks_histograms_;  ///< The last epoch, if it has none.
   std::string problem_;
 };

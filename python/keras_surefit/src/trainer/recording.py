@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,9 @@ class Recording:
         self.name: str = model.name
         self.recorder: _engine.RunRecorder | None = None
         self._model = model
+        self._lengths: dict[str, int] = {}  # Of the history's lists.
         if folder is not None:
-            os.makedirs(folder, exist_ok=True)
+            Path(folder).mkdir(parents=True, exist_ok=True)
             self.recorder = _engine.RunRecorder(os.fspath(folder), self)
 
     def weights(self) -> dict[str, Any]:
@@ -38,9 +40,16 @@ class Recording:
     def learning_rate(self) -> float:
         return float(getattr(self._model.optimizer, "learning_rate", math.nan))
 
-    def end_epoch(self, logs: Logs) -> None:
-        if self.recorder is not None:
-            self.recorder.use_logs({str(name): float(x) for name, x in logs.items() if _is_real(x)})
+    def end_epoch(self, logs: Logs, callbacks: Any) -> None:
+        if self.recorder is None:
+            return
+        # Callbacks add their logs to a copy, which only the History keeps.
+        history = getattr(getattr(callbacks, "_history", None), "history", {})
+        logs = dict(logs)
+        for name, values in history.items():
+            if len(values) > self._lengths.get(name, 0):
+                logs[name], self._lengths[name] = values[-1], len(values)
+        self.recorder.use_logs(logs)
 
     def fail(self, error: BaseException) -> None:
         if self.recorder is not None:
@@ -64,10 +73,6 @@ class Recording:
         parameters = sum(math.prod(weight.shape) for weight in self._model.weights)
         if problem := recorder.finish(parameters, _engine.place().reason):
             warn_of(problem)
-
-
-def _is_real(value: Any) -> bool:
-    return isinstance(value, int | float | np.integer | np.floating)
 
 
 def _classify(

@@ -107,7 +107,7 @@ class Trainer(Steps):
                 )
                 last_logs.update({f"val_{name}": value for name, value in results.items()})
             callbacks.on_epoch_end(epoch, last_logs)
-            recording.end_epoch(last_logs)
+            recording.end_epoch(last_logs, callbacks)
 
         self.stop_training = False
         try:
