@@ -65,9 +65,8 @@ void bind_report(nb::module_& m) {
            [](RunRecorder& self, const std::string& cause) {
              self.record().findings.push_back(no_confusion(cause));
            })
-      .def("finish", [](RunRecorder& self, std::int64_t parameters, const std::string& reason) {
+      .def("finish", [](RunRecorder& self, std::int64_t parameters) {
         self.record().parameters = parameters;
-        if (self.record().reason.empty()) self.record().reason = reason;
         return self.finish();
       });
 }

@@ -552,8 +552,8 @@ class RunRecorder:
     def note_failure(self, message: str, interrupted: bool) -> None: ...
     def note_confusion(self, confusion: Confusion) -> None: ...
     def note_no_confusion(self, cause: str) -> None: ...
-    def finish(self, parameters: int, reason: str) -> Finding | None:
-        """Returns what could not be written. `reason` is for the device, if `train` had none."""
+    def finish(self, parameters: int) -> Finding | None:
+        """Returns what could not be written."""
 
 def train(
     task: Task,

@@ -53,7 +53,9 @@ History RunRecorder::train(TrainingJob job, const Placement& placement,
     };
   }
   observers.push_back(this);
-  const auto note = [this](const History& history) {
+  const auto note = [&](const History& history) {
+    if (history.device != placement.device)
+      record_.reason = "moved from " + to_string(placement.device);
     record_.device = to_string(history.device);
     record_.findings = history.findings;
     record_.steps_per_epoch = history.steps_per_epoch;

@@ -71,7 +71,7 @@ class Recording:
 
     def _write(self, recorder: _engine.RunRecorder) -> None:
         parameters = sum(math.prod(weight.shape) for weight in self._model.weights)
-        if problem := recorder.finish(parameters, _engine.place().reason):
+        if problem := recorder.finish(parameters):
             warn_of(problem)
 
 
