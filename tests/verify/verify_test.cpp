@@ -255,6 +255,23 @@ TEST_P(Verify, LeavesNanOnBothSidesToTheGuard) {
   }
 }
 
+TEST_P(Verify, DropsNoErrorOfAnEarlierStep) {
+  const Variable table(random_floats({4, 2}, 1));
+  std::vector<std::int32_t> places(9, 0);
+  places[6] = 4;  // After the steps that are tried, and before the short last batch.
+  const Task task{
+      .step =
+          [&](const Tensors& batch) { table.assign_add(table * mean(gather(table, batch[0]))); },
+      .reset_metrics = [] {},
+      .read_metrics =
+          [&] {
+            return NamedTensors{{"loss", sum(table)}};
+          }};
+  const TrainingJob job{.training = {task, all_rows({Tensor::from(places)}, {"x"})},
+                        .batch_size = 2};
+  EXPECT_THROW(train(job, {device()}), Error);
+}
+
 TEST(LibraryConvolution, TheReferenceAllowsTheCpusResultsButNotFivePercentMore) {
   const Tensor x = random_floats({2, 7, 9, 4}, 1);
   const Tensor w = random_floats({3, 2, 2, 6}, 2);

@@ -1,6 +1,7 @@
 // References for the kernels that are not programs.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "ops/convolution.h"
@@ -156,6 +157,16 @@ class LibraryConvolution {
 };
 
 }  // namespace
+
+bool is_all_known(const Schedule& schedule) {
+  constexpr auto kKnown = std::to_array<std::string_view>(
+      {"scatter_sum", "library_conv", "recurrence", "recurrence_gradient"});
+  return std::ranges::all_of(schedule.waves, [&](const Wave& wave) {
+    return std::ranges::all_of(wave, [&](const Kernel& kernel) {
+      return kernel.kind != Kernel::Kind::Native || std::ranges::count(kKnown, kernel.op->name) > 0;
+    });
+  });
+}
 
 Samples sample_native(const Kernel& kernel, Buffers& buffers, bool tf32) {
   const std::string_view name = kernel.op->name;

@@ -204,6 +204,12 @@ Snapshot Trial::check(std::int64_t steps) {
     for (const Kernel& kernel : schedule_.waves[wave]) kernels.push_back(&kernel);
     check_wave(wave, kernels);
   }
+  if (!is_all_known(schedule_)) {
+    // A user's kernel need not repeat itself, so the executable answers to the whole step alone.
+    start_over();
+    plan_.executable().run(binding_.addresses, 1);
+    return snapshot(written_);
+  }
   Snapshot after = snapshot(written_);
   for (std::int64_t step = 1; step < steps; ++step) {
     for (std::size_t wave = 0; wave < waves_.size(); ++wave) run_wave(wave);

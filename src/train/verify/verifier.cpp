@@ -6,6 +6,7 @@
 
 #include "compile/faults.h"
 #include "core/tensor_impl.h"
+#include "train/verify/samples.h"
 #include "train/verify/verdicts.h"
 #include "train/verify/whole_step.h"
 
@@ -48,6 +49,7 @@ void Verifier::check(const Sweep::Upcoming& next, Record& record) {
   if (record.done) return;
   record.steps_to_next = std::int64_t{1} << record.checks;
   record.done = ++record.checks == kMostChecks;
+  synchronize(next.plan->device());  // An error of the steps before is not the trial's to drop.
   try {
     Trial trial(*next.plan, next.arguments);
     const Snapshot after = trial.check(std::min<std::int64_t>(next.steps, 2));
@@ -58,7 +60,8 @@ void Verifier::check(const Sweep::Upcoming& next, Record& record) {
     return;  // Such as a label out of range, which the step itself is about to report.
   }
   record.done = true;
-  remember_pass(key);
+  // The key says nothing of the code of a user's kernel.
+  if (is_all_known(next.plan->schedule())) remember_pass(key);
 }
 
 Finding finding_of(const Mismatch& mismatch, Device device, bool goes_on) {

@@ -32,7 +32,6 @@ class Reporter:
         self._logs_of, self._end_epoch = logs_of, end_epoch
         self.on_group_begin = getattr(callbacks, f"on_{mode}_batch_begin")
         self._end_batch = getattr(callbacks, f"on_{mode}_batch_end")
-        self.on_finding = warn_of
         is_plain_list = type(callbacks) is callbacks_module.CallbackList
         watched = not is_plain_list or any(_watches(each, mode) for each in callbacks.callbacks)
         # 0 means that only the progress bar listens, which needs a call now and then.
@@ -44,6 +43,11 @@ class Reporter:
     @property
     def stopped(self) -> bool:
         return bool(getattr(self._model, _STOP_FLAGS[self._mode]))
+
+    def on_finding(self, finding: _engine.Finding) -> None:
+        if finding.id == "device-mismatch":  # The loop has left the GPU, and all else follows it.
+            self._model._last_device, self._model._validation = "cpu", None
+        warn_of(finding)
 
     def on_epoch_begin(self, epoch: int) -> None:
         self._model.reset_metrics()
