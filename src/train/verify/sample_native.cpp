@@ -57,10 +57,10 @@ class LibraryConvolution {
   Samples sample(bool tf32) {
     const int result = kernel_.outputs[0];
     const int64_t size = buffers_.type(result).size();
-    const int64_t terms = element_count(c_.output()) * taps() * c_.group_channels();
+    const int64_t depth = element_count(c_.output()) * taps() * c_.group_channels() / size;
     Samples samples;
     double largest = 0;
-    for (const int64_t position : choose_places(size, terms / size)) {
+    for (const int64_t position : choose_places(size, depth)) {
       sum_ = Sum(tf32);
       add_terms_of(position);
       samples.push_back({result, position, sum_.total(DType::Float32)});
@@ -68,8 +68,8 @@ class LibraryConvolution {
       if (magnitude > largest) largest = magnitude;
     }
     // Winograd's and Fourier's methods err by a share of the neighbouring values.
-    const double slack = largest / 50 + 0x1p-9 * typical(0) * typical(1) *
-                                            std::sqrt(static_cast<double>(terms / size));
+    const double slack =
+        largest / 50 + 0x1p-9 * typical(0) * typical(1) * std::sqrt(static_cast<double>(depth));
     for (Sample& each : samples) {
       each.bounds = held_in(DType::Float32, {each.bounds.low - slack, each.bounds.high + slack});
     }

@@ -135,6 +135,7 @@ void Trial::run_wave(std::size_t wave) {
 
 bool Trial::check_wave(std::size_t wave, const std::vector<const Kernel*>& kernels) {
   std::vector<Samples> samples;
+  samples.reserve(kernels.size());
   for (const Kernel* kernel : kernels) {
     samples.push_back(kernel->kind == Kernel::Kind::Native
                           ? sample_native(*kernel, buffers_, schedule_.tf32)
