@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "commands.h"
+#include "surefit/memory.h"
 
 namespace surefit::cli {
 namespace {
@@ -74,6 +75,15 @@ void add_loss(CLI::App& command, std::optional<std::string>& loss) {
 void add_device(CLI::App& command, std::string& device) {
   add_text(command, "--device", device, "DEVICE",
            "auto, cpu, gpu or gpu:N (default: SUREFIT_DEVICE, or auto)");
+  const auto cap = [](const std::string& text) {
+    std::uint32_t mebibytes = 0;
+    const char* last = text.data() + text.size();
+    if (std::from_chars(text.data(), last, mebibytes).ptr != last || mebibytes == 0)
+      fail<UsageError>("--gpu-memory: expected {}, got \"{}\"", kCount.description, text);
+    set_gpu_memory_limit(std::int64_t{mebibytes} << 20);
+  };
+  command.add_option_function<std::string>("--gpu-memory", cap, "The most GPU memory to take")
+      ->type_name("MIB");
 }
 
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help) {

@@ -22,7 +22,8 @@ void devices(Report& report) {
   report.set("gpu_problem", problem ? json_string(list.gpu_problem) : "null");
 
   const Placement placement = place_automatically(list);
-  report.print(fmt::format("auto chooses {}: {}", to_string(placement.device), placement.reason));
+  report.print(fmt::format("auto chooses {}{}: {}", to_string(placement.device),
+                           placement.device.is_gpu() ? " for a long job" : "", placement.reason));
   report.set("auto", json_string(to_string(placement.device)));
   for (const Finding& finding : placement.findings) report.show(finding);
 }

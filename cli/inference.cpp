@@ -8,9 +8,11 @@
 #include "data.h"
 #include "data/dataset.h"
 #include "formats/array.h"
+#include "nn/model.h"
 #include "objective.h"
 #include "predictions.h"
 #include "running.h"
+#include "train/place/workload.h"
 #include "train/placement.h"
 
 namespace surefit::cli {
@@ -48,10 +50,23 @@ Dataset open_data(decltype(Dataset::open_test) open, const InferenceArguments& a
   return reported(data, report);
 }
 
+Placement place_pass(std::future<Placement>& named, const Model& model, const Dataset& data,
+                     const InferenceOptions& options, const std::string& subject) {
+  if (named.valid()) return named.get();
+  return place("auto", [&] {
+    Workload work;
+    about(subject, [&] {
+      work = workload_of(ModelImpl::of(model), {DatasetImpl::of(data).types[0]}, data.size(),
+                         options.batch_size);
+    });
+    return work;
+  });
+}
+
 }  // namespace
 
 void evaluate(const InferenceArguments& arguments, Report& report) {
-  std::future<Placement> opening = std::async(std::launch::async, place, arguments.options.device);
+  std::future<Placement> opening = open_named(arguments.options.device);
   const ModelFile file = open_model(arguments.model.path);
   require_weights(file, arguments.model);
   const Objective objective = read_objective(file, arguments.loss);
@@ -62,7 +77,7 @@ void evaluate(const InferenceArguments& arguments, Report& report) {
   about(subject, [&] { compile_model(model, objective, "sgd", data); });
   load_given_weights(model, arguments.model);
   InferenceOptions options = arguments.options;
-  options.device = announce(opening.get(), report);
+  options.device = announce(place_pass(opening, model, data, options, subject), report);
   about(subject, [&] { report_test(model.evaluate(data, options), report); });
 }
 
@@ -72,7 +87,7 @@ void predict(const InferenceArguments& arguments, Report& report) {
     fail<UsageError>("--out: expected a name that ends in .npy or .csv, got \"{}\"", arguments.out);
   }
   check_output(arguments.out, {arguments.data.path});
-  std::future<Placement> opening = std::async(std::launch::async, place, arguments.options.device);
+  std::future<Placement> opening = open_named(arguments.options.device);
   const ModelFile file = open_model(arguments.model.path);
   require_weights(file, arguments.model);
   const Model& model = file.model();
@@ -82,7 +97,7 @@ void predict(const InferenceArguments& arguments, Report& report) {
     about(subject, [&] { model.build(stacked({data.input_shape()}, data.size()).shape); });
   load_given_weights(model, arguments.model);
   InferenceOptions options = arguments.options;
-  options.device = announce(opening.get(), report);
+  options.device = announce(place_pass(opening, model, data, options, subject), report);
   Tensor outputs;
   about(subject, [&] { outputs = model.predict(data, options); });
 

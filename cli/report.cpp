@@ -13,6 +13,7 @@ void Report::print(const std::string& text) const {
 }
 
 void Report::set(std::string key, std::string json) {
+  std::erase_if(members_, [&](const auto& member) { return member.first == key; });
   members_.emplace_back(std::move(key), std::move(json));
 }
 

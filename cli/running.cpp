@@ -43,10 +43,15 @@ void check_output(const std::string& path, const std::vector<std::string>& input
   const AtomicFile trial(path);
 }
 
+std::future<Placement> open_named(const std::string& request) {
+  if (is_automatic(request)) return {};
+  return std::async(std::launch::async, [request] { return place(request); });
+}
+
 std::string announce(const Placement& placement, Report& report) {
   std::string device = to_string(placement.device);
   report.set("device", json_string(device));
-  Report::note(fmt::format("Device: {} ({})", device, placement.reason));
+  Report::note(to_string(placement));
   for (const Finding& finding : placement.findings) report.show(finding);
   return device;
 }

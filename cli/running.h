@@ -24,6 +24,9 @@ void load_given_weights(const Model& model, const ModelArguments& arguments);
 /// Throws unless a file can be written at `path` without replacing any of `inputs`.
 void check_output(const std::string& path, const std::vector<std::string>& inputs);
 
+/// Opens a device that was named, on another thread. Not valid for "auto".
+std::future<Placement> open_named(const std::string& request);
+
 /// Reports the device and why it was chosen, and returns its name.
 std::string announce(const Placement& placement, Report& report);
 

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <chrono>
 #include <filesystem>
-#include <future>
 
 #include "commands.h"
 #include "data.h"
+#include "early_gpu.h"
 #include "formats/keras/archive.h"
 #include "interruption.h"
 #include "nn/model.h"
@@ -69,6 +69,7 @@ double microseconds_per_step(const History& history) {
 
 // `fit` has printed the findings itself, except for one that stopped it.
 void report_history(const History& history, Report& report) {
+  report.set("device", json_string(to_string(history.device)));
   for (const Finding& finding : history.findings) {
     if (finding.severity != Severity::Error) report.keep(finding);
   }
@@ -128,8 +129,7 @@ void train(const TrainArguments& arguments, Report& report) {
       std::filesystem::create_directories(arguments.fit.run_dir, error);
     check_output(arguments.out, {arguments.data.path, arguments.test});
   }
-  // Opening a GPU takes about a second, which reading the files fills.
-  std::future<Placement> opening = std::async(std::launch::async, place, arguments.fit.device);
+  EarlyGpu gpu(arguments);
   if (arguments.seed) random::set_seed(*arguments.seed);
   const ModelFile file = open_model(arguments.model.path);
   const Optimizer optimizer = choose_optimizer(arguments, file);
@@ -149,6 +149,8 @@ void train(const TrainArguments& arguments, Report& report) {
   load_given_weights(model, arguments.model);
   if (arguments.relearn) ModelImpl::of(model).encoding = nullptr;
   if (!arguments.word_vectors.empty()) load_word_vectors(arguments.word_vectors, model, data.train);
+  about(arguments.model.path + " on " + arguments.data.path,
+        [&] { gpu.consider(model, data.train); });
   decode_ahead(data, arguments.fit);
   // A bad test set is better found now than after the last epoch.
   if (data.test) {
@@ -159,10 +161,11 @@ void train(const TrainArguments& arguments, Report& report) {
   }
 
   FitOptions options = arguments.fit;
-  options.device = announce(opening.get(), report);
+  options.device = gpu.request(report);
   // As `fit` would draw it. Once it is stated, a checkpoint can tell another --seed from this one.
   if (arguments.seed) options.seed = random::next_seed();
   fit(model, data, options, report);
+  gpu.remember(ModelImpl::of(model).last_device.value_or(Device::cpu()));
   if (!arguments.out.empty()) {
     model.save(arguments.out);
     report.set("out", json_string(arguments.out));

@@ -2,6 +2,7 @@
 
 #include "bindings.h"
 #include "data.h"
+#include "placing.h"
 #include "surefit/history.h"
 #include "train/placement.h"
 
@@ -84,4 +85,5 @@ NB_MODULE(_engine, m) {
   bind_data(m);
   bind_report(m);
   bind_training(m);
+  bind_placing(m);
 }

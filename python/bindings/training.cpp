@@ -7,6 +7,7 @@
 #include "data.h"
 #include "data/prefetcher.h"
 #include "ops/eager_scope.h"
+#include "placing.h"
 #include "python_source.h"
 #include "train/dataset_phase.h"
 #include "train/inference.h"
@@ -14,6 +15,7 @@
 #include "train/pacer.h"
 #include "train/report/recorder.h"
 #include "train/row_source.h"
+#include "train/step_graphs.h"
 
 namespace surefit::python {
 namespace {
@@ -112,20 +114,25 @@ class PythonObserver final : public Observer {
   bool stop_ = false;
 };
 
-void run_training(nb::handle task, nb::handle data, nb::handle listener, const std::string& device,
+void run_training(nb::handle task, nb::handle data, nb::handle listener, nb::handle device,
                   std::int64_t epochs, std::int64_t initial_epoch,
                   const std::vector<std::string>& disabled_checks, RunRecorder* recorder) {
   const auto [phase, batching, findings] = borrowed_work(task, data, Passes::Many);
-  const TrainingJob job{.training = phase,
-                        .epochs = epochs,
-                        .batch_size = batching.batch_size,
-                        .shuffle_seed = batching.shuffle_seed,
-                        .steps_per_epoch = batching.steps_per_epoch,
-                        .initial_epoch = initial_epoch,
-                        .checks = Checks(disabled_checks)};
+  TrainingJob job{.training = phase,
+                  .epochs = epochs,
+                  .batch_size = batching.batch_size,
+                  .shuffle_seed = batching.shuffle_seed,
+                  .steps_per_epoch = batching.steps_per_epoch,
+                  .initial_epoch = initial_epoch,
+                  .checks = Checks(disabled_checks)};
   PythonObserver observer(listener);
+  const bool is_named = nb::isinstance<nb::str>(device);
+  Placement placement;
+  if (is_named) placement.device = Device::parse(nb::cast<std::string>(device));
   const nb::gil_scoped_release unlocked;
-  const Placement placement{.device = Device::parse(device), .findings = findings};
+  job.training.task = traced_once(job.training.task);
+  if (!is_named) placement = place_job(job, device);
+  placement.findings.insert(placement.findings.end(), findings.begin(), findings.end());
   recorder ? recorder->train(job, placement, {&observer}) : train(job, placement, {&observer});
 }
 

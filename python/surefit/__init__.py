@@ -19,7 +19,9 @@ from surefit._engine import (
     TrainingError,
     Variable,
     __version__,
+    gpu_memory_in_use,
     list_devices,
+    set_gpu_memory_limit,
     synchronize,
 )
 from surefit._tape import GradientTape
@@ -42,8 +44,10 @@ __all__ = [
     "device",
     "dtype_name",
     "from_dlpack",
+    "gpu_memory_in_use",
     "list_devices",
     "ops",
+    "set_gpu_memory_limit",
     "synchronize",
     "tensor",
 ]

@@ -381,6 +381,26 @@ def gpu_problem() -> str:
 def place(request: str = "") -> Placement:
     """Opens "auto", "cpu" or "gpu[:N]". By default: the scope's, SUREFIT_DEVICE, then "auto"."""
 
+def chooses_device() -> bool:
+    """Whether neither a scope nor SUREFIT_DEVICE names one."""
+
+def place_pass(
+    step: Callable[[list[Tensor]], list[Tensor]] | None,
+    sample: Callable[[], list[Tensor]],
+    steps: int | None,
+) -> Placement:
+    """What "auto" chooses for so many steps. The functions are called only if there is a GPU."""
+
+class Placer(Protocol):
+    def sample(self) -> list[Tensor]:
+        """A batch like those of a Source."""
+    def validation_batches(self) -> int: ...
+    def settle(self, placement: Placement, /) -> None: ...
+
+def set_gpu_memory_limit(limit: int | None) -> None:
+    """Caps the bytes taken on each GPU. None goes back to SUREFIT_GPU_MEMORY_MIB, or to no cap."""
+
+def gpu_memory_in_use(device: str = "gpu") -> int: ...
 def synchronize(device: str) -> None: ...
 def scope_device() -> str | None: ...
 def set_scope_device(device: str | None) -> None:
@@ -559,7 +579,7 @@ def train(
     task: Task,
     data: Rows | Source,
     observer: Observer,
-    device: str,
+    device: str | Placer,
     epochs: int = 1,
     initial_epoch: int = 0,
     disabled_checks: Sequence[str] = (),

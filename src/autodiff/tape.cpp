@@ -53,8 +53,11 @@ class GradientTape::Recording final : public Recorder {
     if (paused_ || op.gradient == no_gradient) return;
     if (std::none_of(inputs.begin(), inputs.end(), [&](const Tensor& x) { return tracks(x); }))
       return;
-    if (!is_floating(outputs[0].dtype())) return;
-    for (const Tensor& output : outputs) track(output);
+    const auto has_gradient = [](const Tensor& x) { return is_floating(x.dtype()); };
+    if (std::ranges::none_of(outputs, has_gradient)) return;
+    for (const Tensor& output : outputs) {
+      if (has_gradient(output)) track(output);
+    }
     entries_.push_back({&op, attrs, inputs, outputs, current_site()});
   }
 

@@ -3,6 +3,7 @@
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cuda/cuda_backend.h"
 #include "compile/backend.h"
+#include "surefit/memory.h"
 
 namespace surefit {
 
@@ -15,6 +16,10 @@ DeviceMemory& memory_of(Device device) { return backend_for(device); }
 void open_device(Device device) { backend_for(device); }
 
 void synchronize(Device device) { backend_for(device).synchronize(); }
+
+std::int64_t gpu_memory_in_use(Device device) {
+  return device.is_gpu() ? static_cast<std::int64_t>(cuda::bytes_in_use(device.index())) : 0;
+}
 
 DeviceList list_devices() {
   DeviceList list = cuda::list_gpus();

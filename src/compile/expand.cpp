@@ -3,6 +3,7 @@
 #include "compile/passes.h"
 #include "compile/trace.h"
 #include "core/dtypes.h"
+#include "ops/custom_op.h"
 #include "ops/promotion.h"
 #include "surefit/ops.h"
 
@@ -14,6 +15,8 @@ bool is_empty(const Tensor& x) { return x.size() == 0; }
 /// The outputs of a node that reads or writes an empty tensor, if it does.
 std::optional<Tensors> without_empties(const Graph& graph, const Node& node, Tensors inputs) {
   const TensorType& type = graph.type(node.outputs[0]);
+  const auto has_elements = [&](ValueId id) { return graph.type(id).size() > 0; };
+  if (is_custom(*node.op) && std::ranges::any_of(node.outputs, has_elements)) return std::nullopt;
   if (type.size() > 0 && std::none_of(inputs.begin(), inputs.end(), is_empty)) return std::nullopt;
   if (type.size() > 0 && node.op->kind == OpKind::Concatenate) {
     std::erase_if(inputs, is_empty);
@@ -38,6 +41,7 @@ bool needs_widening(const Graph& graph, const Node& node) {
   const OpKind kind = node.op->kind;
   const DType dtype = graph.type(node.outputs[0]).dtype;
   if (kind == OpKind::Composite) return is_half(dtype);
+  if (is_custom(*node.op)) return false;
   return (kind == OpKind::Product || kind == OpKind::Native) && held_as(dtype) != dtype;
 }
 

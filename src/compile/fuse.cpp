@@ -132,7 +132,7 @@ class Fusion {
 
   const Graph& graph_;
   const Target& target_;
-  Placement placement_;
+  ValuePlacement placement_;
   // All by node. A group is named after its last node.
   std::vector<std::set<int>>
       sources_;  // The nodes with kernels that it reads, through inlined ones.

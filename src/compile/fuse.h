@@ -14,14 +14,14 @@ struct FusionOptions {
 };
 
 /// Where each value of a graph is computed.
-struct Placement {
+struct ValuePlacement {
   std::vector<bool> is_inlined;  ///< Again wherever it is used, and never stored.
   std::vector<bool> is_pinned;   ///< Must be in memory, whoever else uses it.
   std::vector<bool> is_alone;    ///< By a kernel that nothing is fused into.
 };
 
 /// The first half of fusion: which values need no kernel of their own.
-Placement place_values(const Graph& graph, const Target& target, const FusionOptions& options);
+ValuePlacement place_values(const Graph& graph, const Target& target, const FusionOptions& options);
 
 /// Covers the graph with kernels, in no particular order. Buffers are numbered as its values.
 std::vector<Kernel> fuse(const Graph& graph, const Target& target, const FusionOptions& options);

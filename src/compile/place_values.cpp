@@ -81,7 +81,7 @@ bool overlaps(const Graph& graph, const Node& node) {
 /// Pins what a product that nothing is fused into reads: the tensor under an operand's views if a
 /// BLAS could read through them, or else the operand itself.
 void pin_operands(const Graph& graph, const Node& product, const std::vector<bool>& is_view,
-                  Placement& placement) {
+                  ValuePlacement& placement) {
   const Kernel kernel =
       lower(graph, product.outputs, is_view, [](ValueId) { return true; }).value();
   const std::array matrices{as_strided_matrix(kernel, kernel.left, kRow, kDepth),
@@ -93,7 +93,7 @@ void pin_operands(const Graph& graph, const Node& product, const std::vector<boo
 }
 
 void pin(const Graph& graph, const Target& target, const FusionOptions& options,
-         Placement& placement) {
+         ValuePlacement& placement) {
   for (const ValueId result : graph.results) placement.is_pinned[graph.storage(result)] = true;
   for (const State& state : graph.states) placement.is_pinned[graph.storage(state.after)] = true;
   std::vector<bool> is_view(graph.values.size());
@@ -121,9 +121,11 @@ void pin(const Graph& graph, const Target& target, const FusionOptions& options,
 
 }  // namespace
 
-Placement place_values(const Graph& graph, const Target& target, const FusionOptions& options) {
+ValuePlacement place_values(const Graph& graph, const Target& target,
+                            const FusionOptions& options) {
   const std::size_t count = graph.values.size();
-  Placement placement{std::vector<bool>(count), std::vector<bool>(count), std::vector<bool>(count)};
+  ValuePlacement placement{std::vector<bool>(count), std::vector<bool>(count),
+                           std::vector<bool>(count)};
   pin(graph, target, options, placement);
 
   // From the results backwards: how often each element would be computed if its value were

@@ -7,6 +7,8 @@
 #include <cstdlib>
 
 #include "core/errors.h"
+#include "core/host_memory.h"
+#include "core/out_of_memory.h"
 
 namespace surefit {
 
@@ -48,8 +50,12 @@ Buffer allocate_host(std::size_t bytes) {
   constexpr std::size_t kHugePage = std::size_t{2} << 20;
   const bool huge = bytes >= 2 * kHugePage;
   void* memory = nullptr;
-  if (posix_memalign(&memory, huge ? kHugePage : 64, std::max<std::size_t>(bytes, 1)) != 0) {
-    fail<DeviceError>("out of memory on the CPU: could not allocate {} bytes", bytes);
+  // Linux grants memory that it does not have, and kills the process that then touches it.
+  constexpr std::size_t kCheckedBytes = std::size_t{256} << 20;
+  if ((bytes >= kCheckedBytes && bytes > available_host_memory() + free_swap()) ||
+      posix_memalign(&memory, huge ? kHugePage : 64, std::max<std::size_t>(bytes, 1)) != 0) {
+    fail<OutOfMemory>("out of memory on the CPU: needed {} more, and {} are free",
+                      describe_bytes(bytes), describe_bytes(available_host_memory()));
   }
   if (huge) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
   return {memory, std::free};

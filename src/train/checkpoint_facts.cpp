@@ -145,6 +145,11 @@ RunFacts facts_of_run(const Model& model, const FitOptions& options, const Train
   return facts;
 }
 
+Device device_in(const RunFacts& facts) {
+  const auto found = facts.find(kDevice);
+  return found != facts.end() && found->second == "GPU" ? Device::gpu() : Device::cpu();
+}
+
 void compare_runs(const RunFacts& saved, const RunFacts& present, const std::string& path,
                   std::vector<Finding>& findings) {
   std::map<std::string, std::pair<std::string, std::string>> both;

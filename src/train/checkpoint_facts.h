@@ -16,6 +16,9 @@ namespace surefit {
 RunFacts facts_of_run(const Model& model, const FitOptions& options, const TrainingJob& job,
                       Device device);
 
+/// The CPU, or a GPU.
+Device device_in(const RunFacts& facts);
+
 /// Throws an InputError that names what differs. Another device is only a finding.
 void compare_runs(const RunFacts& saved, const RunFacts& present, const std::string& path,
                   std::vector<Finding>& findings);

@@ -58,7 +58,7 @@ CheckpointFolder::CheckpointFolder(Model model, const FitOptions& options, Train
          .fix = "resume, or call load_weights, with the model built in code"});
   }
 
-  const std::vector<std::int64_t> found = numbers();
+  const std::vector<std::int64_t> found = numbers(folder_);
   if (!found.empty()) {
     if (!options.resume) {
       fail(
@@ -103,18 +103,31 @@ std::string CheckpointFolder::path_of(std::int64_t number) const {
   return folder_ / name_of(number);
 }
 
-std::vector<std::int64_t> CheckpointFolder::numbers() const {
+std::vector<std::int64_t> CheckpointFolder::numbers(const fs::path& folder) {
   std::vector<std::int64_t> found;
-  for (const std::string& name : names_in(folder_)) {
+  for (const std::string& name : names_in(folder)) {
     if (const auto number = number_in(name)) found.push_back(*number);
   }
   std::ranges::sort(found);
   return found;
 }
 
+std::optional<Device> CheckpointFolder::device_of_run(const fs::path& folder) {
+  std::error_code absent;
+  if (!fs::is_directory(folder, absent)) return std::nullopt;
+  for (std::vector<std::int64_t> left = numbers(folder); !left.empty(); left.pop_back()) {
+    try {
+      return device_in(read_checkpoint(folder / name_of(left.back())).facts);
+    } catch (const InputError&) {
+      continue;  // Resuming reports it.
+    }
+  }
+  return std::nullopt;
+}
+
 Checkpoint CheckpointFolder::read_newest(std::vector<Finding>& findings) {
   std::string reasons;
-  for (std::vector<std::int64_t> left = numbers(); !left.empty(); left.pop_back()) {
+  for (std::vector<std::int64_t> left = numbers(folder_); !left.empty(); left.pop_back()) {
     try {
       whole_ = left.back();
       return read_checkpoint(path_of(whole_));

@@ -26,11 +26,14 @@ class CheckpointFolder {
   CheckpointFolder(const CheckpointFolder&) = delete;
   CheckpointFolder& operator=(const CheckpointFolder&) = delete;
 
+  /// The kind of device of the newest checkpoint in `folder` that can be read.
+  static std::optional<Device> device_of_run(const std::filesystem::path& folder);
+
  private:
   void lock(std::vector<Finding>& findings);
   std::string path_of(std::int64_t number) const;
   /// In rising order.
-  std::vector<std::int64_t> numbers() const;
+  static std::vector<std::int64_t> numbers(const std::filesystem::path& folder);
   Checkpoint read_newest(std::vector<Finding>& findings);
   void resume(TrainingJob& job, Placement& placement);
   void save(const RunState& state);

@@ -8,6 +8,8 @@
 #include "core/errors.h"
 #include "ops/eager_scope.h"
 #include "train/pacer.h"
+#include "train/place/batch_advice.h"
+#include "train/place/choice.h"
 #include "train/step_graphs.h"
 #include "train/stopwatch.h"
 #include "train/sweep.h"
@@ -264,7 +266,16 @@ History train(const TrainingJob& job, const Placement& placement,
   const EagerScope eager;
   TrainingJob traced = job;
   traced.training.task = traced_once(job.training.task);
-  return Run(traced, placement, observers).finish();
+  try {
+    History history = Run(traced, placement, observers).finish();
+    if (history.device.is_gpu()) {
+      synchronize(history.device);  // Gives the run's memory back.
+      if (!history.epoch_seconds.empty()) remember_compiled(workload_of(traced));
+    }
+    return history;
+  } catch (const OutOfMemory& error) {
+    explain_out_of_memory(error, traced, placement.device);
+  }
 }
 
 }  // namespace surefit

@@ -9,6 +9,7 @@
 #include "train/checkpoint_folder.h"
 #include "train/loop.h"
 #include "train/model_steps.h"
+#include "train/place/workload.h"
 #include "train/progress_bar.h"
 #include "train/report/model_report.h"
 
@@ -25,6 +26,14 @@ std::optional<ModelData> validation_data(const Model& model, const Objectives& o
   }
   if (options.validation_split != 0) fail("give validation_split or validation_data, not both");
   return given_validation(model, objectives, options);
+}
+
+Placement place_fit(const TrainingJob& job, const FitOptions& options) {
+  if (options.resume && is_automatic(options.device) && gpu_may_exist()) {
+    if (const auto before = CheckpointFolder::device_of_run(options.run_dir))
+      return place_again(options.device, *before);
+  }
+  return place(options.device, [&] { return workload_of(job); });
 }
 
 }  // namespace
@@ -72,7 +81,7 @@ History run_fit(Model& handle, const Objectives& objectives, const FitData& data
   }
   if (options.shuffle) job.shuffle_seed = options.seed ? *options.seed : random::next_seed();
 
-  Placement placement = place(options.device);
+  Placement placement = place_fit(job, options);
   placement.findings.insert(placement.findings.end(), data.findings.begin(), data.findings.end());
   std::optional<CheckpointFolder> checkpoints;
   if (!options.run_dir.empty()) checkpoints.emplace(handle, options, job, placement);
@@ -85,10 +94,7 @@ History run_fit(Model& handle, const Objectives& objectives, const FitData& data
   if (!options.verbose) return run({&runner});
 
   ProgressBar bar;
-  if (options.device.empty() || options.device == "auto") {
-    bar.print_line(
-        fmt::format("Training on {}: {}", to_string(placement.device), placement.reason));
-  }
+  if (options.device.empty() || options.device == "auto") bar.print_line(to_string(placement));
   return run({&runner, &bar});
 }
 

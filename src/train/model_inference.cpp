@@ -1,5 +1,6 @@
 // Model's evaluate and predict.
 
+#include <algorithm>
 #include <utility>
 
 #include "data/prefetcher.h"
@@ -7,6 +8,7 @@
 #include "train/inference.h"
 #include "train/model_dataset.h"
 #include "train/model_steps.h"
+#include "train/place/batch_advice.h"
 #include "train/placement.h"
 #include "train/progress_bar.h"
 
@@ -24,9 +26,43 @@ struct InferenceCache {
 
 namespace {
 
-InferenceCache& inference_for(ModelImpl& model, const std::string& request) {
-  if (!request.empty() || !model.last_device) {
-    const Placement placement = place(request);
+/// One pass over some data, as far as the choice of a device depends on it.
+struct Pass {
+  std::string request;
+  Types row;  ///< The model's inputs, and then any other arrays.
+  std::int64_t rows;
+  std::int64_t batch_size;
+};
+
+Pass pass_over(const Rows& rows, const InferenceOptions& options) {
+  return {options.device, row_types(rows.arrays), rows.count, options.batch_size};
+}
+
+Pass pass_over(const DatasetImpl& data, const InferenceOptions& options) {
+  return {options.device, data.types, data.size(), data.batch_size.value_or(options.batch_size)};
+}
+
+Workload work_in(ModelImpl& model, Pass pass, std::int64_t batch_size) {
+  pass.row.resize(std::clamp<std::size_t>(model.input_names().size(), 1, pass.row.size()));
+  return workload_of(model, pass.row, pass.rows, batch_size);
+}
+
+/// Calls `run`, and advises on the batch size if it runs out of memory.
+template <class Run>
+auto advised(ModelImpl& model, const Pass& pass, const Run& run) {
+  try {
+    return run();
+  } catch (const OutOfMemory& error) {
+    explain_out_of_memory(
+        error, [&](std::int64_t size) { return work_in(model, pass, size); }, pass.batch_size,
+        model.last_device.value_or(Device::cpu()));
+  }
+}
+
+InferenceCache& inference_for(ModelImpl& model, const Pass& pass) {
+  if (!pass.request.empty() || !model.last_device) {
+    const Placement placement =
+        place(pass.request, [&] { return work_in(model, pass, pass.batch_size); });
     for (const Finding& finding : placement.findings) ProgressBar().on_finding(finding);
     model.last_device = placement.device;
   }
@@ -48,8 +84,8 @@ InferenceCache& inference_for(ModelImpl& model, const std::string& request) {
 }
 
 const Evaluator& evaluator_for(ModelImpl& model, const Objectives& objectives,
-                               const BatchLayout& layout, const std::string& device) {
-  InferenceCache& cache = inference_for(model, device);
+                               const BatchLayout& layout, const Pass& pass) {
+  InferenceCache& cache = inference_for(model, pass);
   if (!cache.evaluate || cache.evaluated != layout) {
     cache.evaluate.emplace(testing_task(model, objectives, layout), cache.device);
     cache.evaluated = layout;
@@ -82,8 +118,10 @@ Logs Model::evaluate(const Arrays& x, const Arrays& y, const InferenceOptions& o
   ModelImpl& model = ModelImpl::of(*this);
   const Objectives objectives(*this, setup());
   const ModelData data = checked_data(*this, objectives, x, y, options.sample_weight);
-  return evaluator_for(model, objectives, data.layout, options.device)(data.rows,
-                                                                       options.batch_size);
+  const Pass pass = pass_over(data.rows, options);
+  return advised(model, pass, [&] {
+    return evaluator_for(model, objectives, data.layout, pass)(data.rows, options.batch_size);
+  });
 }
 
 Logs Model::evaluate(const Dataset& data, const InferenceOptions& options) const {
@@ -91,14 +129,20 @@ Logs Model::evaluate(const Dataset& data, const InferenceOptions& options) const
   const Objectives objectives(*this, setup());
   const Batching batching = inference_batching(*this, impl, options);
   const BatchLayout layout = checked_layout(*this, objectives, impl);
-  return evaluator_for(ModelImpl::of(*this), objectives, layout,
-                       options.device)(impl.source(batching));
+  ModelImpl& model = ModelImpl::of(*this);
+  const Pass pass = pass_over(impl, options);
+  return advised(model, pass, [&] {
+    return evaluator_for(model, objectives, layout, pass)(impl.source(batching));
+  });
 }
 
 Tensors Model::predict_all(const Arrays& x, const InferenceOptions& options) const {
   if (!options.sample_weight.empty()) fail("predict takes no sample_weight");
   const Rows rows = input_rows(*this, x);
-  return inference_for(ModelImpl::of(*this), options.device).predict(rows, options.batch_size);
+  ModelImpl& model = ModelImpl::of(*this);
+  const Pass pass = pass_over(rows, options);
+  return advised(model, pass,
+                 [&] { return inference_for(model, pass).predict(rows, options.batch_size); });
 }
 
 Tensor Model::predict(const Arrays& x, const InferenceOptions& options) const {
@@ -115,8 +159,10 @@ Tensor Model::predict(const Dataset& data, const InferenceOptions& options) cons
     const auto take = [&](std::int64_t, std::int64_t) {
       return input_rows(*this, {batches.next().at(0)}).arrays;
     };
-    return inference_for(model, options.device)
-        .predict(take, inputs.size(), inputs.batch_size.value_or(options.batch_size));
+    const Pass pass = pass_over(inputs, options);
+    return advised(model, pass, [&] {
+      return inference_for(model, pass).predict(take, pass.rows, pass.batch_size);
+    });
   });
 }
 

@@ -1,10 +1,19 @@
 #include "train/placement.h"
 
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+#include <utility>
+
+#include "backend/cuda/cuda_backend.h"
 #include "core/device.h"
 #include "core/errors.h"
+#include "train/place/choice.h"
 
 namespace surefit {
 namespace {
+
+constinit std::atomic<bool> opened_ahead{false};
 
 Placement open(Device device, std::string reason) {
   open_device(device);
@@ -19,7 +28,63 @@ Device parse_request(std::string_view request) {
   }
 }
 
+Placement chosen_cpu(std::string reason) {
+  return {.device = Device::cpu(), .reason = std::move(reason), .automatic = true};
+}
+
+/// Puts a card that this process has open first, and then the less loaded before the more.
+void rank_cards(std::vector<DeviceInfo>& cards) {
+  if (cards.size() < 2) return;
+  std::vector<std::pair<int, DeviceInfo>> ranked;
+  for (DeviceInfo& card : cards) {
+    const int index = card.device.index();
+    const cuda::CardLoad load = cuda::load_of(index).value_or(cuda::CardLoad{});
+    const std::uint64_t taken = load.total_bytes - load.free_bytes;
+    const auto full = static_cast<int>(100 * taken / std::max<std::uint64_t>(load.total_bytes, 1));
+    // In steps of ten points, so that idle cards tie and keep CUDA's order, the fastest first.
+    ranked.emplace_back(cuda::is_open(index) ? -1 : (load.busy_percent + full) / 10,
+                        std::move(card));
+  }
+  std::ranges::stable_sort(ranked, {}, &std::pair<int, DeviceInfo>::first);
+  for (std::size_t i = 0; i < cards.size(); ++i) cards[i] = std::move(ranked[i].second);
+}
+
+/// Opens the best card that will open, and else falls back to the CPU. `why` a GPU is wanted.
+Placement on_best_gpu(const std::string& why) {
+  static std::mutex mutex;  // A second caller is to find the first one's card open.
+  const std::lock_guard lock(mutex);
+  DeviceList list = cuda::list_gpus();
+  rank_cards(list.usable);
+  Placement placement = place_automatically(list);
+  while (placement.device.is_gpu()) {
+    try {
+      open_device(placement.device);
+      if (!why.empty()) placement.reason = list.usable.front().name + ": " + why;
+      break;
+    } catch (const DeviceError& error) {
+      list.usable.erase(list.usable.begin());
+      list.gpu_problem = error.what();
+      placement = place_automatically(list);
+    }
+  }
+  placement.automatic = true;
+  return placement;
+}
+
 }  // namespace
+
+std::string to_string(const Placement& placement) {
+  return fmt::format("Device: {} ({})", to_string(placement.device), placement.reason);
+}
+
+bool is_automatic(std::string_view request) {
+  return request == "auto" || (request.empty() && !device_from_environment());
+}
+
+bool gpu_may_exist() {
+  static const bool found = cuda::nvidia_hardware_present() || cuda::driver_present();
+  return found;
+}
 
 Placement place_automatically(const DeviceList& devices) {
   for (const DeviceInfo& info : devices.usable) {
@@ -36,16 +101,31 @@ Placement place_automatically(const DeviceList& devices) {
 }
 
 Placement place(std::string_view request) {
-  if (request.empty()) {
-    if (const auto device = device_from_environment())
-      return open(*device, "set by SUREFIT_DEVICE");
-  } else if (request != "auto") {
-    return open(parse_request(request), "as requested");
-  }
-  Placement placement = place_automatically(list_devices());
-  placement.automatic = true;
-  open_device(placement.device);
+  if (is_automatic(request)) return on_best_gpu("");
+  if (!request.empty()) return open(parse_request(request), "as requested");
+  return open(device_from_environment().value_or(Device::cpu()), "set by SUREFIT_DEVICE");
+}
+
+Placement place(std::string_view request, const std::function<Workload()>& describe) {
+  if (!is_automatic(request)) return place(request);
+  if (!gpu_may_exist()) return chosen_cpu("no GPU was found");
+  const Workload work = describe();
+  const Choice choice = weigh(work, !opened_ahead.exchange(false) && cuda::any_is_open());
+  if (!choice.gpu) return chosen_cpu(choice.reason);
+  Placement placement = on_best_gpu(choice.reason);
+  if (placement.device.is_gpu()) remember_compiled(work);
   return placement;
+}
+
+Placement place_again(std::string_view request, Device before) {
+  if (!is_automatic(request)) return place(request);
+  const std::string why = "the run began there";
+  return before.is_gpu() ? on_best_gpu(why) : chosen_cpu(why);
+}
+
+std::future<void> open_gpu_ahead() {
+  opened_ahead = !cuda::any_is_open();
+  return std::async(std::launch::async, [] { on_best_gpu(""); });
 }
 
 }  // namespace surefit

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+#include <future>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +12,8 @@
 
 namespace surefit {
 
+struct Workload;
+
 /// Where a job runs, and why.
 struct Placement {
   Device device;
@@ -17,12 +22,32 @@ struct Placement {
   bool automatic = false;         ///< No device was named, so the job may move to another.
 };
 
-/// Chooses and opens a device. `request` is "auto", "cpu", "gpu", "gpu:N", or empty for
-/// SUREFIT_DEVICE and failing that "auto". Throws DeviceError if a GPU that was named is not
-/// usable, and InputError for any other request.
+/// The line that tells the user.
+std::string to_string(const Placement& placement);
+
+// A `request` is "auto", "cpu", "gpu", "gpu:N", or empty for SUREFIT_DEVICE and failing that
+// "auto". Any other is an InputError, and a GPU that is named and not usable a DeviceError.
+
+bool is_automatic(std::string_view request);
+
+/// Chooses and opens the device on which a job will end first. `describe` is called only for
+/// "auto" on a machine with a GPU, and the driver is started only if the job wants it.
+Placement place(std::string_view request, const std::function<Workload()>& describe);
+
+/// The same for work that is not known, for which "auto" takes any usable GPU.
 Placement place(std::string_view request);
 
-/// What "auto" chooses among `devices`.
+/// The same for a job that began on `before`, to which kind of device "auto" then keeps.
+Placement place_again(std::string_view request, Device before);
+
+/// The first GPU in `devices`, or else the CPU and why.
 Placement place_automatically(const DeviceList& devices);
+
+/// Whether there is a card or a driver. It starts neither.
+bool gpu_may_exist();
+
+/// Opens a GPU on another thread, for a job that "auto" is expected to put there. The choice
+/// itself is not swayed.
+std::future<void> open_gpu_ahead();
 
 }  // namespace surefit

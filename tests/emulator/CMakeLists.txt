@@ -17,6 +17,7 @@ endfunction()
 add_stand_in(cuda 1 driver.cpp memory.cpp grid.cpp)
 add_stand_in(nvrtc 13 nvrtc.cpp)
 add_stand_in(cublasLt 13 cublas_lt.cpp)
+add_stand_in(nvidia-ml 1 nvml.cpp)
 target_link_libraries(emulated_cuda PRIVATE ${CMAKE_DL_LIBS})
 target_link_libraries(emulated_cublasLt PRIVATE emulated_cuda)
 target_compile_definitions(emulated_nvrtc PRIVATE

@@ -105,9 +105,13 @@ CUresult cuGetErrorName(CUresult error, const char** name) {
 }
 CUresult cuGetErrorString(CUresult error, const char** text) { return cuGetErrorName(error, text); }
 
-CUresult cuDeviceGetCount(int* count) { return answer(count, 1); }
+CUresult cuDeviceGetCount(int* count) { return answer(count, static_cast<int>(cards().size())); }
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
-  return ordinal == 0 ? answer(device, 0) : CUDA_ERROR_INVALID_DEVICE;
+  return ordinal < std::ssize(cards()) ? answer(device, ordinal) : CUDA_ERROR_INVALID_DEVICE;
+}
+CUresult cuDeviceGetPCIBusId(char* address, int size, CUdevice device) {
+  std::snprintf(address, size, "0000:%02x:00.0", device);
+  return CUDA_SUCCESS;
 }
 CUresult cuDeviceGetName(char* name, int size, CUdevice) {
   std::snprintf(name, size, "Emulated GPU");

@@ -5,7 +5,9 @@
 #include <cuda.h>
 
 #include <cstddef>
+#include <cstdlib>
 #include <functional>
+#include <string_view>
 
 #include "kernel_interface.h"
 
@@ -13,6 +15,12 @@ namespace emulator {
 
 constexpr unsigned kMaxThreads = 1024;
 constexpr std::size_t kDeviceBytes = std::size_t{4} << 30;
+
+/// A letter for each card: "b" if NVML is to call it busy. They all share one context.
+inline std::string_view cards() {
+  const char* given = std::getenv("SUREFIT_EMULATED_CARDS");
+  return given != nullptr ? given : "f";
+}
 
 [[noreturn]] void die(const char* message);
 

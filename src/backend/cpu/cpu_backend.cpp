@@ -16,6 +16,7 @@
 #include "core/errors.h"
 #include "core/staging.h"
 #include "core/thread_pool.h"
+#include "ops/custom_op.h"
 #include "ops/indexing.h"
 
 namespace surefit::cpu {
@@ -38,9 +39,24 @@ class FlushDenormals {
 #endif
 };
 
+/// A user's own function, as one task.
+class CustomRoutine final : public Routine {
+ public:
+  explicit CustomRoutine(const Kernel& kernel)
+      : kernel_(kernel.attrs, kernel.inputs, kernel.outputs) {}
+
+  void run(int /*task*/, const Bindings& bindings) const override {
+    kernel_.definition().cpu(kernel_.bound_to(bindings.addresses));
+  }
+
+ private:
+  CustomKernel kernel_;
+};
+
 std::unique_ptr<Routine> make_routine(const Kernel& kernel, const std::vector<Slot>& slots) {
   if (kernel.kind == Kernel::Kind::Loop) return make_loop(kernel);
   if (kernel.kind != Kernel::Kind::Native) return make_product(kernel);
+  if (is_custom(*kernel.op)) return std::make_unique<CustomRoutine>(kernel);
   if (kernel.op->name == "scatter_sum") return make_scatter_sum(kernel, slots);
   if (kernel.op->name == "recurrence") return make_recurrence(kernel);
   if (kernel.op->name == "recurrence_gradient") return make_recurrence_gradient(kernel);

@@ -19,6 +19,12 @@ void follow_default_stream(int /*index*/) { throw DeviceError(kProblem); }
 void wait_for_own_stream(int /*index*/) noexcept {}
 void wait_for_all_streams(int /*index*/) noexcept {}
 
+std::optional<CardLoad> load_of(int /*index*/) { return std::nullopt; }
+bool is_open(int /*index*/) { return false; }
+bool any_is_open() { return false; }
+std::size_t bytes_in_use(int /*index*/) { return 0; }
+bool driver_present() { return false; }
+
 DeviceList list_gpus() {
   return {.gpu_problem = kProblem, .gpu_present = nvidia_hardware_present()};
 }

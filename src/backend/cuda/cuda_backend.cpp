@@ -1,5 +1,7 @@
 #include "backend/cuda/cuda_backend.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <array>
 #include <map>
@@ -12,6 +14,7 @@
 #include "backend/cuda/replay.h"
 #include "backend/cuda/time_steps.h"
 #include "core/errors.h"
+#include "ops/custom_op.h"
 
 namespace surefit::cuda {
 namespace {
@@ -62,6 +65,21 @@ Inspection inspect(int index) {
   return {card, {Device::gpu(index), name.data(), detail, static_cast<std::int64_t>(memory)}};
 }
 
+/// A user's own function, which launches on the card's stream.
+class CustomLaunch final : public Command {
+ public:
+  CustomLaunch(const Kernel& kernel, CUstream stream)
+      : kernel_(kernel.attrs, kernel.inputs, kernel.outputs), stream_(stream) {}
+
+  void enqueue(std::span<void* const> addresses, bool /*may_overlap*/) const override {
+    kernel_.definition().cuda_launch(kernel_.bound_to(addresses, stream_));
+  }
+
+ private:
+  CustomKernel kernel_;
+  CUstream stream_;
+};
+
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(int index) : gpu_(index, inspect(index).card), modules_(gpu_, compiler()) {}
@@ -90,14 +108,7 @@ class CudaBackend final : public Backend {
 
   std::unique_ptr<Staging> make_staging() override { return make_pinned_staging(gpu_); }
 
-  std::size_t free_bytes() override {
-    const auto held = gpu_.lock();
-    gpu_.wait();  // What was freed goes back to the system.
-    std::size_t free = 0;
-    std::size_t total = 0;
-    driver().check(driver().cuMemGetInfo(&free, &total), "asking for the GPU's free memory");
-    return free;
-  }
+  std::size_t free_bytes() override { return gpu_.free_bytes(); }
 
   void synchronize() override { gpu_.synchronize(); }
   const Target& target() const override { return gpu_.card(); }
@@ -119,6 +130,8 @@ class CudaBackend final : public Backend {
  private:
   std::unique_ptr<Command> library_command(const Kernel& kernel,
                                            std::unique_ptr<KernelLaunch> generated, bool tf32) {
+    if (kernel.op != nullptr && is_custom(*kernel.op))
+      return std::make_unique<CustomLaunch>(kernel, gpu_.stream());
     const auto held = gpu_.lock();
 #ifdef SUREFIT_HAS_CUDNN
     if (kernel.kind == Kernel::Kind::Native && generated == nullptr)
@@ -142,12 +155,20 @@ class CudaBackend final : public Backend {
 #endif
 };
 
+struct OpenCards {
+  std::mutex mutex;
+  std::map<int, CudaBackend> cards;
+};
+
+// Never destroyed: tensors may outlive static destructors, and the driver cleans up at exit.
+OpenCards& open_cards() {
+  static auto* const instance = new OpenCards;
+  return *instance;
+}
+
 CudaBackend& open_card(int index) {
-  // Never destroyed: tensors may outlive static destructors, and the driver cleans up at exit.
-  static std::mutex mutex;
-  static auto* const open = new std::map<int, CudaBackend>;
-  const std::lock_guard lock(mutex);
-  return open->try_emplace(index, index).first->second;
+  const std::lock_guard lock(open_cards().mutex);
+  return open_cards().cards.try_emplace(index, index).first->second;
 }
 
 }  // namespace
@@ -157,6 +178,35 @@ Backend& backend(int index) { return open_card(index); }
 void follow_default_stream(int index) { open_card(index).gpu().follow_default_stream(); }
 void wait_for_own_stream(int index) noexcept { open_card(index).gpu().wait(); }
 void wait_for_all_streams(int index) noexcept { open_card(index).gpu().wait_for_all_streams(); }
+
+bool is_open(int index) {
+  const std::lock_guard lock(open_cards().mutex);
+  return open_cards().cards.contains(index);
+}
+
+bool any_is_open() {
+  const std::lock_guard lock(open_cards().mutex);
+  return !open_cards().cards.empty();
+}
+
+std::size_t bytes_in_use(int index) {
+  return is_open(index) ? open_card(index).gpu().bytes_in_use() : 0;
+}
+
+bool driver_present() { return dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) != nullptr; }
+
+std::optional<CardLoad> load_of(int index) {
+  const Driver& api = driver();
+  const Library& library = api.library;
+  SUREFIT_IMPORT(cuDeviceGetPCIBusId);
+  CUdevice device = 0;
+  std::array<char, 32> address{};
+  if (api.cuDeviceGet(&device, index) != CUDA_SUCCESS ||
+      cuDeviceGetPCIBusId(address.data(), address.size() - 1, device) != CUDA_SUCCESS) {
+    return std::nullopt;
+  }
+  return load_of_card(address.data());
+}
 
 DeviceList list_gpus() {
   DeviceList list;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backend/cuda/nvml.h"
 #include "compile/backend.h"
 #include "surefit/device.h"
 
@@ -20,6 +21,16 @@ void wait_for_all_streams(int index) noexcept;
 /// The usable cards, found without making a context on any of them.
 DeviceList list_gpus();
 
+/// Of a usable card, without making a context on it. Empty if that is not known.
+std::optional<CardLoad> load_of(int index);
+
+// These start no driver.
+
+bool is_open(int index);
+bool any_is_open();
+std::size_t bytes_in_use(int index);
+/// Whether the driver's library can be loaded.
+bool driver_present();
 /// Whether the system shows an NVIDIA display or compute device, with or without a driver.
 bool nvidia_hardware_present();
 

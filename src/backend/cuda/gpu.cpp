@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/errors.h"
+#include "core/out_of_memory.h"
 #include "ops/indexing.h"
 
 namespace surefit::cuda {
@@ -63,25 +64,58 @@ Buffer Gpu::allocate(std::size_t bytes) {
   const Driver& api = driver();
   const auto held = lock();
   bytes = std::max<std::size_t>(bytes, 1);
+  const std::uint64_t limit = gpu_memory_limit();
+  if (in_use_ + bytes > limit) {
+    fail<OutOfMemory>(
+        "out of memory on gpu:{}: needed {} more, and {} are free under the cap of {}", index_,
+        describe_bytes(bytes), describe_bytes(free_bytes()), describe_bytes(limit));
+  }
   CUdeviceptr address = 0;
-  const CUresult result = pool_ != nullptr
-                              ? api.cuMemAllocFromPoolAsync(&address, bytes, pool_, stream_)
-                              : api.cuMemAlloc(&address, bytes);
+  const auto take = [&] {
+    return pool_ != nullptr ? api.cuMemAllocFromPoolAsync(&address, bytes, pool_, stream_)
+                            : api.cuMemAlloc(&address, bytes);
+  };
+  CUresult result = take();
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    std::size_t free = 0;
-    std::size_t total = 0;
-    api.cuMemGetInfo(&free, &total);
-    fail<DeviceError>("out of memory on gpu:{}: needed {} MiB more, and {} of {} MiB are free",
-                      index_, (bytes >> 20) + 1, free >> 20, total >> 20);
+    const std::size_t free = free_bytes();  // It waits, which may release enough.
+    result = take();
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+      fail<OutOfMemory>(
+          "out of memory on gpu:{}: needed {} more, and {} are free; this process holds {}", index_,
+          describe_bytes(bytes), describe_bytes(free), describe_bytes(in_use_));
+    }
   }
   api.check(result, "allocating GPU memory");
-  return {as_pointer(address), [this](void* memory) { release(on_device(memory)); }};
+  in_use_ += bytes;
+  peak_ = std::max(peak_, in_use_);
+  return {as_pointer(address), [this, bytes](void* memory) { release(on_device(memory), bytes); }};
 }
 
-void Gpu::release(CUdeviceptr address) noexcept {
+std::size_t Gpu::bytes_in_use() {
   const auto held = lock();
+  return in_use_;
+}
+
+std::size_t Gpu::free_bytes() {
+  const auto held = lock();
+  wait();  // What was freed goes back to the system.
+  std::size_t free = 0;
+  std::size_t total = 0;
+  driver().check(driver().cuMemGetInfo(&free, &total), "asking for the GPU's free memory");
+  const std::uint64_t limit = gpu_memory_limit();
+  return std::min(free, limit - std::min(in_use_, limit));
+}
+
+void Gpu::release(CUdeviceptr address, std::size_t bytes) noexcept {
+  const auto held = lock();
+  in_use_ -= bytes;
   if (pool_ != nullptr) {
     driver().cuMemFreeAsync(address, stream_);
+    // The pool shrinks only at a wait, and none may come once the work is over.
+    if (peak_ > kKeptBytes && in_use_ < peak_ / 8) {
+      wait();
+      peak_ = in_use_;
+    }
   } else {
     wait();
     driver().cuMemFree(address);

@@ -24,7 +24,11 @@ class Gpu {
   /// Where kernels report an index out of range.
   void* index_failed() const { return index_failed_on_device_; }
 
+  /// Throws OutOfMemory if the card, or the user's cap, has no room.
   Buffer allocate(std::size_t bytes);
+  std::size_t bytes_in_use();
+  /// On the card and under the cap.
+  std::size_t free_bytes();
   /// Waits for the stream, and throws any error that its work met.
   void synchronize();
   /// The same for destructors: errors stay for the next call to find.
@@ -35,7 +39,7 @@ class Gpu {
   void follow_default_stream();
 
  private:
-  void release(CUdeviceptr address) noexcept;
+  void release(CUdeviceptr address, std::size_t bytes) noexcept;
 
   int index_;
   Card card_;
@@ -45,6 +49,8 @@ class Gpu {
   CUevent default_stream_reached_ = nullptr;
   CUstream copy_stream_ = nullptr;
   CUmemoryPool pool_ = nullptr;  // Null where the driver has no stream-ordered allocator.
+  std::size_t in_use_ = 0;
+  std::size_t peak_ = 0;  // Since memory was last given back.
   volatile int* index_failed_ = nullptr;
   void* index_failed_on_device_ = nullptr;
 };

@@ -21,7 +21,10 @@ def warn_of(finding: _engine.Finding) -> None:
     warnings.warn(f"{finding.message}; {finding.fix}", RuntimeWarning, stacklevel=2)
 
 
-def choose_device() -> str:
+def choose_device(last: str | None) -> str:
+    """The device that is named, or else the model's last, or else any usable GPU."""
+    if last is not None and _engine.chooses_device():
+        return last
     placement = _engine.place()
     for finding in placement.findings:
         warn_of(finding)
@@ -49,9 +52,18 @@ class StepFunction:
 
         self.uncompiled = step
         self.spare: Any = None  # What `evaluate` or `predict` keeps for its next call.
-        self._compiled = surefit.compile(step, device=device, tf32=name == "train_step")
+        self._compiled = self._compile()
         if not model.run_eagerly and (names := uncompilable_layers(model)):
             self._run_eagerly(f"these layers have supports_jit = False: {', '.join(names)}")
+
+    def move_to(self, device: str) -> None:
+        if device != self.device:
+            self.device, self.spare = device, None
+            self.settings = (*self.settings[:2], device)
+            self._compiled = self._compile()
+
+    def _compile(self) -> surefit.CompiledFunction:
+        return surefit.compile(self.uncompiled, device=self.device, tf32=self.name == "train_step")
 
     def __call__(self, batch: Any) -> Any:
         if not self.is_eager:

@@ -17,6 +17,8 @@ from surefit import _engine
 
 
 class Steps(base_trainer.Trainer):  # type: ignore[misc]
+    _last_device: str | None = None
+
     def __init__(self) -> None:
         super().__init__()
         self.train_function: Any = None
@@ -67,7 +69,7 @@ class Steps(base_trainer.Trainer):  # type: ignore[misc]
         return self.predict_function
 
     def _step_function(self, name: str, present: StepFunction | None, force: bool) -> StepFunction:
-        device = choose_device()
+        device = self._last_device = choose_device(self._last_device)
         if (
             present
             and not force

@@ -15,6 +15,7 @@ from keras.src.utils.python_utils import pythonify_logs
 from keras_surefit.src.trainer.data import Batches
 from keras_surefit.src.trainer.datasets import batches_of, check_encoding, remember_encoding
 from keras_surefit.src.trainer.feeding import Feed
+from keras_surefit.src.trainer.placing import FitPlacer, place_pass
 from keras_surefit.src.trainer.recording import Folder, Recording
 from keras_surefit.src.trainer.reporting import Reporter
 from keras_surefit.src.trainer.steps import Steps
@@ -115,15 +116,19 @@ class Trainer(Steps):
             # Callbacks may have restored a run, or changed what is to be traced.
             first = self._initial_epoch or initial_epoch
             if first < epochs:
+                # If the device is still to be chosen, making the function must not open a GPU.
+                self._last_device = self._last_device or "cpu"
                 function = self.make_train_function()
                 task = MetricTask(self, function)
+                placer = FitPlacer(self, function, batches, task.nests, validation, verbose)
+                device = placer if _engine.chooses_device() else function.device
                 reporter = Reporter(self, callbacks, "train", batches, task.logs, end_epoch)
                 with closing(Feed(batches, task.nests, rewinds=False)) as feed:
                     _engine.train(
                         task,
                         feed.data,
                         reporter,
-                        function.device,
+                        device,
                         epochs,
                         first,
                         disabled_checks,
@@ -217,7 +222,7 @@ class Trainer(Steps):
         return logs if return_dict else self._flatten_metrics_in_order(logs)
 
     def _evaluate_once(self, batches: Batches, callbacks: Any) -> Logs:
-        function = self.make_test_function()
+        function = place_pass(self, self.make_test_function, batches)
         if function.spare is None:
             task = MetricTask(self, function)
             function.spare = task, _engine.Evaluator(task, function.device)
@@ -242,7 +247,7 @@ class Trainer(Steps):
         check_encoding(self, x, labelled=False)
         batches = batches_of(x, batch_size=batch_size, steps=steps, group=self.steps_per_execution)
         callbacks = self._callback_list(callbacks, verbose, 1, batches.steps)
-        function = self.make_predict_function()
+        function = place_pass(self, self.make_predict_function, batches)
         task = OutputTask(function)
         reporter = Reporter(self, callbacks, "predict", batches, task.logs)
         self.stop_predicting = False

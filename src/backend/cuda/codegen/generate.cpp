@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <limits>
 
+#include "backend/cuda/codegen/custom.h"
 #include "backend/cuda/codegen/writers.h"
 #include "core/errors.h"
+#include "ops/custom_op.h"
 
 namespace surefit::cuda {
 namespace {
@@ -41,6 +43,8 @@ std::vector<Launch> generate(const Schedule& schedule, const Card& card) {
       if (kernel.kind == Kernel::Kind::LibraryProduct ||
           (kernel.op != nullptr && kernel.op->name == "library_conv")) {
         launches.push_back({.library = &kernel});
+      } else if (kernel.op != nullptr && is_custom(*kernel.op)) {
+        launches.push_back(custom_launch(kernel, schedule.slots));
       } else if (runs_step_by_step(kernel)) {
         Source source(schedule.slots);
         write_recurrence(source, kernel, card);

@@ -1,0 +1,47 @@
+#include "early_gpu.h"
+
+#include <filesystem>
+
+#include "backend/cuda/kernel_cache.h"
+#include "data/dataset.h"
+#include "nn/model.h"
+#include "running.h"
+#include "train/place/choice.h"
+
+namespace surefit::cli {
+namespace {
+
+cuda::KernelCache notes() { return cuda::KernelCache(cuda::KernelCache::default_folder()); }
+
+}  // namespace
+
+EarlyGpu::EarlyGpu(const TrainArguments& arguments) : options_(arguments.fit) {
+  named_ = open_named(options_.device);
+  if (named_.valid() || !gpu_may_exist()) return;
+  std::error_code ignored;
+  key_ = fmt::format("command 1\n{}\n{}\n{} {}",
+                     std::filesystem::absolute(arguments.model.path, ignored).string(),
+                     std::filesystem::absolute(arguments.data.path, ignored).string(),
+                     options_.epochs, options_.batch_size);
+  took_gpu_ = notes().find(key_) == "gpu";
+  if (took_gpu_) ahead_ = open_gpu_ahead();
+}
+
+void EarlyGpu::consider(const Model& model, const Dataset& data) {
+  if (key_.empty() || ahead_.valid() || options_.resume) return;
+  Workload work = workload_of(ModelImpl::of(model), {DatasetImpl::of(data).types[0]}, data.size(),
+                              options_.batch_size);
+  work.steps *= kForwardPassesInAStep * static_cast<double>(options_.epochs);
+  if (clearly_wants_gpu(work)) ahead_ = open_gpu_ahead();
+}
+
+std::string EarlyGpu::request(Report& report) {
+  return named_.valid() ? announce(named_.get(), report) : "auto";
+}
+
+void EarlyGpu::remember(Device used) const {
+  if (!key_.empty() && used.is_gpu() != took_gpu_)
+    notes().store(key_, used.is_gpu() ? "gpu" : "cpu");
+}
+
+}  // namespace surefit::cli

@@ -1,0 +1,59 @@
+// The choice of a device for Keras's jobs, and the cap on a GPU's memory.
+
+#include "placing.h"
+
+#include <algorithm>
+
+#include "compile/trace.h"
+#include "surefit/memory.h"
+#include "train/place/workload.h"
+#include "train/step_graphs.h"
+
+namespace surefit::python {
+namespace {
+
+Types types_of(nb::handle tensors) {
+  Types types;
+  for (const Tensor& tensor : operands(tensors)) types.push_back(type_of(tensor));
+  return types;
+}
+
+Placement place_pass(const std::optional<nb::callable>& step, const nb::callable& sample,
+                     std::optional<double> steps) {
+  const nb::gil_scoped_release unlocked;
+  return place("auto", [&] {
+    Workload work{.steps = steps.value_or(kUnknownSteps), .more_plans = 1, .streamed = true};
+    if (!step) return work;
+    const nb::gil_scoped_acquire gil;
+    work.step = std::make_shared<const Graph>(trace(borrowed_function(*step), types_of(sample())));
+    return work;
+  });
+}
+
+}  // namespace
+
+Placement place_job(const TrainingJob& job, nb::handle placer) {
+  Placement placement = place("auto", [&] {
+    Workload work = workload_of(job);
+    const nb::gil_scoped_acquire gil;
+    if (job.training.source && !job.training.task.eager)
+      work.step = step_graph(job.training.task, types_of(placer.attr("sample")()));
+    work.add_validation(nb::cast<double>(placer.attr("validation_batches")()), work.waits);
+    return work;
+  });
+  const nb::gil_scoped_acquire gil;
+  placer.attr("settle")(Placement(placement));
+  return placement;
+}
+
+void bind_placing(nb::module_& m) {
+  m.def("chooses_device", [] { return !chosen_device({}) && is_automatic(""); });
+  m.def("place_pass", &place_pass, "step"_a.none(), "sample"_a, "steps"_a.none());
+  m.def("set_gpu_memory_limit", &set_gpu_memory_limit, "limit"_a.none());
+  m.def(
+      "gpu_memory_in_use",
+      [](const std::string& device) { return gpu_memory_in_use(Device::parse(device)); },
+      "device"_a = "gpu");
+}
+
+}  // namespace surefit::python

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "bindings.h"
+#include "train/loop.h"
+
+namespace surefit::python {
+
+/// What "auto" chooses for a job whose task is `traced_once`. `placer` is as in _engine.pyi. The
+/// caller does not hold the GIL.
+Placement place_job(const TrainingJob& job, nb::handle placer);
+
+void bind_placing(nb::module_& m);
+
+}  // namespace surefit::python

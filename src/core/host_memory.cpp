@@ -1,0 +1,62 @@
+#include "core/host_memory.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <limits>
+#include <optional>
+#include <sstream>
+
+namespace surefit {
+namespace {
+
+/// From a file of lines such as "MemAvailable:  1024 kB".
+std::optional<std::uint64_t> bytes_listed(const char* path, std::string_view key) {
+  std::ifstream file(path);
+  std::uint64_t kibibytes = 0;
+  for (std::string word; file >> word;) {
+    if (word == key && file >> kibibytes) return kibibytes << 10;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::uint64_t cgroup_memory_limit(const std::string& membership, const std::string& root) {
+  std::uint64_t lowest = std::numeric_limits<std::uint64_t>::max();
+  std::istringstream lines(membership);
+  for (std::string line; std::getline(lines, line);) {
+    // Version 2 has one line, "0::path". Version 1 has one for each controller.
+    const bool unified = line.starts_with("0::");
+    if (!unified && line.find(":memory:") == std::string::npos) continue;
+    std::filesystem::path folder = unified ? root : root + "/memory";
+    for (const auto& name :
+         std::filesystem::path(line.substr(std::min(line.find('/'), line.size())))) {
+      if (name != "/") folder /= name;
+      std::ifstream file(folder / (unified ? "memory.max" : "memory.limit_in_bytes"));
+      if (std::uint64_t limit = 0; file >> limit) lowest = std::min(lowest, limit);
+    }
+  }
+  return lowest;
+}
+
+std::uint64_t available_host_memory() {
+  const auto left = [](std::uint64_t limit, std::string_view used) {
+    return limit - std::min(bytes_listed("/proc/self/status", used).value_or(0), limit);
+  };
+  std::ostringstream membership;
+  membership << std::ifstream("/proc/self/cgroup").rdbuf();
+  rlimit addresses{RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_AS, &addresses);
+  const auto physical = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return std::min({bytes_listed("/proc/meminfo", "MemAvailable:").value_or(physical),
+                   left(cgroup_memory_limit(membership.str(), "/sys/fs/cgroup"), "RssAnon:"),
+                   left(addresses.rlim_cur, "VmSize:")});
+}
+
+std::uint64_t free_swap() { return bytes_listed("/proc/meminfo", "SwapFree:").value_or(0); }
+
+}  // namespace surefit
