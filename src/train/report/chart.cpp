@@ -123,13 +123,16 @@ std::string line(const Series& series, std::string_view kind, const Range& epoch
   std::string path;
   std::string marks;
   std::vector<Point> unbroken;
+  double last_break = -100;
   double last_cross = -100;
   for (const auto& [epoch, value] : series) {
     const double x = epochs.percent_at(static_cast<double>(epoch));
     if (drawable(value)) {
       unbroken.push_back({x, axis.y(value)});
-    } else if (x - last_cross >= 0.5) {
+    } else if (x - last_break >= 0.5) {
       path += path_through(std::exchange(unbroken, {}));
+      last_break = x;
+      if (x - last_cross < 5) continue;  // Closer ones would merge into a line.
       marks += fmt::format(R"(<text class="gap" x="{:.2f}%" y="-4">×</text>)", x);
       last_cross = x;
     }
@@ -189,7 +192,7 @@ std::string figure(const Chart& chart) {
     note += fmt::format(" Lowest validation: {1} in epoch {0}.", count(lowest->first + 1),
                         number(lowest->second));
   }
-  if (gaps) note += R"( <span class="gap">×</span> marks NaN or infinity.)";
+  if (gaps) note += R"( <span class="gap">×</span>&nbsp;marks NaN or infinity.)";
   return fmt::format(R"(<figure><figcaption><h3>{0}</h3>{1}</figcaption><div class="plot">)"
                      R"(<svg role="img" aria-label="{0} by epoch">{2}</svg></div>)"
                      R"(<p class="note">{3}</p></figure>)",

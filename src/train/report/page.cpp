@@ -122,9 +122,10 @@ std::string findings(const RunRecord& run) {
   return R"(<ul class="findings">)" + html + "</ul>";
 }
 
-std::string epoch_times(Series times) {
-  const bool brief = seconds_per_epoch(times) < 1;
-  for (auto& [epoch, time] : times) time *= brief ? 1000 : 1;
+std::string epoch_times(const Series& seconds) {
+  const bool brief = seconds_per_epoch(seconds) < 1;
+  Series times;
+  for (const auto& [epoch, time] : seconds) times[epoch] = brief ? time * 1000 : time;
   return figure({.title = brief ? "training time, ms" : "training time, s",
                  .training = &times,
                  .from_zero = true});
