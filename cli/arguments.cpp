@@ -273,6 +273,26 @@ Command parse_arguments(int argc, const char* const* argv) {
     chosen = devices;
   });
 
+  ProfileArguments profiling;
+  profiling.training.fit.epochs = kShortProfileEpochs;
+  CLI::App& profile_command =
+      add_command(app, "profile", "Train briefly, and show where the time went");
+  add_train_options(profile_command, profiling.training);
+  add_text(profile_command, "--timeline", profiling.timeline, "FILE",
+           "For Perfetto (default: in --run-dir, or surefit-timeline.json)");
+  profile_command.callback([&] {
+    profiling.is_short = profile_command.count("--epochs") == 0;
+    chosen = [profiling](Report& out) { profile(profiling, out); };
+  });
+
+  std::string first;
+  std::string second;
+  CLI::App& compare_command = add_command(app, "compare", "Explain why one of two runs was slower");
+  add_text(compare_command, "A", first, "", "A run's folder, or its profile.json")->required();
+  add_text(compare_command, "B", second, "", "Another")->required();
+  compare_command.callback(
+      [&] { chosen = [first, second](Report& out) { compare(first, second, out); }; });
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

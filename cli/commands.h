@@ -37,6 +37,15 @@ struct TrainArguments {
   FitOptions fit;
 };
 
+constexpr std::int64_t kShortProfileEpochs = 3;
+constexpr double kShortProfileSeconds = 5;
+
+struct ProfileArguments {
+  TrainArguments training;
+  std::string timeline;
+  bool is_short = true;  ///< --epochs was not given.
+};
+
 struct InferenceArguments {
   ModelArguments model;
   DataArguments data;
@@ -46,6 +55,8 @@ struct InferenceArguments {
 };
 
 void train(const TrainArguments& arguments, Report& report);
+void profile(const ProfileArguments& arguments, Report& report);
+void compare(const std::string& first, const std::string& second, Report& report);
 void evaluate(const InferenceArguments& arguments, Report& report);
 void predict(const InferenceArguments& arguments, Report& report);
 void summary(const std::string& model_path, Report& report);

@@ -28,4 +28,5 @@ add_subdirectory(emulator)
 add_subdirectory(fuzz)
 
 add_dependencies(cli_tests surefit_command mnist_mlp sequence_classifier)
+add_dependencies(profile_tests surefit_command)
 add_dependencies(models_tests iris_custom_loop transfer_learning)

@@ -114,9 +114,17 @@ class PythonObserver final : public Observer {
   bool stop_ = false;
 };
 
+/// Through Python, so that a notebook shows it.
+void print(const std::string& text) {
+  const nb::gil_scoped_acquire gil;
+  nb::print(text.c_str(), nb::str(""));
+}
+
 void run_training(nb::handle task, nb::handle data, nb::handle listener, nb::handle device,
                   std::int64_t epochs, std::int64_t initial_epoch,
-                  const std::vector<std::string>& disabled_checks, RunRecorder* recorder) {
+                  const std::vector<std::string>& disabled_checks, RunRecorder* recorder,
+                  bool profile) {
+  const ProfileOptions profiling{profile, recorder ? recorder->record().folder : "", print};
   const auto [phase, batching, findings] = borrowed_work(task, data, Passes::Many);
   TrainingJob job{.training = phase,
                   .epochs = epochs,
@@ -124,7 +132,8 @@ void run_training(nb::handle task, nb::handle data, nb::handle listener, nb::han
                   .shuffle_seed = batching.shuffle_seed,
                   .steps_per_epoch = batching.steps_per_epoch,
                   .initial_epoch = initial_epoch,
-                  .checks = Checks(disabled_checks)};
+                  .checks = Checks(disabled_checks),
+                  .profile = profiling};
   PythonObserver observer(listener);
   const bool is_named = nb::isinstance<nb::str>(device);
   Placement placement;
@@ -143,6 +152,7 @@ struct Validator {
 };
 
 void make_validator(Validator* self, nb::handle task, nb::handle data, const std::string& device) {
+  const PartScope part(Breakdown::Validation);
   const Work work = borrowed_work(task, data, Passes::Many);
   std::unique_ptr<Sweep> sweep;
   {
@@ -157,6 +167,7 @@ void make_validator(Validator* self, nb::handle task, nb::handle data, const std
 void validate(Validator& self, nb::handle listener) {
   PythonObserver observer(listener);
   const nb::gil_scoped_release unlocked;
+  const PartScope part(Breakdown::Validation);
   self.pacer.measure({&observer});
 }
 
@@ -217,7 +228,7 @@ void bind_training(nb::module_& m) {
       .def_ro("logs", &Progress::logs);
   m.def("train", &run_training, "task"_a, "data"_a, "observer"_a, "device"_a, "epochs"_a = 1,
         "initial_epoch"_a = 0, "disabled_checks"_a = std::vector<std::string>(),
-        "recorder"_a = nb::none());
+        "recorder"_a = nb::none(), "profile"_a = false);
   nb::class_<Validator>(m, "Validator", collectable<Validator>())
       .def("__init__", &make_validator, "task"_a, "data"_a, "device"_a)
       .def("__call__", &validate, "observer"_a);

@@ -584,6 +584,7 @@ def train(
     initial_epoch: int = 0,
     disabled_checks: Sequence[str] = (),
     recorder: RunRecorder | None = None,
+    profile: bool = False,
 ) -> None:
     """The engine's training loop. Raises TrainingError when the metric "loss" is not finite."""
 

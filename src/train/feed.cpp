@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/thread_pool.h"
+#include "train/profile/ledger.h"
 
 namespace surefit {
 namespace {
@@ -36,6 +37,7 @@ void Feed::start(BatchSource& source, std::int64_t epoch, std::int64_t skipped) 
   error_ = nullptr;
   starved_ = {};
 
+  const PartScope part(Breakdown::Input);
   source.begin(epoch);
   source_ = &source;
   to_drop_ = skipped > 0 ? skipped - source.skip(skipped) : 0;
@@ -102,6 +104,7 @@ void Feed::reclaim(std::size_t kept) {
     in_use_.push_back(std::exchange(taken_, nullptr));
   }
   while (in_use_.size() > kept || (!in_use_.empty() && in_use_.front()->staging().is_free())) {
+    const PartScope part(Breakdown::Compute);
     in_use_.front()->staging().wait();
     const std::lock_guard lock(mutex_);
     free_.push_back(in_use_.front());
@@ -131,6 +134,7 @@ Parcel* Feed::take(std::chrono::milliseconds patience) {
     // A wait costs nothing while the device still works, so look at that again soon.
     constexpr std::chrono::microseconds kGlance{200};
     wanted_ = true;
+    const PartScope part(in_use_.empty() ? Breakdown::Input : Breakdown::Compute);
     has_batches_.wait_until(lock, in_use_.empty() ? deadline : start + kGlance);
     if (in_use_.empty()) starved_ += Clock::now() - start;
   }
@@ -143,6 +147,7 @@ void Feed::finish() {
     stop();
     std::rethrow_exception(std::exchange(error_, nullptr));
   }
+  const PartScope part(Breakdown::Input);
   std::exchange(source_, nullptr)->end();
 }
 
@@ -153,6 +158,7 @@ void Feed::stop() noexcept {
     stopped_ = true;
   }
   has_room_.notify_one();
+  const PartScope part(Breakdown::Input);
   std::exchange(source_, nullptr)->cancel();
   if (producer_.joinable()) producer_.join();
 }

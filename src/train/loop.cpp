@@ -38,7 +38,10 @@ class Run {
     if (job.checks.on("device-mismatch") && verify::Verifier::covers(placement.device))
       verifier_.emplace();
     for (const Finding& finding : placement.findings) report(finding);
-    for (Observer* observer : observers_) observer->on_train_begin();
+    {
+      const PartScope part(Breakdown::Callbacks);
+      for (Observer* observer : observers_) observer->on_train_begin();
+    }
 
     SweepMaker make_sweep(placement.device, job.tf32);
     training_ = make_sweep(job.training,
@@ -63,6 +66,7 @@ class Run {
     } else {
       checkpoint();
     }
+    profile_steps_on(history_.device);
     while (!stopped_ && progress_.epoch < progress_.epochs) {
       if (!train_epoch() || !validate()) {
         history_.interrupted = true;
@@ -70,6 +74,7 @@ class Run {
       }
       end_epoch();
     }
+    const PartScope part(Breakdown::Callbacks);
     for (Observer* observer : observers_) observer->on_train_end();
     return std::move(history_);
   }
@@ -84,7 +89,11 @@ class Run {
         if (unsaved_) checkpoint();
         return false;
       }
-      for (Observer* observer : observers_) observer->on_epoch_begin(progress_.epoch);
+      {
+        const PartScope part(Breakdown::Callbacks);
+        for (Observer* observer : observers_) observer->on_epoch_begin(progress_.epoch);
+      }
+      const PartScope part(Breakdown::Compute);
       const Stopwatch watch;
       training_->begin(progress_.epoch, 0);
       progress_.seconds += watch.seconds();
@@ -119,6 +128,8 @@ class Run {
       history_.device = Device::cpu();
       report(finding);
     }
+    profile_steps_on(history_.device);
+    const PartScope part(Breakdown::Startup);
     training_->move_to_cpu();
     if (validation_) validation_->move_to_cpu();
     return most;
@@ -126,6 +137,7 @@ class Run {
 
   bool validate() {
     if (!validation_) return true;
+    const PartScope part(Breakdown::Validation);
     // Validation overwrites the running metrics, so a resumed run starts from before it.
     std::optional<RunState> before;
     if (job_.checkpoint && job_.interrupt != nullptr) before = state();
@@ -146,12 +158,14 @@ class Run {
   }
 
   void end_epoch() {
+    std::optional<PartScope> part(Breakdown::Callbacks);
     for (Observer* observer : observers_) observer->review_epoch(progress_.epoch, progress_.logs);
     for (const auto& [name, value] : progress_.logs) history_.metrics[name].push_back(value);
     history_.epoch_seconds.push_back(progress_.seconds);
     history_.steps_per_epoch = std::max(history_.steps_per_epoch, progress_.steps_done);
     for (Observer* observer : observers_) observer->on_epoch_end(progress_);
     stopped_ = std::ranges::any_of(observers_, &Observer::wants_stop);
+    part.reset();
     ++progress_.epoch;
     progress_.steps_done = 0;
     progress_.seconds = 0;
@@ -166,8 +180,10 @@ class Run {
   }
 
   void checkpoint() {
+    if (!job_.checkpoint) return;
+    const PartScope part(Breakdown::Checkpoints);
     const Stopwatch watch;
-    if (job_.checkpoint) job_.checkpoint(state());
+    job_.checkpoint(state());
     unsaved_ = false;
     checkpoint_cost_ = watch.seconds();
     since_checkpoint_ = {};
@@ -267,7 +283,9 @@ History train(const TrainingJob& job, const Placement& placement,
   TrainingJob traced = job;
   traced.training.task = traced_once(job.training.task);
   try {
-    History history = Run(traced, placement, observers).finish();
+    History history = with_profile(traced, observers, [&](const std::vector<Observer*>& all) {
+      return Run(traced, placement, all).finish();
+    });
     if (history.device.is_gpu()) {
       synchronize(history.device);  // Gives the run's memory back.
       if (!history.epoch_seconds.empty()) remember_compiled(workload_of(traced));

@@ -13,6 +13,7 @@
 #include "train/checks.h"
 #include "train/observer.h"
 #include "train/placement.h"
+#include "train/profile/profiler.h"
 #include "train/run_state.h"
 #include "train/task.h"
 
@@ -42,6 +43,7 @@ struct TrainingJob {
   std::function<Variables()> stored_elsewhere{};
   /// Once it is true, the run ends within about 0.1 s with `History::interrupted` set.
   const std::atomic<bool>* interrupt = nullptr;
+  ProfileOptions profile{};
 };
 
 /// Brings the data to the device, compiles the steps and runs the epochs. Throws TrainingError

@@ -67,7 +67,8 @@ History run_fit(Model& handle, const Objectives& objectives, const FitData& data
                   .initial_epoch = options.initial_epoch,
                   .checks = Checks(options.disabled_checks),
                   .checkpoint_seconds = options.checkpoint_seconds,
-                  .interrupt = options.interrupt};
+                  .interrupt = options.interrupt,
+                  .profile = {.enabled = options.profile, .folder = options.run_dir}};
   job.training.task = training_task(model, objectives, data.training.layout,
                                     handle.setup().optimizer, learned, options.class_weight);
   job.stored_elsewhere = [&handle] {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ops/eager_scope.h"
+#include "train/profile/profiler.h"
 #include "train/stopwatch.h"
 
 namespace surefit {
@@ -59,6 +60,7 @@ class Pacer::Epoch {
       if (last) continue;  // The data has yet to confirm its end, or to give its error.
 
       if (groups_.empty() || since_progress_.seconds() >= kStretchSeconds) {
+        const PartScope part(Breakdown::Callbacks);
         for (Observer* observer : hooks_.observers) observer->on_progress(now_);
         since_progress_ = {};
       }
@@ -96,16 +98,17 @@ class Pacer::Epoch {
     Sweep::Input input = Sweep::Input::Ready;
     do {
       input = sweep_.await(kPatience);
-      if (input != Sweep::Input::Ready) continue;
-      for (Group& group : groups_) {
-        if (!std::exchange(group.open, true)) group.observer->on_group_begin(now_.steps_done);
-      }
-      count += sweep_.run(hooks_.admit ? hooks_.admit(most - count) : most - count);
+      const std::int64_t steps = input == Sweep::Input::Ready ? run_steps(most - count) : 0;
+      count += steps;
+      if (profile_wait(sweep_, input == Sweep::Input::Late, steps)) break;
     } while (input != Sweep::Input::Over && count < most &&
              !(paced_ && watch.seconds() >= kStretchSeconds));
 
     now_.steps_done += count;
-    if (count > 0 || (now_.steps_done > 0 && now_.logs.empty())) now_.logs = sweep_.read();
+    if (count > 0 || (now_.steps_done > 0 && now_.logs.empty())) {
+      const PartScope part(Breakdown::Compute);
+      now_.logs = sweep_.read();
+    }
     now_.seconds += watch.seconds();
     now_.seconds_starved = sweep_.seconds_starved();
     // A stretch that something else ended says little about the pace.
@@ -113,9 +116,21 @@ class Pacer::Epoch {
     return input == Sweep::Input::Over;
   }
 
+  std::int64_t run_steps(std::int64_t most) {
+    for (Group& group : groups_) {
+      if (std::exchange(group.open, true)) continue;
+      const PartScope part(Breakdown::Callbacks);
+      group.observer->on_group_begin(now_.steps_done);
+    }
+    if (hooks_.admit) most = hooks_.admit(most);
+    const PartScope part(Breakdown::Compute);
+    return sweep_.run(most);
+  }
+
   void close_groups(bool last) {
     for (Group& group : groups_) {
       if (!last && now_.steps_done % group.size != 0) continue;
+      const PartScope part(Breakdown::Callbacks);
       if (std::exchange(group.open, false)) group.observer->on_group_end(now_);
     }
   }

@@ -39,6 +39,13 @@ class StepGraphs {
     return recent_.front().second;
   }
 
+  std::shared_ptr<const Graph> largest() const {
+    const auto most = std::ranges::max_element(recent_, {}, [](const Entry& entry) {
+      return entry.first.empty() ? 0 : entry.first[0].bytes();
+    });
+    return most == recent_.end() ? nullptr : most->second;
+  }
+
  private:
   using Entry = std::pair<BatchType, std::shared_ptr<const Graph>>;
   static constexpr std::size_t kKept = 8;
@@ -58,5 +65,7 @@ Task traced_once(Task task) {
 std::shared_ptr<const Graph> step_graph(const Task& task, const BatchType& type) {
   return task.eager ? nullptr : task.graphs->find(type);
 }
+
+std::shared_ptr<const Graph> largest_step_graph(const Task& task) { return task.graphs->largest(); }
 
 }  // namespace surefit

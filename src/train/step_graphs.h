@@ -17,4 +17,8 @@ Task traced_once(Task task);
 /// traced.
 std::shared_ptr<const Graph> step_graph(const Task& task, const BatchType& type);
 
+/// Of the graphs that are kept, the one with the largest batch. Null if there is none. It never
+/// traces.
+std::shared_ptr<const Graph> largest_step_graph(const Task& task);
+
 }  // namespace surefit

@@ -8,6 +8,7 @@
 #include "core/errors.h"
 #include "ops/indexing.h"
 #include "surefit/ops.h"
+#include "train/profile/ledger.h"
 
 namespace surefit {
 namespace {
@@ -60,6 +61,7 @@ std::shared_ptr<Plan> StreamedSweep::plan_for(const BatchType& type) {
 }
 
 void StreamedSweep::compile(const BatchType& type, const std::string& key) {
+  const PartScope part(Breakdown::Startup);
   const auto step = [&](const Tensors& contents) {
     const Tensor place = cursor_;
     Tensors batch;
@@ -104,6 +106,7 @@ Sweep::Input StreamedSweep::await(std::chrono::milliseconds patience) {
   if (parcel_ != nullptr) return Input::Ready;
   Parcel* next = feed_.take(patience);
   if (next == nullptr) return feed_.is_over() ? Input::Over : Input::Late;
+  const PartScope part(Breakdown::Compute);  // The device is at work, or about to be.
   contents_ = next->send();
   parcel_ = next;
   used_ = 0;

@@ -7,6 +7,7 @@
 #include "compile/backend.h"
 #include "core/errors.h"
 #include "core/tensor_impl.h"
+#include "train/profile/ledger.h"
 #include "train/resident_sweep.h"
 #include "train/row_source.h"
 #include "train/streamed_sweep.h"
@@ -40,6 +41,7 @@ Rows SweepMaker::resident(Rows rows) {
         fail<DeviceError>("an array of {} MiB would leave too little of the {} MiB that are free",
                           bytes >> 20, free >> 20);
       }
+      const PartScope part(Breakdown::Copies);
       known = copy = TensorImpl::of(transfer(array, device_)).buffer;
     }
     array = TensorImpl::make(type_of(array), device_, std::move(copy));

@@ -167,6 +167,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t product, co
       }
     }
   };
-  return emulator::enqueue(stream, multiply) == CUDA_SUCCESS ? CUBLAS_STATUS_SUCCESS
-                                                             : CUBLAS_STATUS_EXECUTION_FAILED;
+  return emulator::enqueue(stream, emulator::timed("gemm", 1, multiply)) == CUDA_SUCCESS
+             ? CUBLAS_STATUS_SUCCESS
+             : CUBLAS_STATUS_EXECUTION_FAILED;
 }

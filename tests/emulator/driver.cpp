@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
@@ -68,6 +69,20 @@ bool is_capturing(CUstream stream) {
 void drain() {
   const std::scoped_lock lock(context().mutex);
   for (const auto& work : std::exchange(context().queue, {})) work();
+}
+
+void (*listener)(const char* name, unsigned blocks, std::uint64_t start) = nullptr;
+
+std::uint64_t timestamp() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+std::function<void()> timed(const char* name, unsigned blocks, std::function<void()> work) {
+  return [name, blocks, work = std::move(work)] {
+    const std::uint64_t start = timestamp();
+    work();
+    if (listener != nullptr) listener(name, blocks, start);
+  };
 }
 
 CUresult enqueue(CUstream stream, std::function<void()> work) {
@@ -267,5 +282,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   for (std::size_t i = 0; i < pointers.size(); ++i) {
     std::memcpy(&pointers[i], parameters[i], sizeof(void*));
   }
-  return enqueue(config->hStream, [=] { run_grid(*kernel, blocks, threads, pointers.data()); });
+  return enqueue(config->hStream, timed("surefit_kernel", blocks, [=] {
+                   run_grid(*kernel, blocks, threads, pointers.data());
+                 }));
 }

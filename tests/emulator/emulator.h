@@ -5,6 +5,7 @@
 #include <cuda.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <cstdlib>
 #include <functional>
 #include <string_view>
@@ -29,6 +30,11 @@ bool has_context();
 bool is_capturing(CUstream stream);
 /// Adds `work` to the stream's queue, or to the graph that it is capturing.
 CUresult enqueue(CUstream stream, std::function<void()> work);
+/// `work`, made to tell `listener` when it ran. A copy has no name.
+std::function<void()> timed(const char* name, unsigned blocks, std::function<void()> work);
+/// CUPTI's, while it records. `start` is in nanoseconds on the system's clock.
+extern void (*listener)(const char* name, unsigned blocks, std::uint64_t start);
+std::uint64_t timestamp();
 /// Runs all the work that is queued.
 void drain();
 

@@ -71,7 +71,7 @@ void release(char* start) {
 
 CUresult enqueue_copy(void* to, const void* from, std::size_t bytes, CUstream stream) {
   if (!is_allocated(to, bytes) || !is_allocated(from, bytes)) return CUDA_ERROR_INVALID_VALUE;
-  return enqueue(stream, [=] { std::memmove(to, from, bytes); });
+  return enqueue(stream, timed(nullptr, 0, [=] { std::memmove(to, from, bytes); }));
 }
 
 }  // namespace

@@ -4,10 +4,11 @@
 
 namespace surefit::testing {
 
-/// The names in a run's folder, sorted, without its report and TensorBoard's folders.
+/// The names in a run's folder, sorted, without its profile, its report and TensorBoard's folders.
 inline Words names_beside_records(const std::string& folder) {
   Words names = names_in(folder);
-  for (const char* record : {"report.html", "train", "validation"}) std::erase(names, record);
+  for (const char* record : {"profile.json", "report.html", "train", "validation"})
+    std::erase(names, record);
   return names;
 }
 

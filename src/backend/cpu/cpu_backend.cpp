@@ -13,6 +13,7 @@
 
 #include "backend/cpu/routine.h"
 #include "backend/cpu/vector_ops.h"
+#include "backend/timing.h"
 #include "core/errors.h"
 #include "core/staging.h"
 #include "core/thread_pool.h"
@@ -95,14 +96,25 @@ class WaveTasks {
 class CpuExecutable final : public Executable {
  public:
   explicit CpuExecutable(const Schedule& schedule) {
-    for (const Wave& wave : schedule.waves) waves_.emplace_back(wave, schedule.slots);
+    std::vector<Work> works;
+    for (const Wave& wave : schedule.waves) {
+      waves_.emplace_back(wave, schedule.slots);
+      Work& work = works.emplace_back();
+      for (const Kernel& kernel : wave) add_shares(work, kernel, schedule.slots);
+    }
+    works_ = std::make_shared<const std::vector<Work>>(std::move(works));
   }
 
   void run(std::span<void* const> addresses, std::int64_t count) override {
     std::atomic<bool> index_failed{false};
+    KernelLog* log = KernelLog::current();
+    if (log != nullptr && !log->is_full()) log->kept.push_back(works_);
     for (std::int64_t step = 0; step < count; ++step) {
-      for (const WaveTasks& wave : waves_) {
-        wave.run({addresses, &index_failed});
+      for (std::size_t i = 0; i < waves_.size(); ++i) {
+        const bool timed = log != nullptr && !log->is_full();
+        const std::int64_t start = timed ? nanoseconds_now() : 0;
+        waves_[i].run({addresses, &index_failed});
+        if (timed) log->activities.push_back({start, nanoseconds_now(), &(*works_)[i]});
         if (index_failed.load(std::memory_order_relaxed)) fail_index_check();
       }
     }
@@ -110,6 +122,7 @@ class CpuExecutable final : public Executable {
 
  private:
   std::vector<WaveTasks> waves_;
+  Works works_;  // By wave.
 };
 
 class HostStaging final : public Staging {

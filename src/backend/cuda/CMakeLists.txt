@@ -9,7 +9,7 @@ surefit_embed(surefit::cuda ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp ${kernels}
               ${CMAKE_CURRENT_SOURCE_DIR}/../scalar_math.h
               ${CMAKE_CURRENT_SOURCE_DIR}/../cell_math.h)
 target_sources(surefit PRIVATE ${codegen} ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp hardware.cpp
-               kernel_cache.cpp)
+               kernel_cache.cpp activity.cpp cupti.cpp)
 target_link_libraries(surefit PRIVATE ZLIB::ZLIB)
 
 # The rest needs the toolkit's headers. Its libraries are opened at run time, never linked.
@@ -29,6 +29,14 @@ if(cuda_version GREATER_EQUAL 12000)
                  library.cpp modules.cpp nvml.cpp pinned_staging.cpp replay.cpp time_steps.cpp)
   target_include_directories(surefit SYSTEM PRIVATE ${SUREFIT_CUDA_INCLUDE})
   target_compile_definitions(surefit_internal INTERFACE SUREFIT_HAS_CUDA)
+
+  # Without CUPTI's headers, a profile has no kernel times. They include the runtime's types.
+  find_path(SUREFIT_CUPTI_INCLUDE cupti_activity.h
+            HINTS ${SUREFIT_CUDA_INCLUDE} ${SUREFIT_CUDA_INCLUDE}/../extras/CUPTI/include)
+  if(SUREFIT_CUPTI_INCLUDE AND EXISTS ${SUREFIT_CUDA_INCLUDE}/crt/host_defines.h)
+    set_property(SOURCE cupti.cpp TARGET_DIRECTORY surefit APPEND
+                 PROPERTY COMPILE_OPTIONS -isystem${SUREFIT_CUPTI_INCLUDE} -DSUREFIT_HAS_CUPTI)
+  endif()
 
   # Without cuDNN's header, every convolution runs on the generated product kernel.
   find_path(SUREFIT_CUDNN_INCLUDE cudnn_cnn.h HINTS ${SUREFIT_CUDA_INCLUDE})

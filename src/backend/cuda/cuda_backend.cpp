@@ -80,6 +80,15 @@ class CustomLaunch final : public Command {
   CUstream stream_;
 };
 
+Work work_of(const Launch& launch, const Command& command, const Schedule& schedule) {
+  // Time steps alternate between generated code and a library, and end as they begin.
+  Work work{.generated = launch.source.empty() ? 0 : (command.launches() + 1) / 2,
+            .blocks = launch.blocks};
+  if (launch.library != nullptr) add_shares(work, *launch.library, schedule.slots);
+  for (const Kernel* kernel : launch.merged) add_shares(work, *kernel, schedule.slots);
+  return work;
+}
+
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(int index) : gpu_(index, inspect(index).card), modules_(gpu_, compiler()) {}
@@ -118,13 +127,15 @@ class CudaBackend final : public Backend {
     const std::vector<Launch> launches = generate(schedule, gpu_.card());
     std::vector<std::unique_ptr<KernelLaunch>> generated = modules_.load(launches);
     std::vector<std::unique_ptr<Command>> commands;
+    std::vector<Work> works;
     for (std::size_t i = 0; i < launches.size(); ++i) {
       const Kernel* kernel = launches[i].library;
       commands.push_back(kernel == nullptr
                              ? std::move(generated[i])
                              : library_command(*kernel, std::move(generated[i]), schedule.tf32));
+      works.push_back(work_of(launches[i], *commands.back(), schedule));
     }
-    return make_replay(gpu_, std::move(commands));
+    return make_replay(gpu_, std::move(commands), std::move(works));
   }
 
  private:

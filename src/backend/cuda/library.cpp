@@ -76,8 +76,11 @@ std::vector<std::string> library_folders(const std::string& code_file) {
     for (const fs::path& python : entries(fs::path(root) / "lib", "python3"))
       add_pip_packages(python / "site-packages", folders);
   }
-  for (const fs::path& toolkit : entries("/usr/local", "cuda"))
+  for (const fs::path& toolkit : entries("/usr/local", "cuda")) {
     folders.push_back(toolkit / "lib64");
+    for (const fs::path& cupti : entries(toolkit / "extras", "CUPTI"))
+      folders.push_back(cupti / "lib64");
+  }
   return folders;
 }
 

@@ -14,14 +14,20 @@ constexpr std::size_t kMostBindings = 8;
 
 class Replay final : public Executable {
  public:
-  Replay(Gpu& gpu, std::vector<std::unique_ptr<Command>> commands)
-      : gpu_(gpu), commands_(std::move(commands)) {
+  Replay(Gpu& gpu, std::vector<std::unique_ptr<Command>> commands, std::vector<Work> works)
+      : gpu_(gpu),
+        commands_(std::move(commands)),
+        works_(std::make_shared<const std::vector<Work>>(std::move(works))) {
     for (const auto& command : commands_) launches_ += command->launches();
   }
 
   void run(std::span<void* const> addresses, std::int64_t count) override {
     if (commands_.empty()) return;
     const auto held = gpu_.lock();
+    if (KernelLog* log = KernelLog::current()) {
+      log->queued.push_back({works_, count});
+      log->launches += launches_ * count;
+    }
     if (count == 1 && launches_ == 1) return enqueue(addresses, 1, false);
 
     const auto known =
@@ -93,14 +99,16 @@ class Replay final : public Executable {
 
   Gpu& gpu_;
   std::vector<std::unique_ptr<Command>> commands_;
+  Works works_;
   std::size_t launches_ = 0;
   std::list<Binding> bindings_;  // The most recent first.
 };
 
 }  // namespace
 
-std::unique_ptr<Executable> make_replay(Gpu& gpu, std::vector<std::unique_ptr<Command>> commands) {
-  return std::make_unique<Replay>(gpu, std::move(commands));
+std::unique_ptr<Executable> make_replay(Gpu& gpu, std::vector<std::unique_ptr<Command>> commands,
+                                        std::vector<Work> works) {
+  return std::make_unique<Replay>(gpu, std::move(commands), std::move(works));
 }
 
 }  // namespace surefit::cuda

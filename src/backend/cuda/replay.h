@@ -5,12 +5,14 @@
 
 #include "backend/cuda/command.h"
 #include "backend/cuda/gpu.h"
+#include "backend/timing.h"
 #include "compile/backend.h"
 
 namespace surefit::cuda {
 
 /// Runs `commands` in order. When the same addresses come again it replays them as CUDA graphs,
-/// many runs to a graph, which takes the host out of the loop.
-std::unique_ptr<Executable> make_replay(Gpu& gpu, std::vector<std::unique_ptr<Command>> commands);
+/// many runs to a graph, which takes the host out of the loop. `works` has one for each command.
+std::unique_ptr<Executable> make_replay(Gpu& gpu, std::vector<std::unique_ptr<Command>> commands,
+                                        std::vector<Work> works);
 
 }  // namespace surefit::cuda

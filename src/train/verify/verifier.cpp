@@ -6,6 +6,7 @@
 
 #include "compile/faults.h"
 #include "core/tensor_impl.h"
+#include "train/profile/ledger.h"
 #include "train/verify/samples.h"
 #include "train/verify/verdicts.h"
 #include "train/verify/whole_step.h"
@@ -44,6 +45,7 @@ std::int64_t Verifier::admit(Sweep& sweep, std::int64_t most) {
 }
 
 void Verifier::check(const Sweep::Upcoming& next, Record& record) {
+  const PartScope part(Breakdown::Startup);
   const std::string key = verdict_key(*next.plan);
   record.done = has_passed(key);
   if (record.done) return;

@@ -60,6 +60,7 @@ class Trainer(Steps):
         *,
         disabled_checks: Sequence[str] = (),
         run_dir: Folder | None = None,
+        profile: bool = False,
     ) -> Any:
         self._assert_compile_called("fit")
         if (most := config.max_epochs()) and most < epochs:
@@ -133,6 +134,7 @@ class Trainer(Steps):
                         first,
                         disabled_checks,
                         recorder=recording.recorder,
+                        profile=bool(profile),
                     )
             self._validation = None
             if isinstance(self.optimizer, optimizers.Optimizer) and epochs > 0:

@@ -45,6 +45,7 @@ std::vector<Launch> generate(const Schedule& schedule, const Card& card) {
         launches.push_back({.library = &kernel});
       } else if (kernel.op != nullptr && is_custom(*kernel.op)) {
         launches.push_back(custom_launch(kernel, schedule.slots));
+        if (launches.back().library == nullptr) launches.back().merged = {&kernel};
       } else if (runs_step_by_step(kernel)) {
         Source source(schedule.slots);
         write_recurrence(source, kernel, card);
@@ -59,6 +60,7 @@ std::vector<Launch> generate(const Schedule& schedule, const Card& card) {
     });
     for (auto next = pending.begin(); next != pending.end();) {
       Source source(schedule.slots);
+      const auto first = next;
       do {
         write_kernel(source, **next++, card, schedule.tf32);
       } while (next != pending.end() && points_of(**next) < kLargePoints &&
@@ -66,8 +68,10 @@ std::vector<Launch> generate(const Schedule& schedule, const Card& card) {
       if (source.blocks() > std::numeric_limits<std::int32_t>::max()) {
         fail("a tensor is too large for the GPU: its kernel needs {} blocks", source.blocks());
       }
-      launches.push_back(
-          {.source = source.text(), .blocks = source.blocks(), .slots = source.parameters()});
+      launches.push_back({.source = source.text(),
+                          .blocks = source.blocks(),
+                          .slots = source.parameters(),
+                          .merged = {first, next}});
     }
   }
   return launches;

@@ -46,6 +46,7 @@ struct Launch {
   /// The slots that the kernel takes the addresses of. After them comes the address of an int,
   /// which it sets if an index is out of range.
   std::vector<int> slots{};
+  std::vector<const Kernel*> merged{};  ///< Those in `source`, unless there is a `library`.
 };
 
 /// A wave's generated kernels share a launch, each with a range of its blocks.

@@ -1,0 +1,31 @@
+#pragma once
+
+// When a GPU ran each kernel and copy.
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backend/timing.h"
+
+namespace surefit::cuda {
+
+/// Collects CUPTI's activity records while it lives. The GPU must be idle when it starts and stops.
+class ActivityRecorder {
+ public:
+  virtual ~ActivityRecorder() = default;
+  /// In the order of their starts, without `work`. Throws DeviceError if they cannot be trusted.
+  virtual std::vector<Activity> stop() = 0;
+};
+
+/// Throws DeviceError, naming the cause, if CUPTI is missing or another tool holds it.
+std::unique_ptr<ActivityRecorder> record_activity();
+
+/// Gives each kernel in `activities` its work, from the order in which `log` queued them, and keeps
+/// in `log` what they point to. Generated kernels are known by name and size. A library may launch
+/// any number of its own, so those between two generated ones belong to the calls between them.
+///
+/// Returns what went wrong, if the records are not of those launches. No kernel then has a work.
+std::string match_activities(std::vector<Activity>& activities, KernelLog& log);
+
+}  // namespace surefit::cuda
