@@ -68,7 +68,7 @@ double microseconds_per_step(const History& history) {
 }
 
 // `fit` has printed the findings itself, except for one that stopped it.
-void report_history(const History& history, Report& report) {
+void report_history(const History& history, const FitOptions& options, Report& report) {
   report.set("device", json_string(to_string(history.device)));
   for (const Finding& finding : history.findings) {
     if (finding.severity != Severity::Error) report.keep(finding);
@@ -82,7 +82,8 @@ void report_history(const History& history, Report& report) {
     if (!values.empty()) last[name] = values.back();
   }
   report.set("history", json_object(series));
-  if (history.epoch_seconds.empty() || last.empty()) return;
+  // Profiling slows the steps, and may have cut an epoch short.
+  if (options.profile || history.epoch_seconds.empty() || last.empty()) return;
   const double step = microseconds_per_step(history);
   report.set("us_per_step", json_number(step));
   report.print(fmt::format("Epoch {}: {}; {:.1f} us a step", history.epoch_seconds.size(),
@@ -101,10 +102,10 @@ void fit(Model& model, const DataSplits& data, FitOptions options, Report& repor
     history = data.validation ? model.fit(data.train, *data.validation, options)
                               : model.fit(data.train, options);
   } catch (const TrainingError& error) {
-    report_history(error.history(), report);
+    report_history(error.history(), options, report);
     throw;
   }
-  report_history(history, report);
+  report_history(history, options, report);
   if (!history.interrupted) return;
   history.findings.push_back(
       {.id = "interrupted",
