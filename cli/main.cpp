@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "commands.h"
+#include "core/refusal.h"
 #include "interruption.h"
 
 namespace surefit::cli {
@@ -20,6 +21,9 @@ ExitStatus run(const std::function<void()>& action, Report& report) {
     return Success;
   } catch (const UsageError& error) {
     show("bad-usage", error.what(), "see surefit --help, or surefit COMMAND --help");
+    return BadInput;
+  } catch (const Refusal& error) {
+    show(error.id(), error.what(), error.fix());
     return BadInput;
   } catch (const InputError& error) {
     show("bad-input", error.what());

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "core/refusal.h"
 #include "formats/atomic_file.h"
 #include "nn/model.h"
 
@@ -23,7 +24,7 @@ void about(const std::string& subject, const std::function<void()>& action) {
   try {
     action();
   } catch (const InputError& error) {
-    fail("{}: {}", subject, error.what());
+    fail_about(subject, error);
   }
 }
 

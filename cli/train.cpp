@@ -90,7 +90,23 @@ void report_history(const History& history, const FitOptions& options, Report& r
                            describe_logs(last), step));
 }
 
-void fit(Model& model, const DataSplits& data, FitOptions options, Report& report) {
+/// Saves a model whose run diverged beside `out`, under a name that replaces nothing.
+void save_last_good(const Model& model, const std::string& out, Report& report) {
+  if (out.empty()) return Report::note("With --out, the last good weights would be saved");
+  std::filesystem::path path = std::filesystem::path(out).replace_extension(".last-good.keras");
+  try {
+    for (int i = 2; std::filesystem::exists(path); ++i)
+      path = std::filesystem::path(out).replace_extension(fmt::format(".last-good-{}.keras", i));
+    model.save(path);
+  } catch (const std::exception& error) {
+    return Report::note(fmt::format("The last good weights were not saved: {}", error.what()));
+  }
+  report.set("last_good", json_string(path.string()));
+  Report::note("Saved the last good weights in " + path.string());
+}
+
+void fit(Model& model, const DataSplits& data, FitOptions options, const std::string& out,
+         Report& report) {
   std::optional<Interruption> interruption;
   if (!options.run_dir.empty()) {
     interruption.emplace();
@@ -103,6 +119,7 @@ void fit(Model& model, const DataSplits& data, FitOptions options, Report& repor
                               : model.fit(data.train, options);
   } catch (const TrainingError& error) {
     report_history(error.history(), options, report);
+    if (error.history().findings.back().id == "non-finite") save_last_good(model, out, report);
     throw;
   }
   report_history(history, options, report);
@@ -165,7 +182,7 @@ void train(const TrainArguments& arguments, Report& report) {
   options.device = gpu.request(report);
   // As `fit` would draw it. Once it is stated, a checkpoint can tell another --seed from this one.
   if (arguments.seed) options.seed = random::next_seed();
-  fit(model, data, options, report);
+  fit(model, data, options, arguments.out, report);
   gpu.remember(ModelImpl::of(model).last_device.value_or(Device::cpu()));
   if (!arguments.out.empty()) {
     model.save(arguments.out);

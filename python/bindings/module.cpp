@@ -1,6 +1,7 @@
 // The module itself, with its errors and devices.
 
 #include "bindings.h"
+#include "core/refusal.h"
 #include "data.h"
 #include "placing.h"
 #include "surefit/history.h"
@@ -11,6 +12,14 @@ namespace {
 
 thread_local std::optional<Device> scope_device;
 
+/// Raises an error of the class `kind`, with `findings` as its attribute.
+void raise_with(nb::handle kind, const char* message, const std::vector<Finding>& findings) {
+  const nb::object error = kind(
+      nb::steal(PyUnicode_DecodeUTF8(message, std::ssize(std::string_view(message)), "replace")));
+  error.attr("findings") = nb::cast(findings);
+  PyErr_SetObject(kind.ptr(), error.ptr());
+}
+
 void bind_errors(nb::module_& m) {
   // The translator that is registered last is tried first.
   const nb::exception<Error> error(m, "Error", PyExc_RuntimeError);
@@ -20,6 +29,20 @@ void bind_errors(nb::module_& m) {
                                                nb::make_tuple(error, nb::handle(PyExc_TypeError)));
   const nb::exception<DeviceError> device(m, "DeviceError", error);
   const nb::exception<TrainingError> training(m, "TrainingError", error);
+  error.attr("findings") = nb::tuple();
+  nb::register_exception_translator(
+      [](const std::exception_ptr& thrown, void* module) {
+        const nb::handle engine(static_cast<PyObject*>(module));
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const TrainingError& stop) {
+          raise_with(nb::getattr(engine, "TrainingError"), stop.what(), stop.history().findings);
+        } catch (const Refusal& refusal) {
+          raise_with(nb::getattr(engine, "InputError"), refusal.what(),
+                     {{refusal.id(), Severity::Error, refusal.what(), refusal.fix()}});
+        }
+      },
+      m.ptr());
 }
 
 void bind_devices(nb::module_& m) {
@@ -27,7 +50,21 @@ void bind_devices(nb::module_& m) {
       .def_ro("id", &Finding::id)
       .def_prop_ro("severity", [](const Finding& f) { return std::string(to_string(f.severity)); })
       .def_ro("message", &Finding::message)
-      .def_ro("fix", &Finding::fix);
+      .def_ro("fix", &Finding::fix)
+      .def("__repr__",
+           [](const Finding& f) {
+             return fmt::format("<{} [{}]: {}>", to_string(f.severity), f.id, f.message);
+           })
+      // Histories and errors hold findings, and are copied and sent between processes.
+      .def("__getstate__",
+           [](const Finding& f) {
+             return nb::make_tuple(f.id, static_cast<int>(f.severity), f.message, f.fix);
+           })
+      .def("__setstate__", [](Finding* self, const nb::tuple& state) {
+        const auto text = [&](int i) { return nb::cast<std::string>(state[i]); };
+        new (self)
+            Finding{text(0), static_cast<Severity>(nb::cast<int>(state[1])), text(2), text(3)};
+      });
   nb::class_<DeviceInfo>(m, "DeviceInfo")
       .def_prop_ro("device", [](const DeviceInfo& info) { return to_string(info.device); })
       .def_ro("name", &DeviceInfo::name)

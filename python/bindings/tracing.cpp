@@ -9,6 +9,7 @@
 #include "core/errors.h"
 #include "ops/dispatch.h"
 #include "ops/eager_scope.h"
+#include "ops/notes.h"
 #include "ops/site.h"
 #include "surefit/compile.h"
 #include "surefit/ops.h"
@@ -177,6 +178,22 @@ void bind_sites(nb::module_& m) {
       .def("__exit__", [](SiteBlock& self, const nb::args&) { self.scope.reset(); });
 }
 
+void bind_notes(nb::module_& m) {
+  m.def("takes_notes", [] { return NoteScope::current() != nullptr; });
+  m.def("note_sample_weights", &note_sample_weights);
+  m.def(
+      "note_loss",
+      [](const std::string& kind, const Tensor& labels, const Tensor& predictions,
+         bool from_logits) {
+        using enum Notes::Kind;
+        note_loss(kind == "sparse"   ? Sparse
+                  : kind == "binary" ? Binary
+                                     : Categorical,
+                  labels, predictions, from_logits);
+      },
+      "kind"_a, "labels"_a, "predictions"_a, "from_logits"_a);
+}
+
 struct EagerBlock {
   std::unique_ptr<EagerScope> scope;
 };
@@ -194,6 +211,7 @@ void bind_tracing(nb::module_& m) {
   bind_gradients(m);
   bind_function(m);
   bind_sites(m);
+  bind_notes(m);
   m.def("infer_types", &result_types, "function"_a, "arguments"_a);
   m.def("is_tracing", [] { return dispatch().tracer != nullptr; });
   nb::class_<EagerBlock>(m, "EagerScope")

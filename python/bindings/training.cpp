@@ -4,6 +4,7 @@
 
 #include "bindings.h"
 #include "core/errors.h"
+#include "core/refusal.h"
 #include "data.h"
 #include "data/prefetcher.h"
 #include "ops/eager_scope.h"
@@ -120,6 +121,18 @@ void print(const std::string& text) {
   nb::print(text.c_str(), nb::str(""));
 }
 
+/// Takes what the listener's `validated` holds, if it has that: a validation's data and loss.
+std::optional<Validated> take_validated(nb::handle listener) {
+  const nb::gil_scoped_acquire gil;
+  const nb::object held = nb::getattr(listener, "validated", nb::none());
+  if (held.is_none()) return std::nullopt;
+  listener.attr("validated") = nb::none();
+  const nb::object data = held[0];
+  return Validated{
+      nb::isinstance<BatchedRows>(data) ? nb::cast<const BatchedRows&>(data).rows : Rows(),
+      nb::cast<double>(held[1])};
+}
+
 void run_training(nb::handle task, nb::handle data, nb::handle listener, nb::handle device,
                   std::int64_t epochs, std::int64_t initial_epoch,
                   const std::vector<std::string>& disabled_checks, RunRecorder* recorder,
@@ -133,6 +146,7 @@ void run_training(nb::handle task, nb::handle data, nb::handle listener, nb::han
                   .steps_per_epoch = batching.steps_per_epoch,
                   .initial_epoch = initial_epoch,
                   .checks = Checks(disabled_checks),
+                  .validated_elsewhere = [listener] { return take_validated(listener); },
                   .profile = profiling};
   PythonObserver observer(listener);
   const bool is_named = nb::isinstance<nb::str>(device);
@@ -153,13 +167,19 @@ struct Validator {
 
 void make_validator(Validator* self, nb::handle task, nb::handle data, const std::string& device) {
   const PartScope part(Breakdown::Validation);
-  const Work work = borrowed_work(task, data, Passes::Many);
+  Work work = borrowed_work(task, data, Passes::Many);
+  work.phase.task = traced_once(work.phase.task);
   std::unique_ptr<Sweep> sweep;
   {
     const nb::gil_scoped_release unlocked;
     const EagerScope eager;
     sweep = SweepMaker(Device::parse(device), true)(work.phase, work.batching);
     for (const Finding& finding : work.findings) sweep->note(finding);
+    try {
+      check_labels(work.phase, work.batching.batch_size);
+    } catch (const Refusal& error) {
+      fail_about("the validation data", error);
+    }
   }
   new (self) Validator{nb::make_tuple(task, data), std::move(sweep)};
 }

@@ -20,7 +20,9 @@ __version__: str
 DTYPES: tuple[str, ...]
 CELL_ACTIVATIONS: tuple[str, ...]
 
-class Error(RuntimeError): ...
+class Error(RuntimeError):
+    findings: Sequence[Finding]  # Of a run that a guard stopped. The last is the cause.
+
 class InputError(Error, ValueError): ...
 class DeviceError(Error): ...
 class TrainingError(Error): ...
@@ -335,6 +337,13 @@ class Function:
 def infer_types(function: TensorFunction, arguments: Sequence[TensorType]) -> list[TensorType]:
     """Traces `function` and drops the graph: nothing is computed, and no variable is assigned."""
 
+def takes_notes() -> bool:
+    """Whether the training loop is tracing a step for its guards, which read the notes below."""
+
+def note_loss(kind: str, labels: Tensor, predictions: Tensor, from_logits: bool) -> None:
+    """`kind` is "sparse", "categorical" or "binary". The classes are on the last axis."""
+
+def note_sample_weights() -> None: ...
 def is_tracing() -> bool: ...
 
 @final

@@ -5,8 +5,10 @@
 #include <unordered_set>
 
 #include "core/errors.h"
+#include "core/refusal.h"
 #include "core/tensor_impl.h"
 #include "ops/dispatch.h"
+#include "ops/notes.h"
 #include "ops/reductions.h"
 #include "ops/site.h"
 #include "ops/variable_impl.h"
@@ -79,10 +81,12 @@ class GradientTape::Recording final : public Recorder {
         const auto gradient = found.find(identity(leaf));
         if (gradient != found.end()) accumulate(results[i], gradient->second);
       }
+      if (sources[i].variable_.defined()) note_gradient(sources[i].variable_, results[i]);
       if (results[i].defined()) continue;
       if (options.unconnected == Unconnected::Throw) {
-        fail("gradient: no gradient for {}: {}. Pass Unconnected::Zeros to get zeros instead",
-             describe(sources[i]), why_unconnected(target, sources[i]));
+        refuse_as("no-gradient",
+                  "gradient: no gradient for {}: {}. Pass Unconnected::Zeros to get zeros instead",
+                  describe(sources[i]), why_unconnected(target, sources[i]));
       }
       results[i] = zeros(type(sources[i]).shape, type(sources[i]).dtype, target.device());
     }

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/errors.h"
+#include "core/refusal.h"
 #include "core/tensor_impl.h"
 #include "ops/promotion.h"
 #include "surefit/ops.h"
@@ -73,8 +74,8 @@ Aligned align(std::string_view user, const Tensor& labels, const Tensor& predict
     if (hint.empty() && looks_sparse(given, predicted)) {
       hint = "; for labels that are class numbers, use a sparse_categorical loss or metric";
     }
-    fail("{}: expected labels of the predictions' shape, {}, got {}{}", user, to_string(predicted),
-         to_string(given), hint);
+    refuse_as("loss-mismatch", "{}: expected labels of the predictions' shape, {}, got {}{}", user,
+              to_string(predicted), to_string(given), hint);
   }
   const Shape& longer = labels_longer ? given : predicted;
   const Shape& shorter = labels_longer ? predicted : given;
@@ -87,10 +88,12 @@ Tensor class_numbers(std::string_view user, const Tensor& labels, const Tensor& 
   const Shape& predicted = predictions.shape();
   const Shape shape(predicted.begin(), predicted.end() - 1);
   if (labels.shape() != shape && !adds_unit_axis(labels.shape(), shape)) {
-    fail("{}: for predictions of shape {}, expected class numbers of shape {}, got {}{}", user,
-         to_string(predicted), to_string(shape), to_string(labels.shape()),
-         labels.shape() == predicted ? "; for one-hot labels, use the categorical loss or metric"
-                                     : flatten_hint(labels.shape(), predicted));
+    refuse_as("loss-mismatch",
+              "{}: for predictions of shape {}, expected class numbers of shape {}, got {}{}", user,
+              to_string(predicted), to_string(shape), to_string(labels.shape()),
+              labels.shape() == predicted
+                  ? "; for one-hot labels, use the categorical loss or metric"
+                  : flatten_hint(labels.shape(), predicted));
   }
   const Tensor flat = labels.shape() == shape ? labels : reshape(labels, shape);
   Tensor numbers = cast(flat, DType::Int32);
@@ -129,7 +132,8 @@ void check_label_values(std::string_view user, const Tensor& labels, LabelRange 
         "a whole number from 0 to {}; number the classes from 0, with one output for each",
         classes - 1);
   }
-  fail("{}: the label in row {} is {}, expected {}", user, row, value, expected);
+  refuse_as("label-out-of-range", "{}: the label in row {} is {}, expected {}", user, row, value,
+            expected);
 }
 
 }  // namespace surefit

@@ -1,12 +1,14 @@
 #include <cmath>
 #include <utility>
 
+#include "core/refusal.h"
 #include "core/tensor_impl.h"
 #include "nn/inspect.h"
 #include "nn/loss.h"
 #include "nn/names.h"
 #include "nn/weighting.h"
 #include "ops/indexing.h"
+#include "ops/notes.h"
 #include "ops/promotion.h"
 #include "ops/site.h"
 #include "surefit/ops.h"
@@ -58,6 +60,7 @@ Tensor smoothed(const Tensor& labels, double share, std::int64_t classes) {
 }
 
 Tensor binary(const Tensor& given, const Tensor& predictions, const CrossentropyOptions& options) {
+  note_loss(Notes::Kind::Binary, given, predictions, options.from_logits);
   const Tensor labels = smoothed(given, options.label_smoothing, 2);
   const Tensor logits = find_logits(predictions, options.from_logits, Logits::Kind::Sigmoid);
   if (logits.defined()) {
@@ -73,9 +76,11 @@ Tensor binary(const Tensor& given, const Tensor& predictions, const Crossentropy
 Tensor categorical(const Tensor& labels, const Tensor& predictions,
                    const CrossentropyOptions& options) {
   if (predictions.rank() > 0 && predictions.dim(-1) == 1) {
-    fail("{}: predictions of shape {} have one class, so the loss would always be 0; use {}",
-         kCategorical, to_string(predictions.shape()), kBinary);
+    refuse_as("single-unit-softmax",
+              "{}: predictions of shape {} have one class, so the loss would always be 0; use {}",
+              kCategorical, to_string(predictions.shape()), kBinary);
   }
+  note_loss(Notes::Kind::Categorical, labels, predictions, options.from_logits);
   const Tensor y = reshape(align(kCategorical, labels, predictions).labels, predictions.shape());
   return -sum(smoothed(y, options.label_smoothing, y.dim(-1)) *
                   log_probabilities(predictions, options.from_logits),
@@ -85,6 +90,7 @@ Tensor categorical(const Tensor& labels, const Tensor& predictions,
 Tensor sparse(const Tensor& labels, const Tensor& predictions, const CrossentropyOptions& options) {
   const Tensor numbers = class_numbers(kSparse, labels, predictions);
   const std::int64_t classes = predictions.dim(-1);
+  note_loss(Notes::Kind::Sparse, labels, predictions, options.from_logits);
   // A mask, unlike a gather, has an element-wise gradient: the whole loss stays one row kernel.
   const Tensor chosen = one_hot(checked_index(numbers, classes), classes, DType::Bool);
   return -sum(where(chosen, log_probabilities(predictions, options.from_logits), 0.0), -1);
@@ -159,6 +165,7 @@ Tensor Loss::operator()(const Tensor& labels, const Tensor& predictions,
   if (readable && (loss.range == LabelRange::ClassNumbers || !sparse_given)) {
     loss.check_labels(labels, predictions.shape());
   }
+  if (sample_weight.defined()) note_sample_weights();
   const Weighted weighted = weigh(loss.name, loss.values, labels, predictions, sample_weight);
   Tensor values = weighted.products();
   if (loss.reduction == Reduction::None) return values;

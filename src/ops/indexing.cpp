@@ -5,6 +5,7 @@
 
 #include "core/dtypes.h"
 #include "core/errors.h"
+#include "core/refusal.h"
 #include "ops/dispatch.h"
 #include "ops/elementwise.h"
 #include "ops/promotion.h"
@@ -69,7 +70,7 @@ Tensor resolve(std::string_view operation, const Tensor& indices, std::int64_t s
 }  // namespace
 
 void fail_index_check() {
-  fail(
+  fail<IndexError>(
       "an index is out of range: check the indices given to gather, take_along_axis or "
       "scatter_add, that every class label is below the number of classes, and that every id "
       "given to an Embedding is from 0 to input_dim - 1");

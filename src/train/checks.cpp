@@ -27,6 +27,7 @@ constexpr auto kIds = std::to_array<std::string_view>({
     "overfitting",
     "single-unit-softmax",
     "skewed-validation-split",
+    "slow-dtype",
     "unscaled-input",
 });
 

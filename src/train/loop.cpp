@@ -1,11 +1,11 @@
 #include "train/loop.h"
 
 #include <algorithm>
-#include <cmath>
 #include <memory>
 #include <utility>
 
 #include "core/errors.h"
+#include "core/refusal.h"
 #include "ops/eager_scope.h"
 #include "train/pacer.h"
 #include "train/place/batch_advice.h"
@@ -18,21 +18,14 @@
 namespace surefit {
 namespace {
 
-/// The loss, if there is one and it is not finite.
-std::optional<double> bad_loss(const Logs& logs) {
-  const auto loss = logs.find("loss");
-  if (loss == logs.end() || std::isfinite(loss->second)) return std::nullopt;
-  return loss->second;
-}
-
-const char* name_of_non_finite(double value) { return std::isnan(value) ? "NaN" : "infinite"; }
-
 class Run {
  public:
   Run(const TrainingJob& job, const Placement& placement, const std::vector<Observer*>& observers)
       : job_(job),
         observers_(observers),
-        shuffle_seed_(job.resume ? job.resume->shuffle_seed : job.shuffle_seed) {
+        shuffle_seed_(job.resume ? job.resume->shuffle_seed : job.shuffle_seed),
+        guards_(job.training, batching(), job.tf32, job.checks,
+                [this](const Finding& finding) { report(finding); }) {
     history_.device = placement.device;
     may_move_ = placement.automatic;
     if (job.checks.on("device-mismatch") && verify::Verifier::covers(placement.device))
@@ -44,8 +37,7 @@ class Run {
     }
 
     SweepMaker make_sweep(placement.device, job.tf32);
-    training_ = make_sweep(job.training,
-                           {job.batch_size, shuffle_seed_, job.steps_per_epoch, job.initial_epoch});
+    training_ = make_sweep(guards_.watched(), batching());
     training_pace_.emplace(*training_);
     if (job.validation) {
       validation_ = make_sweep(*job.validation, {job.batch_size});
@@ -74,12 +66,17 @@ class Run {
       }
       end_epoch();
     }
+    guards_.after_run();
     const PartScope part(Breakdown::Callbacks);
     for (Observer* observer : observers_) observer->on_train_end();
     return std::move(history_);
   }
 
  private:
+  Batching batching() const {
+    return {job_.batch_size, shuffle_seed_, job_.steps_per_epoch, job_.initial_epoch};
+  }
+
   bool interrupted() const { return job_.interrupt != nullptr && job_.interrupt->load(); }
 
   /// False if it was interrupted. Like `validate`, it has then left a checkpoint.
@@ -101,15 +98,23 @@ class Run {
     Pacer::Hooks hooks = common_hooks();
     hooks.observers = observers_;
     if (verifier_) hooks.admit = [this](std::int64_t most) { return admit(most); };
-    hooks.inspect = [this] {
-      if (const auto loss = bad_loss(progress_.logs)) stop_for(*loss);
-    };
+    hooks.prepare = [this] { guards_.before_steps(progress_, history_.device); };
+    hooks.inspect = [this] { stop_if(guards_.check_loss(progress_)); };
     if (job_.checkpoint) {
       hooks.pause = [this] {
-        if (since_checkpoint_.seconds() >= job_.checkpoint_seconds) checkpoint();
+        if (since_checkpoint_.seconds() < job_.checkpoint_seconds) return;
+        stop_if(guards_.check_weights(progress_));
+        checkpoint();
       };
     }
-    const bool finished = training_pace_->finish(progress_, hooks);
+    bool finished = false;
+    try {
+      finished = training_pace_->finish(progress_, hooks);
+    } catch (const IndexError&) {
+      guards_.blame_labels();
+      throw;
+    }
+    stop_if(guards_.check_weights(progress_));
     if (!finished) checkpoint();
     return finished;
   }
@@ -148,7 +153,8 @@ class Run {
       return false;
     }
     for (const auto& [name, value] : measured.logs) progress_.logs["val_" + name] = value;
-    check_validation_loss(measured.logs);
+    if (measured.logs.contains("loss"))
+      guards_.after_validation(progress_, {job_.validation->rows, measured.logs["loss"]});
     return true;
   }
 
@@ -164,6 +170,9 @@ class Run {
     history_.epoch_seconds.push_back(progress_.seconds);
     history_.steps_per_epoch = std::max(history_.steps_per_epoch, progress_.steps_done);
     for (Observer* observer : observers_) observer->on_epoch_end(progress_);
+    if (const auto validated = job_.validated_elsewhere ? job_.validated_elsewhere() : std::nullopt)
+      guards_.after_validation(progress_, *validated);
+    guards_.after_epoch(progress_);
     stopped_ = std::ranges::any_of(observers_, &Observer::wants_stop);
     part.reset();
     ++progress_.epoch;
@@ -221,38 +230,21 @@ class Run {
     history_.epoch_seconds = saved.history.epoch_seconds;
   }
 
-  void check_validation_loss(const Logs& logs) {
-    const std::optional<double> loss = bad_loss(logs);
-    if (!loss || std::exchange(warned_of_validation_, true)) return;
-    report({.id = "non-finite",
-            .severity = Severity::Warning,
-            .message = fmt::format("the validation loss is {} in epoch {}, but the training loss "
-                                   "is finite",
-                                   name_of_non_finite(*loss), progress_.epoch + 1),
-            .fix = "check the validation rows for NaN and infinity; if they have none, lower the "
-                   "learning rate"});
-  }
-
   void report(const Finding& finding) {
     history_.findings.push_back(finding);
     for (Observer* observer : observers_) observer->on_finding(finding);
   }
 
-  [[noreturn]] void stop_for(double loss) {
-    const Finding finding{
-        .id = "non-finite",
-        .severity = Severity::Error,
-        .message = fmt::format("the loss became {} in epoch {}, so training was stopped",
-                               name_of_non_finite(loss), progress_.epoch + 1),
-        .fix =
-            "lower the learning rate, scale the inputs, and check the data for NaN and infinity"};
-    history_.findings.push_back(finding);
-    throw TrainingError(fmt::format("{}; {}", finding.message, finding.fix), std::move(history_));
+  void stop_if(const std::optional<Finding>& finding) {
+    if (!finding) return;
+    history_.findings.push_back(*finding);
+    throw TrainingError(fmt::format("{}; {}", finding->message, finding->fix), std::move(history_));
   }
 
   const TrainingJob& job_;
   std::vector<Observer*> observers_;
   std::optional<std::uint64_t> shuffle_seed_;
+  Guards guards_;
   std::unique_ptr<Sweep> training_;
   std::unique_ptr<Sweep> validation_;
   std::optional<Pacer> training_pace_;
@@ -264,7 +256,7 @@ class Run {
   double checkpoint_cost_ = 0;  ///< The seconds that the last one took.
   bool unsaved_ = false;        ///< Whether an epoch has ended since.
   bool stopped_ = false;
-  bool warned_of_validation_ = false;
+
   Progress progress_;
   History history_;
 };

@@ -11,6 +11,7 @@
 #include "surefit/history.h"
 #include "surefit/variable.h"
 #include "train/checks.h"
+#include "train/guards/guards.h"
 #include "train/observer.h"
 #include "train/placement.h"
 #include "train/profile/profiler.h"
@@ -43,11 +44,13 @@ struct TrainingJob {
   std::function<Variables()> stored_elsewhere{};
   /// Once it is true, the run ends within about 0.1 s with `History::interrupted` set.
   const std::atomic<bool>* interrupt = nullptr;
+  /// For a caller whose observer validates. Asked after each epoch's `on_epoch_end`.
+  std::function<std::optional<Validated>()> validated_elsewhere{};
   ProfileOptions profile{};
 };
 
 /// Brings the data to the device, compiles the steps and runs the epochs. Throws TrainingError
-/// when the training metric named "loss" is not finite.
+/// when the training metric named "loss", or a weight, is not finite.
 History train(const TrainingJob& job, const Placement& placement,
               const std::vector<Observer*>& observers = {});
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compile/step.h"
+#include "core/refusal.h"
 #include "core/tensor_impl.h"
 #include "nn/loss.h"
 #include "nn/model.h"
@@ -37,8 +38,8 @@ void check_finite(const std::string& name, const Tensor& weights) {
   const auto stray =
       std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
   if (stray == values.end()) return;
-  fail("{}: the weight in row {} is {}, expected a finite number", name,
-       (stray - values.begin()) / (weights.size() / weights.dim(0)), *stray);
+  refuse_as("non-finite-input", "{}: the weight in row {} is {}, expected a finite number", name,
+            (stray - values.begin()) / (weights.size() / weights.dim(0)), *stray);
 }
 
 /// Runs `check`, and names the output in its error if there are several.
@@ -48,7 +49,7 @@ void blame_output(const Objectives& objectives, std::size_t output,
     check();
   } catch (const InputError& error) {
     if (objectives.output_names.size() == 1) throw;
-    fail("output \"{}\": {}", objectives.output_names[output], error.what());
+    fail_about(fmt::format("output \"{}\"", objectives.output_names[output]), error);
   }
 }
 

@@ -1,5 +1,6 @@
 #include "train/model_dataset.h"
 
+#include "core/refusal.h"
 #include "data/array_set.h"
 #include "data/encoding_file.h"
 #include "nn/inspect.h"
@@ -25,7 +26,8 @@ void check_class_count(const Model& model, const DatasetImpl& data) {
   const std::int64_t width = outputs.size() > 1 ? outputs.back() : 1;
   if (width == std::ssize(classes) || (width == 1 && classes.size() == 2)) return;
   const bool has_column = width == 1 && !data.encoding->label.empty();
-  fail(
+  refuse_as(
+      width < std::ssize(classes) ? "label-out-of-range" : "loss-mismatch",
       "the data has {} classes ({}), but the model has {} output{}; give its last layer {} units{}",
       classes.size(), describe_names(classes), width, width == 1 ? "" : "s", classes.size(),
       has_column ? ", or ask for regression (--regression) if the labels are amounts" : "");

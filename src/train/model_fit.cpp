@@ -3,6 +3,7 @@
 
 #include "train/model_fit.h"
 
+#include "core/refusal.h"
 #include "nn/model.h"
 #include "surefit/random.h"
 #include "train/callback_runner.h"
@@ -44,7 +45,7 @@ ModelData given_validation(const Model& model, const Objectives& objectives,
     const ValidationData& given = *options.validation_data;
     return checked_data(model, objectives, given.x, given.y, given.sample_weight);
   } catch (const InputError& error) {
-    fail("validation_data: {}", error.what());
+    fail_about("validation_data", error);
   }
 }
 

@@ -98,7 +98,8 @@ class Pacer::Epoch {
     Sweep::Input input = Sweep::Input::Ready;
     do {
       input = sweep_.await(kPatience);
-      const std::int64_t steps = input == Sweep::Input::Ready ? run_steps(most - count) : 0;
+      const std::int64_t steps =
+          input == Sweep::Input::Ready ? run_steps(most - count, count == 0) : 0;
       count += steps;
       if (profile_wait(sweep_, input == Sweep::Input::Late, steps)) break;
     } while (input != Sweep::Input::Over && count < most &&
@@ -116,12 +117,13 @@ class Pacer::Epoch {
     return input == Sweep::Input::Over;
   }
 
-  std::int64_t run_steps(std::int64_t most) {
+  std::int64_t run_steps(std::int64_t most, bool is_first) {
     for (Group& group : groups_) {
       if (std::exchange(group.open, true)) continue;
       const PartScope part(Breakdown::Callbacks);
       group.observer->on_group_begin(now_.steps_done);
     }
+    if (is_first && hooks_.prepare) hooks_.prepare();
     if (hooks_.admit) most = hooks_.admit(most);
     const PartScope part(Breakdown::Compute);
     return sweep_.run(most);

@@ -20,6 +20,8 @@ class Pacer {
     const std::atomic<bool>* interrupt = nullptr;
     /// Judges the logs after each stretch, by throwing.
     std::function<void()> inspect{};
+    /// Called before each stretch, once its first batch has come and its groups have begun.
+    std::function<void()> prepare{};
     /// Called after each stretch but the last. Asks for progress.
     std::function<void()> pause{};
     /// Takes the sweep's findings in place of the observers.

@@ -16,21 +16,29 @@ class StepGraphs {
     if (dispatch().tracer == nullptr) return step_(batch);
     BatchType type(batch.size());
     std::ranges::transform(batch, type.begin(), type_of);
-    const std::shared_ptr<const Graph> graph = find(type);
-    if (graph == nullptr) throw Untraceable();
-    replay(*graph, batch);
+    const std::shared_ptr<const Traced> traced = find(type);
+    if (traced == nullptr) throw Untraceable();
+    replay(traced->graph, batch);
   }
 
-  std::shared_ptr<const Graph> find(const BatchType& type) {
+  struct Traced {
+    Graph graph;
+    Notes notes;
+  };
+
+  std::shared_ptr<const Traced> find(const BatchType& type) {
     if (untraceable_) return nullptr;
     const auto known = std::ranges::find(recent_, type, &Entry::first);
     if (known != recent_.end()) return known->second;
+    const auto traced = std::make_shared<Traced>();
     const auto body = [&](const Tensors& batch) {
+      const NoteScope notes(traced->notes);
       step_(batch);
       return Tensors{};
     };
     try {
-      recent_.emplace_front(type, std::make_shared<const Graph>(trace(body, type)));
+      traced->graph = trace(body, type);
+      recent_.emplace_front(type, traced);
     } catch (const Untraceable&) {
       untraceable_ = true;
       return nullptr;
@@ -47,7 +55,7 @@ class StepGraphs {
   }
 
  private:
-  using Entry = std::pair<BatchType, std::shared_ptr<const Graph>>;
+  using Entry = std::pair<BatchType, std::shared_ptr<const Traced>>;
   static constexpr std::size_t kKept = 8;
 
   std::function<void(const Tensors&)> step_;
@@ -63,7 +71,13 @@ Task traced_once(Task task) {
 }
 
 std::shared_ptr<const Graph> step_graph(const Task& task, const BatchType& type) {
-  return task.eager ? nullptr : task.graphs->find(type);
+  const auto traced = task.eager ? nullptr : task.graphs->find(type);
+  return {traced, traced ? &traced->graph : nullptr};
+}
+
+std::shared_ptr<const Notes> step_notes(const Task& task, const BatchType& type) {
+  const auto traced = task.eager ? nullptr : task.graphs->find(type);
+  return {traced, traced ? &traced->notes : nullptr};
 }
 
 std::shared_ptr<const Graph> largest_step_graph(const Task& task) { return task.graphs->largest(); }

@@ -6,6 +6,7 @@
 
 #include "compile/graph.h"
 #include "data/batch_source.h"
+#include "ops/notes.h"
 #include "train/task.h"
 
 namespace surefit {
@@ -16,6 +17,8 @@ Task traced_once(Task task);
 /// The step of such a task, with the batch as its arguments. Null if it is eager or cannot be
 /// traced.
 std::shared_ptr<const Graph> step_graph(const Task& task, const BatchType& type);
+/// What its losses and tapes noted in that graph.
+std::shared_ptr<const Notes> step_notes(const Task& task, const BatchType& type);
 
 /// Of the graphs that are kept, the one with the largest batch. Null if there is none. It never
 /// traces.

@@ -246,6 +246,7 @@ def test_data_that_runs_out_is_reported():
 
 @pytest.mark.parametrize("run_eagerly", [False, True])
 def test_a_loss_that_is_not_finite_stops_training(run_eagerly):
+    warnings.filterwarnings("ignore", ".*non-finite-input")
     with pytest.raises(surefit.TrainingError, match="NaN in epoch 1"):
         linear(run_eagerly=run_eagerly).fit(X, Y * np.nan, epochs=2, verbose=0)
     model = linear(run_eagerly=run_eagerly)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from keras.src import callbacks as callbacks_module
+from keras.src.utils import io_utils
 from keras.src.utils.python_utils import is_default
 
 from keras_surefit.src.trainer.data import Batches
@@ -32,6 +33,9 @@ class Reporter:
         self._logs_of, self._end_epoch = logs_of, end_epoch
         self.on_group_begin = getattr(callbacks, f"on_{mode}_batch_begin")
         self._end_batch = getattr(callbacks, f"on_{mode}_batch_end")
+        self.findings: list[_engine.Finding] = []
+        # The data and the loss of a validation that the engine has yet to judge.
+        self.validated: tuple[Any, float] | None = None
         is_plain_list = type(callbacks) is callbacks_module.CallbackList
         watched = not is_plain_list or any(_watches(each, mode) for each in callbacks.callbacks)
         # 0 means that only the progress bar listens, which needs a call now and then.
@@ -44,14 +48,18 @@ class Reporter:
     def stopped(self) -> bool:
         return bool(getattr(self._model, _STOP_FLAGS[self._mode]))
 
-    def on_finding(self, finding: _engine.Finding) -> None:
-        if finding.id == "device-mismatch":  # The loop has left the GPU, and all else follows it.
-            self._model._last_device, self._model._validation = "cpu", None
-        warn_of(finding)
-
     def on_epoch_begin(self, epoch: int) -> None:
         self._model.reset_metrics()
         self._callbacks.on_epoch_begin(epoch)
+
+    def on_finding(self, finding: _engine.Finding) -> None:
+        self.findings.append(finding)
+        if finding.id == "device-mismatch":  # The loop has left the GPU, and all else follows it.
+            self._model._last_device, self._model._validation = "cpu", None
+        if finding.id != "overfitting":
+            warn_of(finding)
+        elif (getattr(self._callbacks, "params", None) or {}).get("verbose"):
+            io_utils.print_msg(f"info [{finding.id}]: {finding.message}; {finding.fix}")
 
     def on_group_end(self, progress: _engine.Progress) -> None:
         """As on other backends, a last group that is short is numbered as if it were whole."""

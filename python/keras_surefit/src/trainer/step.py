@@ -17,8 +17,12 @@ from surefit import _engine
 _MANY_TRACES = 33  # One more than `surefit.compile` keeps.
 
 
+class FindingWarning(RuntimeWarning, UserWarning):
+    """One of the engine's findings. Keras's own warnings about a model are UserWarnings."""
+
+
 def warn_of(finding: _engine.Finding) -> None:
-    warnings.warn(f"{finding.message}; {finding.fix}", RuntimeWarning, stacklevel=2)
+    warnings.warn(f"{finding.message}; {finding.fix} [{finding.id}]", FindingWarning, stacklevel=2)
 
 
 def choose_device(last: str | None) -> str:

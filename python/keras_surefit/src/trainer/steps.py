@@ -50,6 +50,8 @@ class Steps(base_trainer.Trainer):  # type: ignore[misc]
 
     def _predict_with_loss(self, x: Any, y: Any, sample_weight: Any, training: bool) -> Any:
         y_pred = self._forward(x, training)
+        if sample_weight is not None:
+            _engine.note_sample_weights()
         with _engine.SiteScope("loss", _name_of(self.loss)):
             loss = self._compute_loss(x, y, y_pred, sample_weight, training=training)
         rows = next(part for part in tree.flatten(x) if part is not None).shape[0]
@@ -140,5 +142,6 @@ def _gradients(tape: surefit.GradientTape, loss: Any, weights: list[Any]) -> Any
         return tape.gradient(loss, weights)
     except surefit.InputError as error:
         gradients = tape.gradient(loss, weights, unconnected="zeros")
-        warnings.warn(f"Some weights get zero gradients: {error}", stacklevel=2)
+        if not _engine.takes_notes():  # In `fit`, the guard "no-gradient" says so.
+            warnings.warn(f"Some weights get zero gradients: {error}", stacklevel=2)
         return gradients

@@ -108,10 +108,15 @@ class Trainer(Steps):
                     _use_cached_eval_dataset=True,
                 )
                 last_logs.update({f"val_{name}": value for name, value in results.items()})
+                if self._validation is not None and isinstance(results.get("loss"), float):
+                    reporter.validated = self._validation.feed.data, results["loss"]
             callbacks.on_epoch_end(epoch, last_logs)
             recording.end_epoch(last_logs, callbacks)
 
         self.stop_training = False
+        findings: list[_engine.Finding] = []
+        if (history := getattr(callbacks, "_history", None)) is not None:
+            history.findings = findings
         try:
             callbacks.on_train_begin()
             # Callbacks may have restored a run, or changed what is to be traced.
@@ -124,6 +129,7 @@ class Trainer(Steps):
                 placer = FitPlacer(self, function, batches, task.nests, validation, verbose)
                 device = placer if _engine.chooses_device() else function.device
                 reporter = Reporter(self, callbacks, "train", batches, task.logs, end_epoch)
+                reporter.findings = findings
                 with closing(Feed(batches, task.nests, rewinds=False)) as feed:
                     _engine.train(
                         task,
@@ -141,6 +147,9 @@ class Trainer(Steps):
                 self.optimizer.finalize_variable_values(self.trainable_weights)
             callbacks.on_train_end(logs=last_logs)
         except BaseException as error:
+            if isinstance(error, _engine.Error):
+                findings += error.findings[-1:]
+                error.findings = findings
             recording.fail(error)
             raise
         finally:

@@ -79,6 +79,8 @@ def categorical_crossentropy(
     target, output = tensor(target), floats(output)
     _require_same_shape(target, output)
     axis = _class_axis(output, axis)
+    if axis == output.ndim - 1:
+        engine.note_loss("categorical", target, output, bool(from_logits))
     loss = -engine.sum(target * _log_probabilities(output, from_logits, axis), axis)
     return tensor(loss, common_dtype(target, output))
 
@@ -94,6 +96,8 @@ def sparse_categorical_crossentropy(
             "Arguments `target` and `output` must have the same shape up until the last dimension: "
             f"target.shape={target.shape}, output.shape={output.shape}"
         )
+    if not after:
+        engine.note_loss("sparse", target, output, bool(from_logits))
     target = engine.reshape(target, before + after)
     numbers = engine.cast(target, "int32")
     if is_float(target) or target.dtype in ("int64", "uint32"):
@@ -109,6 +113,7 @@ def sparse_categorical_crossentropy(
 def binary_crossentropy(target: Array, output: Array, from_logits: bool = False) -> Tensor:
     target, output = tensor(target), floats(output)
     _require_same_shape(target, output)
+    engine.note_loss("binary", target, output, bool(from_logits))
     y, logits = widened(target), _logits(output, from_logits, "sigmoid")
     if logits is not None:
         loss = y * engine.softplus(-logits) + (1 - y) * engine.softplus(logits)

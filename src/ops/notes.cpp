@@ -1,0 +1,46 @@
+#include "ops/notes.h"
+
+#include <utility>
+
+#include "core/tensor_impl.h"
+#include "ops/dispatch.h"
+
+namespace surefit {
+namespace {
+
+thread_local const NoteScope* innermost = nullptr;
+
+int number_of(const Tensor& tensor) {
+  return tensor.defined() && is_traced(tensor) ? TensorImpl::of(tensor).value : -1;
+}
+
+}  // namespace
+
+NoteScope::NoteScope(Notes& notes)
+    : notes_(notes), tracer_(dispatch().tracer), outer_(std::exchange(innermost, this)) {}
+NoteScope::~NoteScope() { innermost = outer_; }
+
+Notes* NoteScope::current() {
+  const bool listens = innermost != nullptr && innermost->tracer_ == dispatch().tracer;
+  return listens ? &innermost->notes_ : nullptr;
+}
+
+void note_loss(Notes::Kind kind, const Tensor& labels, const Tensor& predictions,
+               bool from_logits) {
+  Notes* notes = NoteScope::current();
+  const Site* site = current_site();
+  if (notes == nullptr || !is_traced(predictions)) return;
+  if (site != nullptr && site->part == Site::Part::Metric) return;
+  notes->losses.push_back({kind, number_of(labels), number_of(predictions), from_logits, site});
+}
+
+void note_gradient(const Variable& weight, const Tensor& gradient) {
+  if (Notes* notes = NoteScope::current())
+    notes->gradients.push_back({weight, number_of(gradient), gradient.defined()});
+}
+
+void note_sample_weights() {
+  if (Notes* notes = NoteScope::current()) notes->weighted = true;
+}
+
+}  // namespace surefit

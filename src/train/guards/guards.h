@@ -1,0 +1,58 @@
+#pragma once
+
+// The guards of one run. docs/guards.md lists them.
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "surefit/finding.h"
+#include "train/checks.h"
+#include "train/observer.h"
+#include "train/task.h"
+
+namespace surefit {
+
+/// One epoch's validation.
+struct Validated {
+  Rows rows{};  ///< None if they were streamed.
+  double loss = 0;
+};
+
+/// Its functions are called while the device is idle. Those that return a finding have found that
+/// the run must stop, and have brought back the last good weights if they could.
+class Guards {
+ public:
+  using Report = std::function<void(const Finding&)>;
+
+  /// The task must be `traced_once`. `report` gets each id at most once.
+  Guards(const Phase& training, const Batching& batching, bool tf32, Checks checks, Report report);
+  ~Guards();
+  Guards(const Guards&) = delete;
+  Guards& operator=(const Guards&) = delete;
+
+  /// The phase to train on, so that streamed batches are seen.
+  Phase watched() const;
+
+  /// Comes before each stretch of steps, once its first batch is there. May throw a Refusal.
+  void before_steps(const Progress& now, Device device);
+  [[nodiscard]] std::optional<Finding> check_loss(const Progress& now);
+  /// Comes before anything may store the weights.
+  [[nodiscard]] std::optional<Finding> check_weights(const Progress& now);
+  void after_validation(const Progress& now, const Validated& validated);
+  void after_epoch(const Progress& now);
+  void after_run();
+  /// A kernel met an index out of range. Throws a Refusal if that was a label.
+  void blame_labels() const;
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+/// Throws a Refusal for a label in the phase's rows that is no class. The task must be
+/// `traced_once`.
+void check_labels(const Phase& phase, std::int64_t batch_size);
+
+}  // namespace surefit

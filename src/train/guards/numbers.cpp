@@ -1,0 +1,132 @@
+#include "train/guards/numbers.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "core/half.h"
+#include "core/tensor_impl.h"
+
+namespace surefit::guards {
+namespace {
+
+template <class Visit>
+void visit_elements(const Tensor& host, std::int64_t first, std::int64_t end, const Visit& visit) {
+  const auto as = [&]<class T>(T /*kind*/) {
+    const auto* elements = static_cast<const T*>(host.data());
+    for (std::int64_t i = first; i < end; ++i) visit(static_cast<double>(elements[i]));
+  };
+  switch (host.dtype()) {
+    case DType::Bool:
+    case DType::UInt8: return as(std::uint8_t());
+    case DType::Int8: return as(std::int8_t());
+    case DType::Int16: return as(std::int16_t());
+    case DType::UInt16: return as(std::uint16_t());
+    case DType::Int32: return as(std::int32_t());
+    case DType::UInt32: return as(std::uint32_t());
+    case DType::Int64: return as(std::int64_t());
+    case DType::Float16: return as(Float16());
+    case DType::BFloat16: return as(BFloat16());
+    case DType::Float32: return as(float());
+    case DType::Float64: return as(double());
+  }
+}
+
+/// The first element whose `exponent` bits are all set.
+template <class Bits>
+std::optional<std::int64_t> first_saturated(const Tensor& host, Bits exponent) {
+  const auto* bytes = static_cast<const std::byte*>(host.data());
+  const auto saturated = [&](std::int64_t i) {
+    Bits bits = 0;
+    std::memcpy(&bits, bytes + i * sizeof bits, sizeof bits);
+    return (bits & exponent) == exponent;
+  };
+  // A block of fixed length with no exit is what compilers vectorise.
+  constexpr std::int64_t kBlock = 256;
+  const std::int64_t size = host.size();
+  std::int64_t place = 0;
+  for (; place + kBlock <= size; place += kBlock) {
+    Bits found = 0;
+    for (std::int64_t i = 0; i < kBlock; ++i) found |= static_cast<Bits>(saturated(place + i));
+    if (found != 0) break;
+  }
+  for (; place < size; ++place) {
+    if (saturated(place)) return place;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<double> numbers_of(const Tensor& host) {
+  std::vector<double> numbers;
+  numbers.reserve(host.size());
+  visit_elements(host, 0, host.size(), [&](double x) { numbers.push_back(x); });
+  return numbers;
+}
+
+std::optional<std::int64_t> first_non_finite(const Tensor& host) {
+  switch (host.dtype()) {
+    case DType::Float16: return first_saturated<std::uint16_t>(host, 0x7C00);
+    case DType::BFloat16: return first_saturated<std::uint16_t>(host, 0x7F80);
+    case DType::Float32: return first_saturated<std::uint32_t>(host, 0x7F800000);
+    case DType::Float64: return first_saturated<std::uint64_t>(host, 0x7FF0000000000000);
+    default: return std::nullopt;
+  }
+}
+
+double Summary::largest() const { return std::max({-low, high, 0.0}); }
+
+Summary summarize(const Tensor& host, std::int64_t most) {
+  Summary summary;
+  double squares = 0;
+  const std::int64_t count = std::min(host.size(), most);
+  visit_elements(host, 0, count, [&](double x) {
+    if (!std::isfinite(x)) {
+      (std::isnan(x) ? summary.has_nan : summary.has_infinity) = true;
+      return;
+    }
+    summary.low = std::min(summary.low, x);
+    summary.high = std::max(summary.high, x);
+    summary.has_zero |= x == 0;
+    squares += x * x;
+  });
+  if (count > 0) summary.rms = std::sqrt(squares / static_cast<double>(count));
+  return summary;
+}
+
+const char* name_of_element(const Tensor& host, std::int64_t place) {
+  bool is_nan = false;
+  visit_elements(host, place, place + 1, [&](double x) { is_nan = std::isnan(x); });
+  return is_nan ? "NaN" : "infinite";
+}
+
+Sample sample_of(const Tensor& array, std::int64_t first, std::int64_t count) {
+  constexpr std::int64_t kMostElements = 1 << 18;
+  constexpr std::int64_t kMostRows = 1 << 14;
+  constexpr std::int64_t kGpuCopies = 16;
+  if (array.size() == 0) return {};
+  const std::int64_t fitting = kMostElements / (array.size() / array.dim(0));
+  const std::int64_t wanted = std::min(count, std::clamp<std::int64_t>(fitting, 1, kMostRows));
+  std::int64_t runs = array.device().is_gpu() ? std::min(wanted, kGpuCopies) : wanted;
+  if (wanted == count) runs = 1;
+  const std::int64_t length = wanted / runs;
+
+  TensorType type = type_of(array);
+  const std::size_t width = type.bytes() / array.dim(0);
+  type.shape[0] = runs * length;
+  Sample sample{uninitialized(type)};
+  for (std::int64_t run = 0; run < runs; ++run) {
+    // Each run has its own place in its share of the rows, or labels that cycle would alias.
+    const std::int64_t slack = count / runs - length + 1;
+    const std::int64_t start = first + run * count / runs + (run * 2654435761 >> 7) % slack;
+    copy_bytes(Device::cpu(),
+               static_cast<std::byte*>(mutable_data(sample.values)) + run * length * width,
+               array.device(), static_cast<const std::byte*>(array.data()) + start * width,
+               length * width);
+    for (std::int64_t i = 0; i < length; ++i) sample.rows.push_back(start + i);
+  }
+  return sample;
+}
+
+}  // namespace surefit::guards

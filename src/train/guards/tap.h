@@ -1,0 +1,62 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "train/guards/rules.h"
+#include "train/stopwatch.h"
+
+namespace surefit::guards {
+
+/// The moment before a step. Both count from 0.
+struct Moment {
+  std::int64_t epoch = 0;
+  std::int64_t step = 0;
+
+  auto operator<=>(const Moment&) const = default;
+};
+
+/// Copies of streamed batches: the first as a sample, and the latest for when something goes wrong.
+/// The source's thread adds them, and the loop's reads them.
+class Tap {
+ public:
+  /// Of the latest batches it keeps the small arrays, which labels are. With `whole` it keeps the
+  /// others too, for as long as copying takes under 2% of the time.
+  explicit Tap(bool whole) : whole_(whole) {}
+
+  void add(Moment moment, const BatchType& type, std::span<const std::span<std::byte>> arrays);
+  void forget_before(Moment moment);
+
+  std::optional<BatchType> first_type() const;
+  bool has_full_sample() const;
+  /// Ends the sampling.
+  DataSample take_sample();
+  /// An array that was not kept is undefined.
+  std::map<Moment, Tensors> latest() const;
+
+ private:
+  void drop_oldest();
+
+  bool whole_;
+  mutable std::mutex mutex_;
+  std::optional<BatchType> first_type_;
+  bool sampling_ = true;
+  std::map<Moment, Tensors> sample_;
+  std::int64_t sampled_rows_ = 0;
+  std::size_t sampled_bytes_ = 0;
+  std::map<Moment, Tensors> latest_;
+  std::size_t latest_bytes_ = 0;
+  Stopwatch age_;
+  double seconds_copying_ = 0;
+};
+
+/// The same batches, which `tap` sees too.
+std::shared_ptr<BatchSource> tapped(std::shared_ptr<BatchSource> source, std::shared_ptr<Tap> tap);
+
+}  // namespace surefit::guards
