@@ -25,7 +25,8 @@ target_include_directories(surefit_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR
 target_link_libraries(surefit_internal INTERFACE surefit fmt::fmt)
 
 file(GLOB sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp autodiff/*.cpp compile/*.cpp nn/*.cpp
-     nn/*/*.cpp data/*.cpp data/*/*.cpp formats/*.cpp formats/*/*.cpp train/*.cpp train/*/*.cpp)
+     nn/*/*.cpp data/*.cpp data/*/*.cpp formats/*.cpp formats/*/*.cpp train/*.cpp train/*/*.cpp
+     doctor/*.cpp doctor/*/*.cpp)
 include(Embed)
 surefit_embed(surefit::html ${CMAKE_CURRENT_BINARY_DIR}/embedded_page.cpp
               ${CMAKE_CURRENT_SOURCE_DIR}/train/report/page.html)
