@@ -51,7 +51,8 @@ class StepGraphs {
     const auto most = std::ranges::max_element(recent_, {}, [](const Entry& entry) {
       return entry.first.empty() ? 0 : entry.first[0].bytes();
     });
-    return most == recent_.end() ? nullptr : most->second;
+    if (most == recent_.end()) return nullptr;
+    return {most->second, &most->second->graph};
   }
 
  private:

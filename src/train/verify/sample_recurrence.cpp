@@ -37,6 +37,10 @@ class Excerpt {
       widths_.push_back(buffers.type(kernel.outputs[i]).size() / size_.batch);
     }
     Schedule schedule;
+    for (const Floats& input : inputs_)
+      schedule.slots.push_back({{{std::ssize(input)}}, Slot::Role::Argument});
+    for (const int64_t width : widths_)
+      schedule.slots.push_back({{{width * size.batch}}, Slot::Role::Result});
     schedule.waves = {{small}};
     executable_ = backend_for(Device::cpu()).prepare(schedule);
   }
