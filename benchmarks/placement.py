@@ -92,6 +92,23 @@ def run(command: list[str], device: str, cache: Path, limit: float) -> Run:
     return Run(seconds, result["device"], result["us_per_step"], estimates)
 
 
+def one_round(command: list[str], caches: Path, limit: float) -> list[Run]:
+    """The CPU; then the GPU and `auto` with an empty cache; then both with a full one."""
+    # This one runs to its end even if it loses, as it fills the cache.
+    cold = run(command, "gpu", caches / "full", limit)
+    return [
+        run(command, "cpu", caches / "full", min(cold.seconds, limit)),
+        cold,
+        run(command, "auto", caches / "empty", limit),
+        run(command, "gpu", caches / "full", limit),
+        run(command, "auto", caches / "full", limit),
+    ]
+
+
+def median(runs: tuple[Run, ...]) -> Run:
+    return sorted(runs, key=lambda each: each.seconds)[len(runs) // 2]
+
+
 def report(name: str, auto: Run, cpu: Run, gpu: Run) -> bool:
     """Prints a row, with the estimates in brackets, and says whether `auto` kept up."""
     best = min(cpu.seconds, gpu.seconds)
@@ -119,7 +136,10 @@ def main() -> int:
     parser.add_argument("jobs", nargs="*", help=f"of {', '.join(JOBS)} (default: all)")
     parser.add_argument("--surefit", default=str(Path(__file__).parents[1] / "build/surefit"))
     parser.add_argument("--limit", type=float, default=15, help="seconds for one process")
+    parser.add_argument("--rounds", type=int, default=3, help="of which the median counts")
     arguments = parser.parse_args()
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
     if unknown := set(arguments.jobs) - set(JOBS):
         parser.error(f"no such job: {', '.join(sorted(unknown))}")
     print("Seconds, and estimates in brackets. A run that had lost was cut off, and shows inf.")
@@ -128,14 +148,12 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as scratch:
             folder, limit = Path(scratch), arguments.limit
             command = [arguments.surefit, "train", *write_job(folder, *JOBS[name])]
-            # This one runs to its end even if it loses, as it fills the cache.
-            cold = run(command, "gpu", folder / "full", limit)
-            cpu = run(command, "cpu", folder / "full", min(cold.seconds, limit))
-            auto = run(command, "auto", folder / "empty", limit)
-            kept_up.append(report(f"{name} cold", auto, cpu, cold))
-            warm = run(command, "gpu", folder / "full", limit)
-            auto = run(command, "auto", folder / "full", limit)
-            kept_up.append(report(f"{name} warm", auto, cpu, warm))
+            rounds = [
+                one_round(command, folder / str(turn), limit) for turn in range(arguments.rounds)
+            ]
+            cpu, cold, auto_cold, warm, auto_warm = map(median, zip(*rounds, strict=True))
+            kept_up.append(report(f"{name} cold", auto_cold, cpu, cold))
+            kept_up.append(report(f"{name} warm", auto_warm, cpu, warm))
     return 0 if all(kept_up) else 1
 
 

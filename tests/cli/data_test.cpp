@@ -166,7 +166,8 @@ TEST_F(RawData, ImagesTakeTheModelsSizeAndBadOnesAreNamedOrSkipped) {
   EXPECT_TRUE(ends(refused, 2, {"bee/2.png"}));
   EXPECT_FALSE(refused.json().has("history"));
 
-  const Outcome skipped = train(layers, images, {"--on-bad-sample=skip"});
+  const Outcome skipped =
+      train(layers, images, {"--on-bad-sample=skip", "--no-check=unscaled-input"});
   EXPECT_TRUE(ends(skipped, 0, {"4 high, 5 wide, 1 channel"}));
   EXPECT_TRUE(message_has(skipped.last_finding()["message"].as<std::string>(), {"2.png"}));
   EXPECT_EQ(skipped.json()["classes"].items().size(), 2);

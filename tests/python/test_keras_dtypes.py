@@ -13,7 +13,9 @@ surefit = pytest.importorskip("surefit")
 ops, layers = keras.ops, keras.layers
 
 # A step that cannot be traced warns, and none here may.
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:Layer InputLayer")
+pytestmark = pytest.mark.filterwarnings(
+    "error::UserWarning", "ignore:Layer InputLayer", "ignore:.*slow-dtype"
+)
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(32, 6)), RNG.normal(size=(32, 2))

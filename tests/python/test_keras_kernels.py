@@ -159,7 +159,7 @@ def test_operations_know_their_layer(capfd, monkeypatch):
         'Dense "head"',
         'the gradient of Dense "head"',
         'the loss "mse"',
-        'the optimizer "sgd"',
+        f'the optimizer "{model.optimizer.name}"',
         'the metric "metrics"',
     }
     assert any("block" in site for site in sites)

@@ -93,8 +93,11 @@ double time_on_cpu(const Graph& step) {
     plan.run(batch);
     times.push_back(one.seconds());
   }
+  // Threads that have just started can be slow for most of so short a trial, so the fast steps say
+  // the most. Training takes longer than they do, as its batches are not in the caches.
+  constexpr double kInTraining = 1.25;
   std::ranges::sort(times);
-  return times[(times.size() - 1) / 2];
+  return kInTraining * times[(times.size() - 1) / 10];
 }
 
 Choice weigh(const Workload& work, bool gpu_is_open) {

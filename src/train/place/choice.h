@@ -23,7 +23,7 @@ bool clearly_wants_gpu(const Workload& work);
 /// Notes that the kernel cache now holds the job's kernels.
 void remember_compiled(const Workload& work);
 
-/// The seconds that a step takes, on zeros and on copies of its variables.
+/// The seconds that a step will take, from a trial on zeros and on copies of its variables.
 double time_on_cpu(const Graph& step);
 
 }  // namespace surefit

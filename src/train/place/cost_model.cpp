@@ -28,12 +28,12 @@ constexpr double kWait = 60e-6;
 constexpr double kStreamedStep = 10e-6;
 constexpr double kCopiedBytes = 8e9;
 
-constexpr double kOpening = 0.5;
+constexpr double kOpening = 0.4;
 constexpr double kLoadingBlas = 0.25;
 constexpr double kLoadingDnn = 0.5;
 constexpr double kLoadingKernel = 1e-3;
-constexpr double kFirstCompile = 0.35;  // NVRTC's own start, and the small plans around a step.
-constexpr double kCompilingPlan = 0.3;  // Its slowest kernel: they are compiled side by side.
+constexpr double kFirstCompile = 0.2;    // NVRTC's own start, and the small plans around a step.
+constexpr double kCompilingPlan = 0.25;  // Its slowest kernel: they are compiled side by side.
 constexpr double kCompilingKernel = 0.25;
 
 struct KernelWork {
