@@ -32,3 +32,4 @@ surefit_embed(surefit::html ${CMAKE_CURRENT_BINARY_DIR}/embedded_page.cpp
               ${CMAKE_CURRENT_SOURCE_DIR}/train/report/page.html)
 target_sources(surefit PRIVATE ${sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded_page.cpp)
 add_subdirectory(backend)
+add_subdirectory(doctor/probes)

@@ -24,6 +24,7 @@ foreach(folder ${folders})
                        WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
+add_subdirectory(doctor/mock)
 add_subdirectory(emulator)
 add_subdirectory(fuzz)
 

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "doctor/snapshot.h"
+
+namespace surefit::doctor {
+
+constexpr int kSnapshotVersion = 1;
+constexpr const char* kSnapshotVersionKey = "surefit_snapshot";
+constexpr std::size_t kMaxSnapshotBytes = std::size_t{1} << 20;
+constexpr std::size_t kMaxSnapshotItems = 1024;  ///< In one list or object.
+constexpr std::size_t kMaxFactBytes = 16384;     ///< In one text, which is cut there.
+
+/// Reads a saved snapshot, a report's facts in the same words, or an object with either as its
+/// "facts". What is unknown or of the wrong type is left out. `name` is for errors.
+Snapshot parse_snapshot(std::string_view json, const std::string& name);
+Snapshot read_snapshot(const std::string& path);
+
+std::string snapshot_json(Snapshot snapshot);
+
+/// What a shared snapshot must not show.
+struct Identity {
+  Words users;
+  Words hosts;
+  Words homes;
+};
+Identity own_identity();
+/// Also removes the name from anyone's home folder, and credentials from addresses.
+Snapshot anonymous(Snapshot snapshot, const Identity& identity);
+
+}  // namespace surefit::doctor

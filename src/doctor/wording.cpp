@@ -1,0 +1,157 @@
+#include "doctor/wording.h"
+
+#include <regex.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+
+#include "core/errors.h"
+#include "formats/valid_utf8.h"
+
+namespace surefit::doctor {
+namespace {
+
+// std::regex recurses on the text's length, and takes longer to build than a whole diagnosis.
+class Pattern {
+ public:
+  explicit Pattern(const std::string& pattern) {
+    if (regcomp(&compiled_, pattern.c_str(), REG_EXTENDED | REG_ICASE) != 0) {
+      fail<Error>("doctor: the pattern {} is not valid", pattern);
+    }
+  }
+  ~Pattern() { regfree(&compiled_); }
+  Pattern(const Pattern&) = delete;
+  Pattern& operator=(const Pattern&) = delete;
+
+  static const regex_t* of(const std::string& pattern) {
+    thread_local std::map<std::string, Pattern> known;
+    return &known.try_emplace(pattern, pattern).first->second.compiled_;
+  }
+
+ private:
+  regex_t compiled_{};
+};
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+}  // namespace
+
+std::string lower(std::string text) {
+  for (char& c : text) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  return text;
+}
+
+Words split(std::string_view text, std::string_view separators) {
+  Words words;
+  while (!text.empty()) {
+    const std::string_view word = text.substr(0, text.find_first_of(separators));
+    text.remove_prefix(std::min(text.size(), word.size() + 1));
+    const std::size_t first = word.find_first_not_of(' ');
+    if (first == std::string_view::npos) continue;
+    words.emplace_back(word.substr(first, word.find_last_not_of(' ') + 1 - first));
+  }
+  return words;
+}
+
+std::string join(const Words& words, std::string_view separator) {
+  std::string text;
+  for (const std::string& word : words) {
+    if (&word != words.data()) text += separator;
+    text += word;
+  }
+  return text;
+}
+
+bool says(const Text& text, const std::string& pattern) {
+  return text && regexec(Pattern::of(pattern), text->c_str(), 0, nullptr, 0) == 0;
+}
+
+Text capture(const Text& text, const std::string& pattern) {
+  std::array<regmatch_t, 2> groups{};
+  if (!text || regexec(Pattern::of(pattern), text->c_str(), 2, groups.data(), 0) != 0) return {};
+  if (groups[1].rm_so < 0) return {};
+  return text->substr(groups[1].rm_so, groups[1].rm_eo - groups[1].rm_so);
+}
+
+Number size_in_gb(const Text& text) {
+  const Text size = capture(text, R"(\b([0-9]{1,15}(\.[0-9]{1,20})? ?([kmgt](i?b?)|b|bytes)?)\b)");
+  if (!size) return {};
+  double number = 0;
+  std::from_chars(size->data(), size->data() + size->size(), number);
+  if (const Text unit = capture(size, "[0-9 ]([kmgt])")) {
+    const auto power = static_cast<double>(std::string_view("kmgt").find(lower(*unit)));
+    return number * std::pow(1024, power - 2);
+  }
+  // A small number without a unit could be in any.
+  return number >= 0x1p20 || number == 0 ? Number(number / 0x1p30) : Number();
+}
+
+std::string harmless(std::string_view text) {
+  const std::string valid = valid_utf8(text);
+  std::string shown;
+  for (std::size_t i = 0; i < valid.size();) {
+    const auto lead = static_cast<unsigned char>(valid[i]);
+    const int length = 1 + (lead >= 0xc0) + (lead >= 0xe0) + (lead >= 0xf0);
+    unsigned code = length == 1 ? lead : lead & (0x7fU >> length);
+    for (int k = 1; k < length; ++k) code = code << 6 | (valid[i + k] & 0x3f);
+    const bool acts = code < 0x20 || (code >= 0x7f && code < 0xa0) ||
+                      (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    shown += acts ? fmt::format("\\u{:04x}", code) : valid.substr(i, length);
+    i += length;
+  }
+  return shown;
+}
+
+std::string shell_word(const std::string& text) {
+  if (harmless(text) == text && says(text, "^[a-z0-9_./+][a-z0-9_./:=+,@-]*$")) return text;
+  std::string word = "'";
+  for (const char c : text) {
+    // A fix sets its commands in backquotes, so none may stand inside one.
+    word += c == '\'' ? R"('\'')" : std::string(1, c == '`' ? '?' : c);
+  }
+  return word + "'";
+}
+
+MaybeVersion Version::in(const Text& text) {
+  if (!text) return {};
+  const char* const end = text->data() + text->size();
+  const char* const first = std::find_if(text->data(), end, is_digit);
+  Version version;
+  for (const char* at = first; at != end;) {
+    int part = 0;
+    const auto [next, error] = std::from_chars(at, end, part);
+    if (error != std::errc()) break;
+    version.parts_.push_back(part);
+    version.text_.assign(first, next);
+    if (version.size() == 4 || end - next < 2 || *next != '.' || !is_digit(next[1])) break;
+    at = next + 1;
+  }
+  return version.parts_.empty() ? MaybeVersion() : version;
+}
+
+Version Version::release() const {
+  Version version = *this;
+  version.parts_.resize(std::min<std::size_t>(size(), 2));
+  version.text_ = std::to_string(parts_[0]) + (size() > 1 ? "." + std::to_string(parts_[1]) : "");
+  return version;
+}
+
+int Version::against(const Version& other) const {
+  for (std::size_t i = 0; i < std::min(size(), other.size()); ++i) {
+    if (parts_[i] != other[i]) return parts_[i] < other[i] ? -1 : 1;
+  }
+  return 0;
+}
+
+std::strong_ordering Version::operator<=>(const Version& other) const {
+  for (std::size_t i = 0; i < std::max(size(), other.size()); ++i) {
+    if ((*this)[i] != other[i]) return (*this)[i] <=> other[i];
+  }
+  return std::strong_ordering::equal;
+}
+
+}  // namespace surefit::doctor
