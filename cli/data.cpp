@@ -4,7 +4,7 @@
 
 #include "data/array_set.h"
 #include "data/dataset.h"
-#include "data/encoding_file.h"
+#include "formats/encoding_file.h"
 #include "nn/inspect.h"
 #include "nn/model.h"
 #include "surefit/text.h"

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "core/errors.h"
-#include "data/encoding.h"
 #include "formats/array.h"
 #include "formats/atomic_file.h"
+#include "formats/encoding.h"
 #include "nn/inspect.h"
 #include "surefit/ops.h"
 

@@ -12,8 +12,8 @@
 
 #include "core/errors.h"
 #include "data/dataset.h"
-#include "data/encoding_file.h"
 #include "data/prefetcher.h"
+#include "formats/encoding_file.h"
 #include "surefit/text.h"
 
 namespace surefit::python {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "core/shape.h"
-#include "data/encoding.h"
+#include "formats/encoding.h"
 #include "surefit/finding.h"
 
 namespace surefit {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "data/encoding_file.h"
+#include "formats/encoding_file.h"
 #include "formats/zip.h"
 
 namespace surefit {

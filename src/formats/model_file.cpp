@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "data/encoding_file.h"
+#include "formats/encoding_file.h"
 #include "formats/keras/archive.h"
 #include "formats/keras/read.h"
 #include "formats/text.h"

@@ -18,7 +18,8 @@ namespace {
 
 std::string temporary_folder() {
   const char* folder = std::getenv("TMPDIR");
-  return folder != nullptr && *folder != 0 ? folder : "/var/tmp";
+  if (folder != nullptr && *folder != 0) return folder;
+  return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
 }
 
 [[noreturn]] void cannot_unpack(const std::string& name) {

@@ -2,7 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
+
+#include "formats/random_access_file.h"
 
 namespace surefit {
 
@@ -10,22 +13,14 @@ namespace surefit {
 /// megabyte they go to a temporary file without a name, which no crash can leave behind.
 class Spill {
  public:
-  Spill() = default;
-  Spill(const Spill&) = delete;
-  Spill& operator=(const Spill&) = delete;
-  ~Spill();
-
-  std::uint64_t size() const { return written_ + pending_.size(); }
+  std::uint64_t size() const { return written() + pending_.size(); }
   void append(const void* bytes, std::size_t size);
   void read(std::uint64_t place, void* to, std::size_t size) const;
 
  private:
-  void create_file();
-  void flush();
+  std::uint64_t written() const { return file_ ? file_->size() : 0; }
 
-  int descriptor_ = -1;
-  std::string folder_;
-  std::uint64_t written_ = 0;
+  std::optional<RandomAccessFile> file_;
   std::string pending_;  // What follows the bytes in the file.
 };
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "core/errors.h"
-#include "data/encoding_file.h"
+#include "formats/encoding_file.h"
 #include "train/sweep.h"
 
 namespace surefit {

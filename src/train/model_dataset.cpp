@@ -2,7 +2,7 @@
 
 #include "core/refusal.h"
 #include "data/array_set.h"
-#include "data/encoding_file.h"
+#include "formats/encoding_file.h"
 #include "nn/inspect.h"
 #include "nn/model.h"
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "core/errors.h"
-#include "data/encoding_file.h"
+#include "formats/encoding_file.h"
 #include "train/dataset_phase.h"
 #include "train/model_dataset.h"
 #include "train/model_fit.h"

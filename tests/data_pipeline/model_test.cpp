@@ -6,7 +6,7 @@
 #include <random>
 
 #include "data/dataset.h"
-#include "data/encoding_file.h"
+#include "formats/encoding_file.h"
 #include "support/process.h"
 #include "support/run_folder.h"
 #include "surefit/surefit.h"

@@ -4,9 +4,9 @@
 #include <array>
 #include <ctime>
 
-#include "data/encoding_file.h"
 #include "formats/array.h"
 #include "formats/atomic_file.h"
+#include "formats/encoding_file.h"
 #include "formats/keras/write_model.h"
 #include "formats/keras/write_training.h"
 #include "nn/model.h"

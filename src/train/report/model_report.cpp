@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "data/dataset.h"
-#include "data/encoding.h"
 #include "data/prefetcher.h"
+#include "formats/encoding.h"
 #include "nn/loss.h"
 #include "nn/model.h"
 #include "train/report/recorder.h"

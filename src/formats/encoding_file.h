@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "data/encoding.h"
+#include "formats/encoding.h"
 #include "surefit/dataset.h"
 
 namespace surefit {

@@ -1,4 +1,4 @@
-#include "data/encoding_file.h"
+#include "formats/encoding_file.h"
 
 #include <algorithm>
 #include <array>
