@@ -152,6 +152,7 @@ TEST_F(Probes, ReadTheKernelsSideOfTheDriver) {
   EXPECT_TRUE(found.driver.installed == false && found.gpu_count == 1);
   EXPECT_TRUE(found.kernel_modules.at("nouveau") && !found.kernel_modules.at("nvidia"));
   EXPECT_EQ(found.device_nodes.at(0).present, false);
+  EXPECT_EQ(named(found.libraries, "libcuda.so.1").present, false);
 
   use_driver("mismatch");
   write("proc/driver/nvidia/version",
@@ -249,6 +250,8 @@ TEST_F(Probes, ReadPipsAndCondasPackages) {
   write("env/conda-meta/pytorch-2.1.0-cpu_0.json",
         "{\n  \"channel\": \"https://example.org/t/secret/pytorch/linux-64\",\n");
   write("env/conda-meta/cudatoolkit-11.8.0-h1.json");
+  write("etc/ld.so.cache");
+  write("usr/lib/libcudart.so.12");
   add_package("jaxlib", "0.4.35");
   add_package("requests", "2.0");
   add_package("numpy", "1.26.4");
@@ -260,6 +263,8 @@ TEST_F(Probes, ReadPipsAndCondasPackages) {
   EXPECT_TRUE(tensorflow.gpu_build == true && tensorflow.cuda == "12.2" && tensorflow.cudnn == "8");
   EXPECT_EQ(tensorflow.architectures, (Words{"sm_75", "sm_80", "compute_80"}));
   EXPECT_EQ(tensorflow.requirements, Words{"numpy<2"});
+  EXPECT_EQ(named(tensorflow.libraries, "libcudnn").present, false);
+  EXPECT_FALSE(named(tensorflow.libraries, "libcudart").name);
   const Package torch = named(found.packages, "torch");
   EXPECT_TRUE(torch.gpu_build == false && torch.build == "cpu_0" && torch.index == "pytorch");
   EXPECT_EQ(named(found.packages, "jaxlib").gpu_build, false);

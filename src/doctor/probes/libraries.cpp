@@ -106,8 +106,8 @@ std::vector<Library> choose_libraries(const SearchOrder& order, const Host& host
     const std::optional<ElfFile> elf = read_elf(host, file);
     if (elf && !elf->is_native) continue;
     // The driver calls the C library. Its stub calls nothing, which tells a copy under any name.
-    const bool stub = file.parent_path().filename() == "stubs" ||
-                      (name == kDriver && elf && !elf->needs_libraries);
+    const bool stub =
+        file.parent_path().filename() == "stubs" || (name == kDriver && elf && elf->needed.empty());
     libraries.push_back({.name = name,
                          .version = version_of(host, name, file),
                          .dir = path.parent_path(),
@@ -166,6 +166,7 @@ struct OwnFolders {
   Paths runpath;
   Paths fallback;  ///< Opened by their full paths if the loader fails.
   Paths unused;
+  Words needed;  ///< Sonames, or stems where any version might be the one.
 };
 
 OwnFolders own_folders(const Host& host, const Package& package, const PythonFolders& python,
@@ -173,6 +174,9 @@ OwnFolders own_folders(const Host& host, const Package& package, const PythonFol
   const Path site = *package.dir;
   const Paths pip = below(toolkits.pip, {"lib"});
   OwnFolders own{.unused = pip};
+  // TensorFlow and JAX open these by name, and go without the GPU if one is missing.
+  if (package.name != "torch")
+    own.needed = {"libcudart", "libcublas", "libcudnn", "libcufft", "libcusolver", "libcusparse"};
   Paths files;
   if (package.name == "torch") {
     files = below({site / "torch/lib"}, {"libtorch_global_deps.so", "libtorch_cuda.so"});
@@ -196,10 +200,11 @@ OwnFolders own_folders(const Host& host, const Package& package, const PythonFol
     if (const auto elf = read_elf(host, file)) {
       append(own.rpath, elf->rpath);
       append(own.runpath, elf->runpath);
+      std::ranges::copy_if(elf->needed, std::back_inserter(own.needed), family_of);
     }
   }
   // The program's RPATH, which conda's Python has, serves every library without a RUNPATH.
-  const auto program = read_elf(host, python.executable);
+  const auto program = read_elf(host, host.resolve(python.executable));
   if (program && own.runpath.empty()) append(own.rpath, program->rpath);
   return own;
 }
@@ -215,7 +220,17 @@ std::vector<Library> search(const Host& host, const OwnFolders& own, const Toolk
   order.add_folders(own.fallback, "package");
   order.add_folders(own.unused, "disk", false);
   order.add_folders(below(toolkits.others, {"lib64", "lib"}), "disk", false);
-  return choose_libraries(order, host);
+  std::vector<Library> libraries = choose_libraries(order, host);
+  // Without the cache, the loader may have folders that were not searched.
+  if (!host.exists("/etc/ld.so.cache")) return libraries;
+  for (const std::string& name : own.needed) {
+    const auto is_it = [&](const Library& library) {
+      return library.name == name || library.name->starts_with(name + ".so");
+    };
+    if (std::ranges::none_of(libraries, is_it))
+      libraries.push_back({.name = name, .present = false});
+  }
+  return libraries;
 }
 
 /// Adds the copies of a tool in `places`, or that it was not found.
@@ -268,10 +283,12 @@ void describe_driver(const Text& loaded_from, Snapshot& snapshot) {
     if (library.dir == loaded_from && driver.cuda_error == kStubLibrary) library.stub = true;
     if (library.dir == loaded_from && driver.cuda_error == 0) library.stub = false;
     if (library.on_path == true && library.shadowed == false) driver.user_space = library.version;
-    if (snapshot.wsl == 2 && library.version) driver.linux_driver_installed_in_wsl = true;
     on_disk = on_disk || library.stub == false;
     found = found || library.on_path == true;
   }
+  if (snapshot.wsl == 2 && driver.user_space) driver.linux_driver_installed_in_wsl = true;
+  if (!loaded_from && !found && driver.error)
+    snapshot.libraries.push_back({.name = std::string(kDriver), .present = false});
   // Some systems' loaders look where no file says.
   if (loaded_from && !found) {
     snapshot.libraries.insert(snapshot.libraries.begin(),

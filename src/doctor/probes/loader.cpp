@@ -16,8 +16,8 @@ constexpr int kMachine = EM_X86_64;
 constexpr const char* kTriplet = "x86_64-linux-gnu";
 #endif
 
-constexpr std::size_t kMostDynamicEntries = 4096;
-constexpr std::size_t kLongestString = 1 << 16;
+constexpr std::size_t kMostDynamicEntries = 1024;
+constexpr std::size_t kLongestString = 1 << 15;
 
 /// Zeros where the file ends too soon.
 template <class T>
@@ -59,9 +59,9 @@ std::optional<ElfFile> read_elf(const Host& host, const Path& path) {
     }
     break;
   }
-  const auto text_of = [&](std::int64_t tag) -> std::string {
-    if (!entries.contains(tag) || !entries.contains(DT_STRTAB)) return "";
-    const std::uint64_t address = entries.find(DT_STRTAB)->second + entries.find(tag)->second;
+  const auto text_at = [&](std::uint64_t offset) -> std::string {
+    if (!entries.contains(DT_STRTAB)) return "";
+    const std::uint64_t address = entries.find(DT_STRTAB)->second + offset;
     for (const Elf64_Phdr& segment : segments) {
       const std::uint64_t within = address - segment.p_vaddr;
       if (segment.p_type != PT_LOAD || within >= segment.p_filesz) continue;
@@ -70,8 +70,13 @@ std::optional<ElfFile> read_elf(const Host& host, const Path& path) {
     }
     return "";
   };
-  const Path origin = host.resolve(path).parent_path();
-  elf.needs_libraries = entries.contains(DT_NEEDED);
+  const auto text_of = [&](std::int64_t tag) {
+    return entries.contains(tag) ? text_at(entries.find(tag)->second) : "";
+  };
+  for (const auto& [tag, value] : entries) {
+    if (tag == DT_NEEDED) elf.needed.push_back(text_at(value));
+  }
+  const Path origin = path.parent_path();
   elf.soname = text_of(DT_SONAME);
   elf.runpath = folders_of(text_of(DT_RUNPATH), origin);
   if (!entries.contains(DT_RUNPATH)) elf.rpath = folders_of(text_of(DT_RPATH), origin);

@@ -11,7 +11,7 @@ namespace surefit::doctor {
 /// What a shared library or a program tells the loader.
 struct ElfFile {
   bool is_native = false;  ///< The loader passes over files for other machines.
-  bool needs_libraries = false;
+  Words needed;
   std::string soname;
   std::vector<Path> rpath;  ///< With $ORIGIN filled in. Empty if there is a RUNPATH.
   std::vector<Path> runpath;

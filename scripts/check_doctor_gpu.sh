@@ -1,0 +1,56 @@
+#!/bin/bash
+# Checks `surefit doctor` on a healthy machine with a GPU: it must find no fault there, and must name
+# each of four faults that this script sets up for it. Reports and snapshots are saved in FOLDER.
+#
+#   scripts/check_doctor_gpu.sh FOLDER [PATH_OF_SUREFIT]
+set -u
+folder=${1:?usage: $0 FOLDER [PATH_OF_SUREFIT]}
+surefit=${2:-build/surefit}
+mkdir -p "$folder"
+scratch=$(mktemp -d)
+trap 'rm -r "$scratch"' EXIT
+status=0
+
+# check NAME FINDING [FLAG...]: FINDING is the id of a warning or an error, or "none".
+check() {
+  local name=$1 expected=$2 start verdict=ok faults
+  shift 2
+  start=$(date +%s%N)
+  "$surefit" doctor --snapshot "$folder/$name.json" "$@" >"$folder/$name.txt" 2>&1
+  faults=$(sed -En 's/^(warning|error) \[([a-z0-9-]+)\].*/\2/p' "$folder/$name.txt" | xargs)
+  if [[ ! -s $folder/$name.json || " ${faults:-none} " != *" $expected "* ]]; then
+    verdict=FAILED
+    status=1
+  fi
+  printf '%-7s %-14s %6d ms  expected %s; found %s\n' "$verdict" "$name" \
+    $((($(date +%s%N) - start) / 1000000)) "$expected" "${faults:-none}"
+}
+
+check healthy none --no-live
+check healthy-again none --no-live
+CUDA_VISIBLE_DEVICES='' check no-devices visible-devices-wrong --no-live
+CUDA_VISIBLE_DEVICES=99 check absent-index visible-devices-wrong --no-live
+
+# The toolkit names its stub libcuda.so, which does harm only once it is linked as libcuda.so.1.
+ln -s "${CUDA_HOME:-/usr/local/cuda}/lib64/stubs/libcuda.so" "$scratch/libcuda.so.1"
+LD_LIBRARY_PATH=$scratch${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} check stub stub-libcuda --no-live
+
+check frameworks none --frameworks
+cat "$folder/frameworks.txt"
+
+# Holds 80% of the first card until its input closes. It comes last, since the driver is slow to
+# take the memory back.
+coproc holder {
+  python3 -c '
+import ctypes as c, sys
+cuda = c.CDLL("libcuda.so.1")
+context, memory, free, total = c.c_void_p(), c.c_void_p(), c.c_size_t(), c.c_size_t()
+print(cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(c.byref(context), 0)
+      or cuda.cuCtxSetCurrent(context) or cuda.cuMemGetInfo_v2(c.byref(free), c.byref(total))
+      or cuda.cuMemAlloc_v2(c.byref(memory), c.c_size_t(free.value * 4 // 5)), flush=True)
+sys.stdin.read()'
+}
+read -r -t 20 result <&"${holder[0]}"
+[[ ${result:-} == 0 ]] || echo "could not take the card's memory: CUDA error ${result:-unknown}"
+check memory-held gpu-memory-held --no-live
+exit $status
