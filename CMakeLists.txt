@@ -26,7 +26,12 @@ endif()
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-sign-compare
                     -fno-semantic-interposition $<$<BOOL:${SUREFIT_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC 12 sees overlaps in std::string that are not there, and takes a batch's files for headers.
+  add_compile_options(-Wno-restrict -Wno-subobject-linkage)
+endif()
 
+include(Batches)
 add_subdirectory(src)
 add_subdirectory(cli)
 if(SUREFIT_PYTHON)

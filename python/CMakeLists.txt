@@ -5,6 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_engine NB_SUPPRESS_WARNINGS NB_DOMAIN surefit ${sources})
+surefit_compile_in_batches(_engine)
 target_link_libraries(_engine PRIVATE surefit_internal)
 # The extension exports only its entry point and needs no HDF5, so it cannot clash with the one that
 # h5py brings.

@@ -29,6 +29,7 @@ ANONYMOUS_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.M 
 DECLARED_NAME = re.compile(
     r"^(?!TEST|template|ON_EACH)\w[^(={;\n]*?(\w+)(?: final)?(?: : |\s*[(={;])", re.M
 )
+INCLUDED = re.compile(r'^#include "(.+)"$', re.M)
 ERROR_IN = re.compile(r"^(.+?):\d+:\d+: error: ", re.M)
 
 
@@ -46,6 +47,14 @@ class Source:
             and not (self.defines_macros or other.defines_macros)
             and self.private_names.isdisjoint(other.private_names)
         )
+
+
+def files_of(entry: dict[str, str]) -> list[dict[str, str]]:
+    """The entry itself, or one for each file if the build compiles several together."""
+    path = Path(entry["file"])
+    if path.parent.name != "Unity":
+        return [entry]
+    return [{**entry, "file": file} for file in INCLUDED.findall(path.read_text())]
 
 
 def read_source(entry: dict[str, str], settings: bytes) -> Source:
@@ -116,7 +125,8 @@ def main() -> int:
         chosen = any(file.is_relative_to(path.resolve()) for path in arguments.paths)
         return chosen and file.suffix == ".cpp" and not file.is_relative_to(BUILD)
 
-    entries = list(filter(wanted, json.loads((BUILD / "compile_commands.json").read_text())))
+    commands = json.loads((BUILD / "compile_commands.json").read_text())
+    entries = [entry for command in commands for entry in files_of(command) if wanted(entry)]
     if not entries:
         parser.error("the build has no C++ files there")
     settings = subprocess.check_output(["clang-tidy", "--version"]) + CONFIG.read_bytes()

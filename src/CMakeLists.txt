@@ -33,3 +33,4 @@ surefit_embed(surefit::html ${CMAKE_CURRENT_BINARY_DIR}/embedded_page.cpp
 target_sources(surefit PRIVATE ${sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded_page.cpp)
 add_subdirectory(backend)
 add_subdirectory(doctor/probes)
+surefit_compile_in_batches(surefit)
