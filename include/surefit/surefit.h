@@ -2,6 +2,7 @@
 
 // The whole public interface.
 
+#include "surefit/attention.h"
 #include "surefit/augmentation_layers.h"
 #include "surefit/callbacks.h"
 #include "surefit/compile.h"

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compile/passes.h"
+#include "compile/sizes.h"
 #include "compile/trace.h"
 #include "core/dtypes.h"
 #include "ops/custom_op.h"
@@ -41,7 +42,7 @@ bool needs_widening(const Graph& graph, const Node& node) {
   const OpKind kind = node.op->kind;
   const DType dtype = graph.type(node.outputs[0]).dtype;
   if (kind == OpKind::Composite) return is_half(dtype);
-  if (is_custom(*node.op)) return false;
+  if (is_custom(*node.op) || (kind == OpKind::Native && node.attrs.dtype == dtype)) return false;
   return (kind == OpKind::Product || kind == OpKind::Native) && held_as(dtype) != dtype;
 }
 
@@ -61,8 +62,15 @@ bool is_other_product(const Graph& graph, const Node& node) {
   return node.op->kind == OpKind::Product && graph.type(node.outputs[0]).dtype != DType::Float32;
 }
 
-bool is_expanded(const Graph& graph) {
+bool is_half_product_of_library(const Graph& graph, const Node& node, const Target& target) {
+  const DType dtype = graph.type(node.outputs[0]).dtype;
+  return node.op->kind == OpKind::Product && is_half(dtype) && target.library_takes(dtype) &&
+         target.uses_library(product_size(graph, node));
+}
+
+bool is_expanded(const Graph& graph, const Target& target) {
   return std::none_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
+    if (is_half_product_of_library(graph, node, target)) return false;
     return node.op->kind == OpKind::Composite || needs_widening(graph, node) ||
            is_other_product(graph, node);
   });
@@ -71,14 +79,14 @@ bool is_expanded(const Graph& graph) {
 Graph expand_once(const Graph& graph, const Target& target) {
   return rewrite(graph, [&](Trace&, const Node& node, const Tensors& inputs) {
     std::optional<Tensors> outputs = without_empties(graph, node, inputs);
-    if (outputs) return outputs;
-    if (needs_widening(graph, node)) {
+    if (outputs || is_half_product_of_library(graph, node, target)) return outputs;
+    if (node.op->expand_for_library != nullptr &&
+        target.uses_library(*node.op, node.attrs, inputs[0].dtype())) {
+      outputs = node.op->expand_for_library(inputs, node.attrs);
+    } else if (needs_widening(graph, node)) {
       outputs = widened(graph, node, inputs);
     } else if (is_other_product(graph, node)) {
       outputs = Tensors{sum(expand_dims(inputs[0], -1) * expand_dims(inputs[1], -3), -2)};
-    } else if (node.op->expand_for_library != nullptr && inputs[0].dtype() == DType::Float32 &&
-               target.uses_library(*node.op, node.attrs)) {
-      outputs = node.op->expand_for_library(inputs, node.attrs);
     } else if (node.op->kind == OpKind::Composite) {
       outputs = node.op->expand(inputs, node.attrs);
     }
@@ -90,7 +98,7 @@ Graph expand_once(const Graph& graph, const Target& target) {
 
 Graph expand(const Graph& graph, const Target& target) {
   Graph result = expand_once(graph, target);
-  while (!is_expanded(result)) result = expand_once(result, target);
+  while (!is_expanded(result, target)) result = expand_once(result, target);
   return result;
 }
 

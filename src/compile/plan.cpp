@@ -24,13 +24,15 @@ Device choose_device(const Graph& graph, const Tensors& arguments, const Compile
   return device_from_environment().value_or(Device::cpu());
 }
 
-Plan::Plan(Graph graph, Device device, const CompileOptions& options, Memory memory)
+Plan::Plan(Graph graph, Device device, const CompileOptions& options, Memory memory,
+           const Target* target)
     : device_(device), memory_(memory) {
   Backend& backend = backend_for(device);
   const bool prints = memory == Memory::Kept && std::getenv("SUREFIT_PRINT_GRAPHS") != nullptr;
   std::string listing;
   if (memory == Memory::Kept) traced_ = graph;
-  schedule_ = run_passes(graph, backend.target(), options, prints ? &listing : nullptr);
+  schedule_ = run_passes(graph, target != nullptr ? *target : backend.target(), options,
+                         prints ? &listing : nullptr);
   if (prints) std::fputs(listing.c_str(), stderr);
 
   states_ = graph.states;

@@ -20,7 +20,9 @@ class Plan {
   /// Whether the temporaries' memory stays between runs, or is taken for each.
   enum class Memory { Kept, PerRun };
 
-  Plan(Graph graph, Device device, const CompileOptions& options, Memory memory = Memory::Kept);
+  /// `target` is the device's own unless a test gives another.
+  Plan(Graph graph, Device device, const CompileOptions& options, Memory memory = Memory::Kept,
+       const Target* target = nullptr);
 
   /// Runs `count` times, and returns the last run's results. Arguments and variables that are on
   /// another device are brought over.

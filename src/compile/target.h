@@ -25,8 +25,14 @@ class Target {
   virtual ~Target() = default;
   /// Whether a vendor's library runs this product. Nothing is fused into it then.
   virtual bool uses_library(const ProductSize& size) const = 0;
-  /// The same for a composite operation that has an expansion for a library.
-  virtual bool uses_library(const OpDef& /*op*/, const Attrs& /*attrs*/) const { return false; }
+  /// Whether that library multiplies this 16-bit float as it is, with sums in float32.
+  virtual bool library_takes(DType /*half*/) const { return false; }
+  /// Whether to use an operation's expansion for a library, when its first input has this dtype.
+  virtual bool uses_library(const OpDef& /*op*/, const Attrs& /*attrs*/, DType /*dtype*/) const {
+    return false;
+  }
+  /// Whether element-wise values of this size are quicker to compute again than to store.
+  virtual bool recomputes(std::int64_t /*elements*/) const { return false; }
   /// Into about how many parts the summed axis should be cut to keep the device busy.
   virtual std::int64_t parts_for(const ProductSize& size) const = 0;
   virtual std::int64_t parts_for(const ReductionSize& size) const = 0;

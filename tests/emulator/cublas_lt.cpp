@@ -1,10 +1,12 @@
-// cuBLASLt's product for float32 in column-major order, with transposes and strided batches.
+// cuBLASLt's product for float32 and the 16-bit floats, in column-major order, with transposes and
+// strided batches.
 
 #include <cublasLt.h>
 
 #include <cstdint>
 #include <cstring>
 
+#include "../../src/core/half.h"
 #include "emulator.h"
 
 namespace {
@@ -16,6 +18,7 @@ struct Product {
 
 struct Layout {
   std::int64_t rows, columns, leading;
+  cudaDataType type;
   std::int32_t batches = 1;
   std::int64_t batch_stride = 0;
 
@@ -23,16 +26,27 @@ struct Layout {
   bool flipped = false;
 
   Layout after(std::int32_t operation) const {
-    return operation == CUBLAS_OP_N ? *this
-                                    : Layout{columns, rows, leading, batches, batch_stride, true};
+    return operation == CUBLAS_OP_N ? *this : Layout{columns, rows,         leading, type,
+                                                     batches, batch_stride, true};
   }
   std::int64_t at(std::int64_t batch, std::int64_t row, std::int64_t column) const {
     return batch * batch_stride + (flipped ? row * leading + column : column * leading + row);
   }
   bool is_valid() const { return rows > 0 && columns > 0 && leading >= (flipped ? columns : rows); }
   bool fits(const void* data) const {
-    return emulator::is_allocated(data,
-                                  (at(batches - 1, rows - 1, columns - 1) + 1) * sizeof(float));
+    return emulator::is_allocated(
+        data, (at(batches - 1, rows - 1, columns - 1) + 1) * (type == CUDA_R_32F ? 4 : 2));
+  }
+  template <class Visit>
+  auto with_element(const Visit& visit) const {
+    if (type == CUDA_R_32F) return visit(float{});
+    return type == CUDA_R_16F ? visit(surefit::Float16{}) : visit(surefit::BFloat16{});
+  }
+  float read(const void* data, std::int64_t i) const {
+    return with_element([&]<class T>(T) -> float { return static_cast<const T*>(data)[i]; });
+  }
+  void write(void* data, std::int64_t i, float value) const {
+    with_element([&]<class T>(T) { static_cast<T*>(data)[i] = T(value); });
   }
 };
 
@@ -91,9 +105,10 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t handle,
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* handle, cudaDataType type,
                                           std::uint64_t rows, std::uint64_t columns,
                                           std::int64_t leading) {
-  if (type != CUDA_R_32F) return CUBLAS_STATUS_NOT_SUPPORTED;
-  return create(
-      handle, Layout{static_cast<std::int64_t>(rows), static_cast<std::int64_t>(columns), leading});
+  if (type != CUDA_R_32F && type != CUDA_R_16F && type != CUDA_R_16BF)
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  return create(handle, Layout{static_cast<std::int64_t>(rows), static_cast<std::int64_t>(columns),
+                               leading, type});
 }
 cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t handle) {
   return destroy(&get(handle));
@@ -150,19 +165,17 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t product, co
   if (!agree(a, b, d) || !a.fits(a_data) || !b.fits(b_data) || !d.fits(d_data)) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }
-  const auto read = [](const void* data, std::int64_t i) {
-    return static_cast<const float*>(data)[i];
-  };
-  const auto multiply = [=, scale = read(alpha, 0), kept = read(beta, 0)] {
+  const auto multiply = [=, scale = *static_cast<const float*>(alpha),
+                         kept = *static_cast<const float*>(beta)] {
     for (std::int64_t batch = 0; batch < d.batches; ++batch) {
       for (std::int64_t j = 0; j < d.columns; ++j) {
         for (std::int64_t i = 0; i < d.rows; ++i) {
           float total = 0;
           for (std::int64_t k = 0; k < a.columns; ++k) {
-            total += read(a_data, a.at(batch, i, k)) * read(b_data, b.at(batch, k, j));
+            total += a.read(a_data, a.at(batch, i, k)) * b.read(b_data, b.at(batch, k, j));
           }
-          static_cast<float*>(d_data)[d.at(batch, i, j)] =
-              scale * total + (kept == 0 ? 0 : kept * read(c_data, c.at(batch, i, j)));
+          d.write(d_data, d.at(batch, i, j),
+                  scale * total + (kept == 0 ? 0 : kept * c.read(c_data, c.at(batch, i, j))));
         }
       }
     }

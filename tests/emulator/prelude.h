@@ -87,6 +87,7 @@ float log1pf(float), sinf(float), cosf(float), tanhf(float), erff(float);
 float powf(float, float), fmodf(float, float), copysignf(float, float);
 float fminf(float, float), fmaxf(float, float), fmaf(float, float, float);
 }
+inline float __expf(float x) { return expf(x); }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline bool isnan(float x) { return __builtin_isnan(x); }
 inline bool isinf(float x) { return __builtin_isinf(x); }
@@ -125,22 +126,60 @@ inline unsigned __ballot_sync(unsigned mask, int predicate) {
   return votes & mask;
 }
 
-// PTX's mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32. Lane 4 g + t holds
-//   a: (g, t), (g + 8, t), (g, t + 4), (g + 8, t + 4)
-//   b: (t, g), (t + 4, g)
-//   c: (g, 2 t), (g, 2 t + 1), (g + 8, 2 t), (g + 8, 2 t + 1)
-inline void emulated_mma_m16n8k8(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+// The instructions of kernels/tensor_cores.cuh, which tells who holds what.
+
+inline unsigned to_tf32(float x) { return __float_as_uint(x) + (x == x ? 0x1000 : 0); }
+
+inline unsigned to_bfloat16_pair(float low, float high) {
+  const auto rounded = [](float x) {
+    const unsigned bits = __float_as_uint(x);
+    return x == x ? (bits + 0x7FFF + (bits >> 16 & 1)) >> 16 : 0x7FFF;
+  };
+  return rounded(low) | rounded(high) << 16;
+}
+
+template <class Dot>
+void emulated_mma(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2], Dot dot) {
   const emulator::Offer* offers =
       emulated_kernel.runtime->exchange(~0U, {a[0], a[1], a[2], a[3], b[0], b[1]});
-  const auto tf32 = [&](int lane, int word) {
-    return __uint_as_float(offers[lane].words[word] & 0xffffe000);
-  };
   const int g = emulator::lane() / 4;
   const int t = emulator::lane() % 4;
   for (int i = 0; i < 4; ++i) {
     const int column = 2 * t + i % 2;
     for (int k = 0; k < 8; ++k) {
-      c[i] += tf32(4 * g + k % 4, i / 2 + k / 4 * 2) * tf32(4 * column + k % 4, 4 + k / 4);
+      c[i] += dot(offers[4 * g + k % 4].words[i / 2 + k / 4 * 2],
+                  offers[4 * column + k % 4].words[4 + k / 4]);
     }
   }
+}
+
+inline void mma_tf32(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+  emulated_mma(c, a, b, [](unsigned x, unsigned y) {
+    return __uint_as_float(x & 0xFFFFE000) * __uint_as_float(y & 0xFFFFE000);
+  });
+}
+
+inline void mma_bfloat16(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+  emulated_mma(c, a, b, [](unsigned x, unsigned y) {
+    return __uint_as_float(x << 16) * __uint_as_float(y << 16) +
+           __uint_as_float(x & 0xFFFF0000) * __uint_as_float(y & 0xFFFF0000);
+  });
+}
+
+inline const emulator::Offer* exchange_rows(const unsigned* row) {
+  const uint4 words = *reinterpret_cast<const uint4*>(row);
+  return emulated_kernel.runtime->exchange(~0U, {words.x, words.y, words.z, words.w});
+}
+
+inline void load_matrices(unsigned (&to)[4], const unsigned* row) {
+  const emulator::Offer* rows = exchange_rows(row);
+  for (int m = 0; m < 4; ++m)
+    to[m] = rows[8 * m + emulator::lane() / 4].words[emulator::lane() % 4];
+}
+
+inline void load_matrices_transposed(unsigned (&to)[4], const unsigned* row) {
+  const emulator::Offer* rows = exchange_rows(row) + emulator::lane() % 4 * 2;
+  const int g = emulator::lane() / 4;
+  const auto element = [&](int r) { return rows[r].words[g / 2] >> g % 2 * 16 & 0xFFFF; };
+  for (int m = 0; m < 4; ++m) to[m] = element(8 * m) | element(8 * m + 1) << 16;
 }

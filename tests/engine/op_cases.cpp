@@ -87,6 +87,7 @@ const std::vector<OpFamily>& op_families() {
                                               {"Convolution", convolution_cases},
                                               {"Pooling", pooling_cases},
                                               {"Recurrence", recurrence_cases},
+                                              {"Attention", attention_cases},
                                               {"OtherFloats", other_float_cases},
                                               {"SmallIntegers", small_integer_cases}};
   return families;

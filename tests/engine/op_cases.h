@@ -58,6 +58,7 @@ OpCases indexing_cases();
 OpCases convolution_cases();
 OpCases pooling_cases();
 OpCases recurrence_cases();
+OpCases attention_cases();
 OpCases other_float_cases();
 OpCases small_integer_cases();
 

@@ -43,22 +43,29 @@ void check(cublasStatus_t status, std::string_view doing) {
 template <class Handle>
 using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
 
+cudaDataType element_of(DType dtype) {
+  return dtype == DType::BFloat16 ? CUDA_R_16BF : dtype == DType::Float16 ? CUDA_R_16F : CUDA_R_32F;
+}
+
 /// cuBLAS keeps matrices by column, so it is asked for the transposed result: right' times left'.
 class PlannedProduct final : public BlasProduct {
  public:
   PlannedProduct(const Blas::State& api, const ProductLayout& layout)
       : api_(api),
         size_(layout.size),
+        element_(element_of(layout.dtype)),
         left_layout_(layout_of(layout.left, size_.rows, size_.depth)),
         right_layout_(layout_of(layout.right, size_.depth, size_.columns)),
         result_layout_(layout_of(
             {.batch_stride = size_.rows * layout.result_leading, .leading = layout.result_leading},
             size_.rows, size_.columns)) {
     cublasLtMatmulDesc_t product = nullptr;
-    check(
-        api.cublasLtMatmulDescCreate(
-            &product, layout.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F),
-        kPlanning);
+    check(api.cublasLtMatmulDescCreate(&product,
+                                       layout.tf32 && element_ == CUDA_R_32F
+                                           ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                           : CUBLAS_COMPUTE_32F,
+                                       CUDA_R_32F),
+          kPlanning);
     product_.reset(product, api.cublasLtMatmulDescDestroy);
     for (const auto& [attribute, matrix] : {std::pair{CUBLASLT_MATMUL_DESC_TRANSA, layout.right},
                                             std::pair{CUBLASLT_MATMUL_DESC_TRANSB, layout.left}}) {
@@ -86,7 +93,7 @@ class PlannedProduct final : public BlasProduct {
                                           std::int64_t columns) const {
     if (matrix.transposed) std::swap(rows, columns);
     cublasLtMatrixLayout_t layout = nullptr;
-    check(api_.cublasLtMatrixLayoutCreate(&layout, CUDA_R_32F, columns, rows, matrix.leading),
+    check(api_.cublasLtMatrixLayoutCreate(&layout, element_, columns, rows, matrix.leading),
           kPlanning);
     Owned<cublasLtMatrixLayout_t> owned(layout, api_.cublasLtMatrixLayoutDestroy);
     const auto batch = static_cast<std::int32_t>(size_.batch);
@@ -108,6 +115,12 @@ class PlannedProduct final : public BlasProduct {
     check(api_.cublasLtMatmulPreferenceSetAttribute(
               preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &bytes, sizeof bytes),
           kPlanning);
+    // Parts of a sum are never rounded to 16 bits.
+    const std::uint32_t schemes = element_ == CUDA_R_32F ? CUBLASLT_REDUCTION_SCHEME_MASK
+                                                         : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+    check(api_.cublasLtMatmulPreferenceSetAttribute(
+              preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &schemes, sizeof schemes),
+          kPlanning);
     for (const auto attribute :
          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
           CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
@@ -128,7 +141,7 @@ class PlannedProduct final : public BlasProduct {
 
   const Blas::State& api_;
   ProductSize size_;
-
+  cudaDataType element_;
   Owned<cublasLtMatrixLayout_t> left_layout_, right_layout_, result_layout_;
   Owned<cublasLtMatmulDesc_t> product_;
   cublasLtMatmulHeuristicResult_t choice_{};
@@ -144,7 +157,8 @@ class LibraryProduct final : public Command {
                             .left = left_,
                             .right = right_,
                             .result_leading = kernel.extents[kColumn],
-                            .tf32 = tf32})) {}
+                            .tf32 = tf32,
+                            .dtype = kernel.left[kernel.left.result].dtype})) {}
 
   void enqueue(std::span<void* const> addresses, bool /*may_overlap*/) const override {
     product_->enqueue(addresses[left_.buffer], addresses[right_.buffer], addresses[result_]);

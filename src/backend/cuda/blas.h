@@ -14,6 +14,7 @@ struct ProductLayout {
   std::int64_t result_leading;
   std::int64_t alignment = 256;  ///< Of all three addresses, in bytes.
   bool tf32 = false;
+  DType dtype = DType::Float32;  ///< Of all three. Sums are in float32.
 };
 
 /// A product whose algorithm has been chosen.

@@ -60,7 +60,7 @@ KernelWork work_of(const Kernel& kernel, const Schedule& schedule, const cuda::C
     const RecurrenceSize size = RecurrenceSize::from_attrs(kernel.attrs);
     const double gates = real(size.batch * size.steps) * real(size.gates() * size.units);
     work = {2 * gates * real(size.units), kCellInstructions * gates, real(size.steps),
-            card.uses_library(*kernel.op, kernel.attrs)};
+            card.uses_library(*kernel.op, kernel.attrs, DType::Float32)};
   } else {
     for (const auto* slots : {&kernel.inputs, &kernel.outputs}) {
       for (const int slot : *slots) work.instructions += 4 * real(schedule.slots[slot].type.size());
@@ -96,7 +96,7 @@ StepCost step_cost(const Graph& step, int threads) {
     cost.cpu += on_threads(on_one_core, threads);
   }
   const bool uses_dnn = std::ranges::any_of(step.nodes, [&](const Node& node) {
-    return node.op->name == "conv" && card.uses_library(*node.op, node.attrs);
+    return node.op->name == "conv" && card.uses_library(*node.op, node.attrs, DType::Float32);
   });
   cost.libraries = (uses_blas ? kLoadingBlas : 0) + (uses_dnn ? kLoadingDnn : 0);
   return cost;

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ops/convolution.h"
+#include "train/verify/sample_attention.h"
 #include "train/verify/sample_recurrence.h"
 #include "train/verify/samples.h"
 
@@ -160,7 +161,7 @@ class LibraryConvolution {
 
 bool is_all_known(const Schedule& schedule) {
   constexpr auto kKnown = std::to_array<std::string_view>(
-      {"scatter_sum", "library_conv", "recurrence", "recurrence_gradient"});
+      {"scatter_sum", "library_conv", "fused_attention", "recurrence", "recurrence_gradient"});
   return std::ranges::all_of(schedule.waves, [&](const Wave& wave) {
     return std::ranges::all_of(wave, [&](const Kernel& kernel) {
       return kernel.kind != Kernel::Kind::Native || std::ranges::count(kKnown, kernel.op->name) > 0;
@@ -171,6 +172,7 @@ bool is_all_known(const Schedule& schedule) {
 Samples sample_native(const Kernel& kernel, Buffers& buffers, bool tf32) {
   const std::string_view name = kernel.op->name;
   if (name == "scatter_sum") return sample_scatter_sum(kernel, buffers);
+  if (name == "fused_attention") return sample_attention(kernel, buffers, tf32);
   if (name == "library_conv") return LibraryConvolution(kernel, buffers).sample(tf32);
   if (name == "recurrence" || name == "recurrence_gradient")
     return sample_recurrence(kernel, buffers);

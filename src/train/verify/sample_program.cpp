@@ -159,7 +159,7 @@ Bounds multiply(Interpreter& left, Interpreter& right, const Kernel& kernel, boo
     }
     sum.add(left[kernel.left.result], right[kernel.right.result]);
   }
-  return sum.total(DType::Float32);
+  return sum.total(kernel.left[kernel.left.result].dtype);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "backend/cuda/codegen/generate.h"
 #include "backend/cuda/codegen/writers.h"
 #include "core/errors.h"
+#include "ops/attention.h"
 #include "ops/convolution.h"
 
 namespace surefit::cuda {
@@ -23,7 +24,13 @@ bool Card::uses_library(const ProductSize& size) const {
   return count >= kMultiplications && std::min({size.rows, size.columns, size.depth}) >= 48;
 }
 
-bool Card::uses_library(const OpDef& op, const Attrs& attrs) const {
+bool Card::uses_library(const OpDef& op, const Attrs& attrs, DType dtype) const {
+  if (op.name.starts_with("attention")) {
+    // A wider head would not fit a warp's registers.
+    return Attention::from_attrs(attrs).width <= 128 &&
+           (dtype == DType::Float32 || (dtype == DType::BFloat16 && library_takes(dtype)));
+  }
+  if (dtype != DType::Float32) return false;
   if (op.name != "conv") {
     const RecurrenceSize size = RecurrenceSize::from_attrs(attrs);
     return is_too_wide(size) && !size.kernel_is_swapped;

@@ -23,7 +23,7 @@ std::int64_t points_of(const Kernel& kernel) {
 
 void write_kernel(Source& source, const Kernel& kernel, const Card& card, bool tf32) {
   if (kernel.kind == Kernel::Kind::Native) {
-    write_native(source, kernel, card);
+    write_native(source, kernel, card, tf32);
   } else if (kernel.kind == Kernel::Kind::Product) {
     write_product(source, kernel, card, tf32);
   } else if (kernel.reduces) {

@@ -26,10 +26,14 @@ class Card final : public Target {
   int architecture() const { return architecture_; }
   std::int64_t multiprocessors() const { return multiprocessors_; }
 
-  /// cuBLASLt for a wide recurrence, and cuDNN for a large convolution, unless SUREFIT_CUDNN says
-  /// always or never.
-  bool uses_library(const OpDef& op, const Attrs& attrs) const override;
+  /// cuBLASLt for a wide recurrence; the fused kernels for attention; and cuDNN for a large
+  /// convolution, unless SUREFIT_CUDNN says always or never.
+  bool uses_library(const OpDef& op, const Attrs& attrs, DType dtype) const override;
+  bool library_takes(DType half) const override {
+    return half == DType::Float16 || architecture_ >= 80;
+  }
   bool uses_library(const ProductSize& size) const override;
+  bool recomputes(std::int64_t elements) const override { return elements >= 1 << 18; }
   std::int64_t parts_for(const ProductSize& size) const override;
   std::int64_t parts_for(const ReductionSize& size) const override;
 

@@ -32,6 +32,7 @@ class ProductWriter {
         items_(tiling_.rows() * tiling_.columns() / run_) {}
 
   void write() {
+    source_.include("tensor_cores.cuh");
     source_.include("product.cuh");
     source_.need_shared_bytes(tiling_.depth_warps * tiling_.rows() * pitch_ * 4);
     source_.add_part(tiling_.blocks(size_), [&] {

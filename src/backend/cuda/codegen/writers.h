@@ -11,7 +11,8 @@ namespace surefit::cuda {
 void write_map(Source& source, const Kernel& kernel);
 void write_reduction(Source& source, const Kernel& kernel, const Card& card);
 void write_product(Source& source, const Kernel& kernel, const Card& card, bool tf32);
-void write_native(Source& source, const Kernel& kernel, const Card& card);
+void write_native(Source& source, const Kernel& kernel, const Card& card, bool tf32);
+void write_attention(Source& source, const Kernel& kernel, bool tf32);
 void write_recurrence(Source& source, const Kernel& kernel, const Card& card);
 
 bool is_recurrence(const Kernel& kernel);

@@ -14,10 +14,11 @@ struct WarpProduct {
 
   template <bool kAllowsTf32>
   SUREFIT_SCALAR void add(const float (&left)[2 * kM][4], const float (&right)[kN][4]) {
-#if __CUDA_ARCH__ >= 800 || defined(SUREFIT_EMULATOR)
-    if constexpr (kAllowsTf32) return add_on_tensor_cores(left, right);
-#endif
-    add_in_float32(left, right);
+    if constexpr (kAllowsTf32 && kHasTf32) {
+      add_on_tensor_cores(left, right);
+    } else {
+      add_in_float32(left, right);
+    }
   }
 
   /// Writes the sums to the warp's corner of a tile whose rows are kPitch apart.
@@ -59,17 +60,6 @@ struct WarpProduct {
     }
   }
 
-#if __CUDA_ARCH__ >= 800 || defined(SUREFIT_EMULATOR)
-  static SUREFIT_SCALAR unsigned to_tf32(float x) {
-#ifdef SUREFIT_EMULATOR
-    return __float_as_uint(x) + (x == x ? 0x1000 : 0);
-#else
-    unsigned rounded;
-    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(x));
-    return rounded;
-#endif
-  }
-
   SUREFIT_SCALAR void add_on_tensor_cores(const float (&left)[2 * kM][4],
                                           const float (&right)[kN][4]) {
 #pragma unroll
@@ -82,14 +72,7 @@ struct WarpProduct {
         for (int j = 0; j < kN; ++j) {
           const unsigned b[2] = {to_tf32(right[j][k]), to_tf32(right[j][k + 1])};
           float c[4] = {sums[i][j], sums[i][kN + j], sums[i + 1][j], sums[i + 1][kN + j]};
-#ifdef SUREFIT_EMULATOR
-          emulated_mma_m16n8k8(c, a, b);
-#else
-          asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
-              "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-              : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-              : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
-#endif
+          mma_tf32(c, a, b);
           sums[i][j] = c[0];
           sums[i][kN + j] = c[1];
           sums[i + 1][j] = c[2];
@@ -98,7 +81,6 @@ struct WarpProduct {
       }
     }
   }
-#endif
 };
 
 /// Adds up kParts tiles, kSpacing floats apart, in a fixed order.

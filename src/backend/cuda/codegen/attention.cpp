@@ -1,0 +1,52 @@
+// A call of kernels/attention.cuh.
+
+#include "ops/attention.h"
+
+#include <fmt/format.h>
+
+#include "backend/cuda/codegen/writers.h"
+
+namespace surefit::cuda {
+
+void write_attention(Source& source, const Kernel& kernel, bool tf32) {
+  constexpr std::int64_t kRowsOfBlock = 128;
+  constexpr std::int64_t kMostSharedBytes = 40 << 10;
+  const Attention a = Attention::from_attrs(kernel.attrs);
+  const DType dtype = kernel.attrs.dtype;
+  const bool owns_keys = a.gives == Attention::Gives::KeyAndValueGradients;
+  const auto row_bytes = a.width * static_cast<std::int64_t>(size_of(dtype));
+  const std::int64_t staged_bytes = 2 * (row_bytes + 16) + 16;
+  std::int64_t chunk = 16;
+  while (chunk < std::min(owns_keys ? a.queries : a.keys, kRowsOfBlock) &&
+         2 * chunk * staged_bytes <= kMostSharedBytes) {
+    chunk *= 2;
+  }
+  source.include("tensor_cores.cuh");
+  source.include("attention.cuh");
+  source.need_shared_bytes(chunk * staged_bytes);
+  if (row_bytes > 128) source.need_all_registers();
+
+  const auto number = [](double x) { return literal_text({.real = x}, DType::Float32); };
+  source.add_part(a.batch * a.heads * ceil_div(owns_keys ? a.keys : a.queries, kRowsOfBlock), [&] {
+    std::vector<std::string> pointers;
+    for (const int slot : kernel.inputs) pointers.push_back(source.pointer(slot));
+    for (const int slot : kernel.outputs) pointers.push_back(source.pointer(slot));
+    const auto outputs = pointers.begin() + std::ssize(kernel.inputs);
+    source.line(
+        "const Attention<{}, {}, {}, {}> attention{{{}, {}, {}, {}, {}, {}, {}, {}, {{{}}}, "
+        "int({}), {}, {}}};",
+        memory_type(dtype), a.width, chunk, tf32, a.heads, a.queries, a.keys, number(a.scale),
+        number(Attention::kUnseen), a.causal, a.has_mask, a.dropout > 0,
+        fmt::join(a.mask_strides(), ", "), a.keep_threshold(), number(1 / (1 - a.dropout)),
+        fmt::join(pointers.begin(), pointers.begin() + Attention::kUpstream, ", "));
+    if (a.gives == Attention::Gives::Result) {
+      source.line("attention.result({}, block, shared);", fmt::join(outputs, pointers.end(), ", "));
+    } else {
+      source.line("attention.gradient<{}>({}, {}, {}, block, shared);", owns_keys, outputs[0],
+                  pointers.back(),
+                  fmt::join(pointers.begin() + Attention::kUpstream, outputs, ", "));
+    }
+  });
+}
+
+}  // namespace surefit::cuda

@@ -1,0 +1,56 @@
+#pragma once
+
+// What the attention operations and their kernels agree on.
+
+#include <cstdint>
+
+#include "ops/op_def.h"
+
+namespace surefit {
+
+struct Attention {
+  /// The score of a key that is not seen. It is finite, so a query that sees none has no NaN.
+  static constexpr float kUnseen = -2e38F;
+  /// The fused kernels take widths that are multiples of this.
+  static constexpr std::int64_t kWidthUnit = 16;
+
+  /// The operands of every attention operation. Only gradients have those from kUpstream on, of
+  /// which the last three are [batch, queries, heads].
+  enum Input : int {
+    kQuery,
+    kKey,
+    kValue,
+    kMask,  ///< Of rank 4, with sizes of 1 where it broadcasts.
+    kRandomKey,
+    kUpstream,
+    kLargest,  ///< Each query's largest score.
+    kTotal,    ///< Its sum of exp(score - largest).
+    kDelta,    ///< Its sum of upstream * result.
+  };
+
+  /// What a kernel of the native operation "fused_attention" writes.
+  enum class Gives : std::uint8_t {
+    Result,  ///< The result, and then what kLargest and kTotal take.
+    QueryGradient,
+    KeyAndValueGradients,
+  };
+
+  std::int64_t batch, queries, keys, heads;
+  std::int64_t width;  ///< The larger of the keys' and the values'.
+  double scale, dropout;
+  bool has_mask, causal;
+  Shape mask;
+  Gives gives = Gives::Result;
+
+  /// Dropout draws [batch, heads, queries, this], so that each query starts a new four of draws.
+  std::int64_t draws_per_query() const { return round_up(keys, 4); }
+  /// Along batch, heads, queries and keys.
+  Ints mask_strides() const { return broadcast_strides(mask, {batch, heads, queries, keys}); }
+  /// A weight is kept if its draw is below this.
+  std::int64_t keep_threshold() const;
+
+  Attrs to_attrs() const;
+  static Attention from_attrs(const Attrs& attrs);
+};
+
+}  // namespace surefit
