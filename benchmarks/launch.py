@@ -1,16 +1,17 @@
-"""Runs Surefit or a peer in a process of its own, and reads the row that it prints."""
+"""Runs Surefit or a peer in a process of its own, and reads the rows that it prints."""
 
 import argparse
 import importlib.util
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from workloads import EPOCHS, Workload
+from workloads import EPOCHS, Workload, model_json
 
 HERE = Path(__file__).resolve().parent
 Row = dict[str, float]
@@ -49,15 +50,24 @@ def add_surefit_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_row(command: list[str], environment: dict[str, str]) -> Row:
+def read_rows(command: list[str], environment: dict[str, str], count: int) -> list[Row | RunError]:
+    """If the program dies, that is the error of each row that it had yet to print."""
     try:
         done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
     except OSError as error:
-        raise RunError(str(error)) from error
-    if done.returncode != 0:
-        lines = done.stderr.strip().splitlines()
-        raise RunError(lines[-1] if lines else f"exit status {done.returncode}")
-    row: Row = json.loads(done.stdout.splitlines()[-1])
+        return [RunError(str(error))] * count
+    # A progress bar may leave the start of a line to itself.
+    printed = [json.loads(line) for line in re.findall(r'\{".*\}$', done.stdout, re.MULTILINE)]
+    rows = [RunError(row["error"]) if "error" in row else row for row in printed]
+    lines = done.stderr.strip().splitlines()
+    death = RunError(lines[-1] if lines else f"exit status {done.returncode}")
+    return [*rows, *[death] * (count - len(rows))]
+
+
+def read_row(command: list[str], environment: dict[str, str]) -> Row:
+    (row,) = read_rows(command, environment, 1)
+    if isinstance(row, RunError):
+        raise row
     return row
 
 
@@ -72,18 +82,27 @@ def environment_of(peer: Peer, device: str) -> dict[str, str]:
     return environment
 
 
-def run_peer(peer: Peer, workload_name: str, device: str) -> Row:
+def run_peer(peer: Peer, workloads: list[str], device: str) -> list[Row | RunError]:
     script, *options = peer.arguments
-    command = [sys.executable, str(HERE / script), *options, device, workload_name]
-    return read_row(command, environment_of(peer, device))
+    command = [sys.executable, str(HERE / script), *options, device, *workloads]
+    return read_rows(command, environment_of(peer, device), len(workloads))
 
 
 def run_surefit(
-    binary: Path, workload: Workload, device: str, epochs: int = EPOCHS, dtype: str = "float32"
+    binary: Path,
+    workload: Workload,
+    device: str,
+    epochs: int = EPOCHS,
+    dtype: str = "float32",
+    profile: Path | None = None,
+    environment: dict[str, str] | None = None,
 ) -> Row:
+    """`profile` names a folder for fit's profile and timeline."""
     with tempfile.NamedTemporaryFile("w", suffix=".json") as model:
-        json.dump({"class_name": "Sequential", "config": {"layers": workload.layers}}, model)
+        json.dump(model_json(workload), model)
         model.flush()
+        flags = ["--profile", profile] if profile else []
         counts = [epochs, workload.steps[device], workload.batch, workload.classes]
-        words = [binary.resolve(), model.name, device, workload.optimizer, dtype]
-        return read_row([str(word) for word in (*words, *counts, *workload.sample)], {})
+        words = [binary.resolve(), *flags, model.name, device, workload.optimizer, dtype]
+        command = [str(word) for word in (*words, *counts, *workload.sample)]
+        return read_row(command, environment or {})

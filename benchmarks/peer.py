@@ -1,14 +1,16 @@
-"""What every peer's script shares: its data, and the row of JSON that it prints."""
+"""What every peer's script shares: its data, and the rows of JSON that it prints."""
 
+import gc
 import itertools
 import json
 import resource
 import time
+import traceback
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from workloads import EPOCHS, Workload
+from workloads import EPOCHS, WORKLOADS, Layer, Workload
 
 
 def dataset(workload: Workload, device: str) -> tuple[Any, Any]:
@@ -19,11 +21,16 @@ def dataset(workload: Workload, device: str) -> tuple[Any, Any]:
     return samples, rng.integers(0, workload.classes, rows, dtype=np.int32)
 
 
-def check_options(layer: dict[str, Any], known: dict[str, set[str]]) -> None:
+def check_options(layers: list[Layer], known: dict[str, set[str]]) -> None:
     """Refuses a layer that a peer would otherwise build as something else."""
-    kind = layer["class_name"]
-    if kind not in known or not set(layer["config"]) <= known[kind]:
-        raise ValueError(f"this peer cannot build {layer}")
+    for layer in layers:
+        kind, config = layer["class_name"], layer["config"]
+        if kind == "Residual":
+            check_options(config["body"] + config["shortcut"], known)
+        elif kind not in known or not set(config) <= known[kind]:
+            raise ValueError(f"this peer cannot build {layer}")
+        elif kind == "Bidirectional":
+            check_options([config["layer"]], {"GRU": {"units"}})
 
 
 def print_row(workload: Workload, device: str, stamps: list[float], loss: float) -> None:
@@ -47,3 +54,15 @@ def time_epochs(
         loss = epoch()
         stamps.append(time.perf_counter())
     print_row(workload, device, stamps, loss)
+
+
+def run_each(names: list[str], run: Callable[[Workload], None]) -> None:
+    """Has `run` print a row for each workload. If one fails, its row gives the reason."""
+    for name in names:
+        try:
+            run(WORKLOADS[name])
+        except Exception as error:
+            traceback.print_exc()
+            reason = f"{type(error).__name__}: {error}".splitlines()[0]
+            print(json.dumps({"error": reason}), flush=True)
+        gc.collect()

@@ -1,36 +1,53 @@
 """Times workloads on Surefit and on its peers, and prints each one's speed beside the best peer."""
 
 import argparse
+import math
 import statistics
 import sys
 from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 from launch import PEERS, THROUGH_KERAS, Row, RunError, add_surefit_options, run_peer, run_surefit
 from workloads import WORKLOADS
 
 
-def measure(
-    workload: str, options: argparse.Namespace
-) -> tuple[dict[str, list[Row]], dict[str, str]]:
-    """The rows of each contestant that ran, and the reason for each that did not."""
+@dataclass
+class Results:
+    """Of one workload: the rows of each contestant that ran, and why each other one did not."""
+
+    rows: dict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
+    failures: dict[str, str] = field(default_factory=dict)
+
+
+def surefit_row(workload: str, options: argparse.Namespace, **settings: Any) -> Row | RunError:
+    try:
+        return run_surefit(options.binary, WORKLOADS[workload], options.device, **settings)
+    except RunError as error:
+        return error
+
+
+def measure(workloads: list[str], options: argparse.Namespace) -> dict[str, Results]:
+    """In each round, a peer is started once for all the workloads."""
     peers = [name for name in options.peers if options.device == "gpu" or not PEERS[name].needs_gpu]
-    rows: dict[str, list[Row]] = defaultdict(list)
-    failures: dict[str, str] = {}
+    results = {workload: Results() for workload in workloads}
     # Taking turns spreads the machine's changes of pace over all the contestants.
     for name in ["surefit", *peers] * options.rounds:
-        if name in failures:
-            continue
-        try:
-            if name == "surefit":
-                row = run_surefit(options.binary, WORKLOADS[workload], options.device)
-            else:
-                row = run_peer(PEERS[name], workload, options.device)
-        except RunError as error:
-            failures[name] = str(error)
+        left = [workload for workload in workloads if name not in results[workload].failures]
+        if name == "surefit":
+            rows = [surefit_row(workload, options) for workload in left]
         else:
-            rows[name].append(row)
-            print(f"{workload}, {name}: {row['us_per_step']:.1f} us", file=sys.stderr)
-    return rows, failures
+            rows = run_peer(PEERS[name], left, options.device) if left else []
+        for workload, row in zip(left, rows, strict=True):
+            if isinstance(row, RunError):
+                results[workload].failures[name] = str(row)
+            else:
+                if name != "surefit" and len(left) > 1:
+                    row["peak_rss_bytes"] = math.nan
+                results[workload].rows[name].append(row)
+                print(f"{workload}, {name}: {row['us_per_step']:.1f} us", file=sys.stderr)
+    return results
 
 
 def median(rows: list[Row], column: str) -> float:
@@ -79,15 +96,34 @@ def main() -> int:
         help=f"separated by commas, or none; default: {', '.join(PEERS)}",
     )
     parser.add_argument("--rounds", type=int, default=3, help="runs of each; default: 3")
+    parser.add_argument(
+        "--together",
+        action=argparse.BooleanOptionalAction,
+        help="start a peer once for all the workloads, which hides its peak memory; "
+        "default: with one round",
+    )
+    parser.add_argument(
+        "--profile",
+        type=Path,
+        metavar="FOLDER",
+        help="run Surefit once more, to write its profile and timeline to FOLDER/WORKLOAD",
+    )
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
     status = 0
-    for workload in options.workloads:
-        rows, failures = measure(workload, options)
-        print_table(f"{workload} on {options.device}", rows, failures)
-        if "surefit" in failures:
-            status = 1
+    together = options.rounds == 1 if options.together is None else options.together
+    names = list(dict.fromkeys(options.workloads))
+    for group in [names] if together else [[name] for name in names]:
+        for workload, results in measure(group, options).items():
+            print_table(f"{workload} on {options.device}", results.rows, results.failures)
+            if "surefit" in results.failures:
+                status = 1
+            elif options.profile:
+                row = surefit_row(workload, options, epochs=2, profile=options.profile / workload)
+                if isinstance(row, RunError):
+                    print(f"No profile: {row}")
+                    status = 1
     return status
 
 

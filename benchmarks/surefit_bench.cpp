@@ -1,4 +1,4 @@
-// Times Model::fit on random data and prints one row of JSON. run.py and memory.py start it.
+// Times Model::fit on random data and prints one row of JSON. The scripts here start it.
 
 #include <fmt/core.h>
 #include <sys/resource.h>
@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <filesystem>
 #include <numeric>
 #include <random>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -23,10 +25,13 @@ namespace {
 /// Uniform in [0, limit). Filled in place, so that the peak holds one copy of the data.
 template <class T>
 sf::Tensor random_tensor(const sf::Shape& shape, double limit, unsigned seed) {
-  const auto values = std::make_shared<std::vector<T>>(sf::element_count(shape));
-  std::mt19937 engine(seed);
-  for (T& value : *values) value = static_cast<T>(static_cast<double>(engine()) * 0x1p-32 * limit);
-  return sf::Tensor::wrap({values, values->data()}, shape, sf::dtype_of<T>());
+  const auto count = static_cast<std::size_t>(sf::element_count(shape));
+  const auto values = std::make_shared_for_overwrite<T[]>(count);
+  std::linear_congruential_engine<std::uint64_t, 6364136223846793005U, 1, 0> engine(seed);
+  for (T& value : std::span(values.get(), count)) {
+    value = static_cast<T>(static_cast<double>(engine() >> 40U) * 0x1p-24 * limit);
+  }
+  return sf::Tensor::wrap({values, values.get()}, shape, sf::dtype_of<T>());
 }
 
 double median(std::vector<double> values) {
@@ -34,11 +39,23 @@ double median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-void run(const std::vector<std::string>& words) {
+/// `fit` prints its profile on standard error.
+void send_errors_to(const std::filesystem::path& file) {
+  std::filesystem::create_directories(file.parent_path());
+  if (std::freopen(file.c_str(), "w", stderr) == nullptr)
+    sf::fail("cannot write {}", file.string());
+}
+
+void run(std::vector<std::string> words) {
+  std::filesystem::path profile;
+  if (words.size() > 1 && words[0] == "--profile") {
+    profile = words[1];
+    words.erase(words.begin(), words.begin() + 2);
+  }
   if (words.size() < 9 || (words[3] != "float32" && words[3] != "uint8")) {
     sf::fail(
-        "usage: surefit_bench MODEL.json DEVICE OPTIMIZER float32|uint8 EPOCHS STEPS BATCH CLASSES "
-        "SAMPLE_SIZE...");
+        "usage: surefit_bench [--profile FOLDER] MODEL.json DEVICE OPTIMIZER float32|uint8 EPOCHS "
+        "STEPS BATCH CLASSES SAMPLE_SIZE...");
   }
   const std::int64_t epochs = std::stoi(words[4]);
   const std::int64_t steps = std::stoi(words[5]);
@@ -50,25 +67,36 @@ void run(const std::vector<std::string>& words) {
                                            : random_tensor<float>(shape, 1, 0);
   const sf::Tensor y = random_tensor<std::int32_t>({shape[0]}, std::stoi(words[7]), 1);
 
+  if (!profile.empty()) send_errors_to(profile / "profile.txt");
+
   const auto started = std::chrono::steady_clock::now();
   sf::random::set_seed(0);
   sf::Model model = sf::ModelFile(words[0]).model();
   model.compile({.optimizer = words[2],
                  .loss = sf::SparseCategoricalCrossentropy({.from_logits = true}),
                  .metrics = {"accuracy"}});
-  const sf::History history = model.fit(
-      x, y, {.epochs = epochs, .batch_size = batch, .device = words[1], .verbose = false});
-  const std::chrono::duration<double> total = std::chrono::steady_clock::now() - started;
+  const sf::History history = model.fit(x, y,
+                                        {.epochs = epochs,
+                                         .batch_size = batch,
+                                         .device = words[1],
+                                         .verbose = false,
+                                         .run_dir = profile,
+                                         .profile = !profile.empty()});
+  const auto ended = std::chrono::steady_clock::now();
 
   // As for the peers, the first epoch includes building, compiling and moving the data.
   const std::vector<double> timed(history.epoch_seconds.begin() + 1, history.epoch_seconds.end());
+  const double later = std::accumulate(timed.begin(), timed.end(), 0.0);
+  using Seconds = std::chrono::duration<double>;
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
-  fmt::print(R"({{"us_per_step": {}, "first_epoch_s": {}, "peak_rss_bytes": {}, "loss": {}}})"
+  fmt::print(R"({{"us_per_step": {}, "first_epoch_s": {}, "first_epoch_ended_at": {}, )"
+             R"("peak_rss_bytes": {}, "loss": {}}})"
              "\n",
              median(timed) / static_cast<double>(steps) * 1e6,
-             total.count() - std::accumulate(timed.begin(), timed.end(), 0.0),
-             usage.ru_maxrss * 1024, history.metrics.at("loss").back());
+             Seconds(ended - started).count() - later,
+             Seconds(ended.time_since_epoch()).count() - later, usage.ru_maxrss * 1024,
+             history.metrics.at("loss").back());
 }
 
 }  // namespace

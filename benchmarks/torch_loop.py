@@ -1,4 +1,4 @@
-"""Times a tuned PyTorch loop: torch_loop.py eager|graph|compiled cpu|gpu WORKLOAD
+"""Times a tuned PyTorch loop: torch_loop.py eager|graph|compiled cpu|gpu WORKLOAD...
 
 Data lives on the device, TF32 is on and the optimizer is fused. On a GPU, `graph` replays the
 whole step as a CUDA graph. `compiled` also passes the model and loss through torch.compile.
@@ -10,15 +10,19 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from peer import check_options, dataset, time_epochs
+from peer import check_options, dataset, run_each, time_epochs
 from torch import nn
-from workloads import WORKLOADS, Workload
+from workloads import Layer, Workload
 
 OPTIONS = {
-    "Conv2D": {"filters", "kernel_size", "activation"},
+    "Activation": {"activation"},
+    "BatchNormalization": set(),
+    "Bidirectional": {"layer"},
+    "Conv2D": {"filters", "kernel_size", "activation", "strides", "padding", "use_bias"},
     "Dense": {"units", "activation"},
     "Dropout": {"rate"},
     "Flatten": set(),
+    "GlobalAveragePooling2D": set(),
     "LSTM": {"units", "return_sequences"},
     "MaxPooling2D": {"pool_size"},
 }
@@ -27,7 +31,30 @@ ACTIVATIONS = {"relu": nn.ReLU, "sigmoid": nn.Sigmoid, "tanh": nn.Tanh}
 Stage = Callable[[Any], Any]
 
 
-def recurrent_stages(config: dict[str, Any], rest: list[dict[str, Any]], size: int) -> list[Stage]:
+class Chain(nn.Module):  # type: ignore[misc]
+    """Stages in turn, of which some are modules."""
+
+    def __init__(self, stages: list[Stage]) -> None:
+        super().__init__()
+        self.stages = stages
+        self.members = nn.ModuleList(stage for stage in stages if isinstance(stage, nn.Module))
+
+    def forward(self, x: Any) -> Any:
+        for stage in self.stages:
+            x = stage(x)
+        return x
+
+
+class Residual(nn.Module):  # type: ignore[misc]
+    def __init__(self, body: Chain, shortcut: Chain) -> None:
+        super().__init__()
+        self.body, self.shortcut = body, shortcut
+
+    def forward(self, x: Any) -> Any:
+        return self.body(x) + self.shortcut(x)
+
+
+def lstm_stages(config: dict[str, Any], rest: list[Layer], size: int) -> list[Stage]:
     """Takes a following Dropout and equal LSTM from `rest`, since cuDNN overlaps a stack."""
     depth, rate = 1, 0.0
     kinds = [layer["class_name"] for layer in rest[:2]]
@@ -38,11 +65,22 @@ def recurrent_stages(config: dict[str, Any], rest: list[dict[str, Any]], size: i
     return [lstm, lambda result: result[0] if sequences else result[0][:, -1]]
 
 
-def build(workload: Workload) -> list[Stage]:
-    for layer in workload.layers:
-        check_options(layer, OPTIONS)
+def convolution(config: dict[str, Any], channels: int) -> Any:
+    size = config["kernel_size"]
+    module: Any = nn.Conv2d(
+        channels,
+        config["filters"],
+        size,
+        stride=config.get("strides", 1),
+        padding=size // 2 if config.get("padding") == "same" else 0,
+        bias=config.get("use_bias", True),
+    )
+    return module.to(memory_format=torch.channels_last)
+
+
+def build(layers: list[Layer], x: Any) -> Chain:
+    """`x` is a batch like those to come. Images have their channels on axis 1."""
     stages: list[Stage] = []
-    x = torch.zeros(1, *workload.sample)
 
     def add(*added: Stage) -> None:
         nonlocal x
@@ -50,28 +88,40 @@ def build(workload: Workload) -> list[Stage]:
             stages.append(stage)
             x = stage(x)
 
-    if x.ndim == 4:
-        add(lambda images: images.permute(0, 3, 1, 2))
-    rest = list(workload.layers)
+    rest = list(layers)
     while rest:
         layer = rest.pop(0)
         kind, config = layer["class_name"], layer["config"]
         if kind == "Dense":
             add(nn.Linear(x.shape[-1], config["units"]))
         elif kind == "Conv2D":
-            convolution: Any = nn.Conv2d(x.shape[1], config["filters"], config["kernel_size"])
-            add(convolution.to(memory_format=torch.channels_last))
+            add(convolution(config, x.shape[1]))
+        elif kind == "BatchNormalization":
+            add((nn.BatchNorm2d if x.ndim == 4 else nn.BatchNorm1d)(x.shape[1], 1e-3, 0.01))
+        elif kind == "Residual":
+            add(Residual(build(config["body"], x), build(config["shortcut"], x)))
         elif kind == "MaxPooling2D":
             add(nn.MaxPool2d(config["pool_size"]))
+        elif kind == "GlobalAveragePooling2D":
+            add(nn.AdaptiveAvgPool2d(1), nn.Flatten())
         elif kind == "Dropout":
             add(nn.Dropout(config["rate"]))
         elif kind == "Flatten":
             add(nn.Flatten())
-        else:
-            add(*recurrent_stages(config, rest, x.shape[-1]))
+        elif kind == "Bidirectional":
+            units = config["layer"]["config"]["units"]
+            gru = nn.GRU(x.shape[-1], units, batch_first=True, bidirectional=True)
+            add(gru, lambda result: result[1].transpose(0, 1).flatten(1))
+        elif kind == "LSTM":
+            add(*lstm_stages(config, rest, x.shape[-1]))
         if "activation" in config:
             add(ACTIVATIONS[config["activation"]]())
-    return stages
+    return Chain(stages)
+
+
+def channels_first(x: Any) -> Any:
+    """A view of images, which stay channels-last in memory."""
+    return x.permute(0, 3, 1, 2) if x.ndim == 4 else x
 
 
 def as_cuda_graph(step: Callable[[], None]) -> Callable[[], None]:
@@ -89,14 +139,15 @@ def as_cuda_graph(step: Callable[[], None]) -> Callable[[], None]:
 
 
 def run(workload: Workload, device: str, mode: str) -> None:
+    check_options(workload.layers, OPTIONS)
     place = "cuda" if device == "gpu" else "cpu"
     graphed = device == "gpu" and mode != "eager"
     steps = workload.steps[device]
     samples, labels = dataset(workload, device)
     started = time.perf_counter()
     x, y = torch.from_numpy(samples).to(place), torch.from_numpy(labels).long().to(place)
-    stages = build(workload)
-    weights = nn.ModuleList(s for s in stages if isinstance(s, nn.Module)).to(place).parameters()
+    model = build(workload.layers, channels_first(torch.zeros(2, *workload.sample))).to(place)
+    weights = model.parameters()
     optimizers: dict[str, Callable[[], Any]] = {
         "adam": lambda: torch.optim.Adam(weights, 1e-3, fused=True, capturable=graphed),
         "sgd": lambda: torch.optim.SGD(weights, 0.01, fused=True),
@@ -106,13 +157,14 @@ def run(workload: Workload, device: str, mode: str) -> None:
     totals = torch.zeros(2, device=place)
 
     def forward(rows: Any) -> Any:
-        values, target = x[rows], y[rows]
-        for stage in stages:
-            values = stage(values)
+        values, target = model(channels_first(x[rows])), y[rows]
         loss = nn.functional.cross_entropy(values, target)
         return loss, torch.stack([loss.detach(), (values.argmax(1) == target).float().mean()])
 
-    loss_of = torch.compile(forward) if mode == "compiled" else forward
+    loss_of: Stage = forward
+    if mode == "compiled":
+        torch.compiler.reset()  # Or it would take an earlier workload's shapes as a sign of change.
+        loss_of = torch.compile(forward)
 
     def step() -> None:
         optimizer.zero_grad()
@@ -136,4 +188,4 @@ def run(workload: Workload, device: str, mode: str) -> None:
 if __name__ == "__main__":
     torch.set_float32_matmul_precision("high" if sys.argv[2] == "gpu" else "highest")
     torch.backends.cudnn.benchmark = True
-    run(WORKLOADS[sys.argv[3]], sys.argv[2], sys.argv[1])
+    run_each(sys.argv[3:], lambda workload: run(workload, sys.argv[2], sys.argv[1]))
