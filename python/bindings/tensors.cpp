@@ -18,11 +18,11 @@ struct Arithmetic {};
 
 /// NumPy's buffers cannot describe bfloat16, so its bits travel as uint16.
 nb::dlpack::dtype buffer_type(DType dtype) {
-  using Code = nb::dlpack::dtype_code;
-  const Code code = dtype == DType::Bool                            ? Code::Bool
-                    : dtype == DType::BFloat16 || !is_signed(dtype) ? Code::UInt
-                    : is_floating(dtype)                            ? Code::Float
-                                                                    : Code::Int;
+  using Kind = nb::dlpack::dtype_code;
+  const Kind code = dtype == DType::Bool                            ? Kind::Bool
+                    : dtype == DType::BFloat16 || !is_signed(dtype) ? Kind::UInt
+                    : is_floating(dtype)                            ? Kind::Float
+                                                                    : Kind::Int;
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 
