@@ -17,10 +17,11 @@ constexpr int kMostInstructions = 192;
 
 class Fusion {
  public:
-  Fusion(const Graph& graph, const Target& target, const FusionOptions& options)
+  Fusion(const Graph& graph, const Target& target, const ValuePlacement& placement,
+         const FusionOptions& options)
       : graph_(graph),
         target_(target),
-        placement_(place_values(graph, target, options)),
+        placement_(placement),
         sources_(graph.nodes.size()),
         groups_(graph.nodes.size()),
         group_of_(graph.nodes.size()) {
@@ -132,7 +133,7 @@ class Fusion {
 
   const Graph& graph_;
   const Target& target_;
-  ValuePlacement placement_;
+  const ValuePlacement& placement_;
   // All by node. A group is named after its last node.
   std::vector<std::set<int>>
       sources_;  // The nodes with kernels that it reads, through inlined ones.
@@ -143,7 +144,11 @@ class Fusion {
 }  // namespace
 
 std::vector<Kernel> fuse(const Graph& graph, const Target& target, const FusionOptions& options) {
-  return Fusion(graph, target, options).kernels();
+  ValuePlacement placement = place_values(graph, target, options);
+  std::vector<Kernel> kernels = Fusion(graph, target, placement, options).kernels();
+  if (options.loops && options.recomputing && recompute(graph, target, kernels, placement))
+    kernels = Fusion(graph, target, placement, options).kernels();
+  return kernels;
 }
 
 }  // namespace surefit

@@ -9,8 +9,9 @@
 namespace surefit {
 
 struct FusionOptions {
-  bool loops = true;     ///< Element-wise chains, views, and the reductions over them.
-  bool products = true;  ///< Work before and after a matrix product.
+  bool loops = true;        ///< Element-wise chains, views, and the reductions over them.
+  bool products = true;     ///< Work before and after a matrix product.
+  bool recomputing = true;  ///< Fewer large values are stored, and more computed twice.
 };
 
 /// Where each value of a graph is computed.
@@ -22,6 +23,11 @@ struct ValuePlacement {
 
 /// The first half of fusion: which values need no kernel of their own.
 ValuePlacement place_values(const Graph& graph, const Target& target, const FusionOptions& options);
+
+/// Changes `placement`, which gave `kernels`, so that less passes between them through memory. Says
+/// whether it did.
+bool recompute(const Graph& graph, const Target& target, const std::vector<Kernel>& kernels,
+               ValuePlacement& placement);
 
 /// Covers the graph with kernels, in no particular order. Buffers are numbered as its values.
 std::vector<Kernel> fuse(const Graph& graph, const Target& target, const FusionOptions& options);

@@ -32,8 +32,8 @@ std::set<std::string> disabled_passes(const CompileOptions& options) {
 }  // namespace
 
 std::vector<std::string> pass_names() {
-  return {"simplify",   "fold-constants", "merge-common",   "split-sums",  "drop-dead",
-          "fuse-loops", "fuse-products",  "merge-launches", "share-memory"};
+  return {"simplify",   "fold-constants", "merge-common", "split-sums",     "drop-dead",
+          "fuse-loops", "fuse-products",  "recompute",    "merge-launches", "share-memory"};
 }
 
 void check_passes(const CompileOptions& options) { disabled_passes(options); }
@@ -56,9 +56,9 @@ Schedule run_passes(Graph& graph, const Target& target, const CompileOptions& op
   run("drop-dead", drop_dead);
 
   separate_outputs(graph);
-  Schedule schedule =
-      schedule_kernels(graph, fuse(graph, target, {is_on("fuse-loops"), is_on("fuse-products")}),
-                       is_on("merge-launches"));
+  Schedule schedule = schedule_kernels(
+      graph, fuse(graph, target, {is_on("fuse-loops"), is_on("fuse-products"), is_on("recompute")}),
+      is_on("merge-launches"));
   plan_memory(schedule, is_on("share-memory"));
   schedule.tf32 = options.tf32;
   if (listing != nullptr) *listing += "schedule:\n" + to_string(schedule);

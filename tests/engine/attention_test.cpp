@@ -7,6 +7,7 @@
 #include "backend/cuda/codegen/generate.h"
 #include "compile/pipeline.h"
 #include "compile/trace.h"
+#include "engine/reference.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"
 
@@ -49,8 +50,7 @@ TEST(Attention, GpuTensorCoresMatchTheCpu) {
     const Tensors found =
         compile(attending(dtype, options), {.device = Device::gpu(), .tf32 = true})(in);
     for (std::size_t i = 0; i < found.size(); ++i) {
-      const Tensor error = sum(square(found[i].to(Device::cpu()) - expected[i]));
-      EXPECT_LT(to_doubles(sqrt(error / sum(square(expected[i]))))[0],
+      EXPECT_LT(reference::relative_error(found[i], expected[i]),
                 dtype == DType::Float32 ? 2e-3 : 1e-2)
           << i;
     }

@@ -114,6 +114,12 @@ TEST_P(Architecture, EveryGeneratedKernelCompiles) {
   const RandomGraph graph(GraphRecipe::from_seed(GetParam(), 20));
   add(graph, graph.arguments(0), true);
   add(training_step(), training_data(), true);
+  add(
+      [](const Tensors& in) {
+        const Tensor half = cast(in[0], DType::BFloat16);
+        return Tensors{attention(half, half, half), attention(in[0], in[0], in[0])};
+      },
+      {zeros({1, 16, 1, 16})}, true);
 
   const std::vector<std::string> sources(distinct.begin(), distinct.end());
   std::atomic<std::size_t> binaries{0};

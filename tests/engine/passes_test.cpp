@@ -7,8 +7,13 @@
 #include <cstdlib>
 #include <sstream>
 
+#include "compile/pipeline.h"
+#include "compile/plan.h"
+#include "compile/trace.h"
 #include "engine/random_graph.h"
 #include "support/testing.h"
+#include "surefit/ops.h"
+#include "surefit/tape.h"
 
 namespace surefit::testing {
 namespace {
@@ -76,6 +81,51 @@ TEST_P(RandomGraphs, MatchEagerWithEachPassOff) {
   std::vector<std::vector<std::string>> disabled_sets{{}, pass_names()};
   for (const std::string& name : pass_names()) disabled_sets.push_back({name});
   check_graphs(device(), device().is_gpu() ? 6 : 100, 2, disabled_sets);
+}
+
+/// The CPU, told to recompute whatever it can.
+class Recomputing final : public Target {
+ public:
+  using Target::uses_library;
+  bool uses_library(const ProductSize&) const override { return false; }
+  bool recomputes(std::int64_t) const override { return true; }
+  std::int64_t parts_for(const ProductSize&) const override { return 1; }
+  std::int64_t parts_for(const ReductionSize&) const override { return 1; }
+};
+
+TEST(Recompute, ChangesNoBit) {
+  const Recomputing target;
+  for (std::uint32_t seed = 0; seed < 150; ++seed) {
+    std::vector<Tensors> histories;
+    for (const std::vector<std::string>& off : {std::vector<std::string>{"recompute"}, {}}) {
+      const RandomGraph graph(GraphRecipe::from_seed(seed, 40));
+      Types types;
+      for (const Tensor& argument : graph.arguments(0)) types.push_back(type_of(argument));
+      Plan plan(trace(graph, types), Device::cpu(), {.disabled_passes = off}, Plan::Memory::Kept,
+                &target);
+      histories.push_back(history(graph, [&](const Tensors& in) { return plan.run(in); }));
+    }
+    for (std::size_t i = 0; i < histories[0].size(); ++i)
+      ASSERT_TRUE(same(histories[1][i], histories[0][i], 0)) << "seed " << seed;
+  }
+}
+
+TEST(Recompute, KeepsOneTensorForTheGradientOfAChain) {
+  const auto step = [](const Tensors& in) {
+    GradientTape tape;
+    tape.watch(in[0]);
+    const Tensor x = matmul(in[0], in[1]);
+    const Tensor y = matmul(0.5 * x * (1 + erf(x * 0.7)) + sin(x), in[1]);
+    return Tensors{tape.gradient(sum(square(y)), in[0])};
+  };
+  const auto stored = [&](const std::vector<std::string>& off) {
+    Graph graph = trace(step, {{{64, 32}}, {{32, 32}}});
+    return std::ranges::count(run_passes(graph, Recomputing(), {.disabled_passes = off}).slots,
+                              Slot::Role::Temporary, &Slot::role);
+  };
+  // x, the operands of the second and the last product, and y's gradient.
+  EXPECT_LE(stored({}), 4);
+  EXPECT_GT(stored({"recompute"}), 5);
 }
 
 }  // namespace

@@ -1,7 +1,10 @@
 #include "engine/reference.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
+
+#include "support/testing.h"
 
 namespace surefit::testing::reference {
 namespace {
@@ -205,6 +208,18 @@ Array scatter_add(Array x, const Array& indices, const Array& updates, int axis)
     return x.values[static_cast<std::size_t>(places.at(index))] += updates.at(index);
   });
   return x;
+}
+
+double relative_error(const Tensor& found, const Tensor& expected) {
+  const Values a = to_doubles(found);
+  const Values b = to_doubles(expected);
+  double errors = 0;
+  double squares = 0;
+  for (std::size_t i = 0; i < b.size(); ++i) {
+    errors += (a.at(i) - b[i]) * (a[i] - b[i]);
+    squares += b[i] * b[i];
+  }
+  return std::sqrt(errors / squares);
 }
 
 std::array<std::uint32_t, 4> philox(std::array<std::uint32_t, 4> counter,

@@ -39,6 +39,9 @@ Array gather(const Array& x, const Array& indices, int axis);
 Array take_along_axis(const Array& x, const Array& indices, int axis);
 Array scatter_add(Array x, const Array& indices, const Array& updates, int axis);
 
+/// The length of the difference, as a share of the length of `expected`.
+double relative_error(const Tensor& found, const Tensor& expected);
+
 /// Philox4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (2011).
 std::array<std::uint32_t, 4> philox(std::array<std::uint32_t, 4> counter,
                                     std::array<std::uint32_t, 2> key);

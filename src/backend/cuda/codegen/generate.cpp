@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <span>
 
 #include "backend/cuda/codegen/custom.h"
 #include "backend/cuda/codegen/writers.h"
@@ -13,12 +14,18 @@ namespace {
 
 // A launch takes at most 4 KiB of parameters, and a long one is slow to compile.
 constexpr std::size_t kMostPointers = 96;
-// A kernel this large gains nothing by sharing a launch, and could lose: every block of a launch
-// takes the registers and the shared memory of its greediest kernel.
 constexpr std::int64_t kLargePoints = std::int64_t{1} << 20;
 
 std::int64_t points_of(const Kernel& kernel) {
   return kernel.extents[kBatch] * kernel.extents[kRow] * kernel.extents[kColumn];
+}
+
+/// Every block of a launch takes the registers and the shared memory of its greediest kernel. So a
+/// large kernel joins only its own kind, with which it saves the idle end of a launch.
+bool may_join(const Kernel& kernel, std::span<const Kernel* const> others) {
+  return points_of(kernel) < kLargePoints || std::ranges::all_of(others, [&](const Kernel* other) {
+           return other->kind == kernel.kind;
+         });
 }
 
 void write_kernel(Source& source, const Kernel& kernel, const Card& card, bool tf32) {
@@ -63,7 +70,7 @@ std::vector<Launch> generate(const Schedule& schedule, const Card& card) {
       const auto first = next;
       do {
         write_kernel(source, **next++, card, schedule.tf32);
-      } while (next != pending.end() && points_of(**next) < kLargePoints &&
+      } while (next != pending.end() && may_join(**next, {first, next}) &&
                source.parameters().size() < kMostPointers);
       if (source.blocks() > std::numeric_limits<std::int32_t>::max()) {
         fail("a tensor is too large for the GPU: its kernel needs {} blocks", source.blocks());

@@ -22,8 +22,14 @@ std::string_view block_for(int64_t reach) {
   return std::in_range<std::int32_t>(reach) ? "block" : "op::Wide(block)";
 }
 
+/// How many neighbouring threads take neighbouring rows: a whole sector of memory at least, and
+/// more for as long as that leaves enough blocks.
+int64_t threads_across(int64_t rows, const Card& card) {
+  return std::min<int64_t>(power_of_two_from(rows), rows >= 64 * card.multiprocessors() ? 32 : 8);
+}
+
 /// A block owns whole rows. Each row is shared by `lanes` threads, which go along it side by side,
-/// `run` columns each at a time.
+/// `run` columns each at a time. Where rows are the neighbours in memory, a thread may have four.
 class ReductionWriter {
  public:
   ReductionWriter(Source& source, const Kernel& kernel, const Card& card)
@@ -32,13 +38,12 @@ class ReductionWriter {
         rows_(kernel.extents[kRow]),
         columns_(kernel.extents[kColumn]),
         across_(kernel.across_rows) {
-    const bool fills_card = rows_ >= 32 * card.multiprocessors();
     if (across_) {
-      // Neighbouring threads take neighbouring rows: 8 at least, which is a whole sector of memory.
-      const int64_t most =
-          kBlockThreads / std::min<int64_t>(power_of_two_from(rows_), fills_card ? 32 : 8);
+      rows_each_ = rows_ % 4 == 0 && rows_ * columns_ >= kManyPoints ? 4 : 1;
+      const int64_t most = kBlockThreads / threads_across(rows_ / rows_each_, card);
       lanes_ = columns_ <= 16 ? 1 : std::min(power_of_two_from(ceil_div(columns_, 4)), most);
     } else {
+      const bool fills_card = rows_ >= 16 * card.multiprocessors();
       run_ = columns_ % 4 == 0 && columns_ >= 128 ? 4 : 1;
       const int64_t runs = columns_ / run_;
       lanes_ = std::min<int64_t>(
@@ -47,19 +52,21 @@ class ReductionWriter {
           kBlockThreads);
     }
     turns_ = ceil_div(columns_, lanes_ * run_);
+    stores_early_ = !stays_in_registers() && needs_one_pass();
   }
 
   void write() {
     const int64_t block_rows = kBlockThreads / lanes_;
-    const int64_t reach = round_up(rows_, block_rows);
+    const int64_t reach = round_up(rows_, block_rows * rows_each_);
     source_.need_shared_bytes(int64_t{kBlockThreads} * 8);
-    source_.add_part(reach / block_rows, [&] {
+    source_.add_part(reach / block_rows / rows_each_, [&] {
       source_.line("const int lane = thread {} {};", across_ ? "/" : "%",
                    across_ ? block_rows : lanes_);
-      const std::string row = fmt::format("{} * {} + thread {} {}", block_for(reach), block_rows,
-                                          across_ ? "%" : "/", across_ ? block_rows : lanes_);
+      const std::string row =
+          fmt::format("({} * {} + thread {} {}) * {}", block_for(reach), block_rows,
+                      across_ ? "%" : "/", across_ ? block_rows : lanes_, rows_each_);
       Patch patch(source_, program_);
-      patch.set_places(kRow, Places::declare(source_, {row}, 1, rows_, reach));
+      patch.set_places(kRow, Places::declare(source_, {row}, rows_each_, rows_, reach));
       if (stays_in_registers()) {
         std::vector<std::string> starts;
         for (int64_t turn = 0; turn < turns_; ++turn)
@@ -72,7 +79,19 @@ class ReductionWriter {
 
  private:
   /// Whether a thread holds its part of the row throughout, or reads it again for every stage.
-  bool stays_in_registers() const { return turns_ * run_ <= 16; }
+  bool stays_in_registers() const { return turns_ * run_ * rows_each_ <= 16; }
+
+  /// Whether no column waits for a reduction, so that it can be stored as soon as it is summed.
+  bool needs_one_pass() const {
+    return std::ranges::none_of(program_.instructions,
+                                [](const Instruction& each) {
+                                  return each.stage >
+                                         ((each.axes & axis_bit(kColumn)) != 0 ? 0 : 1);
+                                }) &&
+           std::ranges::all_of(program_.stores, [&](const Store& store) {
+             return store.per_row || program_[store.value].stage == 0;
+           });
+  }
 
   Places declare_columns(const std::vector<std::string>& starts) {
     return Places::declare(source_, starts, run_, columns_, turns_ * lanes_ * run_);
@@ -106,40 +125,47 @@ class ReductionWriter {
       if (reductions.empty()) break;
       write_reductions(patch, reductions);
     }
-    if (std::any_of(program_.stores.begin(), program_.stores.end(),
-                    [](const Store& store) { return !store.per_row; })) {
+    if (!stores_early_ &&
+        std::ranges::any_of(program_.stores, [](const Store& store) { return !store.per_row; })) {
       over_columns(patch, [](Patch& inner) { inner.store(false); });
     }
     patch.store(true, "lane == 0");
   }
 
   void write_reductions(Patch& patch, const std::vector<int>& reductions) {
-    std::vector<std::string> totals;
+    struct Total {
+      int id;
+      Point row;
+      std::string name;
+    };
+    std::vector<Total> totals;
     std::vector<int> operands;
     for (const int id : reductions) {
       const Instruction& reduce = program_[id];
-      totals.push_back(source_.new_name("total"));
       operands.push_back(reduce.operands[0]);
-      source_.line("{} {} = {};", value_type(reduce.dtype), totals.back(),
-                   literal_text(identity_of(reduce.op, reduce.dtype), reduce.dtype));
+      for (const Point& row : patch.points(axis_bit(kRow))) {
+        totals.push_back({id, row, source_.new_name("total")});
+        source_.line("{} {} = {};", value_type(reduce.dtype), totals.back().name,
+                     literal_text(identity_of(reduce.op, reduce.dtype), reduce.dtype));
+      }
     }
     over_columns(patch, [&](Patch& inner) {
       inner.write(operands, [](const Instruction&) { return true; });
-      for (std::size_t i = 0; i < reductions.size(); ++i) {
-        for (const Point& point : inner.points(axis_bit(kColumn))) {
+      for (const auto& [id, row, name] : totals) {
+        for (Point point = row; point[kColumn] < inner.places(kColumn).count(); ++point[kColumn]) {
           source_.line("if ({0}) {1} = op::{2}({1}, {3});",
-                       inner.places(kColumn).inside[point[kColumn]], totals[i],
-                       to_string(program_[reductions[i]].op), inner.value(operands[i], point));
+                       inner.places(kColumn).inside[point[kColumn]], name,
+                       to_string(program_[id].op), inner.value(program_[id].operands[0], point));
         }
       }
+      if (stores_early_) inner.store(false);
     });
-    for (std::size_t i = 0; i < reductions.size(); ++i) {
-      const Instruction& reduce = program_[reductions[i]];
+    for (const auto& [id, row, name] : totals) {
       source_.line(
           "{0} = combine_row<{1}, {2}>({0}, shared, []({3} a, {3} b) {{ return op::{4}(a, b); }});",
-          totals[i], lanes_, across_ ? kBlockThreads / lanes_ : 1, value_type(reduce.dtype),
-          to_string(reduce.op));
-      patch.define(reductions[i], {}, totals[i]);
+          name, lanes_, across_ ? kBlockThreads / lanes_ : 1, value_type(program_[id].dtype),
+          to_string(program_[id].op));
+      patch.define(id, row, name);
     }
   }
 
@@ -147,7 +173,9 @@ class ReductionWriter {
   const Program& program_;
   int64_t rows_, columns_;
   bool across_;
+  bool stores_early_ = false;
   int run_ = 1;
+  int rows_each_ = 1;
   int64_t lanes_ = 1;
   int64_t turns_ = 1;
 };
@@ -160,13 +188,17 @@ void write_map(Source& source, const Kernel& kernel) {
   // A small kernel ends sooner with more threads than with wider loads.
   const int run = columns % 4 == 0 && rows * columns >= 16384 ? 4 : 1;
   const int64_t runs = columns / run;
-  const int64_t reach = round_up(rows * runs, kBlockThreads);
+  const int rows_each = rows % 2 == 0 && rows * columns >= 4 * kManyPoints ? 2 : 1;
+  const int64_t items = rows / rows_each * runs;
+  const int64_t reach = round_up(items, kBlockThreads);
   source.add_part(reach / kBlockThreads, [&] {
-    source.line("const auto item = {} * {} + thread;", block_for(reach * run), kBlockThreads);
-    source.line("if (item < {}U) {{", rows * runs);
+    source.line("const auto item = {} * {} + thread;", block_for(reach * run * rows_each),
+                kBlockThreads);
+    source.line("if (item < {}U) {{", items);
     Patch patch(source, kernel.body);
-    patch.set_places(kRow,
-                     Places::declare(source, {fmt::format("item / {}U", runs)}, 1, rows, rows));
+    patch.set_places(
+        kRow, Places::declare(source, {fmt::format("item / {}U * {}", runs, rows_each)}, rows_each,
+                              rows, rows));
     patch.set_places(kColumn, Places::declare(source, {fmt::format("item % {}U * {}", runs, run)},
                                               run, columns, columns));
     patch.write(stored_values(kernel.body), [](const Instruction&) { return true; });

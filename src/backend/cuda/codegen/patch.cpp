@@ -206,8 +206,10 @@ void Patch::store(bool per_row, const std::string& condition) {
         if (first[run.axis] % run.width != 0) continue;
         std::vector<std::string> values;
         for (Point point = first; std::ssize(values) < run.width; ++point[run.axis]) {
-          values.push_back(
-              fmt::format("static_cast<{}>({})", memory_type(dtype), value(each.value, point)));
+          const std::string held = value(each.value, point);
+          values.push_back(dtype == DType::BFloat16
+                               ? fmt::format("upper_half({})", held)
+                               : fmt::format("static_cast<{}>({})", memory_type(dtype), held));
         }
         if (!storing) continue;
         const std::string index = index_text(each.index, first);

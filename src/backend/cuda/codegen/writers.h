@@ -6,6 +6,9 @@
 
 namespace surefit::cuda {
 
+/// From this size a kernel is bound by memory, and wants wide loads with several in flight.
+constexpr std::int64_t kManyPoints = 1 << 18;
+
 // Each adds one kernel to a launch.
 
 void write_map(Source& source, const Kernel& kernel);

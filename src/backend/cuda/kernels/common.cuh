@@ -19,6 +19,13 @@ SUREFIT_SCALAR void store(T* first, const Pack<T, kCount>& values) {
   *reinterpret_cast<Pack<T, kCount>*>(first) = values;
 }
 
+/// For a register that holds a bfloat16, which needs no more rounding.
+SUREFIT_SCALAR surefit::BFloat16 upper_half(float x) {
+  surefit::BFloat16 half;
+  half.bits = __float_as_uint(x) >> 16;
+  return half;
+}
+
 /// In a graph, a kernel may be started as soon as the blocks of the one before it have ended, which
 /// hides part of the cost of starting it. It waits here until their writes can be seen. Starting it
 /// any earlier, with launch_dependents, measures slower.
@@ -138,6 +145,15 @@ template <class Stored, class Held, class T>
 SUREFIT_SCALAR Held to_real(T x) {
   return static_cast<Stored>(static_cast<Held>(x));
 }
+#if __CUDA_ARCH__ >= 800
+// The instruction for a pair has a higher rate than that for one, and leaves a float32.
+template <>
+SUREFIT_SCALAR float to_real<surefit::BFloat16, float, float>(float x) {
+  unsigned pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(x), "f"(0.0F));
+  return __uint_as_float(pair);
+}
+#endif
 template <class Stored, class Held, class T>
 SUREFIT_SCALAR Held to_integer(T x) {
   if constexpr (kIsReal<T>) {

@@ -24,17 +24,37 @@ SUREFIT_SCALAR void scatter_sum(T* table, const T* updates, const int* indices,
 
   T* own = copies + threadIdx.x / 32 * kTile;
   const bool has_column = lane < kWidth && first_column + lane < inner;
-  for (long long first = threadIdx.x - lane; first < count; first += kBlockThreads) {
-    const int row = first + lane < count
-                        ? static_cast<int>(indices[outer * index_stride + first + lane] - first_row)
-                        : -1;
-    for (unsigned hits = __ballot_sync(kWholeWarp, row >= 0 && row < kRows); hits != 0;
-         hits &= hits - 1) {
-      const int source = __ffs(hits) - 1;
-      T* total = own + __shfl_sync(kWholeWarp, row, source) * kWidth + lane;
-      if (has_column)
-        *total = op::add(*total,
-                         updates[(outer * count + first + source) * inner + first_column + lane]);
+  // Both loops start several loads before they use any: a common index, such as padding's, is
+  // thousands of additions in a row.
+  constexpr int kAhead = 8;
+  for (long long start = threadIdx.x - lane; start < count; start += kAhead * kBlockThreads) {
+    int rows[kAhead];
+    unsigned landing = 0;
+#pragma unroll
+    for (int i = 0; i < kAhead; ++i) {
+      const long long at = start + i * kBlockThreads + lane;
+      rows[i] = at < count ? static_cast<int>(indices[outer * index_stride + at] - first_row) : -1;
+      landing |= rows[i] >= 0 && rows[i] < kRows ? 1U << i : 0;
+    }
+    if (__ballot_sync(kWholeWarp, landing != 0) == 0) continue;
+#pragma unroll
+    for (int i = 0; i < kAhead; ++i) {
+      const T* first = updates + (outer * count + start + i * kBlockThreads) * inner + first_column;
+      for (unsigned hits = __ballot_sync(kWholeWarp, (landing >> i & 1) != 0); hits != 0;) {
+        T values[kAhead];
+        int sources[kAhead];
+#pragma unroll
+        for (int j = 0; j < kAhead; ++j, hits &= hits - 1) {
+          sources[j] = __ffs(hits) - 1;
+          values[j] = has_column && hits != 0 ? first[sources[j] * inner + lane] : 0;
+        }
+#pragma unroll
+        for (int j = 0; j < kAhead; ++j) {
+          if (sources[j] < 0) break;
+          T* total = own + __shfl_sync(kWholeWarp, rows[i], sources[j]) * kWidth + lane;
+          if (has_column) *total = op::add(*total, values[j]);
+        }
+      }
     }
   }
   __syncthreads();

@@ -1,0 +1,50 @@
+// Tensors of a million elements get other GPU kernels than those of the table of operations.
+
+#include "core/shape.h"
+#include "engine/reference.h"
+#include "support/testing.h"
+#include "surefit/surefit.h"
+
+namespace surefit::testing {
+namespace {
+
+/// A residual block with both kinds of normalisation, and all its gradients.
+Tensors residual_block(const Tensors& in, DType dtype) {
+  GradientTape tape;
+  for (const Tensor& source : in) tape.watch(source);
+  const Tensor x = cast(in[0], dtype);
+  const Tensor z = cast(matmul(x, cast(in[1], dtype)), DType::Float32) + in[2];
+  const Tensor kept = random::bernoulli(random::key(3), z.shape(), 0.9);
+  Tensor y = x + cast(where(kept, z * (1 + erf(z)), 0), dtype);
+  for (const int axis : {1, 0}) {
+    const Tensor wide = cast(y, DType::Float32);
+    y = cast(
+        (wide - mean(wide, axis, true)) * rsqrt(variance(wide, axis, true) + 1e-3) * (in[2] + 2),
+        dtype);
+  }
+  Tensors all = tape.gradient(sum(sin(cast(y, DType::Float32))), in);
+  all.push_back(cast(y, DType::Float32));
+  return all;
+}
+
+TEST(LargeKernels, GpuMatchesCpu) {
+  SKIP_WITHOUT_GPU();
+  for (const auto& [dtype, rows, columns] : {std::tuple{DType::BFloat16, 4100, 260},
+                                             {DType::Float16, 4096, 256},
+                                             {DType::Float32, 70'001, 16},
+                                             {DType::Float32, 10'002, 107}}) {
+    SCOPED_TRACE(to_string(TensorType{{rows, columns}, dtype}));
+    const Tensors in{random_floats({rows, columns}, 1),
+                     random_floats({columns, columns}, 2, -0.2, 0.2), random_floats({columns}, 3)};
+    const auto block = [type = dtype](const Tensors& x) { return residual_block(x, type); };
+    const Tensors expected = compile(block, {.device = Device::cpu()})(in);
+    const Tensors found = compile(block, {.device = Device::gpu()})(in);
+    for (std::size_t i = 0; i < found.size(); ++i)
+      EXPECT_LT(reference::relative_error(found[i], expected[i]),
+                dtype == DType::Float32 ? 1e-4 : 5e-3)
+          << i;
+  }
+}
+
+}  // namespace
+}  // namespace surefit::testing
