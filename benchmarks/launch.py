@@ -99,10 +99,13 @@ def run_surefit(
 ) -> Row:
     """`profile` names a folder for fit's profile and timeline."""
     with tempfile.NamedTemporaryFile("w", suffix=".json") as model:
-        json.dump(model_json(workload), model)
+        json.dump(
+            model_json(workload) | {"compile_config": {"optimizer": workload.optimizer}}, model
+        )
         model.flush()
         flags = ["--profile", profile] if profile else []
         counts = [epochs, workload.steps[device], workload.batch, workload.classes]
-        words = [binary.resolve(), *flags, model.name, device, workload.optimizer, dtype]
+        data = workload.vocabulary or dtype
+        words = [binary.resolve(), *flags, model.name, device, workload.dtype_policy, data]
         command = [str(word) for word in (*words, *counts, *workload.sample)]
         return read_row(command, environment or {})

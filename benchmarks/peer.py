@@ -17,7 +17,12 @@ def dataset(workload: Workload, device: str) -> tuple[Any, Any]:
     """Random samples and labels, as NumPy arrays."""
     rng = np.random.default_rng(0)
     rows = workload.steps[device] * workload.batch
-    samples = rng.random((rows, *workload.sample), dtype=np.float32)
+    shape = (rows, *workload.sample)
+    samples: Any
+    if workload.vocabulary:
+        samples = rng.integers(1, workload.vocabulary, shape, dtype=np.int32)
+    else:
+        samples = rng.random(shape, dtype=np.float32)
     return samples, rng.integers(0, workload.classes, rows, dtype=np.int32)
 
 
@@ -33,27 +38,34 @@ def check_options(layers: list[Layer], known: dict[str, set[str]]) -> None:
             check_options([config["layer"]], {"GRU": {"units"}})
 
 
-def print_row(workload: Workload, device: str, stamps: list[float], loss: float) -> None:
+def print_row(
+    workload: Workload, device: str, stamps: list[float], loss: float, gpu_bytes: int = 0
+) -> None:
     """`stamps` holds the time before the model was built, then the end of each epoch."""
     first, *timed = (end - start for start, end in itertools.pairwise(stamps))
     row = {
         "us_per_step": float(np.median(timed)) / workload.steps[device] * 1e6,
         "first_epoch_s": first,
         "peak_rss_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
+        "peak_gpu_bytes": gpu_bytes,
         "loss": loss,
     }
     print(json.dumps(row), flush=True)
 
 
 def time_epochs(
-    workload: Workload, device: str, started: float, epoch: Callable[[], float]
+    workload: Workload,
+    device: str,
+    started: float,
+    epoch: Callable[[], float],
+    peak_gpu_bytes: Callable[[], int] = int,
 ) -> None:
     """`epoch` returns its mean loss once the device is idle."""
     stamps = [started]
     for _ in range(EPOCHS):
         loss = epoch()
         stamps.append(time.perf_counter())
-    print_row(workload, device, stamps, loss)
+    print_row(workload, device, stamps, loss, peak_gpu_bytes())
 
 
 def run_each(names: list[str], run: Callable[[Workload], None]) -> None:

@@ -59,16 +59,18 @@ def print_table(title: str, results: dict[str, list[Row]], failures: dict[str, s
     peers = [step for name, step in steps.items() if name not in ("surefit", THROUGH_KERAS)]
     print(
         f"\n{title:<18}{'us/step':>10}{'range':>22}{'vs best peer':>14}"
-        f"{'first epoch s':>15}{'peak MB':>9}{'loss':>8}"
+        f"{'first epoch s':>15}{'peak MB':>9}{'GPU MB':>8}{'loss':>8}"
     )
     for name, rows in results.items():
         times = [row["us_per_step"] for row in rows]
         step = steps[name]
         spread = f"{min(times):.1f}-{max(times):.1f}"
         ratio = f"{min(peers) / step:.2f}x" if peers else "-"
+        gpu_bytes = median(rows, "peak_gpu_bytes")
+        on_gpu = f"{gpu_bytes / 1e6:.0f}" if gpu_bytes else "-"
         print(
             f"{name:<18}{step:>10.1f}{spread:>22}{ratio:>14}{median(rows, 'first_epoch_s'):>15.2f}"
-            f"{median(rows, 'peak_rss_bytes') / 1e6:>9.0f}{median(rows, 'loss'):>8.3f}"
+            f"{median(rows, 'peak_rss_bytes') / 1e6:>9.0f}{on_gpu:>8}{median(rows, 'loss'):>8.3f}"
         )
     for name, reason in failures.items():
         print(f"{name:<18}did not run: {reason}")

@@ -34,6 +34,12 @@ sf::Tensor random_tensor(const sf::Shape& shape, double limit, unsigned seed) {
   return sf::Tensor::wrap({values, values.get()}, shape, sf::dtype_of<T>());
 }
 
+sf::Tensor random_samples(const std::string& kind, const sf::Shape& shape) {
+  if (kind == "float32") return random_tensor<float>(shape, 1, 0);
+  if (kind == "uint8") return random_tensor<std::uint8_t>(shape, 2, 0);
+  return random_tensor<std::int32_t>(shape, std::stoi(kind) - 1, 0) + 1;  // Id 0 would be padding.
+}
+
 double median(std::vector<double> values) {
   std::ranges::sort(values);
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
@@ -52,10 +58,10 @@ void run(std::vector<std::string> words) {
     profile = words[1];
     words.erase(words.begin(), words.begin() + 2);
   }
-  if (words.size() < 9 || (words[3] != "float32" && words[3] != "uint8")) {
+  if (words.size() < 9) {
     sf::fail(
-        "usage: surefit_bench [--profile FOLDER] MODEL.json DEVICE OPTIMIZER float32|uint8 EPOCHS "
-        "STEPS BATCH CLASSES SAMPLE_SIZE...");
+        "usage: surefit_bench [--profile FOLDER] MODEL.json DEVICE DTYPE_POLICY "
+        "float32|uint8|VOCABULARY_SIZE EPOCHS STEPS BATCH CLASSES SAMPLE_SIZE...");
   }
   const std::int64_t epochs = std::stoi(words[4]);
   const std::int64_t steps = std::stoi(words[5]);
@@ -63,16 +69,17 @@ void run(std::vector<std::string> words) {
   if (epochs < 2) sf::fail("EPOCHS must be at least 2, since the first is a warm-up");
   sf::Shape shape{steps * batch};
   for (std::size_t i = 8; i < words.size(); ++i) shape.push_back(std::stoi(words[i]));
-  const sf::Tensor x = words[3] == "uint8" ? random_tensor<std::uint8_t>(shape, 2, 0)
-                                           : random_tensor<float>(shape, 1, 0);
+  const sf::Tensor x = random_samples(words[3], shape);
   const sf::Tensor y = random_tensor<std::int32_t>({shape[0]}, std::stoi(words[7]), 1);
 
   if (!profile.empty()) send_errors_to(profile / "profile.txt");
 
   const auto started = std::chrono::steady_clock::now();
   sf::random::set_seed(0);
-  sf::Model model = sf::ModelFile(words[0]).model();
-  model.compile({.optimizer = words[2],
+  const sf::ModelFile file(words[0]);
+  sf::Model model = file.model();
+  model.set_dtype_policy(words[2]);
+  model.compile({.optimizer = file.optimizer().value_or("adam"),
                  .loss = sf::SparseCategoricalCrossentropy({.from_logits = true}),
                  .metrics = {"accuracy"}});
   const sf::History history = model.fit(x, y,
@@ -91,12 +98,12 @@ void run(std::vector<std::string> words) {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   fmt::print(R"({{"us_per_step": {}, "first_epoch_s": {}, "first_epoch_ended_at": {}, )"
-             R"("peak_rss_bytes": {}, "loss": {}}})"
+             R"("peak_rss_bytes": {}, "peak_gpu_bytes": {}, "loss": {}}})"
              "\n",
              median(timed) / static_cast<double>(steps) * 1e6,
              Seconds(ended - started).count() - later,
              Seconds(ended.time_since_epoch()).count() - later, usage.ru_maxrss * 1024,
-             history.metrics.at("loss").back());
+             sf::peak_gpu_memory(history.device), history.metrics.at("loss").back());
 }
 
 }  // namespace

@@ -17,6 +17,7 @@ from workloads import Layer, Workload
 OPTIONS = {
     "Activation": {"activation"},
     "BatchNormalization": set(),
+    "BertClassifier": {"num_labels"},
     "Bidirectional": {"layer"},
     "Conv2D": {"filters", "kernel_size", "activation", "strides", "padding", "use_bias"},
     "Dense": {"units", "activation"},
@@ -78,6 +79,14 @@ def convolution(config: dict[str, Any], channels: int) -> Any:
     return module.to(memory_format=torch.channels_last)
 
 
+def bert_stages(config: dict[str, Any]) -> list[Stage]:
+    """Without an attention mask, which lets PyTorch take its fastest attention."""
+    from transformers import BertConfig, BertForSequenceClassification
+
+    model = BertForSequenceClassification(BertConfig(**config)).train()
+    return [lambda ids: ids.long(), model, lambda outputs: outputs["logits"]]
+
+
 def build(layers: list[Layer], x: Any) -> Chain:
     """`x` is a batch like those to come. Images have their channels on axis 1."""
     stages: list[Stage] = []
@@ -112,6 +121,8 @@ def build(layers: list[Layer], x: Any) -> Chain:
             units = config["layer"]["config"]["units"]
             gru = nn.GRU(x.shape[-1], units, batch_first=True, bidirectional=True)
             add(gru, lambda result: result[1].transpose(0, 1).flatten(1))
+        elif kind == "BertClassifier":
+            add(*bert_stages(config))
         elif kind == "LSTM":
             add(*lstm_stages(config, rest, x.shape[-1]))
         if "activation" in config:
@@ -138,27 +149,39 @@ def as_cuda_graph(step: Callable[[], None]) -> Callable[[], None]:
     return replay
 
 
+def make_optimizer(described: Any, weights: list[Any], graphed: bool) -> Any:
+    if described == "sgd":
+        return torch.optim.SGD(weights, 0.01, fused=True)
+    if described == "adam":
+        return torch.optim.Adam(weights, 1e-3, fused=True, capturable=graphed)
+    check_options([described], {"AdamW": {"learning_rate", "weight_decay", "global_clipnorm"}})
+    rate, decay = described["config"]["learning_rate"], described["config"]["weight_decay"]
+    return torch.optim.AdamW(weights, rate, weight_decay=decay, fused=True, capturable=graphed)
+
+
 def run(workload: Workload, device: str, mode: str) -> None:
     check_options(workload.layers, OPTIONS)
     place = "cuda" if device == "gpu" else "cpu"
     graphed = device == "gpu" and mode != "eager"
     steps = workload.steps[device]
     samples, labels = dataset(workload, device)
+    if device == "gpu":
+        torch.cuda.reset_peak_memory_stats()
     started = time.perf_counter()
     x, y = torch.from_numpy(samples).to(place), torch.from_numpy(labels).long().to(place)
     model = build(workload.layers, channels_first(torch.zeros(2, *workload.sample))).to(place)
-    weights = model.parameters()
-    optimizers: dict[str, Callable[[], Any]] = {
-        "adam": lambda: torch.optim.Adam(weights, 1e-3, fused=True, capturable=graphed),
-        "sgd": lambda: torch.optim.SGD(weights, 0.01, fused=True),
-    }
-    optimizer = optimizers[workload.optimizer]()
+    weights = list(model.parameters())
+    optimizer = make_optimizer(workload.optimizer, weights, graphed)
+    named = isinstance(workload.optimizer, str)
+    clipnorm = None if named else workload.optimizer["config"].get("global_clipnorm")
+    mixed = workload.dtype_policy == "mixed_bfloat16"
     rows = torch.arange(workload.batch, device=place)
     totals = torch.zeros(2, device=place)
 
     def forward(rows: Any) -> Any:
-        values, target = model(channels_first(x[rows])), y[rows]
-        loss = nn.functional.cross_entropy(values, target)
+        with torch.autocast(place, torch.bfloat16, mixed, cache_enabled=False):
+            values, target = model(channels_first(x[rows])), y[rows]
+            loss = nn.functional.cross_entropy(values, target)
         return loss, torch.stack([loss.detach(), (values.argmax(1) == target).float().mean()])
 
     loss_of: Stage = forward
@@ -170,6 +193,8 @@ def run(workload: Workload, device: str, mode: str) -> None:
         optimizer.zero_grad()
         loss, metrics = loss_of(rows)
         loss.backward()
+        if clipnorm:
+            nn.utils.clip_grad_norm_(weights, clipnorm)
         optimizer.step()
         totals.add_(metrics)
 
@@ -182,7 +207,13 @@ def run(workload: Workload, device: str, mode: str) -> None:
             advance()
         return float(totals[0]) / steps
 
-    time_epochs(workload, device, started, epoch)
+    time_epochs(
+        workload,
+        device,
+        started,
+        epoch,
+        torch.cuda.max_memory_allocated if device == "gpu" else int,
+    )
 
 
 if __name__ == "__main__":

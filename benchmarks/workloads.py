@@ -18,8 +18,10 @@ class Workload:
     classes: int
     batch: int
     steps: dict[str, int]  # In one epoch, for "cpu" and for "gpu".
-    optimizer: str
+    optimizer: Any  # A name, or an object as in Keras's JSON.
     layers: list[Layer]  # The last gives logits.
+    vocabulary: int = 0  # If it is not 0, samples are token ids below it, of which none is padding.
+    dtype_policy: str = "float32"
 
 
 def model_json(workload: Workload) -> Layer:

@@ -54,6 +54,13 @@ class Layer {
   /// Freezes or thaws this layer and those inside it, from the next `fit` on.
   void set_trainable(bool trainable) const;
 
+  /// "float32", the default, or "mixed_bfloat16".
+  std::string dtype_policy() const;
+  /// Sets it for this layer and those inside it. Under "mixed_bfloat16", matrix products and what
+  /// passes between layers are bfloat16; weights, statistics, softmax, losses and a model's outputs
+  /// stay float32. On a GPU it needs compute capability 8.0.
+  void set_dtype_policy(const std::string& policy) const;
+
   /// In Keras's order, with those of inner layers. Empty until the layer is built.
   Variables weights() const;
   Variables trainable_weights() const;

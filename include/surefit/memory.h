@@ -16,5 +16,7 @@ void set_gpu_memory_limit(std::optional<std::int64_t> bytes);
 
 /// The bytes that count against that cap now; 0 if the GPU is not open.
 std::int64_t gpu_memory_in_use(Device device = Device::gpu());
+/// The most that there have been at once in this process.
+std::int64_t peak_gpu_memory(Device device = Device::gpu());
 
 }  // namespace surefit

@@ -4,6 +4,7 @@
 
 #include "surefit/attention.h"
 #include "surefit/augmentation_layers.h"
+#include "surefit/bert.h"
 #include "surefit/callbacks.h"
 #include "surefit/compile.h"
 #include "surefit/conv_layers.h"
@@ -36,4 +37,5 @@
 #include "surefit/tape.h"
 #include "surefit/tensor.h"
 #include "surefit/text.h"
+#include "surefit/transformer_layers.h"
 #include "surefit/variable.h"

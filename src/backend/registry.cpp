@@ -21,6 +21,10 @@ std::int64_t gpu_memory_in_use(Device device) {
   return device.is_gpu() ? static_cast<std::int64_t>(cuda::bytes_in_use(device.index())) : 0;
 }
 
+std::int64_t peak_gpu_memory(Device device) {
+  return device.is_gpu() ? static_cast<std::int64_t>(cuda::most_bytes_used(device.index())) : 0;
+}
+
 DeviceList list_devices() {
   DeviceList list = cuda::list_gpus();
   list.usable.insert(list.usable.begin(), cpu::describe());

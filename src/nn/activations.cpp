@@ -2,14 +2,15 @@
 
 #include <numbers>
 
+#include "ops/promotion.h"
 #include "surefit/ops.h"
+#include "surefit/transformer_layers.h"
 
 namespace surefit {
 namespace {
 
 Tensor relu6(const Tensor& x) { return where(x >= 6, 6.0, relu(x)); }
 Tensor hard_sigmoid(const Tensor& x) { return relu6(x + 3) / 6; }
-Tensor gelu(const Tensor& x) { return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2))); }
 Tensor selu(const Tensor& x) { return 1.0507009873554805 * elu(x, 1.6732632423543772); }
 Tensor soft_shrink(const Tensor& x) { return where(abs(x) <= 0.5, 0.0, x - 0.5 * sign(x)); }
 
@@ -29,7 +30,7 @@ constexpr NamedActivation kActivations[] = {
     {"celu", [](const Tensor& x) { return elu(x, 1); }},
     {"elu", [](const Tensor& x) { return elu(x, 1); }},
     {"exponential", exp},
-    {"gelu", gelu},
+    {"gelu", [](const Tensor& x) { return gelu(x); }},
     {"glu", glu},
     {"hard_shrink", [](const Tensor& x) { return where(abs(x) <= 0.5, 0.0, x); }},
     {"hard_sigmoid", hard_sigmoid},
@@ -60,6 +61,14 @@ constexpr NamedActivation kActivations[] = {
 
 const NamedActivation& find_activation(std::string_view name) {
   return look_up<ActivationFunction>("activation", name, kActivations);
+}
+
+Tensor gelu(const Tensor& x, bool approximate) {
+  constexpr double kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  const Tensor wide = x.dtype() == DType::Float64 ? x : as_float32(x);
+  const Tensor step = approximate ? tanh(kSlope * wide * (1 + 0.044715 * square(wide)))
+                                  : erf(wide * (1 / std::numbers::sqrt2));
+  return cast(0.5 * wide * (1 + step), floating_dtype({x}));
 }
 
 Tensor leaky_relu(const Tensor& x, double negative_slope) {

@@ -16,7 +16,7 @@ namespace {
 
 constexpr auto kMaskTakers = std::to_array<std::string_view>(
     {"BatchNormalization", "Bidirectional", "Functional", "GlobalAveragePooling1D", "GRU", "LSTM",
-     "Sequential", "SimpleRNN", "Softmax"});
+     "MultiHeadAttention", "Sequential", "SimpleRNN", "Softmax"});
 
 Symbol any_feature(const Symbol& x) {
   return apply_operation("Any", {x}, {.axes = std::vector{-1}});
@@ -69,6 +69,22 @@ Symbol output_mask(const LayerCall& call, const Symbols& masks) {
 
 bool keras_takes_mask(const LayerImpl& layer) {
   return std::ranges::count(kMaskTakers, layer.class_name()) > 0;
+}
+
+std::vector<KerasArgument> attention_arguments(const LayerCall& call) {
+  constexpr std::array<const char*, 3> kRoles{"query", "value", "key"};
+  const std::size_t roles = call.inputs.size() < 3 || call.omits_key ? 2 : 3;
+  std::vector<KerasArgument> arguments;
+  for (std::size_t role = 0; role < roles; ++role) {
+    const std::size_t input = std::min(role, call.inputs.size() - 1);
+    arguments.push_back({role < call.positional ? "" : kRoles[role], call.inputs[input]});
+    if (input < call.keras_masks.size() && call.keras_masks[input].defined()) {
+      arguments.push_back({fmt::format("{}_mask", kRoles[role]), call.keras_masks[input]});
+    }
+  }
+  if (call.inputs.size() > 3) arguments.push_back({"attention_mask", call.inputs[3]});
+  std::ranges::stable_sort(arguments, {}, &KerasArgument::keyword);
+  return arguments;
 }
 
 void spell_out_masks(LayerCall& call) {

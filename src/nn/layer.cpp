@@ -7,11 +7,16 @@
 #include "core/tensor_impl.h"
 #include "nn/inspect.h"
 #include "nn/names.h"
+#include "nn/precision.h"
 #include "ops/eager_scope.h"
 #include "ops/site.h"
 #include "surefit/ops.h"
 
 namespace surefit {
+
+Tensor CallContext::call(const Layer& layer, const Tensor& x) {
+  return LayerImpl::of(layer)({x}, *this).at(0);
+}
 
 LayerImpl::LayerImpl(std::string class_name, std::string_view stem, const std::string& name)
     : class_name_(std::move(class_name)), name_(name.empty() ? unique_name(stem) : name) {
@@ -32,8 +37,9 @@ Tensors LayerImpl::operator()(const Tensors& inputs, CallContext& context) {
   for (Tensor& output : outputs) {
     if (activity_.defined()) {
       const std::int64_t rows = output.rank() > 0 ? output.dim(0) : 1;
-      context.add_loss(activity_(output) / std::max<std::int64_t>(rows, 1));
+      context.add_loss(activity_(cast(output, DType::Float32)) / std::max<std::int64_t>(rows, 1));
     }
+    output = passed_on(output, inputs);
     // A layer over the last axis, such as Dense, may resize an axis that the mask has too.
     if (mask.defined() && !mask_of(output).defined() && mask.rank() <= output.rank() &&
         std::equal(mask.shape().begin(), mask.shape().end(), output.shape().begin())) {
@@ -125,6 +131,7 @@ Description LayerImpl::describe() const {
   Description description{class_name_, config()};
   description.config["name"] = name_;
   description.config["trainable"] = trainable_;
+  if (compute_dtype_ != DType::Float32) description.config["dtype"] = policy_of(compute_dtype_);
   if (activity_.defined()) description.config["activity_regularizer"] = nested_or_none(activity_);
   return description;
 }
@@ -159,6 +166,7 @@ random::Generator LayerImpl::add_generator(std::optional<std::uint64_t> seed) {
 }
 
 void LayerImpl::add_sublayer(std::string attribute, const Layer& layer) {
+  if (compute_dtype_ != DType::Float32) of(layer).set_compute_dtype(compute_dtype_);
   sublayers_.push_back(layer);
   attributes_.push_back(std::move(attribute));
 }

@@ -21,8 +21,12 @@ struct CallContext {
   bool training = false;
   /// What activity regularizers and layers have added. Weights' penalties are not among them.
   Tensors losses{};
+  /// Whether the pass only finds out shapes, with large numbers standing in for unknown sizes.
+  bool sizes_stand_in = false;
 
   void add_loss(const Tensor& scalar) { losses.push_back(scalar); }
+  /// Calls an inner layer of one input and one output.
+  Tensor call(const Layer& layer, const Tensor& x);
 };
 
 /// The inside of a Layer. A layer states only how it computes: output shapes come from tracing it.
@@ -30,6 +34,9 @@ struct CallContext {
 /// Masks ride on tensors. A layer reads an input's with `mask_of`, and gives an output one with
 /// `with_mask` or by `keeps_mask`. A mask or lengths given at the call arrive as the first input's
 /// mask, and initial states as further inputs.
+///
+/// Under mixed precision a layer multiplies matrices in `compute_dtype()`, and computes all else in
+/// float32. Its outputs are rounded for it.
 class LayerImpl {
  public:
   static LayerImpl& of(const Layer& layer) { return *layer.impl_; }
@@ -51,6 +58,10 @@ class LayerImpl {
   virtual bool built() const { return built_; }
   bool trainable() const { return trainable_; }
   void set_trainable(bool trainable);
+  /// float32, or bfloat16 under "mixed_bfloat16".
+  DType compute_dtype() const { return compute_dtype_; }
+  /// For this layer and those inside it.
+  void set_compute_dtype(DType dtype);
 
   /// This layer, then all those inside it, depth first. A shared layer comes once.
   std::vector<LayerImpl*> all_layers();
@@ -64,7 +75,7 @@ class LayerImpl {
   Tensors weight_penalties();
   /// Its penalty on each output, divided by the batch size, is added to the context's losses.
   void set_activity_regularizer(const Regularizer& regularizer) { activity_ = regularizer; }
-  /// With the name, whether it is trainable, and any activity regularizer.
+  /// With the name, whether it is trainable, any activity regularizer and any mixed policy.
   virtual Description describe() const;
 
   /// The layers directly inside this one.
@@ -124,7 +135,13 @@ class LayerImpl {
   /// Call in the order of Keras's weights.
   void add_sublayer(std::string attribute, const Layer& layer);
 
+  /// rows kernel + bias, in `compute_dtype()`. The bias need not be defined.
+  Tensor affine(const Tensor& rows, const Tensor& kernel, const Tensor& bias) const;
+
  private:
+  /// `output` in the dtype in which it passes to the next layer.
+  Tensor passed_on(const Tensor& output, const Tensors& inputs) const;
+
   struct Weight {
     Variable variable;
     bool learned;
@@ -140,6 +157,7 @@ class LayerImpl {
   Regularizer activity_;
   bool built_ = false;
   bool trainable_ = true;
+  DType compute_dtype_ = DType::Float32;
 };
 
 /// A layer with one input and one output.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "nn/layers/attention.h"
 #include "nn/layers/input.h"
 
 namespace surefit {
@@ -67,7 +68,12 @@ Symbol LayerCall::symbol(std::shared_ptr<const LayerCall> call, std::size_t outp
 Symbols LayerCall::operands() const { return joined({inputs, states, masks, {lengths}}); }
 
 Symbols LayerCall::keras_operands() const {
-  return joined({inputs, states, keras_masks, {lengths}});
+  if (!is_attention(impl())) return joined({inputs, states, keras_masks, {lengths}});
+  Symbols symbols;
+  for (const KerasArgument& argument : attention_arguments(*this)) {
+    symbols.push_back(argument.symbol);
+  }
+  return joined({symbols, states, {lengths}});
 }
 
 Symbols LayerCall::record(LayerCall call) {

@@ -39,6 +39,10 @@ struct LayerCall {
   /// Keras does not hand a layer its input's mask if the call has initial states, yet passes that
   /// mask on. Calls that are read from its files do the same.
   bool skips_mask = false;
+  /// How a call of MultiHeadAttention is spelt in Keras, which decides the order of the layers: how
+  /// many of query, value and key go by position, and whether the key is left to be the value.
+  std::size_t positional = 3;
+  bool omits_key = false;
 
   // Filled in by `record`.
   Specs outputs{};
@@ -52,6 +56,14 @@ struct LayerCall {
 
 /// Fills in `keras_masks` and `keras_output_masks`.
 void spell_out_masks(LayerCall& call);
+
+struct KerasArgument {
+  std::string keyword;  ///< Empty if it goes by position.
+  Symbol symbol;
+};
+/// The symbols of a call of MultiHeadAttention, masks included, in Keras's order.
+std::vector<KerasArgument> attention_arguments(const LayerCall& call);
+
 /// Whether Keras's layer of this class has a `mask` argument.
 bool keras_takes_mask(const LayerImpl& layer);
 

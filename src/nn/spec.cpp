@@ -37,9 +37,11 @@ std::string without(const StandIns& stand_ins, const std::string& message) {
 
 Specs trace_with(const StandIns& stand_ins, LayerImpl& layer, const Specs& inputs) {
   std::vector<TensorType> types;
+  bool stands_in = false;
   for (const Spec& input : inputs) {
     Shape shape = input.shape;
     if (!shape.empty() && shape[0] == kAnySize) shape[0] = stand_ins.batch;
+    stands_in = stands_in || std::ranges::count(shape, kAnySize) > 0;
     std::ranges::replace(shape, kAnySize, stand_ins.other);
     types.push_back({shape, input.dtype});
     types.push_back({{shape.begin(), shape.begin() + input.mask_rank}, DType::Bool});
@@ -51,7 +53,7 @@ Specs trace_with(const StandIns& stand_ins, LayerImpl& layer, const Specs& input
       const Tensor& mask = arguments[i + 1];
       values.push_back(mask.rank() > 0 ? with_mask(arguments[i], mask) : arguments[i]);
     }
-    CallContext context;
+    CallContext context{.sizes_stand_in = stands_in};
     for (const Tensor& output : layer(values, context)) {
       const Tensor mask = mask_of(output);
       outputs.push_back({output.shape(), output.dtype(), mask.defined() ? mask.rank() : 0});

@@ -19,6 +19,7 @@ struct InferenceCache {
   Device device;
   std::vector<LayerImpl*> layers;  ///< Adding one, at any depth, makes the plans stale.
   std::vector<bool> trainable;     ///< Frozen layers add no penalty to the loss.
+  std::vector<DType> compute_dtypes;
   Predictor predict;
   std::optional<Evaluator> evaluate{};
   BatchLayout evaluated{};  ///< What `evaluate` was compiled for.
@@ -70,15 +71,18 @@ InferenceCache& inference_for(ModelImpl& model, const Pass& pass) {
   std::vector<LayerImpl*> layers = model.all_layers();
   std::vector<bool> trainable;
   for (const Variable& weight : model.weights()) trainable.push_back(weight.trainable());
+  std::vector<DType> dtypes(layers.size());
+  std::ranges::transform(layers, dtypes.begin(), &LayerImpl::compute_dtype);
   const InferenceCache* cache = model.inference.get();
   if (cache == nullptr || cache->device != device || cache->layers != layers ||
-      cache->trainable != trainable) {
+      cache->trainable != trainable || cache->compute_dtypes != dtypes) {
     const auto predict = [&model](const Tensors& batch) {
       CallContext context;
       return model(batch, context);
     };
-    model.inference = std::make_shared<InferenceCache>(InferenceCache{
-        device, std::move(layers), std::move(trainable), Predictor(predict, device)});
+    model.inference = std::make_shared<InferenceCache>(
+        InferenceCache{device, std::move(layers), std::move(trainable), std::move(dtypes),
+                       Predictor(predict, device)});
   }
   return *model.inference;
 }

@@ -23,6 +23,7 @@ std::optional<CardLoad> load_of(int /*index*/) { return std::nullopt; }
 bool is_open(int /*index*/) { return false; }
 bool any_is_open() { return false; }
 std::size_t bytes_in_use(int /*index*/) { return 0; }
+std::size_t most_bytes_used(int /*index*/) { return 0; }
 bool driver_present() { return false; }
 
 DeviceList list_gpus() {

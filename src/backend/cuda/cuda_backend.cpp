@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "backend/cuda/blas.h"
+#include "backend/cuda/codegen/precision.h"
 #include "backend/cuda/dnn.h"
 #include "backend/cuda/modules.h"
 #include "backend/cuda/pinned_staging.h"
@@ -124,6 +125,7 @@ class CudaBackend final : public Backend {
   Gpu& gpu() { return gpu_; }
 
   std::unique_ptr<Executable> prepare(const Schedule& schedule) override {
+    require_precision(schedule, gpu_.card());
     const std::vector<Launch> launches = generate(schedule, gpu_.card());
     std::vector<std::unique_ptr<KernelLaunch>> generated = modules_.load(launches);
     std::vector<std::unique_ptr<Command>> commands;
@@ -202,6 +204,10 @@ bool any_is_open() {
 
 std::size_t bytes_in_use(int index) {
   return is_open(index) ? open_card(index).gpu().bytes_in_use() : 0;
+}
+
+std::size_t most_bytes_used(int index) {
+  return is_open(index) ? open_card(index).gpu().most_bytes_used() : 0;
 }
 
 bool driver_present() { return dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) != nullptr; }

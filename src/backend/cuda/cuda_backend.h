@@ -29,6 +29,7 @@ std::optional<CardLoad> load_of(int index);
 bool is_open(int index);
 bool any_is_open();
 std::size_t bytes_in_use(int index);
+std::size_t most_bytes_used(int index);
 /// Whether the driver's library can be loaded.
 bool driver_present();
 /// Whether the system shows an NVIDIA display or compute device, with or without a driver.

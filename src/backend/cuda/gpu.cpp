@@ -88,12 +88,18 @@ Buffer Gpu::allocate(std::size_t bytes) {
   api.check(result, "allocating GPU memory");
   in_use_ += bytes;
   peak_ = std::max(peak_, in_use_);
+  most_used_ = std::max(most_used_, in_use_);
   return {as_pointer(address), [this, bytes](void* memory) { release(on_device(memory), bytes); }};
 }
 
 std::size_t Gpu::bytes_in_use() {
   const auto held = lock();
   return in_use_;
+}
+
+std::size_t Gpu::most_bytes_used() {
+  const auto held = lock();
+  return most_used_;
 }
 
 std::size_t Gpu::free_bytes() {

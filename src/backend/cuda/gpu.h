@@ -27,6 +27,7 @@ class Gpu {
   /// Throws OutOfMemory if the card, or the user's cap, has no room.
   Buffer allocate(std::size_t bytes);
   std::size_t bytes_in_use();
+  std::size_t most_bytes_used();
   /// On the card and under the cap.
   std::size_t free_bytes();
   /// Waits for the stream, and throws any error that its work met.
@@ -51,6 +52,7 @@ class Gpu {
   CUmemoryPool pool_ = nullptr;  // Null where the driver has no stream-ordered allocator.
   std::size_t in_use_ = 0;
   std::size_t peak_ = 0;  // Since memory was last given back.
+  std::size_t most_used_ = 0;
   volatile int* index_failed_ = nullptr;
   void* index_failed_on_device_ = nullptr;
 };

@@ -9,6 +9,7 @@
 #include "formats/keras/object.h"
 #include "formats/keras/read.h"
 #include "nn/functional.h"
+#include "nn/layers/attention.h"
 #include "nn/layers/input.h"
 #include "nn/layers/operation.h"
 
@@ -172,6 +173,7 @@ class GraphReader {
     const Json keywords = node.member("kwargs");
     // Keras 3 overrides this with the model's mode in fit, evaluate and predict.
     keywords.ignore({"training"});
+    if (is_attention(LayerImpl::of(layer))) return call_attention(layer, node);
     LayerCall call{.layer = layer};
     const std::vector<Json> arguments = node["args"].items();
     if (arguments.size() > 2) node["args"].refuse("expected the inputs and any initial states");
@@ -190,6 +192,33 @@ class GraphReader {
       for (const Json& mask : masks) call.masks.push_back(mask.is_null() ? Symbol() : symbol(mask));
     }
     call.skips_mask = !call.states.empty() && call.masks.empty();
+    return LayerCall::record(std::move(call));
+  }
+
+  Symbols call_attention(const Layer& layer, const Json& node) {
+    const Json keywords = node.member("kwargs");
+    keywords.allow_only("return_attention_scores", "false");
+    bool causal = is_causal(LayerImpl::of(layer)) && !layer.built();
+    keywords.read("use_causal_mask", causal);
+    if (layer.built() && causal != is_causal(LayerImpl::of(layer))) {
+      node.refuse("all calls of one MultiHeadAttention must agree on use_causal_mask");
+    }
+    set_causal(LayerImpl::of(layer), causal);
+
+    const std::vector<Json> arguments = node["args"].items();
+    if (arguments.size() > 3) node["args"].refuse("expected at most a query, a value and a key");
+    LayerCall call{.layer = layer, .positional = arguments.size()};
+    for (const std::string role : {"query", "value", "key"}) {
+      const std::size_t place = call.inputs.size();
+      const Json given = place < arguments.size() ? arguments[place] : keywords.member(role);
+      call.omits_key = role == "key" && given.is_null();
+      call.inputs.push_back(call.omits_key ? call.inputs.back() : symbol(given));
+      const auto mask = keywords.find(role + "_mask");
+      call.masks.push_back(mask ? symbol(*mask) : Symbol());
+    }
+    call.omits_key = call.omits_key && !call.masks.back().defined();
+    if (const auto mask = keywords.find("attention_mask")) call.inputs.push_back(symbol(*mask));
+    call.masks.resize(std::ranges::any_of(call.masks, &Symbol::defined) ? call.inputs.size() : 0);
     return LayerCall::record(std::move(call));
   }
 

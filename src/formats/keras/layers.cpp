@@ -90,7 +90,7 @@ constexpr auto kLayers = std::to_array<Class<Layer>>({
 std::vector<Class<Layer>> all_classes() {
   std::vector<Class<Layer>> classes(kLayers.begin(), kLayers.end());
   for (const auto family : {augmentation_layers, conv_layers, merge_layers, normalization_layers,
-                            reshaping_layers, sequence_layers}) {
+                            reshaping_layers, sequence_layers, transformer_layers}) {
     std::ranges::copy(family(), std::back_inserter(classes));
   }
   std::ranges::sort(classes, {}, &Class<Layer>::name);
@@ -136,7 +136,10 @@ LayerOptions read_layer_options(const Json& config) {
 }
 
 void read_layer_basics(const Json& config, const Layer& layer) {
-  require_float32(config);
+  // An inner layer that was read with a mixed policy keeps it.
+  if (const DType dtype = read_policy(config); dtype != DType::Float32) {
+    LayerImpl::of(layer).set_compute_dtype(dtype);
+  }
   LayerImpl::of(layer).set_activity_regularizer(
       read_regularizer(config.member("activity_regularizer")));
   bool trainable = true;

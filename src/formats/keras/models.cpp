@@ -2,6 +2,7 @@
 #include <map>
 
 #include "formats/keras/graph.h"
+#include "formats/keras/layers.h"
 #include "formats/keras/object.h"
 #include "formats/keras/read.h"
 #include "nn/custom_layer.h"
@@ -85,8 +86,11 @@ class ModelReader {
   Model model(const Json& object) {
     // Only the outermost model's compile_config counts, and ModelFile reads that.
     object.ignore({"build_config", "compile_config"});
+    if (names_bert(object)) return bert(object);
     const std::string name = class_name(object);
-    if (!is_model(name)) refuse_class(object, "model", "Functional, Sequential");
+    if (!is_model(name)) {
+      refuse_class(object, "model", "Functional, Sequential, Bert, BertClassifier");
+    }
     const Json config = object.member("config");
     const auto read = [this](const Json& inner) { return member(inner); };
     Model model = config.blame(
@@ -100,9 +104,22 @@ class ModelReader {
     return name == "Sequential" || name == "Functional";
   }
 
+  static bool names_bert(const Json& object) {
+    const auto name = object["class_name"].as<std::string>();
+    const auto module = object.find("module");
+    return (name == "Bert" || name == "BertClassifier") &&
+           (module ? module->as<std::string>() == "surefit" : !object.find("registered_name"));
+  }
+
+  static Model bert(const Json& object) {
+    object.ignore({"registered_name", "shared_object_id"});
+    const Json config = object.member("config");
+    return config.blame([&] { return read_bert(object["class_name"].as<std::string>(), config); });
+  }
+
   // A frozen model freezes its layers, unless one says that it was thawed afterwards.
   static void read_basics(const Json& config, const Model& model) {
-    require_float32(config);
+    read_policy(config);  // As in Keras, it does not reach the layers, which state their own.
     bool trainable = true;
     config.read("trainable", trainable);
     if (!trainable && !has_thawed_layer(config)) model.set_trainable(false);
@@ -129,6 +146,7 @@ class ModelReader {
   }
 
   Layer new_member(const Json& object) {
+    if (names_bert(object)) return model(object);
     if (const auto layer = read_registered(object)) return *layer;
     const std::string name = class_name(object);
     const Json config = object.member("config");

@@ -1,9 +1,22 @@
 #include "formats/keras/object.h"
 
 #include "formats/stream.h"
+#include "nn/precision.h"
 #include "surefit/layers.h"
 
 namespace surefit::keras {
+namespace {
+
+std::optional<Json> policy_name(const Json& config) {
+  auto dtype = config.find("dtype");
+  if (!dtype || !dtype->is_object()) return dtype;
+  if (!class_name(*dtype).ends_with("Policy")) {
+    dtype->refuse("expected a dtype or a dtype policy, got {}", dtype->describe());
+  }
+  return (*dtype)["config"]["name"];
+}
+
+}  // namespace
 
 std::string class_name(const Json& object) {
   auto name = object["class_name"].as<std::string>();
@@ -71,15 +84,16 @@ std::vector<double> read_numbers(const Json& value) {
   return numbers;
 }
 
+DType read_policy(const Json& config) {
+  const auto name = policy_name(config);
+  return name ? name->blame([&] { return compute_dtype_of(name->as<std::string>()); })
+              : DType::Float32;
+}
+
 void require_float32(const Json& config) {
-  const auto dtype = config.find("dtype");
-  if (!dtype) return;
-  if (dtype->is_object() && !class_name(*dtype).ends_with("Policy")) {
-    dtype->refuse("expected a dtype or a dtype policy, got {}", dtype->describe());
-  }
-  const Json name = dtype->is_object() ? (*dtype)["config"]["name"] : *dtype;
-  if (name.as<std::string>() != "float32") {
-    name.refuse("unsupported dtype {}: expected \"float32\"", name.describe());
+  const auto name = policy_name(config);
+  if (name && name->as<std::string>() != "float32") {
+    name->refuse("unsupported dtype {}: expected \"float32\"", name->describe());
   }
 }
 

@@ -59,6 +59,8 @@ Shape read_shape(const Json& value);
 /// A number, a list of numbers, or a serialised NumPy array or tensor of either.
 std::vector<double> read_numbers(const Json& value);
 
+/// The compute dtype of a layer's "dtype", a name or a policy. By default float32.
+DType read_policy(const Json& config);
 /// Refuses a config whose "dtype", a name or a policy, is not float32.
 void require_float32(const Json& config);
 

@@ -6,6 +6,7 @@
 
 #include "nn/custom_layer.h"
 #include "nn/functional.h"
+#include "nn/layers/attention.h"
 #include "nn/layers/input.h"
 #include "nn/layers/merge.h"
 #include "nn/layers/operation.h"
@@ -93,6 +94,7 @@ class Connections {
 
   std::string node(const LayerCall& call) const {
     check(call);
+    if (is_attention(call.impl())) return attention_node(call);
     JsonMembers keywords;
     if (!call.states.empty())
       keywords.emplace_back("initial_state", json_list(tensors(call.states)));
@@ -120,6 +122,20 @@ class Connections {
           "custom layer; {}",
           kRemedy);
     }
+  }
+
+  std::string attention_node(const LayerCall& call) const {
+    std::vector<std::string> positional;
+    JsonMembers keywords;
+    for (const auto& [keyword, symbol] : attention_arguments(call)) {
+      if (keyword.empty()) {
+        positional.push_back(tensor(symbol));
+      } else {
+        keywords.emplace_back(keyword, tensor(symbol));
+      }
+    }
+    if (is_causal(call.impl())) keywords.emplace_back("use_causal_mask", "true");
+    return json_object({{"args", json_list(positional)}, {"kwargs", json_object(keywords)}});
   }
 
   std::string arguments(const LayerCall& call) const {
@@ -166,9 +182,10 @@ class ModelWriter {
  public:
   explicit ModelWriter(const Model& root) { count_uses(root); }
 
-  JsonMembers object(const Layer& layer) {
+  /// A layer `in_graph` comes with its calls.
+  JsonMembers object(const Layer& layer, bool in_graph = false) {
     LayerImpl& impl = LayerImpl::of(layer);
-    JsonMembers members = unshared_object(impl);
+    JsonMembers members = unshared_object(impl, in_graph);
     if (const Use& use = uses_[&impl]; use.count > 1) {
       members.emplace_back("shared_object_id", std::to_string(use.id));
     }
@@ -190,7 +207,7 @@ class ModelWriter {
     for (const Layer& inner : impl.sublayers()) count_uses(inner);
   }
 
-  JsonMembers unshared_object(LayerImpl& layer) {
+  JsonMembers unshared_object(LayerImpl& layer, bool in_graph = false) {
     if (const auto* model = dynamic_cast<const SequentialModel*>(&layer)) return sequential(*model);
     if (const auto* model = dynamic_cast<const FunctionalModel*>(&layer)) return functional(*model);
     const bool custom = dynamic_cast<const CustomLayerImpl*>(&layer) != nullptr;
@@ -200,7 +217,9 @@ class ModelWriter {
     }
     Description description = layer.describe();
     if (dynamic_cast<const InputLayer*>(&layer) != nullptr) description.config.erase("trainable");
-    return object_members(custom ? "" : "keras.layers", description.class_name,
+    if (in_graph && is_attention(layer)) description.config.erase("use_causal_mask");
+    const std::string_view module = layer.is_model() ? "surefit" : "keras.layers";
+    return object_members(custom ? "" : module, description.class_name,
                           config_members(description.config));
   }
 
@@ -244,7 +263,7 @@ class ModelWriter {
 
   JsonMembers member_object(const FunctionalModel::Member& member) {
     const auto* operation = dynamic_cast<const Operation*>(&LayerImpl::of(member.layer));
-    if (operation == nullptr) return object(member.layer);
+    if (operation == nullptr) return object(member.layer, true);
     JsonMembers config = config_members(operation->config());
     config.emplace_back("name", json_string(member.name));
     return object_members("keras.src.ops.numpy", operation->class_name(), config);

@@ -50,14 +50,13 @@ class DenseLayer : public UnaryLayer {
     }
     // One tall product serves all leading axes.
     const Tensor rows = x.rank() == 2 ? x : reshape(x, {x.size() / features, features});
-    Tensor y = matmul(as_float32(rows), kernel_);
-    if (bias_.defined()) y = y + bias_;
+    Tensor y = affine(rows, kernel_, bias_.defined() ? bias_.value() : Tensor());
     if (x.rank() > 2) {
       Shape shape = x.shape();
       shape.back() = units_;
       y = reshape(y, shape);
     }
-    return activation_.value(y);
+    return activation_.name == "linear" ? y : activation_.value(as_float32(y));
   }
 
   Config config() const override {
@@ -99,7 +98,7 @@ class DropoutLayer : public UnaryLayer {
 
  private:
   Tensor call(const Tensor& x, CallContext& context) override {
-    if (!context.training || rate_ == 0) return as_float32(x);
+    if (!context.training || rate_ == 0) return x.dtype() == compute_dtype() ? x : as_float32(x);
     const Tensor keep = random::bernoulli(generator_.next(), mask_shape(x.shape()), 1 - rate_);
     return where(keep, as_float32(x) * (1 / (1 - rate_)), 0.0);
   }

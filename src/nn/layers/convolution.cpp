@@ -77,7 +77,7 @@ class ConvolutionLayer : public UnaryLayer {
     if (x.dim(-1) != channels_) {
       refuse("built for {} channels, on the last axis, got {}", channels_, to_string(x.shape()));
     }
-    const Tensor y = convolve(as_float32(x));
+    const Tensor y = as_float32(convolve(cast(x, compute_dtype())));
     return activation_.value(use_bias_ ? y + bias_ : y);
   }
 
@@ -132,7 +132,7 @@ class PlainLayer : public ConvolutionLayer {
     require_window_fits(x);
     ConvolutionOptions grouped = geometry();
     grouped.groups = options_.groups;
-    return conv(x, kernel_, grouped);
+    return conv(x, cast(kernel_, x.dtype()), grouped);
   }
 
   Config own_config() const override {
@@ -172,7 +172,7 @@ class TransposedLayer : public ConvolutionLayer {
   }
 
   Tensor convolve(const Tensor& x) const override {
-    return conv_transpose(x, kernel_, geometry(), output_padding_);
+    return conv_transpose(x, cast(kernel_, x.dtype()), geometry(), output_padding_);
   }
 
   Config own_config() const override {
@@ -207,7 +207,7 @@ class DepthwiseLayer : public ConvolutionLayer {
 
   Tensor convolve(const Tensor& x) const override {
     require_window_fits(x);
-    return depthwise_conv(x, kernel_, geometry());
+    return depthwise_conv(x, cast(kernel_, x.dtype()), geometry());
   }
 
   Config own_config() const override {
@@ -244,7 +244,8 @@ class SeparableLayer : public ConvolutionLayer {
 
   Tensor convolve(const Tensor& x) const override {
     require_window_fits(x);
-    return conv(depthwise_conv(x, depthwise_, geometry()), pointwise_);
+    return conv(depthwise_conv(x, cast(depthwise_, x.dtype()), geometry()),
+                cast(pointwise_, x.dtype()));
   }
 
   Config own_config() const override {

@@ -132,7 +132,7 @@ class RecurrentLayer : public LayerImpl {
   /// One tall product serves all steps.
   void project(const Tensor& x, Recurrence& recurrence) const {
     const std::int64_t width = kind_.gates * units_;
-    Tensor rows = matmul(reshape(x, {x.dim(0) * x.dim(1), x.dim(2)}), kernel_);
+    Tensor rows = as_float32(affine(reshape(x, {x.dim(0) * x.dim(1), x.dim(2)}), kernel_, {}));
     if (bias_.defined() && kind_.cell == Cell::Gru) {
       const Tensors halves = split(reshape(bias_, {2 * width}), 2);
       rows = rows + halves[0];
