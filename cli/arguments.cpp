@@ -222,6 +222,21 @@ void add_inference_options(CLI::App& command, InferenceArguments& arguments,
   add_data_options(command, arguments.data);
 }
 
+void add_doctor_options(CLI::App& command, DoctorArguments& to) {
+  add_text(command, "--snapshot", to.snapshot, "FILE",
+           "Save the facts, without user and host names");
+  CLI::Option* from =
+      add_text(command, "--from", to.from, "FILE", "Diagnose saved facts, not this machine");
+  add_text(command, "--python", to.python, "PATH",
+           "The Python to examine (default: the one on PATH)")
+      ->excludes(from);
+  command
+      .add_flag("--frameworks", to.frameworks,
+                "Also test each installed framework, which imports it")
+      ->excludes(from);
+  command.add_flag("--no-live", to.no_live, "Leave out the test that computes on each GPU");
+}
+
 // CLI11 reports what is missing before what it did not expect, which is the likelier mistake.
 std::string explain(const CLI::App& app, const CLI::ParseError& error) {
   const std::vector<std::string> unexpected = app.remaining(true);
@@ -292,6 +307,11 @@ Command parse_arguments(int argc, const char* const* argv) {
   add_text(compare_command, "B", second, "", "Another")->required();
   compare_command.callback(
       [&] { chosen = [first, second](Report& out) { compare(first, second, out); }; });
+
+  DoctorArguments doctoring;
+  CLI::App& doctor_command = add_command(app, "doctor", "Say why a GPU is missing, wrong or slow");
+  add_doctor_options(doctor_command, doctoring);
+  doctor_command.callback([&] { chosen = [doctoring](Report& out) { diagnose(doctoring, out); }; });
 
   try {
     app.parse(argc, argv);

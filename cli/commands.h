@@ -54,6 +54,14 @@ struct InferenceArguments {
   InferenceOptions options;
 };
 
+struct DoctorArguments {
+  std::string python;
+  std::string snapshot;
+  std::string from;
+  bool frameworks = false;
+  bool no_live = false;
+};
+
 void train(const TrainArguments& arguments, Report& report);
 void profile(const ProfileArguments& arguments, Report& report);
 void compare(const std::string& first, const std::string& second, Report& report);
@@ -61,6 +69,7 @@ void evaluate(const InferenceArguments& arguments, Report& report);
 void predict(const InferenceArguments& arguments, Report& report);
 void summary(const std::string& model_path, Report& report);
 void devices(Report& report);
+void diagnose(const DoctorArguments& arguments, Report& report);
 
 /// The command line is not one that `surefit` takes.
 class UsageError : public InputError {

@@ -18,7 +18,7 @@ ExitStatus run(const std::function<void()>& action, Report& report) {
   };
   try {
     action();
-    return Success;
+    return report.failed() ? RunFailed : Success;
   } catch (const UsageError& error) {
     show("bad-usage", error.what(), "see surefit --help, or surefit COMMAND --help");
     return BadInput;

@@ -27,11 +27,16 @@ class Report {
   /// Only keeps it: for a finding that was printed where it arose.
   void keep(const Finding& finding);
 
+  /// For a command that ran to its end, and whose result calls for exit status 1.
+  void mark_failed() { failed_ = true; }
+  bool failed() const { return failed_; }
+
   /// Prints the JSON object if one was asked for. Throws if standard output cannot be written.
   void finish() const;
 
  private:
   bool json_;
+  bool failed_ = false;
   JsonMembers members_;
   std::vector<Finding> findings_;
 };

@@ -28,6 +28,9 @@ file(GLOB sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp autodiff/*.cpp compile/
      nn/*/*.cpp data/*.cpp data/*/*.cpp formats/*.cpp formats/*/*.cpp train/*.cpp train/*/*.cpp
      doctor/*.cpp doctor/*/*.cpp)
 include(Embed)
+surefit_embed(surefit::doctor::data ${CMAKE_CURRENT_BINARY_DIR}/embedded_compatibility.cpp
+              ${CMAKE_CURRENT_SOURCE_DIR}/doctor/compatibility.json)
+list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/embedded_compatibility.cpp)
 surefit_embed(surefit::html ${CMAKE_CURRENT_BINARY_DIR}/embedded_page.cpp
               ${CMAKE_CURRENT_SOURCE_DIR}/train/report/page.html)
 target_sources(surefit PRIVATE ${sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded_page.cpp)

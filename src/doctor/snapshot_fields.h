@@ -124,7 +124,7 @@ void fields(FabricManager& x, auto&& f) {
 }
 
 void fields(Workload& x, auto&& f) {
-  f("description|model", x.description);
+  f("description|model|operation|task", x.description);
   f("layers", x.layers);
   f("parameters|params", x.parameters);
   f("hidden", x.hidden);
@@ -167,7 +167,7 @@ void fields(Snapshot& x, auto&& f) {
   f("machine|arch|architecture", x.machine);
   f("wsl", x.wsl);
   f("secure_boot", x.secure_boot);
-  f("iommu", x.iommu);
+  f("iommu|vt_d|acs|pcie_acs", x.iommu);
   f("container", x.container);
   f("cpu", x.cpu);
   f("cpu_flags", x.cpu_flags);

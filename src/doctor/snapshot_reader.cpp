@@ -242,11 +242,31 @@ void complete(const Json& json, Container& container) {
   if (container.throttled_fraction > 1) *container.throttled_fraction /= 100;
 }
 
+// Libraries that a report gives as facts of the machine, or of its container.
+void add_loose_libraries(const Json& json, std::vector<Library>& libraries) {
+  if (!json.is_object()) return;
+  for (const std::string name : {"cuda", "cudnn", "nvcc"}) {
+    for (const Text& text : {text_of(json, name), text_of(json, name + "_version")}) {
+      if (Version::in(text)) libraries.push_back({.name = name, .version = text});
+    }
+  }
+  for (const char* key : {"image", "base_image"}) {
+    if (const Text version = capture(text_of(json, key), "nvidia/cuda[a-z]*:([0-9.]+)")) {
+      libraries.push_back({.name = "cuda", .version = version});
+    }
+  }
+  for (const std::string& key : keys(json)) {
+    if (says(key, "(cuda|forward).compat") && flag_of(json.member(key)) == true) {
+      libraries.push_back({.name = "cuda-compat"});
+    }
+  }
+}
+
 void complete(const Json& json, Snapshot& snapshot) {
   const auto flag = [&](const char* key) { return flag_of(json.member(key)); };
   if (!snapshot.wsl && flag("wsl")) snapshot.wsl = flag("wsl") == true ? 2 : 0;
-  if (!snapshot.iommu && flag("iommu")) {
-    snapshot.iommu = flag("iommu") == true ? "enabled" : "disabled";
+  for (const char* key : {"iommu", "iommu_enabled", "vt_d", "acs", "acs_enabled"}) {
+    if (!snapshot.iommu && flag(key)) snapshot.iommu = flag(key) == true ? "enabled" : "disabled";
   }
   if (!snapshot.cpu) snapshot.cpu = text_of(json, "cpu_name");
   if (!snapshot.cpu) snapshot.cpu = text_of(json, "cpu_model");
@@ -258,6 +278,7 @@ void complete(const Json& json, Snapshot& snapshot) {
   if (flags && !flags->is_object() &&
       (snapshot.cpu_flags.contains("sse2") || snapshot.cpu_flags.contains("sse4_2"))) {
     snapshot.cpu_flags.try_emplace("avx", snapshot.cpu_flags.contains("avx2"));
+    snapshot.cpu_flags.try_emplace("avx2", false);
   }
 
   Driver& driver = snapshot.driver;
@@ -270,11 +291,8 @@ void complete(const Json& json, Snapshot& snapshot) {
       driver.error = text;
     }
   }
-  for (const char* name : {"cuda", "cudnn", "nvcc"}) {
-    for (const Text& text : {text_of(json, name), text_of(json, name + std::string("_version"))}) {
-      if (Version::in(text)) snapshot.libraries.push_back({.name = name, .version = text});
-    }
-  }
+  add_loose_libraries(json, snapshot.libraries);
+  add_loose_libraries(json.member("container"), snapshot.libraries);
   for (Package& package : snapshot.packages) {
     for (const char* key : {"tf32", "allow_tf32"}) read(json.member(key), package.tf32);
     read(json.member("threads"), package.threads);

@@ -97,7 +97,8 @@ Placement place_automatically(const DeviceList& devices) {
             .severity = Severity::Warning,
             .message = fmt::format("running on the CPU, because the GPU is not usable: {}",
                                    devices.gpu_problem),
-            .fix = "remove that cause, or ask for the device \"cpu\" to silence this warning"}}};
+            .fix = "run `surefit doctor` for a remedy, or ask for the device \"cpu\" to silence "
+                   "this warning"}}};
 }
 
 Placement place(std::string_view request) {

@@ -18,7 +18,12 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
 
   # The parsers and what they stand on, without the engine.
   file(GLOB parsers CONFIGURE_DEPENDS ${root}/src/core/*.cpp ${root}/src/formats/*.cpp
-       ${root}/src/formats/*/*.cpp ${root}/src/data/*/*.cpp)
+       ${root}/src/formats/*/*.cpp ${root}/src/data/*/*.cpp ${root}/src/doctor/*.cpp
+       ${root}/src/doctor/rules/*.cpp)
+  include(${root}/cmake/Embed.cmake)
+  surefit_embed(surefit::doctor::data ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp
+                ${root}/src/doctor/compatibility.json)
+  list(APPEND parsers ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
   list(FILTER parsers EXCLUDE REGEX "/src/formats/(keras/|hdf5|zip|model_file|array_writers)")
   list(FILTER parsers EXCLUDE REGEX "/src/data/(pipeline/|[a-z_]+/embedding)")
   add_library(fuzz_support STATIC ${parsers} ${root}/src/data/class_folders.cpp

@@ -212,4 +212,5 @@ def main(name: str) -> None:
 
 
 if __name__ == "__main__":
+    sys.tracebacklimit = 0  # A failure's last lines are reported, and should be its message.
     main(sys.argv[1])

@@ -191,7 +191,9 @@ void probe_kernel_driver(const Host& host, Snapshot& snapshot) {
 
   Container& container = snapshot.container;
   if (!container.runtime) return;
-  container.gpu_access = works || host.exists("/dev/nvidiactl") || host.exists("/dev/dxg");
+  const auto listed = [](const Gpu& gpu) { return gpu.seen_by_nvml == true; };
+  container.gpu_access = works || std::ranges::any_of(snapshot.gpus, listed) ||
+                         host.exists("/dev/nvidiactl") || host.exists("/dev/dxg");
   // NVIDIA's runtime mounts the host's driver into the container.
   const Text mounts = host.read("/proc/self/mountinfo");
   if (mounts && (contains(*mounts, "nvidia") || contains(*mounts, "libcuda"))) {

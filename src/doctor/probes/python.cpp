@@ -44,7 +44,9 @@ Path find_python(const Host& host, const std::string& wanted) {
   if (!wanted.empty()) {
     // Links stay as they are: a virtual environment is known by where its link lies.
     const Path path = std::filesystem::absolute(wanted);
-    candidates.insert(candidates.end(), {path, path / "bin/python3", path / "bin/python"});
+    candidates.push_back(path);
+    // A folder named "env" comes before the program of that name.
+    candidates.insert(candidates.begin(), {path / "bin/python3", path / "bin/python"});
   }
   for (const Path& candidate : candidates) {
     if (is_program(host, candidate)) return candidate;

@@ -1,0 +1,278 @@
+// The driver: its kernel modules, its libcuda and its services.
+
+#include <algorithm>
+
+#include "doctor/rules/rules.h"
+
+namespace surefit::doctor {
+namespace {
+
+constexpr const char* kInstall =
+    "install NVIDIA's driver and restart: `sudo ubuntu-drivers install` on Ubuntu, "
+    "`sudo apt install nvidia-driver` on Debian";
+constexpr const char* kStubs = "(^|[/\\])stubs?[/\\]?($|[/\\]lib)";
+constexpr const char* kCompat = "[/\\-]compat";
+
+bool any_card(const Setup& setup, const char* names) {
+  return std::any_of(setup.cards.begin(), setup.cards.end(),
+                     [&](const Card& card) { return says(card.facts->name, names); });
+}
+
+Text on_path(const Setup& setup, const char* pattern) {
+  for (const std::string& dir : setup.library_path) {
+    if (says(dir, pattern)) return dir;
+  }
+  return {};
+}
+
+bool is_stub(const Copy& copy) {
+  return copy.facts.stub.value_or(says(copy.facts.dir, kStubs) || says(copy.facts.name, "stub"));
+}
+
+void check_stub(const Setup& setup, Findings& out) {
+  const Copy* libcuda = setup.loaded("libcuda");
+  const Text listed = on_path(setup, kStubs);
+  const bool refused = setup.failed_with(34, "stub");
+  const bool picked = libcuda != nullptr && is_stub(*libcuda);
+  if (!refused && !picked && (!listed || setup.no_gpu || setup.cuda_works)) return;
+
+  const Text dir = picked && libcuda->facts.dir ? libcuda->facts.dir : listed;
+  const bool on_list = setup.on_library_path(dir);
+  std::string fix =
+      "remove the stub from the loader's path; `ldconfig -p | grep libcuda` lists the copies";
+  if (on_list) {
+    fix = "run " + library_path_without(setup, [&](const std::string& entry) {
+            return split(entry, "/") == split(*dir, "/") || says(entry, kStubs);
+          });
+  }
+  const bool sure = refused || (picked && on_list && !setup.cuda_works && !setup.no_gpu);
+  add(out, "stub-libcuda", error_if(sure),
+      fmt::format("the toolkit's stub of libcuda{}, which is only for linking, {} loaded in place "
+                  "of the driver's",
+                  dir ? " in " + *dir : "", refused || picked ? "is" : "can be"),
+      fix);
+}
+
+void check_wsl(const Setup& setup, Findings& out) {
+  if (setup.wsl == 1 && !setup.no_gpu) {
+    add(out, "wsl1-unsupported", kWarning, "WSL 1 has no access to GPUs",
+        "in Windows, run `wsl --set-version DISTRIBUTION 2`");
+  }
+  Text sign;
+  if (setup.wsl != 0 && !setup.container && !setup.cuda_works) {
+    const Copy* libcuda = setup.loaded("libcuda");
+    if (const Copy* package = setup.loaded("driver")) sign = package->label() + " is installed";
+    if (libcuda != nullptr && libcuda->facts.dir && !says(libcuda->facts.dir, "wsl") &&
+        !is_stub(*libcuda)) {
+      sign = libcuda->label() + " comes before /usr/lib/wsl/lib";
+    }
+  }
+  const Flag stated = setup.facts.driver.linux_driver_installed_in_wsl;
+  if (!stated.value_or(sign.has_value())) return;
+  add(out, "wsl-linux-driver", error_if(stated == true && setup.facts.driver.cuda_error > 0),
+      "a Linux driver inside WSL hides the one that Windows provides" + (sign ? ": " + *sign : ""),
+      "run `sudo apt purge 'nvidia-driver-*' 'libnvidia-compute-*' 'cuda-drivers*'`; until then, "
+      "`export LD_LIBRARY_PATH=/usr/lib/wsl/lib`");
+}
+
+void check_module(const Setup& setup, Findings& out) {
+  if (setup.driver_answers || setup.no_gpu || setup.wsl != 0) return;
+  const Snapshot& facts = setup.facts;
+  const auto bound_to = [&](const char* name) {
+    return std::any_of(setup.cards.begin(), setup.cards.end(),
+                       [&](const Card& card) { return says(card.facts->kernel_driver, name); });
+  };
+  const bool loaded =
+      setup.module("nvidia") == true || facts.driver.kernel_module || bound_to("^nvidia");
+  const bool unloaded =
+      !loaded && (setup.module("nvidia") == false || facts.driver.nvml_error == 9 ||
+                  says(facts.driver.error, "not.loaded|n.t communicate"));
+  if (bound_to("nouveau|nova") || (!loaded && setup.module("nouveau") == true)) {
+    add(out, "nouveau-driver", error_if(setup.has_gpu && !loaded),
+        "the nouveau driver holds the GPU, and it has no CUDA",
+        std::string("run `echo 'blacklist nouveau' | sudo tee /etc/modprobe.d/no-nouveau.conf && "
+                    "sudo update-initramfs -u`, then ") +
+            kInstall);
+  } else if (bound_to("vfio") && !loaded) {
+    add(out, "gpu-passed-through", kWarning, "the GPU is bound to vfio-pci, for a virtual machine",
+        "remove its id from the vfio-pci options in /etc/modprobe.d, and restart");
+  } else if (setup.container) {
+    return;
+  } else if (!loaded && (facts.driver.installed == false || setup.lacks("libcuda"))) {
+    add(out, "driver-missing", error_if(setup.has_gpu), "NVIDIA's driver is not installed",
+        setup.windows ? "install the driver from https://www.nvidia.com/drivers" : kInstall);
+  } else if (setup.lacks("libcuda")) {
+    add(out, "driver-missing", kError,
+        "the driver's module is loaded, but its libcuda.so.1 is not found",
+        "install the driver's compute libraries: `sudo apt install libcuda1` on Debian, "
+        "libnvidia-compute on Ubuntu");
+  } else if (facts.secure_boot == true && !loaded &&
+             (unloaded || facts.driver.nvidia_smi_works == false)) {
+    add(out, "secure-boot", error_if(setup.has_gpu && unloaded),
+        "the nvidia module is not loaded, and Secure Boot, which refuses unsigned modules, is on",
+        "enrol the module's key with `sudo mokutil --import /var/lib/dkms/mok.pub` (on Ubuntu, "
+        "/var/lib/shim-signed/mok/MOK.der), and restart");
+  } else if (unloaded) {
+    add(out, "driver-not-loaded", error_if(setup.has_gpu),
+        "the nvidia module is not loaded" + (facts.kernel ? " in kernel " + *facts.kernel : ""),
+        "run `sudo modprobe nvidia`; after a kernel update, first `sudo dkms autoinstall`");
+  }
+}
+
+// Without the libraries' versions: nvidia-smi shows the CUDA of the libcuda that it finds, and
+// NVIDIA's images carry the libcuda of their own CUDA.
+Text sign_of_newer_libcuda(const Setup& setup) {
+  if (setup.probed || setup.windows || setup.wsl != 0 || !setup.driver) return {};
+  const MaybeVersion shipped = cuda_of_driver(*setup.driver);
+  if (!shipped || driver_for_cuda(*shipped) != (*setup.driver)[0]) return {};
+  const std::string driver =
+      fmt::format(", and driver {} came with {}", setup.driver->text(), shipped->text());
+  if (setup.driver_cuda && setup.driver_cuda->against(*shipped) > 0) {
+    return "nvidia-smi shows CUDA " + setup.driver_cuda->text() + driver;
+  }
+  const Copy* toolkit = setup.loaded("cudart");
+  if (!setup.container || toolkit == nullptr || toolkit->from_package || !toolkit->version ||
+      toolkit->version->against(*shipped) <= 0) {
+    return {};
+  }
+  return "the image has CUDA " + toolkit->version->release().text() + driver;
+}
+
+// A cuda-compat package puts a newer libcuda over an older module, on data-centre cards only.
+void check_versions(const Setup& setup, Findings& out) {
+  const Driver& driver = setup.facts.driver;
+  const Copy* libcuda = setup.loaded("libcuda");
+  MaybeVersion library = Version::in(driver.user_space);
+  if (!library && libcuda != nullptr) library = libcuda->version;
+  const bool comparable = library && (*library)[0] >= 100 && setup.driver && setup.wsl == 0;
+  const int order = comparable ? library->against(*setup.driver) : 0;
+  const bool newer_branch = comparable && (*library)[0] > (*setup.driver)[0];
+  const std::string versions = comparable ? fmt::format(": the library is {}, the kernel module {}",
+                                                        library->text(), setup.driver->text())
+                                          : "";
+
+  const bool located = libcuda != nullptr && libcuda->facts.dir;
+  const bool compat = (setup.container && newer_branch) ||
+                      (located ? says(libcuda->facts.dir, kCompat)
+                               : on_path(setup, kCompat) || setup.loaded("compat") != nullptr);
+  const bool consumer = any_card(setup, R"(geforce|titan|gtx|rtx ?[2-5]0[5-9]0|\bmx ?[0-9])");
+  const bool data_centre = any_card(setup, R"(tesla|\b(g?[abhlv][0-9]{1,3}[gs]?|t4|p100)\b)");
+  const bool refused = setup.failed_with(804, "forward.compat|compat.?not.?supported");
+  const Text sign = consumer && !comparable ? sign_of_newer_libcuda(setup) : Text();
+  const bool suspect = sign || (compat && !data_centre && (!comparable || order > 0));
+  if (refused || (suspect && !setup.cuda_works && !setup.no_gpu)) {
+    const bool sure = refused || (consumer && newer_branch);
+    return add(out, "forward-compat-unsupported", error_if(sure),
+               fmt::format("a libcuda newer than the kernel's driver is {}loaded, as from "
+                           "cuda-compat, which works only on data-centre GPUs{}",
+                           sure ? "" : "probably ", sign ? ": " + *sign : versions),
+               "remove it with `apt purge 'cuda-compat-*'`, or upgrade the host's driver; restart "
+               "if the driver was just upgraded");
+  }
+  const bool failed =
+      driver.nvml_error == 18 || setup.failed_with(803, "mismatch|unsupported display driver");
+  if (!failed && (order == 0 || setup.cuda_works || (compat && order > 0))) return;
+  add(out, "driver-library-mismatch", error_if(failed || !newer_branch || consumer),
+      "the driver's libraries and its loaded kernel module are of different versions" + versions,
+      compat ? "remove the outdated compatibility library with `apt purge 'cuda-compat-*'`"
+             : "run `sudo reboot`; if they still differ, two installations are mixed: run "
+               "`sudo apt purge '*nvidia*'` and install one driver");
+}
+
+void check_uvm(const Setup& setup, Findings& out) {
+  const Snapshot& facts = setup.facts;
+  if (setup.cuda_works || setup.no_gpu || setup.wsl != 0 || setup.windows ||
+      setup.module("nvidia") == false) {
+    return;
+  }
+  const bool unknown_error = setup.failed_with(999, "unknown error|error.?unknown");
+  if (facts.driver.cuda_error && !unknown_error && facts.driver.cuda_error != 30) return;
+  Text sign;
+  for (const DeviceNode& node : facts.device_nodes) {
+    if (node.present == false && says(node.path, "nvidia.uvm$")) sign = *node.path + " is missing";
+  }
+  if (setup.module("nvidia_uvm") == false) sign = "nvidia_uvm is not loaded";
+  if (!sign && !unknown_error) return;
+  add(out, "uvm-missing", error_if(sign && unknown_error),
+      sign ? "CUDA needs the unified-memory module, and " + *sign
+           : "CUDA fails with an unknown error, as when nvidia_uvm is missing, or stuck after a "
+             "suspend",
+      std::string(setup.container ? "on the host, " : "") +
+          "run `sudo modprobe -r nvidia_uvm; sudo modprobe nvidia_uvm && sudo nvidia-modprobe -u "
+          "-c 0`");
+}
+
+void check_fabric(const Setup& setup, Findings& out) {
+  const FabricManager& fabric = setup.facts.fabric_manager;
+  if (setup.cuda_works) return;
+  const bool refused = setup.failed_with(802, "not.?(yet.initiali[sz]ed|ready)");
+  const MaybeVersion version = Version::in(fabric.version);
+  const bool differs = version && setup.driver && version->against(*setup.driver) != 0;
+  Text sign;
+  if (fabric.needed != false && !setup.no_gpu && (refused || !setup.facts.driver.cuda_error)) {
+    const bool needed = fabric.needed == true || !any_card(setup, "geforce|[rg]tx|pcie");
+    if (needed && fabric.running == false) sign = "it is not running";
+    if (needed && fabric.installed == false) sign = "it is not installed";
+    if (!fabric.matches_driver.value_or(!differs)) {
+      sign = differs
+                 ? fmt::format("it is {} and the driver {}", version->text(), setup.driver->text())
+                 : "its version is not the driver's";
+    }
+  }
+  if (!sign && !refused) return;
+  add(out, "fabric-manager", error_if(refused),
+      "GPUs on NVSwitches need Fabric Manager, and " +
+          sign.value_or("CUDA says that the system is not ready"),
+      fmt::format("install the release that equals the driver's and start it: `sudo apt install "
+                  "nvidia-fabricmanager{} && sudo systemctl enable --now nvidia-fabricmanager`",
+                  setup.driver ? fmt::format("-{}", (*setup.driver)[0]) : ""));
+}
+
+void check_card_support(const Setup& setup, Findings& out) {
+  if (setup.cuda_works) return;
+  for (const Card& card : setup.cards) {
+    if (!card.capability) continue;
+    const MaybeVersion first = first_cuda_for(*card.capability);
+    if (first && setup.driver_cuda && !setup.driver_answers &&
+        setup.driver_cuda->against(*first) < 0) {
+      add(out, "driver-too-old", kWarning,
+          fmt::format("{} came with CUDA {}, and the driver is of CUDA {}", card.label,
+                      first->text(), setup.driver_cuda->text()),
+          fmt::format("install driver {} or later", driver_for_cuda(*first).value_or(0)));
+    }
+    if (card.capability >= Version(10) && setup.facts.driver.open_kernel_module == false) {
+      add(out, "open-module-required", kWarning,
+          card.label + " works only with NVIDIA's open kernel module, and the closed one is loaded",
+          "run `sudo apt install nvidia-open`, and restart");
+    }
+  }
+}
+
+}  // namespace
+
+void check_driver(const Setup& setup, Findings& out) {
+  check_stub(setup, out);
+  check_wsl(setup, out);
+  check_module(setup, out);
+  check_versions(setup, out);
+  check_uvm(setup, out);
+  check_fabric(setup, out);
+  check_card_support(setup, out);
+}
+
+void check_driver_failure(const Setup& setup, Findings& out) {
+  const Driver& driver = setup.facts.driver;
+  const bool failed =
+      driver.cuda_error > 0 || (driver.nvidia_smi_works == false && !driver.cuda_error);
+  const bool explained = std::any_of(out.begin(), out.end(), [](const Finding& finding) {
+    return finding.severity == kError || says(finding.id, "driver|container|visible|stub|boot");
+  });
+  if (!failed || explained || setup.no_gpu || setup.cuda_works) return;
+  add(out, "driver-error", error_if(setup.has_gpu && driver.cuda_error > 0),
+      (driver.cuda_error ? fmt::format("CUDA does not start: error {}", *driver.cuda_error)
+                         : "nvidia-smi cannot reach the driver") +
+          (driver.error ? " (" + *driver.error + ")" : ""),
+      "read the driver's own account with `sudo dmesg | grep -i nvrm`, and restart");
+}
+
+}  // namespace surefit::doctor

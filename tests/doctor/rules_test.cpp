@@ -1,0 +1,202 @@
+// Both files are model-labelled. A line of cases.jsonl has facts that show a fault, and healthy
+// ones near them. One of reports.jsonl has the facts of a public report, and its cause.
+
+#include <algorithm>
+#include <cstdlib>
+#include <random>
+
+#include "doctor/compatibility.h"
+#include "doctor/diagnose.h"
+#include "doctor/snapshot_fields.h"
+#include "doctor/snapshot_file.h"
+#include "support/process.h"
+
+namespace surefit::doctor {
+namespace {
+
+using testing::message_has;
+using testing::read_file;
+
+constexpr const char* kSample = "tests/doctor/snapshot_v1.json";
+
+Words lines_of(const std::string& path) { return split(read_file(path), "\n"); }
+
+Snapshot parsed(const std::string& json) { return parse_snapshot(json, "facts"); }
+
+Snapshot healthy_side(const std::string& line) {
+  const std::size_t start = line.find("\"healthy\": ") + 11;
+  return parsed(line.substr(start, line.size() - start - 1));
+}
+
+/// A line such as "[id] error: message" for each finding that is at least so severe.
+std::string found(const Snapshot& snapshot, Severity least) {
+  std::string text;
+  for (const Finding& finding : diagnose(snapshot)) {
+    if (finding.severity < least) continue;
+    text += fmt::format("[{}] {}: {} {}\n", finding.id, to_string(finding.severity),
+                        finding.message, finding.fix);
+  }
+  return text;
+}
+
+template <class T>
+void forget_some(T& fact, std::mt19937& random) {
+  if constexpr (requires { fields(fact, [](const char*, auto&) {}); }) {
+    fields(fact, [&](const char*, auto& member) {
+      if (random() % 3 == 0) member = {};
+      forget_some(member, random);
+    });
+  } else if constexpr (requires { fact.front(); }) {
+    for (auto& item : fact) forget_some(item, random);
+  }
+}
+
+TEST(DoctorRules, FindEachFaultFirstAndPassItsHealthyNeighbour) {
+  for (const std::string& line : lines_of("tests/doctor/cases.jsonl")) {
+    const Json row = Json::parse(line, "case");
+    const std::string expected =
+        fmt::format("[{}] {}", row["id"].as<std::string>(), row["severity"].as<std::string>());
+    const std::string findings = found(parsed(line), Severity::Warning);
+    EXPECT_TRUE(findings.starts_with(expected)) << line << "\n" << findings;
+    EXPECT_EQ(found(parsed(snapshot_json(parsed(line))), Severity::Warning), findings);
+    EXPECT_EQ(found(healthy_side(line), Severity::Warning), "") << line;
+  }
+}
+
+void expect_causes(const std::string& path) {
+  for (const std::string& line : lines_of(path)) {
+    const auto cause = Json::parse(line, "case")["cause"].as<std::string>();
+    if (cause == "unknown") {
+      EXPECT_EQ(found(parsed(line), Severity::Error), "") << line;
+    } else {
+      EXPECT_TRUE(message_has(found(parsed(line), Severity::Warning), {"[" + cause + "]"})) << line;
+    }
+  }
+}
+
+TEST(DoctorRules, NameTheCauseOfPublicReports) {
+  expect_causes("tests/doctor/reports.jsonl");
+  if (const char* more = std::getenv("SUREFIT_DOCTOR_CASES")) expect_causes(more);
+}
+
+TEST(DoctorRules, NeverFindAnErrorForWantOfFacts) {
+  std::vector<Snapshot> machines(20, read_snapshot(kSample));
+  for (const std::string& line : lines_of("tests/doctor/cases.jsonl"))
+    machines.push_back(healthy_side(line));
+  std::mt19937 random(7);
+  for (const Snapshot& machine : machines) {
+    for (int trial = 0; trial < 20; ++trial) {
+      Snapshot partial = machine;
+      forget_some(partial, random);
+      ASSERT_EQ(found(partial, Severity::Error), "") << snapshot_json(partial);
+    }
+  }
+}
+
+TEST(DoctorRules, AdviseABuildThatSuitsTheCardAndTheDriver) {
+  const auto advises = [](const char* card, const char* package, const char* advice) {
+    const std::string facts =
+        fmt::format(R"({{"gpus": ["{}"], "driver": "550.54", "packages": ["{}", "torchvision"]}})",
+                    card, package);
+    return message_has(found(parsed(facts), Severity::Warning), {advice});
+  };
+  EXPECT_TRUE(
+      advises("GTX 1060", "torch==2.8.0+cu128",
+              R"("torch==2.8.*" torchvision --index-url https://download.pytorch.org/whl/cu126)"));
+  EXPECT_TRUE(advises("H100", "tensorflow-cpu==2.20.0", "tensorflow[and-cuda]==2.21.*"));
+  EXPECT_TRUE(advises("GTX 960M", "tensorflow==2.17.0", "tensorflow[and-cuda]==2.16.*"));
+  EXPECT_TRUE(advises("H100", "jaxlib==0.6.2", "jax[cuda12]"));
+}
+
+TEST(DoctorRules, KnowCardsByName) {
+  const std::map<std::string, Words> names = {
+      {"3.0", {"GeForce GTX 680", "Quadro K4200"}},
+      {"3.5", {"Tesla K40c", "GeForce GTX TITAN Black"}},
+      {"5.0", {"GeForce 930MX", "GTX 750 Ti", "GTX 960M", "Quadro K2200", "MX130"}},
+      {"5.2", {"GeForce GTX TITAN X", "GTX 960", "Tesla M60"}},
+      {"6.0", {"Tesla P100-PCIE-16GB"}},
+      {"6.1", {"TITAN X (Pascal)", "GTX1080Ti", "GeForce MX150", "Tesla P40"}},
+      {"7.5", {"Quadro RTX 5000", "Tesla T4", "GTX 1660 SUPER", "Quadro T1000"}},
+      {"8.0", {"A100-PCIE-40GB", "NVIDIA A30"}},
+      {"8.6", {"RTX A6000", "A10G", "GA102 [GeForce RTX 3090]", "RTX 2050"}},
+      {"8.7", {"Jetson Orin Nano"}},
+      {"8.9", {"RTX 5000 Ada Generation", "L40S", "RTX 4060 Laptop GPU"}},
+      {"9.0", {"H100 80GB HBM3", "GH200 480GB"}},
+      {"10.0", {"NVIDIA B200"}},
+      {"12.0", {"RTX PRO 6000 Blackwell", "GeForce RTX 5060 Ti"}}};
+  for (const auto& [capability, cards] : names) {
+    for (const std::string& name : cards) {
+      const auto card = card_named(name);
+      EXPECT_EQ(card ? card->capability.text() : "unknown", capability) << name;
+    }
+  }
+  EXPECT_FALSE(card_named("Graphics Device"));
+}
+
+TEST(DoctorSnapshot, ReadsVersionOneWhole) {
+  const Snapshot sample = read_snapshot(kSample);
+  const auto compact = [](const std::string& json) { return join(split(json, " \n"), ""); };
+  EXPECT_EQ(compact(snapshot_json(sample)), compact(read_file(kSample)));
+  EXPECT_EQ(found(sample, Severity::Warning), "");
+  EXPECT_TRUE(message_has(found(sample, Severity::Info), {"[hardware-enough]", "11 GiB"}));
+}
+
+TEST(DoctorSnapshot, ReadsLooseFactsAndRefusesWhatIsNoSnapshot) {
+  const Snapshot loose = parsed(R"({"packages": [{"name": "tensorflow", "version": 2.10}, 7, null],
+      "os": [1], "gpus": {"name": "T4", "memory": "15360 MiB"}, "driver": [], "colour": {}})");
+  EXPECT_EQ(loose.packages.at(0).version, "2.10");
+  EXPECT_EQ(loose.gpus.at(0).memory_gb, 15);
+  EXPECT_FALSE(loose.os);
+  const auto refuses = [](const std::string& json, const char* why) {
+    return testing::throws<InputError>([&] { parsed(json); }, {why});
+  };
+  EXPECT_TRUE(refuses("[]", "a JSON object"));
+  EXPECT_TRUE(refuses(R"({"surefit_snapshot": 2})", "up to version 1"));
+  EXPECT_TRUE(refuses("{\"gpus\": [" + join(Words(2000, "{}")) + "]}", "at most 1024"));
+}
+
+TEST(DoctorSnapshot, NamesNobody) {
+  Snapshot snapshot = read_snapshot(kSample);
+  snapshot.env["LD_LIBRARY_PATH"] = "/scratch/marta/lib:/home/li/lib:/net/Orion7/lib";
+  snapshot.python_path = R"(C:\Users\Jo Ann\python.exe)";
+  snapshot.gpus[0].processes[0].name = "marta_train";
+  snapshot.packages[0].index = "https://me:token@orion7.lab.example/simple";
+  const Snapshot shared = anonymous(snapshot, {{"marta", "nvidia"}, {"orion7.lab.example"}, {}});
+  EXPECT_EQ(shared.env.at("LD_LIBRARY_PATH"),
+            "/scratch/<user>/lib:/home/<user>/lib:/net/<host>/lib");
+  EXPECT_EQ(shared.python_path, R"(C:\Users\<user>\python.exe)");
+  EXPECT_EQ(shared.gpus[0].processes[0].name, "<user>_train");
+  EXPECT_EQ(shared.packages[0].index, "https://<user>@<host>/simple");
+  EXPECT_EQ(found(shared, Severity::Info), found(snapshot, Severity::Info));
+}
+
+TEST(DoctorSnapshot, KeepsItsTextAsText) {
+  const Snapshot odd = parsed(R"({"gpus": ["RTX 3060\u001b[2J\u009b"], "python_path": "/a b/it's$x",
+                                  "packages": ["torch==2.5.1+cpu"]})");
+  const std::string shown = summarize(odd) + found(odd, Severity::Info);
+  EXPECT_TRUE(message_has(shown, {R"(3060\u001b[2J\u009b)", R"(`'/a b/it'\''s$x' -m pip)"}));
+  EXPECT_EQ(shown.find('\x1b'), std::string::npos);
+}
+
+TEST(DoctorCommand, ExitsWithOneOnAnErrorAndTwoOnBadInput) {
+  const testing::ScratchFolder folder;
+  const auto from = [&](const std::string& facts) {
+    return testing::run("surefit",
+                        {"doctor", "--json", "--from", folder.write("facts.json", facts)});
+  };
+  const auto hidden = from(
+      "\xef\xbb\xbf"
+      R"({"gpu_count": 1, "env": {"CUDA_VISIBLE_DEVICES": ""}})");
+  EXPECT_EQ(hidden.status, 1);
+  EXPECT_EQ(hidden.last_finding()["id"].as<std::string>(), "visible-devices-wrong");
+  EXPECT_EQ(from(read_file(kSample)).status, 0);
+  EXPECT_EQ(from("{").status, 2);
+
+  const std::string saved = folder.path() + "/here.json";
+  const auto here = testing::run("surefit", {"doctor", "--no-live", "--snapshot", saved});
+  EXPECT_TRUE(message_has(here.out, {"System", "CPU"}));
+  EXPECT_EQ(from(read_file(saved)).status, here.status);
+}
+
+}  // namespace
+}  // namespace surefit::doctor
