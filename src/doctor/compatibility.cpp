@@ -110,7 +110,7 @@ const std::vector<Wheel>& wheels() { return tables().wheels; }
 
 std::optional<NamedCard> card_named(const Text& name) {
   if (!name) return {};
-  const std::string words = join(split(*name, " -_()[]/,"), " ");
+  const std::string words = join(split(*name, " -_()[]/,\u00a0"), " ");
   for (const auto& [pattern, card] : tables().cards) {
     if (says(words, pattern)) return card;
   }

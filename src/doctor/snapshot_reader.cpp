@@ -214,6 +214,7 @@ void complete(const Json& json, Package& package) {
 }
 
 void complete(const Json& json, Gpu& gpu) {
+  if (gpu.name == "") gpu.name.reset();
   Words pair;
   if (const auto found = json.find("compute_capability")) read(*found, pair);
   if (pair.size() == 2) gpu.compute_capability = join(pair, ".");

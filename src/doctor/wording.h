@@ -42,7 +42,7 @@ class Version {
   int against(const Version& other) const;
   const std::string& text() const { return text_; }
 
-  bool operator==(const Version& other) const { return (*this <=> other) == 0; }
+  bool operator==(const Version& other) const { return std::is_eq(*this <=> other); }
   std::strong_ordering operator<=>(const Version& other) const;
 
  private:

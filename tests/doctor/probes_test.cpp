@@ -91,6 +91,15 @@ TEST_F(Probes, WhatCannotBeReadIsUnknown) {
   EXPECT_EQ(found.driver.installed, true);
 }
 
+TEST_F(Probes, AnEnvironmentsFolderComesBeforeAProgramOfItsName) {
+  add_python();
+  link(fs::current_path().relative_path() / "env", root.path() + "/env");
+  link("bin/env", root.path() + "/env/bin/python");
+  options.environment = {{"PATH", "/bin"}};
+  options.python = "env";
+  EXPECT_EQ(take_snapshot(options).python_path, fs::absolute("env/bin/python").string());
+}
+
 TEST_F(Probes, ReadTheProcessorAndTheContainersLimits) {
   write("proc/cpuinfo", "model name\t: Celeron N4000\nflags\t\t: fpu sse4_2 avx_vnni\n");
   write("proc/sys/kernel/osrelease", "5.15.90.1-microsoft-standard-WSL2\n");

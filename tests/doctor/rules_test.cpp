@@ -118,7 +118,7 @@ TEST(DoctorRules, KnowCardsByName) {
       {"6.1", {"TITAN X (Pascal)", "GTX1080Ti", "GeForce MX150", "Tesla P40"}},
       {"7.5", {"Quadro RTX 5000", "Tesla T4", "GTX 1660 SUPER", "Quadro T1000"}},
       {"8.0", {"A100-PCIE-40GB", "NVIDIA A30"}},
-      {"8.6", {"RTX A6000", "A10G", "GA102 [GeForce RTX 3090]", "RTX 2050"}},
+      {"8.6", {"RTX A6000", "A10G", "GA102 [GeForce RTX 3090]", "RTX\u00a02050"}},
       {"8.7", {"Jetson Orin Nano"}},
       {"8.9", {"RTX 5000 Ada Generation", "L40S", "RTX 4060 Laptop GPU"}},
       {"9.0", {"H100 80GB HBM3", "GH200 480GB"}},

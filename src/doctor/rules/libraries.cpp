@@ -270,7 +270,9 @@ void check_toolkit_on_path(const Setup& setup, const Build& build, Findings& out
 // The assembler must know the card.
 Text sign_of_old_assembler(const Setup& setup, const Build& build) {
   const Copy* tool = setup.loaded("ptxas");
-  if (tool == nullptr && !brings_own(setup, build)) tool = setup.loaded("nvcc");
+  const bool may_bring_it = brings_own(setup, build) || (build.framework == "tensorflow" &&
+                                                         build.since("tensorflow-cuda-extra"));
+  if (tool == nullptr && !may_bring_it) tool = setup.loaded("nvcc");
   if (tool == nullptr || !tool->version) return {};
   for (const Card& card : setup.cards) {
     const MaybeVersion first = card.capability ? first_cuda_for(*card.capability) : MaybeVersion();
