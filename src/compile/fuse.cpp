@@ -8,6 +8,7 @@
 #include <set>
 
 #include "compile/lower.h"
+#include "compile/sizes.h"
 
 namespace surefit {
 namespace {
@@ -55,7 +56,7 @@ class Fusion {
         continue;
       }
       Kernel kernel = lower_group(group, [&](ValueId value) { return is_stored[value]; }).value();
-      if (kernel.kind == Kernel::Kind::Product && target_.uses_library(kernel.product_size())) {
+      if (first.op->kind == OpKind::Product && target_.uses_library(product_size(graph_, first))) {
         kernel.kind = Kernel::Kind::LibraryProduct;
       }
       if (!kernel.body.stores.empty()) result.push_back(std::move(kernel));

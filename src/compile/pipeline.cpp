@@ -51,8 +51,8 @@ Schedule run_passes(Graph& graph, const Target& target, const CompileOptions& op
   run("expand", [&](const Graph& before) { return expand(before, target); });
   run("simplify", simplify);
   run("fold-constants", fold_constants);
-  run("merge-common", merge_common);
   run("split-sums", [&](const Graph& before) { return split_sums(before, target); });
+  run("merge-common", merge_common);
   run("drop-dead", drop_dead);
 
   separate_outputs(graph);

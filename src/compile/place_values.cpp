@@ -71,13 +71,6 @@ bool rereads(const Graph& graph, const Node& node, std::size_t position) {
   }
 }
 
-/// Whether `node` is a view of windows that share elements, as opposed to a broadcast.
-bool overlaps(const Graph& graph, const Node& node) {
-  if (node.op->kind != OpKind::View || !rereads(graph, node, 0)) return false;
-  const Ints strides = node.op->view(graph.type(node.inputs[0]).shape, node.attrs).strides;
-  return std::find(strides.begin(), strides.end(), 0) == strides.end();
-}
-
 /// Pins what a product that nothing is fused into reads: the tensor under an operand's views if a
 /// BLAS could read through them, or else the operand itself.
 void pin_operands(const Graph& graph, const Node& product, const std::vector<bool>& is_view,

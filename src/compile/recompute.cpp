@@ -130,7 +130,7 @@ bool recompute(const Graph& graph, const Target& target, const std::vector<Kerne
     for (const Program* program : {&kernel.left, &kernel.right, &kernel.body}) {
       for (const Instruction& each : program->instructions) {
         if (each.code != Instruction::Code::Load) continue;
-        if (program != &kernel.body || graph.type(each.buffer).size() < points)
+        if (program != &kernel.body || 2 * graph.type(each.buffer).size() <= points)
           must_stay[each.buffer] = true;
       }
     }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <set>
 #include <unordered_map>
@@ -175,6 +176,29 @@ class Scheduler {
     }
   }
 
+  /// A kernel cannot share a launch with a library's product. If it has only those for company,
+  /// and nothing in the next wave waits for it, it goes there.
+  void leave_library_waves(std::vector<int>& level) const {
+    const auto is_library = [&](int kernel) {
+      return kernels_[kernel].kind == Kernel::Kind::LibraryProduct;
+    };
+    std::map<int, std::vector<int>> waves;
+    for (int kernel = 0; kernel < std::ssize(level); ++kernel)
+      waves[level[kernel]].push_back(kernel);
+    for (auto& [number, wave] : waves) {
+      const auto next = waves.find(number + 1);
+      if (next == waves.end() || std::ranges::none_of(wave, is_library)) continue;
+      std::erase_if(wave, is_library);
+      const auto is_awaited = [&](int kernel) {
+        return std::ranges::any_of(next->second,
+                                   [&](int later) { return after_[later].contains(kernel); });
+      };
+      if (std::ranges::any_of(wave, is_awaited)) continue;
+      for (const int kernel : wave) ++level[kernel];
+      next->second.insert(next->second.end(), wave.begin(), wave.end());
+    }
+  }
+
   /// Sorts the kernels into waves, and numbers the slots that are used.
   Schedule assemble(bool merge) {
     Schedule schedule;
@@ -186,7 +210,8 @@ class Scheduler {
       }
       return numbers[buffer];
     };
-    const std::vector<int> level = levels();
+    std::vector<int> level = levels();
+    if (merge) leave_library_waves(level);
     std::vector<int> order(kernels_.size());
     std::iota(order.begin(), order.end(), 0);
     std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return level[a] < level[b]; });

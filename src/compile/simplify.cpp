@@ -1,5 +1,6 @@
 #include "compile/passes.h"
 #include "compile/trace.h"
+#include "core/dtypes.h"
 #include "ops/promotion.h"
 #include "surefit/ops.h"
 
@@ -47,6 +48,11 @@ class Simplifier {
   Tensor elementwise(Tensors inputs) {
     for (Tensor& input : inputs) input = before(input, "broadcast_to");
     const ScalarOp op = node_.op->scalar;
+    if (op == ScalarOp::Cast && is_half(node_.attrs.dtype) && inputs[0].dtype() == DType::Float32) {
+      // Widening a 16-bit float loses nothing.
+      Tensor original = before(inputs[0], "cast");
+      if (original.dtype() == node_.attrs.dtype) return original;
+    }
     if (op == ScalarOp::Pow && is_number(inputs[1], 2)) return square(inputs[0]);
     Tensor same = unchanged_operand(op, inputs);
     return same.defined() ? same : invoke(*node_.op, inputs, node_.attrs);

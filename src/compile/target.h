@@ -9,6 +9,8 @@ namespace surefit {
 /// `batch` products of [rows, depth] by [depth, columns].
 struct ProductSize {
   std::int64_t batch, rows, columns, depth;
+  bool has_windows =
+      false;  ///< The left operand is a view of overlapping windows, as in a convolution.
 };
 
 /// `rows` results, each of `columns` elements. `across_rows`: neighbours in memory belong to

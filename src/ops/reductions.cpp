@@ -66,6 +66,22 @@ SUREFIT_OP(kProd, "prod", OpKind::Reduce, reduction_rule, product_gradient, Scal
 SUREFIT_OP(kMax, "max", OpKind::Reduce, reduction_rule, extremum_gradient, ScalarOp::Maximum);
 SUREFIT_OP(kMin, "min", OpKind::Reduce, reduction_rule, extremum_gradient, ScalarOp::Minimum);
 
+Tensor deviations(const Tensor& x, const Axes& axes) { return x - mean(x, axes, true); }
+
+// Deviations add up to zero, so nothing flows back through the mean, which saves a reduction.
+SUREFIT_OP(
+    kSquaredDeviations, .name = "squared_deviations", .kind = OpKind::Composite,
+    .infer = reduction_rule,
+    .gradient =
+        [](const GradArgs& a) {
+          return Tensors{deviations(a.input(), axes_of(a)) * (2 * kept(a, a.upstream()))};
+        },
+    .expand =
+        [](const Tensors& in, const Attrs& attrs) {
+          const std::vector<int> axes(attrs.axes.begin(), attrs.axes.end());
+          return Tensors{sum(square(deviations(in[0], axes)), axes)};
+        });
+
 /// Sorted and not negative.
 Ints resolve(std::string_view operation, const Tensor& x, const Axes& axes) {
   Ints result;
@@ -166,9 +182,11 @@ Tensor mean(const Tensor& x, const Axes& axes, bool keep_dims) {
 }
 
 Tensor variance(const Tensor& x, const Axes& axes, bool keep_dims) {
-  resolve("variance", x, axes);
+  const Ints list = resolve("variance", x, axes);
   return rounded_once(x, [&](const Tensor& wide) {
-    return mean(square(wide - mean(wide, axes, true)), axes, keep_dims);
+    return reshape(invoke(kSquaredDeviations, {wide}, {.axes = list}),
+                   reduced_shape(x.shape(), list, keep_dims)) /
+           reduced_count(x, list);
   });
 }
 

@@ -83,6 +83,21 @@ TEST_P(RandomGraphs, MatchEagerWithEachPassOff) {
   check_graphs(device(), device().is_gpu() ? 6 : 100, 2, disabled_sets);
 }
 
+TEST(SplitSums, AVarianceFarFromZeroKeepsItsDigits) {
+  constexpr std::int64_t kRows = 1 << 16;
+  const Tensor x = random_floats({kRows, 3}, 1, 999.9, 1000.1);
+  const std::vector<double> values = to_doubles(x);
+  std::vector<double> expected(3);
+  for (int column = 0; column < 3; ++column) {
+    double centre = 0;
+    for (std::int64_t row = 0; row < kRows; ++row) centre += values[3 * row + column] / kRows;
+    for (std::int64_t row = 0; row < kRows; ++row)
+      expected[column] += std::pow(values[3 * row + column] - centre, 2) / kRows * 300;
+  }
+  EXPECT_TRUE(close(variance(x, 0) * 300, expected, 1e-2));
+  EXPECT_TRUE(close(variance(x - 1000, 0) * 300, expected, 1e-4));
+}
+
 /// The CPU, told to recompute whatever it can.
 class Recomputing final : public Target {
  public:

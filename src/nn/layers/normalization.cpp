@@ -18,8 +18,7 @@ struct Moments {
 
 // Two passes, because the mean of the squares less the square of the mean cancels in float32.
 Moments moments(const Tensor& x, const Axes& axes) {
-  const Tensor centre = mean(x, axes, true);
-  return {centre, mean(square(x - centre), axes, true)};
+  return {mean(x, axes, true), variance(x, axes, true)};
 }
 
 Moments masked_moments(const Tensor& x, const Axes& axes, const Tensor& mask) {

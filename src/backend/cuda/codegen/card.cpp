@@ -21,7 +21,9 @@ bool Card::uses_library(const ProductSize& size) const {
   constexpr double kMultiplications = 1 << 28;
   const double count =
       static_cast<double>(size.batch * size.rows * size.columns) * static_cast<double>(size.depth);
-  return count >= kMultiplications && std::min({size.rows, size.columns, size.depth}) >= 48;
+  // Windows would have to be copied out, at several times the size of the image.
+  return count >= kMultiplications && !size.has_windows &&
+         std::min({size.rows, size.columns, size.depth}) >= 48;
 }
 
 bool Card::uses_library(const OpDef& op, const Attrs& attrs, DType dtype) const {

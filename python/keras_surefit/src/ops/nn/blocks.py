@@ -30,9 +30,7 @@ def moments(
         )
     dtype, x = floats(x).dtype, widened(x)
     axes = axes_of("moments", axes, x.ndim)
-    mean = engine.mean(x, axes, True)
-    variance = engine.mean(engine.square(x - mean), axes, keepdims)
-    mean = engine.reshape(mean, variance.shape)
+    mean, variance = engine.mean(x, axes, keepdims), engine.variance(x, axes, keepdims)
     if dtype == "float16":  # As on Keras's other backends, it saturates rather than overflows.
         variance = engine.minimum(variance, float(limits(dtype).max))
     return tensor(mean, dtype), tensor(variance, dtype)
