@@ -58,7 +58,9 @@ CLI::Option* add_text(CLI::App& command, const std::string& flag, Field& field,
 }
 
 void add_model(CLI::App& command, std::string& path) {
-  add_text(command, "MODEL", path, "", "A .keras file, or Keras's model JSON")->required();
+  add_text(command, "MODEL", path, "",
+           "A .keras file, Keras's model JSON, or a Hugging Face BERT folder")
+      ->required();
 }
 
 void add_model(CLI::App& command, ModelArguments& model) {
@@ -164,7 +166,8 @@ void add_data_options(CLI::App& command, DataArguments& data) {
   add_number(command, "--vocabulary-size", data.vocabulary_size, kCount,
              fmt::format("Token ids (default: the model's, or {})", options.text.vocabulary_size));
   add_number(command, "--text-length", data.text_length, kCount,
-             fmt::format("Ids in a sample (default: the model's, or {})", options.text.length));
+             fmt::format("The most tokens of a text (default: the model's, or {}; 128 for BERT)",
+                         options.text.length));
   command
       .add_option_function<std::string>(
           "--image-size", [&options](const std::string& text) { options.image = image_size(text); },
@@ -181,7 +184,7 @@ void add_train_options(CLI::App& command, TrainArguments& arguments) {
       ->required();
   add_text(command, "--test", arguments.test, "PATH", "Test data, instead of any in --data");
   add_number(command, "--epochs", arguments.fit.epochs, kCount,
-             fmt::format("Passes over the data (default {})", arguments.fit.epochs));
+             fmt::format("Passes over the data (default {}, or 3 for BERT)", arguments.fit.epochs));
   add_number(command, "--batch-size", arguments.fit.batch_size, kCount,
              fmt::format("Samples in a step (default {})", arguments.fit.batch_size));
   add_number(command, "--validation-split", arguments.fit.validation_split, kFraction,
@@ -193,7 +196,8 @@ void add_train_options(CLI::App& command, TrainArguments& arguments) {
   add_loss(command, arguments.loss);
   add_device(command, arguments.fit.device);
   add_number(command, "--seed", arguments.seed, kSeed, "Repeats a run exactly on one device");
-  add_text(command, "--out", arguments.out, "FILE.keras", "Where to save the trained model");
+  add_text(command, "--out", arguments.out, "PATH",
+           "Where to save the trained model: a .keras file, or a folder for BERT");
   CLI::Option* folder = add_text(command, "--run-dir", arguments.fit.run_dir, "DIR",
                                  "A folder to keep checkpoints in; Ctrl-C then saves one");
   command.add_flag("--resume", arguments.fit.resume, "Go on from the last checkpoint in --run-dir")
@@ -210,6 +214,11 @@ void add_train_options(CLI::App& command, TrainArguments& arguments) {
   command.add_flag("--relearn", arguments.relearn,
                    "Learn classes, columns and vocabulary anew, instead of the model's");
   add_data_options(command, arguments.data);
+}
+
+void note_given(const CLI::App& command, TrainArguments& arguments) {
+  arguments.has_epochs = command.count("--epochs") > 0;
+  arguments.has_validation_split = command.count("--validation-split") > 0;
 }
 
 void add_inference_options(CLI::App& command, InferenceArguments& arguments,
@@ -263,7 +272,10 @@ Command parse_arguments(int argc, const char* const* argv) {
   TrainArguments training;
   CLI::App& train_command = add_command(app, "train", "Train a model, and test it");
   add_train_options(train_command, training);
-  train_command.callback([&] { chosen = [training](Report& out) { train(training, out); }; });
+  train_command.callback([&] {
+    note_given(train_command, training);
+    chosen = [training](Report& out) { train(training, out); };
+  });
 
   InferenceArguments inference;
   CLI::App& evaluate_command = add_command(app, "evaluate", "Measure a trained model on data");
@@ -296,7 +308,7 @@ Command parse_arguments(int argc, const char* const* argv) {
   add_text(profile_command, "--timeline", profiling.timeline, "FILE",
            "For Perfetto (default: in --run-dir, or surefit-timeline.json)");
   profile_command.callback([&] {
-    profiling.is_short = profile_command.count("--epochs") == 0;
+    note_given(profile_command, profiling.training);
     chosen = [profiling](Report& out) { profile(profiling, out); };
   });
 

@@ -35,6 +35,9 @@ struct TrainArguments {
   std::optional<std::uint64_t> seed;
   std::string out;
   FitOptions fit;
+  /// Whether these flags were given, for fine-tuning has defaults of its own.
+  bool has_epochs = false;
+  bool has_validation_split = false;
 };
 
 constexpr std::int64_t kShortProfileEpochs = 3;
@@ -43,7 +46,6 @@ constexpr double kShortProfileSeconds = 5;
 struct ProfileArguments {
   TrainArguments training;
   std::string timeline;
-  bool is_short = true;  ///< --epochs was not given.
 };
 
 struct InferenceArguments {

@@ -109,10 +109,20 @@ DataSplits open_for_training(const TrainArguments& arguments, const Model& model
                      "say of its columns, text, images and classes",
                  .fix = "to learn those anew from this data, add --relearn"});
   }
+  show_findings(data, report);
+  return data;
+}
+
+void show_findings(DataSplits& data, Report& report) {
   data.train = reported(data.train, report);
   if (data.validation) data.validation = reported(*data.validation, report);
   if (data.test) data.test = reported(*data.test, report);
-  return data;
+}
+
+void drop_own_validation(DataSplits& data) {
+  if (!data.validation) return;
+  Report::note("The data's own validation set is not used, as --validation-split is given");
+  data.validation.reset();
 }
 
 Dataset reported(const Dataset& data, Report& report) {
@@ -120,6 +130,14 @@ Dataset reported(const Dataset& data, Report& report) {
   DatasetImpl quiet = DatasetImpl::of(data);
   quiet.findings.clear();
   return std::move(quiet).handle();
+}
+
+void note_data(const DataSplits& data) {
+  Report::note(
+      fmt::format("Data: inputs {}, labels {}; {}{} test samples", describe_array(data.train, 0),
+                  describe_array(data.train, 1),
+                  data.validation ? fmt::format("{} validation and ", data.validation->size()) : "",
+                  data.test ? std::to_string(data.test->size()) : "no"));
 }
 
 void note_encoding(const SharedEncoding& encoding, Report& report) {
@@ -135,7 +153,9 @@ void note_encoding(const SharedEncoding& encoding, Report& report) {
     Report::note(
         fmt::format("Columns: {}and the label \"{}\"", columns, printable(encoding->label)));
   }
-  if (const TextOptions& text = encoding->text; count_of(*encoding, Kind::Text) > 0) {
+  if (const TextOptions& text = encoding->text; encoding->word_pieces) {
+    Report::note(fmt::format("Text: up to {} word pieces, in batches of like length", text.length));
+  } else if (count_of(*encoding, Kind::Text) > 0) {
     Report::note(
         fmt::format("Text: {}, from a vocabulary of {}",
                     text.form == TextForm::Ids ? fmt::format("{} ids", text.length) : "multi-hot",

@@ -23,6 +23,13 @@ DataSplits open_for_training(const TrainArguments& arguments, const Model& model
 /// Shows the data's findings, and gives it back without them, so that they are shown once.
 Dataset reported(const Dataset& data, Report& report);
 
+void show_findings(DataSplits& data, Report& report);
+
+/// For when --validation-split is given.
+void drop_own_validation(DataSplits& data);
+
+/// Says how many samples there are, and of what types.
+void note_data(const DataSplits& data);
 /// Says what the samples were made from, and names the classes in the JSON object.
 void note_encoding(const SharedEncoding& encoding, Report& report);
 

@@ -7,6 +7,7 @@
 #include "core/tensor_impl.h"
 #include "data.h"
 #include "data/dataset.h"
+#include "fine_tuning.h"
 #include "formats/array.h"
 #include "nn/model.h"
 #include "objective.h"
@@ -18,8 +19,11 @@
 namespace surefit::cli {
 namespace {
 
-void require_weights(const ModelFile& file, const ModelArguments& arguments) {
-  if (file.has_weights() || !arguments.weights.empty()) return;
+/// Nothing if the model is a folder.
+std::optional<ModelFile> trained_file(const ModelArguments& arguments) {
+  if (names_folder(arguments.path)) return std::nullopt;
+  ModelFile file = open_model(arguments.path);
+  if (file.has_weights() || !arguments.weights.empty()) return file;
   fail("{}: model JSON has no weights; give a .keras file, or add --weights FILE.weights.h5",
        arguments.path);
 }
@@ -67,14 +71,13 @@ Placement place_pass(std::future<Placement>& named, const Model& model, const Da
 
 void evaluate(const InferenceArguments& arguments, Report& report) {
   std::future<Placement> opening = open_named(arguments.options.device);
-  const ModelFile file = open_model(arguments.model.path);
-  require_weights(file, arguments.model);
-  const Objective objective = read_objective(file, arguments.loss);
-  Model model = file.model();
+  const std::optional<ModelFile> file = trained_file(arguments.model);
+  const Objective objective = file ? read_objective(*file, arguments.loss) : Objective();
+  Model model = file ? file->model() : open_classifier(arguments, report);
   const Dataset data =
       open_data(Dataset::open_test, arguments, model, objective.output.loss, report);
   const std::string subject = arguments.model.path + " on " + arguments.data.path;
-  about(subject, [&] { compile_model(model, objective, "sgd", data); });
+  if (file) about(subject, [&] { compile_model(model, objective, "sgd", data); });
   load_given_weights(model, arguments.model);
   InferenceOptions options = arguments.options;
   options.device = announce(place_pass(opening, model, data, options, subject), report);
@@ -88,9 +91,8 @@ void predict(const InferenceArguments& arguments, Report& report) {
   }
   check_output(arguments.out, {arguments.data.path});
   std::future<Placement> opening = open_named(arguments.options.device);
-  const ModelFile file = open_model(arguments.model.path);
-  require_weights(file, arguments.model);
-  const Model& model = file.model();
+  const std::optional<ModelFile> file = trained_file(arguments.model);
+  const Model model = file ? file->model() : open_classifier(arguments, report);
   const Dataset data = open_data(Dataset::open_inputs, arguments, model, {}, report);
   const std::string subject = arguments.model.path + " on " + arguments.data.path;
   if (!model.built())

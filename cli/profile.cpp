@@ -9,7 +9,7 @@ void profile(const ProfileArguments& arguments, Report& report) {
   TrainArguments training = arguments.training;
   training.fit.profile = true;
   ProfileSession session;
-  session.most_seconds = arguments.is_short ? kShortProfileSeconds : 0;
+  session.most_seconds = training.has_epochs ? 0 : kShortProfileSeconds;
   session.timeline = arguments.timeline;
   if (session.timeline.empty() && training.fit.run_dir.empty()) {
     session.timeline = "surefit-timeline.json";

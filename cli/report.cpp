@@ -4,6 +4,8 @@
 #include <cstdio>
 #include <system_error>
 
+#include "core/finding_text.h"
+
 namespace surefit::cli {
 
 void Report::note(const std::string& line) { std::fputs((line + "\n").c_str(), stderr); }
@@ -18,8 +20,7 @@ void Report::set(std::string key, std::string json) {
 }
 
 void Report::show(const Finding& finding) {
-  note(fmt::format("{} [{}]: {}", to_string(finding.severity), finding.id, finding.message));
-  if (!finding.fix.empty()) note("  fix: " + finding.fix);
+  note(finding_text(finding));
   keep(finding);
 }
 

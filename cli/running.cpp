@@ -8,6 +8,12 @@
 
 namespace surefit::cli {
 
+void make_run_folder(const TrainArguments& arguments) {
+  std::error_code error;
+  if (!arguments.fit.run_dir.empty())
+    std::filesystem::create_directories(arguments.fit.run_dir, error);
+}
+
 ModelFile open_model(const std::string& path) {
   ModelFile file(path);
   const ModelImpl& model = ModelImpl::of(file.model());

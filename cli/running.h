@@ -12,6 +12,15 @@
 
 namespace surefit::cli {
 
+/// A compiled model and its data.
+struct ReadyToTrain {
+  Model model;
+  DataSplits data;
+};
+
+/// Before --out is checked, since that may lie in it. `fit` reports a failure.
+void make_run_folder(const TrainArguments& arguments);
+
 /// Refuses a model with several inputs or outputs, as a data set has one array for each.
 ModelFile open_model(const std::string& path);
 

@@ -1,4 +1,5 @@
 #include "commands.h"
+#include "fine_tuning.h"
 #include "formats/model_file.h"
 #include "nn/inspect.h"
 
@@ -11,10 +12,17 @@ JsonMembers facts_of(const Layer& layer) {
           {"parameters", layer.built() ? std::to_string(layer.count_params()) : "null"}};
 }
 
+Model model_at(const std::string& path, Report& report) {
+  if (!names_folder(path)) return ModelFile(path).model();
+  const BertFolder folder = open_folder(path, report);
+  if (folder.has_head()) return folder.classifier();
+  return folder.encoder({.pooler = true});
+}
+
 }  // namespace
 
 void summary(const std::string& model_path, Report& report) {
-  const Model model = ModelFile(model_path).model();
+  const Model model = model_at(model_path, report);
   report.print(model.summary());
 
   for (auto& [key, json] : facts_of(model)) report.set(std::move(key), std::move(json));

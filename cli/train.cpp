@@ -4,7 +4,9 @@
 
 #include "commands.h"
 #include "data.h"
+#include "data/length_buckets.h"
 #include "early_gpu.h"
+#include "fine_tuning.h"
 #include "formats/keras/archive.h"
 #include "interruption.h"
 #include "nn/model.h"
@@ -41,19 +43,11 @@ void note_optimizer(const Optimizer& optimizer) {
                            steps > 0 ? fmt::format(", with its state after {} steps", steps) : ""));
 }
 
-void note_data(const DataSplits& data) {
-  Report::note(
-      fmt::format("Data: inputs {}, labels {}; {}{} test samples", describe_array(data.train, 0),
-                  describe_array(data.train, 1),
-                  data.validation ? fmt::format("{} validation and ", data.validation->size()) : "",
-                  data.test ? std::to_string(data.test->size()) : "no"));
-}
-
 /// Decodes what fits in memory while the GPU is being opened, and so finds a bad test sample before
 /// training and not after it.
 void decode_ahead(const DataSplits& data, const FitOptions& options) {
-  if (streaming_is_forced()) return;
   const DatasetImpl& training = DatasetImpl::of(data.train);
+  if (streaming_is_forced() || is_bucketed(training)) return;
   if (options.validation_split == 0 && training.hold().empty()) return;
   if (data.test) DatasetImpl::of(*data.test).hold();
 }
@@ -90,14 +84,20 @@ void report_history(const History& history, const FitOptions& options, Report& r
                            describe_logs(last), step));
 }
 
+void save(const Model& model, const std::string& path) {
+  path.ends_with(".keras") ? model.save(path) : save_bert(model, path);
+}
+
 /// Saves a model whose run diverged beside `out`, under a name that replaces nothing.
 void save_last_good(const Model& model, const std::string& out, Report& report) {
   if (out.empty()) return Report::note("With --out, the last good weights would be saved");
-  std::filesystem::path path = std::filesystem::path(out).replace_extension(".last-good.keras");
+  const std::string extension = out.ends_with(".keras") ? ".keras" : "";
+  const std::string stem = out.substr(0, out.find_last_not_of('/') + 1 - extension.size());
+  std::filesystem::path path = stem + ".last-good" + extension;
   try {
     for (int i = 2; std::filesystem::exists(path); ++i)
-      path = std::filesystem::path(out).replace_extension(fmt::format(".last-good-{}.keras", i));
-    model.save(path);
+      path = fmt::format("{}.last-good-{}{}", stem, i, extension);
+    save(model, path);
   } catch (const std::exception& error) {
     return Report::note(fmt::format("The last good weights were not saved: {}", error.what()));
   }
@@ -135,29 +135,21 @@ void fit(Model& model, const DataSplits& data, FitOptions options, const std::st
   throw TrainingError("interrupted", std::move(history));
 }
 
-}  // namespace
+TrainArguments checked(const TrainArguments& arguments) {
+  if (arguments.out.empty()) return arguments;
+  keras::require_extension(arguments.out, ".keras");
+  make_run_folder(arguments);
+  check_output(arguments.out, {arguments.data.path, arguments.test});
+  return arguments;
+}
 
-void train(const TrainArguments& arguments, Report& report) {
-  const Clock::time_point start = Clock::now();
-  if (!arguments.out.empty()) {
-    keras::require_extension(arguments.out, ".keras");
-    // The run's folder may be the one that is to hold the model. `fit` reports a failure.
-    std::error_code error;
-    if (!arguments.fit.run_dir.empty())
-      std::filesystem::create_directories(arguments.fit.run_dir, error);
-    check_output(arguments.out, {arguments.data.path, arguments.test});
-  }
-  EarlyGpu gpu(arguments);
-  if (arguments.seed) random::set_seed(*arguments.seed);
+ReadyToTrain prepare(const TrainArguments& arguments, Report& report) {
   const ModelFile file = open_model(arguments.model.path);
   const Optimizer optimizer = choose_optimizer(arguments, file);
   const Objective objective = read_objective(file, arguments.loss);
   Model model = file.model();
   DataSplits data = open_for_training(arguments, model, objective.output.loss, report);
-  if (data.validation && arguments.fit.validation_split != 0) {
-    Report::note("The data's own validation set is not used, as --validation-split is given");
-    data.validation.reset();
-  }
+  if (arguments.fit.validation_split != 0) drop_own_validation(data);
   note_data(data);
   note_encoding(data.train.encoding(), report);
 
@@ -167,6 +159,20 @@ void train(const TrainArguments& arguments, Report& report) {
   load_given_weights(model, arguments.model);
   if (arguments.relearn) ModelImpl::of(model).encoding = nullptr;
   if (!arguments.word_vectors.empty()) load_word_vectors(arguments.word_vectors, model, data.train);
+  return {model, data};
+}
+
+}  // namespace
+
+void train(const TrainArguments& given, Report& report) {
+  const Clock::time_point start = Clock::now();
+  const bool fine_tunes = names_folder(given.model.path);
+  const TrainArguments arguments = fine_tunes ? for_fine_tuning(given) : checked(given);
+  EarlyGpu gpu(arguments);
+  if (arguments.seed) random::set_seed(*arguments.seed);
+  ReadyToTrain ready = (fine_tunes ? prepare_fine_tuning : prepare)(arguments, report);
+  Model& model = ready.model;
+  const DataSplits& data = ready.data;
   about(arguments.model.path + " on " + arguments.data.path,
         [&] { gpu.consider(model, data.train); });
   decode_ahead(data, arguments.fit);
@@ -182,10 +188,14 @@ void train(const TrainArguments& arguments, Report& report) {
   options.device = gpu.request(report);
   // As `fit` would draw it. Once it is stated, a checkpoint can tell another --seed from this one.
   if (arguments.seed) options.seed = random::next_seed();
+  if (data.validation) options.validation_split = 0;
+  BestEpoch best(model);
+  if (fine_tunes && data.validation) options.callbacks.emplace_back(best);
   fit(model, data, options, arguments.out, report);
+  best.report_to(report);
   gpu.remember(ModelImpl::of(model).last_device.value_or(Device::cpu()));
   if (!arguments.out.empty()) {
-    model.save(arguments.out);
+    save(model, arguments.out);
     report.set("out", json_string(arguments.out));
     report.print("Saved " + arguments.out);
   }

@@ -31,6 +31,7 @@ add_subdirectory(emulator)
 add_subdirectory(fuzz)
 
 add_dependencies(cli_tests surefit_command mnist_mlp sequence_classifier)
+add_dependencies(pretrained_tests surefit_command)
 add_dependencies(profile_tests surefit_command)
 add_dependencies(models_tests iris_custom_loop transfer_learning)
 add_dependencies(doctor_tests surefit_command)

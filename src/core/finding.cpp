@@ -1,5 +1,9 @@
 #include "surefit/finding.h"
 
+#include <fmt/core.h>
+
+#include "core/finding_text.h"
+
 namespace surefit {
 
 std::string_view to_string(Severity severity) {
@@ -9,6 +13,11 @@ std::string_view to_string(Severity severity) {
     case Severity::Error: break;
   }
   return "error";
+}
+
+std::string finding_text(const Finding& finding) {
+  return fmt::format("{} [{}]: {}{}{}", to_string(finding.severity), finding.id, finding.message,
+                     finding.fix.empty() ? "" : "\n  fix: ", finding.fix);
 }
 
 }  // namespace surefit

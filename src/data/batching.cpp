@@ -68,11 +68,14 @@ std::vector<BatchType> OrderedSource::expected() const {
 void OrderedSource::begin(std::int64_t epoch) {
   span_ = batching_.span_of(epoch, rows_);
   skipped_ = 0;
-  if (!batching_.shuffle_seed) return;
-  const EagerScope eager;
-  const random::Generator keys(*batching_.shuffle_seed);
-  keys.state().assign_add(Tensor::from<std::int32_t>({0, static_cast<std::int32_t>(span_.pass)}));
-  order_ = random::permutation(keys.next(), rows_).to_vector<std::int32_t>();
+  order_.clear();
+  if (batching_.shuffle_seed) {
+    const EagerScope eager;
+    const random::Generator keys(*batching_.shuffle_seed);
+    keys.state().assign_add(Tensor::from<std::int32_t>({0, static_cast<std::int32_t>(span_.pass)}));
+    order_ = random::permutation(keys.next(), rows_).to_vector<std::int32_t>();
+  }
+  arrange(order_, span_.pass);
 }
 
 void OrderedSource::produce(BatchSink& sink) {
@@ -81,7 +84,7 @@ void OrderedSource::produce(BatchSink& sink) {
     Batch batch{span_.pass, first, std::min(batching_.batch_size, rows_ - first), {}};
     if (!order_.empty()) batch.shuffled = std::span(order_).subspan(first, batch.size);
     const auto fill = [&](auto arrays) { write(batch, arrays, sink.spare_threads()); };
-    if (!sink.put(type_for(batch.size), fill)) return;
+    if (!sink.put(batch_type(batch), fill)) return;
   }
 }
 

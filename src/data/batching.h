@@ -48,7 +48,7 @@ std::vector<TensorType> row_types(const Tensors& arrays);
 class OrderedSource : public BatchSource {
  public:
   std::optional<std::int64_t> count() const final { return span_.count; }
-  std::vector<BatchType> expected() const final;
+  std::vector<BatchType> expected() const override;
   void begin(std::int64_t epoch) override;
   std::int64_t skip(std::int64_t count) final { return skipped_ = count; }
   void produce(BatchSink& sink) override;
@@ -66,6 +66,9 @@ class OrderedSource : public BatchSource {
   OrderedSource(std::vector<TensorType> row, std::int64_t rows, const Batching& batching);
 
   const Batching& batching() const { return batching_; }
+  /// May reorder a pass's rows. They are empty if they are to be taken in order.
+  virtual void arrange(std::vector<std::int32_t>& /*order*/, std::int64_t /*pass*/) const {}
+  virtual BatchType batch_type(const Batch& batch) const { return type_for(batch.size); }
   virtual void write(const Batch& batch, std::span<const std::span<std::byte>> arrays,
                      int spare_threads) = 0;
 

@@ -83,7 +83,7 @@ DatasetImpl DatasetImpl::with_reader(std::shared_ptr<const Reader> other) const 
 std::shared_ptr<Prefetcher> DatasetImpl::prefetcher(std::int64_t epoch) const {
   if (epoch < 0) fail("the epoch cannot be negative, got {}", epoch);
   const Batching batching{batch_size.value_or(Batching().batch_size), shuffle_seed};
-  return std::make_shared<Prefetcher>(source(batching), epoch, prefetch);
+  return std::make_shared<Prefetcher>(plain_source(batching), epoch, prefetch);
 }
 
 std::optional<Samples> Batches::next() {

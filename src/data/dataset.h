@@ -41,7 +41,10 @@ struct DatasetImpl {
   /// About a megabyte of them, or all if they are in memory, to try a model on.
   Samples probe() const;
 
+  /// For a model. It may group the samples by length: see data/length_buckets.h.
   std::shared_ptr<BatchSource> source(const Batching& batching) const;
+  /// Whole samples, in the order that `batching` says.
+  std::shared_ptr<BatchSource> plain_source(const Batching& batching) const;
   /// One epoch, as `Dataset::batches` takes it.
   std::shared_ptr<Prefetcher> prefetcher(std::int64_t epoch) const;
 
@@ -66,6 +69,7 @@ struct DatasetImpl {
   struct Held {
     std::mutex mutex;
     Tensors arrays;
+    std::vector<std::int32_t> buckets;
   };
   std::shared_ptr<Held> memory = std::make_shared<Held>();
 };

@@ -9,6 +9,7 @@
 #include "core/errors.h"
 #include "core/tensor_impl.h"
 #include "data/dataset.h"
+#include "data/length_buckets.h"
 #include "data/memory_budget.h"
 
 namespace surefit {
@@ -212,6 +213,10 @@ Dataset DatasetImpl::cached(const Poll& poll) const {
 }
 
 std::shared_ptr<BatchSource> DatasetImpl::source(const Batching& batching) const {
+  return is_bucketed(*this) ? bucketed_source(*this, batching) : plain_source(batching);
+}
+
+std::shared_ptr<BatchSource> DatasetImpl::plain_source(const Batching& batching) const {
   return std::make_shared<DatasetSource>(*this, batching);
 }
 

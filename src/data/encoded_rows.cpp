@@ -6,6 +6,7 @@
 
 #include "core/errors.h"
 #include "formats/utf8_stream.h"
+#include "formats/word_pieces.h"
 
 namespace surefit {
 namespace {
@@ -24,6 +25,7 @@ const std::int32_t* mark_ids(const std::int32_t* record, Element* row) {
 
 EncodedRows::EncodedRows(const std::string& path, const Encoding& encoding, bool labelled) {
   const bool as_ids = encoding.text.form == TextForm::Ids;
+  if (encoding.word_pieces) padding_ = encoding.word_pieces->id_of(WordPieces::Padding);
   std::int64_t total = 0;
   for (const ColumnEncoding& column : encoding.columns) {
     if (column.kind == Kind::Image || (column.kind == Kind::Number && column.width != 1)) {
@@ -103,6 +105,7 @@ void EncodedRows::read(std::int64_t sample, std::span<std::byte* const> arrays) 
   } else if (types_[0].dtype == DType::UInt8) {
     record = mark_ids(record, reinterpret_cast<std::uint8_t*>(arrays[0]));
   } else {
+    std::fill_n(reinterpret_cast<std::int32_t*>(arrays[0]), types_[0].shape[0], padding_);
     std::memcpy(arrays[0], record + 1, *record * kWord);
     record += 1 + *record;
   }

@@ -43,6 +43,7 @@ class EncodedRows final : public Reader {
 
   std::vector<Part> parts_;
   std::vector<TensorType> types_;
+  std::int32_t padding_ = 0;
   // In words: one for a number, a category or the label; for text, a count and the ids; then the
   // origin's bytes, and their count.
   std::vector<std::int32_t> record_;

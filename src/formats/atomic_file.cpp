@@ -55,8 +55,7 @@ AtomicFile::AtomicFile(std::string path)
   }
 
   const fs::path folder = target_.parent_path();
-  std::random_device entropy;
-  temporary_ = folder / fmt::format("{}{:08x}{:08x}{}", kPrefix, entropy(), entropy(), kSuffix);
+  temporary_ = folder / temporary_name();
   // A file without a name vanishes even if the process is killed. Some file systems have none.
   file_ = Descriptor(open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kMode));
   if (!file_.open() || access(link_to(file_).c_str(), F_OK) != 0) {
@@ -104,6 +103,11 @@ void AtomicFile::commit() {
 
 void AtomicFile::give_up() const {
   fail<Error>("{}: cannot be written: {}; nothing there was changed", path_, last_error());
+}
+
+std::string AtomicFile::temporary_name() {
+  std::random_device entropy;
+  return fmt::format("{}{:08x}{:08x}{}", kPrefix, entropy(), entropy(), kSuffix);
 }
 
 bool AtomicFile::is_leftover(std::string_view name) {

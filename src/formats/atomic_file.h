@@ -41,6 +41,8 @@ class AtomicFile {
   void write(std::string_view bytes);
   void commit();
 
+  /// A new hidden name for something that is being written.
+  static std::string temporary_name();
   /// Whether a file of this name was being written by a process that was killed.
   static bool is_leftover(std::string_view name);
 

@@ -4,6 +4,7 @@
 // columns, categories and ids in each, and it is saved with the model.
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,8 @@
 #include "surefit/data_options.h"
 
 namespace surefit {
+
+struct WordPieces;
 
 /// A table's column, or a feature of tf.Example. An input row is its columns side by side.
 struct ColumnEncoding {
@@ -37,6 +40,12 @@ struct Encoding {
   std::vector<std::string> classes{};  ///< By class number. Empty if the labels are numbers.
   TextOptions text{};
   ImageOptions image{};
+  /// A pretrained model's tokenizer, which takes the place of the one Text column's `values`. The
+  /// names of that column and of the label are then only tried first.
+  std::shared_ptr<const WordPieces> word_pieces{};
+
+  /// Whether the columns and the classes have yet to be learnt.
+  bool is_only_tokenizer() const { return word_pieces && columns.empty(); }
 };
 
 }  // namespace surefit

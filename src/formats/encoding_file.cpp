@@ -5,6 +5,7 @@
 
 #include "formats/json.h"
 #include "formats/stream.h"
+#include "formats/word_pieces.h"
 
 namespace surefit {
 namespace {
@@ -109,7 +110,10 @@ std::string encoding_json(const Encoding& encoding) {
                       {"label", json_string(encoding.label)},
                       {"classes", strings_json(encoding.classes)},
                       {"columns", json_list(columns)}};
-  if (has_kind(encoding, Kind::Text)) members.emplace_back("text", text_json(encoding.text));
+  if (has_kind(encoding, Kind::Text) || encoding.word_pieces)
+    members.emplace_back("text", text_json(encoding.text));
+  if (encoding.word_pieces)
+    members.emplace_back("word_pieces", word_pieces_json(*encoding.word_pieces));
   if (has_kind(encoding, Kind::Image)) members.emplace_back("image", image_json(encoding.image));
   std::string text = json_object(members);
   if (text.size() > kMaxEncodingBytes) {
@@ -147,13 +151,26 @@ Encoding parse_encoding(std::string_view text, const std::string& name) {
     values += values_in(read, encoding);
     if (values > kMostValues) column.refuse("a sample would have more than {} values", kMostValues);
   }
+  if (const auto given = root.find("word_pieces")) {
+    encoding.word_pieces = std::make_shared<WordPieces>(parse_word_pieces(*given));
+    if (encoding.text.form != TextForm::Ids || encoding.text.length < 2 ||
+        std::ssize(encoding.columns) != (has_kind(encoding, Kind::Text) ? 1 : 0)) {
+      given->refuse("expected beside it one column of text, as at least two ids");
+    }
+  }
   root.refuse_unread_keys();
   return encoding;
 }
 
 std::string encoding_difference(const SharedEncoding& a, const SharedEncoding& b, bool labelled) {
   if (!a || !b || a == b) return "";
+  if (a->word_pieces != b->word_pieces &&
+      (!a->word_pieces || !b->word_pieces || *a->word_pieces != *b->word_pieces)) {
+    return "the tokenizer";
+  }
+  if (a->is_only_tokenizer() || b->is_only_tokenizer()) return "";
   if (labelled && strings_json(a->classes) != strings_json(b->classes)) return "the classes";
+  if (a->word_pieces) return "";
   if (a->columns.size() != b->columns.size()) return "the columns";
   for (std::size_t i = 0; i < a->columns.size(); ++i) {
     const ColumnEncoding& column = a->columns[i];

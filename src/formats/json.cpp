@@ -274,4 +274,11 @@ std::string json_object(const JsonMembers& members) {
   return "{" + joined(entries) + "}";
 }
 
+std::string json_lines(const JsonMembers& members) {
+  std::string lines;
+  for (const auto& [key, text] : members)
+    lines += fmt::format("{}\n  {}: {}", lines.empty() ? "" : ",", json_string(key), text);
+  return "{" + lines + "\n}\n";
+}
+
 }  // namespace surefit

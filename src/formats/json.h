@@ -107,5 +107,7 @@ std::string json_number(double number);
 std::string json_list(const std::vector<std::string>& items);
 using JsonMembers = std::vector<std::pair<std::string, std::string>>;
 std::string json_object(const JsonMembers& members);
+/// An object with a line for each member, for a file that people read.
+std::string json_lines(const JsonMembers& members);
 
 }  // namespace surefit

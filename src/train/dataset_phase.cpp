@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/errors.h"
+#include "data/length_buckets.h"
 #include "formats/encoding_file.h"
 #include "train/sweep.h"
 
@@ -20,7 +21,7 @@ uLong checksum(uLong before, const void* bytes, std::size_t size) {
 
 Phase phase_of(Task task, const DatasetImpl& data, const Poll& poll,
                std::vector<Finding>& findings) {
-  const bool asked = data.streamed || streaming_is_forced();
+  const bool asked = data.streamed || is_bucketed(data) || streaming_is_forced();
   const Tensors arrays = asked ? Tensors() : data.hold(poll);
   if (!arrays.empty() && !data.map) return {std::move(task), {arrays, 0, data.size()}};
   if (arrays.empty() && !asked) {

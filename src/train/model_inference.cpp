@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "data/length_buckets.h"
 #include "data/prefetcher.h"
 #include "nn/model.h"
 #include "train/inference.h"
@@ -158,7 +159,7 @@ Tensor Model::predict(const Dataset& data, const InferenceOptions& options) cons
   const DatasetImpl& inputs = DatasetImpl::of(data);
   const std::shared_ptr<BatchSource> source =
       inputs.source(inference_batching(*this, inputs, options));
-  return only_output(model, [&] {
+  const Tensor outputs = only_output(model, [&] {
     Prefetcher batches(source, 0, inputs.prefetch);
     const auto take = [&](std::int64_t, std::int64_t) {
       return input_rows(*this, {batches.next().at(0)}).arrays;
@@ -168,6 +169,7 @@ Tensor Model::predict(const Dataset& data, const InferenceOptions& options) cons
       return inference_for(model, pass).predict(take, pass.rows, pass.batch_size);
     });
   });
+  return is_bucketed(inputs) ? in_sample_order(inputs, outputs) : outputs;
 }
 
 }  // namespace surefit

@@ -9,6 +9,8 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "core/finding_text.h"
+
 namespace surefit {
 namespace {
 
@@ -83,10 +85,7 @@ void ProgressBar::on_epoch_end(const Progress& progress) {
                          metrics_text(progress.logs)));
 }
 
-void ProgressBar::on_finding(const Finding& finding) {
-  print_line(fmt::format("{} [{}]: {}{}{}", to_string(finding.severity), finding.id,
-                         finding.message, finding.fix.empty() ? "" : "\n  fix: ", finding.fix));
-}
+void ProgressBar::on_finding(const Finding& finding) { print_line(finding_text(finding)); }
 
 void ProgressBar::print_line(const std::string& line) {
   write((bar_shown_ ? kEraseLine : "") + line + "\n");

@@ -24,7 +24,7 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   surefit_embed(surefit::doctor::data ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp
                 ${root}/src/doctor/compatibility.json)
   list(APPEND parsers ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
-  list(FILTER parsers EXCLUDE REGEX "/src/formats/(keras/|hdf5|zip|model_file|array_writers)")
+  list(FILTER parsers EXCLUDE REGEX "/src/formats/(keras/|hugging_face/|hdf5|zip|model_file|array_writers)")
   list(FILTER parsers EXCLUDE REGEX "/src/data/(pipeline/|[a-z_]+/embedding)")
   add_library(fuzz_support STATIC ${parsers} ${root}/src/data/class_folders.cpp
               ${root}/src/data/encoded_rows.cpp ${root}/src/data/fallible_reader.cpp

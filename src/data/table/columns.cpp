@@ -18,6 +18,13 @@ bool is_among(const std::string& key, std::initializer_list<std::string_view> ke
   return std::ranges::find(keys, key) != keys.end();
 }
 
+bool looks_like_text(const ColumnSurvey& column, const std::string& name) {
+  const ColumnSurvey::Sample& sample = column.sample;
+  const bool varied = sample.distinct * 2 > sample.cells;
+  return sample.words > (varied ? 2.5 : 10) * static_cast<double>(sample.cells) ||
+         is_among(name_key(name), {"text", "review", "sentence", "tweet"});
+}
+
 class Planner {
  public:
   Planner(const TableFile& file, const Survey& survey, const ReadRequest& request,
@@ -36,6 +43,7 @@ class Planner {
 
   TablePlan choose();
   TablePlan match(const Encoding& encoding);
+  TablePlan match_tokenizer(const Encoding& encoding);
 
  private:
   std::string name(std::size_t column) const { return in_quotes(file_.names()[column]); }
@@ -58,6 +66,9 @@ class Planner {
   void warn_of_row_numbers(std::size_t column);
   void report_kinds(const TablePlan& table);
   std::vector<std::size_t> locate(const Encoding& encoding);
+  ColumnPlan plan_known(std::size_t column, Kind kind, const std::vector<std::string>& values);
+  ColumnPlan plan_known_label(std::size_t column, const Encoding& encoding);
+  std::size_t only_text(const Columns& unread);
 
   const TableFile& file_;
   const Survey& survey_;
@@ -193,10 +204,7 @@ std::optional<Kind> Planner::judge(std::size_t column, bool alone) {
         "--categorical or --ignore for the column",
         file_.path(), sample.unit.line, name(column), in_quotes(sample.unit.value));
   }
-  const bool varied = sample.distinct * 2 > sample.cells;
-  if (sample.words > (varied ? 2.5 : 10) * static_cast<double>(sample.cells) ||
-      is_among(name_key(given), {"text", "review", "sentence", "tweet"}) ||
-      (alone && options_.text.form == TextForm::Ids)) {
+  if (looks_like_text(seen, given) || (alone && options_.text.form == TextForm::Ids)) {
     return Kind::Text;
   }
   if (sample.distinct < sample.cells || sample.cells < kRowsToTellIds) return Kind::Category;
@@ -267,13 +275,19 @@ std::vector<std::size_t> Planner::locate(const Encoding& encoding) {
   return sources;
 }
 
+ColumnPlan Planner::plan_known(std::size_t column, Kind kind,
+                               const std::vector<std::string>& values) {
+  ColumnPlan known = plan(column, kind);
+  known.literal = std::ranges::any_of(values, is_missing);
+  return known;
+}
+
+ColumnPlan Planner::plan_known_label(std::size_t column, const Encoding& encoding) {
+  return plan_known(column, encoding.classes.empty() ? Kind::Number : Kind::Category,
+                    encoding.classes);
+}
+
 TablePlan Planner::match(const Encoding& encoding) {
-  const auto plan_known = [&](std::size_t column, Kind kind,
-                              const std::vector<std::string>& values) {
-    ColumnPlan known = plan(column, kind);
-    known.literal = std::ranges::any_of(values, is_missing);
-    return known;
-  };
   if (encoding.columns.empty() || encoding.columns[0].kind == Kind::Image) {
     fail("{}: a table does not fit a model that was trained on images or arrays", file_.path());
   }
@@ -287,8 +301,58 @@ TablePlan Planner::match(const Encoding& encoding) {
   const std::string& wanted = options_.label.empty() ? encoding.label : options_.label;
   const std::size_t label =
       wanted.empty() ? choose_label({}).value_or(0) : require(wanted, "for the labels");
-  table.label =
-      plan_known(label, encoding.classes.empty() ? Kind::Number : Kind::Category, encoding.classes);
+  table.label = plan_known_label(label, encoding);
+  return table;
+}
+
+std::size_t Planner::only_text(const Columns& unread) {
+  std::vector<std::size_t> left;
+  for (std::size_t column = 0; column < file_.names().size(); ++column) {
+    if (!unread.contains(column) && !survey_.columns[column].mostly_numbers() && !is_void(column))
+      left.push_back(column);
+  }
+  if (left.size() > 1) {
+    std::erase_if(left, [&](std::size_t column) {
+      return !looks_like_text(survey_.columns[column], file_.layout().names[column]);
+    });
+  }
+  if (left.size() == 1) return left[0];
+  fail(
+      "{}: the model reads one column of text, and {}; name it with --text, and the labels' with "
+      "--label",
+      file_.path(),
+      left.empty() ? "none stands out among " + file_.listed_names()
+                   : fmt::format("both {} and {} hold text", name(left[0]), name(left[1])));
+}
+
+TablePlan Planner::match_tokenizer(const Encoding& encoding) {
+  const auto find = [&](const std::string& wanted) {
+    return wanted.empty() ? std::nullopt : file_.find(wanted);
+  };
+  const Columns named = require_all(options_.text_columns, "to read as text");
+  if (named.size() > 1)
+    fail("{}: the model reads one column of text, but --text names {}", file_.path(), named.size());
+  Columns unread = require_all(options_.ignored_columns, "to leave out");
+  std::optional<std::size_t> text =
+      encoding.columns.empty() ? std::nullopt : find(encoding.columns[0].name);
+  if (!named.empty()) text = *named.begin();
+  if (text) unread.insert(*text);
+  std::optional<std::size_t> label = options_.label.empty() ? find(encoding.label) : std::nullopt;
+  if (!label) label = choose_label(unread);
+  if (label) unread.insert(*label);
+  if (!text) text = only_text(unread);
+  if (text == label) fail("{}: column {} cannot be both text and label", file_.path(), name(*text));
+
+  TablePlan table{{plan(*text, Kind::Text)}};
+  if (file_.names().size() > (label ? 2 : 1)) {
+    note("column-kinds", Severity::Info,
+         fmt::format("read {} as text, and no other column", name(*text)),
+         "Name another with --text.");
+  }
+  if (!request_.labelled || !label) return table;
+  const Columns categorical = require_all(options_.categorical_columns, "to read as categories");
+  table.label = encoding.is_only_tokenizer() ? plan_label(*label, categorical.contains(*label))
+                                             : plan_known_label(*label, encoding);
   return table;
 }
 
@@ -297,7 +361,9 @@ TablePlan Planner::match(const Encoding& encoding) {
 TablePlan plan_columns(const TableFile& file, const Survey& survey, const ReadRequest& request,
                        std::vector<Finding>& findings) {
   Planner planner(file, survey, request, findings);
-  return request.encoding ? planner.match(*request.encoding) : planner.choose();
+  if (!request.encoding) return planner.choose();
+  return request.encoding->word_pieces ? planner.match_tokenizer(*request.encoding)
+                                       : planner.match(*request.encoding);
 }
 
 }  // namespace surefit

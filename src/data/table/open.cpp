@@ -1,5 +1,6 @@
 #include "data/table/open.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -7,6 +8,7 @@
 #include "data/table/learn.h"
 #include "data/table/rows.h"
 #include "data/text/vocabulary.h"
+#include "formats/cell.h"
 
 namespace surefit {
 namespace {
@@ -22,7 +24,7 @@ class RowEncoder {
       if (known.kind == Kind::Category) {
         column.categories = std::make_unique<StringIndex>(known.values);
       } else if (known.kind == Kind::Text) {
-        column.text = std::make_unique<TextEncoder>(known.values, encoding.text);
+        column.text = std::make_unique<TextEncoder>(known, encoding);
       }
     }
   }
@@ -47,6 +49,17 @@ class RowEncoder {
   }
 
   void report(std::vector<Finding>& findings) const {
+    for (const Column& column : columns_) {
+      if (column.text) column.text->report(file_.path(), findings);
+    }
+    if (numbered_) {
+      findings.push_back(
+          {"classes-numbered", Severity::Info,
+           fmt::format(
+               "{}: the labels are taken for the numbers of the model's classes, from 0: {}",
+               file_.path(), class_names()),
+           ""});
+    }
     if (unseen_.count() == 0) return;
     findings.push_back(
         {"unseen-categories", Severity::Warning,
@@ -91,15 +104,28 @@ class RowEncoder {
     return index;
   }
 
+  std::string class_names() const {
+    Tally known;
+    for (const std::string& name : encoding_.classes) known.add(in_quotes(name));
+    return known.examples();
+  }
+
+  // A Hugging Face model names its classes, and its data sets number them.
+  bool is_class_number(const CellValue& cell, const ColumnPlan& label) {
+    numbered_ = numbered_ || (encoding_.word_pieces && label.numeric &&
+                              std::ranges::none_of(encoding_.classes, is_number));
+    return numbered_ && cell.number == std::trunc(cell.number) && cell.number >= 0 &&
+           cell.number < classes_.size() && is_number(cell.text);
+  }
+
   std::int32_t class_of(const RowValues& row, const ColumnPlan& label) {
     const std::int32_t index = find(classes_, row.label, label);
     if (index >= 0) return index;
-    Tally known;
-    for (const std::string& name : encoding_.classes) known.add(in_quotes(name));
+    if (is_class_number(row.label, label)) return static_cast<std::int32_t>(row.label.number);
     fail(
         "{}: {} is not a class of the training data, which has {}. Correct it, or train on data "
         "that has it",
-        file_.path(), place(row, label, row.label), known.examples());
+        file_.path(), place(row, label, row.label), class_names());
   }
 
   const TableFile& file_;
@@ -108,6 +134,7 @@ class RowEncoder {
   std::vector<Column> columns_;
   StringIndex classes_;
   Tally unseen_;
+  bool numbered_ = false;
   std::string storage_;
 };
 
@@ -122,6 +149,10 @@ OpenedReader open_table(const ReadRequest& request) {
   if (!opened.encoding) {
     opened.encoding =
         std::make_shared<Encoding>(learn_encoding(file, plan, request.options, opened.findings));
+  } else if (opened.encoding->is_only_tokenizer()) {
+    opened.encoding = std::make_shared<Encoding>(with_tokenizer(
+        learn_encoding(file, {.label = plan.label}, request.options, opened.findings),
+        file.names()[plan.inputs[0].source], *request.encoding));
   }
 
   RowEncoder encoder(file, plan, *opened.encoding);

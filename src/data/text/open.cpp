@@ -94,7 +94,10 @@ std::shared_ptr<const Encoding> learn(const ClassFolders& files, const DataOptio
 
 }  // namespace
 
-OpenedReader open_text_folder(const ReadRequest& request) {
+OpenedReader open_text_folder(const ReadRequest& given) {
+  const bool has_tokenizer = given.encoding && given.encoding->is_only_tokenizer();
+  ReadRequest request = given;
+  if (has_tokenizer) request.encoding = nullptr;
   if (request.encoding && (request.encoding->columns.size() != 1 ||
                            request.encoding->columns[0].kind != ColumnEncoding::Kind::Text)) {
     fail(
@@ -103,9 +106,12 @@ OpenedReader open_text_folder(const ReadRequest& request) {
         request.path);
   }
   const ClassFolders files(request, "text files", is_text_file);
-  const auto encoding = request.encoding ? request.encoding : learn(files, request.options);
+  const auto encoding = request.encoding ? request.encoding
+                        : has_tokenizer  ? std::make_shared<Encoding>(with_tokenizer(
+                                               {.classes = files.classes()}, "", *given.encoding))
+                                         : learn(files, request.options);
 
-  TextEncoder encoder(encoding->columns[0].values, encoding->text);
+  TextEncoder encoder(encoding->columns[0], *encoding);
   const auto rows = std::make_shared<EncodedRows>(request.path, *encoding, request.labelled);
   TextFiles texts(files, request.options);
   for (std::int64_t sample = 0; sample < files.size(); ++sample) {
@@ -120,6 +126,7 @@ OpenedReader open_text_folder(const ReadRequest& request) {
   }
   OpenedReader opened{rows, encoding, files.findings()};
   texts.report(request.path, opened.findings);
+  encoder.report(request.path, opened.findings);
   return opened;
 }
 

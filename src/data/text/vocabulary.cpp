@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "core/errors.h"
 
@@ -18,6 +19,13 @@ void check_text_options(const TextOptions& options, std::size_t tokens) {
   if (options.length < 1 || options.length > kMaxLength) {
     fail("expected a text length of 1 to {} tokens, got {}", kMaxLength, options.length);
   }
+}
+
+Encoding with_tokenizer(Encoding learnt, std::string text_column, const Encoding& tokenizer) {
+  learnt.columns = {{.name = std::move(text_column), .kind = ColumnEncoding::Kind::Text}};
+  learnt.text = tokenizer.text;
+  learnt.word_pieces = tokenizer.word_pieces;
+  return learnt;
 }
 
 TokenCounter::TokenCounter(const TextOptions& options, std::int32_t capacity) {
@@ -61,12 +69,27 @@ std::vector<std::string> TokenCounter::vocabulary() const {
   return tokens;
 }
 
-TextEncoder::TextEncoder(const std::vector<std::string>& vocabulary, const TextOptions& options)
-    : options_(options), tokens_(vocabulary) {
-  check_text_options(options, vocabulary.size());
+TextEncoder::TextEncoder(const ColumnEncoding& column, const Encoding& encoding)
+    : options_(encoding.text), tokens_(column.values) {
+  check_text_options(options_, column.values.size());
+  if (encoding.word_pieces) word_pieces_.emplace(encoding.word_pieces);
+}
+
+void TextEncoder::report(const std::string& path, std::vector<Finding>& findings) const {
+  if (cut_ == 0) return;
+  findings.push_back(
+      {"texts-cut", Severity::Info,
+       fmt::format("{}: {} of {} texts are cut to {} tokens", path, cut_, texts_, options_.length),
+       "A greater --text-length, up to the model's limit, reads more and takes longer."});
 }
 
 const std::vector<std::int32_t>& TextEncoder::ids(std::string_view text) {
+  if (word_pieces_) {
+    const std::vector<std::int32_t>& ids = word_pieces_->ids(text, options_.length);
+    ++texts_;
+    cut_ += word_pieces_->was_cut() ? 1 : 0;
+    return ids;
+  }
   static_assert(kFirstTokenId - 1 == kUnknownId, "what `find` gives for an absent token");
   ids_.clear();
   tokenizer_.for_each(

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "data/text/string_index.h"
 #include "data/text/tokenizer.h"
-#include "surefit/data_options.h"
+#include "data/text/word_piece.h"
+#include "formats/encoding.h"
 
 namespace surefit {
 
@@ -16,6 +18,9 @@ constexpr std::int32_t kFirstTokenId = 2;
 
 /// Throws if the options are beyond the limits, or have no room for `tokens` tokens.
 void check_text_options(const TextOptions& options, std::size_t tokens = 0);
+
+/// `tokenizer`, completed by the names of the columns and by the classes of `learnt`.
+Encoding with_tokenizer(Encoding learnt, std::string text_column, const Encoding& tokenizer);
 
 /// Finds the commonest tokens in bounded memory. Counts are exact until there are more different
 /// tokens than it can hold. Then it forgets the rarer half.
@@ -44,16 +49,21 @@ class TokenCounter {
 /// Turns texts into the ids that a sample needs.
 class TextEncoder {
  public:
-  TextEncoder(const std::vector<std::string>& vocabulary, const TextOptions& options);
+  TextEncoder(const ColumnEncoding& column, const Encoding& encoding);
 
   /// They last until the next call.
   const std::vector<std::int32_t>& ids(std::string_view text);
+  /// Says how many of the texts at `path` were too long for a pretrained model.
+  void report(const std::string& path, std::vector<Finding>& findings) const;
 
  private:
   TextOptions options_;
   Tokenizer tokenizer_;
   StringIndex tokens_;
   std::vector<std::int32_t> ids_;
+  std::optional<WordPieceTokenizer> word_pieces_;
+  std::int64_t texts_ = 0;
+  std::int64_t cut_ = 0;
 };
 
 }  // namespace surefit

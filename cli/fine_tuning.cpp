@@ -1,0 +1,209 @@
+#include "fine_tuning.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <limits>
+#include <tuple>
+
+#include "core/shape.h"
+#include "data.h"
+#include "data/dataset.h"
+#include "formats/encoding_file.h"
+#include "formats/hugging_face/config.h"
+#include "running.h"
+
+namespace surefit::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// As in BERT's paper and its reference code.
+constexpr std::int64_t kEpochs = 3;
+constexpr std::int64_t kTextLength = 128;
+constexpr double kLearningRate = 5e-5;
+constexpr double kWeightDecay = 0.01;
+constexpr std::int64_t kWarmUpParts = 10;
+
+constexpr double kValidationSplit = 0.1;
+/// A checkpoint holds the weights up to four times, which for BERT-base is 1.8 GB.
+constexpr double kCheckpointSeconds = 300;
+
+/// Whether `path` is `folder`, or lies in it. Neither need exist.
+bool lies_in(const std::string& path, const std::string& folder) {
+  std::error_code error;
+  const fs::path way = fs::relative(fs::path(".") / path, fs::path(".") / folder, error);
+  return !path.empty() && !way.empty() && *way.begin() != "..";
+}
+
+void refuse_flag(bool given, const char* flag, const char* reason) {
+  if (given) fail<UsageError>("{} does not apply to a BERT folder, {}", flag, reason);
+}
+
+void refuse_common_flags(const DataArguments& data, const std::optional<std::string>& loss) {
+  refuse_flag(loss.has_value(), "--loss", "whose loss follows from the labels");
+  refuse_flag(data.vocabulary_size.has_value(), "--vocabulary-size", "which has its vocabulary");
+}
+
+void compile_for_labels(Model& model, const Optimizer& optimizer) {
+  if (model.class_names().empty()) {
+    model.compile({.optimizer = optimizer, .loss = MeanSquaredError()});
+  } else {
+    model.compile({.optimizer = optimizer,
+                   .loss = SparseCategoricalCrossentropy({.from_logits = true}),
+                   .metrics = {"accuracy"}});
+  }
+}
+
+Optimizer make_optimizer(const TrainArguments& arguments, std::int64_t samples) {
+  const std::int64_t steps = arguments.fit.epochs * ceil_div(samples, arguments.fit.batch_size);
+  const std::int64_t rising = steps / kWarmUpParts;
+  const double peak = arguments.learning_rate.value_or(kLearningRate);
+  // The falling line, drawn back to step 0, so that the warm-up meets it at the peak.
+  const double start = peak * static_cast<double>(steps) / static_cast<double>(steps - rising);
+  AdamW optimizer({.learning_rate = schedules::PolynomialDecay({.initial_learning_rate = start,
+                                                                .decay_steps = steps,
+                                                                .end_learning_rate = 0,
+                                                                .warmup_steps = rising}),
+                   .weight_decay = kWeightDecay,
+                   .epsilon = 1e-8,
+                   .global_clipnorm = 1});
+  optimizer.exclude_from_weight_decay({}, {"bias", "gamma", "beta"});
+  Report::note(fmt::format(
+      "Optimizer: adamw, weight decay {:g} except on biases and norms, gradients clipped to norm 1",
+      kWeightDecay));
+  Report::note(
+      fmt::format("Schedule: {} epoch{} in batches of {}; the learning rate rises to {:g} in {} "
+                  "steps, and falls "
+                  "to 0 at step {}",
+                  arguments.fit.epochs, arguments.fit.epochs == 1 ? "" : "s",
+                  arguments.fit.batch_size, peak, rising, steps));
+  return optimizer;
+}
+
+SharedEncoding encoding_to_train_by(const BertFolder& folder, const TrainArguments& arguments) {
+  if (folder.has_head() || arguments.data.text_length) return folder.encoding();
+  auto shorter = std::make_shared<Encoding>(*folder.encoding());
+  shorter->text.length = std::min(shorter->text.length, kTextLength);
+  return shorter;
+}
+
+DataSplits open_texts(const BertFolder& folder, const TrainArguments& arguments, Report& report) {
+  if (folder.has_head()) {
+    report.show(
+        {.id = "encoding-reused",
+         .severity = Severity::Info,
+         .message = "the folder's head trains on, so the labels must be those that it knows",
+         .fix = "for a new head that suits this data, add --relearn"});
+  }
+  DataSplits data = Dataset::open_splits(arguments.data.path, arguments.data.options,
+                                         encoding_to_train_by(folder, arguments), arguments.test);
+  for (const Dataset& set : {data.train, data.test.value_or(data.train)}) {
+    if (set.encoding() && set.encoding()->word_pieces) continue;
+    fail("{}: BERT is trained and tested on texts: a CSV file, or a folder of them for each class",
+         DatasetImpl::of(set).name);
+  }
+  show_findings(data, report);
+  return data;
+}
+
+// Here and not in `fit`, since the schedule depends on how many samples are left.
+void hold_out(DataSplits& data, const TrainArguments& arguments) {
+  if (data.validation && !arguments.has_validation_split) return;
+  drop_own_validation(data);
+  const double fraction =
+      arguments.has_validation_split ? arguments.fit.validation_split : kValidationSplit;
+  if (fraction > 0) std::tie(data.train, data.validation) = data.train.split(fraction);
+}
+
+}  // namespace
+
+bool names_folder(const std::string& model_path) {
+  std::error_code error;
+  const fs::path extension = fs::path(model_path).extension();
+  if (!fs::exists(model_path, error) && !error && extension != ".keras" && extension != ".json")
+    fail("{}: there is no such file or folder; a Hugging Face model must be downloaded first",
+         model_path);
+  return fs::is_directory(model_path, error);
+}
+
+BertFolder open_folder(const std::string& path, Report& report, BertFolderOptions options) {
+  options.on_finding = [&report](const Finding& finding) { report.show(finding); };
+  return BertFolder(path, options);
+}
+
+Model open_classifier(const InferenceArguments& arguments, Report& report) {
+  refuse_common_flags(arguments.data, arguments.loss);
+  const BertFolder folder = open_folder(arguments.model.path, report,
+                                        {.max_length = arguments.data.text_length.value_or(0)});
+  const SharedEncoding given =
+      arguments.model.weights.empty() ? nullptr : read_saved_encoding(arguments.model.weights);
+  folder.encoding();  // Says so if there is no tokenizer.
+  Model model = given ? folder.classifier(given) : folder.classifier();
+  compile_for_labels(model, "sgd");
+  return model;
+}
+
+TrainArguments for_fine_tuning(TrainArguments arguments) {
+  refuse_common_flags(arguments.data, arguments.loss);
+  refuse_flag(arguments.optimizer.has_value(), "--optimizer", "which is fine-tuned with AdamW");
+  refuse_flag(!arguments.word_vectors.empty(), "--word-vectors", "which has its embeddings");
+  if (!arguments.has_epochs) arguments.fit.epochs = kEpochs;
+  arguments.fit.checkpoint_seconds = kCheckpointSeconds;
+
+  const std::string& out = arguments.out;
+  if (out.empty()) return arguments;
+  if (out.ends_with(".keras"))
+    fail<UsageError>("--out: a BERT model is saved as a folder, got \"{}\"", out);
+  if (lies_in(arguments.model.path, out) || lies_in(arguments.data.path, out))
+    fail<UsageError>("--out: {} holds an input of this command; give another name", out);
+  if (lies_in(arguments.fit.run_dir, out))
+    fail<UsageError>("--out: {} is replaced as a whole, so --run-dir must lie outside it", out);
+  make_run_folder(arguments);
+  hugging_face::check_folder_to_save(out);
+  return arguments;
+}
+
+ReadyToTrain prepare_fine_tuning(const TrainArguments& arguments, Report& report) {
+  const BertFolder folder = open_folder(
+      arguments.model.path, report,
+      {.max_length = arguments.data.text_length.value_or(0), .new_head = arguments.relearn});
+  DataSplits data = open_texts(folder, arguments, report);
+  hold_out(data, arguments);
+  note_data(data);
+  note_encoding(data.train.encoding(), report);
+  Model model = folder.classifier(data.train.encoding());
+  load_given_weights(model, arguments.model);
+  Report::note(fmt::format("Model: BERT of {} layers, {} wide, with {} parameters",
+                           folder.config().num_hidden_layers, folder.config().hidden_size,
+                           model.count_params()));
+  compile_for_labels(model, make_optimizer(arguments, data.train.size()));
+  if (arguments.out.empty()) Report::note("Without --out, the fine-tuned model is not saved");
+  return {model, data};
+}
+
+BestEpoch::BestEpoch(const Model& model)
+    : BestEpoch(model.class_names().empty() ? "val_loss" : "val_accuracy") {}
+
+BestEpoch::BestEpoch(const char* monitor)
+    : EarlyStopping({.monitor = monitor,
+                     .patience = std::numeric_limits<std::int64_t>::max(),
+                     .restore_best_weights = true}),
+      monitor_(monitor) {}
+
+// A small validation set often gives equal accuracies. The loss decides between those, by a share
+// that is too small to show in a float32.
+void BestEpoch::on_epoch_end(std::int64_t epoch, Logs& logs) {
+  Logs ranked = logs;
+  ranked[monitor_] *= 1 + 1e-9 / (1 + logs["val_loss"]);
+  EarlyStopping::on_epoch_end(epoch, ranked);
+}
+
+void BestEpoch::report_to(Report& report) const {
+  const std::optional<double> value = best();
+  if (!value) return;
+  report.set("best_epoch", std::to_string(best_epoch() + 1));
+  report.print(fmt::format("Kept epoch {}, whose {} of {:.4g} is the best", best_epoch() + 1,
+                           monitor_, *value));
+}
+
+}  // namespace surefit::cli

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "surefit/finding.h"
+
+namespace surefit {
+
+/// As a terminal shows it, with any fix on a second line.
+std::string finding_text(const Finding& finding);
+
+}  // namespace surefit
