@@ -67,6 +67,8 @@ void add_model(CLI::App& command, ModelArguments& model) {
   add_model(command, model.path);
   add_text(command, "--weights", model.weights, "FILE",
            "A .weights.h5 or .keras file to take the layers' weights from");
+  add_text(command, "--dtype-policy", model.dtype_policy, "NAME",
+           "float32 or mixed_bfloat16, for every layer (default: the model file's)");
 }
 
 void add_loss(CLI::App& command, std::optional<std::string>& loss) {
@@ -195,6 +197,9 @@ void add_train_options(CLI::App& command, TrainArguments& arguments) {
              "Instead of the optimizer's own");
   add_loss(command, arguments.loss);
   add_device(command, arguments.fit.device);
+  command.add_flag_callback(
+      "--no-tf32", [&arguments] { arguments.fit.tf32 = false; },
+      "Keep a GPU's float32 matrix products in full precision");
   add_number(command, "--seed", arguments.seed, kSeed, "Repeats a run exactly on one device");
   add_text(command, "--out", arguments.out, "PATH",
            "Where to save the trained model: a .keras file, or a folder for BERT");

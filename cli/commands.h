@@ -14,6 +14,7 @@ namespace surefit::cli {
 struct ModelArguments {
   std::string path;
   std::string weights;
+  std::string dtype_policy;  ///< If empty, the file's.
 };
 
 struct DataArguments {

@@ -74,6 +74,7 @@ void evaluate(const InferenceArguments& arguments, Report& report) {
   const std::optional<ModelFile> file = trained_file(arguments.model);
   const Objective objective = file ? read_objective(*file, arguments.loss) : Objective();
   Model model = file ? file->model() : open_classifier(arguments, report);
+  set_given_policy(model, arguments.model);
   const Dataset data =
       open_data(Dataset::open_test, arguments, model, objective.output.loss, report);
   const std::string subject = arguments.model.path + " on " + arguments.data.path;
@@ -93,6 +94,7 @@ void predict(const InferenceArguments& arguments, Report& report) {
   std::future<Placement> opening = open_named(arguments.options.device);
   const std::optional<ModelFile> file = trained_file(arguments.model);
   const Model model = file ? file->model() : open_classifier(arguments, report);
+  set_given_policy(model, arguments.model);
   const Dataset data = open_data(Dataset::open_inputs, arguments, model, {}, report);
   const std::string subject = arguments.model.path + " on " + arguments.data.path;
   if (!model.built())

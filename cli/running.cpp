@@ -34,6 +34,11 @@ void about(const std::string& subject, const std::function<void()>& action) {
   }
 }
 
+void set_given_policy(const Model& model, const ModelArguments& arguments) {
+  if (arguments.dtype_policy.empty()) return;
+  about("--dtype-policy", [&] { model.set_dtype_policy(arguments.dtype_policy); });
+}
+
 void load_given_weights(const Model& model, const ModelArguments& arguments) {
   if (arguments.weights.empty()) return;
   model.load_weights(arguments.weights, {.optimizer = false});

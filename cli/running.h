@@ -27,6 +27,9 @@ ModelFile open_model(const std::string& path);
 /// Says which files an error about the model and the data together is about.
 void about(const std::string& subject, const std::function<void()>& action);
 
+/// Applies --dtype-policy, if that was given.
+void set_given_policy(const Model& model, const ModelArguments& arguments);
+
 /// Loads the layers' weights from --weights, if that was given, into the built model.
 void load_given_weights(const Model& model, const ModelArguments& arguments);
 

@@ -172,6 +172,7 @@ void train(const TrainArguments& given, Report& report) {
   if (arguments.seed) random::set_seed(*arguments.seed);
   ReadyToTrain ready = (fine_tunes ? prepare_fine_tuning : prepare)(arguments, report);
   Model& model = ready.model;
+  set_given_policy(model, arguments.model);
   const DataSplits& data = ready.data;
   about(arguments.model.path + " on " + arguments.data.path,
         [&] { gpu.consider(model, data.train); });

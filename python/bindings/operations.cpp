@@ -9,6 +9,7 @@
 #include "core/tensor_impl.h"
 #include "ops/indexing.h"
 #include "ops/recurrent.h"
+#include "surefit/attention.h"
 #include "surefit/ops.h"
 #include "surefit/random.h"
 #include "surefit/window_ops.h"
@@ -306,6 +307,19 @@ void bind_recurrence(nb::module_& m) {
       "gate_activation"_a = "sigmoid", "zeros_where_masked"_a = false);
 }
 
+void bind_attention(nb::module_& m) {
+  m.def(
+      "attention",
+      [](Operand query, Operand key, Operand value, Operand mask, bool causal,
+         std::optional<double> scale, double dropout, Operand random_key) {
+        return attention(
+            operand(query), operand(key), operand(value),
+            {optional_operand(mask), causal, scale, dropout, optional_operand(random_key)});
+      },
+      "query"_a, "key"_a, "value"_a, "mask"_a = nb::none(), "causal"_a = false,
+      "scale"_a = nb::none(), "dropout"_a = 0.0, "random_key"_a = nb::none());
+}
+
 void bind_random(nb::module_& m) {
   const auto draw = [&](const char* name, auto* f, const auto& first, const auto& second) {
     m.def(
@@ -351,6 +365,7 @@ void bind_operations(nb::module_& m) {
   bind_indexing(m);
   bind_windows(m);
   bind_recurrence(m);
+  bind_attention(m);
   bind_random(m);
 }
 

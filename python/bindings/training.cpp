@@ -136,7 +136,7 @@ std::optional<Validated> take_validated(nb::handle listener) {
 void run_training(nb::handle task, nb::handle data, nb::handle listener, nb::handle device,
                   std::int64_t epochs, std::int64_t initial_epoch,
                   const std::vector<std::string>& disabled_checks, RunRecorder* recorder,
-                  bool profile) {
+                  bool profile, bool tf32) {
   const ProfileOptions profiling{profile, recorder ? recorder->record().folder : "", print};
   const auto [phase, batching, findings] = borrowed_work(task, data, Passes::Many);
   TrainingJob job{.training = phase,
@@ -144,6 +144,7 @@ void run_training(nb::handle task, nb::handle data, nb::handle listener, nb::han
                   .batch_size = batching.batch_size,
                   .shuffle_seed = batching.shuffle_seed,
                   .steps_per_epoch = batching.steps_per_epoch,
+                  .tf32 = tf32,
                   .initial_epoch = initial_epoch,
                   .checks = Checks(disabled_checks),
                   .validated_elsewhere = [listener] { return take_validated(listener); },
@@ -165,7 +166,8 @@ struct Validator {
   Pacer pacer{*sweep};
 };
 
-void make_validator(Validator* self, nb::handle task, nb::handle data, const std::string& device) {
+void make_validator(Validator* self, nb::handle task, nb::handle data, const std::string& device,
+                    bool tf32) {
   const PartScope part(Breakdown::Validation);
   Work work = borrowed_work(task, data, Passes::Many);
   work.phase.task = traced_once(work.phase.task);
@@ -173,7 +175,7 @@ void make_validator(Validator* self, nb::handle task, nb::handle data, const std
   {
     const nb::gil_scoped_release unlocked;
     const EagerScope eager;
-    sweep = SweepMaker(Device::parse(device), true)(work.phase, work.batching);
+    sweep = SweepMaker(Device::parse(device), tf32)(work.phase, work.batching);
     for (const Finding& finding : work.findings) sweep->note(finding);
     try {
       check_labels(work.phase, work.batching.batch_size);
@@ -248,9 +250,9 @@ void bind_training(nb::module_& m) {
       .def_ro("logs", &Progress::logs);
   m.def("train", &run_training, "task"_a, "data"_a, "observer"_a, "device"_a, "epochs"_a = 1,
         "initial_epoch"_a = 0, "disabled_checks"_a = std::vector<std::string>(),
-        "recorder"_a = nb::none(), "profile"_a = false);
+        "recorder"_a = nb::none(), "profile"_a = false, "tf32"_a = true);
   nb::class_<Validator>(m, "Validator", collectable<Validator>())
-      .def("__init__", &make_validator, "task"_a, "data"_a, "device"_a)
+      .def("__init__", &make_validator, "task"_a, "data"_a, "device"_a, "tf32"_a = true)
       .def("__call__", &validate, "observer"_a);
   nb::class_<PythonEvaluator>(m, "Evaluator", collectable<PythonEvaluator>())
       .def("__init__", &make_evaluator, "task"_a, "device"_a)

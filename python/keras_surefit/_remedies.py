@@ -93,6 +93,34 @@ def _keep_whole(layer_class: Any, cell_class: Any) -> None:
     _pass_on_masked_output(layer_class)
 
 
+def _keep_attention_whole(module: Any) -> None:
+    """With dropout, Keras would leave `dot_product_attention`, and store all the scores."""
+    from keras_surefit.src.attention import attend
+
+    layer_class = module.MultiHeadAttention
+    by_keras = layer_class._compute_attention
+
+    @functools.wraps(by_keras)
+    def compute_attention(
+        self: Any,
+        query: Any,
+        key: Any,
+        value: Any,
+        attention_mask: Any = None,
+        training: Any = None,
+        return_attention_scores: bool = False,
+        use_causal_mask: bool = False,
+    ) -> Any:
+        arguments = query, key, value, attention_mask, training
+        # A subclass may have changed any part of the composition.
+        plain = type(self) is layer_class and len(query.shape) == 4
+        if plain and self._dropout > 0 and not return_attention_scores:
+            return attend(self, *arguments, use_causal_mask), None
+        return by_keras(self, *arguments, return_attention_scores, use_causal_mask)
+
+    layer_class._compute_attention = compute_attention
+
+
 def _compile_image_augmentation(module: Any) -> None:
     """Some of those layers refuse compilation for TensorFlow's sake, but trace like any other."""
     from keras_surefit.src.layer import uncompilable_layers
@@ -128,6 +156,7 @@ BY_MODULE: dict[str, Callable[[Any], None]] = {
     "keras.src.layers.rnn.simple_rnn": lambda module: _keep_whole(
         module.SimpleRNN, module.SimpleRNNCell
     ),
+    "keras.src.layers.attention.multi_head_attention": _keep_attention_whole,
     "keras.src.trainers.trainer": _compile_image_augmentation,
     "keras.src.layers.preprocessing.image_preprocessing.random_crop": _crop_at_traced_places,
 }

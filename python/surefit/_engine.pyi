@@ -278,6 +278,18 @@ def run_recurrence(
 ) -> tuple[Tensor, Tensor, list[Tensor]]:
     """The sequence, its last step and the last states. See src/ops/recurrent.h."""
 
+def attention(
+    query: Operand,
+    key: Operand,
+    value: Operand,
+    mask: Operand | None = None,
+    causal: bool = False,
+    scale: float | None = None,
+    dropout: float = 0.0,
+    random_key: Operand | None = None,
+) -> Tensor:
+    """On [batch, time, heads, width]. See include/surefit/attention.h."""
+
 # ---- Random numbers: a key is int32[2] ----
 
 def random_key(seed: int) -> Tensor: ...
@@ -594,6 +606,7 @@ def train(
     disabled_checks: Sequence[str] = (),
     recorder: RunRecorder | None = None,
     profile: bool = False,
+    tf32: bool = True,
 ) -> None:
     """The engine's training loop. Raises TrainingError when the metric "loss" is not finite."""
 
@@ -601,7 +614,7 @@ def train(
 class Validator:
     """Runs one epoch of the same data at each call. Rows stay on the device if they fit."""
 
-    def __init__(self, task: Task, data: Rows | Source, device: str) -> None: ...
+    def __init__(self, task: Task, data: Rows | Source, device: str, tf32: bool = True) -> None: ...
     def __call__(self, observer: Observer) -> None: ...
 
 @final

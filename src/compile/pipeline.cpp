@@ -29,6 +29,14 @@ std::set<std::string> disabled_passes(const CompileOptions& options) {
   return names.contains("all") ? std::set(known.begin(), known.end()) : names;
 }
 
+bool multiplies_bfloat16(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    const std::string_view name = node.op->name;
+    return (node.op->kind == OpKind::Product || name == "conv" || name == "attention") &&
+           graph.type(node.outputs[0]).dtype == DType::BFloat16;
+  });
+}
+
 }  // namespace
 
 std::vector<std::string> pass_names() {
@@ -48,6 +56,7 @@ Schedule run_passes(Graph& graph, const Target& target, const CompileOptions& op
     if (listing != nullptr) *listing += fmt::format("after {}:\n{}", name, to_string(graph));
   };
   if (listing != nullptr) *listing += "traced:\n" + to_string(graph);
+  const bool in_bfloat16 = multiplies_bfloat16(graph);
   run("expand", [&](const Graph& before) { return expand(before, target); });
   run("simplify", simplify);
   run("fold-constants", fold_constants);
@@ -61,6 +70,7 @@ Schedule run_passes(Graph& graph, const Target& target, const CompileOptions& op
       is_on("merge-launches"));
   plan_memory(schedule, is_on("share-memory"));
   schedule.tf32 = options.tf32;
+  schedule.multiplies_bfloat16 = in_bfloat16;
   if (listing != nullptr) *listing += "schedule:\n" + to_string(schedule);
   return schedule;
 }

@@ -28,6 +28,7 @@ struct Schedule {
   std::vector<int> results;         ///< The slot of each of the graph's results.
   std::vector<std::size_t> blocks;  ///< The bytes of each allocation that temporaries live in.
   bool tf32 = false;
+  bool multiplies_bfloat16 = false;  ///< As traced. Its kernels may widen the operands.
 };
 
 /// Adds copies, so that each variable's new value has memory of its own, and no result shares a

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/host_memory.h"
 #include "nn/layers/arguments.h"
 #include "nn/layers/bert.h"
 #include "nn/model.h"
@@ -62,6 +63,7 @@ class BertModel : public ModelImpl {
         config_(std::move(config)),
         token_types_(token_types) {
     check_config();
+    check_size();
     build_once({});
   }
 
@@ -128,6 +130,18 @@ class BertModel : public ModelImpl {
       if (!std::isfinite(value) || value < 0) {
         refuse("{} must be finite and not negative, got {}", key, value);
       }
+    }
+  }
+
+  /// No single weight need be too large for all of them together to be.
+  void check_size() const {
+    const BertConfig& c = config_;
+    const std::int64_t rows = c.vocab_size + c.max_position_embeddings + c.type_vocab_size +
+                              c.num_hidden_layers * (4 * c.hidden_size + 2 * c.intermediate_size);
+    const double bytes = static_cast<double>(rows) * static_cast<double>(c.hidden_size) * 4;
+    if (const auto room = static_cast<double>(available_host_memory()); bytes > room) {
+      refuse("its weights would take {:.3g} GB, and {:.3g} GB of memory are available", bytes / 1e9,
+             room / 1e9);
     }
   }
 

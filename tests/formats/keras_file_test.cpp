@@ -16,8 +16,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const Words kModels{"mlp",      "nested",      "shared", "cnn",
-                    "residual", "masked_lstm", "gru",    "shared_across_models"};
+const Words kModels{"mlp",        "nested",      "shared", "cnn",
+                    "residual",   "masked_lstm", "gru",    "shared_across_models",
+                    "transformer"};
 
 std::string fixture(const std::string& name) { return "tests/formats/files/keras/" + name; }
 
@@ -121,6 +122,11 @@ TEST(KerasFile, OursLoadInKerasWithTheOptimizersState) {
   const Symbol embedded = Embedding(4, 3, {.mask_zero = true})(tokens);
   const Symbol both = Concatenate()({Bidirectional(GRU(2))(embedded), LSTM(4)(embedded)});
   add("sequences", Functional(tokens, Dense(2)(both + Dense(8)(both))), "rmsprop",
+      Tensor::from<std::int32_t>({1, 2, 3, 3, 1, 0, 2, 0, 0}, {3, 3}));
+  const Symbol words = Embedding(4, 3, {.mask_zero = true})(tokens);
+  const Symbol own = MultiHeadAttention(2, 2, {.use_causal_mask = true})(words);
+  const Symbol across = MultiHeadAttention(1, 3)({own, Dense(3)(words), Dense(3)(words)});
+  add("attention", Functional(tokens, Dense(2)(GlobalAveragePooling1D()(across))), "sgd",
       Tensor::from<std::int32_t>({1, 2, 3, 3, 1, 0, 2, 0, 0}, {3, 3}));
 
   const ScratchFolder folder;

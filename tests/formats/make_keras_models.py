@@ -125,8 +125,22 @@ def gru():
     return model, floats(6, 3), floats(2)
 
 
+def transformer():
+    tokens = keras.Input((None,), dtype="int32")
+    x = layers.Embedding(10, 4, mask_zero=True)(tokens)
+    x = layers.LayerNormalization()(x + layers.MultiHeadAttention(2, 3)(x, x, use_causal_mask=True))
+    memory = layers.Embedding(10, 3, mask_zero=True)(tokens)
+    x = layers.MultiHeadAttention(1, 2, output_shape=5)(query=x, value=memory)
+    model = keras.Model(tokens, layers.Dense(2)(layers.GlobalAveragePooling1D()(x)))
+    model.compile(optimizers.SGD(0.05, momentum=0.5), "mse")
+    ids = rng.integers(1, 10, size=(ROWS, 5)).astype("int32")
+    ids[np.arange(5) >= rng.integers(1, 6, size=(ROWS, 1))] = 0
+    return model, ids, floats(2)
+
+
 def write_models():
-    for make in (mlp, nested, shared, cnn, residual, masked_lstm, gru, shared_across_models):
+    makers = mlp, nested, shared, cnn, residual, masked_lstm, gru, shared_across_models, transformer
+    for make in makers:
         keras.backend.clear_session()
         keras.utils.set_random_seed(1)
         model, x, y = make()

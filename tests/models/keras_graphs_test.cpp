@@ -2,6 +2,7 @@
 
 #include "formats/keras/read.h"
 #include "formats/keras/write_model.h"
+#include "models/arrays.h"
 #include "nn/model.h"
 #include "support/files.h"
 #include "support/testing.h"
@@ -18,15 +19,7 @@ Json reference(const std::string& name) {
 
 Tensors arrays(const Json& list) {
   Tensors tensors;
-  for (const Json& array : list.items()) {
-    Shape shape;
-    for (const Json& size : array["shape"].items()) shape.push_back(size.as<std::int64_t>());
-    std::vector<float> values;
-    for (const Json& value : array["values"].items()) {
-      values.push_back(static_cast<float>(value.as<double>()));
-    }
-    tensors.push_back(Tensor::from(values, shape));
-  }
+  for (const Json& array : list.items()) tensors.push_back(array_of(array));
   return tensors;
 }
 
@@ -58,8 +51,9 @@ using KerasGraphs = DeviceTest;
 ON_EACH_DEVICE(KerasGraphs);
 
 TEST_P(KerasGraphs, PredictAsInKerasWhenReadAndWhenWrittenBack) {
-  for (const char* name : {"shared_and_nested", "arithmetic", "masked_merges",
-                           "masks_change_the_order", "encoder_decoder"}) {
+  for (const char* name :
+       {"shared_and_nested", "arithmetic", "masked_merges", "masks_change_the_order",
+        "encoder_decoder", "self_attention", "cross_attention"}) {
     SCOPED_TRACE(name);
     const Json expected = reference(name);
     const Model model = keras::read_model(expected["model"]);

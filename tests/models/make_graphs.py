@@ -82,6 +82,32 @@ def encoder_decoder():
     return keras.Model([source, target, real], outputs), [IDS, steps, mask]
 
 
+def self_attention():
+    words = ids("words")
+    x = layers.Embedding(6, 4, mask_zero=True)(words)
+    y = layers.Embedding(6, 4, mask_zero=True)(words)
+    plain = layers.MultiHeadAttention(2, 3)(x, x)
+    # With dropout, Keras gives masked steps other values.
+    causal = layers.MultiHeadAttention(2, 2, dropout=0.5)(y, y, use_causal_mask=True)
+    return keras.Model(words, [plain, causal, layers.GlobalAveragePooling1D()(plain)]), [IDS]
+
+
+def cross_attention():
+    """Arguments that go by keyword put their layers in the order of the keywords."""
+    a, b = keras.Input((None, 3), name="a"), ids("b")
+    allowed = keras.Input((None, None), dtype="bool", name="allowed")
+    query = layers.Dense(3)(a)
+    value, key = (layers.Embedding(6, 2, mask_zero=masks)(b) for masks in (True, False))
+    first = layers.MultiHeadAttention(2, 2, value_dim=3, dropout=0.1, output_shape=(2, 2))
+    second = layers.MultiHeadAttention(1, 3, use_bias=False)
+    outputs = [
+        first(query=query, value=value, key=key, attention_mask=allowed),
+        second(query=layers.Dense(3)(a), value=layers.Dense(3)(key), attention_mask=allowed),
+    ]
+    mask = (rng.random((3, 2, 4)) > 0.4) & (np.arange(3) > 0)[:, None, None]
+    return keras.Model([a, b, allowed], outputs), [draw(3, 2, 3), IDS, mask]
+
+
 def array(values):
     flat = np.asarray(values, dtype="float64")
     return {"shape": flat.shape, "values": np.round(flat, 7).ravel().tolist()}
@@ -101,5 +127,6 @@ def record(make):
 
 
 CASES = [shared_and_nested, arithmetic, masked_merges, masks_change_the_order, encoder_decoder]
+CASES += [self_attention, cross_attention]
 lines = [f'"{make.__name__}":{json.dumps(record(make), separators=(",", ":"))}' for make in CASES]
 Path(__file__).with_name("graphs.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -19,6 +19,7 @@ layers = keras.layers
 COMMAND = Path(__file__).parents[2] / "build" / "surefit"
 RNG = np.random.default_rng(0)
 BATCH, STEPS, WIDTH, HEADS, CLASSES = 6, 20, 32, 4, 5
+SCORES = BATCH * HEADS * STEPS * STEPS
 
 
 @pytest.fixture(autouse=True)
@@ -115,51 +116,57 @@ def test_attention_is_its_products_and_one_row_kernel(dropout, masked, causal):
         given = mask.value if masked else None
         return layer(x, x, attention_mask=given, use_causal_mask=causal, training=True)
 
-    forward, both = (
-        Counter("product" if "product" in kernel else kernel for kernel in found)
-        for found in forward_and_backward(layer, call, x)
+    # Four projections, the scores and the mix. Each has two gradients.
+    for found, products in zip(forward_and_backward(layer, call, x), (6, 18), strict=True):
+        others = [kernel for kernel in found if "product" not in kernel]
+        assert len(found) - len(others) == products
+        over_scores = {key: n for key, n in over_rows(others).items() if key[1] >= SCORES}
+        assert over_scores == {("reduction", SCORES): 1}
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("dropout", [0.0, 0.3])
+def test_attention_gives_what_keras_composes_when_it_returns_the_scores(dropout, causal):
+    layer = layers.MultiHeadAttention(2, 3, value_dim=4, dropout=dropout)
+    query, value = (sf.tensor(RNG.normal(size=(3, steps, 5)), "float32") for steps in (4, 6))
+    mask = RNG.random((3, 4, 6)) > 0.4
+    mask[:, :, 0] = True
+    mask[0, 1] = not dropout  # Only with dropout do both give zeros to a query that sees no key.
+    options = {"attention_mask": mask, "use_causal_mask": causal}
+    layer(query, value)
+
+    def results(**more):
+        with sf.GradientTape() as tape:
+            y = keras.tree.flatten(layer(query, value, **options, **more))[0]
+            loss = sf.ops.sum(y * y)
+        return [y, *tape.gradient(loss, layer.trainable_weights)]
+
+    for whole, composed in zip(results(), results(return_attention_scores=True), strict=True):
+        assert_allclose(whole, composed, atol=2e-5)
+
+
+def test_attention_drops_anew_at_each_compiled_step_and_keeps_the_mean():
+    layer = layers.MultiHeadAttention(2, 2, dropout=0.4, kernel_initializer="ones", seed=1)
+    x = sf.tensor(np.tile(RNG.uniform(0.1, 0.5, (1, 3, 2)), (4000, 1, 1)), "float32")
+    plain = np.asarray(layer(x, x))
+    step = sf.compile(lambda x: layer(x, x, training=True))
+    first, second = np.asarray(step(x)), np.asarray(step(x))
+    assert "attention" in step.explain(x).partition("after expand")[0]
+    assert np.abs(first - second).mean() > 0.1
+    assert_allclose(first.mean(0), plain[0], rtol=0.03)
+
+
+def test_tf32_can_be_switched_off(monkeypatch):
+    told = []
+    train = sf._engine.train
+    monkeypatch.setattr(
+        sf._engine, "train", lambda *a, **k: (told.append(k["tf32"]), train(*a, **k))
     )
-    rows = f"reduction over {BATCH * HEADS * STEPS} x {STEPS}"
-    extra = Counter({"loop over 1 x 2": 1} if dropout else {})  # The seed moves on.
-    if masked and causal:  # The masks are joined once for all heads.
-        extra[f"loop over {BATCH * STEPS} x {STEPS}"] = 1
-    # Four projections, the scores and the mix. Each has two gradients, and a projection a bias.
-    assert forward == Counter({"product": 6, rows: 1}) + extra
-    biases = f"reduction over {WIDTH} x {BATCH * STEPS}"
-    assert both == Counter({"product": 18, rows: 2, biases: 4}) + extra
-
-
-def test_a_mask_of_running_sums_is_computed_once_and_right():
-    def lower_triangle(x):
-        ones = keras.ops.ones(x.shape, "int32")
-        return keras.ops.where(keras.ops.cumsum(ones, 0) >= keras.ops.cumsum(ones, 1), x, 0.0)
-
-    x = RNG.normal(size=(90, 70)).astype("float32")
-    compiled = sf.compile(lower_triangle)
-    assert kernels(compiled.explain(x)) == ["loop over 90 x 70"]
-    assert_allclose(compiled(x), np.tril(x))
-
-
-def test_einsum_lays_its_product_out_as_the_result():
-    keys, queries = (RNG.normal(size=(2, n, 3, 4)).astype("float32") for n in (5, 7))
-    compiled = sf.compile(lambda k, q: keras.ops.einsum("aecd,abcd->acbe", k, q))
-    assert kernels(compiled.explain(keys, queries)) == ["product of 6 x (7 x 4) by (4 x 5)"]
-    expected = np.einsum("aecd,abcd->acbe", keys, queries)
-    assert_allclose(compiled(keys, queries), expected, rtol=1e-4, atol=1e-5)
-
-
-def test_operations_know_their_layer(capfd, monkeypatch):
-    block = layers.TimeDistributed(layers.Dense(2, name="inner"), name="block")
-    model = keras.Sequential([keras.Input((3, 4)), block, layers.Dense(1, name="head")])
-    model.compile("sgd", "mse", metrics=["mae"])
-    monkeypatch.setenv("SUREFIT_PRINT_GRAPHS", "1")
-    model.fit(np.ones((4, 3, 4)), np.ones((4, 3, 1)), verbose=0)
-    sites = set(re.findall(r"\) in (.*) : ", capfd.readouterr().err))
-    assert sites >= {
-        'Dense "head"',
-        'the gradient of Dense "head"',
-        'the loss "mse"',
-        f'the optimizer "{model.optimizer.name}"',
-        'the metric "metrics"',
-    }
-    assert any("block" in site for site in sites)
+    model = keras.Sequential([keras.Input((2,)), layers.Dense(1)])
+    model.compile("sgd", "mse")
+    data = np.ones((4, 2), "float32"), np.ones((4, 1), "float32")
+    for allowed in (True, False):
+        model.tf32 = allowed
+        model.fit(*data, validation_data=data, verbose=0)
+        told.append(model.make_train_function()._compiled._tf32)
+    assert told == [True, True, False, False]

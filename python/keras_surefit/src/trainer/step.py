@@ -41,7 +41,8 @@ class StepFunction:
     def __init__(self, model: Any, name: str, device: str) -> None:
         self.name = name
         self.device = device
-        self.settings = (model.run_eagerly, model.jit_compile, device)
+        self.settings = (model.run_eagerly, model.jit_compile, model.tf32, device)
+        self._tf32 = bool(model.tf32) and name == "train_step"
         self.is_eager = bool(model.run_eagerly or not model.jit_compile)
         # The engine holds this function, where Python's collector cannot see a cycle.
         model_reference = self._model = weakref.ref(model)
@@ -63,11 +64,11 @@ class StepFunction:
     def move_to(self, device: str) -> None:
         if device != self.device:
             self.device, self.spare = device, None
-            self.settings = (*self.settings[:2], device)
+            self.settings = (*self.settings[:-1], device)
             self._compiled = self._compile()
 
     def _compile(self) -> surefit.CompiledFunction:
-        return surefit.compile(self.uncompiled, device=self.device, tf32=self.name == "train_step")
+        return surefit.compile(self.uncompiled, device=self.device, tf32=self._tf32)
 
     def __call__(self, batch: Any) -> Any:
         if not self.is_eager:

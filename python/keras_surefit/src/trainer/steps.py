@@ -17,6 +17,7 @@ from surefit import _engine
 
 
 class Steps(base_trainer.Trainer):  # type: ignore[misc]
+    tf32 = True  # Lets a GPU round the operands of products to TF32, in training and validation.
     _last_device: str | None = None
 
     def __init__(self) -> None:
@@ -75,7 +76,7 @@ class Steps(base_trainer.Trainer):  # type: ignore[misc]
         if (
             present
             and not force
-            and present.settings == (self.run_eagerly, self.jit_compile, device)
+            and present.settings == (self.run_eagerly, self.jit_compile, self.tf32, device)
         ):
             return present
         if list(inspect.signature(getattr(self, name)).parameters) == ["state", "data"]:

@@ -32,7 +32,7 @@ class _Validation:
         self.batches = batches
         self.task = MetricTask(model, function)
         self.feed = Feed(batches, self.task.nests, rewinds=True)
-        self.run = _engine.Validator(self.task, self.feed.data, function.device)
+        self.run = _engine.Validator(self.task, self.feed.data, function.device, bool(model.tf32))
 
 
 class Trainer(Steps):
@@ -141,6 +141,7 @@ class Trainer(Steps):
                         disabled_checks,
                         recorder=recording.recorder,
                         profile=bool(profile),
+                        tf32=bool(self.tf32),
                     )
             self._validation = None
             if isinstance(self.optimizer, optimizers.Optimizer) and epochs > 0:

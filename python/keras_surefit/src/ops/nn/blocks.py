@@ -13,6 +13,7 @@ from keras_surefit.src.ops._support import (
     floats,
     in_floats,
     limits,
+    promoted,
     tensor,
     weak,
     widened,
@@ -62,7 +63,6 @@ def batch_normalization(
     return x * engine.reshape(factor, spread) + engine.reshape(shift, spread)
 
 
-@in_floats(3)
 def dot_product_attention(
     query: Array,
     key: Array,
@@ -75,9 +75,7 @@ def dot_product_attention(
     attn_logits_soft_cap: float | None = None,
 ) -> Tensor:
     """Inputs are [batch, time, heads, width]. A head of keys may serve several of queries."""
-    if flash_attention:
-        warnings.warn("Surefit has no flash attention: it stores all the scores", stacklevel=2)
-    q, k, v = tensor(query), tensor(key), tensor(value)
+    q, k, v = (floats(x) for x in promoted(query, key, value))
     if {q.ndim, k.ndim, v.ndim} != {4}:
         raise ValueError(
             "`dot_product_attention` only supports 4D inputs. "
@@ -90,10 +88,32 @@ def dot_product_attention(
                 f"attention: {heads} query heads do not divide among {key_heads} of keys"
             )
         k, v = (engine.gather(x, engine.arange(heads) // (heads // key_heads), 2) for x in (k, v))
+    if bias is None and attn_logits_soft_cap is None and isinstance(scale, int | float | None):
+        seen = None if mask is None else tensor(mask, "bool")
+        return engine.attention(q, k, v, seen, is_causal, scale)
+    if flash_attention:
+        warnings.warn(
+            "with a bias, a cap or a scale that is a tensor, Surefit stores all attention scores",
+            stacklevel=2,
+        )
+    return _attention_in_parts(q, k, v, bias, mask, scale, is_causal, attn_logits_soft_cap)
+
+
+@in_floats(3)
+def _attention_in_parts(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    bias: Array,
+    mask: Array,
+    scale: Array,
+    is_causal: bool,
+    cap: float | None,
+) -> Tensor:
     scores = engine.transpose(q, [0, 2, 1, 3]) @ engine.transpose(k, [0, 2, 3, 1])
     scores = scores * (1 / math.sqrt(q.shape[-1]) if scale is None else weak(scale))
-    if attn_logits_soft_cap is not None:
-        scores = engine.tanh(scores / attn_logits_soft_cap) * attn_logits_soft_cap
+    if cap is not None:
+        scores = engine.tanh(scores / cap) * cap
     if bias is not None:
         scores = scores + tensor(bias, scores.dtype)
     if mask is not None:
