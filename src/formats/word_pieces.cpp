@@ -42,6 +42,7 @@ Strings read_lines(const std::string& path) {
       fail("{}: line {}: expected UTF-8; save the file so", path, lines.size() + 1);
     lines.emplace_back(line);
   }
+  while (!lines.empty() && lines.back().empty()) lines.pop_back();
   return lines;
 }
 

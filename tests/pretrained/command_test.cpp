@@ -124,7 +124,7 @@ TEST(FineTuningCommand, TakesClassFoldersAndClassNumbers) {
   const Outcome named =
       surefit("evaluate", kTiny, work.write("a.csv", "text,label\na,good\nb,bad\n"));
   const Outcome numbered =
-      surefit("evaluate", kTiny, work.write("b.csv", "text,label\na,2\nb,0\n"));
+      surefit("evaluate", kTiny, work.write("b.csv", "stars,body\n2,a\n0,b\n"));
   ASSERT_TRUE(ends(numbered, 0, {"classes-numbered"}));
   EXPECT_EQ(numbered.json()["test"]["loss"].as<double>(),
             named.json()["test"]["loss"].as<double>());

@@ -45,7 +45,7 @@ TEST(WordPiece, ReadsEitherFileAndSaysWhatIsAmiss) {
   std::string windows = "\xef\xbb\xbf";
   for (const char byte : read_file(kFiles + "vocab.txt"))
     windows += byte == '\n' ? "\r\n" : std::string(1, byte);
-  folder.write("vocab.txt", windows);
+  folder.write("vocab.txt", windows + " \r\n\r\n");
   WordPieces lines = read_tokenizer_files(folder.path()).pieces;
   std::ranges::find(lines.vocabulary, "##s")->clear();  // tokenizer.json has a repeated token once.
   EXPECT_TRUE(lines == read_tokenizer_files(kTiny).pieces);

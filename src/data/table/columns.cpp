@@ -68,7 +68,8 @@ class Planner {
   std::vector<std::size_t> locate(const Encoding& encoding);
   ColumnPlan plan_known(std::size_t column, Kind kind, const std::vector<std::string>& values);
   ColumnPlan plan_known_label(std::size_t column, const Encoding& encoding);
-  std::size_t only_text(const Columns& unread);
+  std::vector<std::size_t> text_candidates(const Columns& unread) const;
+  std::size_t only_text(const Columns& unread) const;
 
   const TableFile& file_;
   const Survey& survey_;
@@ -305,7 +306,7 @@ TablePlan Planner::match(const Encoding& encoding) {
   return table;
 }
 
-std::size_t Planner::only_text(const Columns& unread) {
+std::vector<std::size_t> Planner::text_candidates(const Columns& unread) const {
   std::vector<std::size_t> left;
   for (std::size_t column = 0; column < file_.names().size(); ++column) {
     if (!unread.contains(column) && !survey_.columns[column].mostly_numbers() && !is_void(column))
@@ -316,6 +317,11 @@ std::size_t Planner::only_text(const Columns& unread) {
       return !looks_like_text(survey_.columns[column], file_.layout().names[column]);
     });
   }
+  return left;
+}
+
+std::size_t Planner::only_text(const Columns& unread) const {
+  const std::vector<std::size_t> left = text_candidates(unread);
   if (left.size() == 1) return left[0];
   fail(
       "{}: the model reads one column of text, and {}; name it with --text, and the labels' with "
@@ -336,8 +342,11 @@ TablePlan Planner::match_tokenizer(const Encoding& encoding) {
   std::optional<std::size_t> text =
       encoding.columns.empty() ? std::nullopt : find(encoding.columns[0].name);
   if (!named.empty()) text = *named.begin();
+  std::optional<std::size_t> label = find(options_.label.empty() ? encoding.label : options_.label);
+  if (label) unread.insert(*label);
+  // Before the last column is assumed to be the label, for it may be the text.
+  if (const auto likely = text_candidates(unread); !text && likely.size() == 1) text = likely[0];
   if (text) unread.insert(*text);
-  std::optional<std::size_t> label = options_.label.empty() ? find(encoding.label) : std::nullopt;
   if (!label) label = choose_label(unread);
   if (label) unread.insert(*label);
   if (!text) text = only_text(unread);
