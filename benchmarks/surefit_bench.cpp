@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "core/device.h"
 #include "core/errors.h"
 #include "core/shape.h"
 #include "formats/model_file.h"
@@ -26,12 +27,12 @@ namespace {
 template <class T>
 sf::Tensor random_tensor(const sf::Shape& shape, double limit, unsigned seed) {
   const auto count = static_cast<std::size_t>(sf::element_count(shape));
-  const auto values = std::make_shared_for_overwrite<T[]>(count);
+  const sf::Buffer values = sf::allocate_host(count * sizeof(T));  // On huge pages, like NumPy's.
   std::linear_congruential_engine<std::uint64_t, 6364136223846793005U, 1, 0> engine(seed);
-  for (T& value : std::span(values.get(), count)) {
+  for (T& value : std::span(static_cast<T*>(values.get()), count)) {
     value = static_cast<T>(static_cast<double>(engine() >> 40U) * 0x1p-24 * limit);
   }
-  return sf::Tensor::wrap({values, values.get()}, shape, sf::dtype_of<T>());
+  return sf::Tensor::wrap(values, shape, sf::dtype_of<T>());
 }
 
 sf::Tensor random_samples(const std::string& kind, const sf::Shape& shape) {

@@ -17,7 +17,14 @@ from workloads import Layer, Workload
 OPTIONS = {
     "Activation": {"activation"},
     "BatchNormalization": set(),
-    "BertClassifier": {"num_labels"},
+    "BertClassifier": {
+        "num_labels",
+        "vocab_size",
+        "hidden_size",
+        "num_hidden_layers",
+        "num_attention_heads",
+        "intermediate_size",
+    },
     "Bidirectional": {"layer"},
     "Conv2D": {"filters", "kernel_size", "activation", "strides", "padding", "use_bias"},
     "Dense": {"units", "activation"},

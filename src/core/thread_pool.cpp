@@ -114,13 +114,17 @@ class Pool {
     for (int distance = 0; distance < threads; ++distance) {
       const int index = (own + distance) % threads;
       std::atomic<std::uint64_t>& rounds = seats_[index].rounds;
+      int done = 0;
       for (std::uint64_t word = rounds.load(); Seat::any_left(word);) {
         if (!rounds.compare_exchange_weak(word, word + 1)) continue;
         run_task(static_cast<int>(static_cast<std::uint32_t>(word)) *
                      threads_.load(std::memory_order_relaxed) +
                  index);
+        ++done;
         word = rounds.load();
       }
+      // Once for a seat, since every thread contends for this count.
+      if (done > 0 && unfinished_.fetch_sub(done) == done) caller_.wake();
     }
   }
 
@@ -131,7 +135,6 @@ class Pool {
       const std::lock_guard lock(error_mutex_);
       if (!error_) error_ = std::current_exception();
     }
-    if (unfinished_.fetch_sub(1) == 1) caller_.wake();
   }
 
   [[noreturn]] void serve(int index) {

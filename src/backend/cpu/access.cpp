@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <tuple>
+#include <new>
 
 #include "backend/cpu/tile.h"
 #include "core/dtypes.h"
@@ -8,159 +8,169 @@ namespace surefit::cpu {
 namespace {
 
 using std::int64_t;
-using Table = std::array<int64_t, kTilePoints>;
 
-/// Adds the term for the sources first, first + 1, ... by counting, with no division in the loop.
-void add_counted(const Term& term, int64_t first, int64_t count, int64_t* out) {
-  if (term.is_linear()) {
-    for (int64_t i = 0; i < count; ++i) out[i] += (first + i) * term.stride;
-    return;
-  }
-  const auto [divisor, digits, stride] = std::tuple(term.divisor, term.count, term.stride);
-  int64_t digit = first / divisor % digits;
-  // Run by run: within one, the digit either stays or rises by one.
-  for (int64_t begin = 0, run = divisor == 1 ? digits - digit : divisor - first % divisor;
-       begin < count;) {
-    const int64_t end = std::min(begin + run, count);
-    const int64_t rise = divisor == 1 ? stride : 0;
-    for (int64_t i = begin, value = digit * stride; i < end; ++i, value += rise) out[i] += value;
-    digit = divisor == 1 || digit + 1 == digits ? 0 : digit + 1;
-    run = divisor == 1 ? digits : divisor;
-    begin = end;
-  }
-}
+// Shorter runs are quicker to move element by element.
+constexpr int64_t kShortestBand = 6;
 
 template <class T>
 void add_computed(const Term& term, const void* source, int64_t count, int64_t* out) {
   const auto* values = static_cast<const T*>(source);
+  const int64_t stride = term.stride;
   if (term.is_linear()) {
-    for (int64_t i = 0; i < count; ++i) out[i] += values[i] * term.stride;
+    for (int64_t i = 0; i < count; ++i) out[i] += values[i] * stride;
   } else {
-    for (int64_t i = 0; i < count; ++i)
-      out[i] += values[i] / term.divisor % term.count * term.stride;
+    for (int64_t i = 0; i < count; ++i) out[i] += values[i] / term.divisor % term.count * stride;
   }
 }
+
+/// An access in one tile. A register with one element for each line counts as a single line.
+class Layout {
+ public:
+  Layout(const Access& access, const Frame& frame)
+      : lines(access.level == kFull ? frame.major.size() : 1),
+        width(access.level == kFull ? frame.minor.size() : frame.count(access.level)),
+        offset(access.offset + part(access, frame, kUniform).first),
+        of_line(access.level == kFull ? part(access, frame, kPerLine) : kNone),
+        of_place(part(access, frame, access.level == kPerLine ? kPerLine : kPerPlace)),
+        of_point(part(access, frame, kFull)) {}
+
+  bool has_runs() const {
+    return &of_point == &kNone && of_place.is_even && (of_place.step == 1 || width == 1);
+  }
+
+  /// Calls `visit(place, width, lines)` for bands of places that are consecutive in every line of
+  /// a buffer, if there are such.
+  template <class Visit>
+  bool for_each_band(const void* buffer, const Visit& visit) const {
+    const auto lines_at = [&](int64_t place) {
+      return Lines{buffer, of_line.step, of_line.is_even ? nullptr : of_line.table(),
+                   offset + of_place[place] + (of_line.is_even ? of_line.first : 0)};
+    };
+    if (has_runs()) {
+      visit(0, width, lines_at(0));
+      return true;
+    }
+    if (&of_point != &kNone || of_place.is_even) return false;
+    const int64_t* places = of_place.table();
+    int64_t bands = 1;
+    for (int64_t i = 1; i < width; ++i) bands += places[i] != places[i - 1] + 1 ? 1 : 0;
+    if (bands * kShortestBand > width) return false;
+    for (int64_t begin = 0, end = 1; begin < width; begin = end++) {
+      while (end < width && places[end] == places[end - 1] + 1) ++end;
+      visit(begin, end - begin, lines_at(begin));
+    }
+    return true;
+  }
+
+  /// Calls `visit(point, position)`.
+  template <class Visit>
+  void for_each_point(const Visit& visit) const {
+    // Copies, which what `visit` stores cannot be taken to change.
+    const int64_t count = width;
+    const int64_t step = of_place.step;
+    const int64_t* places = of_place.table();
+    for (int64_t line = 0, point = 0; line < lines; ++line, point += count) {
+      const int64_t start = offset + of_line[line];
+      if (&of_point != &kNone) {
+        for (int64_t i = 0; i < count; ++i)
+          visit(point + i, start + of_place[i] + of_point[point + i]);
+      } else if (of_place.is_even) {
+        for (int64_t i = 0, at = start + of_place.first; i < count; ++i, at += step)
+          visit(point + i, at);
+      } else {
+        for (int64_t i = 0; i < count; ++i) visit(point + i, start + places[i]);
+      }
+    }
+  }
+
+  int64_t lines, width, offset;
+  const Offsets &of_line, &of_place, &of_point;
+
+ private:
+  static constexpr Offsets kNone{};
+
+  static const Offsets& part(const Access& access, const Frame& frame, Level level) {
+    const int reg = access.parts[level];
+    return reg < 0 ? kNone : *static_cast<const Offsets*>(frame.registers[reg]);
+  }
+};
 
 }  // namespace
 
-Access::Access(const Index& index, const std::vector<Source>& sources, Level level)
-    : level_(level), offset_(index.offset) {
-  for (std::size_t i = 0; i < sources.size(); ++i) {
-    const Level from = sources[i].level;
-    auto& parts = from == kUniform                     ? fixed_
-                  : from == kFull                      ? scattered_
-                  : from == kPerLine && level == kFull ? outer_
-                                                       : inner_;
-    parts.push_back({index.terms[i], sources[i]});
-  }
-  const auto stride_of = [](const std::vector<Part>& parts) -> std::optional<int64_t> {
-    if (parts.empty()) return 0;
-    const bool is_even = parts.size() == 1 && parts[0].source.reg < 0 && parts[0].term.is_linear();
-    return is_even ? std::optional(parts[0].term.stride) : std::nullopt;
+void AxisSum::add(const Term& term) {
+  // x / d % c is x / d - c * (x / (d * c)), and neighbouring terms share such quotients.
+  const auto add_quotient = [&](int64_t divisor, int64_t weight) {
+    const double inverse = 1 / static_cast<double>(divisor);
+    auto same = std::ranges::find(quotients_, inverse, &Quotient::inverse);
+    if (same == quotients_.end()) same = quotients_.insert(same, {inverse, 0});
+    same->weight += static_cast<double>(weight);
   };
-  outer_stride_ = stride_of(outer_);
-  has_runs_ = scattered_.empty() && (level == kUniform || stride_of(inner_) == 1);
-  has_bands_ = scattered_.empty() && level == kFull &&
-               std::any_of(inner_.begin(), inner_.end(), [](const Part& part) {
-                 return part.source.reg < 0 && part.term.divisor == 1 && part.term.stride == 1 &&
-                        part.term.count >= 8;
-               });
+  add_quotient(term.divisor, term.stride);
+  if (term.wraps()) add_quotient(term.divisor * term.count, -term.stride * term.count);
 }
 
-void Access::add(const Frame& frame, const std::vector<Part>& parts, int64_t count, int64_t* out) {
-  for (const auto& [term, source] : parts) {
-    if (source.reg < 0) {
-      const int64_t first = source.level == kUniform   ? frame.region.batch
-                            : source.level == kPerLine ? frame.major.begin
-                                                       : frame.minor.begin;
-      add_counted(term, first, count, out);
-    } else if (source.is_wide) {
-      add_computed<int64_t>(term, frame.registers[source.reg], count, out);
-    } else {
-      add_computed<std::int32_t>(term, frame.registers[source.reg], count, out);
-    }
+std::optional<int64_t> AxisSum::stride() const {
+  if (quotients_.empty()) return 0;
+  if (quotients_.size() > 1 || quotients_[0].inverse != 1) return std::nullopt;
+  return static_cast<int64_t>(quotients_[0].weight);
+}
+
+void Terms::evaluate(const Frame& frame, Level level, void* memory) const {
+  Offsets& offsets = *new (memory) Offsets;
+  const int64_t count = frame.count(level);
+  const int64_t begin = level == kUniform   ? frame.region.batch
+                        : level == kPerLine ? frame.major.begin
+                                            : frame.minor.begin;
+  if (const auto stride = of_axis.stride(); stride && computed.empty()) {
+    offsets = {begin * *stride, *stride};
+    return;
   }
-}
-
-Access::Layout Access::layout_in(const Frame& frame) const {
-  const int64_t lines = level_ == kFull ? frame.major.size() : 1;
-  Layout layout{lines, level_ == kFull ? frame.minor.size() : frame.count(level_), offset_,
-                outer_stride_};
-  add(frame, fixed_, 1, &layout.first);
-  if (has_runs_) add(frame, inner_, 1, &layout.first);
-  if (lines == 1 && !layout.spacing) layout.spacing = 0;
-  if (layout.spacing) add(frame, outer_, 1, &layout.first);
-  return layout;
-}
-
-void Access::line_starts(const Frame& frame, const Layout& layout, int64_t* out) const {
-  for (int64_t line = 0; line < layout.lines; ++line)
-    out[line] = layout.first + line * layout.spacing.value_or(0);
-  if (!layout.spacing) add(frame, outer_, layout.lines, out);
+  auto* table = const_cast<int64_t*>(offsets.table());
+  of_axis.fill(0, {begin, begin + count}, table);
+  for (const auto& [term, reg, is_wide] : computed) {
+    (is_wide ? add_computed<int64_t> : add_computed<std::int32_t>)(term, frame.registers[reg],
+                                                                   count, table);
+  }
+  const int64_t step = count > 1 ? table[1] - table[0] : 0;
+  int64_t even = 1;
+  while (even < count && table[even] == table[even - 1] + step) ++even;
+  offsets = {table[0], step, even == count};
 }
 
 void Access::positions(const Frame& frame, int64_t* out) const {
-  const Layout layout = layout_in(frame);
-  Table starts;  // NOLINT(*-member-init)
-  Table places;  // NOLINT(*-member-init)
-  line_starts(frame, layout, starts.data());
-  for (int64_t i = 0; i < layout.width; ++i) places[i] = has_runs_ ? i : 0;
-  if (!has_runs_) add(frame, inner_, layout.width, places.data());
-  for (int64_t line = 0; line < layout.lines; ++line) {
-    for (int64_t i = 0; i < layout.width; ++i)
-      out[line * layout.width + i] = starts[line] + places[i];
-  }
-  add(frame, scattered_, layout.lines * layout.width, out);
+  Layout(*this, frame).for_each_point([out](int64_t point, int64_t at) { out[point] = at; });
 }
 
-template <class Visit>
-bool Access::for_each_band(const Frame& frame, const Layout& layout, const Visit& visit) const {
-  if (has_runs_ && layout.spacing) {
-    visit(0, layout.width, layout.first, nullptr);
-    return true;
-  }
-  if (!has_runs_ && !has_bands_) return false;
-  Table starts;  // NOLINT(*-member-init)
-  line_starts(frame, layout, starts.data());
-  if (has_runs_) {
-    visit(0, layout.width, 0, starts.data());
-    return true;
-  }
-  Table places;  // NOLINT(*-member-init)
-  std::fill_n(places.begin(), layout.width, 0);
-  add(frame, inner_, layout.width, places.data());
-  for (int64_t begin = 0, end = 1; begin < layout.width; begin = end++) {
-    while (end < layout.width && places[end] == places[end - 1] + 1) ++end;
-    visit(begin, end - begin, places[begin], starts.data());
-  }
+std::optional<int64_t> Access::single_run(const Frame& frame) const {
+  const Layout layout(*this, frame);
+  const bool lines_touch =
+      layout.lines == 1 || (layout.of_line.is_even && layout.of_line.step == layout.width);
+  if (!layout.has_runs() || !lines_touch) return std::nullopt;
+  return layout.offset + layout.of_line.first + layout.of_place.first;
+}
+
+bool Access::line_starts(const Frame& frame, int64_t* out) const {
+  const Layout layout(*this, frame);
+  if (!layout.has_runs()) return false;
+  for (int64_t line = 0; line < layout.lines; ++line)
+    out[line] = layout.offset + layout.of_line[line] + layout.of_place.first;
   return true;
 }
 
-const void* Access::load(const Frame& frame, const void* buffer, DType dtype, CopyFunction copy,
-                         void* spare, bool may_borrow) const {
-  const void* result = spare;
+void Access::load(const Frame& frame, const void* buffer, DType dtype, CopyFunction copy,
+                  void* values) const {
   visit_element(dtype, [&]<class Stored>(Stored) {
     const auto* from = static_cast<const Stored*>(buffer);
-    auto* to = static_cast<Held<Stored>*>(spare);
-    const Layout layout = layout_in(frame);
-    const int64_t count = layout.lines * layout.width;
-    // Vector loops run on to a multiple of kPadding, which a buffer does not allow for.
-    if (may_borrow && std::is_same_v<Stored, Held<Stored>> && has_runs_ && layout.is_one_run() &&
-        count % kPadding == 0) {
-      result = from + layout.first;
-      return;
-    }
-    const auto copy_band = [&](int64_t place, int64_t width, int64_t offset,
-                               const int64_t* starts) {
-      copy({to + place, layout.width},
-           {from + offset, starts == nullptr ? *layout.spacing : 0, starts}, layout.lines, width);
+    auto* to = static_cast<Held<Stored>*>(values);
+    const Layout layout(*this, frame);
+    const auto copy_band = [&](int64_t place, int64_t width, const Lines& lines) {
+      copy({to + place, layout.width}, lines, layout.lines, width);
     };
-    if (for_each_band(frame, layout, copy_band)) return;
-    Table at;  // NOLINT(*-member-init)
-    positions(frame, at.data());
-    for (int64_t i = 0; i < count; ++i) to[i] = from[at[i]];  // NOLINT(*-signed-char-misuse)
+    if (layout.for_each_band(buffer, copy_band)) return;
+    layout.for_each_point([to, from](int64_t point, int64_t at) {
+      to[point] = from[at];  // NOLINT(*-signed-char-misuse)
+    });
   });
-  return result;
 }
 
 void Access::store(const Frame& frame, void* buffer, DType dtype, CopyFunction copy,
@@ -168,17 +178,13 @@ void Access::store(const Frame& frame, void* buffer, DType dtype, CopyFunction c
   visit_element(dtype, [&]<class Stored>(Stored) {
     auto* to = static_cast<Stored*>(buffer);
     const auto* from = static_cast<const Held<Stored>*>(values);
-    const Layout layout = layout_in(frame);
-    const auto copy_band = [&](int64_t place, int64_t width, int64_t offset,
-                               const int64_t* starts) {
-      copy({to + offset, starts == nullptr ? *layout.spacing : 0, starts},
-           {from + place, layout.width}, layout.lines, width);
+    const Layout layout(*this, frame);
+    const auto copy_band = [&](int64_t place, int64_t width, const Lines& lines) {
+      copy(lines, {from + place, layout.width}, layout.lines, width);
     };
-    if (for_each_band(frame, layout, copy_band)) return;
-    Table at;  // NOLINT(*-member-init)
-    positions(frame, at.data());
-    for (int64_t i = 0; i < layout.lines * layout.width; ++i)
-      to[at[i]] = static_cast<Stored>(from[i]);
+    if (layout.for_each_band(buffer, copy_band)) return;
+    layout.for_each_point(
+        [to, from](int64_t point, int64_t at) { to[at] = static_cast<Stored>(from[point]); });
   });
 }
 

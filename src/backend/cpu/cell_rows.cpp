@@ -1,8 +1,5 @@
 #include "backend/cpu/cell_rows.h"
 
-#include <algorithm>
-#include <array>
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/cell_rows.cpp"
 #include <hwy/foreach_target.h>
@@ -17,9 +14,9 @@ namespace {
 
 using std::int64_t;
 using Real = Floats;
-constexpr auto kFloatLanes = static_cast<int64_t>(hn::MaxLanes(Tag<float>()));
 
-HWY_INLINE Real real_exp(Real x) { return vector_exp(x); }
+// Only the sigmoid uses it, and that has long been 0 or 1 at these bounds.
+HWY_INLINE Real real_exp(Real x) { return keep_nan(x, bounded_exp(clamped(x, -86, 88))); }
 HWY_INLINE Real real_expm1(Real x) { return vector_expm1(x); }
 HWY_INLINE Real real_tanh(Real x) { return vector_tanh(x); }
 HWY_INLINE Real if_positive(Real x, Real then, Real otherwise) {
@@ -30,36 +27,39 @@ HWY_INLINE Real if_positive(Real x, Real then, Real otherwise) {
 #include "backend/cell_math.h"
 
 /// Moves a whole vector, or at the end of a row only `count` elements.
+template <bool kWhole>
 struct Lanes {
   int64_t first, count;
 
   Real load(const float* row) const {
-    if (count == kFloatLanes) return hn::LoadU(Tag<float>(), row + first);
-    std::array<float, kFloatLanes> padded{};
-    std::copy_n(row + first, count, padded.begin());
-    return hn::LoadU(Tag<float>(), padded.data());
+    return kWhole ? hn::LoadU(Tag<float>(), row + first) : load_first(row + first, count);
   }
-
   void store(Real value, float* row) const {
-    if (count == kFloatLanes) return hn::StoreU(value, Tag<float>(), row + first);
-    std::array<float, kFloatLanes> padded{};
-    hn::StoreU(value, Tag<float>(), padded.data());
-    std::copy_n(padded.begin(), count, row + first);
+    kWhole ? hn::StoreU(value, Tag<float>(), row + first) : store_first(value, row + first, count);
   }
 };
 
-template <int kCell>
-CellStep<kCell> step_for(const RecurrenceSize& size) {
-  return {static_cast<int>(size.activation), static_cast<int>(size.gate_activation)};
+/// Calls `visit(step, lanes)` for each vector of a row. Keras's default activations get a loop of
+/// their own, with no choice in it.
+template <int kCell, class Visit>
+HWY_INLINE void for_each_vector(const RecurrenceSize& size, int64_t count, const Visit& visit) {
+  const CellStep<kCell> step{static_cast<int>(size.activation),
+                             static_cast<int>(size.gate_activation)};
+  int64_t first = 0;
+  if (step.activation == kTanh && step.gate_activation == kSigmoid) {
+    for (; first + kLanes <= count; first += kLanes)
+      visit(CellStep<kCell>{kTanh, kSigmoid}, Lanes<true>{first, kLanes});
+  }
+  for (; first + kLanes <= count; first += kLanes) visit(step, Lanes<true>{first, kLanes});
+  if (first < count) visit(step, Lanes<false>{first, count - first});
 }
 
 template <int kCell>
-HWY_FLATTEN void forward_row(const RecurrenceSize& size, const ForwardRow& row, int64_t count) {
+void forward_row(const RecurrenceSize& size, const ForwardRow& given, int64_t count) {
   using Step = CellStep<kCell>;
-  const Step step = step_for<kCell>(size);
   const int64_t units = size.units;
-  for (int64_t first = 0; first < count; first += kFloatLanes) {
-    const Lanes at{first, std::min(kFloatLanes, count - first)};
+  const ForwardRow row = given;  // A copy, which the stores below cannot be taken to change.
+  for_each_vector<kCell>(size, count, [&](const Step& step, const auto& at) HWY_ATTR HWY_FLATTEN {
     Real projected[Step::kGates];
     Real product[Step::kGates];
     Real saved[Step::kSaved];
@@ -69,41 +69,56 @@ HWY_FLATTEN void forward_row(const RecurrenceSize& size, const ForwardRow& row, 
       product[gate] = product[gate] + at.load(row.bias + gate * units);
     }
     Real h = at.load(row.h);
-    Real c = at.load(row.c);
+    Real c = kCell == kLstmCell ? at.load(row.c) : h;
     step.forward(projected, product, saved, h, c);
     for (int i = 0; i < Step::kSaved; ++i) at.store(saved[i], row.saved + i * units);
     at.store(h, row.h);
-    at.store(c, row.c);
-  }
+    at.store(h, row.sequence);
+    if (kCell == kLstmCell) at.store(c, row.c);
+  });
 }
 
 template <int kCell>
-HWY_FLATTEN void backward_row(const RecurrenceSize& size, const BackwardRow& row) {
+void backward_row(const RecurrenceSize& size, const BackwardRow& given) {
   using Step = CellStep<kCell>;
-  const Step step = step_for<kCell>(size);
   const int64_t units = size.units;
-  for (int64_t first = 0; first < units; first += kFloatLanes) {
-    const Lanes at{first, std::min(kFloatLanes, units - first)};
+  const BackwardRow row = given;
+  for_each_vector<kCell>(size, units, [&](const Step& step, const auto& at) HWY_ATTR HWY_FLATTEN {
     Real saved[Step::kSaved];
     Real of_projected[Step::kGates];
     Real of_product[Step::kGates];
     for (int i = 0; i < Step::kSaved; ++i) saved[i] = at.load(row.saved + i * units);
     Real of_h = at.load(row.of_h);
-    Real of_c = at.load(row.of_c);
+    if (row.of_sequence != nullptr) of_h = of_h + at.load(row.of_sequence);
+    Real of_c = kCell == kLstmCell ? at.load(row.of_c) : of_h;
     step.backward(saved, of_projected, of_product, of_h, of_c);
     for (int gate = 0; gate < Step::kGates; ++gate) {
       at.store(of_projected[gate], row.of_projected + gate * units);
       if (kCell == kGruCell) at.store(of_product[gate], row.of_product + gate * units);
     }
     at.store(of_h, row.of_h);
-    at.store(of_c, row.of_c);
-  }
+    if (kCell == kLstmCell) at.store(of_c, row.of_c);
+  });
+}
+
+void scale_row(float* out, const float* in, const float* factors, int64_t count, bool adds) {
+  const auto visit = [&](const auto& at) HWY_ATTR HWY_FLATTEN {
+    const Real scaled = at.load(in) * at.load(factors);
+    at.store(adds ? at.load(out) + scaled : scaled, out);
+  };
+  int64_t first = 0;
+  for (; first + kLanes <= count; first += kLanes) visit(Lanes<true>{first, kLanes});
+  if (first < count) visit(Lanes<false>{first, count - first});
+}
+
+template <int kCell>
+CellRows rows_of() {
+  return {forward_row<kCell>, backward_row<kCell>, scale_row};
 }
 
 CellRows choose_cell(Cell cell) {
-  if (cell == Cell::Simple) return {forward_row<kSimpleCell>, backward_row<kSimpleCell>};
-  if (cell == Cell::Lstm) return {forward_row<kLstmCell>, backward_row<kLstmCell>};
-  return {forward_row<kGruCell>, backward_row<kGruCell>};
+  if (cell == Cell::Simple) return rows_of<kSimpleCell>();
+  return cell == Cell::Lstm ? rows_of<kLstmCell>() : rows_of<kGruCell>();
 }
 
 }  // namespace

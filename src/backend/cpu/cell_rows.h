@@ -15,12 +15,14 @@ struct ForwardRow {
   std::int64_t product_spacing;  ///< Between the gates of `product`.
   const float* bias;
   float* saved;
+  float* sequence;
   float* h;
   float* c;
 };
 
 struct BackwardRow {
   const float* saved;
+  const float* of_sequence;  ///< Null if there is none.
   float* of_projected;
   float* of_product;
   float* of_h;
@@ -31,6 +33,8 @@ struct CellRows {
   void (*forward)(const RecurrenceSize& size, const ForwardRow& row, std::int64_t count);
   /// Over all the units.
   void (*backward)(const RecurrenceSize& size, const BackwardRow& row);
+  /// Sets `out` to `in` times the factors, or adds that to it.
+  void (*scale)(float* out, const float* in, const float* factors, std::int64_t count, bool adds);
 };
 
 /// For the best instruction set that this processor has.

@@ -164,6 +164,9 @@ class CpuBackend final : public Backend, public Target {
   using Target::uses_library;
   bool uses_library(const ProductSize& /*size*/) const override { return false; }
 
+  // Smaller tensors stay in the second-level cache.
+  bool recomputes(std::int64_t elements) const override { return elements >= 1 << 16; }
+
   std::int64_t parts_for(const ProductSize& size) const override {
     const std::int64_t pieces = size.batch * ceil_div(size.rows, 24) * ceil_div(size.columns, 64);
     return std::min(kPieces / pieces, size.depth / 1024);

@@ -2,6 +2,7 @@
 
 #include "backend/cpu/routine.h"
 #include "backend/cpu/tile_program.h"
+#include "core/thread_pool.h"
 
 namespace surefit::cpu {
 namespace {
@@ -19,7 +20,22 @@ std::int64_t rows_in_a_run(const Kernel& kernel) {
   return run;
 }
 
-/// Depends on the kernel alone, since it fixes the order in which a row is summed.
+/// The rows in a tile whose lines run across rows: whole vectors, within one run if they can be.
+/// It may depend on the threads, since it does not change the order of a sum.
+std::int64_t rows_across(const Kernel& kernel) {
+  const std::int64_t run = rows_in_a_run(kernel);
+  const auto points = static_cast<double>(kernel.extents[kRow] * kernel.extents[kColumn]);
+  const int tasks = tasks_for(points * 0.1 * kernel.body.size(), thread_count());
+  const std::int64_t most =
+      std::min(round_up(ceil_div(kernel.extents[kRow], tasks), kPadding),
+               kTilePoints / (kernel.extents[kColumn] <= kPadding ? kPadding : kReducedLines));
+  if (run <= most) return run;
+  for (std::int64_t rows = most; 2 * rows > most; rows -= kPadding) {
+    if (run % rows == 0) return rows;
+  }
+  return most;
+}
+
 TileLayout layout_of(const Kernel& kernel) {
   const std::int64_t rows = kernel.extents[kRow];
   const std::int64_t columns = kernel.extents[kColumn];
@@ -27,14 +43,11 @@ TileLayout layout_of(const Kernel& kernel) {
   if (!kernel.reduces) return layout;
   // Rows shorter than a vector, such as a softmax over ten classes, get one lane each.
   if (kernel.across_rows || (columns < kPadding && rows > columns)) {
-    layout = {
-        .major = kColumn,
-        .minor = kRow,
-        .rows = std::min<std::int64_t>(rows_in_a_run(kernel), columns <= kPadding ? 64 : 128)};
-    layout.columns = kTilePoints / layout.rows;
+    layout = {.major = kColumn, .minor = kRow, .rows = rows_across(kernel)};
+    layout.columns = kTilePoints / layout.rows / kReducedLines * kReducedLines;
   } else {
     layout.columns = std::min(columns, kTilePoints);
-    layout.rows = kTilePoints / layout.columns;
+    layout.rows = lines_in_a_tile(layout.columns);
   }
   layout.whole_rows = columns <= layout.columns;
   layout.whole_vectors = kernel.extents[layout.minor] % kPadding == 0 &&
@@ -50,9 +63,7 @@ class Loop final : public Routine {
         layout_(layout_of(kernel)),
         program_(kernel.body, layout_),
         cuts_columns_(!kernel.reduces && rows_ < columns_ / kTilePoints) {
-    unit_ = cuts_columns_    ? kTilePoints
-            : kernel.reduces ? layout_.rows
-                             : std::max<std::int64_t>(kTilePoints / columns_, 1);
+    unit_ = cuts_columns_ ? kTilePoints : kernel.reduces ? layout_.rows : lines_in_a_tile(columns_);
     cycles_ = 200 + program_.cycles_per_point() * static_cast<double>(rows_ * columns_);
     tasks_ = tasks_for(cycles_, ceil_div(cuts_columns_ ? columns_ : rows_, unit_));
   }

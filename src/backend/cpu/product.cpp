@@ -2,7 +2,9 @@
 // block of the result is summed in scratch memory, and goes from there through the kernel's body.
 
 #include <algorithm>
+#include <array>
 #include <limits>
+#include <utility>
 
 #include "backend/cpu/product_operand.h"
 #include "backend/cpu/routine.h"
@@ -11,6 +13,7 @@ namespace surefit::cpu {
 namespace {
 
 using std::int64_t;
+using Piece = ProductOperand::Piece;
 
 // Floats in a block of either operand or of the result. Three of them fit in 512 KiB.
 constexpr int64_t kBlockFloats = 32768;
@@ -20,56 +23,117 @@ int64_t even_piece(int64_t size, int64_t most, int64_t unit) {
   return round_up(ceil_div(size, ceil_div(size, std::max(most, unit))), unit);
 }
 
+/// A large matrix that a product's body reads or writes, row by row.
+struct BodyStream {
+  int buffer;
+  int64_t offset, batch_stride, row_stride, element_bytes;
+};
+
+std::vector<BodyStream> streams_of_body(const Kernel& kernel) {
+  std::vector<BodyStream> streams;
+  const auto consider = [&](int buffer, const Index& index, DType dtype) {
+    const auto bytes = static_cast<int64_t>(size_of(dtype));
+    const auto batch = index.linear_stride(kBatch);
+    const auto row = index.linear_stride(kRow);
+    const bool is_plain =
+        std::ranges::all_of(index.terms, [](const Term& term) { return term.source < kAxisCount; });
+    if (is_plain && batch && row && index.linear_stride(kColumn) == 1 &&
+        (index.highest() - index.lowest()) * bytes > kCachedBytes &&
+        std::ranges::count(streams, buffer, &BodyStream::buffer) == 0) {
+      streams.push_back({buffer, index.offset, *batch, *row, bytes});
+    }
+  };
+  for (const Instruction& each : kernel.body.instructions) {
+    if (each.code == Instruction::Code::Load) consider(each.buffer, each.index, each.dtype);
+  }
+  for (const Store& store : kernel.body.stores)
+    consider(store.buffer, store.index, kernel.body[store.value].dtype);
+  return streams;
+}
+
+/// Finds an operand's blocks, and keeps the last two: the one in use and the one to come.
+class BlockFinder {
+ public:
+  void restart() { pieces_ = {}; }
+
+  const Block& find(const ProductOperand& operand, const Piece& piece, const Bindings& bindings) {
+    if (pieces_[newest_] != piece) newest_ = 1 - newest_;
+    if (std::exchange(pieces_[newest_], piece) != piece)
+      blocks_[newest_] = operand.block(piece, bindings, scratch_[newest_]);
+    return blocks_[newest_];
+  }
+
+ private:
+  std::array<Piece, 2> pieces_{};
+  std::array<Block, 2> blocks_{};
+  std::array<Scratch, 2> scratch_;
+  int newest_ = 0;
+};
+
 class Product final : public Routine {
  public:
   explicit Product(const Kernel& kernel)
       : size_(kernel.product_size()),
-        left_(kernel.left, kRow),
-        right_(kernel.right, kColumn),
-        body_(kernel.body, {}) {
+        left_(kernel, kRow),
+        right_(kernel, kColumn),
+        body_(kernel.body, {}),
+        body_streams_(streams_of_body(kernel)) {
     cycles_ = static_cast<double>(size_.batch) * task_cycles(size_.rows, size_.columns);
     choose_grid(tasks_for(cycles_, std::numeric_limits<int>::max()));
     choose_blocks();
   }
 
   void run(int task, const Bindings& bindings) const override {
-    const Range batches = share_of(size_.batch, batch_parts_, task / (row_parts_ * column_parts_));
-    const Range rows = share_of(size_.rows, row_parts_, task / column_parts_ % row_parts_, 2);
-    const Range columns =
-        share_of(size_.columns, column_parts_, task % column_parts_, tile_.columns);
-    for (int64_t batch = batches.begin; batch < batches.end; ++batch) {
-      for (int64_t column = columns.begin; column < columns.end; column += block_columns_) {
-        run_columns(batch, rows, {column, std::min(column + block_columns_, columns.end)},
-                    bindings);
-      }
+    const Share share{share_of(size_.batch, batch_parts_, task / (row_parts_ * column_parts_)),
+                      share_of(size_.columns, column_parts_, task % column_parts_, column_unit()),
+                      share_of(size_.rows, row_parts_, task / column_parts_ % row_parts_, kRowUnit),
+                      {0, size_.depth}};
+    thread_local Workspace space;
+    space.left.restart();
+    space.right.restart();
+    for (std::optional<Share> now = first_block(share); now;) {
+      const std::optional<Share> next = block_after(*now, share);
+      run_block(*now, next, (*now)[kRows].begin == share[kRows].begin, bindings, space);
+      now = next;
     }
   }
 
  private:
+  /// A part of the work, by its range on each axis. Blocks go through the last axis first.
+  using Share = std::array<Range, 4>;
+  enum ShareAxis : int { kBatches, kColumns, kRows, kDepths };
+
+  struct Workspace {
+    BlockFinder left, right;
+    Scratch packed, result;
+    Lookahead ahead;
+  };
+
+  static constexpr int64_t kRowUnit = 8;
+  int64_t column_unit() const { return 2 * tile_.lanes; }
+
   double task_cycles(int64_t rows, int64_t columns) const {
     const auto m = static_cast<double>(round_up(rows, 2));
     const auto n = static_cast<double>(round_up(columns, tile_.lanes));
     const auto k = static_cast<double>(size_.depth);
-    // A tile of fewer vectors waits for its loads; two multiply-adds a cycle otherwise.
-    const double arithmetic = m * k *
-                              std::max(n / static_cast<double>(2 * tile_.lanes),
-                                       0.8 + n / static_cast<double>(4 * tile_.lanes));
+    // Two multiply-adds a cycle, but a narrow tile waits for its loads.
+    const double arithmetic = m * k * (0.2 + n / static_cast<double>(2 * tile_.lanes));
     return 500 + arithmetic + m * k * (0.15 + left_.cycles_per_element()) +
-           k * n * (0.4 + right_.cycles_per_element()) + m * n * body_.cycles_per_point();
+           k * n * (0.5 + right_.cycles_per_element()) + m * n * body_.cycles_per_point();
   }
 
-  /// Tasks that share rows each read the left operand, and those that share columns each pack the
+  /// Tasks that share rows each read the left operand, and those that share columns each read the
   /// right one. Takes the grid whose largest task is the shortest.
   void choose_grid(int64_t tasks) {
     double best = std::numeric_limits<double>::infinity();
-    const int64_t panels = ceil_div(size_.columns, tile_.columns);
+    const int64_t units = ceil_div(size_.columns, column_unit());
     for (int64_t batches = std::min(tasks, size_.batch); batches > 0; batches /= 2) {
-      for (int64_t columns = 1; columns <= std::min(tasks / batches, panels); ++columns) {
-        const int64_t rows = std::min(tasks / batches / columns, ceil_div(size_.rows, kTileRows));
+      for (int64_t columns = 1; columns <= std::min(tasks / batches, units); ++columns) {
+        const int64_t rows = std::min(tasks / batches / columns, ceil_div(size_.rows, kRowUnit));
         const double cycles =
             static_cast<double>(ceil_div(size_.batch, batches)) *
             task_cycles(ceil_div(size_.rows, rows),
-                        std::min(size_.columns, ceil_div(panels, columns) * tile_.columns));
+                        std::min(size_.columns, ceil_div(units, columns) * column_unit()));
         if (cycles >= best) continue;
         best = cycles;
         batch_parts_ = batches;
@@ -81,55 +145,121 @@ class Product final : public Routine {
   }
 
   void choose_blocks() {
-    const int64_t rows = ceil_div(size_.rows, row_parts_) + 2;
+    const int64_t rows = ceil_div(ceil_div(size_.rows, kRowUnit), row_parts_) * kRowUnit;
     const int64_t columns =
-        ceil_div(ceil_div(size_.columns, tile_.columns), column_parts_) * tile_.columns;
-    block_columns_ = even_piece(columns, size_.depth <= 128 ? 256 : 128, tile_.columns);
-    const int64_t width = std::min(block_columns_, round_up(size_.columns, tile_.lanes));
+        ceil_div(ceil_div(size_.columns, column_unit()), column_parts_) * column_unit();
+    block_[kColumns] = even_piece(columns, size_.depth <= 256 ? 256 : 128, tile_.columns);
+    const int64_t width =
+        std::min({block_[kColumns], columns, round_up(size_.columns, tile_.lanes)});
+    // Packing pays if many rows use it, unless the operand already lies as it would be packed.
+    const std::optional<int64_t> stride = right_.depth_stride();
+    packs_ = !stride || size_.columns % tile_.lanes != 0 ||
+             (*stride > tile_.columns && rows > 2 * kTileRows);
     // If each k is another cache line of the left operand, a tile's lines must fit the first level.
-    const int64_t deepest = left_.runs_along_depth() ? (left_.is_in_place() ? 2048 : 256) : 128;
-    block_depth_ = even_piece(size_.depth, std::min(deepest, kBlockFloats / width), 16);
-    // With one block of k the right operand is packed once, so rows can go few at a time, and
-    // reach the body while they are still in the first-level cache.
-    int64_t most_rows =
-        size_.depth <= block_depth_ ? std::max<int64_t>(4096 / width, 48) : kBlockFloats / width;
-    if (!left_.is_in_place()) most_rows = std::min(most_rows, kBlockFloats / block_depth_);
-    block_rows_ = std::min(round_up(most_rows, 8 * kTileRows), round_up(rows, kTileRows));
-    streams_ = left_.is_in_place() && size_.batch * size_.rows * size_.depth > 2 * kBlockFloats;
+    block_[kDepths] = even_piece(size_.depth, left_.runs_along_depth() ? 288 : 128, 16);
+    // If the right operand stays in the cache, rows can go few at a time, and reach the body while
+    // they are still in the first level.
+    keeps_right_ = size_.depth * width <= 2 * kBlockFloats;
+    int64_t most_rows = keeps_right_ ? std::max<int64_t>(8192 / width, 48) : kBlockFloats / width;
+    if (!left_.is_in_place() || left_.streams())
+      most_rows = std::min(most_rows, kBlockFloats / block_[kDepths]);
+    block_[kRows] = even_piece(rows, round_up(most_rows, kTileRows), kTileRows);
+    width_ = width;
   }
 
-  void run_columns(int64_t batch, const Range& all_rows, const Range& columns,
-                   const Bindings& bindings) const {
-    thread_local Scratch operand_scratch;
-    thread_local Scratch packed_scratch;
-    thread_local Scratch result_scratch;
-    const int64_t stride = round_up(columns.size(), tile_.lanes);
-    auto* packed = packed_scratch.reserve<float>(block_depth_ * stride);
-    auto* result = result_scratch.reserve<float>(block_rows_ * stride + kPadding);
-    Range packed_depth;
-    for (int64_t row = all_rows.begin; row < all_rows.end; row += block_rows_) {
-      const Range rows{row, std::min(row + block_rows_, all_rows.end)};
-      for (int64_t k = 0; k < size_.depth; k += block_depth_) {
-        const Range depth{k, std::min(k + block_depth_, size_.depth)};
-        if (depth != packed_depth) {
-          tile_.pack(packed, right_.block(batch, columns, depth, bindings, operand_scratch),
-                     columns.size(), depth.size());
-          packed_depth = depth;
-        }
-        tile_.multiply(result, k > 0, left_.block(batch, rows, depth, bindings, operand_scratch),
-                       packed, rows.size(), columns.size(), depth.size(), streams_);
-      }
-      body_.run({batch, rows, columns, result, stride}, bindings);
+  Range piece_from(int64_t begin, const Share& share, std::size_t axis) const {
+    return {begin, std::min(begin + block_[axis], share[axis].end)};
+  }
+
+  Share first_block(const Share& share) const {
+    Share block;
+    for (std::size_t axis = 0; axis < block.size(); ++axis)
+      block[axis] = piece_from(share[axis].begin, share, axis);
+    return block;
+  }
+
+  std::optional<Share> block_after(Share block, const Share& share) const {
+    for (std::size_t axis = block.size(); axis-- > 0;) {
+      const bool wraps = block[axis].end == share[axis].end;
+      block[axis] = piece_from(wraps ? share[axis].begin : block[axis].end, share, axis);
+      if (!wraps) return block;
     }
+    return std::nullopt;
+  }
+
+  static Piece piece_of(const Share& block, ShareAxis outer) {
+    return {block[kBatches].begin, block[outer], block[kDepths]};
+  }
+
+  Panels panels_for(const Share& block, bool first_rows, const Bindings& bindings,
+                    Workspace& space) const {
+    const Piece piece = piece_of(block, kColumns);
+    if (!packs_) {
+      const Block& right = space.right.find(right_, piece, bindings);
+      return {right.base + right.outer[0] + right.depth[0], right_.depth_stride().value_or(0)};
+    }
+    float* packed =
+        space.packed.reserve<float>((keeps_right_ ? size_.depth : block_[kDepths]) * width_) +
+        (keeps_right_ ? piece.depth.begin * width_ : 0);
+    if (first_rows || !keeps_right_) {
+      tile_.pack(packed, space.right.find(right_, piece, bindings), piece.outer.size(),
+                 piece.depth.size());
+    }
+    return {packed};
+  }
+
+  void look_to_body(const Share& block, const Bindings& bindings, Lookahead& ahead) const {
+    const Range& rows = block[kRows];
+    for (const auto& [buffer, offset, batch_stride, row_stride, bytes] : body_streams_) {
+      const auto* first =
+          static_cast<const std::byte*>(bindings.addresses[buffer]) +
+          (offset + block[kBatches].begin * batch_stride + block[kColumns].begin) * bytes;
+      const int64_t together = row_stride == block[kColumns].size() ? rows.size() : 1;
+      for (int64_t row = rows.begin; row < rows.end; row += together)
+        ahead.add(first + row * row_stride * bytes, together * block[kColumns].size() * bytes);
+    }
+  }
+
+  void run_block(const Share& block, const std::optional<Share>& next, bool first_rows,
+                 const Bindings& bindings, Workspace& space) const {
+    const Panels right = panels_for(block, first_rows, bindings, space);
+    const Block left = space.left.find(left_, piece_of(block, kRows), bindings);
+    const bool completes = block[kDepths].end == size_.depth;
+    space.ahead.clear();
+    if (completes) look_to_body(block, bindings, space.ahead);
+    const auto look_to = [&](const ProductOperand& operand, BlockFinder& finder, ShareAxis outer) {
+      const Piece piece = piece_of(*next, outer);
+      if (operand.streams() && piece != piece_of(block, outer))
+        operand.look_ahead(piece, finder.find(operand, piece, bindings), space.ahead);
+    };
+    if (next) {
+      const bool rereads = keeps_right_ && (*next)[kColumns] == block[kColumns] &&
+                           (*next)[kBatches] == block[kBatches] && (completes || !first_rows);
+      if (!rereads) look_to(right_, space.right, kColumns);
+      look_to(left_, space.left, kRows);
+    }
+
+    // The body may read on to the end of a strip.
+    auto* result = space.result.reserve<float>(block_[kRows] * width_ + kStrip);
+    const Range& columns = block[kColumns];
+    tile_.multiply(result, block[kDepths].begin > 0, left, right, block[kRows].size(),
+                   columns.size(), block[kDepths].size(), space.ahead, space.ahead.size());
+    if (!completes) return;
+    body_.run({block[kBatches].begin, block[kRows], columns, result,
+               round_up(columns.size(), tile_.lanes)},
+              bindings);
   }
 
   ProductTile tile_ = product_tile();
   ProductSize size_;
   ProductOperand left_, right_;
   TileProgram body_;
+  std::vector<BodyStream> body_streams_;
   int64_t batch_parts_ = 1, row_parts_ = 1, column_parts_ = 1;
-  int64_t block_rows_ = 0, block_columns_ = 0, block_depth_ = 0;
-  bool streams_ = false;
+  std::array<int64_t, 4> block_{1, 1, 1, 1};  // The largest block's size on each ShareAxis.
+  int64_t width_ = 0;                         // Its columns, in whole vectors.
+  bool packs_ = true;
+  bool keeps_right_ = false;  // A block's columns of it fit the cache at their full depth.
 };
 
 }  // namespace

@@ -1,21 +1,38 @@
 #include "backend/cpu/product_operand.h"
 
 #include <algorithm>
+#include <array>
 
 namespace surefit::cpu {
-namespace {
 
 using Code = Instruction::Code;
+using std::int64_t;
 
-/// A program for `index` along `axis` alone, as a single line.
-TileProgram offsets_along(Program program, const Index& index, Axis axis, Axis other) {
-  program.result = program.add({.code = Code::Position, .dtype = DType::Int64, .index = index});
-  return {program, {.major = other, .minor = axis}};
+ProductOperand::Part::Part(const Program& program, const Index& index, Axis axis, Axis other)
+    : offset_(index.offset) {
+  if (std::ranges::all_of(index.terms, [](const Term& term) { return term.source < kAxisCount; })) {
+    for (const Term& term : index.terms) (term.source == axis ? of_axis_ : of_batch_).add(term);
+    return;
+  }
+  Program position = program;
+  position.result = position.add({.code = Code::Position, .dtype = DType::Int64, .index = index});
+  program_.emplace(position, TileLayout{.major = other, .minor = axis});
 }
 
-}  // namespace
+void ProductOperand::Part::fill(int64_t batch, const Range& places, int64_t* out,
+                                const Bindings& bindings) const {
+  if (program_) return program_->run({batch, {0, 1}, places, out}, bindings);
+  std::array<int64_t, 1 + kPadding> offset{offset_};
+  if (batch > 0) of_batch_.fill(offset_, {batch, batch + 1}, offset.data());
+  of_axis_.fill(offset[0], places, out);
+}
 
-ProductOperand::ProductOperand(const Program& program, Axis outer) {
+std::optional<int64_t> ProductOperand::Part::stride() const {
+  return program_ ? std::nullopt : of_axis_.stride();
+}
+
+ProductOperand::ProductOperand(const Kernel& kernel, Axis outer) {
+  const Program& program = outer == kRow ? kernel.left : kernel.right;
   const AxisSet both = axis_bit(outer) | axis_bit(kDepth);
   for (const Instruction& each : program.instructions) {
     if (each.code != Code::Load || (each.axes & both) != both) continue;
@@ -34,36 +51,55 @@ ProductOperand::ProductOperand(const Program& program, Axis outer) {
     separates = separates && (axes & both) != both;
     ((axes & axis_bit(kDepth)) != 0 ? by_depth : by_outer).terms.push_back(term);
   }
-  if (separates) {
-    buffer_ = load.buffer;
-    outer_offsets_ = offsets_along(program, by_outer, outer, kDepth);
-    depth_offsets_ = offsets_along(program, by_depth, kDepth, outer);
-  } else {
+  if (!separates) {
     elements_.emplace(program,
                       along_depth_ ? TileLayout{outer, kDepth} : TileLayout{kDepth, outer});
+    return;
   }
+  buffer_ = load.buffer;
+  by_outer_ = Part(program, by_outer, outer, kDepth);
+  by_depth_ = Part(program, by_depth, kDepth, outer);
+  if (by_outer_.stride() == 1 && by_depth_.stride() > 0) depth_stride_ = by_depth_.stride();
+  // Windows that overlap come through memory slowly and in order, which processors foresee.
+  const int64_t span = load.index.highest() - load.index.lowest() + 1;
+  streams_ = span * 4 > kCachedBytes &&
+             span >= kernel.extents[outer] * kernel.extents[kDepth] *
+                         ((load.axes & axis_bit(kBatch)) != 0 ? kernel.extents[kBatch] : 1);
 }
 
-Block ProductOperand::block(std::int64_t batch, const Range& outer, const Range& depth,
-                            const Bindings& bindings, Scratch& scratch) const {
+Block ProductOperand::block(const Piece& piece, const Bindings& bindings, Scratch& scratch) const {
+  const auto& [batch, outer, depth] = piece;
   const Range& lines = along_depth_ ? outer : depth;
   const Range& places = along_depth_ ? depth : outer;
   // An odd number of cache lines apart, so that a column spreads over all the cache's sets.
-  const std::int64_t stride = (ceil_div(places.size(), 16) | 1) * 16;
-  const std::int64_t tables = round_up(outer.size() + depth.size(), 8);
+  const int64_t stride = (ceil_div(places.size(), 16) | 1) * 16;
+  const int64_t tables = round_up(outer.size() + depth.size() + kPadding, 8);
   auto* outer_table =
-      scratch.reserve<std::int64_t>(tables + (elements_ ? lines.size() * stride / 2 : 0));
-  std::int64_t* depth_table = outer_table + outer.size();
-  if (outer_offsets_ && depth_offsets_) {
-    outer_offsets_->run({batch, {0, 1}, outer, outer_table}, bindings);
-    depth_offsets_->run({batch, {0, 1}, depth, depth_table}, bindings);
+      scratch.reserve<int64_t>(tables + (elements_ ? lines.size() * stride / 2 : 0));
+  int64_t* depth_table = outer_table + outer.size();
+  if (!elements_) {
+    by_outer_.fill(batch, outer, outer_table, bindings);
+    by_depth_.fill(batch, depth, depth_table, bindings);
     return {static_cast<const float*>(bindings.addresses[buffer_]), outer_table, depth_table};
   }
   auto* values = reinterpret_cast<float*>(outer_table + tables);
-  if (elements_) elements_->run({batch, lines, places, values, stride}, bindings);
-  for (std::int64_t i = 0; i < outer.size(); ++i) outer_table[i] = along_depth_ ? i * stride : i;
-  for (std::int64_t k = 0; k < depth.size(); ++k) depth_table[k] = along_depth_ ? k : k * stride;
+  elements_->run({batch, lines, places, values, stride}, bindings);
+  for (int64_t i = 0; i < outer.size(); ++i) outer_table[i] = along_depth_ ? i * stride : i;
+  for (int64_t k = 0; k < depth.size(); ++k) depth_table[k] = along_depth_ ? k : k * stride;
   return {values, outer_table, depth_table};
+}
+
+void ProductOperand::look_ahead(const Piece& piece, const Block& block, Lookahead& ahead) const {
+  const std::span<const int64_t> outer(block.outer, piece.outer.size());
+  const std::span<const int64_t> depth(block.depth, piece.depth.size());
+  const auto lines = along_depth_ ? outer : depth;
+  const auto places = along_depth_ ? depth : outer;
+  const int64_t length = places.back() - places.front() + 1;
+  if (length < 1 || length > 2 * std::ssize(places)) return;
+  const float* first = block.base + places.front();
+  if (lines.back() - lines.front() == (std::ssize(lines) - 1) * length)
+    return ahead.add(first + lines.front(), std::ssize(lines) * length * 4);
+  for (const int64_t line : lines) ahead.add(first + line, length * 4);
 }
 
 }  // namespace surefit::cpu

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "backend/cpu/lookahead.h"
 #include "backend/cpu/product_tile.h"
 #include "backend/cpu/tile_program.h"
 
@@ -12,22 +13,53 @@ namespace surefit::cpu {
 /// run to fill them.
 class ProductOperand {
  public:
+  struct Piece {
+    std::int64_t batch = -1;
+    Range outer{}, depth{};
+
+    bool operator==(const Piece&) const = default;
+  };
+
   /// `outer` is kRow for the left operand and kColumn for the right.
-  ProductOperand(const Program& program, Axis outer);
+  ProductOperand(const Kernel& kernel, Axis outer);
 
   /// The block lasts until `scratch` is used again.
-  Block block(std::int64_t batch, const Range& outer, const Range& depth, const Bindings& bindings,
-              Scratch& scratch) const;
+  Block block(const Piece& piece, const Bindings& bindings, Scratch& scratch) const;
+  /// Lists the lines of a block that is in place.
+  void look_ahead(const Piece& piece, const Block& block, Lookahead& ahead) const;
 
   bool is_in_place() const { return !elements_; }
+  /// Whether its blocks are likely to be out of the cache, and worth fetching ahead.
+  bool streams() const { return streams_; }
   /// Whether neighbours in memory differ in k.
   bool runs_along_depth() const { return along_depth_; }
+  /// From one k to the next, if it is a matrix whose neighbours differ in the row (or column).
+  std::optional<std::int64_t> depth_stride() const { return depth_stride_; }
   double cycles_per_element() const { return elements_ ? elements_->cycles_per_point() : 0; }
 
  private:
+  /// One of the two parts of a position.
+  class Part {
+   public:
+    Part() = default;
+    Part(const Program& program, const Index& index, Axis axis, Axis other);
+    /// May write kPadding more elements.
+    void fill(std::int64_t batch, const Range& places, std::int64_t* out,
+              const Bindings& bindings) const;
+    std::optional<std::int64_t> stride() const;
+
+   private:
+    std::int64_t offset_ = 0;
+    AxisSum of_batch_, of_axis_;
+    std::optional<TileProgram> program_;  // Instead, if a term's source is computed.
+  };
+
   bool along_depth_ = true;
+  bool streams_ = false;
   int buffer_ = -1;
-  std::optional<TileProgram> outer_offsets_, depth_offsets_, elements_;
+  std::optional<std::int64_t> depth_stride_;
+  Part by_outer_, by_depth_;
+  std::optional<TileProgram> elements_;
 };
 
 }  // namespace surefit::cpu

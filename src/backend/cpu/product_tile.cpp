@@ -9,24 +9,27 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/product_tile.cpp"
 #include <hwy/foreach_target.h>
 // These come after foreach_target.h, which compiles this file once for each instruction set.
-#include <hwy/cache_control.h>
 #include <hwy/highway.h>
+
+#include "backend/cpu/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace surefit::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
 using std::int64_t;
 
 // Tiles are arrays of vectors, which vectors of a size unknown to the compiler cannot form; the
 // build leaves those instruction sets out.
-constexpr hn::CappedTag<float, 16> kTag;
-using Vector = hn::Vec<decltype(kTag)>;
-constexpr int64_t kLanes = hn::MaxLanes(kTag);
-// The sums take 12 of 16 vector registers, or 24 of 32.
+constexpr Tag<float> kTag;
+// The widest tile's sums take 12 of 16 vector registers, or 24 of 32.
 constexpr int kTileVectors = kLanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
 constexpr int64_t kTileColumns = kTileVectors * kLanes;
+// A narrower one has more rows, or its multiply-adds would wait for one another.
+constexpr int kWideRows = 6;
+constexpr int kNarrowRows = 8;
+// Fetches are spread out, since a core can wait for only about ten at a time.
+constexpr int64_t kFetchGap = 16;
 
 bool is_consecutive(const int64_t* offsets, int64_t count) {
   for (int64_t i = 1; i < count; ++i) {
@@ -35,102 +38,158 @@ bool is_consecutive(const int64_t* offsets, int64_t count) {
   return true;
 }
 
-/// Copies four columns whose elements are consecutive in k, four k at a time. Returns how many k.
-int64_t pack_transposed(float* panel, int64_t stride, const float* base, const int64_t* columns,
-                        int64_t depth) {
-  int64_t k = 0;
-#if HWY_TARGET != HWY_SCALAR
-  const hn::Full128<float> d;
-  for (; k + 4 <= depth; k += 4) {
-    const auto in = [&](int column) HWY_ATTR { return hn::LoadU(d, base + columns[column] + k); };
-    const auto low0 = hn::InterleaveLower(d, in(0), in(2));
-    const auto low1 = hn::InterleaveLower(d, in(1), in(3));
-    const auto high0 = hn::InterleaveUpper(d, in(0), in(2));
-    const auto high1 = hn::InterleaveUpper(d, in(1), in(3));
-    hn::StoreU(hn::InterleaveLower(d, low0, low1), d, panel + k * stride);
-    hn::StoreU(hn::InterleaveUpper(d, low0, low1), d, panel + (k + 1) * stride);
-    hn::StoreU(hn::InterleaveLower(d, high0, high1), d, panel + (k + 2) * stride);
-    hn::StoreU(hn::InterleaveUpper(d, high0, high1), d, panel + (k + 3) * stride);
+HWY_INLINE bool comes_in_runs(const int64_t* offsets, int64_t count, int64_t length) {
+  for (int64_t i = 0; i < count; i += length) {
+    if (i + length > count || !is_consecutive(offsets + i, length)) return false;
   }
-#else
-  (void)panel, (void)stride, (void)base, (void)columns, (void)depth;
+  return true;
+}
+
+#if HWY_TARGET != HWY_SCALAR
+/// Four consecutive elements of every fourth column.
+template <class D>
+HWY_INLINE hn::Vec<D> load_fours(D d, const float* base, const int64_t* columns) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return hn::LoadU(d, base + *columns);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, load_fours(half, base, columns + hn::MaxLanes(half)),
+                       load_fours(half, base, columns));
+  }
+}
 #endif
-  return k;
+
+/// Copies one vector of columns that are not neighbours, to rows that are `stride` apart.
+void pack_apart(float* to, int64_t stride, const Block& right, int64_t count, int64_t depth) {
+  std::array<int64_t, kLanes> columns{};
+  for (int64_t i = 0; i < kLanes; ++i) columns[i] = right.outer[std::min(i, count - 1)];
+  for (int64_t k = 0; k < depth;) {
+    const float* base = right.base + right.depth[k];
+#if HWY_TARGET != HWY_SCALAR
+    if (k + 4 <= depth && is_consecutive(right.depth + k, 4)) {
+      const auto in = [&](int i) HWY_ATTR { return load_fours(kTag, base, columns.data() + i); };
+      const std::array<Floats, 4> fours{in(0), in(1), in(2), in(3)};
+      const Floats low0 = hn::InterleaveLower(kTag, fours[0], fours[2]);
+      const Floats low1 = hn::InterleaveLower(kTag, fours[1], fours[3]);
+      const Floats high0 = hn::InterleaveUpper(kTag, fours[0], fours[2]);
+      const Floats high1 = hn::InterleaveUpper(kTag, fours[1], fours[3]);
+      hn::Store(hn::InterleaveLower(kTag, low0, low1), kTag, to + k * stride);
+      hn::Store(hn::InterleaveUpper(kTag, low0, low1), kTag, to + (k + 1) * stride);
+      hn::Store(hn::InterleaveLower(kTag, high0, high1), kTag, to + (k + 2) * stride);
+      hn::Store(hn::InterleaveUpper(kTag, high0, high1), kTag, to + (k + 3) * stride);
+      k += 4;
+      continue;
+    }
+#endif
+    for (int64_t i = 0; i < kLanes; ++i) to[k * stride + i] = base[columns[i]];
+    ++k;
+  }
 }
 
 /// Panels of kTileColumns columns, the last perhaps fewer vectors wide, each k by k.
 void pack(float* packed, const Block& right, int64_t columns, int64_t depth) {
-  int64_t first = 0;
+  int64_t done = 0;
   if (is_consecutive(right.outer, columns)) {
     // Row by row, which reads the source in order.
-    first = columns / kTileColumns * kTileColumns;
+    done = columns / kTileColumns * kTileColumns;
     for (int64_t k = 0; k < depth; ++k) {
       const float* row = right.base + right.outer[0] + right.depth[k];
-      for (int64_t column = 0; column < first; column += kTileColumns) {
+      for (int64_t column = 0; column < done; column += kTileColumns) {
         float* to = packed + column * depth + k * kTileColumns;
         for (int64_t i = 0; i < kTileColumns; i += kLanes)
           hn::Store(hn::LoadU(kTag, row + column + i), kTag, to + i);
       }
     }
   }
-  const bool along_depth = is_consecutive(right.depth, depth);
-  for (; first < columns; first += kTileColumns) {
-    const int64_t width = std::min(kTileColumns, columns - first);
-    const int64_t stride = round_up(width, kLanes);
-    const int64_t* outer = right.outer + first;
-    float* panel = packed + first * depth;
-    const int64_t fours = along_depth ? width / 4 * 4 : 0;
-    int64_t done = 0;
-    for (int64_t i = 0; i < fours; i += 4)
-      done = pack_transposed(panel + i, stride, right.base + right.depth[0], outer + i, depth);
-    for (int64_t k = fours == stride ? done : 0; k < depth; ++k) {
-      float* to = panel + k * stride;
-      if (stride != width) std::fill(to + width, to + stride, 0.0F);
-      for (int64_t i = k < done ? fours : 0; i < width; ++i)
-        to[i] = right.base[outer[i] + right.depth[k]];
+  for (int64_t column = done; column < columns; column += kLanes) {
+    const int64_t panel = column - column % kTileColumns;
+    const int64_t stride = round_up(std::min(kTileColumns, columns - panel), kLanes);
+    const int64_t count = std::min(kLanes, columns - column);
+    float* to = packed + panel * depth + (column - panel);
+    if (!is_consecutive(right.outer + column, count)) {
+      pack_apart(to, stride, {right.base, right.outer + column, right.depth}, count, depth);
+      continue;
+    }
+    for (int64_t k = 0; k < depth; ++k) {
+      const float* from = right.base + right.outer[column] + right.depth[k];
+      hn::Store(count == kLanes ? hn::LoadU(kTag, from) : load_first(from, count), kTag,
+                to + k * stride);
     }
   }
 }
 
-struct TileArguments {
-  std::array<const float*, kTileRows> rows;
-  std::array<const float*, 8> ahead;  // Rows to fetch for a later tile, one at each k in turn.
-  const int64_t* offsets;
-  int64_t depth;
-  int64_t stride;
+/// What the tiles of one panel share.
+struct PanelWork {
+  const Block& left;
+  int64_t rows, depth, result_stride;
   bool adds;
+  const float* panel = nullptr;
+  int64_t panel_stride = 0;
+  Lookahead& ahead;
+  int64_t pace = 0;  // Lines to fetch with each kFetchGap values of k.
 };
 
-template <int kRows, int kVectors, bool kFetches>
-HWY_NOINLINE void multiply_tile(const TileArguments& arguments, const float* panel, float* result) {
-  Vector sums[kRows][kVectors];  // NOLINT(*-avoid-c-arrays)
+/// Which elements of the left operand are neighbours. In a tile of one vector each multiply-add
+/// has a load of its own, and AVX-512 does the two as one if the address is a register plus a
+/// constant.
+enum class Neighbours : std::uint8_t { Unknown, FourInDepth, AllRows };
+constexpr bool kUsesNeighbours = kLanes == 16;
+
+/// Keeps the compiler from folding the sum that made `pointer` into each address.
+HWY_INLINE const float* in_one_register(const float* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
+template <int kRows, int kVectors, Neighbours kNeighbours = Neighbours::Unknown>
+HWY_NOINLINE void multiply_tile(PanelWork& work, int64_t first_row, float* result,
+                                int64_t fetches) {
+  constexpr int kDepth = kNeighbours == Neighbours::FourInDepth ? 4 : 1;
+  Floats sums[kRows][kVectors];  // NOLINT(*-avoid-c-arrays)
   const float* rows[kRows];      // NOLINT(*-avoid-c-arrays)
-  const int64_t stride = arguments.stride;
-#pragma GCC unroll 6
+  const int64_t stride = work.result_stride;
+#pragma GCC unroll 8
   for (int i = 0; i < kRows; ++i) {
-    rows[i] = arguments.rows[i];
+    rows[i] = work.left.base + work.left.outer[std::min(first_row + i, work.rows - 1)];
 #pragma GCC unroll 4
     for (int j = 0; j < kVectors; ++j)
-      sums[i][j] =
-          arguments.adds ? hn::Load(kTag, result + i * stride + j * kLanes) : hn::Zero(kTag);
+      sums[i][j] = work.adds ? hn::Load(kTag, result + i * stride + j * kLanes) : hn::Zero(kTag);
   }
-  const int64_t* offsets = arguments.offsets;
-  const int64_t depth = arguments.depth;
-#pragma GCC unroll 2
-  for (int64_t k = 0; k < depth; ++k, panel += kVectors * kLanes) {
-    const int64_t offset = offsets[k];
-    if constexpr (kFetches) hwy::Prefetch(arguments.ahead[k & 7] + offset);
-    Vector right[kVectors];  // NOLINT(*-avoid-c-arrays)
-#pragma GCC unroll 4
-    for (int j = 0; j < kVectors; ++j) right[j] = hn::Load(kTag, panel + j * kLanes);
-#pragma GCC unroll 6
-    for (int i = 0; i < kRows; ++i) {
-      const Vector left = hn::Set(kTag, rows[i][offset]);
-#pragma GCC unroll 4
-      for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
+  const float* panel = work.panel;
+  const int64_t panel_stride = work.panel_stride;
+  const int64_t* offset = work.left.depth;
+  const int64_t* const end = offset + work.depth;
+  for (fetches = std::min(fetches, work.ahead.size()); offset < end;) {
+    const int64_t* stop = end;
+    if (fetches > 0) {
+      work.ahead.fetch(std::min(fetches, work.pace));
+      fetches -= work.pace;
+      stop = offset + std::min(kFetchGap, end - offset);
     }
+    do {
+      Floats right[kDepth][kVectors];  // NOLINT(*-avoid-c-arrays)
+#pragma GCC unroll 4
+      for (int k = 0; k < kDepth; ++k, panel += panel_stride) {
+#pragma GCC unroll 4
+        for (int j = 0; j < kVectors; ++j) right[k][j] = hn::LoadU(kTag, panel + j * kLanes);
+      }
+      const float* left = nullptr;
+#pragma GCC unroll 8
+      for (int i = 0; i < kRows; ++i) {
+        left = kNeighbours == Neighbours::Unknown            ? rows[i] + *offset
+               : kNeighbours == Neighbours::AllRows && i > 0 ? left + 1
+                                                             : in_one_register(rows[i] + *offset);
+#pragma GCC unroll 4
+        for (int k = 0; k < kDepth; ++k) {
+          const Floats factor = hn::Set(kTag, left[k]);
+#pragma GCC unroll 4
+          for (int j = 0; j < kVectors; ++j)
+            sums[i][j] = hn::MulAdd(factor, right[k][j], sums[i][j]);
+        }
+      }
+    } while ((offset += kDepth) < stop);
   }
-#pragma GCC unroll 6
+#pragma GCC unroll 8
   for (int i = 0; i < kRows; ++i) {
 #pragma GCC unroll 4
     for (int j = 0; j < kVectors; ++j)
@@ -139,35 +198,49 @@ HWY_NOINLINE void multiply_tile(const TileArguments& arguments, const float* pan
 }
 
 template <int kVectors = kTileVectors>
-HWY_INLINE void multiply_any_tile(const TileArguments& arguments, const float* panel, float* result,
-                                  int64_t rows, int64_t width, bool fetches) {
+HWY_INLINE void multiply_panel(PanelWork& work, float* result, int64_t width, int64_t fetches) {
   if constexpr (kVectors > 1) {
     if (width <= (kVectors - 1) * kLanes)
-      return multiply_any_tile<kVectors - 1>(arguments, panel, result, rows, width, fetches);
+      return multiply_panel<kVectors - 1>(work, result, width, fetches);
   }
-  if (rows <= 2) return multiply_tile<2, kVectors, false>(arguments, panel, result);
-  if (rows <= 4) return multiply_tile<4, kVectors, false>(arguments, panel, result);
-  (fetches ? multiply_tile<kTileRows, kVectors, true>
-           : multiply_tile<kTileRows, kVectors, false>)(arguments, panel, result);
+  constexpr int kRows = kVectors == kTileVectors ? kWideRows : kNarrowRows;
+  const int64_t each = ceil_div(fetches, ceil_div(work.rows, kRows));
+  work.pace = std::max<int64_t>(ceil_div(each, ceil_div(work.depth, kFetchGap)), 6);
+  auto whole_tile = multiply_tile<kRows, kVectors>;
+  if constexpr (kUsesNeighbours && kVectors == 1) {
+    if (comes_in_runs(work.left.depth, work.depth, 4)) {
+      whole_tile = multiply_tile<kRows, 1, Neighbours::FourInDepth>;
+    } else if (comes_in_runs(work.left.outer, work.rows, kRows)) {
+      whole_tile = multiply_tile<kRows, 1, Neighbours::AllRows>;
+    }
+  }
+  for (int64_t row = 0; row < work.rows;) {
+    const int64_t left = work.rows - row;
+    float* to = result + row * work.result_stride;
+    // Eight rows go as four and four, since a tile of two is half as fast.
+    if (left > 4 && (left > 8 || left <= kRows)) {
+      whole_tile(work, row, to, each);
+      row += kRows;
+    } else {
+      (left > 2 ? multiply_tile<4, kVectors> : multiply_tile<2, kVectors>)(work, row, to, each);
+      row += 4;
+    }
+  }
 }
 
-/// A tile's rows of the left operand stay in the first-level cache while the panels stream by.
-void multiply(float* result, bool adds, const Block& left, const float* packed, int64_t rows,
-              int64_t columns, int64_t depth, bool streams) {
-  TileArguments arguments{{}, {}, left.depth, depth, round_up(columns, kLanes), adds};
-  // Where rows are neighbours in memory, the next cache line is several tiles on.
-  const int64_t lead = rows > 1 && left.outer[1] - left.outer[0] == 1 ? 8 * kTileRows : kTileRows;
-  for (int64_t row = 0; row < rows; row += kTileRows) {
-    const auto start_of = [&](int64_t i) {
-      return left.base + left.outer[std::min(row + i, rows - 1)];
-    };
-    for (int i = 0; i < kTileRows; ++i) arguments.rows[i] = start_of(i);
-    for (int i = 0; i < 8 && streams; ++i) arguments.ahead[i] = start_of(lead + i % kTileRows);
-    for (int64_t column = 0; column < columns; column += kTileColumns) {
-      multiply_any_tile(arguments, packed + column * depth,
-                        result + row * arguments.stride + column, rows - row, columns - column,
-                        streams && column == 0);
-    }
+void multiply(float* result, bool adds, const Block& left, const Panels& right, int64_t rows,
+              int64_t columns, int64_t depth, Lookahead& ahead, int64_t fetches) {
+  PanelWork work{.left = left,
+                 .rows = rows,
+                 .depth = depth,
+                 .result_stride = round_up(columns, kLanes),
+                 .adds = adds,
+                 .ahead = ahead};
+  for (int64_t column = 0; column < columns; column += kTileColumns) {
+    const int64_t width = std::min(kTileColumns, work.result_stride - column);
+    work.panel = right.first + column * (right.stride == 0 ? depth : 1);
+    work.panel_stride = right.stride == 0 ? width : right.stride;
+    multiply_panel(work, result + column, width, ceil_div(fetches * width, work.result_stride));
   }
 }
 

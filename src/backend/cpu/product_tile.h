@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "backend/cpu/lookahead.h"
+
 namespace surefit::cpu {
 
 /// A block of an operand. Element (i, k), where k runs along the summed axis, is at
@@ -15,21 +17,29 @@ struct Block {
   const std::int64_t* depth;
 };
 
-/// Rows in a register tile. Results are written in whole tiles' rows and whole vectors.
-constexpr std::int64_t kTileRows = 6;
+/// A block of the right operand, in whole vectors. Its rows are `stride` apart, or if that is 0,
+/// it is packed.
+struct Panels {
+  const float* first;
+  std::int64_t stride = 0;
+};
+
+/// A multiple of the rows in every register tile. A result must have room for a multiple of it.
+constexpr std::int64_t kTileRows = 24;
 
 struct ProductTile {
   std::int64_t lanes;    ///< Floats in a vector.
-  std::int64_t columns;  ///< In a register tile.
+  std::int64_t columns;  ///< In the widest register tile.
 
   /// Lays the right operand out for `multiply`, in `round_up(columns, lanes) * depth` floats.
   void (*pack)(float* packed, const Block& right, std::int64_t columns, std::int64_t depth);
 
   /// Sets or adds to `result`, whose rows are `round_up(columns, lanes)` apart. Each element is
-  /// summed in the order of k, so cutting a product into blocks does not change it. `streams`:
-  /// the left operand is too large for the cache, and should be fetched ahead.
-  void (*multiply)(float* result, bool adds, const Block& left, const float* packed,
-                   std::int64_t rows, std::int64_t columns, std::int64_t depth, bool streams);
+  /// summed in the order of k, so cutting a product into blocks does not change it. Meanwhile it
+  /// fetches up to `fetches` lines of `ahead`, evenly.
+  void (*multiply)(float* result, bool adds, const Block& left, const Panels& right,
+                   std::int64_t rows, std::int64_t columns, std::int64_t depth, Lookahead& ahead,
+                   std::int64_t fetches);
 };
 
 /// For the best instruction set that this processor has.

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "backend/cpu/cell_rows.h"
+#include "backend/cpu/lookahead.h"
 #include "backend/cpu/product_tile.h"
 #include "backend/cpu/routine.h"
 #include "core/thread_pool.h"
@@ -18,9 +19,11 @@ using std::int64_t;
 
 // Samples, units and k in a block. A block of the kernel and the gates of a block of samples
 // together fit the second-level cache.
-constexpr int64_t kBlockSamples = 16 * kTileRows;
+constexpr int64_t kBlockSamples = 4 * kTileRows;
 constexpr int64_t kBlockUnits = 64;
-constexpr int64_t kBlockDepth = 512;
+constexpr int64_t kBlockDepth = 256;
+// Between the gates of a block's product. Not a multiple of 4 KiB, which caches confuse.
+constexpr int64_t kGateSpacing = (kBlockSamples + 4) * kBlockUnits;
 
 /// A row-major matrix [depth, groups * units], packed so that any block of units of any group can
 /// be multiplied.
@@ -35,7 +38,7 @@ class PackedMatrix {
   /// Lasts until this thread packs another.
   const float* pack(const float* matrix) const {
     thread_local Scratch scratch;
-    auto* packed = scratch.reserve<float>(groups_ * padded_ * depth_);
+    auto* packed = scratch.reserve<float>(floats());
     for (int64_t group = 0; group < groups_; ++group) {
       for_pieces({0, units_}, kBlockUnits, [&](const Range& units) {
         for_pieces({0, depth_}, kBlockDepth, [&](const Range& depth) {
@@ -49,20 +52,24 @@ class PackedMatrix {
   }
 
   /// Row i of the left operand is at `left + starts[i]`. The result's rows are `stride(units)`
-  /// apart.
+  /// apart. Each part of the matrix fetches its share of `ahead`.
   void multiply(float* result, const float* left, const int64_t* starts, int64_t rows,
-                const float* packed, int64_t group, const Range& units) const {
+                const float* packed, int64_t group, const Range& units, Lookahead& ahead) const {
     for_pieces({0, depth_}, kBlockDepth, [&](const Range& depth) {
+      const int64_t first = place(group, units, depth);
       tile_.multiply(result, depth.begin > 0, {left + depth.begin, starts, counting_.data()},
-                     packed + place(group, units, depth), rows, units.size(), depth.size(), false);
+                     {packed + first}, rows, units.size(), depth.size(), ahead,
+                     ahead.size() * depth.size() * stride(units) / (floats() - first));
     });
   }
 
+  int64_t floats() const { return groups_ * padded_ * depth_; }
   int64_t stride(const Range& units) const { return round_up(units.size(), tile_.lanes); }
 
  private:
   int64_t place(int64_t group, const Range& units, const Range& depth) const {
-    return (group * padded_ + units.begin) * depth_ + depth.begin * stride(units);
+    return units.begin * groups_ * depth_ + group * stride(units) * depth_ +
+           depth.begin * stride(units);
   }
 
   ProductTile tile_ = product_tile();
@@ -92,15 +99,36 @@ class OverTime : public Routine {
   template <class Visit>
   void for_sample_blocks(int task, const Visit& visit) const {
     const Range samples = share_of(size_.batch, tasks_, task, 2);
-    for_pieces(
-        samples,
-        round_up(ceil_div(samples.size(), ceil_div(samples.size(), kBlockSamples)), kTileRows),
-        visit);
+    // Many samples are needed only to share the reading of a large kernel.
+    const int64_t most = matrix_.floats() * 4 <= kCachedBytes ? kTileRows : kBlockSamples;
+    for_pieces(samples, round_up(ceil_div(samples.size(), ceil_div(samples.size(), most)), 6),
+               visit);
   }
 
   static float* product_scratch() {
     thread_local Scratch scratch;
-    return scratch.reserve<float>(4 * kBlockSamples * kBlockUnits);
+    return scratch.reserve<float>(4 * kGateSpacing);
+  }
+
+  /// An array [batch, steps, width].
+  struct Sequence {
+    const float* first;
+    int64_t width;
+  };
+
+  /// The lines of the samples' elements at `step`, if there is such a step.
+  Lookahead& lines_at(int64_t step, const Range& samples,
+                      std::initializer_list<Sequence> sequences) const {
+    thread_local Lookahead ahead;
+    ahead.clear();
+    if (step < 0 || step >= size_.steps || size_.batch * size_.steps * width_ * 4 <= kCachedBytes)
+      return ahead;
+    for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
+      for (const auto& [first, width] : sequences) {
+        if (first != nullptr) ahead.add(first + (sample * size_.steps + step) * width, width * 4);
+      }
+    }
+    return ahead;
   }
 
   template <class T = float>
@@ -144,32 +172,36 @@ class Forwards final : public OverTime {
     float* h = output(bindings, kLastH);
     float* entering = output(bindings, kEntering);
     for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
-      const float* state = h + sample * units_;
-      std::transform(state, state + units_, input(bindings, kDropout) + sample * units_,
-                     entering + (sample * size_.steps + step) * units_, std::multiplies());
+      cell_.scale(entering + (sample * size_.steps + step) * units_, h + sample * units_,
+                  input(bindings, kDropout) + sample * units_, units_, false);
     }
-    constexpr int64_t kSpacing = kBlockSamples * kBlockUnits;
+    Lookahead& ahead = lines_at(step + 1, samples,
+                                {{entering, units_},
+                                 {input(bindings, kProjected), width_},
+                                 {output(bindings, kSaved), size_.saved() * units_},
+                                 {output(bindings, kSequence), units_}});
     float* product = product_scratch();
     for_pieces({0, units_}, kBlockUnits, [&](const Range& units) {
       for (int64_t gate = 0; gate < size_.gates(); ++gate) {
-        matrix_.multiply(product + gate * kSpacing,
+        matrix_.multiply(product + gate * kGateSpacing,
                          entering + (samples.begin * size_.steps + step) * units_, starts_.data(),
-                         samples.size(), packed, gate, units);
+                         samples.size(), packed, gate, units, ahead);
       }
       for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
         const int64_t at = sample * size_.steps + step;
         const int64_t state = sample * units_ + units.begin;
+        float* sequence = output(bindings, kSequence) + at * units_ + units.begin;
         if (input<bool>(bindings, kMask)[at]) {
           cell_.forward(size_,
                         {input(bindings, kProjected) + at * width_ + units.begin,
-                         product + (sample - samples.begin) * matrix_.stride(units), kSpacing,
+                         product + (sample - samples.begin) * matrix_.stride(units), kGateSpacing,
                          input(bindings, kBias) + units.begin,
                          output(bindings, kSaved) + at * size_.saved() * units_ + units.begin,
-                         h + state, output(bindings, kLastC) + state},
+                         sequence, h + state, output(bindings, kLastC) + state},
                         units.size());
+        } else {
+          std::copy_n(h + state, units.size(), sequence);
         }
-        std::copy_n(h + state, units.size(),
-                    output(bindings, kSequence) + at * units_ + units.begin);
       }
     });
   }
@@ -196,30 +228,35 @@ class Backwards final : public OverTime {
     using namespace recurrence_gradient;
     float* of_projected = output(bindings, kOfProjected);
     float* of_product = size_.cell == Cell::Gru ? output(bindings, kOfProduct) : of_projected;
+    const float* of_sequence = size_.has_sequence_gradient ? input(bindings, kOfSequence) : nullptr;
     for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
       const int64_t at = sample * size_.steps + step;
       float* of_h = output(bindings, kOfFirstH) + sample * units_;
-      if (size_.has_sequence_gradient)
-        std::transform(of_h, of_h + units_, input(bindings, kOfSequence) + at * units_, of_h,
-                       std::plus());
+      const float* added = of_sequence != nullptr ? of_sequence + at * units_ : nullptr;
       if (input<bool>(bindings, kMask)[at]) {
-        cell_.backward(size_, {input(bindings, kSaved) + at * size_.saved() * units_,
+        cell_.backward(size_, {input(bindings, kSaved) + at * size_.saved() * units_, added,
                                of_projected + at * width_, of_product + at * width_, of_h,
                                output(bindings, kOfFirstC) + sample * units_});
       } else {
+        if (added != nullptr) std::transform(of_h, of_h + units_, added, of_h, std::plus());
         std::fill_n(of_projected + at * width_, width_, 0.0F);
         std::fill_n(of_product + at * width_, width_, 0.0F);
       }
     }
+    Lookahead& ahead = lines_at(step - 1, samples,
+                                {{input(bindings, kSaved), size_.saved() * units_},
+                                 {of_sequence, units_},
+                                 {of_projected, width_},
+                                 {of_product != of_projected ? of_product : nullptr, width_}});
     float* product = product_scratch();
     for_pieces({0, units_}, kBlockUnits, [&](const Range& units) {
       matrix_.multiply(product, of_product + (samples.begin * size_.steps + step) * width_,
-                       starts_.data(), samples.size(), packed, 0, units);
+                       starts_.data(), samples.size(), packed, 0, units, ahead);
       for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
-        float* of_h = output(bindings, kOfFirstH) + sample * units_ + units.begin;
-        const float* dropout = input(bindings, kDropout) + sample * units_ + units.begin;
-        const float* through = product + (sample - samples.begin) * matrix_.stride(units);
-        for (int64_t i = 0; i < units.size(); ++i) of_h[i] += dropout[i] * through[i];
+        const int64_t state = sample * units_ + units.begin;
+        cell_.scale(output(bindings, kOfFirstH) + state,
+                    product + (sample - samples.begin) * matrix_.stride(units),
+                    input(bindings, kDropout) + state, units.size(), true);
       }
     });
   }

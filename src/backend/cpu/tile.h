@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "backend/cpu/chain.h"
 #include "backend/cpu/routine.h"
 #include "backend/cpu/vector_ops.h"
 #include "compile/kernel.h"
@@ -16,7 +17,7 @@
 namespace surefit::cpu {
 
 /// The most points in a tile.
-constexpr std::int64_t kTilePoints = 1024;
+constexpr std::int64_t kTilePoints = 2048;
 
 /// Along which of a tile's axes a value changes, and so how many elements its register holds.
 enum Level : unsigned { kUniform = 0, kPerLine = 1, kPerPlace = 2, kFull = kPerLine | kPerPlace };
@@ -43,78 +44,66 @@ struct Frame {
   std::int64_t count(Level level) const { return lines(level) * width(level); }
 };
 
-/// An Index, with its terms sorted by the tile's axes.
-class Access {
+/// The sum of an index's terms for one axis, at consecutive places on that axis.
+class AxisSum {
  public:
-  /// Where a term's source comes from.
-  struct Source {
-    Level level;
-    int reg;               ///< -1: the tile's axis of that level, or the batch.
-    bool is_wide = false;  ///< An int64 register.
-  };
+  void add(const Term& term);
 
-  Access() = default;
-  /// `sources` has one entry for each of the index's terms. `level` is that of the register that
-  /// the access fills or empties.
-  Access(const Index& index, const std::vector<Source>& sources, Level level);
-
-  /// The index at every point of the level.
-  void positions(const Frame& frame, std::int64_t* out) const;
-
-  /// The elements of `buffer` in a register: copied to `spare`, or with `may_borrow` left where
-  /// they are if they lie as a register needs.
-  const void* load(const Frame& frame, const void* buffer, DType dtype, CopyFunction copy,
-                   void* spare, bool may_borrow) const;
-  void store(const Frame& frame, void* buffer, DType dtype, CopyFunction copy,
-             const void* values) const;
-
-  /// Calls `visit(point, position, count)` for runs of consecutive positions, if whole lines are
-  /// such runs; says whether they are.
-  template <class Visit>
-  bool for_each_run(const Frame& frame, const Visit& visit) const {
-    if (!has_runs_) return false;
-    const Layout layout = layout_in(frame);
-    if (layout.is_one_run()) {
-      visit(0, layout.first, layout.lines * layout.width);
-      return true;
-    }
-    std::array<std::int64_t, kTilePoints> starts;  // NOLINT(*-member-init)
-    line_starts(frame, layout, starts.data());
-    for (std::int64_t line = 0; line < layout.lines; ++line)
-      visit(line * layout.width, starts[line], layout.width);
-    return true;
+  /// The change from each place to the next, if that is the same everywhere.
+  std::optional<std::int64_t> stride() const;
+  /// Writes `offset` plus the sum for each place, and then up to kPadding more elements.
+  void fill(std::int64_t offset, const Range& places, std::int64_t* out) const {
+    fill_(quotients_, offset, places.begin, places.size(), out);
   }
 
  private:
-  struct Part {
+  std::vector<Quotient> quotients_;
+  QuotientFunction fill_ = quotient_function();
+};
+
+/// What a register holds for an index's terms of one level: their sum at each of its points.
+struct Offsets {
+  std::int64_t first = 0;
+  /// Points are `step` apart if `is_even`. Otherwise, and only then, they are in `table()`.
+  std::int64_t step = 0;
+  bool is_even = true;
+
+  const std::int64_t* table() const { return reinterpret_cast<const std::int64_t*>(this) + 8; }
+  std::int64_t operator[](std::int64_t i) const { return is_even ? first + i * step : table()[i]; }
+};
+
+/// The terms of an index whose sources have one level.
+struct Terms {
+  struct Computed {
     Term term;
-    Source source;
-  };
-  struct Layout {
-    std::int64_t lines, width;
-    std::int64_t first;  ///< The position of the tile's first point, if lines are evenly spaced.
-    std::optional<std::int64_t> spacing;
-
-    bool is_one_run() const { return spacing && (lines == 1 || *spacing == width); }
+    int reg;
+    bool is_wide;  ///< An int64 register.
   };
 
-  Layout layout_in(const Frame& frame) const;
-  void line_starts(const Frame& frame, const Layout& layout, std::int64_t* out) const;
-  /// Calls `visit(place, width, offset, starts)` for bands of places that are consecutive in every
-  /// line, if there are such. A line's band starts at `offset + starts[line]`; without `starts`,
-  /// lines are `layout.spacing` apart.
-  template <class Visit>
-  bool for_each_band(const Frame& frame, const Layout& layout, const Visit& visit) const;
-  static void add(const Frame& frame, const std::vector<Part>& parts, std::int64_t count,
-                  std::int64_t* out);
+  AxisSum of_axis;  ///< The tile's axis of that level, or the batch.
+  std::vector<Computed> computed;
 
-  // A register with one element for each line is treated as a single line.
-  Level level_ = kUniform;
-  std::int64_t offset_ = 0;
-  std::vector<Part> fixed_, outer_, inner_, scattered_;
-  std::optional<std::int64_t> outer_stride_;
-  bool has_runs_ = false;   // Every line is consecutive positions.
-  bool has_bands_ = false;  // Every line is a few such runs, cut at the same places.
+  /// Makes an Offsets and its table at `memory`.
+  void evaluate(const Frame& frame, Level level, void* memory) const;
+};
+
+/// An Index, as an offset and a register of Offsets for each level that it has terms of.
+struct Access {
+  Level level = kUniform;  ///< Of the register that it fills or empties.
+  std::int64_t offset = 0;
+  std::array<int, 4> parts{-1, -1, -1, -1};
+
+  /// The index at every point of the level.
+  void positions(const Frame& frame, std::int64_t* out) const;
+  /// The first position, if all the points' positions are consecutive.
+  std::optional<std::int64_t> single_run(const Frame& frame) const;
+  /// Whether each line is consecutive positions; if so, writes where each starts.
+  bool line_starts(const Frame& frame, std::int64_t* out) const;
+
+  void load(const Frame& frame, const void* buffer, DType dtype, CopyFunction copy,
+            void* values) const;
+  void store(const Frame& frame, void* buffer, DType dtype, CopyFunction copy,
+             const void* values) const;
 };
 
 }  // namespace surefit::cpu

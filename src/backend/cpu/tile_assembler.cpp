@@ -1,4 +1,4 @@
-// Turns a kernel's program into the steps of a TileProgram, and gives their registers storage.
+// Turns a kernel's program into the steps of a TileProgram.
 
 #include <algorithm>
 #include <map>
@@ -8,16 +8,17 @@
 #include "core/dtypes.h"
 
 namespace surefit::cpu {
+namespace {
 
 using Code = Instruction::Code;
 using Action = TileStep::Action;
 
 class TileAssembler {
  public:
-  TileAssembler(const Program& program, TileProgram& out)
-      : program_(program), out_(out), layout_(out.layout_) {}
+  TileAssembler(const Program& program, const TileLayout& layout)
+      : program_(program), layout_(layout) {}
 
-  void assemble() {
+  TileProgram::Code assemble() {
     int stages = 0;
     for (const Instruction& instruction : program_.instructions)
       stages = std::max(stages, instruction.stage);
@@ -28,7 +29,7 @@ class TileAssembler {
       }
     }
     write_stores();
-    allocate_storage();
+    return std::move(out_);
   }
 
  private:
@@ -39,28 +40,34 @@ class TileAssembler {
   }
 
   Level row_level() const { return layout_.major == kRow ? kPerLine : kPerPlace; }
-  /// Whether a register of this level holds for all the tiles of a block of rows.
-  bool lasts(Level level) const {
-    return level == kUniform || (layout_.rows > 0 && level == row_level());
+
+  /// How long a register keeps its elements.
+  enum class Scope : std::uint8_t { Region, Block, Tile };
+
+  Scope scope_of(Level level) const {
+    const bool along = layout_.reduces_along_lines();
+    if (level == kUniform || (level == kPerPlace && along && layout_.whole_rows))
+      return Scope::Region;
+    return level == (along ? kPerLine : kPerPlace) ? Scope::Block : Scope::Tile;
   }
 
   /// When a row spans several tiles, each pass over it computes its values anew.
   void begin_phase() {
-    out_.phases_.emplace_back();
+    out_.phases.emplace_back();
     if (layout_.whole_rows) return;
-    std::erase_if(known_, [&](const auto& entry) { return !lasts(levels_[entry.second]); });
+    std::erase_if(known_, [&](const auto& entry) { return scopes_[entry.second] == Scope::Tile; });
   }
 
-  std::vector<TileStep>& steps_for(Level level) {
-    if (level == kUniform) return out_.uniform_;
-    return lasts(level) ? out_.phases_.back().once : out_.phases_.back().each_tile;
+  TileProgram::Steps& steps_for(Scope scope) {
+    if (scope == Scope::Region) return out_.for_region;
+    return scope == Scope::Block ? out_.phases.back().once : out_.phases.back().each_tile;
   }
 
   int emit(TileStep step) {
-    step.out = out_.registers_++;
-    levels_.push_back(step.level);
-    steps_for(step.level).push_back(std::move(step));
-    return out_.registers_ - 1;
+    step.out = out_.registers++;
+    scopes_.push_back(scope_of(step.action == Action::Replicate ? kPerPlace : step.level));
+    steps_for(scopes_.back()).push_back(std::move(step));
+    return out_.registers - 1;
   }
 
   /// The register with value `id` at `level`, which includes its own.
@@ -82,32 +89,39 @@ class TileAssembler {
   void set_operand(TileStep& step, std::size_t position, int id) {
     const bool is_uniform = level_of(id) == kUniform;
     step.mask[position] = is_uniform ? 0 : -1;
-    if (!is_uniform || step.level == kUniform) {
-      step.in[position] = widened(id, step.level);
-      return;
-    }
-    step.in[position] = remember(id, kSplat, [&] {
-      const DType dtype = program_[id].dtype;
-      return emit({.action = Action::Splat,
-                   .level = kUniform,
-                   .dtype = dtype,
-                   .in = {value(id), -1, -1},
-                   .repeat = repeat_function(dtype)});
+    step.in[position] = is_uniform ? value(id) : widened(id, step.level);
+  }
+
+  /// The register with the Offsets of `terms`. Indices that have the same terms share it.
+  int offsets(const std::vector<Term>& terms, Level level) {
+    auto same = std::ranges::find(term_lists_, terms);
+    if (same == term_lists_.end()) same = term_lists_.insert(same, terms);
+    return remember(program_.size() + static_cast<int>(same - term_lists_.begin()), level, [&] {
+      TileStep step{.action = Action::Offsets, .level = level};
+      for (const Term& term : terms) {
+        if (term.source < kAxisCount) {
+          step.terms.of_axis.add(term);
+        } else {
+          const bool is_wide = program_[term.source].dtype == DType::Int64;
+          step.terms.computed.push_back({term, value(term.source), is_wide});
+        }
+      }
+      return emit(std::move(step));
     });
   }
 
   Access access(const Index& index, Level level) {
-    std::vector<Access::Source> sources;
-    for (const Term& term : index.terms) {
-      const int reg = term.source < kAxisCount ? -1 : value(term.source);
-      if (reg >= 0) pinned_.push_back(reg);
-      sources.push_back({level_of(term.source), reg, program_[term.source].dtype == DType::Int64});
+    Access result{level, index.offset};
+    for (const Level part : {kUniform, kPerLine, kPerPlace, kFull}) {
+      std::vector<Term> terms = index.terms;
+      std::erase_if(terms, [&](const Term& term) { return level_of(term.source) != part; });
+      if (!terms.empty()) result.parts[part] = offsets(terms, part);
     }
-    return {index, sources, level};
+    return result;
   }
 
   template <class Make>
-  int remember(int id, unsigned form, const Make& make) {
+  int remember(int id, Level form, const Make& make) {
     const auto entry = known_.find({id, form});
     if (entry != known_.end()) return entry->second;
     const int reg = make();
@@ -119,14 +133,17 @@ class TileAssembler {
     return remember(id, level_of(id), [&] { return emit(step_for(id)); });
   }
 
-  /// A load that is stored needs a copy, since another store could overwrite it first. One that is
+  /// A load that is stored needs a copy if another store could overwrite it first. One that is
   /// reduced needs padding after each of its lines.
   bool may_borrow(int load) const {
-    const auto stores_it = [&](const Store& store) { return store.value == load; };
+    const DType dtype = program_[load].dtype;
+    const std::vector<Store>& stores = program_.stores;
+    const bool is_exposed = std::ranges::count(stores, load, &Store::value) > 0 &&
+                            std::ranges::count(stores, program_[load].buffer, &Store::buffer) > 0;
     const auto reduces_it = [&](const Instruction& each) {
       return each.code == Code::Reduce && each.operands[0] == load;
     };
-    return std::none_of(program_.stores.begin(), program_.stores.end(), stores_it) &&
+    return dtype == held_as(dtype) && !is_exposed && level_of(load) != kUniform &&
            (layout_.whole_vectors ||
             std::none_of(program_.instructions.begin(), program_.instructions.end(), reduces_it));
   }
@@ -140,8 +157,7 @@ class TileAssembler {
                   .buffer = instruction.buffer,
                   .copy = copy_function(instruction.dtype, false)};
     const std::vector<int>& operands = instruction.operands;
-    for (std::size_t i = 0; i < step.in.size() && !operands.empty(); ++i)
-      set_operand(step, i, operands[i < operands.size() ? i : 0]);
+    for (std::size_t i = 0; i < operands.size(); ++i) set_operand(step, i, operands[i]);
     step.access = access(instruction.index, step.level);
     switch (instruction.code) {
       case Code::Load:
@@ -155,15 +171,25 @@ class TileAssembler {
         step.action = Action::RandomBits;
         step.random = random_function();
         break;
-      case Code::Scalar:
-        step.action = instruction.op == ScalarOp::CheckIndex ? Action::CheckIndex : Action::Map;
-        if (step.action == Action::Map)
-          step.map =
-              map_function(instruction.op, program_[operands.back()].dtype, instruction.dtype);
-        break;
+      case Code::Scalar: choose_action(step, instruction); break;
       default: break;
     }
     return step;
+  }
+
+  void choose_action(TileStep& step, const Instruction& scalar) const {
+    step.op = scalar.op;
+    step.from = program_[scalar.operands.back()].dtype;
+    Forms forms{Form::Held};
+    std::fill_n(forms.begin() + 1, scalar.operands.size() - 1, Form::Array);
+    if (step.op == ScalarOp::CheckIndex) {
+      step.action = Action::CheckIndex;
+    } else if (chain_functions().operation(step.op, step.from, step.dtype, forms) != nullptr) {
+      step.action = Action::Operation;
+    } else {
+      step.action = Action::Map;
+      step.map = map_function(step.op, step.from, step.dtype);
+    }
   }
 
   void accumulate(int id) {
@@ -174,13 +200,13 @@ class TileAssembler {
                             .dtype = reduce.dtype,
                             .literal = identity_of(reduce.op, reduce.dtype)});
     known_[{id, row_level()}] = total;
-    steps_for(kFull).push_back(
-        {.action = Action::Accumulate,
-         .level = kFull,
-         .dtype = reduce.dtype,
-         .out = total,
-         .in = {operand, -1, -1},
-         .reduce = reduce_function(reduce.op, reduce.dtype, layout_.major != kRow)});
+    steps_for(Scope::Tile)
+        .push_back({.action = Action::Accumulate,
+                    .level = kFull,
+                    .dtype = reduce.dtype,
+                    .out = total,
+                    .in = {operand, -1, -1},
+                    .reduce = reduce_function(reduce.op, reduce.dtype, layout_.major != kRow)});
   }
 
   /// Every value is computed before the first store, since a store may overwrite what was loaded.
@@ -208,65 +234,24 @@ class TileAssembler {
     const auto per_row = std::stable_partition(
         stores.begin(), stores.end(), [](const TileStep& step) { return step.level == kFull; });
     for (auto store = stores.begin(); store != stores.end(); ++store) {
-      if (store == per_row) out_.phases_.emplace_back();
-      steps_for(store->level).push_back(*store);
+      if (store == per_row) out_.phases.emplace_back();
+      steps_for(scope_of(store->level)).push_back(*store);
     }
   }
-
-  /// Registers that change from tile to tile share storage once their last reader has run.
-  void allocate_storage() {
-    // Room for a tile of int64 and its padding. Not a multiple of 4 KiB, which would put the same
-    // element of every register in one set of the cache.
-    constexpr std::size_t kTileBytes = (kTilePoints + 2 * kPadding) * 8 + 64;
-    constexpr std::size_t kUniformBytes = kPadding * 8;
-    std::vector<TileStep*> steps;
-    for (TileStep& step : out_.uniform_) steps.push_back(&step);
-    for (TileProgram::Phase& phase : out_.phases_) {
-      for (TileStep& step : phase.once) steps.push_back(&step);
-      for (TileStep& step : phase.each_tile) steps.push_back(&step);
-    }
-    std::vector<const TileStep*> last_reader(levels_.size());
-    for (const TileStep* step : steps) {
-      for (const int reg : step->in) {
-        if (reg >= 0 && !lasts(levels_[reg])) last_reader[reg] = step;
-      }
-    }
-    for (const int reg : pinned_) last_reader[reg] = nullptr;
-
-    std::vector<std::size_t> offsets(levels_.size());
-    std::vector<std::size_t> free;
-    for (TileStep* step : steps) {
-      if (step->out >= 0 && step->action != Action::Accumulate) {
-        const bool reuses = !free.empty() && !lasts(step->level);
-        offsets[step->out] = reuses ? free.back() : out_.storage_;
-        if (reuses) {
-          free.pop_back();
-        } else {
-          out_.storage_ += step->level == kUniform ? kUniformBytes : kTileBytes;
-        }
-      }
-      if (step->out >= 0) step->storage = offsets[step->out];
-      for (const int reg : step->in) {
-        if (reg < 0 || last_reader[reg] != step) continue;
-        last_reader[reg] = nullptr;
-        free.push_back(offsets[reg]);
-      }
-    }
-  }
-
-  // Beside the four levels, the form of a uniform value that fills a whole vector.
-  static constexpr unsigned kSplat = 4;
 
   const Program& program_;
-  TileProgram& out_;
   const TileLayout& layout_;
-  std::map<std::pair<int, unsigned>, int> known_;  // Registers, by value and form.
-  std::vector<Level> levels_;                      // By register.
-  std::vector<int> pinned_;                        // Registers that indices read.
+  TileProgram::Code out_;
+  // Registers, by value and level. The lists of terms are numbered after the program's values.
+  std::map<std::pair<int, Level>, int> known_;
+  std::vector<std::vector<Term>> term_lists_;
+  std::vector<Scope> scopes_;  // By register.
 };
 
-TileProgram::TileProgram(const Program& program, const TileLayout& layout) : layout_(layout) {
-  TileAssembler(program, *this).assemble();
+}  // namespace
+
+TileProgram::Code assemble(const Program& program, const TileLayout& layout) {
+  return TileAssembler(program, layout).assemble();
 }
 
 }  // namespace surefit::cpu

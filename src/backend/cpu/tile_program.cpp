@@ -1,62 +1,83 @@
 #include "backend/cpu/tile_program.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace surefit::cpu {
 namespace {
 
-void run_steps(const std::vector<TileStep>& steps, Frame& frame) {
+void run_steps(const TileProgram::Steps& steps, Frame& frame) {
   for (const TileStep& step : steps) step.run(frame);
+}
+
+Range first_piece(const Range& range, std::int64_t size) {
+  return {range.begin, std::min(range.end, range.begin + size)};
 }
 
 }  // namespace
 
+std::int64_t lines_in_a_tile(std::int64_t width) {
+  const std::int64_t most = std::max<std::int64_t>(kTilePoints / width, 1);
+  const std::int64_t for_whole_strips = kStrip / std::gcd(width, kStrip);
+  return most < for_whole_strips ? most : most - most % for_whole_strips;
+}
+
+std::vector<TileProgram::Steps*> TileProgram::Code::lists() {
+  std::vector<Steps*> all{&for_region};
+  for (Phase& phase : phases) all.insert(all.end(), {&phase.once, &phase.each_tile});
+  return all;
+}
+
+TileProgram::TileProgram(const Program& program, const TileLayout& layout)
+    : layout_(layout), code_(assemble(program, layout)) {
+  form_chains(code_, layout_);
+  allocate_storage(code_);
+}
+
 void TileProgram::run(const Region& region, const Bindings& bindings) const {
   thread_local Scratch storage;
   thread_local Scratch registers;
+  const bool along = layout_.reduces_along_lines();
+  const std::int64_t width = layout_.rows == 0 ? std::min(region.minor.size(), kTilePoints)
+                             : along           ? layout_.columns
+                                               : layout_.rows;
+  const std::int64_t lines = layout_.rows == 0 ? lines_in_a_tile(width)
+                             : along           ? layout_.rows
+                                               : layout_.columns;
+  // Steps that serve many tiles run on the first, which is the largest.
   Frame frame{.bindings = bindings,
               .region = region,
-              .storage = storage.reserve<std::byte>(static_cast<std::int64_t>(storage_)),
-              .registers = registers.reserve<const void*>(registers_)};
-  run_steps(uniform_, frame);
-  if (layout_.rows > 0) return run_reduction(frame);
-
-  const std::int64_t width = std::min(region.minor.size(), kTilePoints);
-  for_pieces(region.major, kTilePoints / width, [&](const Range& major) {
-    frame.major = major;
-    for_pieces(region.minor, width, [&](const Range& minor) {
-      frame.minor = minor;
-      run_steps(phases_[0].each_tile, frame);
-    });
-  });
-}
-
-void TileProgram::run_reduction(Frame& frame) const {
-  const bool rows_are_lines = layout_.major == kRow;
-  const Region& region = frame.region;
-  for_pieces(rows_are_lines ? region.major : region.minor, layout_.rows, [&](const Range& rows) {
-    (rows_are_lines ? frame.major : frame.minor) = rows;
-    for (const Phase& phase : phases_) {
+              .major = first_piece(region.major, lines),
+              .minor = first_piece(region.minor, width),
+              .storage = storage.reserve<std::byte>(static_cast<std::int64_t>(code_.storage)),
+              .registers = registers.reserve<const void*>(code_.registers)};
+  run_steps(code_.for_region, frame);
+  Range& block = along ? frame.major : frame.minor;
+  Range& tile = along ? frame.minor : frame.major;
+  const Range first_tile = tile;
+  for_pieces(along ? region.major : region.minor, block.size(), [&](const Range& piece) {
+    block = piece;
+    for (const Phase& phase : code_.phases) {
+      tile = first_tile;
       run_steps(phase.once, frame);
       if (phase.each_tile.empty()) continue;
-      for_pieces(rows_are_lines ? region.minor : region.major, layout_.columns,
-                 [&](const Range& columns) {
-                   (rows_are_lines ? frame.minor : frame.major) = columns;
-                   run_steps(phase.each_tile, frame);
-                 });
+      for_pieces(along ? region.minor : region.major, first_tile.size(), [&](const Range& part) {
+        tile = part;
+        run_steps(phase.each_tile, frame);
+      });
     }
   });
 }
 
 double TileProgram::cycles_per_point() const {
+  using enum TileStep::Action;
   double cycles = 0;
-  for (const Phase& phase : phases_) {
+  for (const Phase& phase : code_.phases) {
     for (const TileStep& step : phase.each_tile) {
-      const bool draws = step.action == TileStep::Action::RandomBits;
-      cycles += step.action == TileStep::Action::Permutation ? 150
-                : draws                                      ? 2
-                : step.level == kFull                        ? 0.4
-                                                             : 0.1;
+      const double each = step.action == Chain ? 0.12 * static_cast<double>(step.chain.links.size())
+                          : step.action == RandomBits || step.action == Map ? 2
+                                                                            : 0.3;
+      cycles += step.action == Permutation ? 150 : step.level == kFull ? each : each / 8;
     }
   }
   return cycles;

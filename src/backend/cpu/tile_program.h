@@ -17,12 +17,34 @@ struct TileLayout {
   std::int64_t columns = 0;
   bool whole_rows = true;
   bool whole_vectors = false;
+
+  /// A block is tiles that have the same lines if this holds, and otherwise the same places.
+  bool reduces_along_lines() const { return rows > 0 && major == kRow; }
 };
+
+/// The lines in a tile of a program that does not reduce.
+std::int64_t lines_in_a_tile(std::int64_t width);
 
 /// A kernel's program as steps over tiles. Each value is computed at its own level, so what
 /// depends only on the row costs one element a row.
 class TileProgram {
  public:
+  /// Steps, in lists that run for the whole region and then, phase by phase, once for a block and
+  /// for each tile of it.
+  using Steps = std::vector<TileStep>;
+  struct Phase {
+    Steps once, each_tile;
+  };
+  struct Code {
+    Steps for_region;
+    std::vector<Phase> phases;
+    int registers = 0;
+    std::size_t storage = 0;
+
+    /// In the order in which they first run.
+    std::vector<Steps*> lists();
+  };
+
   /// Does the program's stores. If it has a result, writes that to the region's data; if it uses a
   /// matrix product, reads that from there.
   TileProgram(const Program& program, const TileLayout& layout);
@@ -34,21 +56,14 @@ class TileProgram {
   double cycles_per_point() const;
 
  private:
-  friend class TileAssembler;
-
-  /// Steps that run once for a block of rows, and then steps that run for each tile of it.
-  struct Phase {
-    std::vector<TileStep> once;
-    std::vector<TileStep> each_tile;
-  };
-
-  void run_reduction(Frame& frame) const;
-
   TileLayout layout_;
-  std::vector<TileStep> uniform_;
-  std::vector<Phase> phases_;
-  int registers_ = 0;
-  std::size_t storage_ = 0;
+  Code code_;
 };
+
+/// One step for each value of the program, with no storage yet.
+TileProgram::Code assemble(const Program& program, const TileLayout& layout);
+/// Joins the operations into chains.
+void form_chains(TileProgram::Code& code, const TileLayout& layout);
+void allocate_storage(TileProgram::Code& code);
 
 }  // namespace surefit::cpu

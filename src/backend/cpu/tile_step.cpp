@@ -1,6 +1,8 @@
 #include "backend/cpu/tile_step.h"
 
 #include <algorithm>
+#include <cstring>
+#include <utility>
 
 #include "backend/scalar_math.h"
 #include "core/dtypes.h"
@@ -47,7 +49,17 @@ void draw(const TileStep& step, const Frame& frame, void* out) {
       *to++ = scalar::random_bits(key(0, 0), key(1, 0), at++);
     step.random(to, key(0, 0), key(1, 0), at, count);
   };
-  if (step.mask[0] == 0 && step.mask[1] == 0 && step.access.for_each_run(frame, draw_run)) return;
+  if (step.mask[0] == 0 && step.mask[1] == 0) {
+    const int64_t count = frame.count(step.level);
+    if (const auto first = step.access.single_run(frame)) return draw_run(0, *first, count);
+    std::array<int64_t, kTilePoints> starts;  // NOLINT(*-member-init)
+    if (step.access.line_starts(frame, starts.data())) {
+      const int64_t width = frame.minor.size();
+      for (int64_t line = 0; line < frame.major.size(); ++line)
+        draw_run(line * width, starts[line], width);
+      return;
+    }
+  }
   map_positions<int32_t>(step, frame, out, [&](int64_t at, int64_t i) {
     return scalar::random_bits(key(0, i), key(1, i), at);
   });
@@ -69,7 +81,59 @@ void* data_of(const Frame& frame, DType dtype) {
   return static_cast<std::byte*>(region.data) + point * static_cast<int64_t>(size_of(dtype));
 }
 
+/// Where the access's elements lie in `buffer`, if they lie as in a register.
+void* in_place(const Frame& frame, const Access& access, int buffer, std::size_t element_size) {
+  const std::optional<int64_t> first = access.single_run(frame);
+  if (!first) return nullptr;
+  return static_cast<std::byte*>(frame.bindings.addresses[buffer]) +
+         *first * static_cast<int64_t>(element_size);
+}
+
+void run_chain(const Chain& chain, Frame& frame, int64_t count) {
+  const auto own = [&](const Chain::Port& port) { return frame.storage + port.storage; };
+  for (const Chain::Port& port : chain.inner) frame.registers[port.reg] = own(port);
+  for (const Chain::Port& port : chain.ports) {
+    if (!port.is_written) continue;
+    void* stored = port.buffer < 0 || count < kStrip
+                       ? nullptr
+                       : in_place(frame, port.access, port.buffer, sizeof(float));
+    frame.registers[port.reg] = stored != nullptr ? stored : own(port);
+  }
+  const int64_t whole = count - count % kStrip;
+  chain.run(chain.links.data(), frame.registers, 0, whole);
+  if (whole == count) return;
+
+  // Buffers have no padding, so the last strip runs in the registers' own storage.
+  thread_local std::vector<const void*> places;
+  places.resize(std::max(places.size(), chain.ports.size()));
+  const auto copy_end = [&](const void* to, const void* from) {
+    if (to == from) return;
+    std::memcpy(static_cast<float*>(const_cast<void*>(to)) + whole,
+                static_cast<const float*>(from) + whole, (count - whole) * sizeof(float));
+  };
+  const void** place = places.data();
+  for (const Chain::Port& port : chain.ports) {
+    *place = std::exchange(frame.registers[port.reg], own(port));
+    if (!port.is_written) copy_end(own(port), *place);
+    ++place;
+  }
+  chain.run(chain.links.data(), frame.registers, whole, count);
+  place = places.data();
+  for (const Chain::Port& port : chain.ports) {
+    if (port.is_written) copy_end(*place, own(port));
+    frame.registers[port.reg] = *place++;
+  }
+}
+
 }  // namespace
+
+std::vector<int> TileStep::reads() const {
+  std::vector<int> read(in.begin(), in.end());
+  read.insert(read.end(), access.parts.begin(), access.parts.end());
+  for (const Terms::Computed& each : terms.computed) read.push_back(each.reg);
+  std::erase(read, -1);
+  return read;
+}
 
 void TileStep::run(Frame& frame) const {
   void* const own = frame.storage + storage;
@@ -78,12 +142,20 @@ void TileStep::run(Frame& frame) const {
   const int64_t lines = frame.lines(level);
   const int64_t width = frame.width(level);
   switch (action) {
-    case Action::Map:
-      map({own, {first, frame.registers[in[1]], frame.registers[in[2]]}, mask}, lines * width);
+    case Action::Operation:
+    case Action::Chain: return run_chain(chain, frame, lines * width);
+    case Action::Map: {
+      const auto operand = [&](int i) { return in[i] >= 0 ? frame.registers[in[i]] : nullptr; };
+      map({own, {first, operand(1), operand(2)}, mask}, lines * width);
       break;
+    }
     case Action::Fill: fill(*this, lines * width, own); break;
+    case Action::Offsets: terms.evaluate(frame, level, own); break;
     case Action::Load:
-      result = access.load(frame, frame.bindings.addresses[buffer], dtype, copy, own, may_borrow);
+      result = may_borrow ? in_place(frame, access, buffer, size_of(dtype)) : nullptr;
+      if (result != nullptr) break;
+      access.load(frame, frame.bindings.addresses[buffer], dtype, copy, own);
+      result = own;
       break;
     case Action::LoadData:
       // The product's own memory is padded, so it can always be borrowed.
@@ -106,7 +178,6 @@ void TileStep::run(Frame& frame) const {
       break;
     case Action::RandomBits:
     case Action::Permutation: draw(*this, frame, own); break;
-    case Action::Splat: repeat(own, first, 1, kPadding); break;
     case Action::Repeat:
       if (mask[0] == 0) {
         repeat(own, first, 1, lines * width);
@@ -117,6 +188,7 @@ void TileStep::run(Frame& frame) const {
     case Action::Replicate: copy({own, width}, {first, 0}, lines, width); break;
     case Action::Accumulate: return reduce(own, first, lines, width);
     case Action::Store:
+      if (first == in_place(frame, access, buffer, size_of(dtype))) return;
       return access.store(frame, frame.bindings.addresses[buffer], dtype, copy, first);
     case Action::StoreData:
       return copy({data_of(frame, dtype), frame.region.stride}, {first, width}, lines, width);

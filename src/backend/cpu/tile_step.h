@@ -2,23 +2,44 @@
 
 #include <array>
 #include <cstddef>
+#include <vector>
 
 #include "backend/cpu/tile.h"
 
 namespace surefit::cpu {
 
+/// Element-wise operations of one level that run together, strip by strip.
+struct Chain {
+  /// A register with an element for each point, that the chain reads or that outlives it.
+  struct Port {
+    int reg;
+    bool is_written = false;
+    std::size_t storage = 0;
+    /// If it is written and then stored: where. The chain writes straight there when it can.
+    int buffer = -1;
+    Access access{};
+  };
+
+  std::vector<Link> links;
+  std::vector<Port> ports;
+  std::vector<Port> inner;  ///< Registers that hold one strip, between two links.
+  decltype(ChainFunctions::run) run = nullptr;
+};
+
 /// One instruction of the tile interpreter: a loop over whole registers.
 struct TileStep {
   enum class Action : std::uint8_t {
     Fill,      ///< With `literal`.
+    Offsets,   ///< Of `terms`.
     Load,      ///< From `buffer`.
     LoadData,  ///< From the region's data.
     Position,
-    Map,
+    Operation,  ///< `op` of values of the dtype `from`. The assembler puts these in chains.
+    Chain,
+    Map,  ///< An operation that chains lack.
     CheckIndex,
     RandomBits,
     Permutation,
-    Splat,       ///< A uniform value to one whole vector.
     Repeat,      ///< A value for each line, or a uniform one, to `level`.
     Replicate,   ///< A value for each place in a line to every line.
     Accumulate,  ///< Into the register `out`, which an earlier Fill owns.
@@ -28,15 +49,19 @@ struct TileStep {
 
   Action action;
   Level level;
-  DType dtype;
+  DType dtype = DType::Int64;
   int out = -1;
   std::array<int, 3> in{-1, -1, -1};
-  std::array<std::int64_t, 3> mask{-1, -1, -1};
-  std::size_t storage = 0;  ///< Where `out` keeps its elements in the frame.
+  std::array<std::int64_t, 3> mask{-1, -1, -1};  ///< 0 for a uniform operand.
+  std::size_t storage = 0;                       ///< Where `out` keeps its elements in the frame.
   Literal literal{};
   int buffer = -1;
-  bool may_borrow = false;
+  bool may_borrow = false;  ///< Whether a load may leave its elements in the buffer.
   Access access{};
+  Terms terms{};
+  ScalarOp op = ScalarOp::Add;
+  DType from = DType::Float32;
+  Chain chain{};
 
   MapFunction map = nullptr;
   ReduceFunction reduce = nullptr;
@@ -44,6 +69,8 @@ struct TileStep {
   RepeatFunction repeat = nullptr;
   RandomFunction random = nullptr;
 
+  /// The registers that it needs. Not for a Chain.
+  std::vector<int> reads() const;
   void run(Frame& frame) const;
 };
 

@@ -22,91 +22,6 @@ namespace {
 
 using std::int32_t;
 using std::int64_t;
-using Ints = hn::Vec<Tag<int32_t>>;
-
-template <class T>
-constexpr bool kIsFloat = std::is_same_v<T, float>;
-
-template <class Mask>
-HWY_INLINE Ints truth(Mask mask) {
-  const Tag<int32_t> d;
-  return hn::IfThenElseZero(hn::RebindMask(d, mask), hn::Set(d, 1));
-}
-
-template <ScalarOp kOp, class T, class V>
-HWY_INLINE auto compute(V a, V b) {
-  using enum ScalarOp;
-  if constexpr (kOp == Add) return hn::Add(a, b);
-  if constexpr (kOp == Subtract) return hn::Sub(a, b);
-  if constexpr (kOp == Multiply) return hn::Mul(a, b);
-  if constexpr (kOp == Negate) return hn::Neg(a);
-  if constexpr (kOp == Equal) return truth(hn::Eq(a, b));
-  if constexpr (kOp == NotEqual) return truth(hn::Not(hn::Eq(a, b)));
-  if constexpr (kOp == Less) return truth(hn::Lt(a, b));
-  if constexpr (kIsFloat<T>) {
-    if constexpr (kOp == Abs) return hn::Abs(a);
-    if constexpr (kOp == LessEqual) return truth(hn::Le(a, b));
-    if constexpr (kOp == Maximum) return vector_maximum(a, b);
-    if constexpr (kOp == Minimum) return vector_minimum(a, b);
-    if constexpr (kOp == Divide) return hn::Div(a, b);
-    if constexpr (kOp == Sqrt) return hn::Sqrt(a);
-    if constexpr (kOp == Exp) return vector_exp(a);
-    if constexpr (kOp == Expm1) return vector_expm1(a);
-    if constexpr (kOp == Log) return vector_log(a);
-    if constexpr (kOp == Log1p) return vector_log1p(a);
-    if constexpr (kOp == Tanh) return vector_tanh(a);
-    if constexpr (kOp == Erf) return vector_erf(a);
-  } else {
-    const Tag<T> d;
-    const Tag<std::uint32_t> bits;
-    if constexpr (kOp == Abs) return hn::Max(a, hn::Sub(hn::Zero(d), a));
-    if constexpr (kOp == LessEqual) return truth(hn::Not(hn::Lt(b, a)));
-    if constexpr (kOp == Maximum) return hn::Max(a, b);
-    if constexpr (kOp == Minimum) return hn::Min(a, b);
-    if constexpr (kOp == And) return hn::And(a, b);
-    if constexpr (kOp == Or) return hn::Or(a, b);
-    if constexpr (kOp == ShiftRight)
-      return hn::BitCast(d, hn::Shr(hn::BitCast(bits, a), hn::BitCast(bits, b)));
-    if constexpr (kOp == Cast) return hn::ConvertTo(Tag<float>(), a);
-  }
-}
-
-/// The second operand of an operation that has one is the first again.
-template <ScalarOp kOp, class T>
-void map(const Operands& operands, int64_t count) {
-  const Tag<T> d;
-  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
-  const auto* a = static_cast<const T*>(operands.in[0]);
-  const auto* b = static_cast<const T*>(operands.in[1]);
-  const int64_t a_step = lanes & operands.mask[0];
-  const int64_t b_step = lanes & operands.mask[1];
-  auto* out = static_cast<T*>(operands.out);
-#pragma GCC unroll 2
-  for (int64_t i = 0; i < count; i += lanes, a += a_step, b += b_step) {
-    hn::StoreU(hn::BitCast(d, compute<kOp, T>(hn::LoadU(d, a), hn::LoadU(d, b))), d, out + i);
-  }
-}
-
-/// For floats and 32-bit integers alike.
-void select(const Operands& given, int64_t count) {
-  const Tag<int32_t> d;
-  const Operands operands = given;
-  for (int64_t i = 0; i < count; i += static_cast<int64_t>(hn::Lanes(d))) {
-    const auto in = [&](int which) HWY_ATTR {
-      return hn::LoadU(
-          d, static_cast<const int32_t*>(operands.in[which]) + (i & operands.mask[which]));
-    };
-    hn::StoreU(hn::IfThenElse(hn::Eq(in(0), hn::Zero(d)), in(2), in(1)), d,
-               static_cast<int32_t*>(operands.out) + i);
-  }
-}
-
-template <class T, ScalarOp... kOps>
-MapFunction find_map(ScalarOp op) {
-  MapFunction found = nullptr;
-  ((found = op == kOps ? map<kOps, T> : found), ...);
-  return found;
-}
 
 /// From float32 to the nearest value of a 16-bit float, in the same kind of register.
 template <class Half>
@@ -116,33 +31,37 @@ void round_to(const Operands& operands, int64_t count) {
   for (int64_t i = 0; i < count; ++i) out[i] = Half(in[i]);
 }
 
-MapFunction choose_map(ScalarOp op, DType given, DType to) {
-  using enum ScalarOp;
-  const DType from = held_as(given);
-  if (size_of(from) == 8) return nullptr;
-  if (op == Cast && from == to) return map<Maximum, int32_t>;  // Of x and x: a copy.
-  if (op == Cast && from == DType::Float32 && is_half(to))
-    return to == DType::Float16 ? round_to<Float16> : round_to<BFloat16>;
-  if (op == Cast && to != DType::Float32) return nullptr;
-  if (op == Select) return select;
-  if (from == DType::Float32) {
-    return find_map<float, Add, Subtract, Multiply, Negate, Abs, Equal, NotEqual, Less, LessEqual,
-                    Maximum, Minimum, Divide, Sqrt, Exp, Expm1, Log, Log1p, Tanh, Erf>(op);
+MapFunction choose_rounding(DType half) {
+  return half == DType::Float16 ? round_to<Float16> : round_to<BFloat16>;
+}
+
+/// The places from `column` on in `kLines` lines, combined in pairs.
+template <ScalarOp kOp, int64_t kLines, class T>
+HWY_INLINE auto combined(const T* column, int64_t width) {
+  if constexpr (kLines == 1) {
+    return hn::LoadU(Tag<T>(), column);
+  } else {
+    return compute<kOp, T>(combined<kOp, kLines / 2>(column, width),
+                           combined<kOp, kLines / 2>(column + kLines / 2 * width, width));
   }
-  return find_map<int32_t, Add, Subtract, Multiply, Negate, Abs, Equal, NotEqual, Less, LessEqual,
-                  Maximum, Minimum, And, Or, ShiftRight, Cast>(op);
 }
 
 template <ScalarOp kOp, class T>
 void reduce_across(void* totals, const void* tile, int64_t lines, int64_t width) {
   const Tag<T> d;
-  for (int64_t i = 0; i < width; i += static_cast<int64_t>(hn::Lanes(d))) {
-    const T* column = static_cast<const T*>(tile) + i;
-    auto part = hn::LoadU(d, column);
-    for (int64_t line = 1; line < lines; ++line)
-      part = compute<kOp, T>(part, hn::LoadU(d, column + line * width));
-    T* total = static_cast<T*>(totals) + i;
-    hn::StoreU(compute<kOp, T>(hn::LoadU(d, total), part), d, total);
+  for (int64_t line = 0; line < lines; line += kReducedLines) {
+    for (int64_t i = 0; i < width; i += kLanes) {
+      const T* column = static_cast<const T*>(tile) + line * width + i;
+      auto part = hn::LoadU(d, column);
+      if (line + kReducedLines <= lines) {
+        part = combined<kOp, kReducedLines>(column, width);
+      } else {
+        for (int64_t next = 1; line + next < lines; ++next)
+          part = compute<kOp, T>(part, hn::LoadU(d, column + next * width));
+      }
+      T* total = static_cast<T*>(totals) + i;
+      hn::StoreU(compute<kOp, T>(hn::LoadU(d, total), part), d, total);
+    }
   }
 }
 
@@ -193,36 +112,53 @@ ReduceFunction choose_reduce(ScalarOp op, DType dtype, bool across) {
                             : find_reduce<int32_t, Add, Multiply, Maximum, Minimum>(op, across);
 }
 
+/// One vector's worth of elements.
+template <class To, class From>
+HWY_INLINE void move_vector(To* out, const From* in) {
+  if constexpr (std::is_same_v<To, From>) {
+    hn::StoreU(hn::LoadU(Tag<To>(), in), Tag<To>(), out);
+  } else if constexpr (std::is_same_v<From, std::uint8_t>) {
+    hn::StoreU(hn::PromoteTo(Tag<To>(), hn::LoadU(hn::Rebind<From, Tag<To>>(), in)), Tag<To>(),
+               out);
+  } else {
+    const hn::Rebind<To, Tag<From>> bytes;
+    hn::StoreU(hn::DemoteTo(bytes, hn::LoadU(Tag<From>(), in)), bytes, out);
+  }
+}
+
 template <class To, class From>
 void copy(const Lines& to_lines, const Lines& from_lines, int64_t lines, int64_t width) {
   const Lines to = to_lines;  // Copies, which the stores below cannot be taken to change.
   const Lines from = from_lines;
-  if (to.stride == width && from.stride == width) width *= std::exchange(lines, 1);
-
-  for (int64_t line = 0; line < lines; ++line) {
-    To* out = static_cast<To*>(const_cast<void*>(to.first)) +
-              (to.starts != nullptr ? to.starts[line] : line * to.stride);
-    const From* in = static_cast<const From*>(from.first) +
-                     (from.starts != nullptr ? from.starts[line] : line * from.stride);
-    int64_t i = 0;
-    if constexpr (std::is_same_v<To, From>) {
-      const Tag<To> d;
-      for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); i + lanes <= width; i += lanes)
-        hn::StoreU(hn::LoadU(d, in + i), d, out + i);
-    } else if constexpr (std::is_same_v<From, std::uint8_t>) {
-      const Tag<To> d;
-      const hn::Rebind<From, decltype(d)> bytes;
-      for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); i + lanes <= width; i += lanes)
-        hn::StoreU(hn::PromoteTo(d, hn::LoadU(bytes, in + i)), d, out + i);
-    } else if constexpr (std::is_same_v<To, std::uint8_t>) {
-      const Tag<From> d;
-      const hn::Rebind<To, decltype(d)> bytes;
-      for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); i + lanes <= width; i += lanes)
-        hn::StoreU(hn::DemoteTo(bytes, hn::LoadU(d, in + i)), bytes, out + i);
+  if (to.starts == nullptr && from.starts == nullptr && to.stride == width && from.stride == width)
+    width *= std::exchange(lines, 1);
+  const auto for_each_line = [&](const auto& move) HWY_ATTR {
+    for (int64_t line = 0; line < lines; ++line) {
+      move(static_cast<To*>(const_cast<void*>(to.first)) +
+               (to.offset + (to.starts != nullptr ? to.starts[line] : line * to.stride)),
+           static_cast<const From*>(from.first) +
+               (from.offset + (from.starts != nullptr ? from.starts[line] : line * from.stride)));
     }
-    // The compiler vectorises the rarer conversions.
-    for (; i < width; ++i) out[i] = static_cast<To>(in[i]);  // NOLINT(*-signed-char-misuse)
+  };
+  constexpr bool kSame = std::is_same_v<To, From>;
+  if constexpr (kSame || std::is_same_v<To, std::uint8_t> || std::is_same_v<From, std::uint8_t>) {
+    constexpr auto kCount = static_cast<int64_t>(hn::MaxLanes(Tag<Held<To>>()));
+    if (width >= kCount) {
+      // The last vector may overlap the one before it.
+      return for_each_line([last = width - kCount](To* out, const From* in) HWY_ATTR {
+        for (int64_t i = 0; i < last; i += kCount) move_vector(out + i, in + i);
+        move_vector(out + last, in + last);
+      });
+    }
+    if constexpr (kSame) {
+      return for_each_line([width](To* out, const From* in)
+                               HWY_ATTR { store_first(load_first(in, width), out, width); });
+    }
   }
+  // The compiler vectorises the rarer conversions.
+  for_each_line([width](To* out, const From* in) HWY_ATTR {
+    for (int64_t i = 0; i < width; ++i) out[i] = static_cast<To>(in[i]);  // NOLINT(*-char-misuse)
+  });
 }
 
 CopyFunction choose_copy(DType dtype, bool storing) {
@@ -249,6 +185,28 @@ void repeat(void* tile, const void* from, int64_t lines, int64_t width) {
 RepeatFunction choose_repeat(DType dtype) {
   return size_of(held_as(dtype)) == 8 ? repeat<int64_t> : repeat<int32_t>;
 }
+
+void add_quotients(std::span<const Quotient> quotients, int64_t offset, int64_t first,
+                   int64_t count, int64_t* out) {
+  const hn::CappedTag<double, 8> d;
+  const hn::RebindToSigned<decltype(d)> integers;
+  // Near this number the doubles are the integers, so their bits count up one by one.
+  const auto origin = hn::Set(d, 0x1.8p52);
+  const auto to_offset = hn::Sub(hn::Set(integers, offset), hn::BitCast(integers, origin));
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  // With the half, no exact quotient is an integer that rounding could fall short of.
+  auto x = hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<double>(first) + 0.5));
+  for (int64_t i = 0; i < count; i += lanes, x = hn::Add(x, hn::Set(d, lanes))) {
+    auto sum = hn::Zero(d);
+    for (const Quotient& each : quotients) {
+      sum =
+          hn::MulAdd(hn::Floor(hn::Mul(x, hn::Set(d, each.inverse))), hn::Set(d, each.weight), sum);
+    }
+    hn::StoreU(hn::Add(hn::BitCast(integers, hn::Add(sum, origin)), to_offset), integers, out + i);
+  }
+}
+
+QuotientFunction choose_quotients() { return add_quotients; }
 
 void draw(int32_t* out, int32_t key0, int32_t key1, int64_t first, int64_t count) {
   int64_t i = 0;
@@ -298,7 +256,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace surefit::cpu {
 
-HWY_EXPORT(choose_map);
+HWY_EXPORT(choose_rounding);
+HWY_EXPORT(choose_quotients);
 HWY_EXPORT(choose_reduce);
 HWY_EXPORT(choose_copy);
 HWY_EXPORT(choose_repeat);
@@ -306,8 +265,8 @@ HWY_EXPORT(choose_random);
 HWY_EXPORT(target_name);
 
 MapFunction map_function(ScalarOp op, DType from, DType to) {
-  const MapFunction function = HWY_DYNAMIC_DISPATCH(choose_map)(op, from, to);
-  return function != nullptr ? function : scalar_map_function(op, from, to);
+  const bool rounds = op == ScalarOp::Cast && held_as(from) == DType::Float32 && is_half(to);
+  return rounds ? HWY_DYNAMIC_DISPATCH(choose_rounding)(to) : scalar_map_function(op, from, to);
 }
 
 ReduceFunction reduce_function(ScalarOp op, DType dtype, bool across) {
@@ -319,6 +278,7 @@ CopyFunction copy_function(DType dtype, bool storing) {
   return HWY_DYNAMIC_DISPATCH(choose_copy)(dtype, storing);
 }
 RepeatFunction repeat_function(DType dtype) { return HWY_DYNAMIC_DISPATCH(choose_repeat)(dtype); }
+QuotientFunction quotient_function() { return HWY_DYNAMIC_DISPATCH(choose_quotients)(); }
 RandomFunction random_function() { return HWY_DYNAMIC_DISPATCH(choose_random)(); }
 
 std::string_view instruction_set() {

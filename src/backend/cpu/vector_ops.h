@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "ops/scalar_op.h"
@@ -17,27 +18,31 @@ constexpr std::int64_t kPadding = 16;
 struct Operands {
   void* out;
   std::array<const void*, 3> in;
-  /// Element i of an input is at `i & mask`. A mask of 0 reads one vector of equal elements.
+  /// Element i of an input is at `i & mask`.
   std::array<std::int64_t, 3> mask;
 };
 
 using MapFunction = void (*)(const Operands& operands, std::int64_t count);
 
-/// `op` on operands of dtype `from` (for Select, the two values), giving `to`. Not CheckIndex.
+/// `op` on operands of dtype `from` (for Select, the two values), giving `to`. Only for what chains
+/// lack, and not CheckIndex.
 MapFunction map_function(ScalarOp op, DType from, DType to);
 
 /// Combines a tile of `lines` lines of `width` elements into `totals`: one total for each line,
-/// or with `across`, one for each place in a line.
+/// or with `across`, one for each place in a line. Those take in kReducedLines lines at a time, so
+/// tiles of any multiple of that give the same sums.
+constexpr std::int64_t kReducedLines = 8;
 using ReduceFunction = void (*)(void* totals, const void* tile, std::int64_t lines,
                                 std::int64_t width);
 ReduceFunction reduce_function(ScalarOp op, DType dtype, bool across);
 
-/// Where lines lie: line i starts `starts[i]` elements from `first`, or without a table, `i *
-/// stride`.
+/// Where lines lie: line i starts `offset` plus `starts[i]` elements from `first`, or without a
+/// table, `offset + i * stride`.
 struct Lines {
   const void* first;
   std::int64_t stride;
   const std::int64_t* starts = nullptr;
+  std::int64_t offset = 0;
 };
 
 /// Copies `lines` lines of exactly `width` elements.
@@ -50,6 +55,18 @@ CopyFunction copy_function(DType dtype, bool storing);
 using RepeatFunction = void (*)(void* tile, const void* from, std::int64_t lines,
                                 std::int64_t width);
 RepeatFunction repeat_function(DType dtype);
+
+/// `weight * (x / divisor)`, with the division rounded down.
+struct Quotient {
+  double inverse;  ///< Of the divisor.
+  double weight;
+};
+
+/// Writes `offset` plus the quotients for `count` values of x from `first` on. Exact while all of
+/// those are under 2^50.
+using QuotientFunction = void (*)(std::span<const Quotient> quotients, std::int64_t offset,
+                                  std::int64_t first, std::int64_t count, std::int64_t* out);
+QuotientFunction quotient_function();
 
 /// Draws `count` numbers from `first` on, which is a multiple of 4.
 using RandomFunction = void (*)(std::int32_t* out, std::int32_t key0, std::int32_t key1,

@@ -1,0 +1,128 @@
+// The CPU's kernels at sizes that span several strips, tiles and blocks.
+
+#include <hwy/targets.h>
+
+#include <cmath>
+#include <random>
+
+#include "backend/cpu/tile.h"
+#include "engine/reference.h"
+#include "support/testing.h"
+#include "surefit/compile.h"
+#include "surefit/ops.h"
+
+namespace surefit::testing {
+namespace {
+
+void on_every_instruction_set(const std::function<void()>& check) {
+  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    SCOPED_TRACE(hwy::TargetName(target));
+    hwy::SetSupportedTargetsForTest(target);
+    check();
+    hwy::SetSupportedTargetsForTest(0);
+  }
+}
+
+TEST(CpuKernels, IndicesAgreeWithIntegerDivision) {
+  on_every_instruction_set([] {
+    std::mt19937_64 engine(1);
+    const auto below = [&](std::int64_t limit) { return std::int64_t(engine() % limit); };
+    for (int trial = 0; trial < 300; ++trial) {
+      const std::int64_t extent = std::int64_t{64} << below(32);
+      std::vector<Term> terms;
+      cpu::AxisSum sum;
+      for (std::int64_t divisor = 1; divisor < extent; divisor *= terms.back().count) {
+        terms.push_back({kRow, extent, divisor, 2 + below(1000), below(2000) - 1000});
+        sum.add(terms.back());
+      }
+      // Around a place where several digits change.
+      const std::int64_t first = std::max<std::int64_t>(terms.back().divisor - 20, 0);
+      const std::int64_t count = std::min<std::int64_t>(41, extent - first);
+      std::vector<std::int64_t> found(count + cpu::kPadding);
+      sum.fill(-7, {first, first + count}, found.data());
+      for (std::int64_t i = 0; i < count; ++i) {
+        std::int64_t expected = -7;
+        for (const Term& term : terms)
+          expected += (first + i) / term.divisor % term.count * term.stride;
+        ASSERT_EQ(found[i], expected) << "trial " << trial;
+      }
+    }
+  });
+}
+
+TEST(CpuKernels, ProductsOfEveryLayoutMatchFloat64) {
+  struct Size {
+    std::int64_t batch, rows, depth, columns;
+  };
+  for (const auto& [batch, rows, depth, columns] : {Size{1, 600, 300, 16},
+                                                    {1, 203, 37, 13},
+                                                    {1, 7, 700, 320},
+                                                    {3, 61, 130, 77},
+                                                    {1, 280, 620, 160},
+                                                    {5, 128, 64, 32}}) {
+    const Tensor a = random_floats({batch, rows, depth}, 1);
+    const Tensor b = random_floats({batch, depth, columns}, 2);
+    const Tensor expected = matmul(cast(a, DType::Float64), cast(b, DType::Float64));
+    for (const unsigned swapped : {0U, 1U, 2U, 3U}) {
+      const auto swap = [&](const Tensor& x, unsigned side) {
+        return (swapped & side) != 0 ? transpose(x, {0, 2, 1}) : x;
+      };
+      const auto product = [&](const Tensors& in) {
+        return Tensors{matmul(swap(in[0], 1), swap(in[1], 2))};
+      };
+      const Tensors stored{swap(a, 1), swap(b, 2)};
+      on_every_instruction_set([&, size = rows] {
+        const Tensor found = compile(product, {.device = Device::cpu()})(stored)[0];
+        EXPECT_LT(reference::relative_error(found, expected), 1e-5) << size << ", " << swapped;
+      });
+    }
+  }
+}
+
+// A chain writes straight to a variable, which other links and stores may still need.
+TEST(CpuKernels, ChainsThatUpdateInPlaceGiveTheBitsOfTheirParts) {
+  for (const Shape& shape : {Shape{3, 5}, Shape{301, 77}, Shape{64, 128}, Shape{2, 5000}}) {
+    const auto run = [&](const std::vector<std::string>& off) {
+      const Variables v{Variable(random_floats(shape, 1)), Variable(random_floats(shape, 2)),
+                        Variable(random_floats(shape, 3))};
+      const auto step = [&](const Tensors& in) {
+        const Tensor a = v[0];
+        const Tensor b = v[1];
+        const Tensor c = v[2];
+        const Tensor next = a + (in[0] - a) * 0.1;
+        v[0].assign(next);
+        v[1].assign(where(next < b, 1 / (2 + abs(a)), tanh(b - in[1])));
+        v[2].assign(b);
+        return Tensors{next * a - c, cast(next > c, DType::UInt8)};
+      };
+      const CompiledFunction compiled =
+          compile(step, {.device = Device::cpu(), .disabled_passes = off});
+      const Tensors in{random_floats(shape, 4), random_floats({shape[1]}, 5)};
+      compiled(in);
+      Tensors seen = compiled(in);
+      seen.insert(seen.end(), v.begin(), v.end());
+      return seen;
+    };
+    const Tensors expected = run({"all"});
+    const Tensors found = run({});
+    for (std::size_t i = 0; i < found.size(); ++i)
+      EXPECT_TRUE(same(found[i], expected[i], 0)) << to_string(shape) << ", " << i;
+  }
+}
+
+TEST(CpuKernels, TanhIsCloseEverywhereAndNeverPassesOne) {
+  std::vector<float> points;
+  for (float x = 1e-20F; x < 1e3F; x *= x < 0.1F ? 1.1F : 1.001F) points.push_back(x);
+  on_every_instruction_set([&] {
+    const auto function = [](const Tensors& in) { return Tensors{tanh(in[0])}; };
+    const std::vector<double> found = to_doubles(compile(function, {.device = Device::cpu()})(
+        Tensors{Tensor::from(points, {std::ssize(points)})})[0]);
+    for (std::size_t i = 0; i < points.size(); ++i) {
+      ASSERT_NEAR(found[i] / std::tanh(double{points[i]}), 1, points[i] > 11 ? 1e-9 : 5e-7);
+      ASSERT_LE(found[i], 1);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace surefit::testing
