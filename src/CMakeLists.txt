@@ -36,4 +36,6 @@ surefit_embed(surefit::html ${CMAKE_CURRENT_BINARY_DIR}/embedded_page.cpp
 target_sources(surefit PRIVATE ${sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded_page.cpp)
 add_subdirectory(backend)
 add_subdirectory(doctor/probes)
+# Alone, so that the Python extension can leave it out.
+set_source_files_properties(formats/hdf5.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 surefit_compile_in_batches(surefit)

@@ -90,6 +90,10 @@ struct Kernel {
   bool across_rows = false;  ///< See ReductionSize.
   Program body, left, right;
 
+  /// The chain that it is in, or -1, and its place there. See chain_rows.h. A chain's links are in
+  /// successive waves, and those after the first share theirs only with links of other chains.
+  int chain = -1, link = 0;
+
   /// The operations that it stands for: any product or reduction, and then the others in order.
   /// Those that it only repeats, such as views, are left out.
   struct Member {

@@ -40,8 +40,9 @@ bool multiplies_bfloat16(const Graph& graph) {
 }  // namespace
 
 std::vector<std::string> pass_names() {
-  return {"simplify",   "fold-constants", "merge-common", "split-sums",     "drop-dead",
-          "fuse-loops", "fuse-products",  "recompute",    "merge-launches", "share-memory"};
+  return {"simplify",       "fold-constants", "merge-common",  "split-sums",
+          "drop-dead",      "fuse-loops",     "fuse-products", "recompute",
+          "merge-launches", "chain-rows",     "share-memory"};
 }
 
 void check_passes(const CompileOptions& options) { disabled_passes(options); }
@@ -67,7 +68,7 @@ Schedule run_passes(Graph& graph, const Target& target, const CompileOptions& op
   separate_outputs(graph);
   Schedule schedule = schedule_kernels(
       graph, fuse(graph, target, {is_on("fuse-loops"), is_on("fuse-products"), is_on("recompute")}),
-      is_on("merge-launches"));
+      is_on("merge-launches"), is_on("merge-launches") && is_on("chain-rows") ? &target : nullptr);
   plan_memory(schedule, is_on("share-memory"));
   schedule.tf32 = options.tf32;
   schedule.multiplies_bfloat16 = in_bfloat16;

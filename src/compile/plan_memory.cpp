@@ -17,7 +17,9 @@ struct Life {
 
 std::vector<Life> lives_of_temporaries(Schedule& schedule) {
   std::vector<Life> lives(schedule.slots.size());
-  for (std::size_t wave = 0; wave < schedule.waves.size(); ++wave) {
+  std::size_t wave = 0;
+  for (const Wave& kernels : schedule.waves) {
+    if (!continues_chains(kernels)) ++wave;
     const auto use = [&](int buffer) {
       Slot& slot = schedule.slots[buffer];
       Life& life = lives[buffer];
@@ -30,7 +32,7 @@ std::vector<Life> lives_of_temporaries(Schedule& schedule) {
       }
       life.last = wave;
     };
-    for (const Kernel& kernel : schedule.waves[wave]) {
+    for (const Kernel& kernel : kernels) {
       Kernel::visit_reads(kernel, use);
       Kernel::visit_writes(kernel, use);
     }

@@ -9,6 +9,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "compile/chain_rows.h"
+
 namespace surefit {
 namespace {
 
@@ -65,6 +67,20 @@ class Scheduler {
     }
   }
 
+  /// A chain's first link waits for all that the others wait for, and they get its level.
+  void chain_rows(const Target& target) {
+    for (const std::vector<int>& chain : find_chains(graph_, kernels_, after_, levels(), target)) {
+      for (int link = 0; link < std::ssize(chain); ++link) {
+        kernels_[chain[link]].chain = chain[0];
+        kernels_[chain[link]].link = link;
+        if (link == 0) continue;
+        for (const int earlier : std::exchange(after_[chain[link]], {chain[0]})) {
+          if (kernels_[earlier].chain != chain[0]) after_[chain[0]].insert(earlier);
+        }
+      }
+    }
+  }
+
   Schedule run(bool merge) {
     std::vector<State> updates = graph_.states;
     std::erase_if(updates, [&](const State& state) {
@@ -115,8 +131,9 @@ class Scheduler {
       changed = false;
       for (std::size_t kernel = 0; kernel < level.size(); ++kernel) {
         for (const int earlier : after_[kernel]) {
-          if (level[kernel] > level[earlier]) continue;
-          level[kernel] = level[earlier] + 1;
+          const int first = level[earlier] + (kernels_[kernel].chain == earlier ? 0 : 1);
+          if (level[kernel] >= first) continue;
+          level[kernel] = first;
           changed = true;
         }
       }
@@ -214,9 +231,12 @@ class Scheduler {
     if (merge) leave_library_waves(level);
     std::vector<int> order(kernels_.size());
     std::iota(order.begin(), order.end(), 0);
-    std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return level[a] < level[b]; });
+    const auto place = [&](int kernel) { return std::pair{level[kernel], kernels_[kernel].link}; };
+    std::ranges::stable_sort(order, {}, place);
+    std::pair last{-1, 0};
     for (const int kernel : order) {
-      if (!merge || level[kernel] == std::ssize(schedule.waves)) schedule.waves.emplace_back();
+      if (std::exchange(last, place(kernel)) != place(kernel) || !merge)
+        schedule.waves.emplace_back();
       rename(kernels_[kernel], number);
       schedule.waves.back().push_back(std::move(kernels_[kernel]));
     }
@@ -257,8 +277,11 @@ void separate_outputs(Graph& graph) {
   }
 }
 
-Schedule schedule_kernels(const Graph& graph, std::vector<Kernel> kernels, bool merge) {
-  return Scheduler(graph, std::move(kernels)).run(merge);
+Schedule schedule_kernels(const Graph& graph, std::vector<Kernel> kernels, bool merge,
+                          const Target* chaining) {
+  Scheduler scheduler(graph, std::move(kernels));
+  if (chaining != nullptr) scheduler.chain_rows(*chaining);
+  return scheduler.run(merge);
 }
 
 std::string to_string(const Schedule& schedule) {
@@ -274,7 +297,8 @@ std::string to_string(const Schedule& schedule) {
   }
   std::size_t kernels = 0;
   for (std::size_t wave = 0; wave < schedule.waves.size(); ++wave) {
-    text += fmt::format("  wave {}\n", wave);
+    text += fmt::format("  wave {}{}\n", wave,
+                        continues_chains(schedule.waves[wave]) ? ", chained" : "");
     for (const Kernel& kernel : schedule.waves[wave]) text += to_string(kernel);
     kernels += schedule.waves[wave].size();
   }

@@ -21,6 +21,10 @@ struct Slot {
 /// Kernels that do not depend on one another, so a device may run them side by side.
 using Wave = std::vector<Kernel>;
 
+/// Whether a wave holds only later links of chains. A device may then start on some of its rows
+/// before the wave before it has ended.
+inline bool continues_chains(const Wave& wave) { return wave.front().link > 0; }
+
 /// A compiled function, before any device has seen it. Kernels name buffers by slot.
 struct Schedule {
   std::vector<Slot> slots;
@@ -36,8 +40,10 @@ struct Schedule {
 void separate_outputs(Graph& graph);
 
 /// Orders the kernels, and lets them update variables in place where that is safe. With `merge`
-/// a wave holds every kernel that is ready; without, one kernel.
-Schedule schedule_kernels(const Graph& graph, std::vector<Kernel> kernels, bool merge);
+/// a wave holds every kernel that is ready; without, one kernel. Chains are made for the target, if
+/// one is given.
+Schedule schedule_kernels(const Graph& graph, std::vector<Kernel> kernels, bool merge,
+                          const Target* chaining);
 
 /// Places the temporaries. With `share`, those that are never live together overlap in one block.
 void plan_memory(Schedule& schedule, bool share);

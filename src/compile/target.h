@@ -35,6 +35,8 @@ class Target {
   }
   /// Whether element-wise values of this size are quicker to compute again than to store.
   virtual bool recomputes(std::int64_t /*elements*/) const { return false; }
+  /// Whether a kernel is light enough to join a chain. A loop has a depth of 1.
+  virtual bool chains(const ProductSize& /*size*/) const { return false; }
   /// Into about how many parts the summed axis should be cut to keep the device busy.
   virtual std::int64_t parts_for(const ProductSize& size) const = 0;
   virtual std::int64_t parts_for(const ReductionSize& size) const = 0;

@@ -43,11 +43,11 @@ Tensors training_data() {
   return {zeros({500, 300}, DType::UInt8), zeros({500}, DType::Int32), arange(50)};
 }
 
-TEST(CudaSource, ATrainingStepIsOneLaunchForEachProductInItsChain) {
+TEST(CudaSource, ASmallNetworksStepIsThreeLaunches) {
   const cuda::Card card(90, 132);
   const Schedule schedule = schedule_for(training_step(), training_data(), card, true);
-  // Three products forwards, the loss, two backwards, and the first layer's weights.
-  EXPECT_EQ(cuda::generate(schedule, card).size(), 7) << to_string(schedule);
+  // The first layer; the rest forwards, the loss and the way back; and all the updates.
+  EXPECT_EQ(cuda::generate(schedule, card).size(), 3) << to_string(schedule);
 }
 
 TEST(CudaSource, LargeProductsGoToTheLibraryThroughTheirTransposes) {
@@ -82,7 +82,7 @@ TEST_P(Architecture, EveryGeneratedKernelCompiles) {
   const auto add = [&](const TensorFunction& function, const Tensors& arguments, bool tf32) {
     const Schedule schedule = schedule_for(function, arguments, card, tf32);
     for (const cuda::Launch& launch : cuda::generate(schedule, card)) {
-      if (launch.library == nullptr) distinct.insert(launch.source);
+      if (!launch.source.empty()) distinct.insert(launch.source);
     }
   };
   // Starting NVRTC costs more than a small kernel, so many rows make one function, whose kernels

@@ -2,6 +2,7 @@
 
 #include "core/shape.h"
 #include "engine/reference.h"
+#include "ops/recurrent.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"
 
@@ -43,6 +44,27 @@ TEST(LargeKernels, GpuMatchesCpu) {
       EXPECT_LT(reference::relative_error(found[i], expected[i]),
                 dtype == DType::Float32 ? 1e-4 : 5e-3)
           << i;
+  }
+}
+
+// The table's wide layers do their own products. These are left to cuBLASLt, or have whole vectors.
+TEST(LargeKernels, GpuTimeStepsMatchCpu) {
+  SKIP_WITHOUT_GPU();
+  for (const auto& [cell, gates, batch, units] :
+       {std::tuple{Cell::Lstm, 4, 520, 260}, {Cell::Gru, 3, 700, 257}, {Cell::Gru, 3, 70, 320}}) {
+    const Tensors in{random_floats({batch, 2, gates * units}, 1),
+                     random_floats({units, gates * units}, 2, -0.1, 0.1)};
+    const auto layer = [kind = cell](const Tensors& x) {
+      GradientTape tape;
+      for (const Tensor& source : x) tape.watch(source);
+      const Tensor sequence =
+          run_recurrence({.cell = kind, .projected = x[0], .kernel = x[1]}).sequence;
+      return tape.gradient(sum(square(sequence)), x);
+    };
+    const Tensors expected = layer(in);
+    const Tensors found = compile(layer, {.device = Device::gpu(), .tf32 = true})(in);
+    for (std::size_t i = 0; i < found.size(); ++i)
+      EXPECT_LT(reference::relative_error(found[i], expected[i]), 3e-3) << batch << ", " << i;
   }
 }
 

@@ -98,12 +98,13 @@ TEST(SplitSums, AVarianceFarFromZeroKeepsItsDigits) {
   EXPECT_TRUE(close(variance(x - 1000, 0) * 300, expected, 1e-4));
 }
 
-/// The CPU, told to recompute whatever it can.
+/// The CPU, told to recompute and chain whatever it can.
 class Recomputing final : public Target {
  public:
   using Target::uses_library;
   bool uses_library(const ProductSize&) const override { return false; }
   bool recomputes(std::int64_t) const override { return true; }
+  bool chains(const ProductSize& size) const override { return size.batch == 1; }
   std::int64_t parts_for(const ProductSize&) const override { return 1; }
   std::int64_t parts_for(const ReductionSize&) const override { return 1; }
 };
@@ -112,7 +113,8 @@ TEST(Recompute, ChangesNoBit) {
   const Recomputing target;
   for (std::uint32_t seed = 0; seed < 150; ++seed) {
     std::vector<Tensors> histories;
-    for (const std::vector<std::string>& off : {std::vector<std::string>{"recompute"}, {}}) {
+    for (const std::vector<std::string>& off :
+         {std::vector<std::string>{"recompute", "chain-rows"}, {}}) {
       const RandomGraph graph(GraphRecipe::from_seed(seed, 40));
       Types types;
       for (const Tensor& argument : graph.arguments(0)) types.push_back(type_of(argument));

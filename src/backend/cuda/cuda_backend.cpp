@@ -9,6 +9,7 @@
 
 #include "backend/cuda/blas.h"
 #include "backend/cuda/codegen/precision.h"
+#include "backend/cuda/codegen/writers.h"
 #include "backend/cuda/dnn.h"
 #include "backend/cuda/modules.h"
 #include "backend/cuda/pinned_staging.h"
@@ -82,8 +83,12 @@ class CustomLaunch final : public Command {
 };
 
 Work work_of(const Launch& launch, const Command& command, const Schedule& schedule) {
-  // Time steps alternate between generated code and a library, and end as they begin.
-  Work work{.generated = launch.source.empty() ? 0 : (command.launches() + 1) / 2,
+  // Time steps may alternate between generated code and a library, and end as they begin.
+  const bool alternates = launch.library != nullptr && runs_step_by_step(*launch.library) &&
+                          steps_use_library(*launch.library);
+  Work work{.generated = launch.source.empty() ? 0
+                         : alternates          ? (command.launches() + 1) / 2
+                                               : command.launches(),
             .blocks = launch.blocks};
   if (launch.library != nullptr) add_shares(work, *launch.library, schedule.slots);
   for (const Kernel* kernel : launch.merged) add_shares(work, *kernel, schedule.slots);
@@ -152,7 +157,8 @@ class CudaBackend final : public Backend {
 #endif
     return generated == nullptr
                ? opened(blas_).product(kernel, tf32)
-               : make_time_steps(kernel, std::move(generated), opened(blas_), tf32);
+               : make_time_steps(kernel, std::move(generated),
+                                 steps_use_library(kernel) ? &opened(blas_) : nullptr, tf32);
   }
 
   template <class Vendor>

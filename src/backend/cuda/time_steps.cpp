@@ -19,10 +19,11 @@ struct StepSlice {
 
 class TimeSteps final : public Command {
  public:
-  TimeSteps(const Kernel& kernel, std::unique_ptr<KernelLaunch> cell, const Blas& blas, bool tf32)
+  TimeSteps(const Kernel& kernel, std::unique_ptr<KernelLaunch> cell, const Blas* blas, bool tf32)
       : size_(RecurrenceSize::from_attrs(kernel.attrs)),
         backwards_(kernel.op->name != "recurrence"),
         cell_(std::move(cell)) {
+    if (blas == nullptr) return;
     const std::int64_t units = size_.units;
     const std::int64_t width = size_.gates() * units;
     if (backwards_) {
@@ -37,26 +38,29 @@ class TimeSteps final : public Command {
       result_ = {kernel.outputs[kSaved], size_.saved() * units};
     }
     const ProductSize size{1, size_.batch, backwards_ ? units : width, left_.width};
-    product_ = blas.plan({.size = size,
-                          .left = {.leading = size_.steps * left_.width},
-                          .right = {.leading = size_.kernel_is_swapped ? size.depth : size.columns,
-                                    .transposed = size_.kernel_is_swapped},
-                          .result_leading = backwards_ ? units : size_.steps * result_.width,
-                          .alignment = std::gcd<std::int64_t>(4 * units, 256),
-                          .tf32 = tf32});
+    product_ = blas->plan({.size = size,
+                           .left = {.leading = size_.steps * left_.width},
+                           .right = {.leading = size_.kernel_is_swapped ? size.depth : size.columns,
+                                     .transposed = size_.kernel_is_swapped},
+                           .result_leading = backwards_ ? units : size_.steps * result_.width,
+                           .alignment = std::gcd<std::int64_t>(4 * units, 256),
+                           .tf32 = tf32});
   }
 
   void enqueue(std::span<void* const> addresses, bool may_overlap) const override {
     cell_->enqueue_step(addresses, may_overlap, backwards_ ? size_.steps - 1 : -1);
     for (std::int64_t i = 0; i < size_.steps; ++i) {
       const std::int64_t step = backwards_ ? size_.steps - 1 - i : i;
-      product_->enqueue(left_.at(addresses, step), addresses[weights_],
-                        result_.at(addresses, step));
-      cell_->enqueue_step(addresses, false, backwards_ ? step - 1 : step);
+      if (product_ != nullptr) {
+        product_->enqueue(left_.at(addresses, step), addresses[weights_],
+                          result_.at(addresses, step));
+      }
+      cell_->enqueue_step(addresses, product_ == nullptr, backwards_ ? step - 1 : step);
     }
   }
 
-  std::int64_t launches() const override { return 2 * size_.steps + 1; }
+  std::int64_t launches() const override { return (product_ == nullptr ? 1 : 2) * size_.steps + 1; }
+  bool is_generated() const override { return true; }
 
  private:
   RecurrenceSize size_;
@@ -70,7 +74,7 @@ class TimeSteps final : public Command {
 }  // namespace
 
 std::unique_ptr<Command> make_time_steps(const Kernel& kernel, std::unique_ptr<KernelLaunch> cell,
-                                         const Blas& blas, bool tf32) {
+                                         const Blas* blas, bool tf32) {
   return std::make_unique<TimeSteps>(kernel, std::move(cell), blas, tf32);
 }
 

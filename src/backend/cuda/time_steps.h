@@ -7,8 +7,9 @@
 
 namespace surefit::cuda {
 
-/// A wide recurrent layer or its gradient: for each time step, a product and then `cell`.
+/// A wide recurrent layer or its gradient: for each time step, a product and then `cell`. Without
+/// `blas`, the cell does the product too.
 std::unique_ptr<Command> make_time_steps(const Kernel& kernel, std::unique_ptr<KernelLaunch> cell,
-                                         const Blas& blas, bool tf32);
+                                         const Blas* blas, bool tf32);
 
 }  // namespace surefit::cuda

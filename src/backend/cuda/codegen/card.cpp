@@ -49,7 +49,16 @@ bool Card::uses_library(const OpDef& op, const Attrs& attrs, DType dtype) const 
       std::max(element_count(c.input), element_count(c.output())) < (std::int64_t{1} << 30);
   const ProductSize size{c.groups, c.input[0] * element_count(c.sliding.count), c.group_filters(),
                          element_count(c.kernel) / c.kernel.back()};
-  return kHasCudnn && suits && (choice == "auto" ? uses_library(size) : choice == "always");
+  // cuDNN's repeatable kernels pay from about twice the size that cuBLASLt's do.
+  const bool pays =
+      uses_library(size) && size.batch * size.rows * size.columns >= (1 << 29) / size.depth;
+  return kHasCudnn && suits && (choice == "auto" ? pays : choice == "always");
+}
+
+bool Card::chains(const ProductSize& size) const {
+  // Every block reads all the weights. With more of them, that takes longer than a launch does.
+  return size.batch == 1 && size.rows > 1 && size.rows <= 4 * kChainRows * multiprocessors() &&
+         size.columns <= 256 && size.depth <= 1024 && size.columns * size.depth <= 5000;
 }
 
 std::int64_t Card::parts_for(const ProductSize& size) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <span>
 
 #include "backend/cuda/codegen/custom.h"
@@ -33,33 +34,53 @@ void write_kernel(Source& source, const Kernel& kernel, const Card& card, bool t
     write_native(source, kernel, card, tf32);
   } else if (kernel.kind == Kernel::Kind::Product) {
     write_product(source, kernel, card, tf32);
-  } else if (kernel.reduces) {
+  } else if (kernel.reduces || kernel.chain >= 0) {
     write_reduction(source, kernel, card);
   } else {
     write_map(source, kernel);
   }
 }
 
+using Chain = std::vector<const Kernel*>;
+
+void write_chain(Source& source, const Chain& chain, const Card& card, bool tf32) {
+  const std::int64_t blocks = ceil_div(chain[0]->extents[kRow], kChainRows);
+  if (blocks <= card.multiprocessors()) source.need_all_registers();
+  source.add_part(blocks, [&] {
+    for (const Kernel* kernel : chain) {
+      if (kernel != chain[0]) source.line("__syncthreads();  // The block's rows are stored.");
+      write_kernel(source, *kernel, card, tf32);
+    }
+  });
+}
+
 }  // namespace
 
 std::vector<Launch> generate(const Schedule& schedule, const Card& card) {
   std::vector<Launch> launches;
-  for (const Wave& wave : schedule.waves) {
+  for (auto wave = schedule.waves.begin(); wave != schedule.waves.end();) {
     std::vector<const Kernel*> pending;
-    for (const Kernel& kernel : wave) {
-      if (kernel.kind == Kernel::Kind::LibraryProduct ||
-          (kernel.op != nullptr && kernel.op->name == "library_conv")) {
+    std::map<int, Chain> chains;
+    for (const Kernel& kernel : *wave) {
+      if (kernel.chain >= 0) {
+        chains[kernel.chain] = {&kernel};
+        pending.push_back(&kernel);
+      } else if (kernel.kind == Kernel::Kind::LibraryProduct ||
+                 (kernel.op != nullptr && kernel.op->name == "library_conv")) {
         launches.push_back({.library = &kernel});
       } else if (kernel.op != nullptr && is_custom(*kernel.op)) {
         launches.push_back(custom_launch(kernel, schedule.slots));
         if (launches.back().library == nullptr) launches.back().merged = {&kernel};
       } else if (runs_step_by_step(kernel)) {
         Source source(schedule.slots);
-        write_recurrence(source, kernel, card);
+        write_time_step(source, kernel, card, schedule.tf32);
         launches.push_back({&kernel, source.text(), source.blocks(), source.parameters()});
       } else {
         pending.push_back(&kernel);
       }
+    }
+    for (++wave; wave != schedule.waves.end() && continues_chains(*wave); ++wave) {
+      for (const Kernel& kernel : *wave) chains[kernel.chain].push_back(&kernel);
     }
     // The smallest first: each is a chain of waits in a block or two, and should not start late.
     std::stable_sort(pending.begin(), pending.end(), [](const Kernel* a, const Kernel* b) {
@@ -67,10 +88,17 @@ std::vector<Launch> generate(const Schedule& schedule, const Card& card) {
     });
     for (auto next = pending.begin(); next != pending.end();) {
       Source source(schedule.slots);
-      const auto first = next;
+      std::vector<const Kernel*> merged;
       do {
-        write_kernel(source, **next++, card, schedule.tf32);
-      } while (next != pending.end() && may_join(**next, {first, next}) &&
+        if (const Kernel& kernel = **next++; kernel.chain >= 0) {
+          const Chain& chain = chains[kernel.chain];
+          write_chain(source, chain, card, schedule.tf32);
+          merged.insert(merged.end(), chain.begin(), chain.end());
+        } else {
+          write_kernel(source, kernel, card, schedule.tf32);
+          merged.push_back(&kernel);
+        }
+      } while (next != pending.end() && may_join(**next, merged) &&
                source.parameters().size() < kMostPointers);
       if (source.blocks() > std::numeric_limits<std::int32_t>::max()) {
         fail("a tensor is too large for the GPU: its kernel needs {} blocks", source.blocks());
@@ -78,7 +106,7 @@ std::vector<Launch> generate(const Schedule& schedule, const Card& card) {
       launches.push_back({.source = source.text(),
                           .blocks = source.blocks(),
                           .slots = source.parameters(),
-                          .merged = {first, next}});
+                          .merged = std::move(merged)});
     }
   }
   return launches;

@@ -15,6 +15,8 @@ namespace surefit::cuda {
 /// any kernels share a launch.
 constexpr const char* kKernelName = "surefit_kernel";
 constexpr int kBlockThreads = 256;
+/// The rows that a block takes through a chain.
+constexpr int kChainRows = 16;
 
 /// What the generated code depends on of a GPU.
 class Card final : public Target {
@@ -34,6 +36,7 @@ class Card final : public Target {
   }
   bool uses_library(const ProductSize& size) const override;
   bool recomputes(std::int64_t elements) const override { return elements >= 1 << 18; }
+  bool chains(const ProductSize& size) const override;
   std::int64_t parts_for(const ProductSize& size) const override;
   std::int64_t parts_for(const ReductionSize& size) const override;
 

@@ -38,7 +38,10 @@ class ReductionWriter {
         rows_(kernel.extents[kRow]),
         columns_(kernel.extents[kColumn]),
         across_(kernel.across_rows) {
-    if (across_) {
+    if (kernel.chain >= 0) {
+      lanes_ = kBlockThreads / kChainRows;
+      run_ = columns_ % 4 == 0 && columns_ >= 4 * lanes_ ? 4 : 1;
+    } else if (across_) {
       rows_each_ = rows_ % 4 == 0 && rows_ * columns_ >= kManyPoints ? 4 : 1;
       const int64_t most = kBlockThreads / threads_across(rows_ / rows_each_, card);
       lanes_ = columns_ <= 16 ? 1 : std::min(power_of_two_from(ceil_div(columns_, 4)), most);
@@ -52,7 +55,7 @@ class ReductionWriter {
           kBlockThreads);
     }
     turns_ = ceil_div(columns_, lanes_ * run_);
-    stores_early_ = !stays_in_registers() && needs_one_pass();
+    stores_early_ = kernel.reduces && !stays_in_registers() && needs_one_pass();
   }
 
   void write() {

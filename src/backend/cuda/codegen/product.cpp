@@ -24,7 +24,7 @@ class ProductWriter {
       : source_(source),
         kernel_(kernel),
         size_(kernel.product_size()),
-        tiling_(choose_tiling(size_, card)),
+        tiling_(kernel.chain >= 0 ? tiling_in_chain(size_, card) : choose_tiling(size_, card)),
         tf32_(tf32),
         pitch_(tiling_.columns() + 4),  // Spreads a column over the banks.
         run_(static_cast<int>(
@@ -34,7 +34,7 @@ class ProductWriter {
   void write() {
     source_.include("tensor_cores.cuh");
     source_.include("product.cuh");
-    source_.need_shared_bytes(tiling_.depth_warps * tiling_.rows() * pitch_ * 4);
+    source_.need_shared_bytes(tiling_.shared_bytes());
     source_.add_part(tiling_.blocks(size_), [&] {
       write_position();
       if (items_ > kBlockThreads) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "backend/cuda/codegen/tiling.h"
 #include "backend/cuda/codegen/writers.h"
 #include "ops/recurrent_kernels.h"
 
@@ -28,7 +29,9 @@ int64_t kept_weights(const RecurrenceSize& size) {
 
 /// The struct of functions for this layer, and the argument that holds its tensors.
 std::pair<std::string, std::string> layer_and_tensors(Source& source, const Kernel& kernel) {
-  for (const char* file : {"real.cuh", "cell_math.h", "recurrence.cuh"}) source.include(file);
+  for (const char* file :
+       {"tensor_cores.cuh", "product.cuh", "real.cuh", "cell_math.h", "recurrence.cuh"})
+    source.include(file);
   const RecurrenceSize size = RecurrenceSize::from_attrs(kernel.attrs);
   std::vector<std::string> pointers;
   for (const auto* slots : {&kernel.inputs, &kernel.outputs}) {
@@ -56,16 +59,42 @@ bool is_too_wide(const RecurrenceSize& size) {
          (size.units - kept_weights(size)) * size.gates() * size.units * 4 > kCachedBytes;
 }
 
-void write_recurrence(Source& source, const Kernel& kernel, const Card& card) {
+bool steps_use_library(const Kernel& kernel) {
+  // Above this, cuBLASLt's better product makes up for a second launch in each step.
   const RecurrenceSize size = RecurrenceSize::from_attrs(kernel.attrs);
-  if (runs_step_by_step(kernel)) {
-    source.add_step_parameter();
+  return size.batch * size.gates() * size.units * size.units >= 1 << 27;
+}
+
+void write_time_step(Source& source, const Kernel& kernel, const Card& card, bool tf32) {
+  const RecurrenceSize size = RecurrenceSize::from_attrs(kernel.attrs);
+  const int64_t results = kernel.op->name == "recurrence" ? size.gates() : 1;
+  source.add_step_parameter();
+  if (steps_use_library(kernel)) {
     source.add_part(ceil_div(size.batch * size.units, kBlockThreads), [&] {
       const auto [layer, tensors] = layer_and_tensors(source, kernel);
-      source.line("{}::one_step({}, block, step);", layer, tensors);
+      source.line("{}::one_step<{}>({}, block, step);", layer, results, tensors);
     });
     return;
   }
+  const Tiling tiling = choose_staged_tiling(
+      {1, size.batch, results * size.units, size.gates() / results * size.units},
+      static_cast<int>(results), card);
+  const int64_t blocks =
+      ceil_div(size.batch, tiling.rows()) * ceil_div(size.units, tiling.columns() / results);
+  if (blocks <= card.multiprocessors()) source.need_all_registers();
+  source.need_shared_bytes(tiling.shared_bytes());
+  source.add_part(blocks, [&] {
+    const auto [layer, tensors] = layer_and_tensors(source, kernel);
+    source.include("staged_product.cuh");
+    source.line(
+        "{}::with_product<{}, StagedProduct<{}, {}, {}, {}, {}, {}>>({}, block, step, shared);",
+        layer, results, tiling.m, tiling.n, tiling.row_warps, tiling.column_warps, tiling.depth(),
+        tf32, tensors);
+  });
+}
+
+void write_recurrence(Source& source, const Kernel& kernel, const Card& card) {
+  const RecurrenceSize size = RecurrenceSize::from_attrs(kernel.attrs);
   // A time step is a chain of waits, so samples share a block only once the card is full.
   const int64_t rows = std::min(
       {ceil_div(size.batch, card.multiprocessors()), kBlockThreads / size.units, int64_t{4}});

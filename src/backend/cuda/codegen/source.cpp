@@ -66,6 +66,7 @@ std::string Source::pointer(int slot) {
 }
 
 void Source::open_part(std::int64_t blocks) {
+  if (depth_ > 1) return line("{{");
   line("{}if (blockIdx.x < {}U) {{", blocks_ > 0 ? "else " : "", blocks_ + blocks);
   line("const unsigned block = blockIdx.x - {}U;", blocks_);
   blocks_ += blocks;

@@ -56,7 +56,8 @@ class Source {
   void need_all_registers() { resident_blocks_ = 1; }
   void need_shared_bytes(std::int64_t bytes) { shared_bytes_ = std::max(shared_bytes_, bytes); }
 
-  /// Writes a kernel's code, by `write`, for the next `blocks` blocks of the launch.
+  /// Writes a kernel's code, by `write`, for the next `blocks` blocks of the launch. Parts that
+  /// `write` adds run in those same blocks, one after another.
   template <class Write>
   void add_part(std::int64_t blocks, const Write& write) {
     open_part(blocks);

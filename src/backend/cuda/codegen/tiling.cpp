@@ -1,7 +1,7 @@
 #include "backend/cuda/codegen/tiling.h"
 
 #include <algorithm>
-#include <limits>
+#include <vector>
 
 namespace surefit::cuda {
 namespace {
@@ -11,9 +11,10 @@ constexpr int kWarps = kBlockThreads / 32;
 constexpr int kOperandAndSumRegisters = 84;
 
 /// Small products are bound by the time that loads take to arrive, large ones by how many a
-/// multiprocessor can do. The constants are cycles on a Hopper card.
+/// multiprocessor can do. The constants are cycles, fitted to the times of every likely tiling of
+/// 27 dense and convolutional shapes on an H100, where the choice is 4% from the best on average.
 double estimated_cycles(const Tiling& tiling, const ProductSize& size, const Card& card) {
-  const auto blocks = static_cast<double>(ceil_div(tiling.blocks(size), card.multiprocessors()));
+  const std::int64_t blocks = ceil_div(tiling.blocks(size), card.multiprocessors());
   const auto trips = static_cast<double>(ceil_div(size.depth, tiling.depth()));
   const auto results = static_cast<double>(tiling.rows() * tiling.columns());
   const double register_bytes =
@@ -21,37 +22,79 @@ double estimated_cycles(const Tiling& tiling, const ProductSize& size, const Car
   const auto fetched_bytes = static_cast<double>(
       (std::min(tiling.rows(), size.rows) + std::min(tiling.columns(), size.columns)) * size.depth *
       4);
-  const double busy = std::max(register_bytes / 64, fetched_bytes / 32) +
-                      results * (0.3 + 0.08 * tiling.depth_warps) + 100;
-  const double waiting = 700 * trips + 600 * std::max(1.0, results / 1024) + 400;
-  return blocks * busy + std::max(1.0, blocks / 2) * waiting;
+  const double busy = register_bytes / 48 + fetched_bytes / 208 +
+                      results * (0.126 + 0.034 * tiling.depth_warps) + 17;
+  const double waiting = 244 * trips + 524 * std::max(1.0, results / 1024) + 180;
+  return static_cast<double>(blocks) * busy + static_cast<double>(ceil_div(blocks, 2)) * waiting;
+}
+
+// Of both operands in one slab: 32 registers of each thread.
+constexpr std::int64_t kSlabFloats = 8192;
+
+/// Sets how many sixteens of k a warp takes at once. False if not even one fits.
+bool set_unroll(Tiling& tiling, std::int64_t depth, int registers = kOperandAndSumRegisters) {
+  const std::int64_t steps = ceil_div(depth, std::int64_t{16} * tiling.depth_warps);
+  if (!tiling.staged) {
+    const int most = (registers - 4 * tiling.m * tiling.n + 4) / (8 * tiling.m + 4 * tiling.n);
+    tiling.unroll = static_cast<int>(ceil_div(steps, ceil_div(steps, most)));
+    return true;
+  }
+  const auto floats = [&] { return (tiling.rows() + tiling.columns()) * tiling.depth(); };
+  while (tiling.unroll < steps && 2 * floats() <= kSlabFloats && tiling.depth() < 256)
+    tiling.unroll *= 2;
+  return floats() <= kSlabFloats && tiling.shared_bytes() <= 48 << 10;
+}
+
+void add_tilings(std::vector<Tiling>& all, std::int64_t depth, bool staged, int n) {
+  for (const int m : {1, 2}) {
+    for (int rows = 1; rows <= kWarps; rows *= 2) {
+      for (int columns = 1; rows * columns <= kWarps; columns *= 2) {
+        Tiling tiling{m, n, rows, columns, kWarps / rows / columns, 1, staged};
+        if (set_unroll(tiling, depth)) all.push_back(tiling);
+      }
+    }
+  }
+}
+
+Tiling fastest(const std::vector<Tiling>& all, const ProductSize& size, const Card& card) {
+  return std::ranges::min(all, {},
+                          [&](const Tiling& each) { return estimated_cycles(each, size, card); });
 }
 
 }  // namespace
 
+std::int64_t Tiling::shared_bytes() const {
+  return 4 * std::max(depth_warps * rows() * (columns() + 4),
+                      staged ? (rows() + columns()) * (depth() + 4) : 0);
+}
+
 Tiling choose_tiling(const ProductSize& size, const Card& card) {
-  Tiling best;
-  double best_cycles = std::numeric_limits<double>::infinity();
-  const auto consider = [&](Tiling tiling) {
-    tiling.depth_warps = kWarps / (tiling.row_warps * tiling.column_warps);
-    const std::int64_t steps = ceil_div(size.depth, std::int64_t{16} * tiling.depth_warps);
-    const int most =
-        (kOperandAndSumRegisters - 4 * tiling.m * tiling.n + 4) / (8 * tiling.m + 4 * tiling.n);
-    tiling.unroll = static_cast<int>(ceil_div(steps, ceil_div(steps, most)));
-    const double cycles = estimated_cycles(tiling, size, card);
-    if (cycles >= best_cycles) return;
-    best = tiling;
-    best_cycles = cycles;
-  };
-  for (const int m : {1, 2}) {
-    for (const int n : {1, 2, 4}) {
-      for (int row_warps = 1; row_warps <= kWarps; row_warps *= 2) {
-        for (int column_warps = 1; row_warps * column_warps <= kWarps; column_warps *= 2)
-          consider({m, n, row_warps, column_warps});
-      }
+  std::vector<Tiling> all;
+  for (const int n : {1, 2, 4}) add_tilings(all, size.depth, false, n);
+  return fastest(all, size, card);
+}
+
+Tiling tiling_in_chain(const ProductSize& size, const Card& card) {
+  // Warps share out k before columns, which makes their loads wider and repeats none.
+  Tiling tiling;
+  while (tiling.columns() < size.columns) {
+    const bool idles = 16 * tiling.depth_warps >= 2 * size.depth && tiling.depth_warps > 1;
+    if (tiling.n < 4 && !idles) {
+      tiling.n *= 2;
+    } else {
+      tiling.column_warps *= 2;
+      tiling.depth_warps /= 2;
     }
   }
-  return best;
+  const bool has_all_registers = ceil_div(size.rows, kChainRows) <= card.multiprocessors();
+  set_unroll(tiling, size.depth, kOperandAndSumRegisters * (has_all_registers ? 2 : 1));
+  return tiling;
+}
+
+Tiling choose_staged_tiling(const ProductSize& size, int gates, const Card& card) {
+  std::vector<Tiling> all;
+  for (int n = gates; n <= 4; n *= 2) add_tilings(all, size.depth, true, n);
+  return fastest(all, size, card);
 }
 
 }  // namespace surefit::cuda

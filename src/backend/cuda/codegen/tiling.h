@@ -12,11 +12,14 @@ struct Tiling {
   int row_warps = 1, column_warps = 1;
   int depth_warps = 8;  ///< Warps that share the same results, each with every so-many-th 16 of k.
   int unroll = 1;       ///< Sixteens of k that a warp loads before it multiplies.
+  /// Whether operands pass through shared memory. See kernels/staged_product.cuh.
+  bool staged = false;
 
   std::int64_t rows() const { return std::int64_t{16} * m * row_warps; }
   std::int64_t columns() const { return std::int64_t{8} * n * column_warps; }
   /// The k that a block covers in one trip of its loop.
   std::int64_t depth() const { return std::int64_t{16} * depth_warps * unroll; }
+  std::int64_t shared_bytes() const;
   std::int64_t blocks(const ProductSize& size) const {
     return size.batch * ceil_div(size.rows, rows()) * ceil_div(size.columns, columns());
   }
@@ -24,5 +27,9 @@ struct Tiling {
 
 /// The tiling that a model of the card expects to be fastest.
 Tiling choose_tiling(const ProductSize& size, const Card& card);
+/// One block for every kChainRows rows, with all their columns.
+Tiling tiling_in_chain(const ProductSize& size, const Card& card);
+/// The same among the staged ones whose columns are a multiple of `8 * gates`.
+Tiling choose_staged_tiling(const ProductSize& size, int gates, const Card& card);
 
 }  // namespace surefit::cuda

@@ -17,11 +17,14 @@ void write_product(Source& source, const Kernel& kernel, const Card& card, bool 
 void write_native(Source& source, const Kernel& kernel, const Card& card, bool tf32);
 void write_attention(Source& source, const Kernel& kernel, bool tf32);
 void write_recurrence(Source& source, const Kernel& kernel, const Card& card);
+void write_time_step(Source& source, const Kernel& kernel, const Card& card, bool tf32);
 
 bool is_recurrence(const Kernel& kernel);
 /// Whether a recurrent layer's weights do not fit on a multiprocessor.
 bool is_too_wide(const RecurrenceSize& size);
 /// Whether it is such a layer, whose generated kernel is one time step.
 bool runs_step_by_step(const Kernel& kernel);
+/// Whether cuBLASLt does each step's product for that kernel.
+bool steps_use_library(const Kernel& kernel);
 
 }  // namespace surefit::cuda

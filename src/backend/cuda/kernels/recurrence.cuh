@@ -2,7 +2,7 @@
 //
 // A narrow layer is one kernel for the whole sequence: a block owns kRows samples and keeps the
 // recurrent weights on chip, so only h crosses the two barriers of a time step. A wide layer is
-// cuBLASLt's product and then `one_step`, for each time step.
+// a launch for each time step: `with_product`, or cuBLASLt's product and then `one_step`.
 
 struct ForwardTensors {
   const float *projected, *kernel, *bias, *first_h, *first_c;
@@ -129,14 +129,15 @@ struct Recurrent {
     return in;
   }
 
-  /// `product` has this unit's gates kUnits apart.
+  /// `product` has this unit's gates kSpacing apart.
+  template <int kSpacing>
   SUREFIT_SCALAR void advance(const ForwardTensors& t, long long step, const Operands& in,
                               const float* product, float& h, float& c) const {
     float gates[kGates];
     float saved[Step::kSaved] = {};
 #pragma unroll
     for (int gate = 0; gate < kGates; ++gate) {
-      gates[gate] = product[gate * kUnits] + in.bias[gate];
+      gates[gate] = product[gate * kSpacing] + in.bias[gate];
     }
     if (in.is_real) Step{kActivation, kGateActivation}.forward(in.values, gates, saved, h, c);
 #pragma unroll
@@ -177,7 +178,9 @@ struct Recurrent {
       __syncthreads();  // All of h is there, and the last step's results have been read.
       product.multiply(shared, results);
       __syncthreads();  // All the results are there, and h has been read.
-      if (works) own.advance(t, step, now, results + row * kGates * kUnits + own.unit, h, c);
+      if (works)
+        own.template advance<kUnits>(t, step, now, results + row * kGates * kUnits + own.unit, h,
+                                     c);
     }
     if (!works) return;
     t.last_h[own.state()] = h;
@@ -220,33 +223,143 @@ struct Recurrent {
     t.of_first_c[own.state()] = of_c;
   }
 
-  /// For steps from -1, which only starts the state. The step's product waits in its saved values.
-  static SUREFIT_SCALAR void one_step(const ForwardTensors& t, long long block, long long step) {
-    const long long item = block * kBlockThreads + threadIdx.x;
-    if (item >= kBatch * kUnits) return;
-    const Recurrent own{item / kUnits, int(item % kUnits)};
-    float h = (step < 0 ? t.first_h : t.last_h)[item];
-    float c = (step < 0 ? t.first_c : t.last_c)[item];
-    const float dropout = t.dropout[item];
-    if (step >= 0)
-      own.advance(t, step, own.operands(t, step), t.saved + own.at(step, Step::kSaved), h, c);
-    if (step + 1 < kSteps) t.entering[own.at(step + 1, 1)] = h * dropout;
-    t.last_h[item] = h;
-    t.last_c[item] = c;
+  /// All that a unit of a wide layer reads for a step, but for the product.
+  struct Inputs {
+    Operands operands;
+    float h, c, dropout;
+  };
+
+  /// For steps from -1, which only starts the state.
+  SUREFIT_SCALAR Inputs inputs(const ForwardTensors& t, long long step) const {
+    return {step >= 0 ? operands(t, step) : Operands{}, (step < 0 ? t.first_h : t.last_h)[state()],
+            (step < 0 ? t.first_c : t.last_c)[state()], t.dropout[state()]};
   }
 
-  /// For steps down to -1, which only adds the last product. Each product waits in the workspace.
-  static SUREFIT_SCALAR void one_step(const BackwardTensors& t, long long block, long long step) {
+  /// For steps down to -1, which only adds the last product.
+  SUREFIT_SCALAR Inputs inputs(const BackwardTensors& t, long long step) const {
+    const bool is_last = step == kSteps - 1;
+    return {step >= 0 ? operands(t, step) : Operands{},
+            (is_last ? t.of_last_h : t.of_first_h)[state()],
+            (is_last ? t.of_last_c : t.of_first_c)[state()], t.dropout[state()]};
+  }
+
+  SUREFIT_SCALAR void finish(const ForwardTensors& t, long long step, Inputs in,
+                             const float* product) const {
+    if (step >= 0) advance<1>(t, step, in.operands, product, in.h, in.c);
+    if (step + 1 < kSteps) t.entering[at(step + 1, 1)] = in.h * in.dropout;
+    t.last_h[state()] = in.h;
+    t.last_c[state()] = in.c;
+  }
+
+  SUREFIT_SCALAR void finish(const BackwardTensors& t, long long step, Inputs in,
+                             const float* product) const {
+    if (step < kSteps - 1) in.h += in.dropout * *product;
+    float of_product[kGates] = {};
+    if (step >= 0) retreat(t, step, in.operands, of_product, in.h, in.c);
+    t.of_first_h[state()] = in.h;
+    t.of_first_c[state()] = in.c;
+  }
+
+  /// Where the library leaves a step's product, with the gates kUnits apart.
+  SUREFIT_SCALAR const float* product_in(const ForwardTensors& t, long long step) const {
+    return t.saved + at(step, Step::kSaved);
+  }
+  SUREFIT_SCALAR const float* product_in(const BackwardTensors& t, long long) const {
+    return t.workspace + state();
+  }
+
+  /// A step's product: the first sample's row, or null if there is none, and the weights.
+  struct Factors {
+    const float *rows, *weights;
+  };
+  static SUREFIT_SCALAR Factors factors(const ForwardTensors& t, long long step) {
+    return {step < 0 ? nullptr : t.entering + step * kUnits, t.kernel};
+  }
+  static SUREFIT_SCALAR Factors factors(const BackwardTensors& t, long long step) {
+    const float* all = kCell == kGruCell ? t.of_product : t.of_projected;
+    return {step == kSteps - 1 ? nullptr : all + (step + 1) * kGates * kUnits, t.transposed_kernel};
+  }
+
+  /// A product has kResults values for each unit: the gates going forwards, and one going back.
+  template <int kResults, class Tensors>
+  static SUREFIT_SCALAR void one_step(const Tensors& t, long long block, long long step) {
     const long long item = block * kBlockThreads + threadIdx.x;
     if (item >= kBatch * kUnits) return;
     const Recurrent own{item / kUnits, int(item % kUnits)};
-    const bool is_last = step == kSteps - 1;
-    float of_h =
-        is_last ? t.of_last_h[item] : t.of_first_h[item] + t.dropout[item] * t.workspace[item];
-    float of_c = (is_last ? t.of_last_c : t.of_first_c)[item];
-    float of_product[kGates] = {};
-    if (step >= 0) own.retreat(t, step, own.operands(t, step), of_product, of_h, of_c);
-    t.of_first_h[item] = of_h;
-    t.of_first_c[item] = of_c;
+    float product[kResults] = {};
+#pragma unroll
+    for (int i = 0; i < kResults; ++i) {
+      if (factors(t, step).rows != nullptr) product[i] = own.product_in(t, step)[i * kUnits];
+    }
+    own.finish(t, step, own.inputs(t, step), product);
+  }
+
+  /// The same with the product. A block's tile of it holds all the results of some units.
+  template <int kResults, class Product, class Tensors>
+  static SUREFIT_SCALAR void with_product(const Tensors& t, long long block, long long step,
+                                          float* shared) {
+    constexpr int kDepth = kGates / kResults * kUnits;
+    constexpr int kTileUnits = Product::kColumns / kResults;
+    constexpr int kAcross = (kUnits + kTileUnits - 1) / kTileUnits;
+    constexpr int kItems = (Product::kRows * kTileUnits + kBlockThreads - 1) / kBlockThreads;
+    const long long first_sample = block / kAcross * Product::kRows;
+    const int first_unit = block % kAcross * kTileUnits;
+    const auto place = [&](int row, int column) {
+      return Recurrent{min(first_sample + row, kBatch - 1), min(first_unit + column, kUnits - 1)};
+    };
+    const auto row_of = [](int i) { return int(threadIdx.x + i * kBlockThreads) / kTileUnits; };
+    const int column = threadIdx.x % kTileUnits;
+    const auto works = [&](int i) {
+      return row_of(i) < Product::kRows && first_sample + row_of(i) < kBatch &&
+             first_unit + column < kUnits;
+    };
+    Inputs in[kItems];
+    const auto fetch = [&] {
+#pragma unroll
+      for (int i = 0; i < kItems; ++i)
+        in[i] = works(i) ? place(row_of(i), column).inputs(t, step) : Inputs{};
+    };
+
+    if (kItems <= 4) fetch();  // They arrive during the product.
+    if (const Factors from = factors(t, step); from.rows != nullptr) {
+      Product product;
+      product.template run<kDepth>(shared, [&](int k) {
+#pragma unroll
+        for (int i = 0; i < product.left.kPacks; ++i) {
+          const long long sample = place(product.left.line(i), 0).sample;
+          product.left.packs[i] =
+              four_of<kDepth>(from.rows + sample * kSteps * kDepth, k + product.left.offset());
+        }
+#pragma unroll
+        for (int i = 0; i < product.right.kPacks; ++i) {
+          const int line = product.right.line(i) % Product::kColumns;
+          const long long result = line / kTileUnits * kUnits + place(0, line % kTileUnits).unit;
+          product.right.packs[i] =
+              four_of<kDepth>(from.weights + result * kDepth, k + product.right.offset());
+        }
+      });
+    }
+    if (kItems > 4) fetch();
+#pragma unroll
+    for (int i = 0; i < kItems; ++i) {
+      if (!works(i)) continue;
+      float product[kResults] = {};
+#pragma unroll
+      for (int j = 0; j < kResults; ++j) {
+        if (factors(t, step).rows == nullptr) break;
+        product[j] = sum_parts<1, Product::kDepthWarps, Product::kRows * Product::kPitch>(
+                         shared + row_of(i) * Product::kPitch + j * kTileUnits + column)
+                         .at[0];
+      }
+      place(row_of(i), column).finish(t, step, in[i], product);
+    }
+  }
+
+  /// Elements past the end of the row are replaced by others.
+  template <int kLength>
+  static SUREFIT_SCALAR Pack<float, 4> four_of(const float* row, int first) {
+    if constexpr (kLength % 4 == 0) return load<4>(row + min(first, kLength - 4));
+    const auto one = [&](int i) { return row[min(first + i, kLength - 1)]; };
+    return {{one(0), one(1), one(2), one(3)}};
   }
 };
