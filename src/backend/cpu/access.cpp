@@ -18,6 +18,15 @@ void add_computed(const Term& term, const void* source, int64_t count, int64_t* 
   const int64_t stride = term.stride;
   if (term.is_linear()) {
     for (int64_t i = 0; i < count; ++i) out[i] += values[i] * stride;
+  } else if constexpr (sizeof(T) == 4) {
+    // As for a Quotient: multiplying doubles is exact here, and far quicker than dividing.
+    const int64_t period = term.count;
+    const double inverse = 1 / static_cast<double>(term.divisor);
+    const double of_period = inverse / static_cast<double>(period);
+    for (int64_t i = 0; i < count; ++i) {
+      const double x = values[i] + 0.5;
+      out[i] += (static_cast<T>(x * inverse) - static_cast<T>(x * of_period) * period) * stride;
+    }
   } else {
     for (int64_t i = 0; i < count; ++i) out[i] += values[i] / term.divisor % term.count * stride;
   }
