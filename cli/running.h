@@ -8,6 +8,7 @@
 
 #include "commands.h"
 #include "formats/model_file.h"
+#include "surefit/dataset.h"
 #include "train/placement.h"
 
 namespace surefit::cli {

@@ -71,6 +71,9 @@ TEST(FineTuningCommand, WritesAFolderThatTheOtherCommandsTake) {
   ASSERT_TRUE(ends(surefit("predict", out, fresh, {"--out", work.path() + "/p.csv"}), 0));
   EXPECT_TRUE(message_has(read_file(work.path() + "/p.csv"),
                           {"sample,class,down,up\n1,up,", "\n2,down,", "\n3,up,"}));
+  const std::string bare = work.write("bare.csv", "the film is good\nthe film is bad\n");
+  EXPECT_TRUE(
+      ends(surefit("predict", out, bare, {"--out", work.path() + "/p.npy"}), 0, {"--no-header"}));
   EXPECT_EQ(run("surefit", {"summary", out, "--json"}).json()["class_name"].as<std::string>(),
             "BertClassifier");
 }
@@ -124,7 +127,7 @@ TEST(FineTuningCommand, TakesClassFoldersAndClassNumbers) {
   const Outcome named =
       surefit("evaluate", kTiny, work.write("a.csv", "text,label\na,good\nb,bad\n"));
   const Outcome numbered =
-      surefit("evaluate", kTiny, work.write("b.csv", "stars,body\n2,a\n0,b\n"));
+      surefit("evaluate", kTiny, work.write("b.csv", "stars,review\n2,a\n0,b\n"));
   ASSERT_TRUE(ends(numbered, 0, {"classes-numbered"}));
   EXPECT_EQ(numbered.json()["test"]["loss"].as<double>(),
             named.json()["test"]["loss"].as<double>());
@@ -146,6 +149,7 @@ TEST(FineTuningCommand, RefusesBeforeTraining) {
   EXPECT_TRUE(refuses(kReviews, {"--optimizer", "sgd"}, "does not apply"));
   EXPECT_TRUE(
       refuses(work.write("a.csv", "text,review,label\na,b,good\n"), {}, "name it with --text"));
+  EXPECT_TRUE(refuses(work.write("a.csv", "size,kind\n1,good\n2,bad\n"), {}, "none stands out"));
   EXPECT_TRUE(refuses(work.write("b.csv", "text,label\na,3\n"), {}, "is not a class"));
   EXPECT_TRUE(refuses(work.write("c.csv", "text,label\na,x\nb,x\n"), {"--relearn"}, "two classes"));
   EXPECT_TRUE(ends(surefit("train", "bert-base-uncased", kReviews), 2, {"downloaded first"}));

@@ -68,7 +68,8 @@ class Planner {
   std::vector<std::size_t> locate(const Encoding& encoding);
   ColumnPlan plan_known(std::size_t column, Kind kind, const std::vector<std::string>& values);
   ColumnPlan plan_known_label(std::size_t column, const Encoding& encoding);
-  std::vector<std::size_t> text_candidates(const Columns& unread) const;
+  std::vector<std::size_t> text_candidates(const Columns& unread, bool lenient) const;
+  void warn_of_wordy_name(std::size_t column);
   std::size_t only_text(const Columns& unread) const;
 
   const TableFile& file_;
@@ -306,22 +307,29 @@ TablePlan Planner::match(const Encoding& encoding) {
   return table;
 }
 
-std::vector<std::size_t> Planner::text_candidates(const Columns& unread) const {
-  std::vector<std::size_t> left;
+// The columns that look like text. Failing those, if `lenient`, the only one that is not numbers.
+std::vector<std::size_t> Planner::text_candidates(const Columns& unread, bool lenient) const {
+  std::vector<std::size_t> words;
+  std::vector<std::size_t> texts;
   for (std::size_t column = 0; column < file_.names().size(); ++column) {
-    if (!unread.contains(column) && !survey_.columns[column].mostly_numbers() && !is_void(column))
-      left.push_back(column);
+    const ColumnSurvey& seen = survey_.columns[column];
+    if (unread.contains(column) || seen.mostly_numbers() || is_void(column)) continue;
+    words.push_back(column);
+    if (looks_like_text(seen, file_.layout().names[column])) texts.push_back(column);
   }
-  if (left.size() > 1) {
-    std::erase_if(left, [&](std::size_t column) {
-      return !looks_like_text(survey_.columns[column], file_.layout().names[column]);
-    });
-  }
-  return left;
+  return lenient && texts.empty() && words.size() == 1 ? words : texts;
+}
+
+void Planner::warn_of_wordy_name(std::size_t column) {
+  if (options_.table.header || std::ranges::count(file_.layout().names[column], ' ') < 3) return;
+  note("header-assumed", Severity::Warning,
+       fmt::format("the first row is taken for the columns' names, and so {} is not a sample",
+                   name(column)),
+       "If it is one, pass --no-header. If not, --header says so.");
 }
 
 std::size_t Planner::only_text(const Columns& unread) const {
-  const std::vector<std::size_t> left = text_candidates(unread);
+  const std::vector<std::size_t> left = text_candidates(unread, true);
   if (left.size() == 1) return left[0];
   fail(
       "{}: the model reads one column of text, and {}; name it with --text, and the labels' with "
@@ -345,11 +353,13 @@ TablePlan Planner::match_tokenizer(const Encoding& encoding) {
   std::optional<std::size_t> label = find(options_.label.empty() ? encoding.label : options_.label);
   if (label) unread.insert(*label);
   // Before the last column is assumed to be the label, for it may be the text.
-  if (const auto likely = text_candidates(unread); !text && likely.size() == 1) text = likely[0];
+  if (const auto likely = text_candidates(unread, false); !text && likely.size() == 1)
+    text = likely[0];
   if (text) unread.insert(*text);
   if (!label) label = choose_label(unread);
   if (label) unread.insert(*label);
   if (!text) text = only_text(unread);
+  if (named.empty()) warn_of_wordy_name(*text);
   if (text == label) fail("{}: column {} cannot be both text and label", file_.path(), name(*text));
 
   TablePlan table{{plan(*text, Kind::Text)}};

@@ -1,6 +1,7 @@
 #include "formats/hugging_face/config.h"
 
 #include <algorithm>
+#include <map>
 
 #include "formats/json.h"
 #include "formats/text.h"
@@ -68,18 +69,17 @@ std::string config_json(const Config& config) {
   if (!config.is_classifier) return json_lines(members);
 
   JsonMembers names;
-  JsonMembers ids;
+  std::map<std::string, std::string> ids;  // Names may repeat, and keys may not.
   for (const std::string& label : config.labels) {
-    ids.emplace_back(label, std::to_string(names.size()));
-    names.emplace_back(ids.back().second, json_string(label));
+    const std::string id = std::to_string(names.size());
+    names.emplace_back(id, json_string(label));
+    ids.emplace(label, id);
   }
-  std::ranges::stable_sort(ids, {}, &JsonMembers::value_type::first);
-  ids.erase(std::ranges::unique(ids, {}, &JsonMembers::value_type::first).begin(), ids.end());
   const char* problem = config.labels.size() == 1 ? "regression" : "single_label_classification";
   members.insert(members.end(),
                  {{"problem_type", json_string(problem)},
                   {"id2label", json_object(names)},
-                  {"label2id", json_object(ids)},
+                  {"label2id", json_object({ids.begin(), ids.end()})},
                   {"surefit", json_object({{"text_column", json_string(config.text_column)},
                                            {"label_column", json_string(config.label_column)}})}});
   return json_lines(members);
