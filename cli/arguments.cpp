@@ -195,6 +195,8 @@ void add_train_options(CLI::App& command, TrainArguments& arguments) {
            "By Keras's name (default: the model file's, or adam)");
   add_number(command, "--learning-rate", arguments.learning_rate, kRate,
              "Instead of the optimizer's own");
+  add_number(command, "--gradient-accumulation-steps", arguments.accumulation_steps, kCount,
+             "Batches to average the gradients of for each update (default: the optimizer's own)");
   add_loss(command, arguments.loss);
   add_device(command, arguments.fit.device);
   command.add_flag_callback(

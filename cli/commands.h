@@ -32,6 +32,7 @@ struct TrainArguments {
   std::string test;
   std::optional<std::string> optimizer;
   std::optional<double> learning_rate;
+  std::optional<std::int64_t> accumulation_steps;
   std::optional<std::string> loss;
   std::optional<std::uint64_t> seed;
   std::string out;

@@ -33,6 +33,8 @@ Optimizer choose_optimizer(const TrainArguments& arguments, const ModelFile& fil
     OptimizerImpl::of(optimizer).drop_schedule();
     optimizer.set_learning_rate(*arguments.learning_rate);
   }
+  if (arguments.accumulation_steps)
+    OptimizerImpl::of(optimizer).set_accumulation_steps(*arguments.accumulation_steps);
   return optimizer;
 }
 

@@ -7,6 +7,8 @@
 //   clipnorm          scales each gradient down to this norm
 //   clipvalue         limits each element of a gradient to this size
 //   global_clipnorm   scales all gradients down to this norm together; one kind of clipping at most
+//   gradient_accumulation_steps
+//                     takes one step for this many calls, with the mean of their gradients
 
 #include <cstdint>
 #include <memory>
@@ -45,10 +47,10 @@ class Optimizer {
   /// Compiled steps use the new rate from their next call, without being traced again.
   /// Throws if the rate is a schedule.
   void set_learning_rate(double rate) const;
-  /// The number of steps taken.
+  /// The number of steps taken. A call that only accumulates is none.
   std::int64_t iterations() const;
-  /// The state in Keras's order: the step count, the learning rate unless it is a schedule, then
-  /// the slots.
+  /// The state in Keras's order: the count of calls, the learning rate unless it is a schedule, any
+  /// accumulated gradients, then the slots.
   Variables variables() const;
 
  protected:
@@ -67,6 +69,7 @@ struct SGDOptions {
   double clipnorm = 0;
   double clipvalue = 0;
   double global_clipnorm = 0;
+  std::int64_t gradient_accumulation_steps = 0;
 };
 struct SGD : Optimizer {
   explicit SGD(const SGDOptions& options = {});
@@ -82,6 +85,7 @@ struct AdamOptions {
   double clipnorm = 0;
   double clipvalue = 0;
   double global_clipnorm = 0;
+  std::int64_t gradient_accumulation_steps = 0;
 };
 struct Adam : Optimizer {
   explicit Adam(const AdamOptions& options = {});
@@ -97,6 +101,7 @@ struct AdamWOptions {
   double clipnorm = 0;
   double clipvalue = 0;
   double global_clipnorm = 0;
+  std::int64_t gradient_accumulation_steps = 0;
 };
 struct AdamW : Optimizer {
   explicit AdamW(const AdamWOptions& options = {});
@@ -112,6 +117,7 @@ struct RMSpropOptions {
   double clipnorm = 0;
   double clipvalue = 0;
   double global_clipnorm = 0;
+  std::int64_t gradient_accumulation_steps = 0;
 };
 struct RMSprop : Optimizer {
   explicit RMSprop(const RMSpropOptions& options = {});

@@ -38,12 +38,44 @@ OptimizerImpl::OptimizerImpl(std::string name, Description description, const Ba
   // Keras counts in int32, which a fast GPU step would overflow within hours.
   iterations_ = Variable(zeros({}, DType::Int64), name_ + "/iteration", false);
   learning_rate_ = Variable(zeros({}), name_ + "/learning_rate", false);
+  set_accumulation_steps(basics.accumulation_steps);
   if (!has_schedule()) set_learning_rate(ScheduleImpl::number_of(basics.learning_rate));
 }
 
 void OptimizerImpl::apply(const Tensors& gradients, const Variables& variables) {
   check(gradients, variables);
   applied_ = true;
+  const Tensor calls = iterations_ + 1;
+  if (accumulates()) {
+    accumulate(gradients, variables);
+  } else {
+    take_step(gradients, variables, calls);
+  }
+  iterations_.assign(calls);
+}
+
+// A compiled step has no branches, so every call computes the update and most discard it.
+void OptimizerImpl::accumulate(const Tensors& gradients, const Variables& variables) {
+  const std::int64_t count = basics_.accumulation_steps;
+  const Tensor waiting = mod(iterations_, count);
+  const Tensor is_due = equal(waiting, count - 1);
+  Tensors means;
+  Variables state = variables;
+  for (std::size_t i = 0; i < variables.size(); ++i) {
+    const Tracked own = tracked(variables[i]);
+    const Tensor total = own.accumulator + gradients[i];
+    own.accumulator.assign(where(is_due, 0.0, total));
+    means.push_back(total / count);
+    state.insert(state.end(), own.slots.begin(), own.slots.end());
+  }
+  const Tensors before(state.begin(), state.end());
+  take_step(means, variables, floor_divide(iterations_, count) + 1);
+  for (std::size_t i = 0; i < state.size(); ++i)
+    state[i].assign(where(is_due, state[i], before[i]));
+}
+
+void OptimizerImpl::take_step(const Tensors& gradients, const Variables& variables,
+                              const Tensor& step) {
   const Tensors limited = clipped(gradients);
   const Tensor present_rate = rate();
   std::vector<Update> updates;
@@ -51,15 +83,28 @@ void OptimizerImpl::apply(const Tensors& gradients, const Variables& variables) 
   for (std::size_t i = 0; i < variables.size(); ++i) {
     const Variable& variable = variables[i];
     if (decays(variable)) variable.assign_sub(variable * basics_.weight_decay * present_rate);
-    updates.push_back({variable, limited[i], slots_of(variable)});
+    updates.push_back({variable, limited[i], tracked(variable).slots});
   }
-  const Tensor step = iterations_ + 1;
   update(updates, present_rate, step);
-  iterations_.assign(step);
+}
+
+void OptimizerImpl::set_accumulation_steps(std::int64_t steps) {
+  constexpr std::int64_t kMost = 1 << 20;
+  if (steps < 0 || steps > kMost) {
+    fail("{}: gradient_accumulation_steps must be from 0 to {}, got {}", description_.class_name,
+         kMost, steps);
+  }
+  if (steps == basics_.accumulation_steps) return;
+  iterations_.assign(iterations() * std::max<std::int64_t>(steps, 1));
+  basics_.accumulation_steps = steps;
+  for (Tracked& each : tracked_) {
+    each.accumulator = {};
+    tracked(each.variable);
+  }
 }
 
 void OptimizerImpl::build(const Variables& variables) {
-  for (const Variable& variable : variables) slots_of(variable);
+  for (const Variable& variable : variables) tracked(variable);
 }
 
 Tensors OptimizerImpl::clipped(Tensors gradients) const {
@@ -126,22 +171,25 @@ void OptimizerImpl::check(const Tensors& gradients, const Variables& variables) 
   }
 }
 
-Variables OptimizerImpl::slots_of(const Variable& variable) {
-  const auto known = std::ranges::find_if(
-      tracked_, [&](const Tracked& tracked) { return tracked.variable.same_as(variable); });
-  if (known != tracked_.end()) return known->slots;
-
-  const EagerScope eager;
-  Variables slots;
-  for (const std::vector<std::string>& group : groups_) {
-    for (const std::string& slot : group) {
-      // Zeros made on the CPU and copied need no GPU kernel to be compiled for each shape.
-      slots.emplace_back(zeros(variable.shape(), variable.dtype()).to(variable.device()),
-                         fmt::format("{}/{}/{}", name_, variable.name(), slot), false);
+OptimizerImpl::Tracked OptimizerImpl::tracked(const Variable& variable) {
+  const auto make = [&](const std::string& slot) {
+    const EagerScope eager;
+    // Zeros made on the CPU and copied need no GPU kernel to be compiled for each shape.
+    return Variable(zeros(variable.shape(), variable.dtype()).to(variable.device()),
+                    fmt::format("{}/{}/{}", name_, variable.name(), slot), false);
+  };
+  auto known = std::ranges::find_if(
+      tracked_, [&](const Tracked& each) { return each.variable.same_as(variable); });
+  if (known == tracked_.end()) {
+    Variables slots;
+    for (const std::vector<std::string>& group : groups_) {
+      for (const std::string& slot : group) slots.push_back(make(slot));
     }
+    known = tracked_.insert(known, {variable, slots});
   }
-  tracked_.push_back({variable, slots});
-  return slots;
+  if (accumulates() && !known->accumulator.defined())
+    known->accumulator = make("gradient_accumulator");
+  return *known;
 }
 
 Tensor OptimizerImpl::rate() const {
@@ -149,10 +197,14 @@ Tensor OptimizerImpl::rate() const {
 }
 
 double OptimizerImpl::learning_rate() const {
-  return has_schedule() ? basics_.learning_rate(iterations()).item() : rate().item();
+  return has_schedule() ? basics_.learning_rate(calls()).item() : rate().item();
 }
 
-std::int64_t OptimizerImpl::iterations() const { return iterations_.value().item<std::int64_t>(); }
+std::int64_t OptimizerImpl::calls() const { return iterations_.value().item<std::int64_t>(); }
+
+std::int64_t OptimizerImpl::iterations() const {
+  return accumulates() ? calls() / basics_.accumulation_steps : calls();
+}
 
 void OptimizerImpl::set_learning_rate(double rate) {
   if (has_schedule()) {
@@ -166,10 +218,13 @@ void OptimizerImpl::set_learning_rate(double rate) {
 Variables OptimizerImpl::variables() const {
   Variables state{iterations_};
   if (!has_schedule()) state.push_back(learning_rate_);
+  for (const Tracked& each : tracked_) {
+    if (accumulates()) state.push_back(each.accumulator);
+  }
   std::size_t first = 0;
   for (const std::vector<std::string>& group : groups_) {
-    for (const Tracked& tracked : tracked_) {
-      for (std::size_t i = 0; i < group.size(); ++i) state.push_back(tracked.slots[first + i]);
+    for (const Tracked& each : tracked_) {
+      for (std::size_t i = 0; i < group.size(); ++i) state.push_back(each.slots[first + i]);
     }
     first += group.size();
   }
@@ -178,7 +233,7 @@ Variables OptimizerImpl::variables() const {
 
 Variables OptimizerImpl::variables_for(const Variables& weights) {
   std::vector<Tracked> chosen;
-  for (const Variable& weight : weights) chosen.push_back({weight, slots_of(weight)});
+  for (const Variable& weight : weights) chosen.push_back(tracked(weight));
   tracked_.swap(chosen);
   Variables state = variables();
   tracked_.swap(chosen);
@@ -188,6 +243,7 @@ Variables OptimizerImpl::variables_for(const Variables& weights) {
 Description OptimizerImpl::describe() const {
   Description description = description_;
   description.config["name"] = name_;
+  if (accumulates()) description.config["gradient_accumulation_steps"] = basics_.accumulation_steps;
   const ScheduleImpl* schedule = ScheduleImpl::of(basics_.learning_rate);
   description.config["learning_rate"] = schedule ? nested(schedule->description) : learning_rate();
   return description;

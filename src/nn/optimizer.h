@@ -29,6 +29,9 @@ class OptimizerImpl {
   bool has_schedule() const { return basics_.learning_rate.is_schedule(); }
   /// Makes the rate a plain number again. Steps that were compiled before do not notice.
   void drop_schedule() { basics_.learning_rate = 0.0; }
+  /// Keeps the number of steps taken, and drops the gradients that were waiting for another
+  /// count. Steps that were compiled before do not notice.
+  void set_accumulation_steps(std::int64_t steps);
   void exclude_from_weight_decay(const Variables& variables, const std::vector<std::string>& names);
   std::int64_t iterations() const;
   Variables variables() const;
@@ -49,8 +52,8 @@ class OptimizerImpl {
   struct Basics {
     template <class Options>
     static Basics of(const Options& options) {
-      return {options.learning_rate, options.weight_decay, options.clipnorm, options.clipvalue,
-              options.global_clipnorm};
+      return {options.learning_rate, options.weight_decay,    options.clipnorm,
+              options.clipvalue,     options.global_clipnorm, options.gradient_accumulation_steps};
     }
 
     LearningRate learning_rate;
@@ -58,6 +61,7 @@ class OptimizerImpl {
     double clipnorm;
     double clipvalue;
     double global_clipnorm;
+    std::int64_t accumulation_steps;
   };
 
   /// `description` leaves out the name and the basics.
@@ -71,19 +75,25 @@ class OptimizerImpl {
   struct Tracked {
     Variable variable;
     Variables slots;
+    Variable accumulator{};  ///< Only while gradients accumulate.
   };
 
+  std::int64_t calls() const;
+  bool accumulates() const { return basics_.accumulation_steps > 1; }
+  void accumulate(const Tensors& gradients, const Variables& variables);
+  /// `step` counts from 1.
+  void take_step(const Tensors& gradients, const Variables& variables, const Tensor& step);
   void check(const Tensors& gradients, const Variables& variables) const;
   Tensors clipped(Tensors gradients) const;
   bool decays(const Variable& variable) const;
   Tensor rate() const;
-  Variables slots_of(const Variable& variable);
+  Tracked tracked(const Variable& variable);
 
   std::string name_;
   Description description_;
   Basics basics_;
   SlotGroups groups_;
-  Variable iterations_;
+  Variable iterations_;     ///< The calls of `apply`. As in Keras, a schedule counts these.
   Variable learning_rate_;  ///< Unused while there is a schedule.
   Variables spared_;
   std::vector<std::string> spared_names_;

@@ -162,7 +162,7 @@ AdamW::AdamW(const AdamWOptions& options)
           "adamw", Description{"AdamW", {{"weight_decay", options.weight_decay}}},
           AdamOptions{options.learning_rate, options.beta_1, options.beta_2, options.epsilon,
                       options.amsgrad, options.weight_decay, options.clipnorm, options.clipvalue,
-                      options.global_clipnorm})) {}
+                      options.global_clipnorm, options.gradient_accumulation_steps})) {}
 RMSprop::RMSprop(const RMSpropOptions& options)
     : Optimizer(std::make_shared<RMSpropRule>(options)) {}
 

@@ -57,6 +57,12 @@ def record_optimizers():
         "clipnorm": optimizers.SGD(0.1, 0.9, weight_decay=0.2, clipnorm=1.5),
         "global": optimizers.SGD(0.1, global_clipnorm=2.5),
         "scheduled": optimizers.Adam(schedules.ExponentialDecay(0.2, 2, 0.5), weight_decay=0.3),
+        "accumulated": optimizers.AdamW(
+            schedules.ExponentialDecay(0.2, 2, 0.5),
+            0.3,
+            global_clipnorm=1.0,
+            gradient_accumulation_steps=2,
+        ),
     }.items():
         weights = [
             keras.Variable(w, name=n) for w, n in zip(start, ("kernel", "bias"), strict=True)

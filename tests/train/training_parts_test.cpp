@@ -58,6 +58,10 @@ TEST_P(Parts, OptimizersAndTheirStateMatchKerasWithOneTrace) {
        SGD({.learning_rate = 0.1, .momentum = 0.9, .weight_decay = 0.2, .clipnorm = 1.5})},
       {"global", SGD({.learning_rate = 0.1, .global_clipnorm = 2.5})},
       {"scheduled", Adam({.learning_rate = ExponentialDecay({0.2, 2, 0.5}), .weight_decay = 0.3})},
+      {"accumulated", AdamW({.learning_rate = ExponentialDecay({0.2, 2, 0.5}),
+                             .weight_decay = 0.3,
+                             .global_clipnorm = 1,
+                             .gradient_accumulation_steps = 2})},
   };
   for (const auto& row : cases) {
     const Optimizer& optimizer = row.second;
@@ -83,6 +87,26 @@ TEST_P(Parts, OptimizersAndTheirStateMatchKerasWithOneTrace) {
     EXPECT_EQ(step.trace_count(), 1);
   }
   EXPECT_NEAR(cases[6].second.learning_rate(), 0.2 * std::pow(0.5, 2.5), 1e-7);
+}
+
+TEST_P(Parts, AccumulatedGradientsTakeTheStepsOfOneLargeBatch) {
+  const auto trained = [&](std::int64_t batch_size, std::int64_t accumulated) {
+    random::set_seed(1);
+    Sequential model{Dense(4, "tanh"), Dense(1)};
+    const Adam optimizer(
+        {.learning_rate = 0.1, .clipnorm = 0.2, .gradient_accumulation_steps = accumulated});
+    model.compile({optimizer, "mse"});
+    model.fit(random_floats({24, 3}, 1), random_floats({24, 1}, 2),
+              {.epochs = 2,
+               .batch_size = batch_size,
+               .shuffle = false,
+               .verbose = false,
+               .device = to_string(device()),
+               .tf32 = false});
+    EXPECT_EQ(optimizer.iterations(), 4);
+    return model.weights()[0].value();
+  };
+  EXPECT_TRUE(same(trained(4, 3), trained(12, 0)));
 }
 
 using Score = std::function<Tensor(const Tensor&, const Tensor&, const Tensor&)>;
@@ -167,6 +191,7 @@ TEST(TrainingOptions, BadOnesAreRefusedByName) {
        },
        "one more value"},
       {[] { SGD({.clipnorm = 1, .clipvalue = 1}); }, "only one"},
+      {[] { SGD({.gradient_accumulation_steps = -1}); }, "gradient_accumulation_steps must"},
       {[] { AdamW({.weight_decay = -1}); }, "weight_decay"},
       {[] { RMSprop({.rho = 2}); }, "rho"},
       {[&] { scheduled.set_learning_rate(1); }, "schedule"},
@@ -194,8 +219,10 @@ TEST(CompileConfig, ReadsBackAsItWasWritten) {
         {"accuracy", "huber"},
         {"mae"}}},
       {one,
-       {RMSprop(
-            {.learning_rate = CosineDecay({0.1, 8, 0.2, 0.9, 4}), .centered = true, .clipnorm = 2}),
+       {RMSprop({.learning_rate = CosineDecay({0.1, 8, 0.2, 0.9, 4}),
+                 .centered = true,
+                 .clipnorm = 2,
+                 .gradient_accumulation_steps = 3}),
         BinaryCrossentropy({.label_smoothing = 0.1}),
         {metrics::AUC({50, "PR", true}), metrics::Precision({0.2, 1}),
          "top_k_categorical_accuracy"}}},

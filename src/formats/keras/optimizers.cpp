@@ -95,7 +95,7 @@ Options read_basics(const Json& config) {
   config.read("clipvalue", options.clipvalue);
   config.read("global_clipnorm", options.global_clipnorm);
   config.allow_only("loss_scale_factor");
-  config.allow_only("gradient_accumulation_steps");
+  config.read("gradient_accumulation_steps", options.gradient_accumulation_steps);
   config.allow_only("use_ema", "false");
   config.ignore({"name", "ema_momentum", "ema_overwrite_frequency"});
   return options;
