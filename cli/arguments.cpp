@@ -78,7 +78,7 @@ void add_loss(CLI::App& command, std::optional<std::string>& loss) {
 
 void add_device(CLI::App& command, std::string& device) {
   add_text(command, "--device", device, "DEVICE",
-           "auto, cpu, gpu or gpu:N (default: SUREFIT_DEVICE, or auto)");
+           "auto, cpu, gpu, gpu:N or gpu:all (default: SUREFIT_DEVICE, or auto)");
   const auto cap = [](const std::string& text) {
     std::uint32_t mebibytes = 0;
     const char* last = text.data() + text.size();

@@ -36,7 +36,10 @@ void EarlyGpu::consider(const Model& model, const Dataset& data) {
 }
 
 std::string EarlyGpu::request(Report& report) {
-  return named_.valid() ? announce(named_.get(), report) : "auto";
+  if (!named_.valid()) return "auto";
+  const Placement placement = named_.get();
+  const std::string device = announce(placement, report);
+  return placement.every_gpu ? "gpu:all" : device;
 }
 
 void EarlyGpu::remember(Device used) const {

@@ -5,6 +5,7 @@
 #include <limits>
 #include <tuple>
 
+#include "core/ranks.h"
 #include "core/shape.h"
 #include "data.h"
 #include "data/dataset.h"
@@ -66,7 +67,8 @@ Optimizer make_optimizer(const TrainArguments& arguments, std::int64_t samples) 
                                                                 .warmup_steps = rising}),
                    .weight_decay = kWeightDecay,
                    .epsilon = 1e-8,
-                   .global_clipnorm = 1});
+                   .global_clipnorm = 1,
+                   .gradient_accumulation_steps = arguments.accumulation_steps.value_or(0)});
   optimizer.exclude_from_weight_decay({}, {"bias", "gamma", "beta"});
   Report::note(fmt::format(
       "Optimizer: adamw, weight decay {:g} except on biases and norms, gradients clipped to norm 1",
@@ -151,7 +153,7 @@ TrainArguments for_fine_tuning(TrainArguments arguments) {
   arguments.fit.checkpoint_seconds = kCheckpointSeconds;
 
   const std::string& out = arguments.out;
-  if (out.empty()) return arguments;
+  if (out.empty() || !is_first_rank()) return arguments;
   if (out.ends_with(".keras"))
     fail<UsageError>("--out: a BERT model is saved as a folder, got \"{}\"", out);
   if (lies_in(arguments.model.path, out) || lies_in(arguments.data.path, out))

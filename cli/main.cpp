@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <new>
 #include <string_view>
 
 #include "commands.h"
 #include "core/refusal.h"
 #include "interruption.h"
+#include "train/parallel/agreement.h"
 
 namespace surefit::cli {
 namespace {
@@ -17,7 +19,12 @@ ExitStatus run(const std::function<void()>& action, Report& report) {
     report.show({.id = id, .severity = Severity::Error, .message = message, .fix = fix});
   };
   try {
-    action();
+    try {
+      action();
+    } catch (const std::exception& error) {
+      parallel::tell_of_failure(error);
+      throw;
+    }
     return report.failed() ? RunFailed : Success;
   } catch (const UsageError& error) {
     show("bad-usage", error.what(), "see surefit --help, or surefit COMMAND --help");
@@ -46,15 +53,25 @@ ExitStatus run(const std::function<void()>& action, Report& report) {
 int main(int argc, char** argv) {
   using namespace surefit::cli;
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files then fails as a full disk does.
+  // Under a launcher, every copy of any other command is a run of its own.
+  const std::string_view name = argc > 1 ? argv[1] : "";
+  if (name != "train" && name != "profile") setenv("SUREFIT_PARALLEL", "never", 1);
   // Looked for here, so that a program that asked for JSON gets it for bad usage too.
   Report report(std::any_of(argv, argv + argc, [](std::string_view argument) {
     return argument == "--json" || argument == "--json=true";
   }));
   Command command;
-  ExitStatus status = run([&] { command = parse_arguments(argc, argv); }, report);
+  ExitStatus status = run(
+      [&] {
+        surefit::parallel::join_ranks();  // First, so that no rank exits before rank 0 has
+                                          // reported.
+        command = parse_arguments(argc, argv);
+      },
+      report);
   if (status == Success && !command) return Success;
   if (status == Success) status = run([&] { command(report); }, report);
   status = std::max(status, run([&] { report.finish(); }, report));
+  surefit::parallel::leave_ranks();
   Interruption::pass_on();
   return status;
 }

@@ -5,13 +5,17 @@
 #include <system_error>
 
 #include "core/finding_text.h"
+#include "core/ranks.h"
 
 namespace surefit::cli {
 
-void Report::note(const std::string& line) { std::fputs((line + "\n").c_str(), stderr); }
+void Report::note(const std::string& line) {
+  if (is_first_rank()) std::fputs((line + "\n").c_str(), stderr);
+}
 
 void Report::print(const std::string& text) const {
-  if (!json_) std::fputs((text.ends_with('\n') ? text : text + "\n").c_str(), stdout);
+  if (!json_ && is_first_rank())
+    std::fputs((text.ends_with('\n') ? text : text + "\n").c_str(), stdout);
 }
 
 void Report::set(std::string key, std::string json) {
@@ -27,7 +31,7 @@ void Report::show(const Finding& finding) {
 void Report::keep(const Finding& finding) { findings_.push_back(finding); }
 
 void Report::finish() const {
-  if (json_) {
+  if (json_ && is_first_rank()) {
     std::vector<std::string> findings;
     findings.reserve(findings_.size());
     for (const Finding& finding : findings_) {

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "commands.h"
+#include "core/ranks.h"
 #include "data.h"
 #include "data/length_buckets.h"
 #include "early_gpu.h"
@@ -121,7 +122,8 @@ void fit(Model& model, const DataSplits& data, FitOptions options, const std::st
                               : model.fit(data.train, options);
   } catch (const TrainingError& error) {
     report_history(error.history(), options, report);
-    if (error.history().findings.back().id == "non-finite") save_last_good(model, out, report);
+    if (error.history().findings.back().id == "non-finite" && is_first_rank())
+      save_last_good(model, out, report);
     throw;
   }
   report_history(history, options, report);
@@ -138,7 +140,7 @@ void fit(Model& model, const DataSplits& data, FitOptions options, const std::st
 }
 
 TrainArguments checked(const TrainArguments& arguments) {
-  if (arguments.out.empty()) return arguments;
+  if (arguments.out.empty() || !is_first_rank()) return arguments;
   keras::require_extension(arguments.out, ".keras");
   make_run_folder(arguments);
   check_output(arguments.out, {arguments.data.path, arguments.test});
@@ -195,6 +197,7 @@ void train(const TrainArguments& given, Report& report) {
   BestEpoch best(model);
   if (fine_tunes && data.validation) options.callbacks.emplace_back(best);
   fit(model, data, options, arguments.out, report);
+  if (!is_first_rank()) return;
   best.report_to(report);
   gpu.remember(ModelImpl::of(model).last_device.value_or(Device::cpu()));
   if (!arguments.out.empty()) {

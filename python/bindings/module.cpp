@@ -1,16 +1,19 @@
 // The module itself, with its errors and devices.
 
 #include "bindings.h"
+#include "core/ranks.h"
 #include "core/refusal.h"
 #include "data.h"
 #include "placing.h"
 #include "surefit/history.h"
+#include "train/parallel/agreement.h"
 #include "train/placement.h"
 
 namespace surefit::python {
 namespace {
 
 thread_local std::optional<Device> scope_device;
+thread_local bool scope_has_every_gpu = false;
 
 /// Raises an error of the class `kind`, with `findings` as its attribute.
 void raise_with(nb::handle kind, const char* message, const std::vector<Finding>& findings) {
@@ -75,6 +78,7 @@ void bind_devices(nb::module_& m) {
       });
   nb::class_<Placement>(m, "Placement")
       .def_prop_ro("device", [](const Placement& placement) { return to_string(placement.device); })
+      .def_ro("every_gpu", &Placement::every_gpu)
       .def_ro("reason", &Placement::reason)
       .def_ro("findings", &Placement::findings);
 
@@ -90,17 +94,31 @@ void bind_devices(nb::module_& m) {
   m.def(
       "synchronize", [](const std::string& device) { synchronize(Device::parse(device)); },
       "device"_a, nb::call_guard<nb::gil_scoped_release>());
-  m.def("scope_device",
-        [] { return scope_device ? DeviceName(to_string(*scope_device)) : DeviceName(); });
+  m.def("scope_device", [] {
+    if (scope_has_every_gpu) return DeviceName("gpu:all");
+    return scope_device ? DeviceName(to_string(*scope_device)) : DeviceName();
+  });
   m.def(
       "set_scope_device",
       [](const DeviceName& name) {
-        scope_device = name ? std::optional(Device::parse(*name)) : std::nullopt;
+        const bool every = name == "gpu:all";
+        scope_device = every  ? place(*name).device
+                       : name ? std::optional(Device::parse(*name))
+                              : std::nullopt;
+        scope_has_every_gpu = every;
       },
       "device"_a.none());
+  m.def("rank", [] { return ranks().world.rank; });
+  m.def("rank_count", [] { return ranks().world.size; });
+  m.def("from_first_rank", &parallel::from_first_rank, "value"_a,
+        nb::call_guard<nb::gil_scoped_release>());
 }
 
 }  // namespace
+
+bool names_every_gpu() {
+  return scope_device ? scope_has_every_gpu : !is_automatic("") && place("").every_gpu;
+}
 
 std::optional<Device> chosen_device(const DeviceName& name) {
   return name ? Device::parse(*name) : scope_device;

@@ -9,6 +9,9 @@ namespace surefit::python {
 /// caller does not hold the GIL.
 Placement place_job(const TrainingJob& job, nb::handle placer);
 
+/// Whether the scope, or else SUREFIT_DEVICE, names "gpu:all".
+bool names_every_gpu();
+
 void bind_placing(nb::module_& m);
 
 }  // namespace surefit::python

@@ -14,6 +14,7 @@
 #include "train/inference.h"
 #include "train/loop.h"
 #include "train/pacer.h"
+#include "train/parallel/run.h"
 #include "train/report/recorder.h"
 #include "train/row_source.h"
 #include "train/step_graphs.h"
@@ -153,6 +154,7 @@ void run_training(nb::handle task, nb::handle data, nb::handle listener, nb::han
   const bool is_named = nb::isinstance<nb::str>(device);
   Placement placement;
   if (is_named) placement.device = Device::parse(nb::cast<std::string>(device));
+  placement.every_gpu = placement.device.is_gpu() && names_every_gpu();
   const nb::gil_scoped_release unlocked;
   job.training.task = traced_once(job.training.task);
   if (!is_named) placement = place_job(job, device);
@@ -175,7 +177,8 @@ void make_validator(Validator* self, nb::handle task, nb::handle data, const std
   {
     const nb::gil_scoped_release unlocked;
     const EagerScope eager;
-    sweep = SweepMaker(Device::parse(device), tf32)(work.phase, work.batching);
+    SweepMaker make(Device::parse(device), tf32);
+    sweep = parallel::sweep_of_run(make, work.phase, work.batching);
     for (const Finding& finding : work.findings) sweep->note(finding);
     try {
       check_labels(work.phase, work.batching.batch_size);

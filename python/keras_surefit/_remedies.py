@@ -147,8 +147,27 @@ def _crop_at_traced_places(module: Any) -> None:
     module.RandomCrop.transform_images = transform_images
 
 
+def _print_from_first_rank(module: Any) -> None:
+    from surefit import _engine
+
+    if _engine.rank() > 0:
+        module.print_msg = lambda *_args, **_kwargs: None
+
+
+def _save_side_by_side(module: Any) -> None:
+    """Under mpirun every rank comes to `model.save`, and Keras writes its files in place."""
+    from keras_surefit._whole_files import written_whole
+    from surefit import _engine
+
+    if _engine.rank_count() > 1:
+        module.save_model = written_whole(module.save_model)
+        module.save_weights = written_whole(module.save_weights)
+
+
 BY_MODULE: dict[str, Callable[[Any], None]] = {
     "keras.src.backend.common.dtypes": _keep_float64,
+    "keras.src.utils.io_utils": _print_from_first_rank,
+    "keras.src.saving.saving_api": _save_side_by_side,
     "keras.src.utils.backend_utils": _teach_dynamic_backend,
     "keras.src.optimizers.optimizer": _build_optimizers_eagerly,
     "keras.src.layers.rnn.lstm": lambda module: _keep_whole(module.LSTM, module.LSTMCell),

@@ -10,11 +10,12 @@ from surefit import _engine
 def device(name: str) -> Iterator[None]:
     """New tensors, compiled functions and training on this thread go to the device in this scope.
 
-    `name` is "cpu", "gpu", "gpu:N" or "auto". Raises DeviceError, with the cause, for a GPU that
-    is not usable.
+    `name` is "cpu", "gpu", "gpu:N", "gpu:all" or "auto". Raises DeviceError, with the cause, for a
+    GPU that is not usable.
     """
     before = _engine.scope_device()
-    _engine.set_scope_device(_engine.place(name).device)
+    placement = _engine.place(name)
+    _engine.set_scope_device("gpu:all" if placement.every_gpu else placement.device)
     try:
         yield
     finally:

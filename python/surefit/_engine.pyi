@@ -392,6 +392,7 @@ class DeviceInfo:
 @final
 class Placement:
     device: str
+    every_gpu: bool
     reason: str
     findings: list[Finding]
 
@@ -423,6 +424,13 @@ def set_gpu_memory_limit(limit: int | None) -> None:
 
 def gpu_memory_in_use(device: str = "gpu") -> int: ...
 def synchronize(device: str) -> None: ...
+def rank() -> int:
+    """Among the processes that mpirun started."""
+
+def rank_count() -> int: ...
+def from_first_rank(value: int) -> int:
+    """Rank 0's value. Every rank must call it."""
+
 def scope_device() -> str | None: ...
 def set_scope_device(device: str | None) -> None:
     """For this thread. `surefit.device` is the context manager over it."""

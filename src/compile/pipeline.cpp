@@ -7,6 +7,7 @@
 #include <set>
 #include <sstream>
 
+#include "compile/exchanges.h"
 #include "compile/fuse.h"
 #include "compile/passes.h"
 #include "core/errors.h"
@@ -59,6 +60,9 @@ Schedule run_passes(Graph& graph, const Target& target, const CompileOptions& op
   if (listing != nullptr) *listing += "traced:\n" + to_string(graph);
   const bool in_bfloat16 = multiplies_bfloat16(graph);
   run("expand", [&](const Graph& before) { return expand(before, target); });
+  const bool is_shared = link_of(graph) != nullptr;
+  if (is_shared) run("split-batch", split_batch);
+  if (is_shared) run("fill-buckets", fill_buckets);
   run("simplify", simplify);
   run("fold-constants", fold_constants);
   run("split-sums", [&](const Graph& before) { return split_sums(before, target); });
@@ -66,9 +70,12 @@ Schedule run_passes(Graph& graph, const Target& target, const CompileOptions& op
   run("drop-dead", drop_dead);
 
   separate_outputs(graph);
+  // Overlapping moves kernels between waves, which would tear a chain.
+  const bool chains = is_on("merge-launches") && is_on("chain-rows") && !is_shared;
   Schedule schedule = schedule_kernels(
       graph, fuse(graph, target, {is_on("fuse-loops"), is_on("fuse-products"), is_on("recompute")}),
-      is_on("merge-launches"), is_on("merge-launches") && is_on("chain-rows") ? &target : nullptr);
+      is_on("merge-launches"), chains ? &target : nullptr);
+  if (is_shared) overlap_exchanges(schedule);
   plan_memory(schedule, is_on("share-memory"));
   schedule.tf32 = options.tf32;
   schedule.multiplies_bfloat16 = in_bfloat16;

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "compile/exchanges.h"
 #include "compile/faults.h"
 #include "compile/pipeline.h"
 #include "core/tensor_impl.h"
@@ -36,6 +37,7 @@ Plan::Plan(Graph graph, Device device, const CompileOptions& options, Memory mem
   if (prints) std::fputs(listing.c_str(), stderr);
 
   states_ = graph.states;
+  keeps_arguments_ = device.is_gpu() && link_of(schedule_) != nullptr;
   if (faults().in_compiler) faults().in_compiler(schedule_);
   for (const ValueId result : graph.results) result_types_.push_back(graph.type(result));
   for (const Slot& slot : schedule_.slots) {
@@ -54,6 +56,16 @@ std::vector<Buffer> Plan::allocate_blocks() const {
   for (const std::size_t bytes : schedule_.blocks)
     blocks.push_back(memory_of(device_).allocate(bytes));
   return blocks;
+}
+
+const Tensors& Plan::kept(const Tensors& arguments) {
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const Tensor& given = arguments[i];
+    if (i == arguments_.size()) arguments_.push_back(uninitialized(type_of(given), device_));
+    copy_bytes(device_, mutable_data(arguments_[i]), given.device(), given.data(),
+               type_of(given).bytes());
+  }
+  return arguments_;
 }
 
 Plan::Binding Plan::bind(const Tensors& arguments) const {
@@ -84,7 +96,10 @@ Plan::Binding Plan::bind(const Tensors& arguments) const {
 
 Tensors Plan::run(const Tensors& arguments, std::int64_t count) {
   const std::lock_guard lock(mutex_);
-  const auto [buffers, addresses] = bind(arguments);
+  const auto [buffers, addresses] = bind(keeps_arguments_ ? kept(arguments) : arguments);
+  for (const State& state : states_) {
+    if (state.changes()) ++VariableImpl::of(state.variable).version;
+  }
   executable_->run(addresses, count);
 
   Tensors results;

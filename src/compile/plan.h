@@ -46,6 +46,7 @@ class Plan {
 
  private:
   std::vector<Buffer> allocate_blocks() const;
+  const Tensors& kept(const Tensors& arguments);
 
   Device device_;
   Memory memory_;
@@ -55,6 +56,9 @@ class Plan {
   Types result_types_;
   std::vector<Buffer> constants_;  // By slot.
   std::vector<Buffer> blocks_;
+  /// GPUs that exchange must capture their graphs in the same run, so no address may change.
+  bool keeps_arguments_ = false;
+  Tensors arguments_;
   std::unique_ptr<Executable> executable_;
   std::mutex mutex_;
 };

@@ -38,10 +38,11 @@ std::string to_string(Device device) {
 std::optional<Device> device_from_environment() {
   const char* name = std::getenv("SUREFIT_DEVICE");
   if (name == nullptr || *name == '\0' || std::string_view(name) == "auto") return std::nullopt;
+  if (std::string_view(name) == "gpu:all") return Device::gpu();
   try {
     return Device::parse(name);
   } catch (const InputError&) {
-    fail("SUREFIT_DEVICE is \"{}\": expected auto, cpu, gpu or gpu:N", name);
+    fail("SUREFIT_DEVICE is \"{}\": expected auto, cpu, gpu, gpu:N or gpu:all", name);
   }
 }
 

@@ -1,14 +1,12 @@
-#include <sched.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
-#include <thread>
 
 #include "core/errors.h"
+#include "core/ranks.h"
 #include "core/shape.h"
 #include "core/thread_pool.h"
 
@@ -40,14 +38,13 @@ int count_threads() {
     }
     return count;
   }
-  cpu_set_t allowed;
-  const int cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                       ? CPU_COUNT(&allowed)
-                       : static_cast<int>(std::thread::hardware_concurrency());
   std::ostringstream membership;
   membership << std::ifstream("/proc/self/cgroup").rdbuf();
   const int limit = cgroup_cpu_limit(membership.str(), "/sys/fs/cgroup");
-  return std::clamp(limit > 0 ? std::min(limit, cpus) : cpus, 1, kMostThreads);
+  const int sharers = ranks().machine.size;
+  const int cpus = sharers > 1 ? cores_of_machine() : allowed_cores();
+  const int share = (limit > 0 ? std::min(limit, cpus) : cpus) / sharers;
+  return std::clamp(std::min(share, allowed_cores()), 1, kMostThreads);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "core/ranks.h"
 #include "data/batch_source.h"
 
 namespace surefit {
@@ -21,6 +22,8 @@ struct Batching {
   /// ends first.
   std::optional<std::int64_t> steps_per_epoch{};
   std::int64_t first_epoch = 0;  ///< It begins a pass, of the same number.
+  /// The rows of each batch that this process trains on. A source may put any rows for the others.
+  Share share{};
 
   /// An epoch's part of a pass, in batches.
   struct Span {

@@ -137,10 +137,22 @@ class DatasetSource final : public OrderedSource {
              int /*spare_threads*/) override {
     const Places places{arrays.front().data(), arrays.back().data()};
     const std::uint64_t seed = mix_seeds(batching().shuffle_seed.value_or(0), batch.pass);
-    crew_->run(batch.size, [&](std::int64_t i) {
+    const Share share = batching().share.splits(batch.size) ? batching().share : Share();
+    const std::int64_t first = share.first(batch.size);
+    const std::int64_t count = share.count(batch.size);
+    crew_->run(count, [&](std::int64_t i) {
       if (cancelled_) throw Cancelled();
-      writer_.write(batch.row(i), seed, places, i);
+      writer_.write(batch.row(first + i), seed, places, first + i);
     });
+    // The guards look at whole batches, so the rows of other ranks must at least be samples.
+    for (const std::span<std::byte> array : arrays) {
+      const std::size_t width = array.size() / batch.size;
+      for (std::int64_t row = 0; row < batch.size; ++row) {
+        if (row >= first && row < first + count) continue;
+        std::copy_n(array.data() + (first + row % count) * width, width,
+                    array.data() + row * width);
+      }
+    }
   }
 
   RowWriter writer_;

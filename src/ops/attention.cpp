@@ -172,7 +172,7 @@ Attrs Attention::to_attrs() const {
   return {.shape = {batch, queries, keys, heads, width},
           .axes = mask,
           .options = {std::bit_cast<std::int64_t>(scale), std::bit_cast<std::int64_t>(dropout),
-                      has_mask ? 1 : 0, causal ? 1 : 0, static_cast<int>(gives)}};
+                      has_mask ? 1 : 0, causal ? 1 : 0, static_cast<int>(gives), first_sample}};
 }
 
 Attention Attention::from_attrs(const Attrs& attrs) {
@@ -188,7 +188,8 @@ Attention Attention::from_attrs(const Attrs& attrs) {
           options[2] != 0,
           options[3] != 0,
           attrs.axes,
-          static_cast<Gives>(options[4])};
+          static_cast<Gives>(options[4]),
+          options[5]};
 }
 
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,

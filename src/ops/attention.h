@@ -41,6 +41,8 @@ struct Attention {
   bool has_mask, causal;
   Shape mask;
   Gives gives = Gives::Result;
+  /// Of a fused kernel that has only some samples of a batch, and draws their dropout.
+  std::int64_t first_sample = 0;
 
   /// Dropout draws [batch, heads, queries, this], so that each query starts a new four of draws.
   std::int64_t draws_per_query() const { return round_up(keys, 4); }

@@ -16,6 +16,7 @@ void store(VariableImpl& variable, const Tensor& value) {
   copy_bytes(variable.device, variable.storage.get(), value.device(), value.data(),
              variable.type.bytes());
   variable.snapshot.reset();
+  ++variable.version;
 }
 
 Tensor snapshot(VariableImpl& variable) {

@@ -18,6 +18,8 @@ struct VariableImpl {
   Device device;
   Buffer storage;
   std::weak_ptr<void> snapshot;
+  std::uint64_t version =
+      0;  ///< Rises with each assignment, and each run of a plan that writes it.
 
   /// Throws if the variable is not defined.
   static VariableImpl& of(const Variable& variable);

@@ -9,6 +9,7 @@
 #include <system_error>
 #include <utility>
 
+#include "core/ranks.h"
 #include "formats/keras/archive.h"
 #include "train/checkpoint_facts.h"
 
@@ -46,7 +47,12 @@ CheckpointFolder::CheckpointFolder(Model model, const FitOptions& options, Train
     : model_(std::move(model)),
       folder_(options.run_dir),
       facts_(facts_of_run(model_, options, job, placement.device)) {
-  lock(placement.findings);
+  // The other ranks only read, and are done before rank 0 takes a step or writes a checkpoint.
+  if (is_first_rank()) {
+    lock(placement.findings);
+  } else if (std::error_code absent; !fs::is_directory(folder_, absent)) {
+    return;
+  }
   try {
     keras::config_member(model_);
   } catch (const InputError& error) {

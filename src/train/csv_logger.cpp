@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "core/errors.h"
+#include "core/ranks.h"
 #include "surefit/callbacks.h"
 #include "train/callback_runner.h"
 
@@ -50,6 +51,7 @@ CSVLogger::CSVLogger(std::string path, const CSVLoggerOptions& options)
 }
 
 void CSVLogger::on_train_begin() {
+  if (!is_first_rank()) return;
   columns_ = log_names();
   header_ = "epoch";
   for (const std::string& name : columns_) {
@@ -71,6 +73,7 @@ void CSVLogger::on_train_begin() {
 }
 
 void CSVLogger::on_epoch_end(std::int64_t epoch, Logs& logs) {
+  if (!is_first_rank()) return;
   std::string text;
   if (fs::is_regular_file(path_) || !fs::exists(path_)) {
     const std::int64_t size = size_of_file(path_);

@@ -8,6 +8,7 @@
 #include "core/refusal.h"
 #include "ops/eager_scope.h"
 #include "train/pacer.h"
+#include "train/parallel/run.h"
 #include "train/place/batch_advice.h"
 #include "train/place/choice.h"
 #include "train/step_graphs.h"
@@ -37,10 +38,10 @@ class Run {
     }
 
     SweepMaker make_sweep(placement.device, job.tf32);
-    training_ = make_sweep(guards_.watched(), batching());
+    training_ = parallel::sweep_of_run(make_sweep, guards_.watched(), batching());
     training_pace_.emplace(*training_);
     if (job.validation) {
-      validation_ = make_sweep(*job.validation, {job.batch_size});
+      validation_ = parallel::sweep_of_run(make_sweep, *job.validation, {job.batch_size});
       validation_pace_.emplace(*validation_);
     }
     progress_.epoch = job.resume ? job.resume->epoch : job.initial_epoch;
@@ -77,7 +78,9 @@ class Run {
     return {job_.batch_size, shuffle_seed_, job_.steps_per_epoch, job_.initial_epoch};
   }
 
-  bool interrupted() const { return job_.interrupt != nullptr && job_.interrupt->load(); }
+  bool interrupted() const {
+    return training_->anywhere(job_.interrupt != nullptr && job_.interrupt->load());
+  }
 
   /// False if it was interrupted. Like `validate`, it has then left a checkpoint.
   bool train_epoch() {
@@ -173,7 +176,7 @@ class Run {
     if (const auto validated = job_.validated_elsewhere ? job_.validated_elsewhere() : std::nullopt)
       guards_.after_validation(progress_, *validated);
     guards_.after_epoch(progress_);
-    stopped_ = std::ranges::any_of(observers_, &Observer::wants_stop);
+    stopped_ = training_->anywhere(std::ranges::any_of(observers_, &Observer::wants_stop));
     part.reset();
     ++progress_.epoch;
     progress_.steps_done = 0;
@@ -261,17 +264,14 @@ class Run {
   History history_;
 };
 
-}  // namespace
-
-History train(const TrainingJob& job, const Placement& placement,
-              const std::vector<Observer*>& observers) {
+History train_here(const TrainingJob& job, const Placement& placement,
+                   const std::vector<Observer*>& observers) {
   if (job.epochs < 0) fail("epochs cannot be negative, got {}", job.epochs);
   if (job.initial_epoch < 0) fail("initial_epoch cannot be negative, got {}", job.initial_epoch);
   if (!(job.checkpoint_seconds >= 0)) {
     fail("checkpoint_seconds cannot be negative, got {}", job.checkpoint_seconds);
   }
   check_batch_size(job.batch_size);
-  const EagerScope eager;
   TrainingJob traced = job;
   traced.training.task = traced_once(job.training.task);
   try {
@@ -286,6 +286,17 @@ History train(const TrainingJob& job, const Placement& placement,
   } catch (const OutOfMemory& error) {
     explain_out_of_memory(error, traced, placement.device);
   }
+}
+
+}  // namespace
+
+History train(const TrainingJob& job, const Placement& placement,
+              const std::vector<Observer*>& observers) {
+  const EagerScope eager;
+  return parallel::run_together(job, placement,
+                                [&](const TrainingJob& own, const Placement& where) {
+                                  return train_here(own, where, observers);
+                                });
 }
 
 }  // namespace surefit

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "core/errors.h"
+#include "core/ranks.h"
 #include "formats/atomic_file.h"
 #include "formats/keras/write_model.h"
 #include "surefit/callbacks.h"
@@ -53,6 +54,7 @@ void ModelCheckpoint::on_train_begin() {
   for (const std::string& name : log_names()) logs[name] = 0;
   const std::string path = filled_in(path_, 0, logs);
   keras::model_members(model());
+  if (!is_first_rank()) return;
   if (std::filesystem::path(path).parent_path() != std::filesystem::path(path_).parent_path())
     return;
   make_folder_of(path);
@@ -62,8 +64,10 @@ void ModelCheckpoint::on_train_begin() {
 void ModelCheckpoint::on_epoch_end(std::int64_t epoch, Logs& logs) {
   if (best_only_ && !beats(monitored(logs), best())) return;
   const std::string path = filled_in(path_, epoch, logs);
-  make_folder_of(path);
-  model().save(path);
+  if (is_first_rank()) {
+    make_folder_of(path);
+    model().save(path);
+  }
   if (best_only_) set_best(monitored(logs));
 }
 

@@ -3,6 +3,7 @@
 
 #include "train/model_fit.h"
 
+#include "core/ranks.h"
 #include "core/refusal.h"
 #include "nn/model.h"
 #include "surefit/random.h"
@@ -93,7 +94,7 @@ History run_fit(Model& handle, const Objectives& objectives, const FitData& data
   const auto run = [&](const std::vector<Observer*>& observers) {
     return train_and_record(handle, objectives, data, options, job, placement, observers);
   };
-  if (!options.verbose) return run({&runner});
+  if (!options.verbose || !is_first_rank()) return run({&runner});
 
   ProgressBar bar;
   if (options.device.empty() || options.device == "auto") bar.print_line(to_string(placement));

@@ -54,7 +54,7 @@ class Pacer::Epoch {
       const bool last = over || (now_.steps_done > before && now_.steps_done == now_.steps);
       pass_on_findings();
       close_groups(last);
-      if (now_.steps_done > 0 && is_cut()) return true;
+      if (now_.steps_done > 0 && sweep_.anywhere(is_cut())) return true;
       if (hooks_.inspect) hooks_.inspect();
       if (over) return true;
       if (last) continue;  // The data has yet to confirm its end, or to give its error.
@@ -64,7 +64,7 @@ class Pacer::Epoch {
         for (Observer* observer : hooks_.observers) observer->on_progress(now_);
         since_progress_ = {};
       }
-      if (hooks_.interrupt != nullptr && hooks_.interrupt->load()) return false;
+      if (sweep_.anywhere(hooks_.interrupt != nullptr && hooks_.interrupt->load())) return false;
       if (hooks_.pause) hooks_.pause();
     }
   }
@@ -93,17 +93,18 @@ class Pacer::Epoch {
   /// Runs some steps and reads the metrics. True if the data has ended.
   bool run_stretch() {
     const Stopwatch watch;
-    const std::int64_t most = steps_allowed();
+    const std::int64_t most = sweep_.agreed(steps_allowed());
     std::int64_t count = 0;
     Sweep::Input input = Sweep::Input::Ready;
+    bool has_news = false;
     do {
       input = sweep_.await(kPatience);
       const std::int64_t steps =
           input == Sweep::Input::Ready ? run_steps(most - count, count == 0) : 0;
       count += steps;
-      if (profile_wait(sweep_, input == Sweep::Input::Late, steps)) break;
+      has_news = profile_wait(sweep_, input == Sweep::Input::Late, steps);
     } while (input != Sweep::Input::Over && count < most &&
-             !(paced_ && watch.seconds() >= kStretchSeconds));
+             !sweep_.anywhere(has_news || (paced_ && watch.seconds() >= kStretchSeconds)));
 
     now_.steps_done += count;
     if (count > 0 || (now_.steps_done > 0 && now_.logs.empty())) {

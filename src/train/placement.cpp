@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <mutex>
 #include <utility>
 
 #include "backend/cuda/cuda_backend.h"
 #include "core/device.h"
 #include "core/errors.h"
+#include "core/ranks.h"
+#include "core/thread_pool.h"
 #include "train/place/choice.h"
 
 namespace surefit {
@@ -24,7 +27,7 @@ Device parse_request(std::string_view request) {
   try {
     return Device::parse(request);
   } catch (const InputError&) {
-    fail("unknown device \"{}\": expected auto, cpu, gpu or gpu:N", request);
+    fail("unknown device \"{}\": expected auto, cpu, gpu, gpu:N or gpu:all", request);
   }
 }
 
@@ -49,8 +52,44 @@ void rank_cards(std::vector<DeviceInfo>& cards) {
   for (std::size_t i = 0; i < cards.size(); ++i) cards[i] = std::move(ranked[i].second);
 }
 
+/// Why the ranks on this machine cannot have a GPU each. Empty if they can.
+std::string shortage_in(const DeviceList& list) {
+  if (list.usable.empty()) return list.gpu_problem;
+  if (std::ssize(list.usable) >= ranks().machine.size) return "";
+  return fmt::format("the {} ranks on this machine need a GPU each, and it has {}",
+                     ranks().machine.size, list.usable.size());
+}
+
+/// The cards are dealt out without a word between the ranks, so their load cannot count.
+Placement on_gpu_of_rank() {
+  DeviceList list = cuda::list_gpus();
+  list.gpu_problem = shortage_in(list);
+  if (list.gpu_problem.empty())
+    return open(list.usable[ranks().machine.rank].device, "each rank has a GPU");
+  list.usable.clear();
+  return place_automatically(list);
+}
+
+Placement on_named(std::string_view name, std::string reason) {
+  const bool every = name == "gpu:all";
+  if (!every && (name != "gpu" || !has_other_ranks()))
+    return open(parse_request(name), std::move(reason));
+  const DeviceList list = cuda::list_gpus();
+  // A scheduler may show each rank only its own card.
+  const bool is_dealt = list.usable.size() == 1 && std::getenv("CUDA_VISIBLE_DEVICES") != nullptr;
+  if (const std::string shortage = shortage_in(list); !shortage.empty() && !is_dealt)
+    throw DeviceError(shortage);
+  Placement placement =
+      open(list.usable[is_dealt ? 0 : ranks().machine.rank].device, std::move(reason));
+  placement.every_gpu = every && !has_other_ranks();
+  if (placement.every_gpu && list.usable.size() > 1)
+    placement.reason += fmt::format(", with {} more", list.usable.size() - 1);
+  return placement;
+}
+
 /// Opens the best card that will open, and else falls back to the CPU. `why` a GPU is wanted.
 Placement on_best_gpu(const std::string& why) {
+  if (has_other_ranks()) return on_gpu_of_rank();
   static std::mutex mutex;  // A second caller is to find the first one's card open.
   const std::lock_guard lock(mutex);
   DeviceList list = cuda::list_gpus();
@@ -74,7 +113,10 @@ Placement on_best_gpu(const std::string& why) {
 }  // namespace
 
 std::string to_string(const Placement& placement) {
-  return fmt::format("Device: {} ({})", to_string(placement.device), placement.reason);
+  std::string line = fmt::format("Device: {} ({})", to_string(placement.device), placement.reason);
+  if (!has_other_ranks()) return line;
+  return fmt::format("{}, in each of {} ranks with {} thread{}", line, ranks().world.size,
+                     thread_count(), thread_count() == 1 ? "" : "s");
 }
 
 bool is_automatic(std::string_view request) {
@@ -103,13 +145,15 @@ Placement place_automatically(const DeviceList& devices) {
 
 Placement place(std::string_view request) {
   if (is_automatic(request)) return on_best_gpu("");
-  if (!request.empty()) return open(parse_request(request), "as requested");
-  return open(device_from_environment().value_or(Device::cpu()), "set by SUREFIT_DEVICE");
+  if (!request.empty()) return on_named(request, "as requested");
+  const char* name = std::getenv("SUREFIT_DEVICE");
+  return on_named(name != nullptr ? name : "cpu", "set by SUREFIT_DEVICE");
 }
 
 Placement place(std::string_view request, const std::function<Workload()>& describe) {
   if (!is_automatic(request)) return place(request);
   if (!gpu_may_exist()) return chosen_cpu("no GPU was found");
+  if (has_other_ranks()) return on_gpu_of_rank();
   const Workload work = describe();
   const Choice choice = weigh(work, !opened_ahead.exchange(false) && cuda::any_is_open());
   if (!choice.gpu) return chosen_cpu(choice.reason);

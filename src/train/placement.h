@@ -20,13 +20,15 @@ struct Placement {
   std::string reason;             ///< A clause, such as "as requested" or "no GPU was found".
   std::vector<Finding> findings;  ///< `gpu-unusable`, if "auto" had to pass over a GPU.
   bool automatic = false;         ///< No device was named, so the job may move to another.
+  bool every_gpu = false;         ///< "gpu:all": the other usable GPUs train along with `device`.
 };
 
 /// The line that tells the user.
 std::string to_string(const Placement& placement);
 
-// A `request` is "auto", "cpu", "gpu", "gpu:N", or empty for SUREFIT_DEVICE and failing that
-// "auto". Any other is an InputError, and a GPU that is named and not usable a DeviceError.
+// A `request` is "auto", "cpu", "gpu", "gpu:N", "gpu:all", or empty for SUREFIT_DEVICE and failing
+// that "auto". Any other is an InputError, and a GPU that is named and not usable a DeviceError.
+// Among the ranks of mpirun, all but "cpu" and "gpu:N" give each rank a GPU of its own.
 
 bool is_automatic(std::string_view request);
 

@@ -50,6 +50,11 @@ class Sweep {
   /// Compiles anew for the CPU, and keeps its place in the epoch.
   virtual void move_to_cpu() {}
 
+  /// The least that any process of the run proposes. What depends on a clock or a signal, or may
+  /// differ between processes in another way, goes through this before it steers the steps.
+  virtual std::int64_t agreed(std::int64_t proposal) { return proposal; }
+  bool anywhere(bool holds) { return agreed(holds ? 0 : 1) == 0; }
+
   /// The metrics of the epoch so far. Waits for the device.
   virtual Logs read() = 0;
   /// Gives up what is left of the epoch.

@@ -22,11 +22,6 @@ Tensor from_keras(const std::string& name) {
   return read_array(*open_zip_member(kKeras + "mlp.npz", name + ".npy"));
 }
 
-Words operator+(Words first, const Words& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 std::string member_of(const std::string& path, const std::string& member) {
   return open_zip_member(path, member)->read_rest(1 << 24);
 }

@@ -32,9 +32,12 @@ struct CUgraphExec_st {
 struct CUevent_st {
   std::shared_ptr<std::atomic<bool>> reached = std::make_shared<std::atomic<bool>>(true);
   int queries = 0;
+  CUstream captured_from = nullptr;
 };
 struct CUstream_st {
   std::unique_ptr<CUgraph_st> capture;
+  CUstream origin = nullptr;  // The stream whose capture this one has forked from.
+  int forks = 0;              // The streams that have yet to join this one's capture.
 };
 
 namespace {
@@ -63,13 +66,15 @@ bool has_context() { return current_context != nullptr; }
 
 bool is_capturing(CUstream stream) {
   const std::scoped_lock lock(context().mutex);
-  return stream != nullptr && stream->capture != nullptr;
+  return stream != nullptr && (stream->capture != nullptr || stream->origin != nullptr);
 }
 
 void drain() {
   const std::scoped_lock lock(context().mutex);
   for (const auto& work : std::exchange(context().queue, {})) work();
 }
+
+std::atomic<bool> runs_at_once{false};
 
 void (*listener)(const char* name, unsigned blocks, std::uint64_t start) = nullptr;
 
@@ -87,8 +92,14 @@ std::function<void()> timed(const char* name, unsigned blocks, std::function<voi
 
 CUresult enqueue(CUstream stream, std::function<void()> work) {
   if (!has_context()) return CUDA_ERROR_INVALID_CONTEXT;
+  if (runs_at_once && !is_capturing(stream)) {
+    drain();
+    work();
+    return CUDA_SUCCESS;
+  }
   const std::scoped_lock lock(context().mutex);
   if (context().queue.size() >= kQueueLimit) drain();
+  if (stream != nullptr && stream->origin != nullptr) stream = stream->origin;
   (is_capturing(stream) ? stream->capture->nodes : context().queue).push_back(std::move(work));
   return CUDA_SUCCESS;
 }
@@ -153,6 +164,15 @@ CUresult cuStreamCreate(CUstream* stream, unsigned) {
   return has_context() ? answer(stream, new CUstream_st) : CUDA_ERROR_INVALID_CONTEXT;
 }
 
+CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned flags, int) {
+  return cuStreamCreate(stream, flags);
+}
+
+CUresult cuDeviceCanAccessPeer(int* can, CUdevice, CUdevice) { return answer(can, 1); }
+CUresult cuMemPoolSetAccess(CUmemoryPool, const CUmemAccessDesc*, std::size_t) {
+  return CUDA_SUCCESS;
+}
+
 CUresult cuStreamSynchronize(CUstream stream) {
   if (is_capturing(stream)) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   drain();
@@ -165,8 +185,19 @@ CUresult cuCtxSynchronize() {
 
 // With one queue, whatever an event stands for is ahead of what waits for it.
 
-CUresult cuStreamWaitEvent(CUstream stream, CUevent, unsigned) {
-  return is_capturing(stream) ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : CUDA_SUCCESS;
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+  const std::scoped_lock lock(context().mutex);
+  CUstream from = event->captured_from;
+  if (from == nullptr)
+    return is_capturing(stream) ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : CUDA_SUCCESS;
+  if (from->origin == stream) {
+    from->origin = nullptr;
+    --stream->forks;
+  } else if (!is_capturing(stream)) {
+    stream->origin = from;
+    ++from->forks;
+  }
+  return CUDA_SUCCESS;
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned) {
@@ -175,6 +206,7 @@ CUresult cuEventCreate(CUevent* event, unsigned) {
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   *event = {std::make_shared<std::atomic<bool>>(false)};
+  if (is_capturing(stream)) return answer(&event->captured_from, stream);
   return enqueue(stream, [reached = event->reached] { *reached = true; });
 }
 
@@ -208,6 +240,7 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   const std::scoped_lock lock(context().mutex);
+  if (stream->forks > 0) return CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
   return is_capturing(stream) ? answer(graph, stream->capture.release()) : CUDA_ERROR_ILLEGAL_STATE;
 }
 
@@ -283,6 +316,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
     std::memcpy(&pointers[i], parameters[i], sizeof(void*));
   }
   return enqueue(config->hStream, timed("surefit_kernel", blocks, [=] {
+                   const std::scoped_lock lock(context().mutex);
                    run_grid(*kernel, blocks, threads, pointers.data());
                  }));
 }

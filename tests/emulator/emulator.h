@@ -4,6 +4,7 @@
 
 #include <cuda.h>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -30,6 +31,9 @@ bool has_context();
 bool is_capturing(CUstream stream);
 /// Adds `work` to the stream's queue, or to the graph that it is capturing.
 CUresult enqueue(CUstream stream, std::function<void()> work);
+/// Makes `enqueue` run the work on the calling thread, so that the cards' work can wait for each
+/// other.
+extern std::atomic<bool> runs_at_once;
 /// `work`, made to tell `listener` when it ran. A copy has no name.
 std::function<void()> timed(const char* name, unsigned blocks, std::function<void()> work);
 /// CUPTI's, while it records. `start` is in nanoseconds on the system's clock.

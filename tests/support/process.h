@@ -15,6 +15,11 @@ namespace surefit::testing {
 
 using Words = std::vector<std::string>;
 
+inline Words operator+(Words first, const Words& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
 struct Outcome {
   int status = 0;  ///< Minus the signal's number, if one ended the program.
   std::string out;

@@ -100,9 +100,9 @@ TEST_P(Parts, AccumulatedGradientsTakeTheStepsOfOneLargeBatch) {
               {.epochs = 2,
                .batch_size = batch_size,
                .shuffle = false,
-               .verbose = false,
                .device = to_string(device()),
-               .tf32 = false});
+               .tf32 = false,
+               .verbose = false});
     EXPECT_EQ(optimizer.iterations(), 4);
     return model.weights()[0].value();
   };

@@ -14,6 +14,7 @@
 #include "backend/cpu/routine.h"
 #include "backend/cpu/vector_ops.h"
 #include "backend/timing.h"
+#include "compile/exchanges.h"
 #include "core/errors.h"
 #include "core/staging.h"
 #include "core/thread_pool.h"
@@ -54,9 +55,20 @@ class CustomRoutine final : public Routine {
   CustomKernel kernel_;
 };
 
+/// Alone in its wave, so the calling thread runs it.
+class ExchangeRoutine final : public Routine {
+ public:
+  explicit ExchangeRoutine(const Kernel& kernel) : exchange_(kernel) {}
+  void run(int /*task*/, const Bindings& bindings) const override { exchange_(bindings.addresses); }
+
+ private:
+  Exchange exchange_;
+};
+
 std::unique_ptr<Routine> make_routine(const Kernel& kernel, const std::vector<Slot>& slots) {
   if (kernel.kind == Kernel::Kind::Loop) return make_loop(kernel);
   if (kernel.kind != Kernel::Kind::Native) return make_product(kernel);
+  if (is_exchange(kernel)) return std::make_unique<ExchangeRoutine>(kernel);
   if (is_custom(*kernel.op)) return std::make_unique<CustomRoutine>(kernel);
   if (kernel.op->name == "scatter_sum") return make_scatter_sum(kernel, slots);
   if (kernel.op->name == "recurrence") return make_recurrence(kernel);
@@ -95,7 +107,7 @@ class WaveTasks {
 
 class CpuExecutable final : public Executable {
  public:
-  explicit CpuExecutable(const Schedule& schedule) {
+  explicit CpuExecutable(const Schedule& schedule) : link_(link_of(schedule)) {
     std::vector<Work> works;
     for (const Wave& wave : schedule.waves) {
       waves_.emplace_back(wave, schedule.slots);
@@ -115,12 +127,18 @@ class CpuExecutable final : public Executable {
         const std::int64_t start = timed ? nanoseconds_now() : 0;
         waves_[i].run({addresses, &index_failed});
         if (timed) log->activities.push_back({start, nanoseconds_now(), &(*works_)[i]});
-        if (index_failed.load(std::memory_order_relaxed)) fail_index_check();
+        if (link_ != nullptr) {
+          link_->advance();  // The other devices count on every step, whatever this one finds.
+        } else if (index_failed.load(std::memory_order_relaxed)) {
+          fail_index_check();
+        }
       }
     }
+    if (index_failed) fail_index_check();
   }
 
  private:
+  Link* link_;
   std::vector<WaveTasks> waves_;
   Works works_;  // By wave.
 };

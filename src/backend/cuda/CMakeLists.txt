@@ -26,7 +26,8 @@ endif()
 if(cuda_version GREATER_EQUAL 12000)
   message(STATUS "CUDA back end: on, with the headers in ${SUREFIT_CUDA_INCLUDE}")
   target_sources(surefit PRIVATE blas.cpp compiler.cpp cuda_backend.cpp driver.cpp gpu.cpp
-                 library.cpp modules.cpp nvml.cpp pinned_staging.cpp replay.cpp time_steps.cpp)
+                 library.cpp modules.cpp nccl.cpp nvml.cpp pinned_staging.cpp replay.cpp
+                 time_steps.cpp)
   target_include_directories(surefit SYSTEM PRIVATE ${SUREFIT_CUDA_INCLUDE})
   target_compile_definitions(surefit_internal INTERFACE SUREFIT_HAS_CUDA)
 

@@ -2,6 +2,7 @@
 
 #include "backend/cuda/cuda_backend.h"
 
+#include "backend/cuda/nccl.h"
 #include "surefit/error.h"
 
 namespace surefit::cuda {
@@ -18,6 +19,12 @@ Backend& backend(int /*index*/) { throw DeviceError(kProblem); }
 void follow_default_stream(int /*index*/) { throw DeviceError(kProblem); }
 void wait_for_own_stream(int /*index*/) noexcept {}
 void wait_for_all_streams(int /*index*/) noexcept {}
+
+Links link_cards(const std::vector<int>& /*cards*/) { throw DeviceError(kProblem); }
+std::unique_ptr<Link> link_card(int /*card*/, Share /*share*/,
+                                const std::function<void(std::span<std::byte>)>& /*broadcast*/) {
+  throw DeviceError(kProblem);
+}
 
 std::optional<CardLoad> load_of(int /*index*/) { return std::nullopt; }
 bool is_open(int /*index*/) { return false; }

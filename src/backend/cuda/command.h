@@ -13,6 +13,8 @@ class Command {
   /// in a graph, and may be started before that one has ended.
   virtual void enqueue(std::span<void* const> addresses, bool may_overlap) const = 0;
   virtual bool is_generated() const { return false; }
+  /// Whether other cards take part. All must then capture and replay the same graphs.
+  virtual bool is_collective() const { return false; }
   /// About how many nodes it adds to a graph.
   virtual std::int64_t launches() const { return 1; }
 };

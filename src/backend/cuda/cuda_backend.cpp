@@ -15,6 +15,7 @@
 #include "backend/cuda/pinned_staging.h"
 #include "backend/cuda/replay.h"
 #include "backend/cuda/time_steps.h"
+#include "compile/exchanges.h"
 #include "core/errors.h"
 #include "ops/custom_op.h"
 
@@ -80,6 +81,19 @@ class CustomLaunch final : public Command {
  private:
   CustomKernel kernel_;
   CUstream stream_;
+};
+
+class ExchangeLaunch final : public Command {
+ public:
+  explicit ExchangeLaunch(const Kernel& kernel) : exchange_(kernel) {}
+
+  void enqueue(std::span<void* const> addresses, bool /*may_overlap*/) const override {
+    exchange_(addresses);
+  }
+  bool is_collective() const override { return true; }
+
+ private:
+  Exchange exchange_;
 };
 
 Work work_of(const Launch& launch, const Command& command, const Schedule& schedule) {
@@ -148,6 +162,7 @@ class CudaBackend final : public Backend {
  private:
   std::unique_ptr<Command> library_command(const Kernel& kernel,
                                            std::unique_ptr<KernelLaunch> generated, bool tf32) {
+    if (is_exchange(kernel)) return std::make_unique<ExchangeLaunch>(kernel);
     if (kernel.op != nullptr && is_custom(*kernel.op))
       return std::make_unique<CustomLaunch>(kernel, gpu_.stream());
     const auto held = gpu_.lock();
@@ -193,6 +208,8 @@ CudaBackend& open_card(int index) {
 }  // namespace
 
 Backend& backend(int index) { return open_card(index); }
+
+Gpu& opened_gpu(int index) { return open_card(index).gpu(); }
 
 void follow_default_stream(int index) { open_card(index).gpu().follow_default_stream(); }
 void wait_for_own_stream(int index) noexcept { open_card(index).gpu().wait(); }

@@ -21,6 +21,7 @@ class Gpu {
   CUstream stream() const { return stream_; }
   /// For staged copies alone. `stream` is made to wait for each.
   CUstream copy_stream() const { return copy_stream_; }
+  CUmemoryPool pool() const { return pool_; }
   /// Where kernels report an index out of range.
   void* index_failed() const { return index_failed_on_device_; }
 
@@ -56,6 +57,9 @@ class Gpu {
   volatile int* index_failed_ = nullptr;
   void* index_failed_on_device_ = nullptr;
 };
+
+/// That of `backend(index)`.
+Gpu& opened_gpu(int index);
 
 inline CUdeviceptr on_device(const void* address) { return reinterpret_cast<CUdeviceptr>(address); }
 

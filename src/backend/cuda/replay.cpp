@@ -19,6 +19,7 @@ class Replay final : public Executable {
         commands_(std::move(commands)),
         works_(std::make_shared<const std::vector<Work>>(std::move(works))) {
     for (const auto& command : commands_) launches_ += command->launches();
+    is_collective_ = std::ranges::any_of(commands_, &Command::is_collective);
   }
 
   void run(std::span<void* const> addresses, std::int64_t count) override {
@@ -46,7 +47,7 @@ class Replay final : public Executable {
     }
 
     // Graphs of 1, 2, 4, ... runs serve any count.
-    const std::size_t most = std::max<std::size_t>(kMostNodes / launches_, 1);
+    const std::size_t most = is_collective_ ? 1 : std::max<std::size_t>(kMostNodes / launches_, 1);
     while (count > 0) {
       const auto runs = static_cast<std::int64_t>(
           std::bit_floor(std::min<std::size_t>({most, 32, static_cast<std::size_t>(count)})));
@@ -101,6 +102,7 @@ class Replay final : public Executable {
   std::vector<std::unique_ptr<Command>> commands_;
   Works works_;
   std::size_t launches_ = 0;
+  bool is_collective_ = false;
   std::list<Binding> bindings_;  // The most recent first.
 };
 

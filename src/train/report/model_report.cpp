@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/ranks.h"
 #include "data/dataset.h"
 #include "data/prefetcher.h"
 #include "formats/encoding.h"
@@ -103,7 +104,7 @@ ReportedTestSet::~ReportedTestSet() { test_set = outer_; }
 History train_and_record(Model& model, const Objectives& objectives, const FitData& data,
                          const FitOptions& options, const TrainingJob& job,
                          const Placement& placement, const std::vector<Observer*>& observers) {
-  if (options.run_dir.empty()) return train(job, placement, observers);
+  if (options.run_dir.empty() || !is_first_rank()) return train(job, placement, observers);
   RunRecorder recorder(options.run_dir, {model.name(), [&] { return named_weights(model); },
                                          [&] { return model.setup().optimizer.learning_rate(); }});
   RunRecord& record = recorder.record();

@@ -84,7 +84,9 @@ class AttentionSampler {
     const int draw = scalar::random_bits(
         static_cast<int>(read(Attention::kRandomKey, 0)),
         static_cast<int>(read(Attention::kRandomKey, 1)),
-        ((sample_ * a_.heads + head_) * a_.queries + query) * a_.draws_per_query() + key);
+        (((a_.first_sample + sample_) * a_.heads + head_) * a_.queries + query) *
+                a_.draws_per_query() +
+            key);
     return draw < a_.keep_threshold() ? 1 / (1 - a_.dropout) : 0;
   }
 

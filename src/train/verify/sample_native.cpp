@@ -160,8 +160,9 @@ class LibraryConvolution {
 }  // namespace
 
 bool is_all_known(const Schedule& schedule) {
-  constexpr auto kKnown = std::to_array<std::string_view>(
-      {"scatter_sum", "library_conv", "fused_attention", "recurrence", "recurrence_gradient"});
+  constexpr auto kKnown =
+      std::to_array<std::string_view>({"scatter_sum", "library_conv", "all_reduce", "await",
+                                       "fused_attention", "recurrence", "recurrence_gradient"});
   return std::ranges::all_of(schedule.waves, [&](const Wave& wave) {
     return std::ranges::all_of(wave, [&](const Kernel& kernel) {
       return kernel.kind != Kernel::Kind::Native || std::ranges::count(kKnown, kernel.op->name) > 0;

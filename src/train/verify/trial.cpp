@@ -7,6 +7,7 @@
 #include <cstring>
 #include <limits>
 
+#include "compile/exchanges.h"
 #include "compile/faults.h"
 #include "core/errors.h"
 #include "core/tensor_impl.h"
@@ -87,7 +88,7 @@ Trial::Trial(Plan& plan, const Tensors& arguments)
   Schedule part = schedule_;
   for (const Wave& wave : schedule_.waves) {
     add_variables(written_, wave, schedule_);
-    part.waves = {wave};
+    part.waves.assign(is_exchange(wave[0]) ? 0 : 1, wave);
     waves_.push_back(prepare_with_faults(backend_for(plan.device()), part));
   }
   before_ = snapshot(written_);
@@ -205,6 +206,7 @@ Snapshot Trial::check(std::int64_t steps) {
     for (const Kernel& kernel : schedule_.waves[wave]) kernels.push_back(&kernel);
     check_wave(wave, kernels);
   }
+  if (link_of(schedule_) != nullptr) return {};  // The other devices are not taking this step.
   if (!is_all_known(schedule_)) {
     // A user's kernel need not repeat itself, so the executable answers to the whole step alone.
     start_over();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compile/exchanges.h"
 #include "compile/faults.h"
 #include "core/tensor_impl.h"
 #include "train/profile/ledger.h"
@@ -55,8 +56,10 @@ void Verifier::check(const Sweep::Upcoming& next, Record& record) {
   try {
     Trial trial(*next.plan, next.arguments);
     const Snapshot after = trial.check(std::min<std::int64_t>(next.steps, 2));
-    check_whole_step(next.plan->traced(), next.arguments, trial.before(), after,
-                     [&](const Tensor& tensor) { return to_host(tensor, next); });
+    if (link_of(next.plan->schedule()) == nullptr) {
+      check_whole_step(next.plan->traced(), next.arguments, trial.before(), after,
+                       [&](const Tensor& tensor) { return to_host(tensor, next); });
+    }
     if (trial.was_idle()) return;
   } catch (const InputError&) {
     return;  // Such as a label out of range, which the step itself is about to report.

@@ -34,6 +34,8 @@ def as_tensors(batch: Any, copy: bool = True) -> Any:
 class Batches:
     """The arguments are checked by Keras, and mean what they mean to `fit`."""
 
+    order: random.Random | None = None  # Shuffles a PyDataset, in place of Python's generator.
+
     def __init__(
         self,
         x: Any,
@@ -150,7 +152,8 @@ class Batches:
         count = self._adapter.num_batches
         if count is None:
             return itertools.count()
-        return random.sample(range(count), count) if self._adapter.shuffle else range(count)
+        sample = (self.order or random).sample
+        return sample(range(count), count) if self._adapter.shuffle else range(count)
 
     def _load(self, index: int) -> Any:
         return self._adapter._standardize_batch(self._adapter.py_dataset[index])

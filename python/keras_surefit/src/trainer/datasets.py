@@ -36,7 +36,7 @@ def batches_of(
         if not trains:
             native = native.unshuffled()
         elif shuffle and native.shuffle_seed is None:
-            native = native.shuffle(int(np.random.randint(2**62)))
+            native = native.shuffle(_engine.from_first_rank(int(np.random.randint(2**62))))
         if not x._maps:
             return _NativeBatches(native, steps, class_weight, group)
         return _MappedBatches(Dataset(native, x._maps), steps, class_weight, group)

@@ -75,7 +75,7 @@ class FitPlacer:
 
     def settle(self, placement: _engine.Placement) -> None:
         _settle(self._model, self._function, placement.device)
-        if self._verbose:
+        if self._verbose and _engine.rank() == 0:
             print(f"Device: {placement.device} ({placement.reason})", file=sys.stderr)
 
 

@@ -22,7 +22,9 @@ class FindingWarning(RuntimeWarning, UserWarning):
 
 
 def warn_of(finding: _engine.Finding) -> None:
-    warnings.warn(f"{finding.message}; {finding.fix} [{finding.id}]", FindingWarning, stacklevel=2)
+    if _engine.rank() == 0:
+        text = f"{finding.message}; {finding.fix} [{finding.id}]"
+        warnings.warn(text, FindingWarning, stacklevel=2)
 
 
 def choose_device(last: str | None) -> str:

@@ -12,6 +12,7 @@ from keras.src.trainers.data_adapters import array_slicing, data_adapter_utils
 from keras.src.utils import traceback_utils
 from keras.src.utils.python_utils import pythonify_logs
 
+from keras_surefit.src.trainer import ranks
 from keras_surefit.src.trainer.data import Batches
 from keras_surefit.src.trainer.datasets import batches_of, check_encoding, remember_encoding
 from keras_surefit.src.trainer.feeding import Feed
@@ -83,6 +84,7 @@ class Trainer(Steps):
             self.steps_per_execution,
             trains=True,
         )
+        batches.order = ranks.shared_random()
         remember_encoding(self, x)
         check_encoding(self, validation_data)
         self._symbolic_build(iterator=batches.samples())
@@ -95,7 +97,7 @@ class Trainer(Steps):
                 batch_size=validation_batch_size or batch_size, steps=validation_steps
             )
         last_logs: Logs = {}
-        recording = Recording(self, run_dir)
+        recording = Recording(self, run_dir if ranks.is_first() else None)
 
         def end_epoch(epoch: int, logs: Logs) -> None:
             nonlocal last_logs
@@ -120,7 +122,7 @@ class Trainer(Steps):
         try:
             callbacks.on_train_begin()
             # Callbacks may have restored a run, or changed what is to be traced.
-            first = self._initial_epoch or initial_epoch
+            first = _engine.from_first_rank(self._initial_epoch or initial_epoch)
             if first < epochs:
                 # If the device is still to be chosen, making the function must not open a GPU.
                 self._last_device = self._last_device or "cpu"
@@ -180,6 +182,8 @@ class Trainer(Steps):
     ) -> Any:
         if isinstance(callbacks, callbacks_module.CallbackList):
             return callbacks
+        if not ranks.is_first():
+            callbacks, verbose = ranks.without_writers(callbacks), 0
         return callbacks_module.CallbackList(
             callbacks,
             add_history=add_history,

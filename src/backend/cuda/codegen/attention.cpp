@@ -33,10 +33,10 @@ void write_attention(Source& source, const Kernel& kernel, bool tf32) {
     for (const int slot : kernel.outputs) pointers.push_back(source.pointer(slot));
     const auto outputs = pointers.begin() + std::ssize(kernel.inputs);
     source.line(
-        "const Attention<{}, {}, {}, {}> attention{{{}, {}, {}, {}, {}, {}, {}, {}, {{{}}}, "
+        "const Attention<{}, {}, {}, {}> attention{{{}, {}, {}, {}, {}, {}, {}, {}, {}, {{{}}}, "
         "int({}), {}, {}}};",
-        memory_type(dtype), a.width, chunk, tf32, a.heads, a.queries, a.keys, number(a.scale),
-        number(Attention::kUnseen), a.causal, a.has_mask, a.dropout > 0,
+        memory_type(dtype), a.width, chunk, tf32, a.first_sample, a.heads, a.queries, a.keys,
+        number(a.scale), number(Attention::kUnseen), a.causal, a.has_mask, a.dropout > 0,
         fmt::join(a.mask_strides(), ", "), a.keep_threshold(), number(1 / (1 - a.dropout)),
         fmt::join(pointers.begin(), pointers.begin() + Attention::kUpstream, ", "));
     if (a.gives == Attention::Gives::Result) {

@@ -7,6 +7,7 @@
 
 #include "backend/cuda/codegen/custom.h"
 #include "backend/cuda/codegen/writers.h"
+#include "compile/exchanges.h"
 #include "core/errors.h"
 #include "ops/custom_op.h"
 
@@ -65,7 +66,7 @@ std::vector<Launch> generate(const Schedule& schedule, const Card& card) {
       if (kernel.chain >= 0) {
         chains[kernel.chain] = {&kernel};
         pending.push_back(&kernel);
-      } else if (kernel.kind == Kernel::Kind::LibraryProduct ||
+      } else if (kernel.kind == Kernel::Kind::LibraryProduct || is_exchange(kernel) ||
                  (kernel.op != nullptr && kernel.op->name == "library_conv")) {
         launches.push_back({.library = &kernel});
       } else if (kernel.op != nullptr && is_custom(*kernel.op)) {

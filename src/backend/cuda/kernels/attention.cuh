@@ -10,7 +10,7 @@
 
 template <class T, int kWidth, int kChunk, bool kAllowsTf32>
 struct Attention {
-  int heads, queries, keys;
+  int first_sample, heads, queries, keys;
   float scale, unseen;
   bool causal, has_mask, drops;
   long long mask_strides[4];
@@ -289,7 +289,7 @@ struct Attention {
     // Where lanes own keys, two share each four of them, and each draws for two of the queries.
     const int other = first + threadIdx.x % 4 * 4;
     const int half = at.own / 2 % 2;
-    const op::Wide head = op::Wide(at.sample) * heads + at.head;
+    const op::Wide head = op::Wide(first_sample + at.sample) * heads + at.head;
     unsigned bits = 0;
 #pragma unroll
     for (int r = 0; r < 2; ++r) {

@@ -1,0 +1,24 @@
+#pragma once
+
+// Links between GPUs, through NCCL, which is opened at run time.
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "ops/collective.h"
+
+namespace surefit::cuda {
+
+using Links = std::vector<std::unique_ptr<Link>>;
+
+/// A link for each of these cards, which one thread each must drive. They stay connected for as
+/// long as the process lives. Throws DeviceError, naming the cause, if NCCL cannot connect them.
+Links link_cards(const std::vector<int>& cards);
+
+/// The same for one card of each process. `broadcast` gives every process the bytes of rank 0.
+std::unique_ptr<Link> link_card(int card, Share share,
+                                const std::function<void(std::span<std::byte>)>& broadcast);
+
+}  // namespace surefit::cuda

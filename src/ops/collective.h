@@ -1,0 +1,65 @@
+#pragma once
+
+// The operations by which several devices take one step together.
+
+#include <cstddef>
+
+#include "core/ranks.h"
+#include "ops/op_def.h"
+
+namespace surefit {
+
+/// One device's connection to the others. All must make the same calls in the same order.
+class Link {
+ public:
+  explicit Link(Share share);
+  virtual ~Link();
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+
+  Share share() const { return share_; }
+  /// What an operation's attributes know it by.
+  std::int64_t number() const { return number_; }
+
+  /// Begins to combine every device's `part` into `total`, which may be the same memory. Neither
+  /// may be touched before `wait`. The dtype is one that kernels compute in, and `op` is a
+  /// reduction's.
+  virtual void start(const void* part, void* total, const TensorType& type, ScalarOp op) = 0;
+  /// Lets what has been started get on, where that takes the host's time.
+  virtual void advance() {}
+  /// Makes the device's later work wait for all that has been started.
+  virtual void wait() = 0;
+  /// Overwrites the device's bytes with those of rank 0.
+  virtual void broadcast(void* bytes, std::size_t count) = 0;
+  /// Another device of this process has failed: frees whatever waits for it. From any thread.
+  virtual void give_up() noexcept {}
+
+ private:
+  Share share_;
+  std::int64_t number_;
+};
+
+/// The identity, which tells the compiler that the first axis counts the samples of a batch.
+extern const OpDef kBatchRows;
+/// Combines its first input over all devices. A second only says which of these comes before.
+extern const OpDef kAllReduce;
+/// Only in schedules: waits for every `kAllReduce` so far, whose buffers are its inputs.
+extern const OpDef kAwait;
+
+/// The attributes of all three.
+struct Collective {
+  Link* link;
+  ScalarOp op = ScalarOp::Add;
+  bool gathers = false;  ///< It joins the parts of a tensor, for an operation that cannot be split.
+  TensorType type{};
+
+  Attrs to_attrs() const;
+  static Collective from_attrs(const Attrs& attrs);
+};
+
+/// `batch`, with the arrays that have as many rows as the first marked to be split over `link`.
+Tensors shared_over(Link& link, Tensors batch);
+
+Tensor all_reduce(const Tensor& part, Collective how, const Tensor& after = {});
+
+}  // namespace surefit
