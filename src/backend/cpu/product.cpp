@@ -156,7 +156,9 @@ class Product final : public Routine {
     packs_ = !stride || size_.columns % tile_.lanes != 0 ||
              (*stride > tile_.columns && rows > 2 * kTileRows);
     // If each k is another cache line of the left operand, a tile's lines must fit the first level.
-    block_[kDepths] = even_piece(size_.depth, left_.runs_along_depth() ? 288 : 128, 16);
+    // A narrow product waits for memory, which is quicker in fewer and longer pieces.
+    const int64_t lines = width <= kPadding ? 64 : 128;
+    block_[kDepths] = even_piece(size_.depth, left_.runs_along_depth() ? 288 : lines, 16);
     // If the right operand stays in the cache, rows can go few at a time, and reach the body while
     // they are still in the first level.
     keeps_right_ = size_.depth * width <= 2 * kBlockFloats;
