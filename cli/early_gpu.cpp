@@ -13,6 +13,15 @@ namespace {
 
 cuda::KernelCache notes() { return cuda::KernelCache(cuda::KernelCache::default_folder()); }
 
+/// Even on the CPU. A folder of data always does.
+bool outlasts_the_drivers_start(const TrainArguments& arguments) {
+  constexpr double kBytes = 32e6;
+  std::error_code unknown;
+  const auto bytes = static_cast<double>(std::filesystem::file_size(arguments.data.path, unknown));
+  return unknown ? std::filesystem::is_directory(arguments.data.path, unknown)
+                 : bytes * static_cast<double>(arguments.fit.epochs) >= kBytes;
+}
+
 }  // namespace
 
 EarlyGpu::EarlyGpu(const TrainArguments& arguments) : options_(arguments.fit) {
@@ -24,7 +33,11 @@ EarlyGpu::EarlyGpu(const TrainArguments& arguments) : options_(arguments.fit) {
                      std::filesystem::absolute(arguments.data.path, ignored).string(),
                      options_.epochs, options_.batch_size);
   took_gpu_ = notes().find(key_) == "gpu";
-  if (took_gpu_) ahead_ = open_gpu_ahead();
+  if (took_gpu_) {
+    ahead_ = open_gpu_ahead();
+  } else if (outlasts_the_drivers_start(arguments)) {
+    driver_ = std::async(std::launch::async, [] { list_devices(); });
+  }
 }
 
 void EarlyGpu::consider(const Model& model, const Dataset& data) {

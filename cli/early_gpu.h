@@ -13,7 +13,8 @@ namespace surefit::cli {
 /// choice for "auto", so this opens one only on good grounds to expect it.
 class EarlyGpu {
  public:
-  /// Starts if a GPU is named, or if the same command took one last time.
+  /// Starts if a GPU is named, or if the same command took one last time. For any other long
+  /// job it starts just the driver, which is half of that time and takes nothing from a card.
   explicit EarlyGpu(const TrainArguments& arguments);
 
   /// Starts if training the built model on this data clearly wants a GPU.
@@ -27,7 +28,7 @@ class EarlyGpu {
   std::string key_;  ///< Empty unless there is a choice to make.
   bool took_gpu_ = false;
   std::future<Placement> named_;
-  std::future<void> ahead_;
+  std::future<void> ahead_, driver_;
 };
 
 }  // namespace surefit::cli

@@ -50,7 +50,8 @@ class DenseLayer : public UnaryLayer {
     }
     // One tall product serves all leading axes.
     const Tensor rows = x.rank() == 2 ? x : reshape(x, {x.size() / features, features});
-    Tensor y = affine(rows, kernel_, bias_.defined() ? bias_.value() : Tensor());
+    const Tensor kernel = kernel_;  // Findings name weights in the order of their first use.
+    Tensor y = affine(rows, kernel, bias_.defined() ? bias_.value() : Tensor());
     if (x.rank() > 2) {
       Shape shape = x.shape();
       shape.back() = units_;

@@ -34,7 +34,7 @@ constexpr double kLoadingDnn = 0.5;
 constexpr double kLoadingKernel = 1e-3;
 constexpr double kFirstCompile = 0.2;    // NVRTC's own start, and the small plans around a step.
 constexpr double kCompilingPlan = 0.25;  // Its slowest kernel: they are compiled side by side.
-constexpr double kCompilingKernel = 0.25;
+constexpr double kCompilingKernel = 0.35;
 
 struct KernelWork {
   double flops = 0;
