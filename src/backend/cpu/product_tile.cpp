@@ -218,7 +218,8 @@ HWY_INLINE void multiply_panel(PanelWork& work, float* result, int64_t width, in
     const int64_t left = work.rows - row;
     float* to = result + row * work.result_stride;
     // Eight rows go as four and four, since a tile of two is half as fast.
-    if (left > 4 && (left > 8 || left <= kRows)) {
+    const bool in_fours = left <= 4 || (kRows == kWideRows && round_up(left, 2) == 8);
+    if (!in_fours) {
       whole_tile(work, row, to, each);
       row += kRows;
     } else {
