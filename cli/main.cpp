@@ -61,13 +61,9 @@ int main(int argc, char** argv) {
     return argument == "--json" || argument == "--json=true";
   }));
   Command command;
-  ExitStatus status = run(
-      [&] {
-        surefit::parallel::join_ranks();  // First, so that no rank exits before rank 0 has
-                                          // reported.
-        command = parse_arguments(argc, argv);
-      },
-      report);
+  // The ranks join first, so that none exits before rank 0 has reported.
+  ExitStatus status = run(surefit::parallel::join_ranks, report);
+  if (status == Success) status = run([&] { command = parse_arguments(argc, argv); }, report);
   if (status == Success && !command) return Success;
   if (status == Success) status = run([&] { command(report); }, report);
   status = std::max(status, run([&] { report.finish(); }, report));

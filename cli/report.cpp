@@ -4,13 +4,15 @@
 #include <cstdio>
 #include <system_error>
 
+#include "backend/cpu/mpi.h"
 #include "core/finding_text.h"
 #include "core/ranks.h"
 
 namespace surefit::cli {
 
 void Report::note(const std::string& line) {
-  if (is_first_rank()) std::fputs((line + "\n").c_str(), stderr);
+  // Rank 0 reports the others' failures, unless they could not reach it.
+  if (is_first_rank() || !mpi::is_running()) std::fputs((line + "\n").c_str(), stderr);
 }
 
 void Report::print(const std::string& text) const {

@@ -94,20 +94,16 @@ void bind_devices(nb::module_& m) {
   m.def(
       "synchronize", [](const std::string& device) { synchronize(Device::parse(device)); },
       "device"_a, nb::call_guard<nb::gil_scoped_release>());
-  m.def("scope_device", [] {
-    if (scope_has_every_gpu) return DeviceName("gpu:all");
-    return scope_device ? DeviceName(to_string(*scope_device)) : DeviceName();
-  });
+  m.def("scope_device",
+        [] { return scope_device ? DeviceName(to_string(*scope_device)) : DeviceName(); });
+  m.def("scope_has_every_gpu", [] { return scope_has_every_gpu; });
   m.def(
       "set_scope_device",
-      [](const DeviceName& name) {
-        const bool every = name == "gpu:all";
-        scope_device = every  ? place(*name).device
-                       : name ? std::optional(Device::parse(*name))
-                              : std::nullopt;
-        scope_has_every_gpu = every;
+      [](const DeviceName& name, bool every_gpu) {
+        scope_device = name ? std::optional(Device::parse(*name)) : std::nullopt;
+        scope_has_every_gpu = every_gpu;
       },
-      "device"_a.none());
+      "device"_a.none(), "every_gpu"_a = false);
   m.def("rank", [] { return ranks().world.rank; });
   m.def("rank_count", [] { return ranks().world.size; });
   m.def("from_first_rank", &parallel::from_first_rank, "value"_a,

@@ -13,10 +13,10 @@ def device(name: str) -> Iterator[None]:
     `name` is "cpu", "gpu", "gpu:N", "gpu:all" or "auto". Raises DeviceError, with the cause, for a
     GPU that is not usable.
     """
-    before = _engine.scope_device()
+    before = _engine.scope_device(), _engine.scope_has_every_gpu()
     placement = _engine.place(name)
-    _engine.set_scope_device("gpu:all" if placement.every_gpu else placement.device)
+    _engine.set_scope_device(placement.device, placement.every_gpu)
     try:
         yield
     finally:
-        _engine.set_scope_device(before)
+        _engine.set_scope_device(*before)

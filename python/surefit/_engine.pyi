@@ -432,7 +432,8 @@ def from_first_rank(value: int) -> int:
     """Rank 0's value. Every rank must call it."""
 
 def scope_device() -> str | None: ...
-def set_scope_device(device: str | None) -> None:
+def scope_has_every_gpu() -> bool: ...
+def set_scope_device(device: str | None, every_gpu: bool = False) -> None:
     """For this thread. `surefit.device` is the context manager over it."""
 
 # ---- Data sets, as in include/surefit/dataset.h. Waits let go of the GIL, and heed Ctrl-C. ----

@@ -3,6 +3,7 @@
 // How each operation works on one device's rows of a batch.
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "compile/graph.h"
@@ -14,7 +15,9 @@ struct BatchAxis {
   int axis = 0;
   std::int64_t inner = 1;
 
-  auto operator<=>(const BatchAxis&) const = default;
+  bool operator<(const BatchAxis& other) const {
+    return std::pair(axis, inner) < std::pair(other.axis, other.inner);
+  }
 };
 
 /// The rows of the whole batch, and this device's.

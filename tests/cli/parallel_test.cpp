@@ -4,6 +4,7 @@
 #include <chrono>
 #include <csignal>
 #include <filesystem>
+#include <sstream>
 #include <thread>
 
 #include "support/process.h"
@@ -14,12 +15,21 @@
 namespace surefit::testing {
 namespace {
 
-constexpr const char* kMpirun = "/usr/bin/mpirun";
+/// Empty if it is not on the path.
+std::string mpirun() {
+  const char* path = std::getenv("PATH");
+  std::istringstream folders(path != nullptr ? path : "");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    std::error_code unreadable;
+    if (std::filesystem::exists(folder + "/mpirun", unreadable)) return folder + "/mpirun";
+  }
+  return "";
+}
 
 class Parallel : public ::testing::Test {
  protected:
   void SetUp() override {
-    if (!std::filesystem::exists(kMpirun)) GTEST_SKIP() << "Open MPI is not installed";
+    if (mpirun().empty()) GTEST_SKIP() << "Open MPI is not installed";
   }
 
   static Words launch(int ranks) {
@@ -68,7 +78,7 @@ class Parallel : public ::testing::Test {
     const std::string script = "echo $$ > " + path("pid") + "$OMPI_COMM_WORLD_RANK; exec \"$@\"";
     Words words = launch(2);
     words.insert(words.end() - 1, {"/bin/sh", "-c", script, "sh"});
-    Process job(kMpirun, words + arguments);
+    Process job(mpirun(), words + arguments);
     const auto has_steps = [&] {
       return std::filesystem::exists(path("run")) &&
              std::ranges::any_of(names_in(path("run")), [](const std::string& name) {
@@ -108,12 +118,12 @@ TEST_F(Parallel, RanksGiveTheWeightsAndMetricsOfOneProcess) {
   const Words cpu{"--device=cpu"};
   const Outcome alone = run("surefit", training(varied, "alone.keras") + cpu);
   const Words arguments = training(varied, "shared.keras") + cpu;
-  const Outcome two = run(kMpirun, launch(2) + arguments);
+  const Outcome two = run(mpirun(), launch(2) + arguments);
   expect_alike(two, alone, 1e-5);
   EXPECT_EQ(two.err.find("Epoch 1/2"), two.err.rfind("Epoch 1/2"));
   EXPECT_TRUE(ends(two, 0, {"in each of 2 ranks"}));
-  expect_alike(run(kMpirun, launch(3) + arguments), alone, 1e-5);
-  expect_alike(run(kMpirun, launch(3) + arguments, {"SUREFIT_STREAM=1"}), alone, 1e-5);
+  expect_alike(run(mpirun(), launch(3) + arguments), alone, 1e-5);
+  expect_alike(run(mpirun(), launch(3) + arguments, {"SUREFIT_STREAM=1"}), alone, 1e-5);
 }
 
 TEST_F(Parallel, EachRankDecodesItsOwnRowsOfAStreamedTable) {
@@ -122,8 +132,8 @@ TEST_F(Parallel, EachRankDecodesItsOwnRowsOfAStreamedTable) {
   const Words more{"--device=cpu", "--data", folder.write("table.csv", table)};
   const Outcome alone = run("surefit", training(small, "alone.keras") + more);
   expect_alike(
-      run(kMpirun, launch(3) + training(small, "shared.keras") + more, {"SUREFIT_STREAM=1"}), alone,
-      1e-5);
+      run(mpirun(), launch(3) + training(small, "shared.keras") + more, {"SUREFIT_STREAM=1"}),
+      alone, 1e-5);
 }
 
 TEST_F(Parallel, AKilledRankEndsTheJobAndResumeContinuesIt) {
@@ -135,7 +145,7 @@ TEST_F(Parallel, AKilledRankEndsTheJobAndResumeContinuesIt) {
 
   // With another number of ranks, which a checkpoint does not depend on.
   const Words end{fmt::format("--epochs={}", newest_epoch() + 2)};
-  const Outcome resumed = run(kMpirun, launch(3) + arguments + end + Words{"--resume"});
+  const Outcome resumed = run(mpirun(), launch(3) + arguments + end + Words{"--resume"});
   EXPECT_TRUE(ends(resumed, 0, {"resuming from"}));
   expect_alike(resumed, run("surefit", training(small, "alone.keras") + more + end), 1e-4);
 }
@@ -152,7 +162,7 @@ TEST_F(Parallel, CtrlCOnOneRankStopsAllWithACheckpoint) {
 TEST_F(Parallel, TheFailureOfOneRankIsReportedByTheFirst) {
   const Words arguments = training(small, "shared.keras") + Words{"--device=cpu"};
   const auto with_second = [&](const Words& more) {
-    return run(kMpirun,
+    return run(mpirun(),
                launch(1) + arguments + Words{":", "-n", "1", command()} + arguments + more);
   };
   EXPECT_TRUE(
@@ -166,7 +176,7 @@ TEST_F(Parallel, DivergenceStopsEveryRankAndOneSavesTheLastGoodWeights) {
   const std::string linear = R"({"class_name": "Flatten", "config": {}},
                                 {"class_name": "Dense", "config": {"units": 1}})";
   EXPECT_TRUE(
-      ends(run(kMpirun, launch(2) + training(linear, "m.keras") + more), 1, {"non-finite"}));
+      ends(run(mpirun(), launch(2) + training(linear, "m.keras") + more), 1, {"non-finite"}));
   EXPECT_EQ(names_in(folder.path()), (Words{"data.npz", "m.last-good.keras", "model.json"}));
 }
 
@@ -176,8 +186,12 @@ TEST_F(Parallel, AnotherLauncherIsRefusedUnlessItsRunsAreMeantToBeSeparate) {
   EXPECT_TRUE(ends(run("surefit", arguments, {"PMI_SIZE=2", "SUREFIT_PARALLEL=never"}), 0));
 }
 
+class EveryCard : public Parallel {
+  void SetUp() override {}
+};
+
 // With one card, SUREFIT_PARALLEL sends it through NCCL as a communicator of one rank.
-TEST_F(Parallel, GpusLinkedByNcclGiveTheWeightsOfOne) {
+TEST_F(EveryCard, GpusLinkedByNcclGiveTheWeightsOfOne) {
   SKIP_WITHOUT_GPU();
   const Outcome alone = run("surefit", training(varied, "alone.keras") + Words{"--device=gpu"});
   const Words arguments = training(varied, "shared.keras");
@@ -187,8 +201,9 @@ TEST_F(Parallel, GpusLinkedByNcclGiveTheWeightsOfOne) {
   EXPECT_NE(printed.err.find("all_reduce"), std::string::npos);
   expect_alike(printed, alone, 2e-3);
   expect_alike(run("surefit", every, forced + Words{"SUREFIT_STREAM=1"}), alone, 2e-3);
+  if (mpirun().empty()) GTEST_SKIP() << "Open MPI is not installed";
   const int cards = static_cast<int>(list_devices().usable.size()) - 1;
-  expect_alike(run(kMpirun, launch(cards) + arguments + Words{"--device=gpu"}, forced), alone,
+  expect_alike(run(mpirun(), launch(cards) + arguments + Words{"--device=gpu"}, forced), alone,
                2e-3);
 }
 

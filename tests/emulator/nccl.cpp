@@ -91,6 +91,7 @@ struct Communicator {
 
 }  // namespace
 
+// NOLINTBEGIN(*-identifier-naming)
 extern "C" {
 
 const char* ncclGetErrorString(int result) {
@@ -143,3 +144,4 @@ int ncclBroadcast(const void* from, void* to, std::size_t count, int type, int r
   return communicator->enqueue<std::uint8_t>({count, type, kBroadcast}, from, to, stream);
 }
 }
+// NOLINTEND(*-identifier-naming)

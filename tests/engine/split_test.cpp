@@ -1,6 +1,7 @@
 // A function whose batch is split over several threads must give what the whole one does.
 
 #include <barrier>
+#include <cmath>
 #include <deque>
 #include <future>
 
@@ -12,6 +13,7 @@
 #include "core/dtypes.h"
 #include "engine/op_cases.h"
 #include "engine/random_graph.h"
+#include "ops/attention.h"
 #include "support/testing.h"
 #include "surefit/attention.h"
 #include "surefit/surefit.h"
@@ -58,8 +60,10 @@ class ThreadLink final : public Link {
         using Wide = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
         totals[i] = present_.op == ScalarOp::Add        ? static_cast<T>(Wide(a) + Wide(b))
                     : present_.op == ScalarOp::Multiply ? static_cast<T>(Wide(a) * Wide(b))
-                    : (present_.op == ScalarOp::Maximum ? a < b : b < a) || b != b ? b
-                                                                                   : a;
+                    : (present_.op == ScalarOp::Maximum ? a < b : b < a) ||
+                            std::isnan(static_cast<double>(b))
+                        ? b
+                        : a;
       }
     }
     barrier_.arrive_and_wait();
@@ -135,6 +139,7 @@ TEST(SplitBatch, RandomGraphsGiveTheirWholeResultsAndVariables) {
     const int size = 2 + static_cast<int>(seed % 2);
     const RandomGraph whole(recipe);
     std::vector<RandomGraph> copies;
+    copies.reserve(size);
     for (int rank = 0; rank < size; ++rank) copies.emplace_back(recipe);
     const Tensors expected = whole.compiled({.device = Device::cpu()})(whole.arguments(0));
     const auto found = ThreadTeam(size).run({copies.begin(), copies.end()}, whole.arguments(0));
@@ -216,6 +221,7 @@ TEST(SplitBatch, CommonLayersGatherNothing) {
         {.mask = reshape(x > 0, {8, 1, 1, 6}), .dropout = 0.1, .random_key = random::key(1)});
   };
   ThreadTeam team(4);
+  int attentions = 0;
   for (const Schedule& schedule :
        {step_on_a_card(
             team, [&](const Tensor& x) { return images(x, {.training = true}); }, {8, 32, 32, 64},
@@ -223,7 +229,15 @@ TEST(SplitBatch, CommonLayersGatherNothing) {
         step_on_a_card(team, attends, {8, 6}, texts.trainable_weights())}) {
     EXPECT_FALSE(exchanges_in(schedule).empty());
     for (const Collective& exchange : exchanges_in(schedule)) EXPECT_FALSE(exchange.gathers);
+    for (const Wave& wave : schedule.waves) {
+      for (const Kernel& kernel : wave) {
+        if (kernel.op == nullptr || kernel.op->name != "fused_attention") continue;
+        EXPECT_EQ(Attention::from_attrs(kernel.attrs).first_sample, 2);
+        ++attentions;
+      }
+    }
   }
+  EXPECT_EQ(attentions, 3);
 }
 
 }  // namespace

@@ -12,12 +12,17 @@ import numpy as np
 import pytest
 
 import keras_surefit
+from surefit import _engine
 
 pytestmark = pytest.mark.skipif(
     not importlib.util.find_spec("keras") or not shutil.which("mpirun"),
     reason="Keras or Open MPI is absent",
 )
 
+ENVIRONMENT = os.environ | {
+    "KERAS_BACKEND": "surefit",
+    "PYTHONPATH": str(Path(keras_surefit.__file__).parents[1]),
+}
 MPIRUN = (
     "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader "
     "--mca oob_tcp_if_include lo -n"
@@ -74,8 +79,7 @@ json.dump(found, open(f"rank{rank}.json", "w"))
 
 def run(folder, ranks):
     folder.mkdir()
-    env = os.environ | {"KERAS_BACKEND": "surefit", "SUREFIT_DEVICE": "cpu", "RANKS": str(ranks)}
-    env["PYTHONPATH"] = str(Path(keras_surefit.__file__).parents[1])
+    env = ENVIRONMENT | {"SUREFIT_DEVICE": "cpu", "RANKS": str(ranks)}
     launcher = [*MPIRUN.split(), str(ranks)] if ranks > 1 else []
     done = subprocess.run(
         [*launcher, sys.executable, "-c", PROGRAM],
@@ -110,3 +114,31 @@ def test_ranks_train_as_one_process_and_fail_together(alone, ranks, tmp_path):
         assert ("rank 1 failed" in found["raises"]) == (rank != 1)
         assert "differ in their number of batches" in found["short"]
         assert "out of range" in found["bad id"]
+
+
+ON_EVERY_GPU = """
+import keras_surefit, keras, numpy as np
+
+def losses(device):
+    keras.utils.set_random_seed(1)
+    x, y = np.random.normal(size=(21, 3)), np.random.normal(size=(21, 1))
+    with keras.device(device):
+        model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)])
+        model.compile(keras.optimizers.SGD(0.1), "mse")
+        halve = keras.callbacks.LearningRateScheduler(lambda _, rate: rate / 2)
+        options = {"batch_size": 7, "epochs": 3, "callbacks": [halve], "verbose": 0}
+        history = model.fit(x, y, validation_data=(x[:7], y[:7]), **options).history
+    return history["loss"] + history["val_loss"]
+
+np.testing.assert_allclose(losses("gpu:all"), losses("cpu"), rtol=2e-3)
+"""
+
+
+@pytest.mark.skipif(bool(_engine.gpu_problem()), reason="no usable GPU")
+def test_every_gpu_follows_what_callbacks_assign():
+    env = ENVIRONMENT | {"SUREFIT_PARALLEL": "always", "SUREFIT_PRINT_GRAPHS": "1"}
+    done = subprocess.run(
+        [sys.executable, "-c", ON_EVERY_GPU], env=env, capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == 0, done.stderr[-2000:]
+    assert "all_reduce" in done.stderr

@@ -6,13 +6,15 @@
 
 #include "formats/json.h"
 #include "formats/trace_events.h"
+#include "ops/collective.h"
 #include "ops/op_def.h"
 #include "ops/site.h"
 
 namespace surefit {
 namespace {
 
-std::string layer_name(const Site* site) {
+std::string layer_name(const OpDef* op, const Site* site) {
+  if (op == &kAllReduce || op == &kAwait) return "exchanges with other devices";
   if (site == nullptr) return "batches and bookkeeping";
   const Site forward{site->part, site->name, site->kind};
   return to_string(&forward);
@@ -39,7 +41,7 @@ std::vector<Breakdown::Layer> layers_of(const std::map<const Work*, double>& sec
     }
     const double rate = spent / cost_of(*work);
     for (const auto& [op, site, cost] : work->shares) {
-      Breakdown::Layer& layer = named[layer_name(site)];
+      Breakdown::Layer& layer = named[layer_name(op, site)];
       (site != nullptr && site->gradient ? layer.backward : layer.forward) += cost * rate;
     }
   }
