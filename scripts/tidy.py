@@ -1,8 +1,8 @@
 """Runs clang-tidy on the project's C++ files, or on those under the paths given.
 
-Nearly all of clang-tidy's time goes on the standard headers, so a folder's files are checked
-together, as one translation unit. A file is skipped if its preprocessed text, its flags and the
-checks are what they were in a clean run.
+Nearly all of clang-tidy's time goes on the standard headers, so the files under a folder such as
+src/train are checked together, as one translation unit. A file is skipped if its preprocessed text,
+its flags and the checks are what they were in a clean run.
 """
 
 import argparse
@@ -22,13 +22,16 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 CLEAN = BUILD / "tidy"
 CONFIG = ROOT / ".clang-tidy"
-LARGEST_BATCH = 16
+LARGEST_BATCH = 28
 
 # clang-format indents nothing for a namespace, so its declarations start in the first column.
 ANONYMOUS_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.M | re.S)
 DECLARED_NAME = re.compile(
-    r"^(?!TEST|template|ON_EACH)\w[^(={;\n]*?(\w+)(?: final)?(?: : |\s*[(={;])", re.M
+    r"^(?!TEST|template|ON_EACH|INSTANTIATE|using (?:Code|namespace|std::))"
+    r"(?:SUREFIT_OP\(\s*|\w[^(={;\n]*?)(\w+)(?: final)?(?: : |\s*[(={;,])",
+    re.M,
 )
+IDLE_FLAG = re.compile(r"-[WfO]")  # Warnings and optimisation.
 INCLUDED = re.compile(r'^#include "(.+)"$', re.M)
 ERROR_IN = re.compile(r"^(.+?):\d+:\d+: error: ", re.M)
 
@@ -41,9 +44,13 @@ class Source:
     private_names: frozenset[str]
     defines_macros: bool
 
+    @property
+    def area(self) -> tuple[str, ...]:
+        return self.path.parent.relative_to(ROOT).parts[:2]
+
     def fits_with(self, other: "Source") -> bool:
         return (
-            (self.path.parent, self.flags) == (other.path.parent, other.flags)
+            (self.area, self.flags) == (other.area, other.flags)
             and not (self.defines_macros or other.defines_macros)
             and self.private_names.isdisjoint(other.private_names)
         )
@@ -60,7 +67,7 @@ def files_of(entry: dict[str, str]) -> list[dict[str, str]]:
 def read_source(entry: dict[str, str], settings: bytes) -> Source:
     path = Path(entry["file"])
     compiler, *words = shlex.split(entry["command"])
-    flags = tuple(word for word in words[: words.index("-o")] if word != "-Werror")
+    flags = tuple(word for word in words[: words.index("-o")] if not IDLE_FLAG.match(word))
     # Comments and macros are kept, as checks and NOLINT look at them. If this fails, so will
     # clang-tidy, which then says why.
     preprocess = [compiler, *flags, "-E", "-C", "-dD", str(path)]

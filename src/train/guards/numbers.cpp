@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/dtypes.h"
 #include "core/half.h"
 #include "core/tensor_impl.h"
 
@@ -16,20 +17,7 @@ void visit_elements(const Tensor& host, std::int64_t first, std::int64_t end, co
     const auto* elements = static_cast<const T*>(host.data());
     for (std::int64_t i = first; i < end; ++i) visit(static_cast<double>(elements[i]));
   };
-  switch (host.dtype()) {
-    case DType::Bool:
-    case DType::UInt8: return as(std::uint8_t());
-    case DType::Int8: return as(std::int8_t());
-    case DType::Int16: return as(std::int16_t());
-    case DType::UInt16: return as(std::uint16_t());
-    case DType::Int32: return as(std::int32_t());
-    case DType::UInt32: return as(std::uint32_t());
-    case DType::Int64: return as(std::int64_t());
-    case DType::Float16: return as(Float16());
-    case DType::BFloat16: return as(BFloat16());
-    case DType::Float32: return as(float());
-    case DType::Float64: return as(double());
-  }
+  visit_element(host.dtype(), as);
 }
 
 /// The first element whose `exponent` bits are all set.

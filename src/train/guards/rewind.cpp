@@ -78,7 +78,7 @@ void Rewind::before_steps(Moment moment, std::int64_t done) {
     std::size_t bytes = 0;
     for (const Variable& variable : changed_) bytes += VariableImpl::of(variable).type.bytes();
     if (bytes <= kTwiceHeldBytes) std::swap(last_, before_last_);
-    save(last_ ? *last_ : last_.emplace(), done);
+    save(last_ ? *last_ : last_.emplace(Snapshot{}), done);
 
     const std::int64_t oldest = before_last_ ? before_last_->done : done;
     if (tap_ != nullptr) tap_->forget_before(moment_of(oldest));
