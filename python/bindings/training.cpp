@@ -44,12 +44,17 @@ void make_rows(BatchedRows* self, nb::handle given, std::int64_t batch_size,
 
 /// `task` must outlive every call of the result's functions.
 Task borrowed_task(nb::handle task) {
+  const auto reset = [task] {
+    const nb::gil_scoped_acquire gil;
+    task.attr("reset")();
+  };
+  const bool resets = !nb::getattr(task, "reset", nb::none()).is_none();
   return {.step =
               [task](const Tensors& batch) {
                 const nb::gil_scoped_acquire gil;
                 if (task.attr("step")(Tensors(batch)).is(Py_False)) throw Untraceable();
               },
-          .reset_metrics = {},
+          .reset_metrics = resets ? std::function<void()>(reset) : nullptr,
           .read_metrics =
               [task] {
                 const nb::gil_scoped_acquire gil;

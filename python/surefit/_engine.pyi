@@ -501,7 +501,7 @@ def open_splits(
 class Task(Protocol):
     """The work on each batch. Unless it is eager both methods are traced, so state is in variables.
 
-    Resetting the metrics is left to the observer.
+    If it has a function `reset`, that is traced too, and resets the metrics as an epoch begins.
     """
 
     @property

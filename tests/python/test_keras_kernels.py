@@ -78,6 +78,16 @@ def test_a_step_has_the_kernels_of_the_cpp_layers(
     assert over_rows(kernels(capfd.readouterr().err)) == over_rows(kernels(native.stderr))
 
 
+@pytest.mark.parametrize("kind", [layers.LSTM, layers.SimpleRNN])
+def test_a_recurrent_layer_adds_its_bias_in_the_cell(kind):
+    layer = kind(WIDTH)
+    x = sf.tensor(RNG.normal(size=(BATCH, STEPS, WIDTH)), "float32")
+    layer(x)
+    listing = sf.compile(layer).explain(x).partition("schedule:")[2]
+    assert "recurrence(" in listing
+    assert "add(" not in listing
+
+
 def forward_and_backward(layer, call, x):
     """The kernels of `call`, and of it with its gradients."""
 

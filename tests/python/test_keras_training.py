@@ -167,6 +167,27 @@ def test_epoch_callbacks_change_the_rate_and_stop():
     assert_weights(model, descend(BATCHES, descend(BATCHES)[0][-1], RATE / 2)[0][-1])
 
 
+@pytest.mark.parametrize("source", ["arrays", "streamed", "eager", "own metric", "callback"])
+def test_each_epoch_starts_its_metrics_anew(source, monkeypatch):
+    resets, seen = [], []
+
+    class Counted(keras.metrics.MeanSquaredError):
+        def reset_state(self):
+            resets.append(1)
+            super().reset_state()
+
+    metric = (Counted if source == "own metric" else keras.metrics.MeanSquaredError)(name="mse")
+    model = linear(metrics=[metric], run_eagerly=source == "eager")
+    monkeypatch.setenv("SUREFIT_STREAM", str(int(source == "streamed")))
+    look = callbacks.LambdaCallback(on_epoch_begin=lambda *_: seen.append(float(metric.count)))
+    history = model.fit(X, Y, epochs=3, callbacks=[look] * (source == "callback"), **IN_ORDER)
+    starts = [START, *descend(BATCHES * 2)[0][5::6]]
+    expected = [descend(BATCHES, start)[1] for start in starts]
+    assert_allclose([history.history["loss"], history.history["mse"]], [expected] * 2, rtol=1e-4)
+    assert len(resets) == (3 if source == "own metric" else 0)
+    assert seen == ([0, 0, 0] if source == "callback" else [])
+
+
 def test_shuffling_follows_the_seed_with_or_without_a_batch_callback():
     def trained(seed, *watchers):
         model = linear()

@@ -82,7 +82,8 @@ def _run_whole(
     go_backwards: bool,
     state_dropout: Any = None,
 ) -> Result:
-    """Each pair holds the input's part and the recurrent part."""
+    """Each pair holds the input's part and the recurrent part. A bias that may be in either is
+    quicker in the second."""
     activation, gate_activation = (_activation_name(function) for function in activations)
     zeros = zero_output_for_mask.get()
     if activation is None or gate_activation is None or (mask is not None and zeros is None):
@@ -129,7 +130,7 @@ def whole_layer(layer: Any, inputs: Any, states: Any, mask: Any, training: bool)
         dropout = cell.get_recurrent_dropout_mask(states[0]) if training else None
         activations = cell.activation, cell.activation
         return _run_whole(
-            "simple", inputs, states, mask, kernels, (cell.bias, None), activations, *order, dropout
+            "simple", inputs, states, mask, kernels, (None, cell.bias), activations, *order, dropout
         )
     # In training these cells draw a recurrent mask for each gate, and the engine takes only one.
     if training or not cell.recurrent_dropout or not layer.use_cudnn:
@@ -160,7 +161,7 @@ def lstm(
         [initial_state_h, initial_state_c],
         mask,
         (kernel, recurrent_kernel),
-        (bias, None),
+        (None, bias),
         (activation, recurrent_activation),
         return_sequences,
         go_backwards,

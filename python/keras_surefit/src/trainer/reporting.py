@@ -9,7 +9,7 @@ from keras.src.utils.python_utils import is_default
 
 from keras_surefit.src.trainer.data import Batches
 from keras_surefit.src.trainer.step import warn_of
-from keras_surefit.src.trainer.tasks import Logs
+from keras_surefit.src.trainer.tasks import Logs, is_from_keras
 from surefit import _engine
 
 Mode = Literal["train", "test", "predict"]
@@ -36,10 +36,9 @@ class Reporter:
         self.findings: list[_engine.Finding] = []
         # The data and the loss of a validation that the engine has yet to judge.
         self.validated: tuple[Any, float] | None = None
-        is_plain_list = type(callbacks) is callbacks_module.CallbackList
-        watched = not is_plain_list or any(_watches(each, mode) for each in callbacks.callbacks)
+        self.resets_metrics = True  # Unless the task does.
         # 0 means that only the progress bar listens, which needs a call now and then.
-        self.group_size: int = model.steps_per_execution if watched else 0
+        self.group_size: int = model.steps_per_execution if _is_watched(callbacks, mode) else 0
         self.steps_done = 0  # In the last epoch.
         self.logs: Logs = {}  # Of its last step.
         self._shown = 0
@@ -49,7 +48,8 @@ class Reporter:
         return bool(getattr(self._model, _STOP_FLAGS[self._mode]))
 
     def on_epoch_begin(self, epoch: int) -> None:
-        self._model.reset_metrics()
+        if self.resets_metrics:
+            self._model.reset_metrics()
         self._callbacks.on_epoch_begin(epoch)
 
     def on_finding(self, finding: _engine.Finding) -> None:
@@ -83,6 +83,18 @@ class Reporter:
 
     def _logs_for_bar(self, progress: _engine.Progress) -> Logs:
         return {} if self._mode == "predict" else self._logs_of(progress)
+
+
+def sees_start_of_epoch(callbacks: Any) -> bool:
+    """Whether a callback could look at the metrics before an epoch's first step."""
+    return _is_watched(callbacks, "train") or not all(
+        is_from_keras(each.on_epoch_begin) for each in callbacks.callbacks
+    )
+
+
+def _is_watched(callbacks: Any, mode: Mode) -> bool:
+    is_plain_list = type(callbacks) is callbacks_module.CallbackList
+    return not is_plain_list or any(_watches(each, mode) for each in callbacks.callbacks)
 
 
 def _watches(callback: Any, mode: Mode) -> bool:

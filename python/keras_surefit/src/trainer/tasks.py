@@ -1,6 +1,7 @@
 """A model's steps as the engine's tasks."""
 
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,14 @@ Logs = dict[str, Any]
 class MetricTask:
     """A training or test step. The engine reads its scalar logs, and the others are kept here."""
 
-    def __init__(self, model: Any, function: StepFunction) -> None:
+    def __init__(self, model: Any, function: StepFunction, may_reset: bool = False) -> None:
+        """With `may_reset` the engine resets the metrics if it can, and `reset` then says so."""
         self.nests = Nests()
         self.eager = function.is_eager
+        self.reset: Callable[[], None] | None = None
+        if may_reset and _resets_only_variables(model):
+            owner = weakref.proxy(model)
+            self.reset = lambda: owner.reset_metrics()
         self._model, self._function = weakref.proxy(model), function
         self._has_own_logs = model._has_own_logs(function.name)
         self._stored: dict[str, _engine.Variable] = {}
@@ -131,6 +137,23 @@ class RowPredictor:
                 return outputs
         self._applies = False
         raise _engine.InputError("the outputs do not have a row for each row")
+
+
+def is_from_keras(function: Any) -> bool:
+    return str(getattr(function, "__module__", "")).startswith("keras.src.")
+
+
+def _resets_only_variables(model: Any) -> bool:
+    """A user's own reset may do more, which a trace would do only once."""
+    metrics = list(model.metrics)
+    for metric in metrics:
+        held = [
+            *getattr(metric, "_flat_metrics", ()),
+            *getattr(metric, "_flat_weighted_metrics", ()),
+        ]
+        metrics += [*filter(None, held), *getattr(metric, "metrics", ())]
+    resets = [model.reset_metrics, *(metric.reset_state for metric in metrics)]
+    return all(map(is_from_keras, resets))
 
 
 def _joined(outputs: list[Any]) -> Any:

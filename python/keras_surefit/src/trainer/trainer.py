@@ -18,7 +18,7 @@ from keras_surefit.src.trainer.datasets import batches_of, check_encoding, remem
 from keras_surefit.src.trainer.feeding import Feed
 from keras_surefit.src.trainer.placing import FitPlacer, place_pass
 from keras_surefit.src.trainer.recording import Folder, Recording
-from keras_surefit.src.trainer.reporting import Reporter
+from keras_surefit.src.trainer.reporting import Reporter, sees_start_of_epoch
 from keras_surefit.src.trainer.steps import Steps
 from keras_surefit.src.trainer.tasks import Logs, MetricTask, OutputTask, RowPredictor
 from surefit import _engine
@@ -127,11 +127,11 @@ class Trainer(Steps):
                 # If the device is still to be chosen, making the function must not open a GPU.
                 self._last_device = self._last_device or "cpu"
                 function = self.make_train_function()
-                task = MetricTask(self, function)
+                task = MetricTask(self, function, may_reset=not sees_start_of_epoch(callbacks))
                 placer = FitPlacer(self, function, batches, task.nests, validation, verbose)
                 device = placer if _engine.chooses_device() else function.device
                 reporter = Reporter(self, callbacks, "train", batches, task.logs, end_epoch)
-                reporter.findings = findings
+                reporter.findings, reporter.resets_metrics = findings, task.reset is None
                 with closing(Feed(batches, task.nests, rewinds=False)) as feed:
                     _engine.train(
                         task,
