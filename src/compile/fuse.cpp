@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <iterator>
 #include <set>
+#include <utility>
 
+#include "compile/frames.h"
 #include "compile/lower.h"
 #include "compile/sizes.h"
 
@@ -24,6 +26,7 @@ class Fusion {
         target_(target),
         placement_(placement),
         sources_(graph.nodes.size()),
+        reduced_by_(graph.nodes.size(), -1),
         groups_(graph.nodes.size()),
         group_of_(graph.nodes.size()) {
     for (int node = 0; node < std::ssize(graph.nodes); ++node) {
@@ -35,6 +38,7 @@ class Fusion {
       for (auto source = sources_[node].rbegin(); source != sources_[node].rend(); ++source) {
         try_to_merge(group_of_[*source], node);
       }
+      if (graph.nodes[node].op->kind == OpKind::Reduce) join_reductions(node);
     }
   }
 
@@ -79,6 +83,17 @@ class Fusion {
     }
   }
 
+  /// Reductions of one large tensor, such as the two in a normalization's gradient, read it once.
+  void join_reductions(int node) {
+    const std::int64_t points = graph_.type(graph_.nodes[node].inputs[0]).size();
+    if (!target_.recomputes(points)) return;
+    for (const int source : sources_[node]) {
+      if (graph_.type(output(source)).size() != points) continue;
+      if (const int other = std::exchange(reduced_by_[source], node); other >= 0)
+        try_to_merge(group_of_[other], node);
+    }
+  }
+
   /// Whether group `to` reads group `from` by way of some third group.
   bool depends_indirectly(int to, int from) const {
     std::vector<bool> seen(groups_.size());
@@ -105,7 +120,7 @@ class Fusion {
     std::vector<ValueId> members(group.size());
     std::transform(group.begin(), group.end(), members.begin(),
                    [&](int node) { return output(node); });
-    return lower(graph_, members, placement_.is_inlined, is_stored);
+    return lower(graph_, members, placement_, is_stored);
   }
 
   void try_to_merge(int from, int into) {
@@ -137,7 +152,8 @@ class Fusion {
   const ValuePlacement& placement_;
   // All by node. A group is named after its last node.
   std::vector<std::set<int>>
-      sources_;  // The nodes with kernels that it reads, through inlined ones.
+      sources_;                  // The nodes with kernels that it reads, through inlined ones.
+  std::vector<int> reduced_by_;  // The latest reduction that reads all of it.
   std::vector<std::vector<int>> groups_;
   std::vector<int> group_of_;
 };
@@ -149,6 +165,11 @@ std::vector<Kernel> fuse(const Graph& graph, const Target& target, const FusionO
   std::vector<Kernel> kernels = Fusion(graph, target, placement, options).kernels();
   if (options.loops && options.recomputing && recompute(graph, target, kernels, placement))
     kernels = Fusion(graph, target, placement, options).kernels();
+  for (const Node& node : graph.nodes) {
+    if (!placement.is_frame[node.outputs[0]]) continue;
+    if (!placement.is_pinned[graph.storage(node.inputs[0])]) read_from_frame(graph, node, kernels);
+    std::ranges::move(margin_kernels(graph, node), std::back_inserter(kernels));
+  }
   return kernels;
 }
 

@@ -12,6 +12,7 @@ struct FusionOptions {
   bool loops = true;        ///< Element-wise chains, views, and the reductions over them.
   bool products = true;     ///< Work before and after a matrix product.
   bool recomputing = true;  ///< Fewer large values are stored, and more computed twice.
+  bool frames = true;       ///< See frames.h.
 };
 
 /// Where each value of a graph is computed.
@@ -19,6 +20,7 @@ struct ValuePlacement {
   std::vector<bool> is_inlined;  ///< Again wherever it is used, and never stored.
   std::vector<bool> is_pinned;   ///< Must be in memory, whoever else uses it.
   std::vector<bool> is_alone;    ///< By a kernel that nothing is fused into.
+  std::vector<bool> is_frame;    ///< Its inside is stored in place. See frames.h.
 };
 
 /// The first half of fusion: which values need no kernel of their own.
@@ -29,7 +31,8 @@ ValuePlacement place_values(const Graph& graph, const Target& target, const Fusi
 bool recompute(const Graph& graph, const Target& target, const std::vector<Kernel>& kernels,
                ValuePlacement& placement);
 
-/// Covers the graph with kernels, in no particular order. Buffers are numbered as its values.
+/// Covers the graph with kernels, in no particular order but that a frame's margins come after its
+/// inside. Buffers are numbered as its values.
 std::vector<Kernel> fuse(const Graph& graph, const Target& target, const FusionOptions& options);
 
 }  // namespace surefit

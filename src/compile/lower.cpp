@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compile/frames.h"
 #include "compile/program_writer.h"
 #include "compile/sizes.h"
 
@@ -30,9 +31,8 @@ Index reduction_index(const Graph& graph, const Node& node) {
 
 class Lowering {
  public:
-  Lowering(const Graph& graph, const std::vector<ValueId>& members,
-           const std::vector<bool>& is_inlined)
-      : graph_(graph), members_(members), is_inlined_(is_inlined) {}
+  Lowering(const Graph& graph, const std::vector<ValueId>& members, const ValuePlacement& placement)
+      : graph_(graph), members_(members), placement_(placement) {}
 
   std::optional<Kernel> run(const std::function<bool(ValueId)>& is_stored) {
     if (!choose_axes()) return std::nullopt;
@@ -44,9 +44,13 @@ class Lowering {
     for (const ValueId member : members_) {
       if (const Node& node = node_of(member); &node != anchor_)
         kernel_.members.push_back({node.op, node.site});
-      const int value = body_.element(member, own_index(member));
+      const int value = body_.element(computed(member), own_index(member));
+      const std::optional<Index> place =
+          placement_.is_frame[member] ? place_in_frame(graph_, node_of(member), own_index(member))
+                                      : own_index(member);
+      if (!place) return std::nullopt;
       if (is_stored(member))
-        kernel_.body.stores.push_back({member, value, own_index(member), is_per_row(member)});
+        kernel_.body.stores.push_back({member, value, *place, is_per_row(member)});
     }
     return fits_ ? std::optional(std::move(kernel_)) : std::nullopt;
   }
@@ -56,6 +60,10 @@ class Lowering {
   bool is_member(ValueId value) const {
     return std::binary_search(members_.begin(), members_.end(), value);
   }
+  /// What the kernel computes of a member: all of it, or a frame's inside.
+  ValueId computed(ValueId member) const {
+    return placement_.is_frame[member] ? node_of(member).inputs[0] : member;
+  }
   Index axis(Axis which) const { return Index::of(which, kernel_.extents[which]); }
 
   Index matrix_index(Axis first, Axis second) const {
@@ -64,7 +72,7 @@ class Lowering {
   }
 
   bool is_per_row(ValueId member) const {
-    return kernel_.reduces && graph_.type(member).size() == kernel_.extents[kRow];
+    return kernel_.reduces && graph_.type(computed(member)).size() == kernel_.extents[kRow];
   }
 
   /// The element of `member` that belongs to a point of the kernel's axes.
@@ -82,7 +90,7 @@ class Lowering {
       anchor_ = &node;
     }
     if (anchor_ == nullptr) {
-      const TensorType& type = graph_.type(members_.back());
+      const TensorType& type = graph_.type(computed(members_.back()));
       const auto last = std::find_if(type.shape.rbegin(), type.shape.rend(),
                                      [](std::int64_t size) { return size > 1; });
       const std::int64_t columns = last == type.shape.rend() ? 1 : *last;
@@ -101,22 +109,22 @@ class Lowering {
     const std::int64_t points =
         kernel_.extents[kBatch] * kernel_.extents[kRow] * kernel_.extents[kColumn];
     return std::all_of(members_.begin(), members_.end(), [&](ValueId member) {
-      return graph_.type(member).size() == points || is_per_row(member);
+      return graph_.type(computed(member)).size() == points || is_per_row(member);
     });
   }
 
   void write_operand(Program& program, ValueId operand, Axis first, Axis second) {
     ProgramWriter writer(graph_, program, [&](ValueId value, const Index& index) {
       fits_ = fits_ && !is_member(value);
-      return is_inlined_[value] ? std::nullopt : std::optional(writer.load(value, index));
+      return placement_.is_inlined[value] ? std::nullopt : std::optional(writer.load(value, index));
     });
     program.result = writer.element(operand, matrix_index(first, second));
   }
 
   std::optional<int> body_source(ValueId value, const Index& index) {
-    if (is_inlined_[value]) return std::nullopt;
+    if (placement_.is_inlined[value]) return std::nullopt;
     if (!is_member(value)) return body_.load(value, index);
-    if (index != own_index(value)) {
+    if (index != own_index(value) || placement_.is_frame[value]) {
       fits_ = false;
       return body_.load(value, index);
     }
@@ -132,7 +140,7 @@ class Lowering {
 
   const Graph& graph_;
   const std::vector<ValueId>& members_;
-  const std::vector<bool>& is_inlined_;
+  const ValuePlacement& placement_;
   const Node* anchor_ = nullptr;
   Kernel kernel_;
   Index full_index_;
@@ -145,9 +153,9 @@ class Lowering {
 }  // namespace
 
 std::optional<Kernel> lower(const Graph& graph, const std::vector<ValueId>& members,
-                            const std::vector<bool>& is_inlined,
+                            const ValuePlacement& placement,
                             const std::function<bool(ValueId)>& is_stored) {
-  return Lowering(graph, members, is_inlined).run(is_stored);
+  return Lowering(graph, members, placement).run(is_stored);
 }
 
 }  // namespace surefit

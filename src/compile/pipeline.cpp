@@ -41,9 +41,9 @@ bool multiplies_bfloat16(const Graph& graph) {
 }  // namespace
 
 std::vector<std::string> pass_names() {
-  return {"simplify",       "fold-constants", "merge-common",  "split-sums",
-          "drop-dead",      "fuse-loops",     "fuse-products", "recompute",
-          "merge-launches", "chain-rows",     "share-memory"};
+  return {"simplify",    "fold-constants", "merge-common",  "split-sums",
+          "drop-dead",   "fuse-loops",     "fuse-products", "recompute",
+          "fill-frames", "merge-launches", "chain-rows",    "share-memory"};
 }
 
 void check_passes(const CompileOptions& options) { disabled_passes(options); }
@@ -72,9 +72,10 @@ Schedule run_passes(Graph& graph, const Target& target, const CompileOptions& op
   separate_outputs(graph);
   // Overlapping moves kernels between waves, which would tear a chain.
   const bool chains = is_on("merge-launches") && is_on("chain-rows") && !is_shared;
-  Schedule schedule = schedule_kernels(
-      graph, fuse(graph, target, {is_on("fuse-loops"), is_on("fuse-products"), is_on("recompute")}),
-      is_on("merge-launches"), chains ? &target : nullptr);
+  const FusionOptions fusion{is_on("fuse-loops"), is_on("fuse-products"), is_on("recompute"),
+                             is_on("fill-frames")};
+  Schedule schedule = schedule_kernels(graph, fuse(graph, target, fusion), is_on("merge-launches"),
+                                       chains ? &target : nullptr);
   if (is_shared) overlap_exchanges(schedule);
   plan_memory(schedule, is_on("share-memory"));
   schedule.tf32 = options.tf32;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compile/frames.h"
 #include "compile/fuse.h"
 #include "compile/lower.h"
 #include "compile/sizes.h"
@@ -75,8 +76,8 @@ bool rereads(const Graph& graph, const Node& node, std::size_t position) {
 /// BLAS could read through them, or else the operand itself.
 void pin_operands(const Graph& graph, const Node& product, const std::vector<bool>& is_view,
                   ValuePlacement& placement) {
-  const Kernel kernel =
-      lower(graph, product.outputs, is_view, [](ValueId) { return true; }).value();
+  const ValuePlacement views{.is_inlined = is_view, .is_frame = placement.is_frame};
+  const Kernel kernel = lower(graph, product.outputs, views, [](ValueId) { return true; }).value();
   const std::array matrices{as_strided_matrix(kernel, kernel.left, kRow, kDepth),
                             as_strided_matrix(kernel, kernel.right, kDepth, kColumn)};
   for (std::size_t side = 0; side < 2; ++side) {
@@ -112,14 +113,24 @@ void pin(const Graph& graph, const Target& target, const FusionOptions& options,
   }
 }
 
+void find_frames(const Graph& graph, ValuePlacement& placement) {
+  for (const Node& node : graph.nodes) {
+    const ValueId value = node.outputs[0];
+    placement.is_frame[value] = placement.is_pinned[value] && can_frame(graph, node);
+  }
+  // A variable's new value has one writer, which may then take the old one's place.
+  for (const State& state : graph.states) placement.is_frame[graph.storage(state.after)] = false;
+}
+
 }  // namespace
 
 ValuePlacement place_values(const Graph& graph, const Target& target,
                             const FusionOptions& options) {
   const std::size_t count = graph.values.size();
-  ValuePlacement placement{std::vector<bool>(count), std::vector<bool>(count),
-                           std::vector<bool>(count)};
+  const std::vector<bool> none(count);
+  ValuePlacement placement{none, none, none, none};
   pin(graph, target, options, placement);
+  if (options.frames) find_frames(graph, placement);
 
   // From the results backwards: how often each element would be computed if its value were
   // inlined (1, or 2 for more), and below how many inlined nodes.
@@ -140,9 +151,8 @@ ValuePlacement place_values(const Graph& graph, const Target& target,
     for (std::size_t i = 0; i < node->inputs.size(); ++i) {
       const ValueId input = node->inputs[i];
       if (i > 0 && input == node->inputs[i - 1]) continue;  // As in x * x.
-      repeats[input] = std::min(2, repeats[input] + (rereads(graph, *node, i) ? 2
-                                                     : inlined                ? repeats[value]
-                                                                              : 1));
+      const bool twice = !placement.is_frame[value] && rereads(graph, *node, i);
+      repeats[input] = std::min(2, repeats[input] + (twice ? 2 : inlined ? repeats[value] : 1));
       if (inlined) depths[input] = std::max(depths[input], depths[value] + 1);
     }
   }

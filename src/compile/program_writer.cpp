@@ -149,7 +149,7 @@ std::vector<Index> ProgramWriter::coordinates_in(const Shape& shape, const Index
   std::optional<std::vector<Index>> at = coordinates(index, shape);
   // Failing that, the kernel works out the position and divides it up as it runs.
   if (!at) at = coordinates(Index::of(position(index), element_count(shape)), shape);
-  return at.value();  // NOLINT(bugprone-unchecked-optional-access)
+  return at.value();
 }
 
 Index ProgramWriter::through(const StridedView& view, const Shape& shape, const Index& index) {

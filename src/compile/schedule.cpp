@@ -56,15 +56,26 @@ class Scheduler {
         readers_(graph.values.size()) {
     for (const Value& value : graph.values)
       slots_.push_back({value.type, role_of(value.origin), value.index});
+    std::multimap<int, int> margins;  // A frame's further writers.
     for (int kernel = 0; kernel < std::ssize(kernels_); ++kernel) {
-      for (const int buffer : kernels_[kernel].writes()) writer_[buffer] = kernel;
+      for (const int buffer : kernels_[kernel].writes()) {
+        if (writer_[buffer] < 0) {
+          writer_[buffer] = kernel;
+        } else {
+          margins.emplace(buffer, kernel);
+        }
+      }
     }
     for (int kernel = 0; kernel < std::ssize(kernels_); ++kernel) {
       for (const int buffer : kernels_[kernel].reads()) {
         readers_[buffer].push_back(kernel);
         if (writer_[buffer] >= 0) after_[kernel].insert(writer_[buffer]);
+        for (auto [each, end] = margins.equal_range(buffer); each != end; ++each)
+          after_[kernel].insert(each->second);
       }
     }
+    // Any earlier, the frame would hold its memory for longer.
+    for (const auto& [frame, kernel] : margins) after_[kernel] = after_[writer_[frame]];
   }
 
   /// A chain's first link waits for all that the others wait for, and they get its level.

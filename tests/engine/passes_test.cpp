@@ -14,6 +14,7 @@
 #include "support/testing.h"
 #include "surefit/ops.h"
 #include "surefit/tape.h"
+#include "surefit/window_ops.h"
 
 namespace surefit::testing {
 namespace {
@@ -143,6 +144,40 @@ TEST(Recompute, KeepsOneTensorForTheGradientOfAChain) {
   // x, the operands of the second and the last product, and y's gradient.
   EXPECT_LE(stored({}), 4);
   EXPECT_GT(stored({"recompute"}), 5);
+}
+
+std::int64_t kernels_reading(const Schedule& schedule, std::int64_t elements) {
+  std::int64_t count = 0;
+  for (const Wave& wave : schedule.waves) {
+    count += std::ranges::count_if(wave, [&](const Kernel& kernel) {
+      return std::ranges::any_of(
+          kernel.reads(), [&](int slot) { return schedule.slots[slot].type.size() >= elements; });
+    });
+  }
+  return count;
+}
+
+TEST(Frames, AConvolutionStoresStraightIntoTheNextOnesPadding) {
+  const auto step = [](const Tensors& in) {
+    const Tensor x = relu(conv(in[0], in[1]));
+    return Tensors{x + conv(x, in[1], {.padding = Padding::Same})};
+  };
+  const auto schedule = [&](const std::vector<std::string>& off) {
+    Graph graph = trace(step, {{{2, 12, 12, 4}}, {{3, 3, 4, 4}}});
+    return run_passes(graph, Recomputing(), {.disabled_passes = off});
+  };
+  EXPECT_EQ(kernels_reading(schedule({}), 800), 2);
+  EXPECT_EQ(std::ranges::count(schedule({}).slots, Slot::Role::Temporary, &Slot::role), 1);
+  EXPECT_EQ(kernels_reading(schedule({"fill-frames"}), 800), 3);
+}
+
+TEST(Fusion, SumsOfOneTensorReadItOnce) {
+  const auto step = [](const Tensors& in) {
+    const Tensor x = matmul(in[0], in[1]);
+    return Tensors{sum(x, 0), sum(x * x, 0), max(x, 1)};
+  };
+  Graph graph = trace(step, {{{64, 2}}, {{2, 32}}});
+  EXPECT_EQ(kernels_reading(run_passes(graph, Recomputing(), {}), 64 * 32), 2);
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "surefit/ops.h"
 #include "surefit/random.h"
 #include "surefit/tape.h"
+#include "surefit/window_ops.h"
 
 namespace surefit::testing {
 namespace {
@@ -39,10 +40,10 @@ class Interpreter {
   void step(std::uint32_t seed) {
     using Kind = Tensor (Interpreter::*)(const Tensor&);
     using I = Interpreter;
-    static constexpr Kind kKinds[] = {&I::unary,  &I::unary,   &I::binary,  &I::binary,  &I::binary,
-                                      &I::view,   &I::view,    &I::cut,     &I::indexed, &I::reduce,
-                                      &I::reduce, &I::product, &I::product, &I::drawn,   &I::read,
-                                      &I::write,  &I::write,   &I::gradient};
+    static constexpr Kind kKinds[] = {
+        &I::unary, &I::unary,   &I::binary, &I::binary,   &I::binary,  &I::view,    &I::view,
+        &I::cut,   &I::indexed, &I::reduce, &I::reduce,   &I::product, &I::product, &I::drawn,
+        &I::read,  &I::write,   &I::write,  &I::gradient, &I::convolve};
     engine_.seed(seed);
     const Kind kind = kKinds[below(std::ssize(kKinds))];
     const Tensor result = (this->*kind)(pick());
@@ -221,6 +222,25 @@ class Interpreter {
     };
     const Tensor other = partner(fits, flipped ? Shape{columns, inner} : Shape{inner, columns});
     return tanh(matmul(x, flipped ? transpose(other) : other) * inverse_root(inner));
+  }
+
+  /// The operand as images with one or two spatial axes.
+  Tensor convolve(const Tensor& x) {
+    Shape shape{x.size()};
+    for (int axes = 2 + below(2); axes > 0; --axes) {
+      const std::int64_t size = std::gcd(shape[0], kSizes[1 + below(7)]);
+      shape[0] /= size;
+      shape.insert(shape.begin() + 1, size);
+    }
+    if (below(2) == 0) std::swap(shape[0], shape[1]);
+    Shape kernel(shape.size() - 2);
+    for (std::int64_t& taps : kernel) taps = 2 + below(2);
+    kernel.insert(kernel.end(), {shape.back(), below(2) == 0 ? shape.back() : 4});
+    const Tensor weights = noise(kernel, inverse_root(element_count(kernel) / kernel.back()));
+    const Tensor images = reshape(x, shape);
+    const Tensor y =
+        conv(images, weights, {.strides = {below(4) == 0 ? 2 : 1}, .padding = Padding::Same});
+    return y.shape() == shape ? tanh(y + images) : y;
   }
 
   Tensor next_key() {

@@ -256,7 +256,7 @@ TEST(Recurrent, ThePlanDoesNotGrowWithTheSteps) {
   const auto lines = [&](std::int64_t steps) {
     return std::ranges::count(gradients.explain({zeros({2, steps, 3}), ones({2})}), '\n');
   };
-  EXPECT_EQ(lines(20), lines(2000));
+  EXPECT_LE(lines(2000), lines(20));  // Large sums of one tensor share a kernel.
 }
 
 TEST(BatchNormalization, KeepsItsPrecisionFarFromZero) {
