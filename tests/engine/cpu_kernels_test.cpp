@@ -56,6 +56,9 @@ TEST(CpuKernels, ProductsOfEveryLayoutMatchFloat64) {
   };
   for (const auto& [batch, rows, depth, columns] : {Size{1, 600, 300, 16},
                                                     {1, 203, 37, 13},
+                                                    {2, 100, 5000, 10},
+                                                    {1, 4, 36, 1},
+                                                    {1, 35, 64, 16},
                                                     {1, 7, 700, 320},
                                                     {3, 61, 130, 77},
                                                     {1, 280, 620, 160},

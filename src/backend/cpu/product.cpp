@@ -151,13 +151,16 @@ class Product final : public Routine {
     block_[kColumns] = even_piece(columns, size_.depth <= 256 ? 256 : 128, tile_.columns);
     const int64_t width =
         std::min({block_[kColumns], columns, round_up(size_.columns, tile_.lanes)});
+    // Interleaving changes the order of a sum, so it and its blocks cannot depend on the threads.
+    interleaves_ = tile_.interleave != nullptr && size_.columns <= tile_.lanes &&
+                   size_.depth >= 32 && left_.comes_in_fours();
     // Packing pays if many rows use it, unless the operand already lies as it would be packed.
     const std::optional<int64_t> stride = right_.depth_stride();
-    packs_ = !stride || size_.columns % tile_.lanes != 0 ||
+    packs_ = interleaves_ || !stride || size_.columns % tile_.lanes != 0 ||
              (*stride > tile_.columns && rows > 2 * kTileRows);
     // If each k is another cache line of the left operand, a tile's lines must fit the first level.
-    // A narrow product waits for memory, which is quicker in fewer and longer pieces.
-    const int64_t lines = width <= kPadding ? 64 : 128;
+    // Those that come from memory are quicker in fewer and longer pieces.
+    const int64_t lines = left_.streams() ? 64 : width <= 2 * kPadding ? 96 : 128;
     block_[kDepths] = even_piece(size_.depth, left_.runs_along_depth() ? 288 : lines, 16);
     // If the right operand stays in the cache, rows can go few at a time, and reach the body while
     // they are still in the first level.
@@ -206,8 +209,9 @@ class Product final : public Routine {
     if (first_rows || !keeps_right_) {
       tile_.pack(packed, space.right.find(right_, piece, bindings), piece.outer.size(),
                  piece.depth.size());
+      if (interleaves_) tile_.interleave(packed, piece.depth.size());
     }
-    return {packed};
+    return {packed, 0, interleaves_};
   }
 
   void look_to_body(const Share& block, const Bindings& bindings, Lookahead& ahead) const {
@@ -261,6 +265,7 @@ class Product final : public Routine {
   std::array<int64_t, 4> block_{1, 1, 1, 1};  // The largest block's size on each ShareAxis.
   int64_t width_ = 0;                         // Its columns, in whole vectors.
   bool packs_ = true;
+  bool interleaves_ = false;
   bool keeps_right_ = false;  // A block's columns of it fit the cache at their full depth.
 };
 

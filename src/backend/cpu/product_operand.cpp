@@ -8,6 +8,20 @@ namespace surefit::cpu {
 using Code = Instruction::Code;
 using std::int64_t;
 
+namespace {
+
+bool runs_in_fours(const Index& by_depth) {
+  int units = 0;
+  for (const Term& term : by_depth.terms) {
+    const bool is_unit = term.divisor == 1 && term.stride == 1 && term.count % 4 == 0;
+    if (term.source != kDepth || (!is_unit && term.divisor % 4 != 0)) return false;
+    units += is_unit ? 1 : 0;
+  }
+  return units == 1;
+}
+
+}  // namespace
+
 ProductOperand::Part::Part(const Program& program, const Index& index, Axis axis, Axis other)
     : offset_(index.offset) {
   if (std::ranges::all_of(index.terms, [](const Term& term) { return term.source < kAxisCount; })) {
@@ -54,9 +68,11 @@ ProductOperand::ProductOperand(const Kernel& kernel, Axis outer) {
   if (!separates) {
     elements_.emplace(program,
                       along_depth_ ? TileLayout{outer, kDepth} : TileLayout{kDepth, outer});
+    comes_in_fours_ = along_depth_ && kernel.extents[kDepth] % 4 == 0;
     return;
   }
   buffer_ = load.buffer;
+  comes_in_fours_ = runs_in_fours(by_depth) && kernel.extents[kDepth] % 4 == 0;
   by_outer_ = Part(program, by_outer, outer, kDepth);
   by_depth_ = Part(program, by_depth, kDepth, outer);
   if (by_outer_.stride() == 1 && by_depth_.stride() > 0) depth_stride_ = by_depth_.stride();

@@ -33,6 +33,8 @@ class ProductOperand {
   bool streams() const { return streams_; }
   /// Whether neighbours in memory differ in k.
   bool runs_along_depth() const { return along_depth_; }
+  /// Whether in every block each four values of k are neighbours.
+  bool comes_in_fours() const { return comes_in_fours_; }
   /// From one k to the next, if it is a matrix whose neighbours differ in the row (or column).
   std::optional<std::int64_t> depth_stride() const { return depth_stride_; }
   double cycles_per_element() const { return elements_ ? elements_->cycles_per_point() : 0; }
@@ -56,6 +58,7 @@ class ProductOperand {
 
   bool along_depth_ = true;
   bool streams_ = false;
+  bool comes_in_fours_ = false;
   int buffer_ = -1;
   std::optional<std::int64_t> depth_stride_;
   Part by_outer_, by_depth_;

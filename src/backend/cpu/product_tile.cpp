@@ -38,14 +38,36 @@ bool is_consecutive(const int64_t* offsets, int64_t count) {
   return true;
 }
 
-HWY_INLINE bool comes_in_runs(const int64_t* offsets, int64_t count, int64_t length) {
-  for (int64_t i = 0; i < count; i += length) {
-    if (i + length > count || !is_consecutive(offsets + i, length)) return false;
+HWY_INLINE bool comes_in_fours(const int64_t* offsets, int64_t count) {
+  for (int64_t i = 0; i < count; i += 4) {
+    if (i + 4 > count || !is_consecutive(offsets + i, 4)) return false;
   }
   return true;
 }
 
+using Four = std::array<Floats, 4>;
+
 #if HWY_TARGET != HWY_SCALAR
+/// Transposes the 4 x 4 matrix that the vectors hold in each group of four lanes.
+HWY_INLINE Four transposed(const Four& in) {
+  const Floats low0 = hn::InterleaveLower(kTag, in[0], in[2]);
+  const Floats low1 = hn::InterleaveLower(kTag, in[1], in[3]);
+  const Floats high0 = hn::InterleaveUpper(kTag, in[0], in[2]);
+  const Floats high1 = hn::InterleaveUpper(kTag, in[1], in[3]);
+  return {hn::InterleaveLower(kTag, low0, low1), hn::InterleaveUpper(kTag, low0, low1),
+          hn::InterleaveLower(kTag, high0, high1), hn::InterleaveUpper(kTag, high0, high1)};
+}
+
+HWY_INLINE Four load_four(const float* from, int64_t stride) {
+  return {hn::LoadU(kTag, from), hn::LoadU(kTag, from + stride), hn::LoadU(kTag, from + 2 * stride),
+          hn::LoadU(kTag, from + 3 * stride)};
+}
+
+HWY_INLINE void store_four(const Four& four, float* to, int64_t stride) {
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) hn::Store(four[i], kTag, to + i * stride);
+}
+
 /// Four consecutive elements of every fourth column.
 template <class D>
 HWY_INLINE hn::Vec<D> load_fours(D d, const float* base, const int64_t* columns) {
@@ -68,15 +90,7 @@ void pack_apart(float* to, int64_t stride, const Block& right, int64_t count, in
 #if HWY_TARGET != HWY_SCALAR
     if (k + 4 <= depth && is_consecutive(right.depth + k, 4)) {
       const auto in = [&](int i) HWY_ATTR { return load_fours(kTag, base, columns.data() + i); };
-      const std::array<Floats, 4> fours{in(0), in(1), in(2), in(3)};
-      const Floats low0 = hn::InterleaveLower(kTag, fours[0], fours[2]);
-      const Floats low1 = hn::InterleaveLower(kTag, fours[1], fours[3]);
-      const Floats high0 = hn::InterleaveUpper(kTag, fours[0], fours[2]);
-      const Floats high1 = hn::InterleaveUpper(kTag, fours[1], fours[3]);
-      hn::Store(hn::InterleaveLower(kTag, low0, low1), kTag, to + k * stride);
-      hn::Store(hn::InterleaveUpper(kTag, low0, low1), kTag, to + (k + 1) * stride);
-      hn::Store(hn::InterleaveLower(kTag, high0, high1), kTag, to + (k + 2) * stride);
-      hn::Store(hn::InterleaveUpper(kTag, high0, high1), kTag, to + (k + 3) * stride);
+      store_four(transposed({in(0), in(1), in(2), in(3)}), to + k * stride, stride);
       k += 4;
       continue;
     }
@@ -129,34 +143,10 @@ struct PanelWork {
   int64_t pace = 0;  // Lines to fetch with each kFetchGap values of k.
 };
 
-/// Which elements of the left operand are neighbours. In a tile of one vector each multiply-add
-/// has a load of its own, and AVX-512 does the two as one if the address is a register plus a
-/// constant.
-enum class Neighbours : std::uint8_t { Unknown, FourInDepth, AllRows };
-constexpr bool kUsesNeighbours = kLanes == 16;
-
-/// Keeps the compiler from folding the sum that made `pointer` into each address.
-HWY_INLINE const float* in_one_register(const float* pointer) {
-  asm("" : "+r"(pointer));
-  return pointer;
-}
-
-template <int kRows, int kVectors, Neighbours kNeighbours = Neighbours::Unknown>
-HWY_NOINLINE void multiply_tile(PanelWork& work, int64_t first_row, float* result,
-                                int64_t fetches) {
-  constexpr int kDepth = kNeighbours == Neighbours::FourInDepth ? 4 : 1;
-  Floats sums[kRows][kVectors];  // NOLINT(*-avoid-c-arrays)
-  const float* rows[kRows];      // NOLINT(*-avoid-c-arrays)
-  const int64_t stride = work.result_stride;
-#pragma GCC unroll 8
-  for (int i = 0; i < kRows; ++i) {
-    rows[i] = work.left.base + work.left.outer[std::min(first_row + i, work.rows - 1)];
-#pragma GCC unroll 4
-    for (int j = 0; j < kVectors; ++j)
-      sums[i][j] = work.adds ? hn::Load(kTag, result + i * stride + j * kLanes) : hn::Zero(kTag);
-  }
-  const float* panel = work.panel;
-  const int64_t panel_stride = work.panel_stride;
+/// Calls `step(offset)` for every `kStep`-th k, with its offset in the left operand, and fetches
+/// lines meanwhile.
+template <int kStep, class Step>
+HWY_INLINE void along_depth(PanelWork& work, int64_t fetches, const Step& step) {
   const int64_t* offset = work.left.depth;
   const int64_t* const end = offset + work.depth;
   for (fetches = std::min(fetches, work.ahead.size()); offset < end;) {
@@ -167,34 +157,67 @@ HWY_NOINLINE void multiply_tile(PanelWork& work, int64_t first_row, float* resul
       stop = offset + std::min(kFetchGap, end - offset);
     }
     do {
-      Floats right[kDepth][kVectors];  // NOLINT(*-avoid-c-arrays)
-#pragma GCC unroll 4
-      for (int k = 0; k < kDepth; ++k, panel += panel_stride) {
-#pragma GCC unroll 4
-        for (int j = 0; j < kVectors; ++j) right[k][j] = hn::LoadU(kTag, panel + j * kLanes);
-      }
-      const float* left = nullptr;
-#pragma GCC unroll 8
-      for (int i = 0; i < kRows; ++i) {
-        left = kNeighbours == Neighbours::Unknown            ? rows[i] + *offset
-               : kNeighbours == Neighbours::AllRows && i > 0 ? left + 1
-                                                             : in_one_register(rows[i] + *offset);
-#pragma GCC unroll 4
-        for (int k = 0; k < kDepth; ++k) {
-          const Floats factor = hn::Set(kTag, left[k]);
-#pragma GCC unroll 4
-          for (int j = 0; j < kVectors; ++j)
-            sums[i][j] = hn::MulAdd(factor, right[k][j], sums[i][j]);
-        }
-      }
-    } while ((offset += kDepth) < stop);
+      step(*offset);
+    } while ((offset += kStep) < stop);
   }
+}
+
+/// Keeps the compiler from taking the sum apart, and adding it up again for every k.
+HWY_INLINE const float* start_of_row(const PanelWork& work, int64_t row) {
+  const float* start = work.left.base + work.left.outer[row];
+  asm("" : "+r"(start));
+  return start;
+}
+
+/// Every `kStep` values of k are neighbours in the left operand. Longer steps take fewer
+/// instructions, which a core that runs two threads is short of.
+template <int kRows, int kVectors, int kStep = 1>
+HWY_NOINLINE void multiply_tile(PanelWork& work, int64_t first_row, float* result,
+                                int64_t fetches) {
+  Floats sums[kRows][kVectors];  // NOLINT(*-avoid-c-arrays)
+  const float* rows[kRows];      // NOLINT(*-avoid-c-arrays)
+  const int64_t stride = work.result_stride;
+#pragma GCC unroll 8
+  for (int i = 0; i < kRows; ++i) {
+    rows[i] = start_of_row(work, std::min(first_row + i, work.rows - 1));
+#pragma GCC unroll 4
+    for (int j = 0; j < kVectors; ++j)
+      sums[i][j] = work.adds ? hn::Load(kTag, result + i * stride + j * kLanes) : hn::Zero(kTag);
+  }
+  const float* panel = work.panel;
+  const int64_t panel_stride = kStep > 1 ? kVectors * kLanes : work.panel_stride;
+  along_depth<kStep>(
+      work, fetches, [&](int64_t offset) HWY_ATTR __attribute__((always_inline)) {
+#pragma GCC unroll 4
+        for (int k = 0; k < kStep; ++k, panel += panel_stride) {
+          Floats right[kVectors];  // NOLINT(*-avoid-c-arrays)
+#pragma GCC unroll 4
+          for (int j = 0; j < kVectors; ++j) right[j] = hn::LoadU(kTag, panel + j * kLanes);
+#pragma GCC unroll 8
+          for (int i = 0; i < kRows; ++i) {
+            const Floats factor = hn::Set(kTag, (rows[i] + k)[offset]);
+#pragma GCC unroll 4
+            for (int j = 0; j < kVectors; ++j)
+              sums[i][j] = hn::MulAdd(factor, right[j], sums[i][j]);
+          }
+        }
+      });
 #pragma GCC unroll 8
   for (int i = 0; i < kRows; ++i) {
 #pragma GCC unroll 4
     for (int j = 0; j < kVectors; ++j)
       hn::Store(sums[i][j], kTag, result + i * stride + j * kLanes);
   }
+}
+
+/// Runs `tile(first row, its result, lines to fetch)` down the panel. It says how many rows it
+/// took.
+template <class Tile>
+HWY_INLINE void for_each_tile(PanelWork& work, float* result, int64_t height, int64_t fetches,
+                              const Tile& tile) {
+  const int64_t each = ceil_div(fetches, ceil_div(work.rows, height));
+  work.pace = std::max<int64_t>(ceil_div(each, ceil_div(work.depth, kFetchGap)), 6);
+  for (int64_t row = 0; row < work.rows;) row += tile(row, result + row * work.result_stride, each);
 }
 
 template <int kVectors = kTileVectors>
@@ -204,30 +227,99 @@ HWY_INLINE void multiply_panel(PanelWork& work, float* result, int64_t width, in
       return multiply_panel<kVectors - 1>(work, result, width, fetches);
   }
   constexpr int kRows = kVectors == kTileVectors ? kWideRows : kNarrowRows;
-  const int64_t each = ceil_div(fetches, ceil_div(work.rows, kRows));
-  work.pace = std::max<int64_t>(ceil_div(each, ceil_div(work.depth, kFetchGap)), 6);
-  auto whole_tile = multiply_tile<kRows, kVectors>;
-  if constexpr (kUsesNeighbours && kVectors == 1) {
-    if (comes_in_runs(work.left.depth, work.depth, 4)) {
-      whole_tile = multiply_tile<kRows, 1, Neighbours::FourInDepth>;
-    } else if (comes_in_runs(work.left.outer, work.rows, kRows)) {
-      whole_tile = multiply_tile<kRows, 1, Neighbours::AllRows>;
-    }
-  }
-  for (int64_t row = 0; row < work.rows;) {
+  const bool unrolls = work.panel_stride == width && comes_in_fours(work.left.depth, work.depth);
+  const auto whole_tile =
+      unrolls ? multiply_tile<kRows, kVectors, 4> : multiply_tile<kRows, kVectors>;
+  for_each_tile(work, result, kRows, fetches, [&](int64_t row, float* to, int64_t lines) {
     const int64_t left = work.rows - row;
-    float* to = result + row * work.result_stride;
     // Eight rows go as four and four, since a tile of two is half as fast.
-    const bool in_fours = left <= 4 || (kRows == kWideRows && round_up(left, 2) == 8);
-    if (!in_fours) {
-      whole_tile(work, row, to, each);
-      row += kRows;
+    const bool is_whole = left > 4 && (kRows != kWideRows || round_up(left, 2) != 8);
+    (is_whole   ? whole_tile
+     : left > 2 ? multiply_tile<4, kVectors>
+                : multiply_tile<2, kVectors>)(work, row, to, lines);
+    return is_whole ? kRows : 4;
+  });
+}
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+// With a single vector of columns, each multiply-add would need a load of its own. So these tiles
+// load four neighbours of the left operand at once, and are four vectors wide: lane 4g + t of
+// vector j is neighbour t times column 4g + j.
+
+/// The neighbours are four rows, or else four values of k, for which the panel is interleaved.
+template <int kHeight, bool kOfRows>
+HWY_NOINLINE void multiply_fours(PanelWork& work, int64_t first_row, float* result,
+                                 int64_t fetches) {
+  constexpr int kRowsEach = kOfRows ? 4 : 1;
+  const Floats zero = hn::Zero(kTag);
+  Four sums[kHeight];          // NOLINT(*-avoid-c-arrays)
+  const float* rows[kHeight];  // NOLINT(*-avoid-c-arrays)
+#pragma GCC unroll 6
+  for (int i = 0; i < kHeight; ++i) {
+    rows[i] = start_of_row(work, std::min(first_row + i * kRowsEach, work.rows - kRowsEach));
+    sums[i] = kOfRows && work.adds ? transposed(load_four(result + 4 * i * kLanes, kLanes))
+                                   : Four{zero, zero, zero, zero};
+  }
+  const float* panel = work.panel;
+  const int64_t panel_step = kOfRows ? work.panel_stride : 4 * kLanes;
+  along_depth<4 / kRowsEach>(
+      work, fetches, [&](int64_t offset) HWY_ATTR __attribute__((always_inline)) {
+        const Floats row = hn::LoadU(kTag, panel);
+        const Four right = kOfRows ? Four{hn::Broadcast<0>(row), hn::Broadcast<1>(row),
+                                          hn::Broadcast<2>(row), hn::Broadcast<3>(row)}
+                                   : load_four(panel, kLanes);
+        panel += panel_step;
+#pragma GCC unroll 6
+        for (int i = 0; i < kHeight; ++i) {
+          const Floats factors = hn::LoadDup128(kTag, rows[i] + offset);
+#pragma GCC unroll 4
+          for (int j = 0; j < 4; ++j) sums[i][j] = hn::MulAdd(factors, right[j], sums[i][j]);
+        }
+      });
+#pragma GCC unroll 6
+  for (int i = 0; i < kHeight; ++i) {
+    const Four parts = transposed(sums[i]);
+    float* to = result + i * kRowsEach * kLanes;
+    if constexpr (kOfRows) {
+      store_four(parts, to, kLanes);
     } else {
-      (left > 2 ? multiply_tile<4, kVectors> : multiply_tile<2, kVectors>)(work, row, to, each);
-      row += 4;
+      const Floats total = hn::Add(hn::Add(parts[0], parts[1]), hn::Add(parts[2], parts[3]));
+      hn::Store(work.adds ? hn::Add(hn::Load(kTag, to), total) : total, kTag, to);
     }
   }
 }
+
+template <bool kOfRows>
+void multiply_panel_in_fours(PanelWork& work, float* result, int64_t fetches) {
+  constexpr int64_t kRows = kOfRows ? 4 * kWideRows : kWideRows;
+  for_each_tile(work, result, kRows, fetches, [&](int64_t row, float* to, int64_t lines) {
+    const bool is_whole = work.rows - row > kRows / 2;
+    (is_whole ? multiply_fours<kWideRows, kOfRows>
+              : multiply_fours<kWideRows / 2, kOfRows>)(work, row, to, lines);
+    return kRows;
+  });
+}
+
+/// False if the product does not suit these tiles.
+bool multiply_narrow(PanelWork& work, float* result, const Panels& right, int64_t fetches) {
+  if (right.is_interleaved) {
+    multiply_panel_in_fours<false>(work, result, fetches);
+  } else if (work.result_stride == kLanes && comes_in_fours(work.left.outer, work.rows)) {
+    multiply_panel_in_fours<true>(work, result, fetches);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void interleave(float* packed, int64_t depth) {
+  for (int64_t k = 0; k < depth; k += 4)
+    store_four(transposed(load_four(packed + k * kLanes, kLanes)), packed + k * kLanes, kLanes);
+}
+#else
+bool multiply_narrow(PanelWork&, float*, const Panels&, int64_t) { return false; }
+constexpr decltype(ProductTile::interleave) interleave = nullptr;
+#endif
 
 void multiply(float* result, bool adds, const Block& left, const Panels& right, int64_t rows,
               int64_t columns, int64_t depth, Lookahead& ahead, int64_t fetches) {
@@ -241,11 +333,12 @@ void multiply(float* result, bool adds, const Block& left, const Panels& right, 
     const int64_t width = std::min(kTileColumns, work.result_stride - column);
     work.panel = right.first + column * (right.stride == 0 ? depth : 1);
     work.panel_stride = right.stride == 0 ? width : right.stride;
+    if (multiply_narrow(work, result, right, fetches)) return;
     multiply_panel(work, result + column, width, ceil_div(fetches * width, work.result_stride));
   }
 }
 
-ProductTile choose_tile() { return {kLanes, kTileColumns, pack, multiply}; }
+ProductTile choose_tile() { return {kLanes, kTileColumns, pack, interleave, multiply}; }
 
 }  // namespace
 }  // namespace surefit::cpu::HWY_NAMESPACE

@@ -22,6 +22,7 @@ struct Block {
 struct Panels {
   const float* first;
   std::int64_t stride = 0;
+  bool is_interleaved = false;
 };
 
 /// A multiple of the rows in every register tile. A result must have room for a multiple of it.
@@ -34,9 +35,13 @@ struct ProductTile {
   /// Lays the right operand out for `multiply`, in `round_up(columns, lanes) * depth` floats.
   void (*pack)(float* packed, const Block& right, std::int64_t columns, std::int64_t depth);
 
+  /// Null unless it pays on this processor. Rearranges a packed operand of one vector of columns,
+  /// for a left operand in which every four values of k are neighbours.
+  void (*interleave)(float* packed, std::int64_t depth);
+
   /// Sets or adds to `result`, whose rows are `round_up(columns, lanes)` apart. Each element is
-  /// summed in the order of k, so cutting a product into blocks does not change it. Meanwhile it
-  /// fetches up to `fetches` lines of `ahead`, evenly.
+  /// summed in the order of k, so cutting a product into blocks does not change it, unless
+  /// `right` is interleaved. Meanwhile it fetches up to `fetches` lines of `ahead`, evenly.
   void (*multiply)(float* result, bool adds, const Block& left, const Panels& right,
                    std::int64_t rows, std::int64_t columns, std::int64_t depth, Lookahead& ahead,
                    std::int64_t fetches);
