@@ -1,5 +1,6 @@
+find_package(hwy REQUIRED)
 add_executable(surefit_bench surefit_bench.cpp)
-target_link_libraries(surefit_bench PRIVATE surefit_internal)
+target_link_libraries(surefit_bench PRIVATE surefit_internal hwy::hwy)
 
 add_executable(surefit_loading surefit_loading.cpp)
 target_link_libraries(surefit_loading PRIVATE surefit_internal)

@@ -38,6 +38,14 @@ PEERS = {
     "keras-jax": Peer(["keras_fit.py"], {"KERAS_BACKEND": "jax"}),
     "keras-tensorflow": Peer(["keras_fit.py"], {"KERAS_BACKEND": "tensorflow"}),
 }
+# What keeps surefit_bench, oneDNN, MKL, PyTorch and XLA off AVX-512.
+ONLY_AVX2 = {
+    "SUREFIT_BENCH_AVX2": "1",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+}
 
 
 def add_surefit_options(parser: argparse.ArgumentParser) -> None:
@@ -82,9 +90,11 @@ def environment_of(peer: Peer, device: str) -> dict[str, str]:
     return environment
 
 
-def run_peer(peer: Peer, workloads: list[str], device: str) -> list[Row | RunError]:
+def run_peer(
+    peer: Peer, workloads: list[str], device: str, python: str = sys.executable
+) -> list[Row | RunError]:
     script, *options = peer.arguments
-    command = [sys.executable, str(HERE / script), *options, device, *workloads]
+    command = [python, str(HERE / script), *options, device, *workloads]
     return read_rows(command, environment_of(peer, device), len(workloads))
 
 

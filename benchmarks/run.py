@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import statistics
 import sys
 from collections import defaultdict
@@ -9,7 +10,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from launch import PEERS, THROUGH_KERAS, Row, RunError, add_surefit_options, run_peer, run_surefit
+from launch import (
+    ONLY_AVX2,
+    PEERS,
+    THROUGH_KERAS,
+    Row,
+    RunError,
+    add_surefit_options,
+    run_peer,
+    run_surefit,
+)
 from workloads import WORKLOADS
 
 
@@ -38,7 +48,8 @@ def measure(workloads: list[str], options: argparse.Namespace) -> dict[str, Resu
         if name == "surefit":
             rows = [surefit_row(workload, options) for workload in left]
         else:
-            rows = run_peer(PEERS[name], left, options.device) if left else []
+            python = options.tf_python if name == "keras-tensorflow" else sys.executable
+            rows = run_peer(PEERS[name], left, options.device, python) if left else []
         for workload, row in zip(left, rows, strict=True):
             if isinstance(row, RunError):
                 results[workload].failures[name] = str(row)
@@ -110,7 +121,13 @@ def main() -> int:
         metavar="FOLDER",
         help="run Surefit once more, to write its profile and timeline to FOLDER/WORKLOAD",
     )
+    parser.add_argument("--tf-python", default=sys.executable, help="has TensorFlow")
+    parser.add_argument(
+        "--avx2", action="store_true", help="keep the C++ API and the peers off AVX-512"
+    )
     options = parser.parse_args()
+    if options.avx2:
+        os.environ.update(ONLY_AVX2)
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
     status = 0

@@ -1,11 +1,13 @@
 // Times Model::fit on random data and prints one row of JSON. The scripts here start it.
 
 #include <fmt/core.h>
+#include <hwy/targets.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 #include <numeric>
 #include <random>
@@ -46,6 +48,18 @@ double median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
+using Clock = std::chrono::steady_clock;
+
+/// Times epochs from end to end as the peers do, so with all that happens between them.
+class EpochClock final : public sf::Callback {
+ public:
+  void on_epoch_end(std::int64_t /*epoch*/, sf::Logs& /*logs*/) override {
+    ends.push_back(std::chrono::duration<double>(Clock::now().time_since_epoch()).count());
+  }
+
+  std::vector<double> ends;
+};
+
 /// `fit` prints its profile on standard error.
 void send_errors_to(const std::filesystem::path& file) {
   std::filesystem::create_directories(file.parent_path());
@@ -54,6 +68,7 @@ void send_errors_to(const std::filesystem::path& file) {
 }
 
 void run(std::vector<std::string> words) {
+  if (std::getenv("SUREFIT_BENCH_AVX2") != nullptr) hwy::DisableTargets(HWY_AVX2 - 1);
   std::filesystem::path profile;
   if (words.size() > 1 && words[0] == "--profile") {
     profile = words[1];
@@ -75,7 +90,8 @@ void run(std::vector<std::string> words) {
 
   if (!profile.empty()) send_errors_to(profile / "profile.txt");
 
-  const auto started = std::chrono::steady_clock::now();
+  const std::chrono::duration<double> started = Clock::now().time_since_epoch();
+  EpochClock clock;
   sf::random::set_seed(0);
   const sf::ModelFile file(words[0]);
   sf::Model model = file.model();
@@ -88,23 +104,22 @@ void run(std::vector<std::string> words) {
                                          .batch_size = batch,
                                          .device = words[1],
                                          .verbose = false,
+                                         .callbacks = {clock},
                                          .run_dir = profile,
                                          .profile = !profile.empty()});
-  const auto ended = std::chrono::steady_clock::now();
 
-  // As for the peers, the first epoch includes building, compiling and moving the data.
-  const std::vector<double> timed(history.epoch_seconds.begin() + 1, history.epoch_seconds.end());
-  const double later = std::accumulate(timed.begin(), timed.end(), 0.0);
-  using Seconds = std::chrono::duration<double>;
+  // The first epoch includes building, compiling and moving the data.
+  std::vector<double> timed(clock.ends.size());
+  std::adjacent_difference(clock.ends.begin(), clock.ends.end(), timed.begin());
+  timed.erase(timed.begin());
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   fmt::print(R"({{"us_per_step": {}, "first_epoch_s": {}, "first_epoch_ended_at": {}, )"
              R"("peak_rss_bytes": {}, "peak_gpu_bytes": {}, "loss": {}}})"
              "\n",
-             median(timed) / static_cast<double>(steps) * 1e6,
-             Seconds(ended - started).count() - later,
-             Seconds(ended.time_since_epoch()).count() - later, usage.ru_maxrss * 1024,
-             sf::peak_gpu_memory(history.device), history.metrics.at("loss").back());
+             median(timed) / static_cast<double>(steps) * 1e6, clock.ends[0] - started.count(),
+             clock.ends[0], usage.ru_maxrss * 1024, sf::peak_gpu_memory(history.device),
+             history.metrics.at("loss").back());
 }
 
 }  // namespace
