@@ -11,8 +11,6 @@
 namespace surefit::cli {
 namespace {
 
-cuda::KernelCache notes() { return cuda::KernelCache(cuda::KernelCache::default_folder()); }
-
 /// Even on the CPU. A folder of data always does.
 bool outlasts_the_drivers_start(const TrainArguments& arguments) {
   constexpr double kBytes = 32e6;
@@ -32,7 +30,7 @@ EarlyGpu::EarlyGpu(const TrainArguments& arguments) : options_(arguments.fit) {
                      std::filesystem::absolute(arguments.model.path, ignored).string(),
                      std::filesystem::absolute(arguments.data.path, ignored).string(),
                      options_.epochs, options_.batch_size);
-  took_gpu_ = notes().find(key_) == "gpu";
+  took_gpu_ = cuda::run_notes().find(key_) == "gpu";
   if (took_gpu_) {
     ahead_ = open_gpu_ahead();
   } else if (outlasts_the_drivers_start(arguments)) {
@@ -57,7 +55,7 @@ std::string EarlyGpu::request(Report& report) {
 
 void EarlyGpu::remember(Device used) const {
   if (!key_.empty() && used.is_gpu() != took_gpu_)
-    notes().store(key_, used.is_gpu() ? "gpu" : "cpu");
+    cuda::run_notes().store(key_, used.is_gpu() ? "gpu" : "cpu");
 }
 
 }  // namespace surefit::cli

@@ -12,11 +12,12 @@ class Command {
   /// The caller holds the card's lock. `may_overlap`: it comes straight after a generated kernel
   /// in a graph, and may be started before that one has ended.
   virtual void enqueue(std::span<void* const> addresses, bool may_overlap) const = 0;
-  virtual bool is_generated() const { return false; }
   /// Whether other cards take part. All must then capture and replay the same graphs.
   virtual bool is_collective() const { return false; }
   /// About how many nodes it adds to a graph.
   virtual std::int64_t launches() const { return 1; }
+  /// How many of those are generated code. If any is, so is the last.
+  virtual std::int64_t generated_launches() const { return 0; }
 };
 
 }  // namespace surefit::cuda

@@ -97,13 +97,7 @@ class ExchangeLaunch final : public Command {
 };
 
 Work work_of(const Launch& launch, const Command& command, const Schedule& schedule) {
-  // Time steps may alternate between generated code and a library, and end as they begin.
-  const bool alternates = launch.library != nullptr && runs_step_by_step(*launch.library) &&
-                          steps_use_library(*launch.library);
-  Work work{.generated = launch.source.empty() ? 0
-                         : alternates          ? (command.launches() + 1) / 2
-                                               : command.launches(),
-            .blocks = launch.blocks};
+  Work work{.generated = command.generated_launches(), .blocks = launch.blocks};
   if (launch.library != nullptr) add_shares(work, *launch.library, schedule.slots);
   for (const Kernel* kernel : launch.merged) add_shares(work, *kernel, schedule.slots);
   return work;

@@ -31,4 +31,8 @@ class KernelCache {
   std::filesystem::path folder_;
 };
 
+/// What one run notes for later ones. It lives among the kernels, to be trimmed and deleted with
+/// them.
+inline KernelCache run_notes() { return KernelCache(KernelCache::default_folder()); }
+
 }  // namespace surefit::cuda

@@ -25,7 +25,7 @@ class KernelLaunch final : public Command {
   }
   /// `step` goes to a kernel that runs once for each time step. Others do not take it.
   void enqueue_step(std::span<void* const> addresses, bool may_overlap, std::int64_t step) const;
-  bool is_generated() const override { return true; }
+  std::int64_t generated_launches() const override { return 1; }
 
  private:
   Gpu& gpu_;

@@ -60,7 +60,7 @@ class TimeSteps final : public Command {
   }
 
   std::int64_t launches() const override { return (product_ == nullptr ? 1 : 2) * size_.steps + 1; }
-  bool is_generated() const override { return true; }
+  std::int64_t generated_launches() const override { return size_.steps + 1; }
 
  private:
   RecurrenceSize size_;

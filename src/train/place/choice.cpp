@@ -26,9 +26,6 @@ constexpr double kDoubt = 4;
 constexpr double kNegligibleSeconds = 0.02;
 constexpr double kFewestSteps = 30;
 
-// Notes live among the kernels, so that they are trimmed and deleted with them.
-cuda::KernelCache notes() { return cuda::KernelCache(cuda::KernelCache::default_folder()); }
-
 std::size_t fingerprint(const Graph& graph) {
   std::string key;
   for (const Node& node : graph.nodes) {
@@ -57,10 +54,11 @@ std::optional<double> remembered_cpu_time(const Graph& step) {
   const DeviceInfo processor = cpu::describe();
   const std::string key =
       fmt::format("cpu step 1 {:x} {} {}", fingerprint(step), processor.name, processor.detail);
-  if (const auto text = notes().find(key)) return std::strtod(text->c_str(), nullptr) * 1e-9;
+  if (const auto text = cuda::run_notes().find(key))
+    return std::strtod(text->c_str(), nullptr) * 1e-9;
   try {
     const auto nanoseconds = static_cast<std::int64_t>(time_on_cpu(step) * 1e9);
-    notes().store(key, std::to_string(nanoseconds));
+    cuda::run_notes().store(key, std::to_string(nanoseconds));
     return static_cast<double>(nanoseconds) * 1e-9;
   } catch (const Error&) {
     return std::nullopt;
@@ -105,7 +103,7 @@ Choice weigh(const Workload& work, bool gpu_is_open) {
   if (const Node* node = without_gpu_kernel(*work.step))
     return {false, custom_definition(node->attrs).name + " has no GPU kernel"};
   const int threads = thread_count();
-  const GpuState state{gpu_is_open, notes().find(compiled_key(work)).has_value()};
+  const GpuState state{gpu_is_open, cuda::run_notes().find(compiled_key(work)).has_value()};
   const StepCost step = step_cost(*work.step, threads);
   JobCost cost = job_cost(work, step, state, threads);
 
@@ -140,7 +138,7 @@ bool clearly_wants_gpu(const Workload& work) {
 void remember_compiled(const Workload& work) {
   if (!work.step) return;
   const std::string key = compiled_key(work);
-  if (!notes().find(key)) notes().store(key, "");
+  if (!cuda::run_notes().find(key)) cuda::run_notes().store(key, "");
 }
 
 }  // namespace surefit

@@ -70,10 +70,9 @@ std::int64_t Card::parts_for(const ProductSize& size) const {
 
 std::int64_t Card::parts_for(const ReductionSize& size) const {
   const std::int64_t points = size.rows * size.columns;
-  // See ReductionWriter: a block takes 8 rows at least, or 8 fours of them.
-  const std::int64_t together = !size.across_rows                             ? 1
-                                : points >= kManyPoints && size.rows % 4 == 0 ? 32
-                                                                              : 8;
+  // Across rows, a block is at least 8 threads wide.
+  const std::int64_t together =
+      size.across_rows ? 8 * rows_of_a_thread(size.rows, size.columns) : 1;
   const std::int64_t blocks = ceil_div(size.rows, together);
   const std::int64_t per_block = points / blocks;
   return per_block < 16384 ? 1 : std::min(8 * multiprocessors() / blocks, per_block / 4096);

@@ -46,7 +46,7 @@ using Chain = std::vector<const Kernel*>;
 
 void write_chain(Source& source, const Chain& chain, const Card& card, bool tf32) {
   const std::int64_t blocks = ceil_div(chain[0]->extents[kRow], kChainRows);
-  if (blocks <= card.multiprocessors()) source.need_all_registers();
+  if (card.runs_apart(blocks)) source.need_all_registers();
   source.add_part(blocks, [&] {
     for (const Kernel* kernel : chain) {
       if (kernel != chain[0]) source.line("__syncthreads();  // The block's rows are stored.");

@@ -27,6 +27,8 @@ class Card final : public Target {
 
   int architecture() const { return architecture_; }
   std::int64_t multiprocessors() const { return multiprocessors_; }
+  /// Whether each of so many blocks has a multiprocessor, and so all its registers, to itself.
+  bool runs_apart(std::int64_t blocks) const { return blocks <= multiprocessors_; }
 
   /// cuBLASLt for a wide recurrence; the fused kernels for attention; and cuDNN for a large
   /// convolution, unless SUREFIT_CUDNN says always or never.

@@ -42,7 +42,7 @@ class ReductionWriter {
       lanes_ = kBlockThreads / kChainRows;
       run_ = columns_ % 4 == 0 && columns_ >= 4 * lanes_ ? 4 : 1;
     } else if (across_) {
-      rows_each_ = rows_ % 4 == 0 && rows_ * columns_ >= kManyPoints ? 4 : 1;
+      rows_each_ = rows_of_a_thread(rows_, columns_);
       const int64_t most = kBlockThreads / threads_across(rows_ / rows_each_, card);
       lanes_ = columns_ <= 16 ? 1 : std::min(power_of_two_from(ceil_div(columns_, 4)), most);
     } else {

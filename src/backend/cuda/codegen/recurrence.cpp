@@ -81,7 +81,7 @@ void write_time_step(Source& source, const Kernel& kernel, const Card& card, boo
       static_cast<int>(results), card);
   const int64_t blocks =
       ceil_div(size.batch, tiling.rows()) * ceil_div(size.units, tiling.columns() / results);
-  if (blocks <= card.multiprocessors()) source.need_all_registers();
+  if (card.runs_apart(blocks)) source.need_all_registers();
   source.need_shared_bytes(tiling.shared_bytes());
   source.add_part(blocks, [&] {
     const auto [layer, tensors] = layer_and_tensors(source, kernel);

@@ -86,7 +86,7 @@ Tiling tiling_in_chain(const ProductSize& size, const Card& card) {
       tiling.depth_warps /= 2;
     }
   }
-  const bool has_all_registers = ceil_div(size.rows, kChainRows) <= card.multiprocessors();
+  const bool has_all_registers = card.runs_apart(ceil_div(size.rows, kChainRows));
   set_unroll(tiling, size.depth, kOperandAndSumRegisters * (has_all_registers ? 2 : 1));
   return tiling;
 }

@@ -9,6 +9,11 @@ namespace surefit::cuda {
 /// From this size a kernel is bound by memory, and wants wide loads with several in flight.
 constexpr std::int64_t kManyPoints = 1 << 18;
 
+/// The neighbouring rows that one thread takes in a reduction across rows.
+constexpr int rows_of_a_thread(std::int64_t rows, std::int64_t columns) {
+  return rows % 4 == 0 && rows * columns >= kManyPoints ? 4 : 1;
+}
+
 // Each adds one kernel to a launch.
 
 void write_map(Source& source, const Kernel& kernel);
