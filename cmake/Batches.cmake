@@ -4,15 +4,16 @@
 option(SUREFIT_BATCHES "Compile the files of a folder together" ON)
 
 # What `text` declares outside classes and functions: clang-format starts those in the first column.
+# Aliases may be repeated, so they do not count.
 function(surefit_declared_names text result)
   string(REGEX MATCHALL "\n[A-Za-z][^][(={;\n]*" starts "${text}")
-  list(FILTER starts EXCLUDE REGEX "^\n(namespace|template|using (namespace|std::|Code )|[A-Z_]+$)")
+  list(FILTER starts EXCLUDE REGEX "^\n(namespace|template|using |static_assert|[A-Z_]+$)")
   list(FILTER starts EXCLUDE REGEX "::[A-Za-z0-9_~]+$")
   string(REGEX MATCHALL "\nSUREFIT_OP\\([ \n]*k[A-Za-z0-9]+" operations "${text}")
   list(APPEND starts ${operations})
   list(TRANSFORM starts REPLACE "( final| : ).*$| +$" "")
   list(TRANSFORM starts REPLACE ".*[^A-Za-z0-9_]" "")
-  list(REMOVE_ITEM starts "")
+  list(REMOVE_ITEM starts "" describe to_string)  # The last two are overloaded everywhere.
   set(${result} ${starts} PARENT_SCOPE)
 endfunction()
 
@@ -22,7 +23,7 @@ function(surefit_compile_in_batches target)
   if(NOT SUREFIT_BATCHES)
     return()
   endif()
-  set(largest 10)
+  set(largest 12)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)
   foreach(source ${sources})

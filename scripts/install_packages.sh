@@ -12,7 +12,7 @@ declare -A packages=(
   [test]="libgtest-dev libgmock-dev librapidcheck-dev openmpi-bin"
   [demo]="dataset-fashion-mnist"
   [python]="python3-dev python3-venv"
-  [lint]="clang-format clang-tidy git shellcheck"
+  [lint]="clang-format clang-tidy-22 git shellcheck"
   [fuzz]="clang libclang-rt-dev"
 )
 
@@ -59,5 +59,7 @@ fi
 echo "Installing ${missing[*]}"
 # One unreachable source fails the update, though the others may hold all that is needed.
 "${as_root[@]}" apt-get update --quiet || true
+# Not every release has this version. An older one only takes longer.
+apt-cache show clang-tidy-22 &>/dev/null || missing=("${missing[@]/clang-tidy-22/clang-tidy}")
 "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
   apt-get install --yes --quiet --no-install-recommends "${missing[@]}"

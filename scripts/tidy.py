@@ -1,6 +1,6 @@
 """Runs clang-tidy on the project's C++ files, or on those under the paths given.
 
-Nearly all of clang-tidy's time goes on the standard headers, so the files under a folder such as
+Much of clang-tidy's time goes on the standard headers, so the files under a folder such as
 src/train are checked together, as one translation unit. A file is skipped if its preprocessed text,
 its flags and the checks are what they were in a clean run.
 """
@@ -11,6 +11,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -22,12 +23,14 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 CLEAN = BUILD / "tidy"
 CONFIG = ROOT / ".clang-tidy"
-LARGEST_BATCH = 28
+# From version 22 it leaves the system's headers out of its checks, and takes half as long.
+CLANG_TIDY = shutil.which("clang-tidy-22") or "clang-tidy"
+LARGEST_BATCH = 32
 
 # clang-format indents nothing for a namespace, so its declarations start in the first column.
 ANONYMOUS_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.M | re.S)
 DECLARED_NAME = re.compile(
-    r"^(?!TEST|template|ON_EACH|INSTANTIATE|using (?:Code|namespace|std::))"
+    r"^(?!TEST|template|ON_EACH|INSTANTIATE|using )"
     r"(?:SUREFIT_OP\(\s*|\w[^(={;\n]*?)(\w+)(?: final)?(?: : |\s*[(={;,])",
     re.M,
 )
@@ -95,7 +98,7 @@ def run_clang_tidy(batch: list[Source]) -> subprocess.CompletedProcess[str]:
         together.writelines(f'#include "{source.path}"\n' for source in batch)
         together.flush()
         file = together.name if len(batch) > 1 else str(batch[0].path)
-        command = ["clang-tidy", "--quiet", f"--config-file={CONFIG}", file, "--", *batch[0].flags]
+        command = [CLANG_TIDY, "--quiet", f"--config-file={CONFIG}", file, "--", *batch[0].flags]
         # The flags are GCC's, and warnings are the compiler's business.
         return subprocess.run(
             [*command, "-w"], cwd=BUILD, capture_output=True, text=True, check=False
@@ -136,7 +139,7 @@ def main() -> int:
     entries = [entry for command in commands for entry in files_of(command) if wanted(entry)]
     if not entries:
         parser.error("the build has no C++ files there")
-    settings = subprocess.check_output(["clang-tidy", "--version"]) + CONFIG.read_bytes()
+    settings = subprocess.check_output([CLANG_TIDY, "--version"]) + CONFIG.read_bytes()
     CLEAN.mkdir(exist_ok=True)
     with ThreadPoolExecutor(arguments.jobs) as pool:
         sources = list(pool.map(lambda entry: read_source(entry, settings), entries))

@@ -21,7 +21,7 @@ Registry& registry() {
 }
 
 /// These become the names of groups in a weights file.
-const std::string& identifier(std::string_view role, const std::string& name) {
+std::string identifier(std::string_view role, const std::string& name) {
   const auto allowed = [](unsigned char letter) { return std::isalnum(letter) || letter == '_'; };
   if (name.empty() || !std::ranges::all_of(name, allowed)) {
     fail("{} must be letters, digits and underscores, got \"{}\"", role, name);

@@ -44,7 +44,7 @@ Layer random_translation(const Json& config) {
                            options);
 }
 
-constexpr auto kLayers = std::to_array<Class<Layer>>({
+constexpr auto kAugmentationLayers = std::to_array<Class<Layer>>({
     {"RandomCrop", random_crop},
     {"RandomFlip", random_flip},
     {"RandomTranslation", random_translation},
@@ -52,6 +52,6 @@ constexpr auto kLayers = std::to_array<Class<Layer>>({
 
 }  // namespace
 
-LayerClasses augmentation_layers() { return kLayers; }
+LayerClasses augmentation_layers() { return kAugmentationLayers; }
 
 }  // namespace surefit::keras

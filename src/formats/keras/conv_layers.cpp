@@ -101,7 +101,7 @@ Layer global_pooling(const Json& config) {
   return Made(options);
 }
 
-constexpr auto kLayers = std::to_array<Class<Layer>>({
+constexpr auto kConvLayers = std::to_array<Class<Layer>>({
     {"AveragePooling1D", average_pooling<AveragePooling1D>},
     {"AveragePooling2D", average_pooling<AveragePooling2D>},
     {"Conv1D", plain<Conv1D>},
@@ -122,6 +122,6 @@ constexpr auto kLayers = std::to_array<Class<Layer>>({
 
 }  // namespace
 
-LayerClasses conv_layers() { return kLayers; }
+LayerClasses conv_layers() { return kConvLayers; }
 
 }  // namespace surefit::keras

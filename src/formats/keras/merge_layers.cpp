@@ -17,7 +17,7 @@ Layer concatenate(const Json& config) {
   return Concatenate(axis, read_layer_options(config));
 }
 
-constexpr auto kLayers = std::to_array<Class<Layer>>({
+constexpr auto kMergeLayers = std::to_array<Class<Layer>>({
     {"Add", elementwise<Add>},
     {"Average", elementwise<Average>},
     {"Concatenate", concatenate},
@@ -29,6 +29,6 @@ constexpr auto kLayers = std::to_array<Class<Layer>>({
 
 }  // namespace
 
-LayerClasses merge_layers() { return kLayers; }
+LayerClasses merge_layers() { return kMergeLayers; }
 
 }  // namespace surefit::keras

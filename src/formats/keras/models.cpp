@@ -76,7 +76,7 @@ std::optional<Layer> read_registered(const Json& object) {
   } catch (const std::exception& error) {
     config.refuse("the factory registered for {} failed: {}", name, error.what());
   }
-  const CustomLayer layer(name, std::move(definition), read_layer_options(config));
+  Layer layer = CustomLayer(name, std::move(definition), read_layer_options(config));
   read_layer_basics(config, layer);
   return layer;
 }

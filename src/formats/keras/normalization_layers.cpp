@@ -45,13 +45,13 @@ Layer layer_normalization(const Json& config) {
   return LayerNormalization(options);
 }
 
-constexpr auto kLayers = std::to_array<Class<Layer>>({
+constexpr auto kNormalizationLayers = std::to_array<Class<Layer>>({
     {"BatchNormalization", batch_normalization},
     {"LayerNormalization", layer_normalization},
 });
 
 }  // namespace
 
-LayerClasses normalization_layers() { return kLayers; }
+LayerClasses normalization_layers() { return kNormalizationLayers; }
 
 }  // namespace surefit::keras

@@ -38,7 +38,7 @@ Layer zero_padding_2d(const Json& config) {
   return ZeroPadding2D(read_margins(axes[0]), read_margins(axes[1]), read_layer_options(config));
 }
 
-constexpr auto kLayers = std::to_array<Class<Layer>>({
+constexpr auto kReshapingLayers = std::to_array<Class<Layer>>({
     {"Permute", permute},
     {"Reshape", reshape},
     {"ZeroPadding1D", zero_padding_1d},
@@ -47,6 +47,6 @@ constexpr auto kLayers = std::to_array<Class<Layer>>({
 
 }  // namespace
 
-LayerClasses reshaping_layers() { return kLayers; }
+LayerClasses reshaping_layers() { return kReshapingLayers; }
 
 }  // namespace surefit::keras

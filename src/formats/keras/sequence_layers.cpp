@@ -85,7 +85,7 @@ Layer bidirectional(const Json& config) {
   return Bidirectional(layer, options);
 }
 
-constexpr auto kLayers = std::to_array<Class<Layer>>({
+constexpr auto kSequenceLayers = std::to_array<Class<Layer>>({
     {"Bidirectional", bidirectional},
     {"Embedding", embedding},
     {"GRU", gru},
@@ -97,6 +97,6 @@ constexpr auto kLayers = std::to_array<Class<Layer>>({
 
 }  // namespace
 
-LayerClasses sequence_layers() { return kLayers; }
+LayerClasses sequence_layers() { return kSequenceLayers; }
 
 }  // namespace surefit::keras

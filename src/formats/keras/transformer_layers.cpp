@@ -36,7 +36,7 @@ Layer multi_head_attention(const Json& config) {
   return MultiHeadAttention(heads, config["key_dim"].as<std::int64_t>(), options);
 }
 
-constexpr auto kLayers = std::to_array<Class<Layer>>({
+constexpr auto kTransformerLayers = std::to_array<Class<Layer>>({
     {"MultiHeadAttention", multi_head_attention},
 });
 
@@ -77,7 +77,7 @@ void read_places(const std::optional<Json>& list, const Model& model,
 
 }  // namespace
 
-LayerClasses transformer_layers() { return kLayers; }
+LayerClasses transformer_layers() { return kTransformerLayers; }
 
 Model read_bert(const std::string& class_name, const Json& config) {
   Model model = new_bert(class_name, config);

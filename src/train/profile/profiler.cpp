@@ -194,8 +194,8 @@ History with_profile(const TrainingJob& job, std::vector<Observer*> observers,
   } catch (const std::exception&) {
     try {
       profiler.finish(observers);
-    } catch (
-        const std::exception&) {  // NOLINT(bugprone-empty-catch): the first error matters more.
+    } catch (const std::exception&) {
+      // The first error matters more.
     }
     throw;
   }

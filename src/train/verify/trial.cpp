@@ -97,7 +97,7 @@ Trial::Trial(Plan& plan, const Tensors& arguments)
 Trial::~Trial() {
   try {
     restore(before_);
-  } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch)
+  } catch (const DeviceError&) {
     // The device is lost, as the next call to it will say.
   }
 }
