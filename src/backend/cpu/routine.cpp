@@ -1,5 +1,6 @@
 #include "backend/cpu/routine.h"
 
+#include <cmath>
 #include <cstring>
 
 #include "core/thread_pool.h"
@@ -9,9 +10,13 @@ namespace surefit::cpu {
 int tasks_for(double cycles, std::int64_t most) {
   // Long work gets several tasks a thread, so that a core that is slowed down holds up less.
   const int threads = thread_count();
-  const double worthwhile = cycles / kCyclesPerTask;
   const int rounds =
-      threads == 1 ? 1 : static_cast<int>(std::clamp(worthwhile / threads / 400, 1.0, 4.0));
+      threads == 1
+          ? 1
+          : static_cast<int>(std::clamp(cycles / kCyclesPerTask / threads / 400, 1.0, 4.0));
+  // Each thread that joins adds to everyone's wait, and `cycles / n + n * kWait` is least here.
+  constexpr double kWait = 6000;
+  const double worthwhile = std::min(cycles / kCyclesPerTask, std::sqrt(cycles / kWait));
   return static_cast<int>(
       std::clamp(std::min(worthwhile, static_cast<double>(most)), 1.0, 1.0 * threads * rounds));
 }
