@@ -1,8 +1,8 @@
 """Runs clang-tidy on the project's C++ files, or on those under the paths given.
 
 Much of clang-tidy's time goes on the standard headers, so the files under a folder such as
-src/train are checked together, as one translation unit. A file is skipped if its preprocessed text,
-its flags and the checks are what they were in a clean run.
+src/train are checked together, as one translation unit. A file is skipped if it, the project's
+headers that it includes, its flags and the checks are what they were in a clean run.
 """
 
 import argparse
@@ -35,7 +35,7 @@ DECLARED_NAME = re.compile(
     re.M,
 )
 IDLE_FLAG = re.compile(r"-[WfO]")  # Warnings and optimisation.
-INCLUDED = re.compile(r'^#include "(.+)"$', re.M)
+INCLUDED = re.compile(r'^#include "(.+?)"', re.M)
 ERROR_IN = re.compile(r"^(.+?):\d+:\d+: error: ", re.M)
 
 
@@ -67,16 +67,25 @@ def files_of(entry: dict[str, str]) -> list[dict[str, str]]:
     return [{**entry, "file": file} for file in INCLUDED.findall(path.read_text())]
 
 
+def with_includes(path: Path, folders: list[Path]) -> dict[Path, str]:
+    """The text of the file, and of all that it includes in quotes, directly or not."""
+    texts: dict[Path, str] = {}
+    pending = [path]
+    while pending:
+        if (file := pending.pop()) not in texts and file.is_file():
+            texts[file] = file.read_text()
+            names = INCLUDED.findall(texts[file])
+            pending += [folder / name for name in names for folder in (file.parent, *folders)]
+    return texts
+
+
 def read_source(entry: dict[str, str], settings: bytes) -> Source:
     path = Path(entry["file"])
-    compiler, *words = shlex.split(entry["command"])
+    words = shlex.split(entry["command"])[1:]
     flags = tuple(word for word in words[: words.index("-o")] if not IDLE_FLAG.match(word))
-    # Comments and macros are kept, as checks and NOLINT look at them. If this fails, so will
-    # clang-tidy, which then says why.
-    preprocess = [compiler, *flags, "-E", "-C", "-dD", str(path)]
-    preprocessed = subprocess.run(preprocess, cwd=BUILD, capture_output=True, check=False).stdout
-    text = path.read_text()
-    digest = hashlib.sha256(settings + repr((flags, text)).encode() + preprocessed).hexdigest()
+    texts = with_includes(path, [Path(flag[2:]) for flag in flags if flag.startswith("-I")])
+    text = texts[path]
+    digest = hashlib.sha256(settings + repr((flags, texts)).encode()).hexdigest()
     names = DECLARED_NAME.findall("".join(ANONYMOUS_NAMESPACE.findall(text)))
     return Source(path, flags, CLEAN / digest, frozenset(names), "\n#define " in text)
 
@@ -142,7 +151,7 @@ def main() -> int:
     settings = subprocess.check_output([CLANG_TIDY, "--version"]) + CONFIG.read_bytes()
     CLEAN.mkdir(exist_ok=True)
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        sources = list(pool.map(lambda entry: read_source(entry, settings), entries))
+        sources = [read_source(entry, settings) for entry in entries]
         changed = [source for source in sources if not source.stamp.exists()]
         batches = make_batches(changed)
         print(f"clang-tidy: {len(changed)} of {len(sources)} files, in {len(batches)} batches")

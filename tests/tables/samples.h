@@ -17,7 +17,8 @@ using Strings = std::vector<std::string>;
 template <class T>
 Numbers values_as(const std::vector<std::byte>& bytes) {
   const auto* first = reinterpret_cast<const T*>(bytes.data());
-  return Numbers(first, first + bytes.size() / sizeof(T));
+  const std::size_t count = bytes.size() / sizeof(T);
+  return Numbers(first, first + count);
 }
 
 /// The input, and the label if there is one.

@@ -75,7 +75,7 @@ Text header_version(const Host& host, const Family& family, const Path& header) 
 }
 
 Text version_of(const Host& host, const std::string& name, const Path& file) {
-  const std::string suffix = suffix_of(file.filename());
+  std::string suffix = suffix_of(file.filename());
   const Family* family = family_of(name);
   // The driver's files end in its version, except WSL's libcuda.so.1.1.
   if (family == nullptr) return number_in(suffix) >= 100 ? suffix : Text();
