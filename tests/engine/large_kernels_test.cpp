@@ -47,6 +47,24 @@ TEST(LargeKernels, GpuMatchesCpu) {
   }
 }
 
+TEST(LargeKernels, GpuProductsSideBySideGiveTheBitsOfOneAfterAnother) {
+  SKIP_WITHOUT_GPU();
+  // Deep and narrow, so that cuBLASLt sums parts in its workspace.
+  const Tensors in{random_floats({20000, 128}, 1), random_floats({20000, 120}, 2)};
+  const auto products = [](const Tensors& x) {
+    const Tensor first = matmul(transpose(x[0]), x[1]);
+    const Tensor second = matmul(transpose(x[1]), x[1]);
+    return Tensors{matmul(first, second), sum(x[0], 0), matmul(transpose(x[0]), x[0])};
+  };
+  const Tensors expected =
+      compile(products, {.device = Device::gpu(), .disabled_passes = {"merge-launches"}})(in);
+  const CompiledFunction branched = compile(products, {.device = Device::gpu()});
+  for (int call = 0; call < 4; ++call) {
+    const Tensors found = branched(in);
+    for (std::size_t i = 0; i < found.size(); ++i) EXPECT_TRUE(same(found[i], expected[i], 0)) << i;
+  }
+}
+
 // The table's wide layers do their own products. These are left to cuBLASLt, or have whole vectors.
 TEST(LargeKernels, GpuTimeStepsMatchCpu) {
   SKIP_WITHOUT_GPU();

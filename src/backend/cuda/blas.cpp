@@ -9,7 +9,7 @@
 namespace surefit::cuda {
 
 struct Blas::State {
-  // What NVIDIA recommends for Hopper. All products share it, since they share one stream.
+  // What NVIDIA recommends for Hopper. The products of a stream share one.
   static constexpr std::size_t kWorkspaceBytes = std::size_t{32} << 20;
 
   Gpu& gpu;
@@ -31,6 +31,7 @@ struct Blas::State {
 
   cublasLtHandle_t handle = nullptr;
   Buffer workspace = gpu.allocate(kWorkspaceBytes);
+  Buffer side_workspace{};  // Taken with the first product in float32.
 };
 
 namespace {
@@ -76,13 +77,15 @@ class PlannedProduct final : public BlasProduct {
     choose_algorithm(static_cast<std::uint32_t>(layout.alignment));
   }
 
-  void enqueue(const void* left, const void* right, void* result) const override {
+  void enqueue(const void* left, const void* right, void* result, bool aside) const override {
+    const Buffer& workspace = aside ? api_.side_workspace : api_.workspace;
+    CUstream stream = aside ? api_.gpu.side_stream() : api_.gpu.stream();
     const float one = 1;
     const float zero = 0;
     check(api_.cublasLtMatmul(api_.handle, product_.get(), &one, right, right_layout_.get(), left,
                               left_layout_.get(), &zero, result, result_layout_.get(), result,
-                              result_layout_.get(), &choice_.algo, api_.workspace.get(),
-                              Blas::State::kWorkspaceBytes, api_.gpu.stream()),
+                              result_layout_.get(), &choice_.algo, workspace.get(),
+                              Blas::State::kWorkspaceBytes, stream),
           "a matrix product");
   }
 
@@ -150,7 +153,8 @@ class PlannedProduct final : public BlasProduct {
 class LibraryProduct final : public Command {
  public:
   LibraryProduct(const Blas& blas, const Kernel& kernel, bool tf32)
-      : left_(as_strided_matrix(kernel, kernel.left, kRow, kDepth).value()),
+      : dtype_(kernel.left[kernel.left.result].dtype),
+        left_(as_strided_matrix(kernel, kernel.left, kRow, kDepth).value()),
         right_(as_strided_matrix(kernel, kernel.right, kDepth, kColumn).value()),
         result_(kernel.body.stores[0].buffer),
         product_(blas.plan({.size = kernel.product_size(),
@@ -158,13 +162,19 @@ class LibraryProduct final : public Command {
                             .right = right_,
                             .result_leading = kernel.extents[kColumn],
                             .tf32 = tf32,
-                            .dtype = kernel.left[kernel.left.result].dtype})) {}
+                            .dtype = dtype_})) {}
 
   void enqueue(std::span<void* const> addresses, bool /*may_overlap*/) const override {
-    product_->enqueue(addresses[left_.buffer], addresses[right_.buffer], addresses[result_]);
+    product_->enqueue(addresses[left_.buffer], addresses[right_.buffer], addresses[result_], false);
+  }
+  // The kernels for 16-bit floats keep the whole card busy, and measure slower side by side.
+  bool can_run_aside() const override { return dtype_ == DType::Float32; }
+  void enqueue_aside(std::span<void* const> addresses) const override {
+    product_->enqueue(addresses[left_.buffer], addresses[right_.buffer], addresses[result_], true);
   }
 
  private:
+  DType dtype_;
   StridedMatrix left_, right_;
   int result_;
   std::unique_ptr<BlasProduct> product_;
@@ -181,6 +191,8 @@ Blas::~Blas() = default;
 
 std::unique_ptr<BlasProduct> Blas::plan(const ProductLayout& layout) const {
   const auto held = state_->gpu.lock();
+  if (layout.dtype == DType::Float32 && state_->side_workspace == nullptr)
+    state_->side_workspace = state_->gpu.allocate(State::kWorkspaceBytes);
   return std::make_unique<PlannedProduct>(*state_, layout);
 }
 

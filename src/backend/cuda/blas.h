@@ -21,8 +21,8 @@ struct ProductLayout {
 class BlasProduct {
  public:
   virtual ~BlasProduct() = default;
-  /// The caller holds the card's lock.
-  virtual void enqueue(const void* left, const void* right, void* result) const = 0;
+  /// The caller holds the card's lock. `aside`: on its side stream, which only float32 may use.
+  virtual void enqueue(const void* left, const void* right, void* result, bool aside) const = 0;
 };
 
 /// cuBLASLt on one card. It is slow to load, so only a plan with a large product makes one.

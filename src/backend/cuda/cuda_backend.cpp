@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "backend/cuda/blas.h"
+#include "backend/cuda/branches.h"
 #include "backend/cuda/codegen/precision.h"
 #include "backend/cuda/codegen/writers.h"
 #include "backend/cuda/dnn.h"
@@ -141,14 +142,17 @@ class CudaBackend final : public Backend {
     require_precision(schedule, gpu_.card());
     const std::vector<Launch> launches = generate(schedule, gpu_.card());
     std::vector<std::unique_ptr<KernelLaunch>> generated = modules_.load(launches);
-    std::vector<std::unique_ptr<Command>> commands;
+    Commands commands;
+    Commands wave;
     std::vector<Work> works;
     for (std::size_t i = 0; i < launches.size(); ++i) {
       const Kernel* kernel = launches[i].library;
-      commands.push_back(kernel == nullptr
-                             ? std::move(generated[i])
-                             : library_command(*kernel, std::move(generated[i]), schedule.tf32));
-      works.push_back(work_of(launches[i], *commands.back(), schedule));
+      wave.push_back(kernel == nullptr
+                         ? std::move(generated[i])
+                         : library_command(*kernel, std::move(generated[i]), schedule.tf32));
+      works.push_back(work_of(launches[i], *wave.back(), schedule));
+      if (launches[i].ends_wave)
+        std::ranges::move(in_branches(gpu_, std::exchange(wave, {})), std::back_inserter(commands));
     }
     return make_replay(gpu_, std::move(commands), std::move(works));
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/timing.h"
 #include "core/errors.h"
 #include "core/out_of_memory.h"
 #include "ops/indexing.h"
@@ -26,7 +27,8 @@ Gpu::Gpu(int index, const Card& card) : index_(index), card_(card) {
   api.check(api.cuDevicePrimaryCtxRetain(&context_, device), doing);
   const auto held = lock();
   api.check(api.cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING), doing);
-  api.check(api.cuEventCreate(&default_stream_reached_, CU_EVENT_DISABLE_TIMING), doing);
+  api.check(api.cuStreamCreate(&side_stream_, CU_STREAM_NON_BLOCKING), doing);
+  api.check(api.cuEventCreate(&reached_, CU_EVENT_DISABLE_TIMING), doing);
   api.check(api.cuStreamCreate(&copy_stream_, CU_STREAM_NON_BLOCKING), doing);
 
   int has_pools = 0;
@@ -146,12 +148,18 @@ void Gpu::wait_for_all_streams() noexcept {
   driver().cuCtxSynchronize();
 }
 
-void Gpu::follow_default_stream() {
+bool Gpu::fork() {
+  if (KernelLog::current() != nullptr) return false;
+  make_wait(side_stream_, stream_);
+  return true;
+}
+
+void Gpu::make_wait(CUstream waiting, CUstream awaited) {
   const Driver& api = driver();
-  const std::string_view doing = "waiting for another library's work";
+  const std::string_view doing = "making one stream wait for another";
   const auto held = lock();
-  api.check(api.cuEventRecord(default_stream_reached_, CU_STREAM_LEGACY), doing);
-  api.check(api.cuStreamWaitEvent(stream_, default_stream_reached_, 0), doing);
+  api.check(api.cuEventRecord(reached_, awaited), doing);
+  api.check(api.cuStreamWaitEvent(waiting, reached_, 0), doing);
 }
 
 }  // namespace surefit::cuda

@@ -21,6 +21,11 @@ class Gpu {
   CUstream stream() const { return stream_; }
   /// For staged copies alone. `stream` is made to wait for each.
   CUstream copy_stream() const { return copy_stream_; }
+  /// Runs beside `stream` from a `fork` until the `join`.
+  CUstream side_stream() const { return side_stream_; }
+  /// False, with nothing done, during a profile, which knows kernels by their order.
+  [[nodiscard]] bool fork();
+  void join() { make_wait(stream_, side_stream_); }
   CUmemoryPool pool() const { return pool_; }
   /// Where kernels report an index out of range.
   void* index_failed() const { return index_failed_on_device_; }
@@ -38,17 +43,19 @@ class Gpu {
   /// The same for every stream of the context, which other libraries share.
   void wait_for_all_streams() noexcept;
   /// Makes later work wait for what is now queued on CUDA's legacy default stream.
-  void follow_default_stream();
+  void follow_default_stream() { make_wait(stream_, CU_STREAM_LEGACY); }
 
  private:
   void release(CUdeviceptr address, std::size_t bytes) noexcept;
+  void make_wait(CUstream waiting, CUstream awaited);
 
   int index_;
   Card card_;
   std::recursive_mutex mutex_;
   CUcontext context_ = nullptr;
   CUstream stream_ = nullptr;
-  CUevent default_stream_reached_ = nullptr;
+  CUstream side_stream_ = nullptr;
+  CUevent reached_ = nullptr;
   CUstream copy_stream_ = nullptr;
   CUmemoryPool pool_ = nullptr;  // Null where the driver has no stream-ordered allocator.
   std::size_t in_use_ = 0;

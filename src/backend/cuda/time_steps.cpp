@@ -53,7 +53,7 @@ class TimeSteps final : public Command {
       const std::int64_t step = backwards_ ? size_.steps - 1 - i : i;
       if (product_ != nullptr) {
         product_->enqueue(left_.at(addresses, step), addresses[weights_],
-                          result_.at(addresses, step));
+                          result_.at(addresses, step), false);
       }
       cell_->enqueue_step(addresses, product_ == nullptr, backwards_ ? step - 1 : step);
     }

@@ -109,6 +109,7 @@ std::vector<Launch> generate(const Schedule& schedule, const Card& card) {
                           .slots = source.parameters(),
                           .merged = std::move(merged)});
     }
+    if (!launches.empty()) launches.back().ends_wave = true;
   }
   return launches;
 }

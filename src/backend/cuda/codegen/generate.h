@@ -56,6 +56,7 @@ struct Launch {
   /// which it sets if an index is out of range.
   std::vector<int> slots{};
   std::vector<const Kernel*> merged{};  ///< Those in `source`, unless there is a `library`.
+  bool ends_wave = false;
 };
 
 /// A wave's generated kernels share a launch, each with a range of its blocks.
