@@ -20,7 +20,7 @@ from launch import (
     run_peer,
     run_surefit,
 )
-from workloads import WORKLOADS
+from workloads import WORKLOADS, shorten_epochs
 
 
 @dataclass
@@ -125,11 +125,15 @@ def main() -> int:
     parser.add_argument(
         "--avx2", action="store_true", help="keep the C++ API and the peers off AVX-512"
     )
+    parser.add_argument(
+        "--shorten", type=int, default=1, metavar="N", help="cut epochs to 1/N of their steps"
+    )
     options = parser.parse_args()
     if options.avx2:
         os.environ.update(ONLY_AVX2)
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
+    if min(options.rounds, options.shorten) < 1:
+        parser.error("--rounds and --shorten must be at least 1")
+    shorten_epochs(options.shorten)
     status = 0
     together = options.rounds == 1 if options.together is None else options.together
     names = list(dict.fromkeys(options.workloads))

@@ -1,6 +1,7 @@
 """The workloads of workloads.json and of patterns. Needs only the standard library."""
 
 import json
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -94,3 +95,14 @@ WORKLOADS |= {
     "rnn-x10": at_ten_times_the_batch("rnn", cpu=40, gpu=200),
     "bow-x10": at_ten_times_the_batch("bow", cpu=5, gpu=5),
 }
+
+
+def shorten_epochs(factor: int) -> None:
+    """In this process, and in the peers that it starts."""
+    os.environ["SUREFIT_BENCH_SHORTEN"] = str(factor)
+    for name, workload in WORKLOADS.items():
+        steps = {device: max(count // factor, 1) for device, count in workload.steps.items()}
+        WORKLOADS[name] = replace(workload, steps=steps)
+
+
+shorten_epochs(int(os.environ.get("SUREFIT_BENCH_SHORTEN", "1")))
