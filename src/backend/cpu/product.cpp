@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "backend/cpu/product_operand.h"
@@ -16,6 +17,7 @@ using std::int64_t;
 using Piece = ProductOperand::Piece;
 
 // Floats in a block of either operand or of the result. Three of them fit in 512 KiB.
+// The blocks of a large product are up to four times that.
 constexpr int64_t kBlockFloats = 32768;
 
 /// The size of the fewest equal pieces of `size` that are at most about `most`.
@@ -93,7 +95,7 @@ class Product final : public Routine {
     space.right.restart();
     for (std::optional<Share> now = first_block(share); now;) {
       const std::optional<Share> next = block_after(*now, share);
-      run_block(*now, next, (*now)[kRows].begin == share[kRows].begin, bindings, space);
+      run_block(*now, next, share, bindings, space);
       now = next;
     }
   }
@@ -105,7 +107,7 @@ class Product final : public Routine {
 
   struct Workspace {
     BlockFinder left, right;
-    Scratch packed, result;
+    Scratch packed, result, turned, turned_tables;
     Lookahead ahead;
   };
 
@@ -148,7 +150,14 @@ class Product final : public Routine {
     const int64_t rows = ceil_div(ceil_div(size_.rows, kRowUnit), row_parts_) * kRowUnit;
     const int64_t columns =
         ceil_div(ceil_div(size_.columns, column_unit()), column_parts_) * column_unit();
-    block_[kColumns] = even_piece(columns, size_.depth <= 256 ? 256 : 128, tile_.columns);
+    // With enough columns it pays to copy a transposed left operand the right way round.
+    turns_left_ = !left_.runs_along_depth() && left_.is_in_place() && columns >= 256 &&
+                  size_.depth >= tile_.columns;
+    block_[kColumns] = even_piece(columns,
+                                  size_.depth <= 256 ? 256
+                                  : turns_left_      ? 512
+                                                     : 128,
+                                  tile_.columns);
     const int64_t width =
         std::min({block_[kColumns], columns, round_up(size_.columns, tile_.lanes)});
     // Interleaving changes the order of a sum, so it and its blocks cannot depend on the threads.
@@ -161,13 +170,17 @@ class Product final : public Routine {
     // If each k is another cache line of the left operand, a tile's lines must fit the first level.
     // Those that come from memory are quicker in fewer and longer pieces.
     const int64_t lines = left_.streams() ? 64 : width <= 2 * kPadding ? 96 : 128;
-    block_[kDepths] = even_piece(size_.depth, left_.runs_along_depth() ? 288 : lines, 16);
+    block_[kDepths] = turns_left_
+                          ? std::min<int64_t>(size_.depth - size_.depth % tile_.columns, 256)
+                          : even_piece(size_.depth, left_.runs_along_depth() ? 288 : lines, 16);
     // If the right operand stays in the cache, rows can go few at a time, and reach the body while
     // they are still in the first level.
     keeps_right_ = size_.depth * width <= 2 * kBlockFloats;
     int64_t most_rows = keeps_right_ ? std::max<int64_t>(8192 / width, 48) : kBlockFloats / width;
     if (!left_.is_in_place() || left_.streams())
       most_rows = std::min(most_rows, kBlockFloats / block_[kDepths]);
+    // Otherwise each block of rows packs it again.
+    if (!keeps_right_ && width >= 128) most_rows = 264;
     block_[kRows] = even_piece(rows, round_up(most_rows, kTileRows), kTileRows);
     width_ = width;
   }
@@ -214,8 +227,25 @@ class Product final : public Routine {
     return {packed, 0, interleaves_};
   }
 
+  /// A copy in which each row has runs of `tile_.columns` values of k.
+  Block turned(const Block& left, int64_t rows, int64_t depth, Workspace& space) const {
+    const int64_t run = tile_.columns;
+    auto* values = space.turned.reserve<float>(rows * depth);
+    auto* tables = space.turned_tables.reserve<int64_t>(rows + depth);
+    tile_.pack(values, {left.base, left.depth, left.outer}, depth, rows);
+    for (int64_t row = 0; row < rows; ++row) tables[row] = row * run;
+    for (int64_t k = 0; k < depth; k += run)
+      std::iota(tables + rows + k, tables + rows + k + run, k * rows);
+    return {values, tables, tables + rows};
+  }
+
+  /// The last few blocks of the depth each fetch some of the rows.
   void look_to_body(const Share& block, const Bindings& bindings, Lookahead& ahead) const {
-    const Range& rows = block[kRows];
+    const int64_t parts = std::min<int64_t>(ceil_div(size_.depth, block_[kDepths]), 4);
+    const int64_t part = parts - 1 - ceil_div(size_.depth - block[kDepths].end, block_[kDepths]);
+    if (part < 0) return;
+    const Range share = share_of(block[kRows].size(), parts, part);
+    const Range rows{block[kRows].begin + share.begin, block[kRows].begin + share.end};
     for (const auto& [buffer, offset, batch_stride, row_stride, bytes] : body_streams_) {
       const auto* first =
           static_cast<const std::byte*>(bindings.addresses[buffer]) +
@@ -226,13 +256,16 @@ class Product final : public Routine {
     }
   }
 
-  void run_block(const Share& block, const std::optional<Share>& next, bool first_rows,
+  void run_block(const Share& block, const std::optional<Share>& next, const Share& share,
                  const Bindings& bindings, Workspace& space) const {
+    const bool first_rows = block[kRows].begin == share[kRows].begin;
     const Panels right = panels_for(block, first_rows, bindings, space);
-    const Block left = space.left.find(left_, piece_of(block, kRows), bindings);
+    Block left = space.left.find(left_, piece_of(block, kRows), bindings);
+    if (turns_left_ && block[kDepths].size() % tile_.columns == 0)
+      left = turned(left, block[kRows].size(), block[kDepths].size(), space);
     const bool completes = block[kDepths].end == size_.depth;
     space.ahead.clear();
-    if (completes) look_to_body(block, bindings, space.ahead);
+    look_to_body(block, bindings, space.ahead);
     const auto look_to = [&](const ProductOperand& operand, BlockFinder& finder, ShareAxis outer) {
       const Piece piece = piece_of(*next, outer);
       if (operand.streams() && piece != piece_of(block, outer))
@@ -241,8 +274,11 @@ class Product final : public Routine {
     if (next) {
       const bool rereads = keeps_right_ && (*next)[kColumns] == block[kColumns] &&
                            (*next)[kBatches] == block[kBatches] && (completes || !first_rows);
-      if (!rereads) look_to(right_, space.right, kColumns);
-      look_to(left_, space.left, kRows);
+      // Fetching costs a tenth of the time. Long runs that a processor foresees by itself are worth
+      // that only when they are first read, and may be in no cache.
+      if (!rereads && !right_.runs_along_depth()) look_to(right_, space.right, kColumns);
+      if (!left_.runs_along_depth() || (*next)[kColumns].begin == share[kColumns].begin)
+        look_to(left_, space.left, kRows);
     }
 
     // The body may read on to the end of a strip.
@@ -265,6 +301,7 @@ class Product final : public Routine {
   std::array<int64_t, 4> block_{1, 1, 1, 1};  // The largest block's size on each ShareAxis.
   int64_t width_ = 0;                         // Its columns, in whole vectors.
   bool packs_ = true;
+  bool turns_left_ = false;
   bool interleaves_ = false;
   bool keeps_right_ = false;  // A block's columns of it fit the cache at their full depth.
 };

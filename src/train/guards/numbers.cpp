@@ -24,7 +24,7 @@ void visit_elements(const Tensor& host, std::int64_t first, std::int64_t end, co
 template <class Bits>
 std::optional<std::int64_t> first_saturated(const Tensor& host, Bits exponent) {
   const auto* bytes = static_cast<const std::byte*>(host.data());
-  const auto saturated = [&](std::int64_t i) {
+  const auto saturated = [=](std::int64_t i) __attribute__((always_inline)) {
     Bits bits = 0;
     std::memcpy(&bits, bytes + i * sizeof bits, sizeof bits);
     return (bits & exponent) == exponent;
