@@ -120,8 +120,12 @@ class Product final : public Routine {
     const auto k = static_cast<double>(size_.depth);
     // Two multiply-adds a cycle, but a narrow tile waits for its loads.
     const double arithmetic = m * k * (0.2 + n / static_cast<double>(2 * tile_.lanes));
+    // The body copies parts of rows, and reads and writes whole ones where they lie.
+    const double copies =
+        columns < size_.columns ? 0.3 * static_cast<double>(body_streams_.size()) : 0;
     return 500 + arithmetic + m * k * (0.15 + left_.cycles_per_element()) +
-           k * n * (0.5 + right_.cycles_per_element()) + m * n * body_.cycles_per_point();
+           k * n * (0.5 + right_.cycles_per_element()) +
+           m * n * (body_.cycles_per_point() + copies);
   }
 
   /// Tasks that share rows each read the left operand, and those that share columns each read the
