@@ -51,7 +51,7 @@ def main() -> None:
                 y, width = TOP + ROW * row + BAR * series, ratios[name] * UNIT
                 shapes.append(bar(LEFT, y, width, colour))
                 shapes.append(label(LEFT + max(width, UNIT) + 5, y + 12, f"{ratios[name]:g}&#215;"))
-    size = f'width="{LEFT + 5 * UNIT}" height="{bottom + 26}"'
+    size = f'width="{LEFT + 11 * UNIT // 2}" height="{bottom + 26}"'
     start = (
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
     )

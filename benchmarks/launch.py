@@ -38,7 +38,7 @@ PEERS = {
     "keras-jax": Peer(["keras_fit.py"], {"KERAS_BACKEND": "jax"}),
     "keras-tensorflow": Peer(["keras_fit.py"], {"KERAS_BACKEND": "tensorflow"}),
 }
-# What keeps surefit_bench, oneDNN, MKL, PyTorch and XLA off AVX-512.
+# What keeps surefit_bench, oneDNN, MKL, PyTorch and XLA's own loops off AVX-512.
 ONLY_AVX2 = {
     "SUREFIT_BENCH_AVX2": "1",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
