@@ -1,5 +1,5 @@
-// Cuts a matrix product into tasks, and a task into blocks that fit the second-level cache. A
-// block of the result is summed in scratch memory, and goes from there through the kernel's body.
+// Cuts a matrix product into tasks, and runs a task block by block. A block of the result is
+// summed in scratch memory, and goes from there through the kernel's body.
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 #include <numeric>
 #include <utility>
 
-#include "backend/cpu/product_operand.h"
+#include "backend/cpu/product_blocks.h"
 #include "backend/cpu/routine.h"
 
 namespace surefit::cpu {
@@ -15,15 +15,6 @@ namespace {
 
 using std::int64_t;
 using Piece = ProductOperand::Piece;
-
-// Floats in a block of either operand or of the result. Three of them fit in 512 KiB.
-// The blocks of a large product are up to four times that.
-constexpr int64_t kBlockFloats = 32768;
-
-/// The size of the fewest equal pieces of `size` that are at most about `most`.
-int64_t even_piece(int64_t size, int64_t most, int64_t unit) {
-  return round_up(ceil_div(size, ceil_div(size, std::max(most, unit))), unit);
-}
 
 /// A large matrix that a product's body reads or writes, row by row.
 struct BodyStream {
@@ -82,7 +73,12 @@ class Product final : public Routine {
         body_streams_(streams_of_body(kernel)) {
     cycles_ = static_cast<double>(size_.batch) * task_cycles(size_.rows, size_.columns);
     choose_grid(tasks_for(cycles_, std::numeric_limits<int>::max()));
-    choose_blocks();
+    const auto largest_share = [](int64_t size, int64_t parts, int64_t unit) {
+      return ceil_div(ceil_div(size, unit), parts) * unit;
+    };
+    blocks_ = choose_blocks(size_, largest_share(size_.rows, row_parts_, kRowUnit),
+                            largest_share(size_.columns, column_parts_, column_unit()), left_,
+                            right_, tile_);
   }
 
   void run(int task, const Bindings& bindings) const override {
@@ -150,47 +146,9 @@ class Product final : public Routine {
     tasks_ = static_cast<int>(batch_parts_ * row_parts_ * column_parts_);
   }
 
-  void choose_blocks() {
-    const int64_t rows = ceil_div(ceil_div(size_.rows, kRowUnit), row_parts_) * kRowUnit;
-    const int64_t columns =
-        ceil_div(ceil_div(size_.columns, column_unit()), column_parts_) * column_unit();
-    // With enough columns it pays to copy a transposed left operand the right way round.
-    turns_left_ = !left_.runs_along_depth() && left_.is_in_place() && columns >= 256 &&
-                  size_.depth >= tile_.columns;
-    block_[kColumns] = even_piece(columns,
-                                  size_.depth <= 256 ? 256
-                                  : turns_left_      ? 512
-                                                     : 128,
-                                  tile_.columns);
-    const int64_t width =
-        std::min({block_[kColumns], columns, round_up(size_.columns, tile_.lanes)});
-    // Interleaving changes the order of a sum, so it and its blocks cannot depend on the threads.
-    interleaves_ = tile_.interleave != nullptr && size_.columns <= tile_.lanes &&
-                   size_.depth >= 32 && left_.comes_in_fours();
-    // Packing pays if many rows use it, unless the operand already lies as it would be packed.
-    const std::optional<int64_t> stride = right_.depth_stride();
-    packs_ = interleaves_ || !stride || size_.columns % tile_.lanes != 0 ||
-             (*stride > tile_.columns && rows > 2 * kTileRows);
-    // If each k is another cache line of the left operand, a tile's lines must fit the first level.
-    // Those that come from memory are quicker in fewer and longer pieces.
-    const int64_t lines = left_.streams() ? 64 : width <= 2 * kPadding ? 96 : 128;
-    block_[kDepths] = turns_left_
-                          ? std::min<int64_t>(size_.depth - size_.depth % tile_.columns, 256)
-                          : even_piece(size_.depth, left_.runs_along_depth() ? 288 : lines, 16);
-    // If the right operand stays in the cache, rows can go few at a time, and reach the body while
-    // they are still in the first level.
-    keeps_right_ = size_.depth * width <= 2 * kBlockFloats;
-    int64_t most_rows = keeps_right_ ? std::max<int64_t>(8192 / width, 48) : kBlockFloats / width;
-    if (!left_.is_in_place() || left_.streams())
-      most_rows = std::min(most_rows, kBlockFloats / block_[kDepths]);
-    // Otherwise each block of rows packs it again.
-    if (!keeps_right_ && width >= 128) most_rows = 264;
-    block_[kRows] = even_piece(rows, round_up(most_rows, kTileRows), kTileRows);
-    width_ = width;
-  }
-
   Range piece_from(int64_t begin, const Share& share, std::size_t axis) const {
-    return {begin, std::min(begin + block_[axis], share[axis].end)};
+    const std::array<int64_t, 4> sizes{1, blocks_.columns, blocks_.rows, blocks_.depth};
+    return {begin, std::min(begin + sizes[axis], share[axis].end)};
   }
 
   Share first_block(const Share& share) const {
@@ -216,19 +174,19 @@ class Product final : public Routine {
   Panels panels_for(const Share& block, bool first_rows, const Bindings& bindings,
                     Workspace& space) const {
     const Piece piece = piece_of(block, kColumns);
-    if (!packs_) {
+    if (!blocks_.packs) {
       const Block& right = space.right.find(right_, piece, bindings);
       return {right.base + right.outer[0] + right.depth[0], right_.depth_stride().value_or(0)};
     }
-    float* packed =
-        space.packed.reserve<float>((keeps_right_ ? size_.depth : block_[kDepths]) * width_) +
-        (keeps_right_ ? piece.depth.begin * width_ : 0);
-    if (first_rows || !keeps_right_) {
+    float* packed = space.packed.reserve<float>(
+                        (blocks_.keeps_right ? size_.depth : blocks_.depth) * blocks_.width) +
+                    (blocks_.keeps_right ? piece.depth.begin * blocks_.width : 0);
+    if (first_rows || !blocks_.keeps_right) {
       tile_.pack(packed, space.right.find(right_, piece, bindings), piece.outer.size(),
                  piece.depth.size());
-      if (interleaves_) tile_.interleave(packed, piece.depth.size());
+      if (blocks_.interleaves) tile_.interleave(packed, piece.depth.size());
     }
-    return {packed, 0, interleaves_};
+    return {packed, 0, blocks_.interleaves};
   }
 
   /// A copy in which each row has runs of `tile_.columns` values of k.
@@ -245,8 +203,8 @@ class Product final : public Routine {
 
   /// The last few blocks of the depth each fetch some of the rows.
   void look_to_body(const Share& block, const Bindings& bindings, Lookahead& ahead) const {
-    const int64_t parts = std::min<int64_t>(ceil_div(size_.depth, block_[kDepths]), 4);
-    const int64_t part = parts - 1 - ceil_div(size_.depth - block[kDepths].end, block_[kDepths]);
+    const int64_t parts = std::min<int64_t>(ceil_div(size_.depth, blocks_.depth), 4);
+    const int64_t part = parts - 1 - ceil_div(size_.depth - block[kDepths].end, blocks_.depth);
     if (part < 0) return;
     const Range share = share_of(block[kRows].size(), parts, part);
     const Range rows{block[kRows].begin + share.begin, block[kRows].begin + share.end};
@@ -265,7 +223,7 @@ class Product final : public Routine {
     const bool first_rows = block[kRows].begin == share[kRows].begin;
     const Panels right = panels_for(block, first_rows, bindings, space);
     Block left = space.left.find(left_, piece_of(block, kRows), bindings);
-    if (turns_left_ && block[kDepths].size() % tile_.columns == 0)
+    if (blocks_.turns_left && block[kDepths].size() % tile_.columns == 0)
       left = turned(left, block[kRows].size(), block[kDepths].size(), space);
     const bool completes = block[kDepths].end == size_.depth;
     space.ahead.clear();
@@ -276,7 +234,7 @@ class Product final : public Routine {
         operand.look_ahead(piece, finder.find(operand, piece, bindings), space.ahead);
     };
     if (next) {
-      const bool rereads = keeps_right_ && (*next)[kColumns] == block[kColumns] &&
+      const bool rereads = blocks_.keeps_right && (*next)[kColumns] == block[kColumns] &&
                            (*next)[kBatches] == block[kBatches] && (completes || !first_rows);
       // Fetching costs a tenth of the time. Long runs that a processor foresees by itself are worth
       // that only when they are first read, and may be in no cache.
@@ -286,7 +244,7 @@ class Product final : public Routine {
     }
 
     // The body may read on to the end of a strip.
-    auto* result = space.result.reserve<float>(block_[kRows] * width_ + kStrip);
+    auto* result = space.result.reserve<float>(blocks_.rows * blocks_.width + kStrip);
     const Range& columns = block[kColumns];
     tile_.multiply(result, block[kDepths].begin > 0, left, right, block[kRows].size(),
                    columns.size(), block[kDepths].size(), space.ahead, space.ahead.size());
@@ -302,12 +260,7 @@ class Product final : public Routine {
   TileProgram body_;
   std::vector<BodyStream> body_streams_;
   int64_t batch_parts_ = 1, row_parts_ = 1, column_parts_ = 1;
-  std::array<int64_t, 4> block_{1, 1, 1, 1};  // The largest block's size on each ShareAxis.
-  int64_t width_ = 0;                         // Its columns, in whole vectors.
-  bool packs_ = true;
-  bool turns_left_ = false;
-  bool interleaves_ = false;
-  bool keeps_right_ = false;  // A block's columns of it fit the cache at their full depth.
+  ProductBlocks blocks_;
 };
 
 }  // namespace

@@ -65,14 +65,14 @@ ProductOperand::ProductOperand(const Kernel& kernel, Axis outer) {
     separates = separates && (axes & both) != both;
     ((axes & axis_bit(kDepth)) != 0 ? by_depth : by_outer).terms.push_back(term);
   }
+  comes_in_fours_ =
+      kernel.extents[kDepth] % 4 == 0 && (separates ? runs_in_fours(by_depth) : along_depth_);
   if (!separates) {
     elements_.emplace(program,
                       along_depth_ ? TileLayout{outer, kDepth} : TileLayout{kDepth, outer});
-    comes_in_fours_ = along_depth_ && kernel.extents[kDepth] % 4 == 0;
     return;
   }
   buffer_ = load.buffer;
-  comes_in_fours_ = runs_in_fours(by_depth) && kernel.extents[kDepth] % 4 == 0;
   by_outer_ = Part(program, by_outer, outer, kDepth);
   by_depth_ = Part(program, by_depth, kDepth, outer);
   if (by_outer_.stride() == 1 && by_depth_.stride() > 0) depth_stride_ = by_depth_.stride();
