@@ -1,6 +1,7 @@
 #include "compile/frames.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace surefit {
 namespace {
@@ -37,23 +38,12 @@ bool can_frame(const Graph& graph, const Node& node) {
 std::optional<Index> place_in_frame(const Graph& graph, const Node& pad, const Index& index) {
   const Shape& inside = graph.type(pad.inputs[0]).shape;
   const Ints strides = contiguous_strides(pad.attrs.shape);
-  // An axis without margins joins the one before it: fewer boundaries to divide at.
-  Shape sizes;
-  Ints steps;
-  Index place;
-  for (std::size_t axis = 0; axis < inside.size(); ++axis) {
-    if (axis == 0 || inside[axis] != pad.attrs.shape[axis]) {
-      sizes.push_back(1);
-      steps.emplace_back();
-    }
-    sizes.back() *= inside[axis];
-    steps.back() = strides[axis];
-    place.offset += pad.attrs.starts[axis] * strides[axis];
-  }
-  const std::optional<std::vector<Index>> at = coordinates(index, sizes);
+  const StridedLayout layout(inside, strides,
+                             std::inner_product(strides.begin(), strides.end(),
+                                                pad.attrs.starts.begin(), std::int64_t{0}));
+  const std::optional<std::vector<Index>> at = coordinates(index, layout.sizes());
   if (!at) return std::nullopt;
-  for (std::size_t axis = 0; axis < sizes.size(); ++axis) place = place + (*at)[axis] * steps[axis];
-  return place;
+  return layout.position(*at);
 }
 
 std::vector<Kernel> margin_kernels(const Graph& graph, const Node& pad) {

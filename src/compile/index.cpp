@@ -122,6 +122,26 @@ std::optional<std::vector<Index>> coordinates(const Index& flat, const Shape& sh
   return result;
 }
 
+StridedLayout::StridedLayout(const Shape& shape, const Ints& strides, std::int64_t offset)
+    : offset_(offset) {
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    if (!sizes_.empty() && strides_.back() == strides[axis] * shape[axis]) {
+      sizes_.back() *= shape[axis];
+      strides_.back() = strides[axis];
+    } else {
+      sizes_.push_back(shape[axis]);
+      strides_.push_back(strides[axis]);
+    }
+  }
+}
+
+Index StridedLayout::position(const std::vector<Index>& at) const {
+  Index result{offset_};
+  for (std::size_t axis = 0; axis < at.size(); ++axis) result = result + at[axis] * strides_[axis];
+  return result;
+}
+
 std::string to_string(const Index& index, const std::vector<std::string>& names) {
   std::string text = index.offset != 0 || index.terms.empty() ? std::to_string(index.offset) : "";
   for (const Term& term : index.terms) {

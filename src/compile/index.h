@@ -52,6 +52,22 @@ struct Index {
 /// as terms of the same sources; they always can for `Index::of`.
 std::optional<std::vector<Index>> coordinates(const Index& flat, const Shape& shape);
 
+/// Where the elements of a shape lie, if its axes have the given strides.
+class StridedLayout {
+ public:
+  StridedLayout(const Shape& shape, const Ints& strides, std::int64_t offset);
+
+  /// The shape, with axes joined that are neighbours in memory: fewer boundaries to divide at.
+  const Shape& sizes() const { return sizes_; }
+  /// Of the element at these coordinates in `sizes`.
+  Index position(const std::vector<Index>& at) const;
+
+ private:
+  Shape sizes_;
+  Ints strides_;
+  std::int64_t offset_;
+};
+
 /// Writes the sum out, with the sources under the given names.
 std::string to_string(const Index& index, const std::vector<std::string>& names);
 

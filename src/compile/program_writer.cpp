@@ -153,23 +153,8 @@ std::vector<Index> ProgramWriter::coordinates_in(const Shape& shape, const Index
 }
 
 Index ProgramWriter::through(const StridedView& view, const Shape& shape, const Index& index) {
-  // Axes that are neighbours in the operand too are joined: fewer boundaries to divide at.
-  Shape sizes;
-  Ints strides;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) continue;
-    if (!sizes.empty() && strides.back() == view.strides[axis] * shape[axis]) {
-      sizes.back() *= shape[axis];
-      strides.back() = view.strides[axis];
-    } else {
-      sizes.push_back(shape[axis]);
-      strides.push_back(view.strides[axis]);
-    }
-  }
-  const std::vector<Index> at = coordinates_in(sizes, index);
-  Index result{view.offset};
-  for (std::size_t axis = 0; axis < at.size(); ++axis) result = result + at[axis] * strides[axis];
-  return result;
+  const StridedLayout layout(shape, view.strides, view.offset);
+  return layout.position(coordinates_in(layout.sizes(), index));
 }
 
 std::pair<Index, int> ProgramWriter::clamped(const Index& place, std::int64_t step,
