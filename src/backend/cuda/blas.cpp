@@ -31,7 +31,7 @@ struct Blas::State {
 
   cublasLtHandle_t handle = nullptr;
   Buffer workspace = gpu.allocate(kWorkspaceBytes);
-  Buffer side_workspace{};  // Taken with the first product in float32.
+  Buffer side_workspace{};  // Taken when a product first runs aside.
 };
 
 namespace {
@@ -153,7 +153,8 @@ class PlannedProduct final : public BlasProduct {
 class LibraryProduct final : public Command {
  public:
   LibraryProduct(const Blas& blas, const Kernel& kernel, bool tf32)
-      : dtype_(kernel.left[kernel.left.result].dtype),
+      : blas_(blas),
+        dtype_(kernel.left[kernel.left.result].dtype),
         left_(as_strided_matrix(kernel, kernel.left, kRow, kDepth).value()),
         right_(as_strided_matrix(kernel, kernel.right, kDepth, kColumn).value()),
         result_(kernel.body.stores[0].buffer),
@@ -169,11 +170,13 @@ class LibraryProduct final : public Command {
   }
   // The kernels for 16-bit floats keep the whole card busy, and measure slower side by side.
   bool can_run_aside() const override { return dtype_ == DType::Float32; }
+  void prepare_aside() override { blas_.reserve_side_workspace(); }
   void enqueue_aside(std::span<void* const> addresses) const override {
     product_->enqueue(addresses[left_.buffer], addresses[right_.buffer], addresses[result_], true);
   }
 
  private:
+  const Blas& blas_;
   DType dtype_;
   StridedMatrix left_, right_;
   int result_;
@@ -191,9 +194,13 @@ Blas::~Blas() = default;
 
 std::unique_ptr<BlasProduct> Blas::plan(const ProductLayout& layout) const {
   const auto held = state_->gpu.lock();
-  if (layout.dtype == DType::Float32 && state_->side_workspace == nullptr)
-    state_->side_workspace = state_->gpu.allocate(State::kWorkspaceBytes);
   return std::make_unique<PlannedProduct>(*state_, layout);
+}
+
+void Blas::reserve_side_workspace() const {
+  const auto held = state_->gpu.lock();
+  if (state_->side_workspace == nullptr)
+    state_->side_workspace = state_->gpu.allocate(State::kWorkspaceBytes);
 }
 
 std::unique_ptr<Command> Blas::product(const Kernel& kernel, bool tf32) const {

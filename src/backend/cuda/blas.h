@@ -21,7 +21,7 @@ struct ProductLayout {
 class BlasProduct {
  public:
   virtual ~BlasProduct() = default;
-  /// The caller holds the card's lock. `aside`: on its side stream, which only float32 may use.
+  /// The caller holds the card's lock. `aside`: on its side stream, with the side workspace.
   virtual void enqueue(const void* left, const void* right, void* result, bool aside) const = 0;
 };
 
@@ -34,6 +34,7 @@ class Blas {
   Blas& operator=(const Blas&) = delete;
 
   std::unique_ptr<BlasProduct> plan(const ProductLayout& layout) const;
+  void reserve_side_workspace() const;
   /// For a kernel of kind LibraryProduct.
   std::unique_ptr<Command> product(const Kernel& kernel, bool tf32) const;
 

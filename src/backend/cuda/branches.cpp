@@ -12,6 +12,7 @@ class Branches final : public Command {
     bool takes_next = true;
     for (const auto& command : commands_) {
       is_aside_.push_back(command->can_run_aside() && std::exchange(takes_next, !takes_next));
+      if (is_aside_.back()) command->prepare_aside();
       launches_ += command->launches();
     }
   }

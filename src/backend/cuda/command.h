@@ -12,8 +12,9 @@ class Command {
   /// The caller holds the card's lock. `may_overlap`: it comes straight after a generated kernel
   /// in a graph, and may be started before that one has ended.
   virtual void enqueue(std::span<void* const> addresses, bool may_overlap) const = 0;
-  /// Whether it has `enqueue_aside`, which uses the card's side stream.
+  /// Whether it has `enqueue_aside`, which uses the card's side stream and needs `prepare_aside`.
   virtual bool can_run_aside() const { return false; }
+  virtual void prepare_aside() {}
   virtual void enqueue_aside(std::span<void* const> /*addresses*/) const {}
   /// Whether other cards take part. All must then capture and replay the same graphs.
   virtual bool is_collective() const { return false; }
