@@ -9,7 +9,7 @@ from keras.src.utils.python_utils import is_default
 
 from keras_surefit.src.trainer.data import Batches
 from keras_surefit.src.trainer.step import warn_of
-from keras_surefit.src.trainer.tasks import Logs, is_from_keras
+from keras_surefit.src.trainer.tasks import Logs, MetricTask, OutputTask, is_from_keras
 from surefit import _engine
 
 Mode = Literal["train", "test", "predict"]
@@ -26,17 +26,16 @@ class Reporter:
         callbacks: Any,
         mode: Mode,
         batches: Batches,
-        logs_of: Callable[[_engine.Progress], Logs],
+        task: MetricTask | OutputTask,
         end_epoch: Callable[[int, Logs], None] | None = None,
     ) -> None:
         self._model, self._callbacks, self._mode, self._batches = model, callbacks, mode, batches
-        self._logs_of, self._end_epoch = logs_of, end_epoch
+        self._task, self._end_epoch = task, end_epoch
         self.on_group_begin = getattr(callbacks, f"on_{mode}_batch_begin")
         self._end_batch = getattr(callbacks, f"on_{mode}_batch_end")
         self.findings: list[_engine.Finding] = []
         # The data and the loss of a validation that the engine has yet to judge.
         self.validated: tuple[Any, float] | None = None
-        self.resets_metrics = True  # Unless the task does.
         # 0 means that only the progress bar listens, which needs a call now and then.
         self.group_size: int = model.steps_per_execution if _is_watched(callbacks, mode) else 0
         self.steps_done = 0  # In the last epoch.
@@ -48,7 +47,7 @@ class Reporter:
         return bool(getattr(self._model, _STOP_FLAGS[self._mode]))
 
     def on_epoch_begin(self, epoch: int) -> None:
-        if self.resets_metrics:
+        if self._task.reset is None:
             self._model.reset_metrics()
         self._callbacks.on_epoch_begin(epoch)
 
@@ -64,7 +63,7 @@ class Reporter:
     def on_group_end(self, progress: _engine.Progress) -> None:
         """As on other backends, a last group that is short is numbered as if it were whole."""
         done = progress.steps_done
-        self._end_batch(done + -done % self.group_size - 1, self._logs_of(progress))
+        self._end_batch(done + -done % self.group_size - 1, self._task.logs(progress))
 
     def on_progress(self, progress: _engine.Progress) -> None:
         if not self.group_size and progress.steps_done > self._shown:
@@ -82,7 +81,7 @@ class Reporter:
             self._end_epoch(progress.epoch, self.logs)
 
     def _logs_for_bar(self, progress: _engine.Progress) -> Logs:
-        return {} if self._mode == "predict" else self._logs_of(progress)
+        return {} if self._mode == "predict" else self._task.logs(progress)
 
 
 def sees_start_of_epoch(callbacks: Any) -> bool:

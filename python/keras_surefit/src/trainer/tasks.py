@@ -22,11 +22,11 @@ class MetricTask:
         """With `may_reset` the engine resets the metrics if it can, and `reset` then says so."""
         self.nests = Nests()
         self.eager = function.is_eager
+        owner = weakref.proxy(model)
         self.reset: Callable[[], None] | None = None
         if may_reset and _resets_only_variables(model):
-            owner = weakref.proxy(model)
             self.reset = lambda: owner.reset_metrics()
-        self._model, self._function = weakref.proxy(model), function
+        self._model, self._function = owner, function
         self._has_own_logs = model._has_own_logs(function.name)
         self._stored: dict[str, _engine.Variable] = {}
         self._last: Any = {}  # What an eager step returned.
@@ -79,6 +79,7 @@ class OutputTask:
     """A prediction step that is called for each batch, and its outputs."""
 
     eager = True
+    reset = None
 
     def __init__(self, function: StepFunction) -> None:
         self.nests = Nests()

@@ -130,8 +130,8 @@ class Trainer(Steps):
                 task = MetricTask(self, function, may_reset=not sees_start_of_epoch(callbacks))
                 placer = FitPlacer(self, function, batches, task.nests, validation, verbose)
                 device = placer if _engine.chooses_device() else function.device
-                reporter = Reporter(self, callbacks, "train", batches, task.logs, end_epoch)
-                reporter.findings, reporter.resets_metrics = findings, task.reset is None
+                reporter = Reporter(self, callbacks, "train", batches, task, end_epoch)
+                reporter.findings = findings
                 with closing(Feed(batches, task.nests, rewinds=False)) as feed:
                     _engine.train(
                         task,
@@ -229,7 +229,7 @@ class Trainer(Steps):
         if kept is None:
             logs = self._evaluate_once(batches, callbacks)
         else:
-            reporter = Reporter(self, callbacks, "test", batches, kept.task.logs)
+            reporter = Reporter(self, callbacks, "test", batches, kept.task)
             with closing(kept.feed):
                 kept.run(reporter)
             logs = reporter.logs
@@ -243,7 +243,7 @@ class Trainer(Steps):
             task = MetricTask(self, function)
             function.spare = task, _engine.Evaluator(task, function.device)
         (task, evaluator), function.spare = function.spare, None  # A callback may evaluate too.
-        reporter = Reporter(self, callbacks, "test", batches, task.logs)
+        reporter = Reporter(self, callbacks, "test", batches, task)
         with closing(Feed(batches, task.nests, rewinds=True)) as feed:
             evaluator(feed.data, reporter)
         function.spare = task, evaluator
@@ -265,7 +265,7 @@ class Trainer(Steps):
         callbacks = self._callback_list(callbacks, verbose, 1, batches.steps)
         function = place_pass(self, self.make_predict_function, batches)
         task = OutputTask(function)
-        reporter = Reporter(self, callbacks, "predict", batches, task.logs)
+        reporter = Reporter(self, callbacks, "predict", batches, task)
         self.stop_predicting = False
         callbacks.on_predict_begin()
         outputs = None
