@@ -2,8 +2,8 @@
 
 Much of clang-tidy's time goes on the standard headers, so the files under a folder such as
 src/train are checked together, as one translation unit. These batches are larger than the
-build's, which are kept small for the sake of rebuilds. A file is skipped if it, the project's headers
-that it includes, its flags and the checks are what they were in a clean run.
+build's, which are kept small for the sake of rebuilds. A file is skipped if it, the project's
+headers that it includes, its flags and the checks are what they were in a clean run.
 """
 
 import argparse
