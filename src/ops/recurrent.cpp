@@ -25,7 +25,11 @@ SUREFIT_OP(
           const RecurrenceSize size = RecurrenceSize::from_attrs(attrs);
           const TensorType gates{{size.batch, size.steps, size.gates() * size.units}};
           const TensorType state{{size.batch, size.units}};
-          return Types{gates, size.cell == Cell::Gru ? gates : TensorType{}, state, state, state};
+          return Types{gates,
+                       size.cell == Cell::Gru ? gates : TensorType{},
+                       state,
+                       state,
+                       {{size.batch, size.patterns * size.units}}};
         },
     .gradient = [](const GradArgs&) -> Tensors {
       fail("gradient: recurrent layers have no gradients of gradients");
@@ -50,11 +54,17 @@ Tensors recurrence_gradients(const GradArgs& a) {
       size.to_attrs());
   const Tensor& of_product = found[size.cell == Cell::Gru ? back::kOfProduct : back::kOfProjected];
   const std::int64_t rows = size.batch * size.steps;
+  const std::int64_t patterns = size.patterns;
+  const std::int64_t width = transposed.dim(0);
+  const auto by_pattern = [&](const Tensor& x) {
+    return transpose(reshape(x, {rows, patterns, x.dim(-1) / patterns}), {1, 0, 2});
+  };
   return a.each(
       [&] { return found[back::kOfProjected]; },
       [&] {
-        return matmul(transpose(reshape(a.outputs[kEntering], {rows, size.units})),
-                      reshape(of_product, {rows, transposed.dim(0)}));
+        const Tensor parts =
+            matmul(swap_last(by_pattern(a.outputs[kEntering])), by_pattern(of_product));
+        return reshape(transpose(parts, {1, 0, 2}), {size.units, width});
       },
       [&] {
         return sum(of_product, {0, 1});
@@ -65,7 +75,11 @@ Tensors recurrence_gradients(const GradArgs& a) {
         const Tensor before = concatenate(
             {expand_dims(a.input(kFirstH), 1), narrow(a.outputs[kSequence], 1, 0, size.steps - 1)},
             1);
-        return sum(before * matmul(of_product, transposed), 1);
+        const Tensor of_entering = matmul(
+            by_pattern(of_product), reshape(transposed, {patterns, width / patterns, size.units}));
+        const Tensor totals =
+            sum(before * reshape(of_entering, {patterns, size.batch, size.steps, size.units}), 2);
+        return reshape(transpose(totals, {1, 0, 2}), a.input(kDropout).shape());
       });
 }
 
@@ -79,7 +93,7 @@ SUREFIT_OP(
           return Types{sequence,
                        state,
                        state,
-                       sequence,
+                       {{size.batch, size.steps, size.patterns * size.units}},
                        {{size.batch, size.steps, size.saved() * size.units}}};
         },
     .gradient = recurrence_gradients, .expand_for_library = with_swapped_kernel<false>);
@@ -117,7 +131,7 @@ Attrs RecurrenceSize::to_attrs() const {
   return {.shape = {batch, steps, units},
           .options = {static_cast<int>(cell), static_cast<int>(activation),
                       static_cast<int>(gate_activation), has_sequence_gradient ? 1 : 0,
-                      kernel_is_swapped ? 1 : 0}};
+                      kernel_is_swapped ? 1 : 0, patterns}};
 }
 
 RecurrenceSize RecurrenceSize::from_attrs(const Attrs& attrs) {
@@ -129,7 +143,8 @@ RecurrenceSize RecurrenceSize::from_attrs(const Attrs& attrs) {
           attrs.shape[1],
           attrs.shape[2],
           options[3] != 0,
-          options[4] != 0};
+          options[4] != 0,
+          options[5]};
 }
 
 std::optional<CellActivation> cell_activation(std::string_view name) {
@@ -150,8 +165,8 @@ RecurrenceResult run_recurrence(const Recurrence& given) {
         "unit, got {} and the kernel {}",
         to_string(projected.shape()), to_string(given.kernel.shape()));
   }
-  const RecurrenceSize size{given.cell,       given.activation, given.gate_activation,
-                            projected.dim(0), projected.dim(1), given.kernel.dim(0)};
+  RecurrenceSize size{given.cell,       given.activation, given.gate_activation,
+                      projected.dim(0), projected.dim(1), given.kernel.dim(0)};
   const std::size_t state_count = given.cell == Cell::Lstm ? 2 : 1;
   if (!given.states.empty() && given.states.size() != state_count) {
     fail("recurrence: expected {} initial states, got {}", state_count, given.states.size());
@@ -160,6 +175,9 @@ RecurrenceResult run_recurrence(const Recurrence& given) {
   if (dtype == DType::Float64) fail("recurrence: there is no float64 kernel; cast to float32");
   const std::int64_t width = size.gates() * size.units;
   const Shape state{size.batch, size.units};
+  const bool drops_by_gate = given.dropout.defined() && given.dropout.rank() == 3;
+  if (drops_by_gate) size.patterns = size.gates();
+  const Shape dropout = drops_by_gate ? Shape{size.batch, size.patterns, size.units} : state;
   const Device device = projected.device();
   Tensors states = given.states;
   states.resize(2);
@@ -171,7 +189,7 @@ RecurrenceResult run_recurrence(const Recurrence& given) {
                   operand("the bias", given.bias, {width}, 0.0, device),
                   operand("the initial state", states[0], state, 0.0, device),
                   operand("the initial state", states[1], state, 0.0, device), mask,
-                  operand("the dropout", given.dropout, state, 1.0, device)},
+                  operand("the dropout", given.dropout, dropout, 1.0, device)},
                  size.to_attrs());
 
   const Tensor last = cast(outputs[recurrence::kLastH], dtype);

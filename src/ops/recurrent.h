@@ -42,6 +42,7 @@ struct Recurrence {
   Tensors states{};  ///< [batch, units] each: h, and for the LSTM c. By default zeros.
   Tensor mask{};     ///< bool [batch, steps]. A step that is false keeps the state.
   /// [batch, units]: recurrent dropout. It multiplies h where that meets `kernel`, at every step.
+  /// Or [batch, gates, units], with a pattern for each gate.
   Tensor dropout{};
   /// Whether a masked step outputs zeros, or the last output before it (zeros if there is none).
   bool zeros_where_masked = false;

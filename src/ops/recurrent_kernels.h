@@ -1,7 +1,7 @@
 #pragma once
 
 // What the back ends' kernels for "recurrence" and "recurrence_gradient" read and write.
-// B is the batch, T the steps, H the units and G the gates.
+// B is the batch, T the steps, H the units, G the gates and P the patterns of dropout: 1 or G.
 
 #include "ops/op_def.h"
 #include "ops/recurrent.h"
@@ -15,6 +15,7 @@ struct RecurrenceSize {
   bool has_sequence_gradient = false;
   /// Whether the kernel operand is stored the other way round from what the lists below say.
   bool kernel_is_swapped = false;
+  std::int64_t patterns = 1;
 
   std::int64_t gates() const { return cell == Cell::Lstm ? 4 : cell == Cell::Gru ? 3 : 1; }
   /// How many values each cell saves for the backward pass. See backend/cell_math.h.
@@ -32,13 +33,13 @@ enum Input : int {
   kFirstH,     ///< [B, H]
   kFirstC,     ///< [B, H]. Only the LSTM changes it.
   kMask,       ///< bool [B, T]
-  kDropout,    ///< [B, H]
+  kDropout,    ///< [B, P H]
 };
 enum Output : int {
   kSequence,  ///< [B, T, H]: h after each step.
   kLastH,
   kLastC,
-  kEntering,  ///< [B, T, H]: h before each step, times the dropout.
+  kEntering,  ///< [B, T, P H]: h before each step, times the dropout.
   kSaved,     ///< [B, T, saved H]. Masked steps' values mean nothing.
 };
 }  // namespace recurrence
@@ -58,7 +59,7 @@ enum Output : int {
   kOfProduct,  ///< Of h times the kernel. Only the GRU writes it; elsewhere it equals kOfProjected.
   kOfFirstH,
   kOfFirstC,
-  kWorkspace,  ///< [B, H]
+  kWorkspace,  ///< [B, P H]
 };
 }  // namespace recurrence_gradient
 

@@ -35,7 +35,9 @@ struct Setup {
   bool dropout = false;
   CellActivation activation = Tanh;
   CellActivation gate_activation = Sigmoid;
+  bool drops_by_gate = false;
 
+  Size patterns() const { return drops_by_gate ? width() / units : 1; }
   Size width() const { return units * (cell == Lstm ? 4 : cell == Gru ? 3 : 1); }
   int state_count() const { return cell == Lstm ? 2 : 1; }
 };
@@ -118,10 +120,14 @@ Array expected_result(const Setup& setup, const Arrays& arrays) {
         product = bias;
         double* sums = product.data();
         for (Size u = 0; u < n; ++u) {
-          const double scale = in.kept != nullptr ? kKeptScale * in.kept->values[b * n + u] : 1;
-          const double factor = h[b * n + u] * scale;
           const double* weights = &in.kernel->values[u * width];
-          for (Size j = 0; j < width; ++j) sums[j] += factor * weights[j];
+          for (Size first = 0; first < width; first += n) {
+            const Size pattern = b * setup.patterns() + first / n % setup.patterns();
+            const double scale =
+                in.kept != nullptr ? kKeptScale * in.kept->values[pattern * n + u] : 1;
+            const double factor = h[b * n + u] * scale;
+            for (Size j = first; j < first + n; ++j) sums[j] += factor * weights[j];
+          }
         }
         advance(setup, &in.projected->values[row * width], sums, &h[b * n], &c[b * n]);
         std::copy_n(&h[b * n], n, &last[b * n]);
@@ -182,6 +188,7 @@ std::string describe(const Setup& setup) {
   return "recurrence" + pick(setup.cell, {" simple", " lstm", " gru"}) +
          pick(setup.activation, activations) + pick(setup.gate_activation, activations) +
          pick(setup.mask, {"", " repeating", " zeroing"}) +
+         pick(setup.drops_by_gate, {"", " by gate"}) +
          pick(setup.returns, {" all", " sequence", " last", " states", " last_state"});
 }
 
@@ -198,7 +205,9 @@ OpCase recurrence_case(const Setup& setup) {
     inputs.push_back({{setup.batch, n}, kFloat, -1, 1});
   }
   if (setup.mask != Mask::None) inputs.push_back(mask_values(setup.batch, setup.steps));
-  if (setup.dropout) inputs.push_back({{setup.batch, n}, DType::Bool, 0.5, 2});
+  const Shape dropout =
+      setup.drops_by_gate ? Shape{setup.batch, setup.patterns(), n} : Shape{setup.batch, n};
+  if (setup.dropout) inputs.push_back({dropout, DType::Bool, 0.5, 2});
   return {describe(setup),
           inputs,
           [=](const Tensors& x) { return actual_result(setup, x); },
@@ -237,6 +246,11 @@ OpCases recurrence_cases() {
     add(with_everything(cell, 5, 3, 257, Mask::Repeats));
     add(with_everything(cell, 3, 1, 5, Mask::None));
     add({cell, 2, 70, 5});
+    for (const auto& [batch, units] : {std::pair{300, 5}, {3, 70}, {5, 257}}) {
+      Setup setup = with_everything(cell, batch, 3, units, Mask::Repeats);
+      setup.drops_by_gate = true;
+      add(setup);
+    }
 
     for (const Returns returns :
          {Returns::Sequence, Returns::Last, Returns::States, Returns::LastState}) {

@@ -13,6 +13,7 @@ from keras_surefit.src.ops.core import convert_to_tensor
 from keras_surefit.src.ops.core.control import rows_of, stacked
 from surefit import Tensor, _engine
 
+Cell = Literal["simple", "lstm", "gru"]
 Result = tuple[Any, Any, Any]  # The last output, all outputs, and the last states.
 
 # The calling layer's `zero_output_for_mask`, which Keras does not pass to `lstm` and `gru`.
@@ -70,8 +71,19 @@ def cudnn_ok(
     return None not in (_activation_name(activation), _activation_name(recurrent_activation))
 
 
+def _projected(x: Tensor, kernel: Tensor, gate_dropout: Tensor | None) -> Tensor:
+    """`gate_dropout` is [gates, batch, features], and scales `x` where it meets each gate."""
+    if gate_dropout is None:
+        return _engine.matmul(x, kernel)
+    gates, (batch, steps, features) = len(gate_dropout), x.shape
+    dropped = (x * gate_dropout[:, :, None]).reshape(gates, batch * steps, features)
+    by_gate = _engine.transpose(kernel.reshape(features, gates, -1), [1, 0, 2])
+    products = _engine.transpose(_engine.matmul(dropped, by_gate), [1, 0, 2])
+    return products.reshape(batch, steps, kernel.shape[1])
+
+
 def _run_whole(
-    cell: Literal["simple", "lstm", "gru"],
+    cell: Cell,
     inputs: Any,
     states: list[Any],
     mask: Any,
@@ -81,6 +93,7 @@ def _run_whole(
     return_sequences: bool,
     go_backwards: bool,
     state_dropout: Any = None,
+    gate_dropout: Tensor | None = None,
 ) -> Result:
     """Each pair holds the input's part and the recurrent part. A bias that may be in either is
     quicker in the second."""
@@ -97,7 +110,7 @@ def _run_whole(
         )
     if go_backwards:
         x, mask = x[:, ::-1], None if mask is None else mask[:, ::-1]
-    projected = _engine.matmul(x, kernels[0])
+    projected = _projected(x, convert_to_tensor(kernels[0]), gate_dropout)
     if biases[0] is not None:
         projected = _engine.add(projected, biases[0])
     sequence, last, states = _engine.run_recurrence(
@@ -132,13 +145,24 @@ def whole_layer(layer: Any, inputs: Any, states: Any, mask: Any, training: bool)
         return _run_whole(
             "simple", inputs, states, mask, kernels, (None, cell.bias), activations, *order, dropout
         )
-    # In training these cells draw a recurrent mask for each gate, and the engine takes only one.
-    if training or not cell.recurrent_dropout or not layer.use_cudnn:
+    if not cell.recurrent_dropout or not layer.use_cudnn or not getattr(cell, "reset_after", True):
         raise NotImplementedError
-    shared = (mask, *kernels, cell.bias, cell.activation, cell.recurrent_activation, *order)
-    if len(states) == 2:
-        return lstm(inputs, states[0], states[1], *shared)
-    return gru(inputs, states[0], *shared, reset_after=cell.reset_after)
+    # These cells then have a pattern of each kind of dropout for each gate.
+    of_inputs = of_state = None
+    if training and 0 < cell.dropout < 1:
+        of_inputs = _engine.stack(cell.get_dropout_mask(inputs[:, 0]), 0)
+    if training and cell.recurrent_dropout < 1:
+        of_state = _engine.stack(cell.get_recurrent_dropout_mask(states[0]), 1)
+    kind: Cell = "lstm" if len(states) == 2 else "gru"
+    biases = (None, cell.bias) if kind == "lstm" else _gru_biases(cell.bias)
+    activations = cell.activation, cell.recurrent_activation
+    return _run_whole(
+        kind, inputs, states, mask, kernels, biases, activations, *order, of_state, of_inputs
+    )
+
+
+def _gru_biases(bias: Any) -> tuple[Any, Any]:
+    return (None, None) if bias is None else (bias[0], bias[1])
 
 
 def lstm(
@@ -190,7 +214,7 @@ def gru(
         [initial_state],
         mask,
         (kernel, recurrent_kernel),
-        (None, None) if bias is None else (bias[0], bias[1]),
+        _gru_biases(bias),
         (activation, recurrent_activation),
         return_sequences,
         go_backwards,

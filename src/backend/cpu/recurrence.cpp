@@ -25,14 +25,19 @@ constexpr int64_t kBlockDepth = 256;
 // Between the gates of a block's product. Not a multiple of 4 KiB, which caches confuse.
 constexpr int64_t kGateSpacing = (kBlockSamples + 4) * kBlockUnits;
 
-/// A row-major matrix [depth, groups * units], packed so that any block of units of any group can
-/// be multiplied.
+/// Matrices [depth, units], packed so that any block of units of any of these groups can be
+/// multiplied. They are given side by side, or else one below the other.
 class PackedMatrix {
  public:
-  PackedMatrix(int64_t depth, int64_t groups, int64_t units)
-      : depth_(depth), groups_(groups), units_(units), padded_(round_up(units, tile_.lanes)) {
+  PackedMatrix(int64_t depth, int64_t groups, int64_t units, bool side_by_side)
+      : depth_(depth),
+        groups_(groups),
+        units_(units),
+        padded_(round_up(units, tile_.lanes)),
+        group_stride_(side_by_side ? units : depth * units),
+        row_stride_(side_by_side ? groups * units : units) {
     std::iota(counting_.begin(), counting_.end(), 0);
-    for (int64_t k = 0; k < kBlockDepth; ++k) row_starts_[k] = k * groups * units;
+    for (int64_t k = 0; k < kBlockDepth; ++k) row_starts_[k] = k * row_stride_;
   }
 
   /// Lasts until this thread packs another.
@@ -42,7 +47,8 @@ class PackedMatrix {
     for (int64_t group = 0; group < groups_; ++group) {
       for_pieces({0, units_}, kBlockUnits, [&](const Range& units) {
         for_pieces({0, depth_}, kBlockDepth, [&](const Range& depth) {
-          const float* corner = matrix + (depth.begin * groups_ + group) * units_ + units.begin;
+          const float* corner =
+              matrix + group * group_stride_ + depth.begin * row_stride_ + units.begin;
           tile_.pack(packed + place(group, units, depth),
                      {corner, counting_.data(), row_starts_.data()}, units.size(), depth.size());
         });
@@ -73,7 +79,7 @@ class PackedMatrix {
   }
 
   ProductTile tile_ = product_tile();
-  int64_t depth_, groups_, units_, padded_;
+  int64_t depth_, groups_, units_, padded_, group_stride_, row_stride_;
   std::array<int64_t, kBlockDepth> counting_{}, row_starts_{};
 };
 
@@ -87,13 +93,15 @@ class OverTime : public Routine {
         cell_(cell_rows(size_.cell)),
         units_(size_.units),
         width_(size_.gates() * units_),
-        matrix_(backwards ? width_ : units_, backwards ? 1 : size_.gates(), units_) {
+        dropped_(size_.patterns * units_),
+        matrix_(backwards ? width_ / size_.patterns : units_,
+                backwards ? size_.patterns : size_.gates(), units_, !backwards) {
     cycles_ = static_cast<double>(size_.batch * size_.steps) *
               static_cast<double>(width_ * (units_ + 100)) / 14;
     // Every task packs the kernel, so there is one for each thread at most.
     tasks_ = tasks_for(cycles_, std::min<int64_t>(ceil_div(size_.batch, 2), thread_count()));
     for (int64_t i = 0; i < kBlockSamples; ++i)
-      starts_[i] = i * size_.steps * (backwards ? width_ : units_);
+      starts_[i] = i * size_.steps * (backwards ? width_ : dropped_);
   }
 
   template <class Visit>
@@ -148,6 +156,7 @@ class OverTime : public Routine {
   std::vector<int> inputs_, outputs_;
   CellRows cell_;
   int64_t units_, width_;
+  int64_t dropped_;  // The floats of one sample's dropout.
   PackedMatrix matrix_;
   std::array<int64_t, kBlockSamples> starts_{};
 };
@@ -172,11 +181,14 @@ class Forwards final : public OverTime {
     float* h = output(bindings, kLastH);
     float* entering = output(bindings, kEntering);
     for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
-      cell_.scale(entering + (sample * size_.steps + step) * units_, h + sample * units_,
-                  input(bindings, kDropout) + sample * units_, units_, false);
+      for (int64_t first = 0; first < dropped_; first += units_) {
+        cell_.scale(entering + (sample * size_.steps + step) * dropped_ + first,
+                    h + sample * units_, input(bindings, kDropout) + sample * dropped_ + first,
+                    units_, false);
+      }
     }
     Lookahead& ahead = lines_at(step + 1, samples,
-                                {{entering, units_},
+                                {{entering, dropped_},
                                  {input(bindings, kProjected), width_},
                                  {output(bindings, kSaved), size_.saved() * units_},
                                  {output(bindings, kSequence), units_}});
@@ -184,8 +196,9 @@ class Forwards final : public OverTime {
     for_pieces({0, units_}, kBlockUnits, [&](const Range& units) {
       for (int64_t gate = 0; gate < size_.gates(); ++gate) {
         matrix_.multiply(product + gate * kGateSpacing,
-                         entering + (samples.begin * size_.steps + step) * units_, starts_.data(),
-                         samples.size(), packed, gate, units, ahead);
+                         entering + (samples.begin * size_.steps + step) * dropped_ +
+                             gate % size_.patterns * units_,
+                         starts_.data(), samples.size(), packed, gate, units, ahead);
       }
       for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
         const int64_t at = sample * size_.steps + step;
@@ -250,13 +263,17 @@ class Backwards final : public OverTime {
                                  {of_product != of_projected ? of_product : nullptr, width_}});
     float* product = product_scratch();
     for_pieces({0, units_}, kBlockUnits, [&](const Range& units) {
-      matrix_.multiply(product, of_product + (samples.begin * size_.steps + step) * width_,
-                       starts_.data(), samples.size(), packed, 0, units, ahead);
-      for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
-        const int64_t state = sample * units_ + units.begin;
-        cell_.scale(output(bindings, kOfFirstH) + state,
-                    product + (sample - samples.begin) * matrix_.stride(units),
-                    input(bindings, kDropout) + state, units.size(), true);
+      for (int64_t pattern = 0; pattern < size_.patterns; ++pattern) {
+        matrix_.multiply(
+            product, of_product + (samples.begin * size_.steps + step) * width_ + pattern * units_,
+            starts_.data(), samples.size(), packed, pattern, units, ahead);
+        for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
+          cell_.scale(
+              output(bindings, kOfFirstH) + sample * units_ + units.begin,
+              product + (sample - samples.begin) * matrix_.stride(units),
+              input(bindings, kDropout) + sample * dropped_ + pattern * units_ + units.begin,
+              units.size(), true);
+        }
       }
     });
   }

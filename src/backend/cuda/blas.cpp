@@ -57,9 +57,7 @@ class PlannedProduct final : public BlasProduct {
         element_(element_of(layout.dtype)),
         left_layout_(layout_of(layout.left, size_.rows, size_.depth)),
         right_layout_(layout_of(layout.right, size_.depth, size_.columns)),
-        result_layout_(layout_of(
-            {.batch_stride = size_.rows * layout.result_leading, .leading = layout.result_leading},
-            size_.rows, size_.columns)) {
+        result_layout_(layout_of(layout.result, size_.rows, size_.columns)) {
     cublasLtMatmulDesc_t product = nullptr;
     check(api.cublasLtMatmulDescCreate(&product,
                                        layout.tf32 && element_ == CUDA_R_32F
@@ -158,12 +156,14 @@ class LibraryProduct final : public Command {
         left_(as_strided_matrix(kernel, kernel.left, kRow, kDepth).value()),
         right_(as_strided_matrix(kernel, kernel.right, kDepth, kColumn).value()),
         result_(kernel.body.stores[0].buffer),
-        product_(blas.plan({.size = kernel.product_size(),
-                            .left = left_,
-                            .right = right_,
-                            .result_leading = kernel.extents[kColumn],
-                            .tf32 = tf32,
-                            .dtype = dtype_})) {}
+        product_(
+            blas.plan({.size = kernel.product_size(),
+                       .left = left_,
+                       .right = right_,
+                       .result = {.batch_stride = kernel.extents[kRow] * kernel.extents[kColumn],
+                                  .leading = kernel.extents[kColumn]},
+                       .tf32 = tf32,
+                       .dtype = dtype_})) {}
 
   void enqueue(std::span<void* const> addresses, bool /*may_overlap*/) const override {
     product_->enqueue(addresses[left_.buffer], addresses[right_.buffer], addresses[result_], false);

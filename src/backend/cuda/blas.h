@@ -10,9 +10,8 @@ namespace surefit::cuda {
 
 struct ProductLayout {
   ProductSize size;
-  StridedMatrix left, right;  ///< Their buffers are not used.
-  std::int64_t result_leading;
-  std::int64_t alignment = 256;  ///< Of all three addresses, in bytes.
+  StridedMatrix left, right, result;  ///< Their buffers are not used. The last is not transposed.
+  std::int64_t alignment = 256;       ///< Of all three addresses, in bytes.
   bool tf32 = false;
   DType dtype = DType::Float32;  ///< Of all three. Sums are in float32.
 };

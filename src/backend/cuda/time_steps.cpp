@@ -26,6 +26,7 @@ class TimeSteps final : public Command {
     if (blas == nullptr) return;
     const std::int64_t units = size_.units;
     const std::int64_t width = size_.gates() * units;
+    const std::int64_t patterns = size_.patterns;
     if (backwards_) {
       using namespace recurrence_gradient;
       left_ = {kernel.outputs[size_.cell == Cell::Gru ? kOfProduct : kOfProjected], width};
@@ -33,18 +34,24 @@ class TimeSteps final : public Command {
       result_ = {kernel.outputs[kWorkspace], 0};
     } else {
       using namespace recurrence;
-      left_ = {kernel.outputs[kEntering], units};
+      left_ = {kernel.outputs[kEntering], patterns * units};
       weights_ = kernel.inputs[kKernel];
       result_ = {kernel.outputs[kSaved], size_.saved() * units};
     }
-    const ProductSize size{1, size_.batch, backwards_ ? units : width, left_.width};
-    product_ = blas->plan({.size = size,
-                           .left = {.leading = size_.steps * left_.width},
-                           .right = {.leading = size_.kernel_is_swapped ? size.depth : size.columns,
-                                     .transposed = size_.kernel_is_swapped},
-                           .result_leading = backwards_ ? units : size_.steps * result_.width,
-                           .alignment = std::gcd<std::int64_t>(4 * units, 256),
-                           .tf32 = tf32});
+    // With a pattern for each gate, the gates' products form a batch.
+    const ProductSize size{patterns, size_.batch, backwards_ ? units : width / patterns,
+                           left_.width / patterns};
+    const bool gates_are_rows = backwards_ != size_.kernel_is_swapped;
+    product_ = blas->plan(
+        {.size = size,
+         .left = {.batch_stride = units, .leading = size_.steps * left_.width},
+         .right = {.batch_stride = gates_are_rows ? units * units : units,
+                   .leading = gates_are_rows ? units : width,
+                   .transposed = size_.kernel_is_swapped},
+         .result = {.batch_stride = units,
+                    .leading = backwards_ ? patterns * units : size_.steps * result_.width},
+         .alignment = std::gcd<std::int64_t>(4 * units, 256),
+         .tf32 = tf32});
   }
 
   void enqueue(std::span<void* const> addresses, bool may_overlap) const override {

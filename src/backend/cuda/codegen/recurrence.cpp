@@ -37,11 +37,12 @@ std::pair<std::string, std::string> layer_and_tensors(Source& source, const Kern
   for (const auto* slots : {&kernel.inputs, &kernel.outputs}) {
     for (const int slot : *slots) pointers.push_back(source.pointer(slot));
   }
-  return {fmt::format("Recurrent<{}, {}, {}, {}, {}, {}, {}>", static_cast<int>(size.cell),
-                      static_cast<int>(size.activation), static_cast<int>(size.gate_activation),
-                      size.batch, size.steps, size.units, size.has_sequence_gradient),
-          fmt::format("{}Tensors{{{}}}", kernel.op->name == "recurrence" ? "Forward" : "Backward",
-                      fmt::join(pointers, ", "))};
+  return {
+      fmt::format("Recurrent<{}, {}, {}, {}, {}, {}, {}, {}>", static_cast<int>(size.cell),
+                  static_cast<int>(size.activation), static_cast<int>(size.gate_activation),
+                  size.batch, size.steps, size.units, size.has_sequence_gradient, size.patterns),
+      fmt::format("{}Tensors{{{}}}", kernel.op->name == "recurrence" ? "Forward" : "Backward",
+                  fmt::join(pointers, ", "))};
 }
 
 }  // namespace
@@ -62,12 +63,13 @@ bool is_too_wide(const RecurrenceSize& size) {
 bool steps_use_library(const Kernel& kernel) {
   // Above this, cuBLASLt's better product makes up for a second launch in each step.
   const RecurrenceSize size = RecurrenceSize::from_attrs(kernel.attrs);
-  return size.batch * size.gates() * size.units * size.units >= 1 << 27;
+  // Each pattern of dropout has a product of its own, which only cuBLASLt can batch.
+  return size.patterns > 1 || size.batch * size.gates() * size.units * size.units >= 1 << 27;
 }
 
 void write_time_step(Source& source, const Kernel& kernel, const Card& card, bool tf32) {
   const RecurrenceSize size = RecurrenceSize::from_attrs(kernel.attrs);
-  const int64_t results = kernel.op->name == "recurrence" ? size.gates() : 1;
+  const int64_t results = kernel.op->name == "recurrence" ? size.gates() : size.patterns;
   source.add_step_parameter();
   if (steps_use_library(kernel)) {
     source.add_part(ceil_div(size.batch * size.units, kBlockThreads), [&] {

@@ -87,7 +87,7 @@ struct OnChipProduct {
 
 /// One unit of one sample. Each thread has at most one.
 template <int kCell, int kActivation, int kGateActivation, long long kBatch, long long kSteps,
-          int kUnits, bool kHasSequenceGradient>
+          int kUnits, bool kHasSequenceGradient, int kPatterns>
 struct Recurrent {
   using Step = CellStep<kCell>;
   static constexpr int kGates = Step::kGates;
@@ -100,6 +100,18 @@ struct Recurrent {
   /// In a tensor with `width` values for each unit.
   SUREFIT_SCALAR long long at(long long step, int width, int which = 0) const {
     return ((sample * kSteps + step) * width + which) * kUnits + unit;
+  }
+
+  struct Dropout {
+    float at[kPatterns];
+  };
+
+  SUREFIT_SCALAR Dropout dropout_in(const float* all) const {
+    Dropout dropout;
+#pragma unroll
+    for (int i = 0; i < kPatterns; ++i)
+      dropout.at[i] = all[(sample * kPatterns + i) * kUnits + unit];
+    return dropout;
   }
 
   /// What a time step reads from memory. The on-chip kernels load it one step ahead.
@@ -161,19 +173,24 @@ struct Recurrent {
 
   template <int kRows, int kKept>
   static SUREFIT_SCALAR void on_chip(const ForwardTensors& t, long long block, float* shared) {
-    const OnChipProduct<kUnits, kGates, kRows, kKept, kUnits, kGates * kUnits, 0> product(t.kernel);
-    float* results = shared + kRows * kPadded;
+    const OnChipProduct<kUnits, kGates, kRows, kKept, kUnits, kGates * kUnits,
+                        kPatterns == 1 ? 0 : kPadded>
+        product(t.kernel);
+    float* results = shared + kRows * kPatterns * kPadded;
     const int row = threadIdx.x / kUnits;
     const Recurrent own{block * kRows + row, int(threadIdx.x % kUnits)};
     const bool works = row < kRows && own.sample < kBatch;
     float h = works ? t.first_h[own.state()] : 0;
     float c = works ? t.first_c[own.state()] : 0;
-    const float dropout = works ? t.dropout[own.state()] : 0;
+    const Dropout dropout = works ? own.dropout_in(t.dropout) : Dropout{};
     Operands next = works ? own.operands(t, 0) : Operands{};
     for (long long step = 0; step < kSteps; ++step) {
       const Operands now = next;
-      if (row < kRows) shared[row * kPadded + own.unit] = h * dropout;
-      if (works) t.entering[own.at(step, 1)] = h * dropout;
+#pragma unroll
+      for (int i = 0; i < kPatterns; ++i) {
+        if (row < kRows) shared[(row * kPatterns + i) * kPadded + own.unit] = h * dropout.at[i];
+        if (works) t.entering[own.at(step, kPatterns, i)] = h * dropout.at[i];
+      }
       if (works && step + 1 < kSteps) next = own.operands(t, step + 1);
       __syncthreads();  // All of h is there, and the last step's results have been read.
       product.multiply(shared, results);
@@ -198,7 +215,7 @@ struct Recurrent {
     const bool works = row < kRows && own.sample < kBatch;
     float of_h = works ? t.of_last_h[own.state()] : 0;
     float of_c = works ? t.of_last_c[own.state()] : 0;
-    const float dropout = works ? t.dropout[own.state()] : 0;
+    const Dropout dropout = works ? own.dropout_in(t.dropout) : Dropout{};
     Operands next = works ? own.operands(t, kSteps - 1) : Operands{};
     for (long long step = kSteps - 1; step >= 0; --step) {
       const Operands now = next;
@@ -212,11 +229,12 @@ struct Recurrent {
       __syncthreads();  // As going forwards.
       product.multiply(shared, results);
       __syncthreads();
-      float through = 0;
+      float through[kPatterns] = {};
 #pragma unroll
       for (int gate = 0; gate < kGates; ++gate)
-        through += works ? results[(row * kGates + gate) * kUnits + own.unit] : 0;
-      of_h += dropout * through;
+        through[gate % kPatterns] += works ? results[(row * kGates + gate) * kUnits + own.unit] : 0;
+#pragma unroll
+      for (int i = 0; i < kPatterns; ++i) of_h += dropout.at[i] * through[i];
     }
     if (!works) return;
     t.of_first_h[own.state()] = of_h;
@@ -226,13 +244,14 @@ struct Recurrent {
   /// All that a unit of a wide layer reads for a step, but for the product.
   struct Inputs {
     Operands operands;
-    float h, c, dropout;
+    float h, c;
+    Dropout dropout;
   };
 
   /// For steps from -1, which only starts the state.
   SUREFIT_SCALAR Inputs inputs(const ForwardTensors& t, long long step) const {
     return {step >= 0 ? operands(t, step) : Operands{}, (step < 0 ? t.first_h : t.last_h)[state()],
-            (step < 0 ? t.first_c : t.last_c)[state()], t.dropout[state()]};
+            (step < 0 ? t.first_c : t.last_c)[state()], dropout_in(t.dropout)};
   }
 
   /// For steps down to -1, which only adds the last product.
@@ -240,20 +259,26 @@ struct Recurrent {
     const bool is_last = step == kSteps - 1;
     return {step >= 0 ? operands(t, step) : Operands{},
             (is_last ? t.of_last_h : t.of_first_h)[state()],
-            (is_last ? t.of_last_c : t.of_first_c)[state()], t.dropout[state()]};
+            (is_last ? t.of_last_c : t.of_first_c)[state()], dropout_in(t.dropout)};
   }
 
   SUREFIT_SCALAR void finish(const ForwardTensors& t, long long step, Inputs in,
                              const float* product) const {
     if (step >= 0) advance<1>(t, step, in.operands, product, in.h, in.c);
-    if (step + 1 < kSteps) t.entering[at(step + 1, 1)] = in.h * in.dropout;
+#pragma unroll
+    for (int i = 0; i < kPatterns; ++i) {
+      if (step + 1 < kSteps) t.entering[at(step + 1, kPatterns, i)] = in.h * in.dropout.at[i];
+    }
     t.last_h[state()] = in.h;
     t.last_c[state()] = in.c;
   }
 
   SUREFIT_SCALAR void finish(const BackwardTensors& t, long long step, Inputs in,
                              const float* product) const {
-    if (step < kSteps - 1) in.h += in.dropout * *product;
+#pragma unroll
+    for (int i = 0; i < kPatterns; ++i) {
+      if (step < kSteps - 1) in.h += in.dropout.at[i] * product[i];
+    }
     float of_product[kGates] = {};
     if (step >= 0) retreat(t, step, in.operands, of_product, in.h, in.c);
     t.of_first_h[state()] = in.h;
@@ -265,7 +290,7 @@ struct Recurrent {
     return t.saved + at(step, Step::kSaved);
   }
   SUREFIT_SCALAR const float* product_in(const BackwardTensors& t, long long) const {
-    return t.workspace + state();
+    return t.workspace + sample * kPatterns * kUnits + unit;
   }
 
   /// A step's product: the first sample's row, or null if there is none, and the weights.
@@ -273,14 +298,15 @@ struct Recurrent {
     const float *rows, *weights;
   };
   static SUREFIT_SCALAR Factors factors(const ForwardTensors& t, long long step) {
-    return {step < 0 ? nullptr : t.entering + step * kUnits, t.kernel};
+    return {step < 0 ? nullptr : t.entering + step * kPatterns * kUnits, t.kernel};
   }
   static SUREFIT_SCALAR Factors factors(const BackwardTensors& t, long long step) {
     const float* all = kCell == kGruCell ? t.of_product : t.of_projected;
     return {step == kSteps - 1 ? nullptr : all + (step + 1) * kGates * kUnits, t.transposed_kernel};
   }
 
-  /// A product has kResults values for each unit: the gates going forwards, and one going back.
+  /// A product has kResults values for each unit: the gates going forwards, and going back one
+  /// for each pattern of dropout.
   template <int kResults, class Tensors>
   static SUREFIT_SCALAR void one_step(const Tensors& t, long long block, long long step) {
     const long long item = block * kBlockThreads + threadIdx.x;
@@ -298,6 +324,7 @@ struct Recurrent {
   template <int kResults, class Product, class Tensors>
   static SUREFIT_SCALAR void with_product(const Tensors& t, long long block, long long step,
                                           float* shared) {
+    static_assert(kPatterns == 1, "all of a tile's columns meet the same rows");
     constexpr int kDepth = kGates / kResults * kUnits;
     constexpr int kTileUnits = Product::kColumns / kResults;
     constexpr int kAcross = (kUnits + kTileUnits - 1) / kTileUnits;
