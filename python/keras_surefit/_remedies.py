@@ -121,6 +121,22 @@ def _keep_attention_whole(module: Any) -> None:
     layer_class._compute_attention = compute_attention
 
 
+def _fold_time_into_batch(module: Any) -> None:
+    """TimeDistributed calls its layer once for each time step, and a trace would hold them all."""
+    from keras_surefit.src.time_distributed import all_steps_at_once, takes_samples_apart
+
+    by_keras = module.TimeDistributed.call
+
+    @functools.wraps(by_keras)
+    def call(self: Any, inputs: Any, training: Any = None, mask: Any = None) -> Any:
+        suits = mask is None or mask.shape[:2] == inputs.shape[:2]  # Or else Keras says why not.
+        if suits and takes_samples_apart(self.layer, training):
+            return all_steps_at_once(self.layer, inputs, training, mask)
+        return by_keras(self, inputs, training, mask)
+
+    module.TimeDistributed.call = call
+
+
 def _compile_image_augmentation(module: Any) -> None:
     """Some of those layers refuse compilation for TensorFlow's sake, but trace like any other."""
     from keras_surefit.src.layer import uncompilable_layers
@@ -175,6 +191,7 @@ BY_MODULE: dict[str, Callable[[Any], None]] = {
     "keras.src.layers.rnn.simple_rnn": lambda module: _keep_whole(
         module.SimpleRNN, module.SimpleRNNCell
     ),
+    "keras.src.layers.rnn.time_distributed": _fold_time_into_batch,
     "keras.src.layers.attention.multi_head_attention": _keep_attention_whole,
     "keras.src.trainers.trainer": _compile_image_augmentation,
     "keras.src.layers.preprocessing.image_preprocessing.random_crop": _crop_at_traced_places,

@@ -193,17 +193,64 @@ def test_masked_bidirectional_layers(kind, options, sequences):
     assert_allclose(layer(x, mask=mask), np.concatenate(expected, -1), atol=1e-5)
 
 
-def test_a_whole_simple_rnn_drops_out_as_the_unrolled_one_does():
-    x, results = RNG.normal(size=(3, 5, 2)), []
-    options = {"dropout": 0.3, "recurrent_dropout": 0.4, "go_backwards": True, "seed": 1}
+@pytest.mark.parametrize("dropout", [0, 0.3])
+@pytest.mark.parametrize("kind", ["SimpleRNN", "LSTM", "GRU"])
+def test_a_whole_layer_drops_out_as_the_unrolled_one_does(kind, dropout):
+    x, mask, results = RNG.normal(size=(3, 5, 2)), RNG.random((3, 5)) < 0.8, []
+    options = {"dropout": dropout, "recurrent_dropout": 0.4, "go_backwards": True, "seed": 1}
     for unroll in (False, True):
         keras.utils.set_random_seed(0)
-        layer = layers.SimpleRNN(4, return_sequences=True, unroll=unroll, **options)
+        layer = getattr(layers, kind)(4, return_sequences=True, unroll=unroll, **options)
         with surefit.GradientTape() as tape:
-            y = layer(x, training=True)
+            y = layer(x, mask=mask, training=True)
         results.append([y, *tape.gradient(y, layer.trainable_weights)])
+        listing = surefit.compile(lambda x, layer=layer: layer(x, training=True)).explain(x)
+        assert ("recurrence" in listing) != unroll
     for whole, unrolled in zip(*results, strict=True):
         assert_allclose(whole, unrolled, atol=1e-4)
+
+
+class Centred(layers.Dense):
+    def call(self, x):
+        return super().call(x - keras.ops.mean(x, 0))
+
+
+def functional(bare):
+    x = keras.Input((6, 2))
+    y = layers.Dense(3)(x)
+    return keras.Model(x, y - keras.ops.mean(y, 0) if bare else layers.Add()([y, y]))
+
+
+@pytest.mark.parametrize(
+    ("make", "at_once"),
+    [
+        (lambda: layers.Dense(3, "softmax"), True),
+        (lambda: layers.Bidirectional(layers.GRU(3)), True),
+        (lambda: keras.Sequential([layers.Conv1D(2, 3), layers.Flatten(), layers.Dense(2)]), True),
+        (lambda: layers.BatchNormalization(trainable=False), True),
+        (lambda: functional(bare=False), True),
+        (lambda: functional(bare=True), False),
+        (lambda: keras.Sequential([layers.Dense(2), layers.BatchNormalization()]), False),
+        (lambda: Centred(3), False),
+    ],
+)
+def test_time_distributed_gives_what_each_step_would(make, at_once):
+    x = surefit.tensor(RNG.normal(size=(4, 5, 6, 2)))
+    layer = layers.TimeDistributed(make())
+    found = layer(x, training=True)
+    steps = [layer.layer(x[:, step], training=True) for step in range(5)]
+    assert_allclose(found, np.stack(steps, 1), atol=1e-5)
+    compiled = surefit.compile(lambda x: layer(x, training=True))
+    short, long = (compiled.explain(x[:, :count]).count("\n") for count in (2, 5))
+    assert (short == long) == at_once
+
+
+def test_time_distributed_hands_each_step_its_mask():
+    x, mask = RNG.normal(size=(2, 3, 6, 2)).astype("float32"), RNG.random((2, 3, 6)) < 0.6
+    layer = layers.TimeDistributed(layers.LSTM(3))
+    found = layer(x, mask=mask)
+    steps = [layer.layer(x[:, step], mask=mask[:, step]) for step in range(3)]
+    assert_allclose(found, np.stack(steps, 1), atol=1e-5)
 
 
 def test_preprocessing_layers_find_the_backend():

@@ -1,0 +1,61 @@
+"""TimeDistributed as one call on a batch of all time steps, where that gives the same result."""
+
+from typing import Any
+
+from keras_surefit.src.ops.core import convert_to_tensor
+from surefit import Tensor
+
+# Keras's own layers in these modules treat each sample by itself. A user's layer may not.
+_BY_SAMPLE = tuple(
+    f"keras.src.{module}"
+    for module in (
+        "layers.activations.",
+        "layers.convolutional.",
+        "layers.core.dense",
+        "layers.core.embedding",
+        "layers.core.identity",
+        "layers.core.input_layer",
+        "layers.core.masking",
+        "layers.merging.",
+        "layers.normalization.layer_normalization",
+        "layers.pooling.",
+        "layers.preprocessing.rescaling",
+        "layers.reshaping.",
+        "layers.rnn.bidirectional",
+        "layers.rnn.gru",
+        "layers.rnn.lstm",
+        "layers.rnn.simple_rnn",
+        "layers.rnn.time_distributed",
+        "models.sequential",
+    )
+)
+
+
+def takes_samples_apart(layer: Any, training: Any) -> bool:
+    """Whether no sample's output depends on the others, and a call leaves nothing behind."""
+    module = type(layer).__module__
+    if layer.activity_regularizer or getattr(layer, "stateful", False):
+        return False
+    if module == "keras.src.layers.normalization.batch_normalization":
+        return not (training and layer.trainable)
+    if module == "keras.src.layers.regularization.dropout":
+        return layer.noise_shape is None
+    if module == "keras.src.models.functional":
+        # Its bare operations, such as a mean over the batch, are not among its layers.
+        inner = layer.operations
+        return inner == layer.layers and all(takes_samples_apart(x, training) for x in inner)
+    inner = layer._flatten_layers(include_self=False, recursive=False)
+    return module.startswith(_BY_SAMPLE) and all(takes_samples_apart(x, training) for x in inner)
+
+
+def all_steps_at_once(layer: Any, inputs: Any, training: Any, mask: Any) -> Tensor:
+    batch, steps = inputs.shape[:2]
+
+    def folded(x: Any) -> Tensor:
+        return convert_to_tensor(x).reshape(batch * steps, *x.shape[2:])
+
+    options = {"training": training} if layer._call_has_training_arg else {}
+    if layer._call_has_mask_arg and mask is not None:
+        options["mask"] = folded(mask)
+    outputs = convert_to_tensor(layer.call(folded(inputs), **options))
+    return outputs.reshape(batch, steps, *outputs.shape[1:])
