@@ -19,14 +19,11 @@ constexpr std::int64_t kFewTaps = 16;
 /// Whether the windows lie edge to edge, so that a reshape finds them.
 bool tiles(const Sliding& sliding) { return sliding.taps == sliding.strides; }
 
-/// [batch, count, taps, count, taps, ..., channels]; with `of_taps` or `of_counts` false, 1 there.
-Shape tiled_shape(const Sliding& sliding, std::int64_t batch, std::int64_t channels, bool of_counts,
-                  bool of_taps) {
+/// [batch, outer, inner, outer, inner, ..., channels].
+Shape interleaved(std::int64_t batch, const Ints& outer, const Ints& inner, std::int64_t channels) {
   Shape shape{batch};
-  for (std::size_t axis = 0; axis < sliding.rank(); ++axis) {
-    shape.insert(shape.end(),
-                 {of_counts ? sliding.count[axis] : 1, of_taps ? sliding.taps[axis] : 1});
-  }
+  for (std::size_t axis = 0; axis < outer.size(); ++axis)
+    shape.insert(shape.end(), {outer[axis], inner[axis]});
   shape.push_back(channels);
   return shape;
 }
@@ -66,25 +63,51 @@ Tensors expand_max_pool(const Tensors& inputs, const Attrs& attrs) {
   return {largest, chosen};
 }
 
+/// int32 [1, sizes..., 1]: the number of each tap of a window, and -1 past its end.
+Tensor tap_numbers(const Ints& taps, const Ints& sizes, Device device) {
+  const Shape shape = joined({{1}, taps, {1}});
+  const Tensor numbers = reshape(arange(element_count(taps), DType::Int32, device), shape);
+  return sizes == taps ? numbers : framed(numbers + 1, Ints(taps.size(), 0), sizes) - 1;
+}
+
+/// Place `q * stride + phase` of the frame is tap `round * stride + phase` of window `q - round`.
+/// So it has a term for each round, and with windows that do not overlap there is one.
 Tensors max_pool_gradient(const GradArgs& a) {
-  const Sliding sliding = Sliding::from_options(a.attrs.options);
-  const std::int64_t taps = element_count(sliding.taps);
+  Sliding sliding = Sliding::from_options(a.attrs.options);
   const Shape& shape = a.input().shape();
-  const Tensor& chosen = a.outputs[1];
-  Tensor frame;
-  if (tiles(sliding)) {
-    const Shape each = tiled_shape(sliding, shape[0], shape.back(), true, false);
-    const Tensor numbers = reshape(arange(taps, DType::Int32, chosen.device()),
-                                   tiled_shape(sliding, 1, 1, false, true));
-    frame = reshape(where(equal(reshape(chosen, each), numbers), reshape(a.upstream(), each), 0),
-                    joined({{shape[0]}, sliding.spans(), {shape.back()}}));
-  } else {
-    for (std::int64_t tap = 0; tap < taps; ++tap) {
-      const Tensor part = at_tap(where(equal(chosen, tap), a.upstream(), 0), sliding, tap);
-      frame = tap == 0 ? part : frame + part;
-    }
+  const Ints ones(sliding.rank(), 1);
+  Sliding back{.strides = ones, .dilations = ones};  // Its taps are the rounds, from the last.
+  Ints reached;
+  Ints covered;
+  for (std::size_t axis = 0; axis < sliding.rank(); ++axis) {
+    std::int64_t& stride = sliding.strides[axis];
+    if (sliding.count[axis] == 1) stride = sliding.taps[axis];
+    const std::int64_t rounds = ceil_div(sliding.taps[axis], stride);
+    back.taps.push_back(rounds);
+    back.before.push_back(rounds - 1);
+    back.count.push_back(sliding.count[axis] + rounds - 1);
+    reached.push_back(rounds * stride);
+    covered.push_back(back.count.back() * stride);
   }
-  return {unframed(frame, sliding.before, spatial_sizes(shape))};
+  const Tensor chosen = frame_of(cast(a.outputs[1], DType::Int32), back);
+  const Tensor upstream = frame_of(a.upstream(), back);
+  const Tensor numbers = tap_numbers(sliding.taps, reached, chosen.device());
+  const Sliding by_round{back.taps, ones, sliding.strides, {}, sliding.strides};
+  const Shape windows = interleaved(shape[0], back.count, ones, shape.back());
+  const Shape phases = interleaved(1, ones, sliding.strides, 1);
+  const std::int64_t rounds = element_count(back.taps);
+  Tensor frame;
+  for (std::int64_t round = 0; round < rounds; ++round) {
+    const auto earlier = [&](const Tensor& x) {
+      return reshape(tap_of(x, back, rounds - 1 - round), windows);
+    };
+    const Tensor part =
+        where(equal(earlier(chosen), reshape(tap_of(numbers, by_round, round), phases)),
+              earlier(upstream), 0);
+    frame = round == 0 ? part : frame + part;
+  }
+  return {unframed(reshape(frame, joined({{shape[0]}, covered, {shape.back()}})), sliding.before,
+                   spatial_sizes(shape))};
 }
 
 SUREFIT_OP(
@@ -107,7 +130,8 @@ Tensor window_sums(const Tensor& x, const Sliding& sliding) {
   if (tiles(sliding)) {
     std::vector<int> within(sliding.rank());
     for (int axis = 0; axis < x.rank() - 2; ++axis) within[axis] = 2 * axis + 2;
-    return sum(reshape(frame, tiled_shape(sliding, x.dim(0), x.dim(-1), true, true)), within);
+    return sum(reshape(frame, interleaved(x.dim(0), sliding.count, sliding.taps, x.dim(-1))),
+               within);
   }
   Tensor total = tap_of(frame, sliding, 0);
   for (std::int64_t tap = 1; tap < element_count(sliding.taps); ++tap)

@@ -131,11 +131,6 @@ Tensor tap_of(const Tensor& frame, const Sliding& sliding, std::int64_t tap) {
                        tap_starts(sliding, tap), joined({{1}, sliding.strides, {1}}));
 }
 
-Tensor at_tap(const Tensor& values, const Sliding& sliding, std::int64_t tap) {
-  return spread(values, joined({{values.dim(0)}, sliding.spans(), {values.dim(-1)}}),
-                tap_starts(sliding, tap), joined({{1}, sliding.strides, {1}}));
-}
-
 Tensor windows_of(const Tensor& frame, const Sliding& sliding) {
   return invoke(kWindows, {frame},
                 {.shape = joined({{frame.dim(0)}, sliding.count, sliding.taps, {frame.dim(-1)}}),

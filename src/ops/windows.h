@@ -50,7 +50,4 @@ Tensor tap_of(const Tensor& frame, const Sliding& sliding, std::int64_t tap);
 /// [batch, count..., taps..., channels]. It has no gradient: only expansions use it.
 Tensor windows_of(const Tensor& frame, const Sliding& sliding);
 
-/// The reverse of `tap_of`: `values` at that tap's places in a frame of zeros.
-Tensor at_tap(const Tensor& values, const Sliding& sliding, std::int64_t tap);
-
 }  // namespace surefit
