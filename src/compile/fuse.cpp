@@ -18,6 +18,18 @@ namespace {
 // Bounds a kernel's registers on a GPU, and its tiles in a CPU's first-level cache.
 constexpr int kMostInstructions = 192;
 
+/// The loads of the body whose place needs a value that is computed for each point.
+std::int64_t scattered_loads(const Kernel& kernel) {
+  constexpr AxisSet kBoth = axis_bit(kRow) | axis_bit(kColumn);
+  const auto is_per_point = [&](const Term& term) {
+    return (kernel.body[term.source].axes & kBoth) == kBoth;
+  };
+  return std::ranges::count_if(kernel.body.instructions, [&](const Instruction& each) {
+    return each.code == Instruction::Code::Load &&
+           std::ranges::any_of(each.index.terms, is_per_point);
+  });
+}
+
 class Fusion {
  public:
   Fusion(const Graph& graph, const Target& target, const ValuePlacement& placement,
@@ -123,6 +135,15 @@ class Fusion {
     return lower(graph_, members, placement_, is_stored);
   }
 
+  /// A reduction's axes may cut across those by which the other group finds its elements.
+  bool scatters(const Kernel& merged, int from, int into) const {
+    const std::int64_t loads = target_.minds_scattered_loads() ? scattered_loads(merged) : 0;
+    const auto alone = [&](int group) {
+      return scattered_loads(lower_group(groups_[group], [](ValueId) { return false; }).value());
+    };
+    return loads > 0 && loads > alone(from) + alone(into);
+  }
+
   void try_to_merge(int from, int into) {
     if (from == into || placement_.is_alone[output(from)] || placement_.is_alone[output(into)])
       return;
@@ -130,7 +151,7 @@ class Fusion {
     std::merge(groups_[from].begin(), groups_[from].end(), groups_[into].begin(),
                groups_[into].end(), std::back_inserter(both));
     const std::optional<Kernel> kernel = lower_group(both, [](ValueId) { return false; });
-    if (!kernel || kernel->body.size() > kMostInstructions) return;
+    if (!kernel || kernel->body.size() > kMostInstructions || scatters(*kernel, from, into)) return;
     if (depends_indirectly(into, from) || depends_indirectly(from, into)) return;
     for (const int node : both) group_of_[node] = into;
     groups_[into] = std::move(both);

@@ -17,6 +17,9 @@ Graph fold_constants(const Graph& graph);
 /// Applies identities such as x * 1 = x, and moves broadcasts after the arithmetic on them.
 Graph simplify(const Graph& graph);
 
+/// Turns a sum of many tensors that are padded along one axis into their concatenation.
+Graph join_pads(const Graph& graph);
+
 /// Computes equal expressions once.
 Graph merge_common(const Graph& graph);
 

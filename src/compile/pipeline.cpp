@@ -41,9 +41,9 @@ bool multiplies_bfloat16(const Graph& graph) {
 }  // namespace
 
 std::vector<std::string> pass_names() {
-  return {"simplify",    "fold-constants", "merge-common",  "split-sums",
-          "drop-dead",   "fuse-loops",     "fuse-products", "recompute",
-          "fill-frames", "merge-launches", "chain-rows",    "share-memory"};
+  return {"simplify",       "join-pads",  "fold-constants", "merge-common", "split-sums",
+          "drop-dead",      "fuse-loops", "fuse-products",  "recompute",    "fill-frames",
+          "merge-launches", "chain-rows", "share-memory"};
 }
 
 void check_passes(const CompileOptions& options) { disabled_passes(options); }
@@ -64,6 +64,7 @@ Schedule run_passes(Graph& graph, const Target& target, const CompileOptions& op
   if (is_shared) run("split-batch", split_batch);
   if (is_shared) run("fill-buckets", fill_buckets);
   run("simplify", simplify);
+  run("join-pads", join_pads);
   run("fold-constants", fold_constants);
   run("split-sums", [&](const Graph& before) { return split_sums(before, target); });
   run("merge-common", merge_common);

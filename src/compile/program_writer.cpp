@@ -1,6 +1,7 @@
 #include "compile/program_writer.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "core/dtypes.h"
@@ -146,10 +147,19 @@ int ProgramWriter::random(const Node& node, const Index& index) {
 }
 
 std::vector<Index> ProgramWriter::coordinates_in(const Shape& shape, const Index& index) {
-  std::optional<std::vector<Index>> at = coordinates(index, shape);
+  if (std::optional<std::vector<Index>> at = coordinates(index, shape)) return std::move(*at);
+  // Any boundary that can be drawn keeps the axes on its two sides free of one another.
+  for (auto boundary = shape.end() - 1; boundary != shape.begin(); --boundary) {
+    const Shape outer(shape.begin(), boundary);
+    const Shape inner(boundary, shape.end());
+    const auto sides = coordinates(index, {element_count(outer), element_count(inner)});
+    if (!sides) continue;
+    std::vector<Index> at = coordinates_in(outer, sides->front());
+    std::ranges::move(coordinates_in(inner, sides->back()), std::back_inserter(at));
+    return at;
+  }
   // Failing that, the kernel works out the position and divides it up as it runs.
-  if (!at) at = coordinates(Index::of(position(index), element_count(shape)), shape);
-  return at.value();
+  return coordinates(Index::of(position(index), element_count(shape)), shape).value();
 }
 
 Index ProgramWriter::through(const StridedView& view, const Shape& shape, const Index& index) {

@@ -12,6 +12,9 @@
 namespace surefit {
 namespace {
 
+// What is broadcast to this many elements costs next to nothing to read.
+constexpr std::int64_t kWidelyShared = 8;
+
 /// A flow network, whose node 0 is the source and node 1 the sink.
 class Network {
  public:
@@ -24,7 +27,7 @@ class Network {
   }
 
   void connect(int from, int to, int capacity) {
-    room_[from][to] = capacity;
+    room_[from][to] = std::min(room_[from][to] + capacity, kUnlimited);
     room_[to].try_emplace(from, 0);
   }
 
@@ -80,9 +83,15 @@ class Cut {
   }
 
  private:
+  /// Each view of a stored value counts as one more, since it is read by itself: a window's taps
+  /// are not cheaper than their sum.
   bool is_in_memory(ValueId value) const {
-    return graph_.producer(value) == nullptr ||
-           (is_stored_[value] && std::ranges::count(wanted_, value) == 0);
+    const Node* node = graph_.producer(value);
+    if (node == nullptr) return true;
+    if (is_stored_[value]) return std::ranges::count(wanted_, value) == 0;
+    return node->op->kind == OpKind::View &&
+           graph_.type(node->inputs[0]).size() >= graph_.type(value).size() &&
+           is_in_memory(graph_.storage(node->inputs[0]));
   }
 
   /// A value is an edge, from the node before its exit. Cutting it costs the bytes that move for
@@ -102,9 +111,12 @@ class Cut {
       return exit;
     }
     for (const ValueId input : node->inputs) {
-      // What is broadcast costs next to nothing.
-      if (graph_.type(input).size() >= graph_.type(value).size())
+      const TensorType& type = graph_.type(input);
+      if (type.size() >= graph_.type(value).size()) {
         network_.connect(exit_of(input), entry, Network::kUnlimited);
+      } else if (type.size() * kWidelyShared > graph_.type(value).size()) {
+        network_.connect(Network::kSource, entry, static_cast<int>(size_of(type.dtype)));
+      }
     }
     return exit;
   }

@@ -35,6 +35,9 @@ class Target {
   }
   /// Whether element-wise values of this size are quicker to compute again than to store.
   virtual bool recomputes(std::int64_t /*elements*/) const { return false; }
+  /// Whether a load is far slower if its place is computed for each point, and not for whole rows
+  /// or columns.
+  virtual bool minds_scattered_loads() const { return false; }
   /// Whether a kernel is light enough to join a chain. A loop has a depth of 1.
   virtual bool chains(const ProductSize& /*size*/) const { return false; }
   /// Into about how many parts the summed axis should be cut to keep the device busy.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <random>
 #include <sstream>
 
 #include "compile/pipeline.h"
@@ -169,6 +170,86 @@ TEST(Frames, AConvolutionStoresStraightIntoTheNextOnesPadding) {
   EXPECT_EQ(kernels_reading(schedule({}), 800), 2);
   EXPECT_EQ(std::ranges::count(schedule({}).slots, Slot::Role::Temporary, &Slot::role), 1);
   EXPECT_EQ(kernels_reading(schedule({"fill-frames"}), 800), 3);
+}
+
+/// The points that all of a schedule's loops go through, times their instructions.
+std::int64_t work_of(const TensorFunction& step, const Types& arguments,
+                     const CompileOptions& options = {}) {
+  Graph graph = trace(step, arguments);
+  std::int64_t work = 0;
+  for (const Wave& wave : run_passes(graph, Recomputing(), options).waves) {
+    for (const Kernel& kernel : wave)
+      work += kernel.extents[kRow] * kernel.extents[kColumn] * kernel.body.size();
+  }
+  return work;
+}
+
+TEST(JoinPads, TheGradientOfManySlicesCostsFarLessThanTheirNumberTimesTheWhole) {
+  const auto step = [](const Tensors& in) {
+    GradientTape tape;
+    tape.watch(in[0]);
+    Tensor state = 0.0F;
+    for (const Tensor& part : split(in[0], 64, 1)) state = tanh(state + part);
+    return Tensors{tape.gradient(sum(state), in[0])};
+  };
+  const Types types{{{4, 64, 8}}};
+  EXPECT_LT(3 * work_of(step, types), work_of(step, types, {.disabled_passes = {"join-pads"}}));
+}
+
+using JoinedPads = DeviceTest;
+ON_EACH_DEVICE(JoinedPads);
+
+TEST_P(JoinedPads, AddUpWithGapsOverlapsAndRepeatsOnEitherAxis) {
+  constexpr std::int64_t kSize = 12;
+  for (std::uint32_t seed = 0; seed < (device().is_gpu() ? 5 : 60); ++seed) {
+    std::mt19937 engine(seed);
+    Tensors parts;
+    std::vector<std::vector<std::pair<std::int64_t, std::int64_t>>> widths;
+    std::vector<double> expected(kSize * kSize);
+    for (std::uint32_t i = 0; i < 3 + seed % 14; ++i) {
+      Shape shape{kSize, kSize};
+      Shape start{0, 0};
+      for (const int axis : {0, 1}) {
+        if (engine() % 5 >= (axis == 0 ? 4U : 2U)) continue;
+        shape[axis] = 1 + std::int64_t(engine() % 3);
+        start[axis] = std::int64_t(shape[axis] == 3 ? 3 * (engine() % 4) : engine() % 10);
+      }
+      parts.push_back(random_floats(shape, i));
+      widths.push_back(
+          {{start[0], kSize - start[0] - shape[0]}, {start[1], kSize - start[1] - shape[1]}});
+      const std::vector<double> values = to_doubles(parts.back());
+      for (std::int64_t j = 0; j < std::ssize(values); ++j)
+        expected[(start[0] + j / shape[1]) * kSize + start[1] + j % shape[1]] += values[j];
+    }
+    const auto total = [&](const Tensors& in) {
+      Tensor all = pad(in[0], widths[0]);
+      for (std::size_t i = 1; i < in.size(); ++i) all = all + pad(in[i], widths[i]);
+      return Tensors{all};
+    };
+    EXPECT_TRUE(close(compile(total, {.device = device()})(parts)[0], expected, 1e-5)) << seed;
+  }
+}
+
+TEST(Recompute, StoresASumOfManyTapsInsteadOfRepeatingIt) {
+  const auto step = [](const Tensors& in) {
+    const Tensor x = depthwise_conv(in[0], in[1]);
+    const Tensor y = x - mean(x, {0, 1, 2});
+    return Tensors{y / sqrt(mean(abs(y)))};
+  };
+  const Types types{{{2, 12, 12, 16}}, {{3, 3, 16, 1}}};
+  EXPECT_LE(work_of(step, types),
+            work_of(step, types, {.disabled_passes = {"recompute"}}) * 11 / 10);
+}
+
+TEST(Fusion, AnAxisThatCannotBeDividedUpLeavesTheOthersAlone) {
+  // Parts of 15 rows end in the middle of the sequences of 10.
+  const auto step = [](const Tensors& in) {
+    return Tensors{matmul(in[0], reshape(transpose(in[1], {0, 2, 1, 3}), {4, 15, 32}))};
+  };
+  Graph graph = trace(step, {{{4, 8, 15}}, {{6, 2, 10, 16}}});
+  const Program operand = run_passes(graph, Recomputing(), {}).waves.at(0).at(0).right;
+  for (const Term& term : operand[operand.result].index.terms)
+    EXPECT_TRUE(term.source == kColumn || (operand[term.source].axes & axis_bit(kColumn)) == 0);
 }
 
 TEST(Fusion, SumsOfOneTensorReadItOnce) {

@@ -185,6 +185,8 @@ class CpuBackend final : public Backend, public Target {
   // Smaller tensors stay in the second-level cache.
   bool recomputes(std::int64_t elements) const override { return elements >= 1 << 16; }
 
+  bool minds_scattered_loads() const override { return true; }
+
   std::int64_t parts_for(const ProductSize& size) const override {
     const std::int64_t pieces = size.batch * ceil_div(size.rows, 24) * ceil_div(size.columns, 64);
     return std::min(kPieces / pieces, size.depth / 1024);
