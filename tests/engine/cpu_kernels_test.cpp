@@ -2,7 +2,10 @@
 
 #include <hwy/targets.h>
 
+#include <algorithm>
 #include <cmath>
+#include <iterator>
+#include <limits>
 #include <random>
 
 #include "backend/cpu/tile.h"
@@ -10,6 +13,7 @@
 #include "support/testing.h"
 #include "surefit/compile.h"
 #include "surefit/ops.h"
+#include "surefit/random.h"
 
 namespace surefit::testing {
 namespace {
@@ -48,6 +52,74 @@ TEST(CpuKernels, IndicesAgreeWithIntegerDivision) {
       }
     }
   });
+}
+
+TEST(CpuKernels, IntegerDivisionIsPythonsAtTheLimits) {
+  constexpr std::int32_t kMost = std::numeric_limits<std::int32_t>::max();
+  const std::vector<std::int32_t> values{-kMost - 1, -kMost, -65537, -7,    -3,        -1,   0,
+                                         1,          2,      7,      46341, kMost - 1, kMost};
+  std::vector<double> quotients;
+  std::vector<double> rests;
+  for (const std::int64_t a : values) {
+    for (const std::int64_t b : values) {
+      const std::int64_t rest = b == 0 ? 0 : (a % b + b) % b;
+      rests.push_back(static_cast<double>(rest));
+      quotients.push_back(b == 0 ? 0 : static_cast<std::int32_t>((a - rest) / b));
+    }
+  }
+  const Tensor x = Tensor::from(values);
+  on_every_instruction_set([&] {
+    const Tensors found = compile([](const Tensors& in) {
+      const Tensor a = expand_dims(in[0], 1);
+      return Tensors{floor_divide(a, in[0]), mod(a, in[0])};
+    })({x});
+    EXPECT_EQ(to_doubles(found[0]), quotients);
+    EXPECT_EQ(to_doubles(found[1]), rests);
+  });
+}
+
+TEST(CpuKernels, MeansOfDroppedEmbeddingsMatchFloat64) {
+  constexpr std::int64_t kBatch = 5, kSteps = 150, kWords = 11;
+  for (const std::int64_t width : {4, 16, 18, 48, 512}) {
+    const Tensor table = random_floats({kWords, width}, 1);
+    const Tensor ids = cast(random_floats({kBatch, kSteps}, 2, 0, kWords - 0.01), DType::Int32);
+    const auto keep = [&] {
+      return random::bernoulli(random::key(3), {kBatch, kSteps, width}, 0.7);
+    };
+    const std::vector<double> vectors = to_doubles(table);
+    const std::vector<double> words = to_doubles(ids);
+    const std::vector<double> kept = to_doubles(keep());
+    std::vector<double> expected(kBatch * width);
+    for (std::int64_t i = 0; i < std::ssize(kept); ++i) {
+      const auto word = static_cast<std::int64_t>(words[i / width]);
+      expected[i / width / kSteps * width + i % width] +=
+          kept[i] * vectors[word * width + i % width] / kSteps;
+    }
+    const auto pooled = [&](const Tensors& in) {
+      return Tensors{mean(where(keep(), gather(in[0], in[1], 0), 0), 1)};
+    };
+    on_every_instruction_set([&] {
+      EXPECT_TRUE(close(compile(pooled)({table, ids})[0], expected, 1e-5)) << width;
+    });
+  }
+}
+
+TEST(CpuKernels, ConcatenatesWideAndNarrowPartsOfRows) {
+  constexpr std::int64_t kRows = 70;
+  for (const Shape& widths : {Shape{64, 32}, {1, 40, 7}, {30, 1}, {2500, 100, 13, 900}}) {
+    Tensors parts;
+    std::vector<std::vector<double>> values;
+    for (const std::int64_t width : widths) {
+      parts.push_back(random_floats({kRows, width}, parts.size()));
+      values.push_back(to_doubles(parts.back()));
+    }
+    std::vector<double> expected;
+    for (std::int64_t row = 0; row < kRows; ++row) {
+      for (std::size_t i = 0; i < widths.size(); ++i)
+        std::copy_n(&values[i][row * widths[i]], widths[i], std::back_inserter(expected));
+    }
+    EXPECT_EQ(to_doubles(concatenate(parts, 1)), expected);
+  }
 }
 
 TEST(CpuKernels, ProductsOfEveryLayoutMatchFloat64) {

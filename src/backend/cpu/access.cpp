@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <new>
 
 #include "backend/cpu/tile.h"
@@ -38,7 +39,8 @@ class Layout {
   Layout(const Access& access, const Frame& frame)
       : lines(access.level == kFull ? frame.major.size() : 1),
         width(access.level == kFull ? frame.minor.size() : frame.count(access.level)),
-        offset(access.offset + part(access, frame, kUniform).first),
+        offset(access.offset + part(access, frame, kUniform).first +
+               (access.level == kPerLine ? part(access, frame, kPerPlace).first : 0)),
         of_line(access.level == kFull ? part(access, frame, kPerLine) : kNone),
         of_place(part(access, frame, access.level == kPerLine ? kPerLine : kPerPlace)),
         of_point(part(access, frame, kFull)) {}
@@ -47,8 +49,9 @@ class Layout {
     return &of_point == &kNone && of_place.is_even && (of_place.step == 1 || width == 1);
   }
 
-  /// Calls `visit(place, width, lines)` for bands of places that are consecutive in every line of
-  /// a buffer, if there are such.
+  /// Calls `visit(place, width, lines, repeats)` for bands of places, if there are such. In every
+  /// line of a buffer they are consecutive, or with `repeats` all the same, as the clamped places
+  /// beyond a concatenation's part are.
   template <class Visit>
   bool for_each_band(const void* buffer, const Visit& visit) const {
     const auto lines_at = [&](int64_t place) {
@@ -56,18 +59,23 @@ class Layout {
                    offset + of_place[place] + (of_line.is_even ? of_line.first : 0)};
     };
     if (has_runs()) {
-      visit(0, width, lines_at(0));
+      visit(0, width, lines_at(0), false);
       return true;
     }
     if (&of_point != &kNone || of_place.is_even) return false;
     const int64_t* places = of_place.table();
-    int64_t bands = 1;
-    for (int64_t i = 1; i < width; ++i) bands += places[i] != places[i - 1] + 1 ? 1 : 0;
-    if (bands * kShortestBand > width) return false;
-    for (int64_t begin = 0, end = 1; begin < width; begin = end++) {
-      while (end < width && places[end] == places[end - 1] + 1) ++end;
-      visit(begin, end - begin, lines_at(begin));
+    const auto repeats = [&](int64_t begin) {
+      return begin + 1 < width && places[begin + 1] == places[begin];
+    };
+    std::array<int64_t, kTilePoints / kShortestBand> ends;  // NOLINT(*-member-init)
+    int64_t bands = 0;
+    for (int64_t end = 0; end < width; ends[bands++] = end) {
+      if ((bands + 1) * kShortestBand > width) return false;
+      const int64_t step = repeats(end++) ? 0 : 1;
+      while (end < width && places[end] == places[end - 1] + step) ++end;
     }
+    for (int64_t band = 0, begin = 0; band < bands; begin = ends[band++])
+      visit(begin, ends[band] - begin, lines_at(begin), repeats(begin));
     return true;
   }
 
@@ -172,8 +180,13 @@ void Access::load(const Frame& frame, const void* buffer, DType dtype, CopyFunct
     const auto* from = static_cast<const Stored*>(buffer);
     auto* to = static_cast<Held<Stored>*>(values);
     const Layout layout(*this, frame);
-    const auto copy_band = [&](int64_t place, int64_t width, const Lines& lines) {
-      copy({to + place, layout.width}, lines, layout.lines, width);
+    const auto copy_band = [&](int64_t place, int64_t width, const Lines& lines, bool repeats) {
+      if (!repeats) return copy({to + place, layout.width}, lines, layout.lines, width);
+      for (int64_t line = 0; line < layout.lines; ++line) {
+        // NOLINTNEXTLINE(*-signed-char-misuse)
+        const Held<Stored> value = from[lines.start_of(line)];
+        std::fill_n(to + line * layout.width + place, width, value);
+      }
     };
     if (layout.for_each_band(buffer, copy_band)) return;
     layout.for_each_point([to, from](int64_t point, int64_t at) {
@@ -188,7 +201,7 @@ void Access::store(const Frame& frame, void* buffer, DType dtype, CopyFunction c
     auto* to = static_cast<Stored*>(buffer);
     const auto* from = static_cast<const Held<Stored>*>(values);
     const Layout layout(*this, frame);
-    const auto copy_band = [&](int64_t place, int64_t width, const Lines& lines) {
+    const auto copy_band = [&](int64_t place, int64_t width, const Lines& lines, bool /*repeats*/) {
       copy(lines, {from + place, layout.width}, layout.lines, width);
     };
     if (layout.for_each_band(buffer, copy_band)) return;

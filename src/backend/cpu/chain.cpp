@@ -140,9 +140,10 @@ Handler find_handler(ScalarOp op, DType from, DType to, const Forms& forms) {
   const bool is_float = from == DType::Float32;
   if (op == Select) return select(forms);
   if (op == Cast && from == to) return apply<Take, Form::Held>;
-  if (op == Cast && (is_float || to != DType::Float32)) return nullptr;
+  if (op == Cast && to != (is_float ? DType::Int32 : DType::Float32)) return nullptr;
   if (forms[1] == Form::Absent) {
-    return is_float ? unary<float, Negate, Abs, Sqrt, Exp, Expm1, Log, Log1p, Tanh, Erf>(op)
+    return is_float ? unary<float, Negate, Abs, Sqrt, Exp, Expm1, Log, Log1p, Tanh, Erf, Floor,
+                            Ceil, Round, Cast>(op)
                     : unary<int32_t, Negate, Abs, Cast>(op);
   }
   const bool commutes =

@@ -73,9 +73,6 @@ MapFunction rare_function(ScalarOp op) {
     case ScalarOp::Pow: return loop<T>([](T a, T b) { return std::pow(a, b); });
     case ScalarOp::Sin: return loop<T>([](T x) { return std::sin(x); });
     case ScalarOp::Cos: return loop<T>([](T x) { return std::cos(x); });
-    case ScalarOp::Floor: return loop<T>([](T x) { return std::floor(x); });
-    case ScalarOp::Ceil: return loop<T>([](T x) { return std::ceil(x); });
-    case ScalarOp::Round: return loop<T>([](T x) { return std::nearbyint(x); });
     default: fail_missing(op);
   }
 }
@@ -93,6 +90,9 @@ MapFunction of_float64(ScalarOp op) {
     case ScalarOp::Log1p: return loop<T>([](T x) { return std::log1p(x); });
     case ScalarOp::Tanh: return loop<T>([](T x) { return std::tanh(x); });
     case ScalarOp::Erf: return loop<T>([](T x) { return std::erf(x); });
+    case ScalarOp::Floor: return loop<T>([](T x) { return std::floor(x); });
+    case ScalarOp::Ceil: return loop<T>([](T x) { return std::ceil(x); });
+    case ScalarOp::Round: return loop<T>([](T x) { return std::nearbyint(x); });
     default: return rare_function<T>(op);
   }
 }

@@ -87,7 +87,8 @@ struct Terms {
   void evaluate(const Frame& frame, Level level, void* memory) const;
 };
 
-/// An Index, as an offset and a register of Offsets for each level that it has terms of.
+/// An Index, as an offset and a register of Offsets for each level that it has terms of. If it is
+/// only for each line, any terms for each place are the same all across the tile.
 struct Access {
   Level level = kUniform;  ///< Of the register that it fills or empties.
   std::int64_t offset = 0;

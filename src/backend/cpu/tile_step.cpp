@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
+#include <span>
 #include <utility>
 
 #include "backend/scalar_math.h"
@@ -47,7 +49,7 @@ void draw(const TileStep& step, const Frame& frame, void* out) {
     int32_t* to = static_cast<int32_t*>(out) + point;
     for (; count > 0 && at % 4 != 0; --count)
       *to++ = scalar::random_bits(key(0, 0), key(1, 0), at++);
-    step.random(to, key(0, 0), key(1, 0), at, count);
+    step.random(to, key(0, 0), key(1, 0), nullptr, at / 4, count);
   };
   if (step.mask[0] == 0 && step.mask[1] == 0) {
     const int64_t count = frame.count(step.level);
@@ -55,9 +57,20 @@ void draw(const TileStep& step, const Frame& frame, void* out) {
     std::array<int64_t, kTilePoints> starts;  // NOLINT(*-member-init)
     if (step.access.line_starts(frame, starts.data())) {
       const int64_t width = frame.minor.size();
-      for (int64_t line = 0; line < frame.major.size(); ++line)
-        draw_run(line * width, starts[line], width);
-      return;
+      const std::span lines(starts.data(), count / width);
+      if (width % 4 != 0 || std::ranges::any_of(lines, [](int64_t at) { return at % 4 != 0; })) {
+        for (int64_t line = 0; line < std::ssize(lines); ++line)
+          draw_run(line * width, lines[line], width);
+        return;
+      }
+      // Short lines share a vector of counters.
+      std::array<int64_t, kTilePoints / 4> counters;  // NOLINT(*-member-init)
+      for (int64_t* next = counters.data(); const int64_t at : lines) {
+        std::iota(next, next + width / 4, at / 4);
+        next += width / 4;
+      }
+      return step.random(static_cast<int32_t*>(out), key(0, 0), key(1, 0), counters.data(), 0,
+                         count);
     }
   }
   map_positions<int32_t>(step, frame, out, [&](int64_t at, int64_t i) {
@@ -168,6 +181,9 @@ void TileStep::run(Frame& frame) const {
     case Action::Position:
       if (dtype == DType::Int64) {
         access.positions(frame, static_cast<int64_t*>(own));
+      } else if (const auto start = access.single_run(frame)) {
+        std::iota(static_cast<int32_t*>(own), static_cast<int32_t*>(own) + lines * width,
+                  static_cast<std::uint32_t>(*start));
       } else {
         map_positions<int32_t>(*this, frame, own,
                                [](int64_t at, int64_t) { return static_cast<int32_t>(at); });

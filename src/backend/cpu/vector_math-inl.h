@@ -181,6 +181,11 @@ HWY_INLINE auto compute(V a, V b) {
     if constexpr (kOp == Log1p) return vector_log1p(a);
     if constexpr (kOp == Tanh) return vector_tanh(a);
     if constexpr (kOp == Erf) return vector_erf(a);
+    if constexpr (kOp == Floor) return hn::Floor(a);
+    if constexpr (kOp == Ceil) return hn::Ceil(a);
+    if constexpr (kOp == Round) return hn::Round(a);
+    if constexpr (kOp == Cast)  // It saturates.
+      return hn::ConvertTo(Tag<std::int32_t>(), hn::IfThenElseZero(hn::Eq(a, a), a));
   } else {
     const Tag<T> d;
     const Tag<std::uint32_t> bits;

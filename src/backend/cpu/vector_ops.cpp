@@ -35,6 +35,40 @@ MapFunction choose_rounding(DType half) {
   return half == DType::Float16 ? round_to<Float16> : round_to<BFloat16>;
 }
 
+#if HWY_HAVE_FLOAT64
+/// FloorDivide or Mod of int32. Doubles hold all that these need exactly, and divide in vectors.
+template <ScalarOp kOp>
+void divide(const Operands& operands, int64_t count) {
+  const hn::CappedTag<double, 8> d;
+  const hn::Rebind<int32_t, decltype(d)> ints;
+  const auto operand = [&](int which, int64_t i) HWY_ATTR {
+    const auto* values = static_cast<const int32_t*>(operands.in[which]);
+    return hn::PromoteTo(
+        d, operands.mask[which] == 0 ? hn::Set(ints, *values) : hn::LoadU(ints, values + i));
+  };
+  const auto too_large = hn::Set(d, 0x1p31);
+  for (int64_t i = 0; i < count; i += static_cast<int64_t>(hn::Lanes(d))) {
+    const auto a = operand(0, i);
+    const auto b = operand(1, i);
+    const auto quotient = hn::Floor(hn::Div(a, b));
+    // The lowest number over -1 wraps round to itself.
+    const auto result = kOp == ScalarOp::Mod
+                            ? hn::NegMulAdd(quotient, b, a)
+                            : hn::IfThenElse(hn::Eq(quotient, too_large), a, quotient);
+    hn::StoreU(hn::DemoteTo(ints, hn::IfThenZeroElse(hn::Eq(b, hn::Zero(d)), result)), ints,
+               static_cast<int32_t*>(operands.out) + i);
+  }
+}
+
+MapFunction choose_division(ScalarOp op) {
+  return op == ScalarOp::Mod ? divide<ScalarOp::Mod> : divide<ScalarOp::FloorDivide>;
+}
+#else
+MapFunction choose_division(ScalarOp op) {
+  return scalar_map_function(op, DType::Int32, DType::Int32);
+}
+#endif
+
 /// The places from `column` on in `kLines` lines, combined in pairs.
 template <ScalarOp kOp, int64_t kLines, class T>
 HWY_INLINE auto combined(const T* column, int64_t width) {
@@ -134,10 +168,8 @@ void copy(const Lines& to_lines, const Lines& from_lines, int64_t lines, int64_t
     width *= std::exchange(lines, 1);
   const auto for_each_line = [&](const auto& move) HWY_ATTR {
     for (int64_t line = 0; line < lines; ++line) {
-      move(static_cast<To*>(const_cast<void*>(to.first)) +
-               (to.offset + (to.starts != nullptr ? to.starts[line] : line * to.stride)),
-           static_cast<const From*>(from.first) +
-               (from.offset + (from.starts != nullptr ? from.starts[line] : line * from.stride)));
+      move(static_cast<To*>(const_cast<void*>(to.first)) + to.start_of(line),
+           static_cast<const From*>(from.first) + from.start_of(line));
     }
   };
   constexpr bool kSame = std::is_same_v<To, From>;
@@ -208,7 +240,8 @@ void add_quotients(std::span<const Quotient> quotients, int64_t offset, int64_t 
 
 QuotientFunction choose_quotients() { return add_quotients; }
 
-void draw(int32_t* out, int32_t key0, int32_t key1, int64_t first, int64_t count) {
+void draw(int32_t* out, int32_t key0, int32_t key1, const int64_t* counters, int64_t first,
+          int64_t count) {
   int64_t i = 0;
 #if HWY_TARGET != HWY_SCALAR
   // Each 64-bit lane runs one counter. Its words are the lanes' low halves; the high halves hold
@@ -217,7 +250,9 @@ void draw(int32_t* out, int32_t key0, int32_t key1, int64_t first, int64_t count
   const hn::CappedTag<uint64_t, 8> d;
   const hn::Repartition<std::uint32_t, decltype(d)> halves;
   for (const auto step = static_cast<int64_t>(4 * hn::Lanes(d)); i + step <= count; i += step) {
-    auto x0 = hn::Iota(d, static_cast<uint64_t>(first + i) / 4);
+    auto x0 = counters != nullptr
+                  ? hn::LoadU(d, reinterpret_cast<const uint64_t*>(counters) + i / 4)
+                  : hn::Iota(d, static_cast<uint64_t>(first + i / 4));
     auto x1 = hn::ShiftRight<32>(x0);
     auto x2 = hn::Zero(d);
     auto x3 = hn::Zero(d);
@@ -240,7 +275,8 @@ void draw(int32_t* out, int32_t key0, int32_t key1, int64_t first, int64_t count
   }
 #endif
   for (; i < count; i += 4) {
-    const scalar::Words words = scalar::philox(key0, key1, (first + i) / 4);
+    const scalar::Words words =
+        scalar::philox(key0, key1, counters != nullptr ? counters[i / 4] : first + i / 4);
     std::memcpy(out + i, &words, sizeof words);
   }
 }
@@ -257,6 +293,7 @@ HWY_AFTER_NAMESPACE();
 namespace surefit::cpu {
 
 HWY_EXPORT(choose_rounding);
+HWY_EXPORT(choose_division);
 HWY_EXPORT(choose_quotients);
 HWY_EXPORT(choose_reduce);
 HWY_EXPORT(choose_copy);
@@ -265,6 +302,8 @@ HWY_EXPORT(choose_random);
 HWY_EXPORT(target_name);
 
 MapFunction map_function(ScalarOp op, DType from, DType to) {
+  if ((op == ScalarOp::Mod || op == ScalarOp::FloorDivide) && held_as(from) == DType::Int32)
+    return HWY_DYNAMIC_DISPATCH(choose_division)(op);
   const bool rounds = op == ScalarOp::Cast && held_as(from) == DType::Float32 && is_half(to);
   return rounds ? HWY_DYNAMIC_DISPATCH(choose_rounding)(to) : scalar_map_function(op, from, to);
 }

@@ -43,6 +43,10 @@ struct Lines {
   std::int64_t stride;
   const std::int64_t* starts = nullptr;
   std::int64_t offset = 0;
+
+  std::int64_t start_of(std::int64_t line) const {
+    return offset + (starts != nullptr ? starts[line] : line * stride);
+  }
 };
 
 /// Copies `lines` lines of exactly `width` elements.
@@ -68,9 +72,11 @@ using QuotientFunction = void (*)(std::span<const Quotient> quotients, std::int6
                                   std::int64_t first, std::int64_t count, std::int64_t* out);
 QuotientFunction quotient_function();
 
-/// Draws `count` numbers from `first` on, which is a multiple of 4.
+/// Draws `count` numbers, each four from one counter: from those in `counters`, or without a table,
+/// from those that count up from `first`.
 using RandomFunction = void (*)(std::int32_t* out, std::int32_t key0, std::int32_t key1,
-                                std::int64_t first, std::int64_t count);
+                                const std::int64_t* counters, std::int64_t first,
+                                std::int64_t count);
 RandomFunction random_function();
 
 /// The name of the instruction set in use, such as "AVX2".
