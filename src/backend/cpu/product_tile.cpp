@@ -243,11 +243,29 @@ HWY_INLINE void multiply_panel(PanelWork& work, float* result, int64_t width, in
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
 // With a single vector of columns, each multiply-add would need a load of its own. So these tiles
-// load four neighbours of the left operand at once, and are four vectors wide: lane 4g + t of
-// vector j is neighbour t times column 4g + j.
+// load four neighbours of the left operand at once, and have a vector for every four columns: lane
+// 4g + t of vector j is neighbour t times column 4j + g.
+
+/// Swaps lanes 4g + j and 4j + g.
+HWY_INLINE Floats crossed(Floats row) {
+  static constexpr std::array<std::int32_t, kLanes> kOrder{0, 4, 8,  12, 1, 5, 9,  13,
+                                                           2, 6, 10, 14, 3, 7, 11, 15};
+  return hn::TableLookupLanes(row, hn::SetTableIndices(kTag, kOrder.data()));
+}
+
+HWY_INLINE Four crossed(const Four& rows) {
+  return {crossed(rows[0]), crossed(rows[1]), crossed(rows[2]), crossed(rows[3])};
+}
+
+/// Column 4j + g of a row in each lane 4g + t.
+HWY_INLINE Floats four_columns(Floats row, int j) {
+  const Tag<std::int32_t> d;
+  const Ints columns = hn::Add(hn::ShiftRight<2>(hn::Iota(d, 0)), hn::Set(d, 4 * j));
+  return hn::TableLookupLanes(row, hn::IndicesFromVec(kTag, columns));
+}
 
 /// The neighbours are four rows, or else four values of k, for which the panel is interleaved.
-template <int kHeight, bool kOfRows>
+template <int kHeight, int kVectors, bool kOfRows>
 HWY_NOINLINE void multiply_fours(PanelWork& work, int64_t first_row, float* result,
                                  int64_t fetches) {
   constexpr int kRowsEach = kOfRows ? 4 : 1;
@@ -257,23 +275,24 @@ HWY_NOINLINE void multiply_fours(PanelWork& work, int64_t first_row, float* resu
 #pragma GCC unroll 6
   for (int i = 0; i < kHeight; ++i) {
     rows[i] = start_of_row(work, std::min(first_row + i * kRowsEach, work.rows - kRowsEach));
-    sums[i] = kOfRows && work.adds ? transposed(load_four(result + 4 * i * kLanes, kLanes))
+    sums[i] = kOfRows && work.adds ? transposed(crossed(load_four(result + 4 * i * kLanes, kLanes)))
                                    : Four{zero, zero, zero, zero};
   }
   const float* panel = work.panel;
   const int64_t panel_step = kOfRows ? work.panel_stride : 4 * kLanes;
   along_depth<4 / kRowsEach>(
       work, fetches, [&](int64_t offset) HWY_ATTR __attribute__((always_inline)) {
-        const Floats row = hn::LoadU(kTag, panel);
-        const Four right = kOfRows ? Four{hn::Broadcast<0>(row), hn::Broadcast<1>(row),
-                                          hn::Broadcast<2>(row), hn::Broadcast<3>(row)}
-                                   : load_four(panel, kLanes);
+        Floats right[kVectors];  // NOLINT(*-avoid-c-arrays)
+#pragma GCC unroll 4
+        for (int j = 0; j < kVectors; ++j)
+          right[j] = kOfRows ? four_columns(hn::LoadU(kTag, panel), j)
+                             : hn::LoadU(kTag, panel + j * kLanes);
         panel += panel_step;
 #pragma GCC unroll 6
         for (int i = 0; i < kHeight; ++i) {
           const Floats factors = hn::LoadDup128(kTag, rows[i] + offset);
 #pragma GCC unroll 4
-          for (int j = 0; j < 4; ++j) sums[i][j] = hn::MulAdd(factors, right[j], sums[i][j]);
+          for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::MulAdd(factors, right[j], sums[i][j]);
         }
       });
 #pragma GCC unroll 6
@@ -281,31 +300,37 @@ HWY_NOINLINE void multiply_fours(PanelWork& work, int64_t first_row, float* resu
     const Four parts = transposed(sums[i]);
     float* to = result + i * kRowsEach * kLanes;
     if constexpr (kOfRows) {
-      store_four(parts, to, kLanes);
+      store_four(crossed(parts), to, kLanes);
     } else {
-      const Floats total = hn::Add(hn::Add(parts[0], parts[1]), hn::Add(parts[2], parts[3]));
+      const Floats total =
+          crossed(hn::Add(hn::Add(parts[0], parts[1]), hn::Add(parts[2], parts[3])));
       hn::Store(work.adds ? hn::Add(hn::Load(kTag, to), total) : total, kTag, to);
     }
   }
 }
 
-template <bool kOfRows>
-void multiply_panel_in_fours(PanelWork& work, float* result, int64_t fetches) {
+template <bool kOfRows, int kVectors = 4>
+void multiply_panel_in_fours(PanelWork& work, float* result, int64_t columns, int64_t fetches) {
+  if constexpr (kVectors > 1) {
+    if (columns <= 4 * (kVectors - 1))
+      return multiply_panel_in_fours<kOfRows, kVectors - 1>(work, result, columns, fetches);
+  }
   constexpr int64_t kRows = kOfRows ? 4 * kWideRows : kWideRows;
   for_each_tile(work, result, kRows, fetches, [&](int64_t row, float* to, int64_t lines) {
     const bool is_whole = work.rows - row > kRows / 2;
-    (is_whole ? multiply_fours<kWideRows, kOfRows>
-              : multiply_fours<kWideRows / 2, kOfRows>)(work, row, to, lines);
+    (is_whole ? multiply_fours<kWideRows, kVectors, kOfRows>
+              : multiply_fours<kWideRows / 2, kVectors, kOfRows>)(work, row, to, lines);
     return kRows;
   });
 }
 
 /// False if the product does not suit these tiles.
-bool multiply_narrow(PanelWork& work, float* result, const Panels& right, int64_t fetches) {
+bool multiply_narrow(PanelWork& work, float* result, const Panels& right, int64_t columns,
+                     int64_t fetches) {
   if (right.is_interleaved) {
-    multiply_panel_in_fours<false>(work, result, fetches);
+    multiply_panel_in_fours<false>(work, result, columns, fetches);
   } else if (work.result_stride == kLanes && comes_in_fours(work.left.outer, work.rows)) {
-    multiply_panel_in_fours<true>(work, result, fetches);
+    multiply_panel_in_fours<true>(work, result, columns, fetches);
   } else {
     return false;
   }
@@ -314,10 +339,11 @@ bool multiply_narrow(PanelWork& work, float* result, const Panels& right, int64_
 
 void interleave(float* packed, int64_t depth) {
   for (int64_t k = 0; k < depth; k += 4)
-    store_four(transposed(load_four(packed + k * kLanes, kLanes)), packed + k * kLanes, kLanes);
+    store_four(transposed(crossed(load_four(packed + k * kLanes, kLanes))), packed + k * kLanes,
+               kLanes);
 }
 #else
-bool multiply_narrow(PanelWork&, float*, const Panels&, int64_t) { return false; }
+bool multiply_narrow(PanelWork&, float*, const Panels&, int64_t, int64_t) { return false; }
 constexpr decltype(ProductTile::interleave) interleave = nullptr;
 #endif
 
@@ -333,7 +359,7 @@ void multiply(float* result, bool adds, const Block& left, const Panels& right, 
     const int64_t width = std::min(kTileColumns, work.result_stride - column);
     work.panel = right.first + column * (right.stride == 0 ? depth : 1);
     work.panel_stride = right.stride == 0 ? width : right.stride;
-    if (multiply_narrow(work, result, right, fetches)) return;
+    if (multiply_narrow(work, result, right, columns, fetches)) return;
     multiply_panel(work, result + column, width, ceil_div(fetches * width, work.result_stride));
   }
 }
