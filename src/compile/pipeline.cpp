@@ -66,6 +66,7 @@ Schedule run_passes(Graph& graph, const Target& target, const CompileOptions& op
   run("simplify", simplify);
   run("join-pads", join_pads);
   run("fold-constants", fold_constants);
+  run("simplify", simplify);  // The exponent in a power's gradient is known only now.
   run("split-sums", [&](const Graph& before) { return split_sums(before, target); });
   run("merge-common", merge_common);
   run("drop-dead", drop_dead);

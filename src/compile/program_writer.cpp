@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <numeric>
 #include <utility>
 
 #include "core/dtypes.h"
@@ -164,7 +165,10 @@ std::vector<Index> ProgramWriter::coordinates_in(const Shape& shape, const Index
 
 Index ProgramWriter::through(const StridedView& view, const Shape& shape, const Index& index) {
   const StridedLayout layout(shape, view.strides, view.offset);
-  return layout.position(coordinates_in(layout.sizes(), index));
+  if (const auto at = coordinates(index, layout.sizes())) return layout.position(*at);
+  // Joined, a channel would share the fate of the axis before it.
+  const std::vector<Index> at = coordinates_in(shape, index);
+  return std::inner_product(at.begin(), at.end(), view.strides.begin(), Index{view.offset});
 }
 
 std::pair<Index, int> ProgramWriter::clamped(const Index& place, std::int64_t step,

@@ -54,6 +54,8 @@ class Simplifier {
       if (original.dtype() == node_.attrs.dtype) return original;
     }
     if (op == ScalarOp::Pow && is_number(inputs[1], 2)) return square(inputs[0]);
+    if (op == ScalarOp::Pow && is_number(inputs[1], 3) && !is_half(inputs[0].dtype()))
+      return square(inputs[0]) * inputs[0];
     Tensor same = unchanged_operand(op, inputs);
     return same.defined() ? same : invoke(*node_.op, inputs, node_.attrs);
   }

@@ -80,8 +80,9 @@ TEST(CpuKernels, IntegerDivisionIsPythonsAtTheLimits) {
 
 TEST(CpuKernels, MeansOfDroppedEmbeddingsMatchFloat64) {
   constexpr std::int64_t kBatch = 5, kSteps = 150, kWords = 11;
+  const std::vector<std::int32_t> order{3, 0, 4, 1, 2};
   for (const std::int64_t width : {4, 16, 18, 48, 512}) {
-    const Tensor table = random_floats({kWords, width}, 1);
+    const Tensor table = random_floats({kWords + kBatch, width}, 1);
     const Tensor ids = cast(random_floats({kBatch, kSteps}, 2, 0, kWords - 0.01), DType::Int32);
     const auto keep = [&] {
       return random::bernoulli(random::key(3), {kBatch, kSteps, width}, 0.7);
@@ -91,15 +92,19 @@ TEST(CpuKernels, MeansOfDroppedEmbeddingsMatchFloat64) {
     const std::vector<double> kept = to_doubles(keep());
     std::vector<double> expected(kBatch * width);
     for (std::int64_t i = 0; i < std::ssize(kept); ++i) {
-      const auto word = static_cast<std::int64_t>(words[i / width]);
+      const std::int64_t row = order[i / width / kSteps];
+      const auto word = row + static_cast<std::int64_t>(words[row * kSteps + i / width % kSteps]);
       expected[i / width / kSteps * width + i % width] +=
           kept[i] * vectors[word * width + i % width] / kSteps;
     }
     const auto pooled = [&](const Tensors& in) {
-      return Tensors{mean(where(keep(), gather(in[0], in[1], 0), 0), 1)};
+      // The rows are gathered too, as a batch's are.
+      const Tensor batch = gather(in[1], in[2], 0);
+      return Tensors{mean(where(keep(), gather(in[0], batch + expand_dims(in[2], 1), 0), 0), 1)};
     };
     on_every_instruction_set([&] {
-      EXPECT_TRUE(close(compile(pooled)({table, ids})[0], expected, 1e-5)) << width;
+      EXPECT_TRUE(close(compile(pooled)({table, ids, Tensor::from(order)})[0], expected, 1e-5))
+          << width;
     });
   }
 }
@@ -130,6 +135,9 @@ TEST(CpuKernels, ProductsOfEveryLayoutMatchFloat64) {
                                                     {1, 203, 37, 13},
                                                     {2, 100, 5000, 10},
                                                     {1, 4, 36, 1},
+                                                    {1, 76, 600, 3},
+                                                    {2, 52, 64, 5},
+                                                    {1, 200, 320, 12},
                                                     {1, 290, 330, 1100},
                                                     {1, 9, 200, 530},
                                                     {1, 35, 64, 16},
@@ -185,6 +193,23 @@ TEST(CpuKernels, ChainsThatUpdateInPlaceGiveTheBitsOfTheirParts) {
     for (std::size_t i = 0; i < found.size(); ++i)
       EXPECT_TRUE(same(found[i], expected[i], 0)) << to_string(shape) << ", " << i;
   }
+}
+
+TEST(CpuKernels, SineAndCosineAreCloseAtEveryScale) {
+  std::vector<float> points;
+  for (float x = 1e-20F; x < 1e30F; x *= x < 0.1F || x > 1e5F ? 1.7F : 1.003F)
+    points.insert(points.end(), {x, -x, 1 / x});
+  on_every_instruction_set([&] {
+    const auto both = [](const Tensors& in) { return Tensors{sin(in[0]), cos(in[0])}; };
+    const Tensors found = compile(both, {.device = Device::cpu()})(Tensors{Tensor::from(points)});
+    const std::vector<double> sines = to_doubles(found[0]);
+    const std::vector<double> cosines = to_doubles(found[1]);
+    for (std::size_t i = 0; i < points.size(); ++i) {
+      const double x = points[i];
+      ASSERT_NEAR(sines[i], std::sin(x), 3e-7 * std::min(std::abs(x), 1.0)) << x;
+      ASSERT_NEAR(cosines[i], std::cos(x), 3e-7) << x;
+    }
+  });
 }
 
 TEST(CpuKernels, TanhIsCloseEverywhereAndNeverPassesOne) {

@@ -252,6 +252,32 @@ TEST(Fusion, AnAxisThatCannotBeDividedUpLeavesTheOthersAlone) {
     EXPECT_TRUE(term.source == kColumn || (operand[term.source].axes & axis_bit(kColumn)) == 0);
 }
 
+TEST(Fusion, ChannelsStayNeighboursUnderAStridedConvolutionsGradient) {
+  const auto step = [](const Tensors& in) {
+    return Tensors{relu(conv_transpose(in[0], in[1], {.strides = {2}, .padding = Padding::Same}))};
+  };
+  Graph graph = trace(step, {{{2, 5, 5, 3}}, {{4, 4, 8, 3}}});
+  const Program body = run_passes(graph, Recomputing(), {}).waves.back().at(0).body;
+  const auto load =
+      std::ranges::find(body.instructions, Instruction::Code::Load, &Instruction::code);
+  ASSERT_NE(load, body.instructions.end());
+  EXPECT_EQ(load->index.linear_stride(kColumn), 1);
+}
+
+TEST(Simplify, SquaresCubesAndTheirGradientsAreProducts) {
+  const CompiledFunction step = compile([](const Tensors& in) {
+    GradientTape tape;
+    tape.watch(in[0]);
+    const Tensor y = pow(in[0], 2) + pow(in[0], 3);
+    return Tensors{y, tape.gradient(sum(y), in[0])};
+  });
+  const Tensors x{Tensor::from(std::vector<float>{-2, 0, 3})};
+  EXPECT_TRUE(close(step(x)[0], {-4, 0, 36}));
+  EXPECT_TRUE(close(step(x)[1], {8, 0, 33}));
+  const std::string listing = step.explain(x);
+  EXPECT_EQ(listing.find("pow", listing.find("schedule:")), std::string::npos) << listing;
+}
+
 TEST(Fusion, SumsOfOneTensorReadItOnce) {
   const auto step = [](const Tensors& in) {
     const Tensor x = matmul(in[0], in[1]);

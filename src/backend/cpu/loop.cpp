@@ -29,7 +29,9 @@ std::int64_t rows_across(const Kernel& kernel) {
   const std::int64_t most =
       std::min(round_up(ceil_div(kernel.extents[kRow], tasks), kPadding),
                kTilePoints / (kernel.extents[kColumn] <= kPadding ? kPadding : kReducedLines));
-  if (run <= most) return run;
+  // A run with only a few columns, as in pooling, is too little work for a tile.
+  constexpr std::int64_t kFewPoints = 256;
+  if (run <= most) return run * kernel.extents[kColumn] < kFewPoints ? most / run * run : run;
   for (std::int64_t rows = most; 2 * rows > most; rows -= kPadding) {
     if (run % rows == 0) return rows;
   }

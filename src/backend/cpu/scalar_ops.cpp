@@ -66,17 +66,6 @@ MapFunction conversion(DType to) {
   });
 }
 
-/// What has no vector form in float32 either.
-template <class T>
-MapFunction rare_function(ScalarOp op) {
-  switch (op) {
-    case ScalarOp::Pow: return loop<T>([](T a, T b) { return std::pow(a, b); });
-    case ScalarOp::Sin: return loop<T>([](T x) { return std::sin(x); });
-    case ScalarOp::Cos: return loop<T>([](T x) { return std::cos(x); });
-    default: fail_missing(op);
-  }
-}
-
 MapFunction of_float64(ScalarOp op) {
   using T = double;
   switch (op) {
@@ -93,7 +82,9 @@ MapFunction of_float64(ScalarOp op) {
     case ScalarOp::Floor: return loop<T>([](T x) { return std::floor(x); });
     case ScalarOp::Ceil: return loop<T>([](T x) { return std::ceil(x); });
     case ScalarOp::Round: return loop<T>([](T x) { return std::nearbyint(x); });
-    default: return rare_function<T>(op);
+    case ScalarOp::Sin: return loop<T>([](T x) { return std::sin(x); });
+    case ScalarOp::Cos: return loop<T>([](T x) { return std::cos(x); });
+    default: fail_missing(op);
   }
 }
 
@@ -159,8 +150,10 @@ MapFunction scalar_map_function(ScalarOp op, DType from, DType to) {
     if (op == ScalarOp::Mod) return loop<T>([](T a, T b) { return scalar::mod(a, b); });
     if (op == ScalarOp::FloorDivide)
       return loop<T>([](T a, T b) { return scalar::floor_divide(a, b); });
+    if constexpr (std::is_floating_point_v<T>) {
+      if (op == ScalarOp::Pow) return loop<T>([](T a, T b) { return std::pow(a, b); });
+    }
     if constexpr (sizeof(T) == 8) return of_64_bits<T>(op);
-    if constexpr (std::is_same_v<T, float>) return rare_function<T>(op);
     fail_missing(op);
   });
 }

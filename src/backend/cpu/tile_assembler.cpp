@@ -17,7 +17,8 @@ class TileAssembler {
  public:
   TileAssembler(const Program& program, const TileLayout& layout)
       : program_(program), layout_(layout) {
-    for (const Instruction& each : program.instructions) levels_.push_back(find_level(each));
+    for (const Instruction& each : program.instructions)
+      varies_in_line_.push_back(varies_in_line(each));
   }
 
   TileProgram::Code assemble() {
@@ -35,24 +36,26 @@ class TileAssembler {
   }
 
  private:
-  Level level_of(int id) const { return levels_[id]; }
-
-  /// A tile across rows often lies within one sample, and what depends only on the sample and the
-  /// column, such as an embedding's id, is then the same along each line.
-  Level find_level(const Instruction& instruction) const {
-    const AxisSet axes = instruction.axes;
+  Level level_of(int id) const {
+    const AxisSet axes = program_[id].axes;
     const auto level =
         static_cast<Level>(((axes & axis_bit(layout_.major)) != 0 ? kPerLine : kUniform) |
                            ((axes & axis_bit(layout_.minor)) != 0 ? kPerPlace : kUniform));
-    if (level != kFull || layout_.rows == 0 || layout_.reduces_along_lines()) return level;
-    const auto varies = [&](int id) { return (level_of(id) & kPerPlace) != 0; };
+    return level == kFull && !varies_in_line_[id] ? kPerLine : level;
+  }
+
+  /// A tile across rows often lies within one sample, and what depends only on the sample and the
+  /// column, such as an embedding's id, is then the same along each line.
+  bool varies_in_line(const Instruction& instruction) const {
+    if ((instruction.axes & axis_bit(layout_.minor)) == 0) return false;
+    if (layout_.rows == 0 || layout_.reduces_along_lines()) return true;
+    if (instruction.code == Code::Axis || instruction.code == Code::Reduce) return true;
+    const auto varies = [&](int id) -> bool { return varies_in_line_[id]; };
     const auto term_varies = [&](const Term& term) {
       return term.source == kRow ? term.divisor % layout_.rows != 0 : varies(term.source);
     };
     return std::ranges::any_of(instruction.operands, varies) ||
-                   std::ranges::any_of(instruction.index.terms, term_varies)
-               ? kFull
-               : kPerLine;
+           std::ranges::any_of(instruction.index.terms, term_varies);
   }
 
   Level row_level() const { return layout_.major == kRow ? kPerLine : kPerPlace; }
@@ -105,7 +108,8 @@ class TileAssembler {
   void set_operand(TileStep& step, std::size_t position, int id) {
     const bool is_of_only_line = level_of(id) == kPerLine && step.level == kFull &&
                                  layout_.reduces_along_lines() && layout_.rows == 1;
-    const bool is_uniform = level_of(id) == kUniform || is_of_only_line;
+    const bool is_same_in_line = level_of(id) == kPerPlace && step.level == kPerLine;
+    const bool is_uniform = level_of(id) == kUniform || is_of_only_line || is_same_in_line;
     step.mask[position] = is_uniform ? 0 : -1;
     step.in[position] = is_uniform ? value(id) : widened(id, step.level);
   }
@@ -259,7 +263,7 @@ class TileAssembler {
 
   const Program& program_;
   const TileLayout& layout_;
-  std::vector<Level> levels_;  // By value.
+  std::vector<bool> varies_in_line_;  // By value.
   TileProgram::Code out_;
   // Registers, by value and level. The lists of terms are numbered after the program's values.
   std::map<std::pair<int, Level>, int> known_;

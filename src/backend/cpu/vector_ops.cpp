@@ -1,5 +1,6 @@
 #include "backend/cpu/vector_ops.h"
 
+#include <cmath>
 #include <cstring>
 #include <type_traits>
 #include <utility>
@@ -33,6 +34,30 @@ void round_to(const Operands& operands, int64_t count) {
 
 MapFunction choose_rounding(DType half) {
   return half == DType::Float16 ? round_to<Float16> : round_to<BFloat16>;
+}
+
+template <ScalarOp kOp>
+void sinusoid(const Operands& operands, int64_t count) {
+  constexpr float kLargest = 8192;  // Well inside the range in which Highway's are accurate.
+  const Tag<float> d;
+  const auto* in = static_cast<const float*>(operands.in[0]);
+  auto* out = static_cast<float*>(operands.out);
+  for (int64_t first = 0; first < count; first += kLanes) {
+    HWY_ALIGN std::array<float, kLanes> angles;  // NOLINT(*-member-init)
+    const Floats x =
+        first + kLanes <= count ? hn::LoadU(d, in + first) : load_first(in + first, count - first);
+    hn::Store(x, d, angles.data());
+    hn::StoreU(kOp == ScalarOp::Sin ? hn::Sin(d, x) : hn::Cos(d, x), d, out + first);
+    if (hn::AllTrue(d, hn::Lt(hn::Abs(x), hn::Set(d, kLargest)))) continue;
+    for (int64_t i = 0; i < kLanes; ++i) {
+      if (std::abs(angles[i]) < kLargest) continue;
+      out[first + i] = kOp == ScalarOp::Sin ? std::sin(angles[i]) : std::cos(angles[i]);
+    }
+  }
+}
+
+MapFunction choose_sinusoid(ScalarOp op) {
+  return op == ScalarOp::Sin ? sinusoid<ScalarOp::Sin> : sinusoid<ScalarOp::Cos>;
 }
 
 #if HWY_HAVE_FLOAT64
@@ -293,6 +318,7 @@ HWY_AFTER_NAMESPACE();
 namespace surefit::cpu {
 
 HWY_EXPORT(choose_rounding);
+HWY_EXPORT(choose_sinusoid);
 HWY_EXPORT(choose_division);
 HWY_EXPORT(choose_quotients);
 HWY_EXPORT(choose_reduce);
@@ -304,6 +330,8 @@ HWY_EXPORT(target_name);
 MapFunction map_function(ScalarOp op, DType from, DType to) {
   if ((op == ScalarOp::Mod || op == ScalarOp::FloorDivide) && held_as(from) == DType::Int32)
     return HWY_DYNAMIC_DISPATCH(choose_division)(op);
+  if ((op == ScalarOp::Sin || op == ScalarOp::Cos) && held_as(from) == DType::Float32)
+    return HWY_DYNAMIC_DISPATCH(choose_sinusoid)(op);
   const bool rounds = op == ScalarOp::Cast && held_as(from) == DType::Float32 && is_half(to);
   return rounds ? HWY_DYNAMIC_DISPATCH(choose_rounding)(to) : scalar_map_function(op, from, to);
 }
