@@ -66,13 +66,17 @@ template <ScalarOp kOp>
 void divide(const Operands& operands, int64_t count) {
   const hn::CappedTag<double, 8> d;
   const hn::Rebind<int32_t, decltype(d)> ints;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   const auto operand = [&](int which, int64_t i) HWY_ATTR {
     const auto* values = static_cast<const int32_t*>(operands.in[which]);
-    return hn::PromoteTo(
-        d, operands.mask[which] == 0 ? hn::Set(ints, *values) : hn::LoadU(ints, values + i));
+    if (operands.mask[which] == 0) return hn::Set(d, *values);
+    if (i + lanes <= count) return hn::PromoteTo(d, hn::LoadU(ints, values + i));
+    std::array<int32_t, kPadding> last{};
+    std::copy(values + i, values + count, last.begin());
+    return hn::PromoteTo(d, hn::LoadU(ints, last.data()));
   };
   const auto too_large = hn::Set(d, 0x1p31);
-  for (int64_t i = 0; i < count; i += static_cast<int64_t>(hn::Lanes(d))) {
+  for (int64_t i = 0; i < count; i += lanes) {
     const auto a = operand(0, i);
     const auto b = operand(1, i);
     const auto quotient = hn::Floor(hn::Div(a, b));

@@ -17,7 +17,7 @@ constexpr std::int64_t kPadding = 16;
 
 struct Operands {
   void* out;
-  std::array<const void*, 3> in;
+  std::array<const void*, 3> in;  ///< These may lie in a buffer, and so have no padding.
   /// Element i of an input is at `i & mask`.
   std::array<std::int64_t, 3> mask;
 };
