@@ -232,6 +232,9 @@ def functional(bare):
         (lambda: functional(bare=True), False),
         (lambda: keras.Sequential([layers.Dense(2), layers.BatchNormalization()]), False),
         (lambda: Centred(3), False),
+        (lambda: layers.Softmax(axis=0), False),
+        (lambda: layers.Dense(3, lambda x: x - keras.ops.mean(x)), False),
+        (lambda: layers.Dense(3, "relu"), True),
     ],
 )
 def test_time_distributed_gives_what_each_step_would(make, at_once):

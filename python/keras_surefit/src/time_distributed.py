@@ -1,6 +1,9 @@
 """TimeDistributed as one call on a batch of all time steps, where that gives the same result."""
 
+import inspect
 from typing import Any
+
+from keras.src import tree
 
 from keras_surefit.src.ops.core import convert_to_tensor
 from surefit import Tensor
@@ -31,10 +34,22 @@ _BY_SAMPLE = tuple(
 )
 
 
+def _has_plain_options(layer: Any) -> bool:
+    """An axis could be the batch's, and a user's activation could do anything."""
+    axes = tree.flatten(getattr(layer, "axis", -1))
+    functions = [getattr(layer, name, None) for name in ("activation", "recurrent_activation")]
+    extras = ("activity_regularizer", "stateful", "return_state")
+    return (
+        all(axis == -1 or (isinstance(axis, int) and axis > 0) for axis in axes)
+        and all(inspect.isfunction(f) and f.__module__.startswith("keras.") for f in functions if f)
+        and not any(getattr(layer, name, None) for name in extras)
+    )
+
+
 def takes_samples_apart(layer: Any, training: Any) -> bool:
     """Whether no sample's output depends on the others, and a call leaves nothing behind."""
     module = type(layer).__module__
-    if layer.activity_regularizer or getattr(layer, "stateful", False):
+    if not _has_plain_options(layer):
         return False
     if module == "keras.src.layers.normalization.batch_normalization":
         return not (training and layer.trainable)
@@ -43,7 +58,8 @@ def takes_samples_apart(layer: Any, training: Any) -> bool:
     if module == "keras.src.models.functional":
         # Its bare operations, such as a mean over the batch, are not among its layers.
         inner = layer.operations
-        return inner == layer.layers and all(takes_samples_apart(x, training) for x in inner)
+        is_plain = inner == layer.layers and len(layer.outputs) == 1
+        return is_plain and all(takes_samples_apart(x, training) for x in inner)
     inner = layer._flatten_layers(include_self=False, recursive=False)
     return module.startswith(_BY_SAMPLE) and all(takes_samples_apart(x, training) for x in inner)
 
