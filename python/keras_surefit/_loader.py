@@ -11,7 +11,7 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
-from keras_surefit import _remedies
+from keras_surefit._patches import patches_for
 
 TESTED_VERSION = "3.15"
 
@@ -31,7 +31,7 @@ _IMPORTS = {
 
 def adapt(name: str, find: Callable[[], ModuleSpec | None]) -> ModuleSpec | None:
     """The spec of a Keras module, or None for one that the usual finders may load as it is."""
-    if name != "keras" and name not in _IMPORTS and name not in _remedies.BY_MODULE:
+    if name != "keras" and name not in _IMPORTS and not patches_for(name):
         return None
     spec = find()
     if spec is None or spec.origin is None:
@@ -86,5 +86,5 @@ class _Loader(SourceFileLoader):
 
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
-        if remedy := _remedies.BY_MODULE.get(self.name):
-            remedy(module)
+        for patch in patches_for(self.name):
+            patch(module)

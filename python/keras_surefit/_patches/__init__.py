@@ -1,0 +1,17 @@
+"""Changes to Keras's modules, by subject.
+
+Each subject's `PATCHES` maps the name of a Keras module to a function of that module. It is called
+right after the module has run, before any other module can import from it. This package is loaded
+before Keras is, so a patch imports Keras and the backend only inside its function.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from keras_surefit._patches import backend, precision, saving, sequences, tracing
+
+_SUBJECTS = (backend, precision, saving, sequences, tracing)
+
+
+def patches_for(module_name: str) -> list[Callable[[Any], None]]:
+    return [subject.PATCHES[module_name] for subject in _SUBJECTS if module_name in subject.PATCHES]
