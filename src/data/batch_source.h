@@ -27,6 +27,9 @@ class BatchSink {
   /// Waits for room and calls `write`, unless the batch is to be skipped. False means that no more
   /// are wanted. If `write` throws, so does this, and the batch does not count.
   virtual bool put(const BatchType& type, const Writer& write) = 0;
+  /// Waits until every batch so far has been used and another is asked for, so that a source can
+  /// avoid reading ahead. False means that no more are wanted.
+  virtual bool await_demand() { return true; }
   /// How many of the pool's threads a writer may use without slowing the steps.
   virtual int spare_threads() const = 0;
 };
@@ -55,6 +58,10 @@ class BatchSource {
   virtual void end() {}
   /// The epoch is given up. A `produce` that waits for anything but the sink must now return.
   virtual void cancel() noexcept {}
+  /// Shows a source that cannot repeat its batches, in order, each one that it had put and that no
+  /// step used before the epoch was given up.
+  virtual void take_back(const BatchType& /*type*/,
+                         std::span<const std::span<std::byte>> /*arrays*/) {}
 };
 
 /// `memcpy`, on up to `threads` of the pool's threads if it is long enough to gain from them.

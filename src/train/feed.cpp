@@ -89,6 +89,12 @@ bool Feed::put(const BatchType& type, const Writer& write) {
   return true;
 }
 
+bool Feed::await_demand() {
+  std::unique_lock lock(mutex_);
+  has_room_.wait(lock, [&] { return stopped_ || wanted_; });
+  return !stopped_;
+}
+
 void Feed::seal() {
   Parcel* parcel = std::exchange(open_, nullptr);
   if (parcel == nullptr) return;
@@ -133,7 +139,7 @@ Parcel* Feed::take(std::chrono::milliseconds patience) {
     if (start >= deadline) break;
     // A wait costs nothing while the device still works, so look at that again soon.
     constexpr std::chrono::microseconds kGlance{200};
-    wanted_ = true;
+    if (!std::exchange(wanted_, true)) has_room_.notify_one();
     const PartScope part(in_use_.empty() ? Breakdown::Input : Breakdown::Compute);
     has_batches_.wait_until(lock, in_use_.empty() ? deadline : start + kGlance);
     if (in_use_.empty()) starved_ += Clock::now() - start;
@@ -159,8 +165,10 @@ void Feed::stop() noexcept {
   }
   has_room_.notify_one();
   const PartScope part(Breakdown::Input);
-  std::exchange(source_, nullptr)->cancel();
+  BatchSource& source = *std::exchange(source_, nullptr);
+  source.cancel();
   if (producer_.joinable()) producer_.join();
+  for (const Parcel* parcel : ready_) parcel->give_back(source, 0);
 }
 
 }  // namespace surefit

@@ -32,7 +32,7 @@ class Feed final : private BatchSink {
   /// came within `patience`, or if the epoch is over. Throws what the source threw, in its turn.
   Parcel* take(std::chrono::milliseconds patience);
   bool is_over() const { return source_ == nullptr; }
-  /// Gives up what is left of the epoch.
+  /// Gives up what is left of the epoch, and hands the source the batches that were not taken.
   void stop() noexcept;
 
   /// How long `take` has waited in this epoch while the device was idle.
@@ -40,6 +40,7 @@ class Feed final : private BatchSink {
 
  private:
   bool put(const BatchType& type, const Writer& write) override;
+  bool await_demand() override;
   int spare_threads() const override { return spare_threads_; }
 
   /// Makes the open parcel ready, if it holds anything. Needs the lock.

@@ -98,12 +98,12 @@ Evaluator::Evaluator(const Task& task, Device device) {
 }
 
 Logs Evaluator::operator()(std::shared_ptr<BatchSource> source,
-                           const std::vector<Observer*>& observers) const {
+                           const std::vector<Observer*>& observers, Version rows_version) const {
   const std::lock_guard lock(state_->mutex);
   // The plans are kept, but the data must not be.
   const auto let_go = [](StreamedSweep* sweep) { sweep->set_source(nullptr); };
   const std::unique_ptr<StreamedSweep, decltype(let_go)> sweep(&state_->sweep);
-  sweep->set_source(std::move(source));
+  sweep->set_source(std::move(source), std::move(rows_version));
   return Pacer(*sweep).measure(observers);
 }
 

@@ -18,8 +18,8 @@ class Evaluator {
   Evaluator(const Task& task, Device device);
 
   /// The task's metrics over one epoch of the source.
-  Logs operator()(std::shared_ptr<BatchSource> source,
-                  const std::vector<Observer*>& observers = {}) const;
+  Logs operator()(std::shared_ptr<BatchSource> source, const std::vector<Observer*>& observers = {},
+                  Version rows_version = {}) const;
   /// The same over all the rows.
   Logs operator()(const Rows& rows, std::int64_t batch_size) const;
 

@@ -47,10 +47,7 @@ class Run {
     progress_.epoch = job.resume ? job.resume->epoch : job.initial_epoch;
     progress_.epochs = job.epochs;
     history_.steps_per_epoch = training_->steps().value_or(0);
-    if (job.checkpoint || job.resume) {
-      variables_.emplace(training_->changed(),
-                         job.stored_elsewhere ? job.stored_elsewhere() : Variables());
-    }
+    find_variables();
   }
 
   History finish() && {
@@ -61,7 +58,12 @@ class Run {
     }
     profile_steps_on(history_.device);
     while (!stopped_ && progress_.epoch < progress_.epochs) {
-      if (!train_epoch() || !validate()) {
+      const bool trained = train_epoch();
+      if (trained && progress_.steps_done == 0) {
+        report_no_data();
+        break;
+      }
+      if (!trained || !validate()) {
         history_.interrupted = true;
         return std::move(history_);
       }
@@ -76,6 +78,27 @@ class Run {
  private:
   Batching batching() const {
     return {job_.batch_size, shuffle_seed_, job_.steps_per_epoch, job_.initial_epoch};
+  }
+
+  /// Those that a checkpoint must hold beside the model's.
+  void find_variables() {
+    if (!job_.checkpoint && !job_.resume) return;
+    variables_.emplace(training_->changed(),
+                       job_.stored_elsewhere ? job_.stored_elsewhere() : Variables());
+  }
+
+  void follow_retrace() {
+    find_variables();
+    guards_.step_changed();
+  }
+
+  void report_no_data() {
+    report({"data-ran-out", Severity::Warning,
+            fmt::format("the training data ran out: it has no batch for epoch {} of {}, so "
+                        "training was stopped",
+                        progress_.epoch + 1, progress_.epochs),
+            "a generator can be read only once; make it loop and set `steps_per_epoch`, or pass a "
+            "PyDataset or another object that can be iterated again"});
   }
 
   bool interrupted() const {
@@ -93,6 +116,7 @@ class Run {
         const PartScope part(Breakdown::Callbacks);
         for (Observer* observer : observers_) observer->on_epoch_begin(progress_.epoch);
       }
+      if (training_->refresh()) follow_retrace();
       const PartScope part(Breakdown::Compute);
       const Stopwatch watch;
       training_->begin(progress_.epoch, 0);
@@ -101,6 +125,7 @@ class Run {
     Pacer::Hooks hooks = common_hooks();
     hooks.observers = observers_;
     if (verifier_) hooks.admit = [this](std::int64_t most) { return admit(most); };
+    hooks.retraced = [this] { follow_retrace(); };
     hooks.prepare = [this] { guards_.before_steps(progress_, history_.device); };
     hooks.inspect = [this] { stop_if(guards_.check_loss(progress_)); };
     if (job_.checkpoint) {
@@ -150,6 +175,7 @@ class Run {
     std::optional<RunState> before;
     if (job_.checkpoint && job_.interrupt != nullptr) before = state();
     Progress measured;
+    validation_->refresh();
     validation_->begin(progress_.epoch, 0);
     if (!validation_pace_->finish(measured, common_hooks())) {
       if (before) job_.checkpoint(*before);

@@ -30,4 +30,11 @@ Logs MetricReader::operator()() const {
   return logs;
 }
 
+Logs read_eagerly(const Task& task, Device device) {
+  synchronize(device);
+  Logs logs;
+  for (const auto& [name, value] : task.read_metrics()) logs[name] = value.item<float>();
+  return logs;
+}
+
 }  // namespace surefit

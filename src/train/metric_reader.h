@@ -24,4 +24,7 @@ class MetricReader {
   std::optional<Step> pack_;
 };
 
+/// The metrics of an eager task. Waits for the device.
+Logs read_eagerly(const Task& task, Device device);
+
 }  // namespace surefit

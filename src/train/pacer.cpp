@@ -124,6 +124,7 @@ class Pacer::Epoch {
       const PartScope part(Breakdown::Callbacks);
       group.observer->on_group_begin(now_.steps_done);
     }
+    if (is_first && sweep_.refresh() && hooks_.retraced) hooks_.retraced();
     if (is_first && hooks_.prepare) hooks_.prepare();
     if (hooks_.admit) most = hooks_.admit(most);
     const PartScope part(Breakdown::Compute);
@@ -164,6 +165,7 @@ bool Pacer::finish(Progress& progress, const Hooks& hooks) {
 Logs Pacer::measure(const std::vector<Observer*>& observers) {
   const EagerScope eager;
   Progress progress{.epochs = 1};
+  sweep_.refresh();
   sweep_.begin(0, 0);
   finish(progress, {.observers = observers});
   for (Observer* observer : observers) observer->on_epoch_end(progress);

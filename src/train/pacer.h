@@ -22,6 +22,8 @@ class Pacer {
     std::function<void()> inspect{};
     /// Called before each stretch, once its first batch has come and its groups have begun.
     std::function<void()> prepare{};
+    /// Comes before `prepare` if the observers have changed the task, which was then traced anew.
+    std::function<void()> retraced{};
     /// Called after each stretch but the last. Asks for progress.
     std::function<void()> pause{};
     /// Takes the sweep's findings in place of the observers.

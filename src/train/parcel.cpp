@@ -50,14 +50,27 @@ void Parcel::open(const BatchType& type) {
   capacity_ = capacity_for(type);
 }
 
-void Parcel::add(const BatchSink::Writer& write) {
+std::vector<std::span<std::byte>> Parcel::arrays_of(std::int64_t batch) const {
   std::vector<std::span<std::byte>> arrays;
   for (std::size_t i = 0; i < type_.size(); ++i) {
     const std::size_t bytes = type_[i].bytes();
-    arrays.emplace_back(host_ + offsets_[i + 1] + count_ * bytes, bytes);
+    arrays.emplace_back(host_ + offsets_[i + 1] + batch * bytes, bytes);
   }
-  write(arrays);
+  return arrays;
+}
+
+void Parcel::add(const BatchSink::Writer& write) {
+  write(arrays_of(count_));
   ++count_;
+}
+
+void Parcel::give_back(BatchSource& source, std::int64_t first) const noexcept {
+  try {
+    for (std::int64_t batch = first; batch < count_; ++batch)
+      source.take_back(type_, arrays_of(batch));
+  } catch (const std::exception&) {
+    return;  // There is no memory left to keep them in.
+  }
 }
 
 Tensors Parcel::send() {

@@ -33,8 +33,12 @@ class Parcel {
   /// Starts the copy, and returns the count and the tables on the device. A table has the batches
   /// joined along their first axis, or stacked if they are scalars.
   Tensors send();
+  /// Offers `source` the batches from number `first` on, which will not be used.
+  void give_back(BatchSource& source, std::int64_t first) const noexcept;
 
  private:
+  std::vector<std::span<std::byte>> arrays_of(std::int64_t batch) const;
+
   Device device_;
   std::unique_ptr<Staging> staging_;
   BatchType type_;

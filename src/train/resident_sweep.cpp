@@ -3,22 +3,27 @@
 #include <algorithm>
 
 #include "compile/step.h"
+#include "core/errors.h"
 #include "core/tensor_impl.h"
 #include "ops/indexing.h"
 #include "surefit/ops.h"
 #include "surefit/random.h"
 #include "train/metric_reader.h"
+#include "train/profile/ledger.h"
+#include "train/step_graphs.h"
 
 namespace surefit {
 namespace {
 
 class ResidentSweep final : public Sweep {
  public:
-  ResidentSweep(Task task, Rows rows, Tensors originals, const Batching& batching,
-                const CompileOptions& options)
-      : task_(std::move(task)),
+  ResidentSweep(const Phase& phase, Rows rows, const Batching& batching, CompileOptions options)
+      : task_(phase.task),
+        task_watch_(task_.version),
+        options_(std::move(options)),
         data_(std::move(rows)),
-        originals_(std::move(originals)),
+        originals_(phase.rows.arrays),
+        rows_watch_(phase.rows_version),
         batching_(batching),
         rows_(data_.count),
         span_(batching.span_of(batching.first_epoch, rows_)),
@@ -27,12 +32,13 @@ class ResidentSweep final : public Sweep {
       order_ = Variable(zeros({rows_}, DType::Int32), "order", false);
       keys_.emplace(*batching.shuffle_seed);
     }
-    compile(options);
+    compile();
   }
 
   std::optional<std::int64_t> steps() const override { return span_.count; }
 
   Variables changed() const override {
+    if (task_.eager) fail("a run with checkpoints needs a step that can be traced");
     Variables variables = (full_step_ ? full_step_ : last_step_)->changed();
     std::erase_if(variables, [&](const Variable& variable) { return variable.same_as(cursor_); });
     return variables;
@@ -45,6 +51,7 @@ class ResidentSweep final : public Sweep {
       keys_->state().assign_add(Tensor::from<std::int32_t>({0, jump}));
     }
     begin_->run();
+    if (task_.eager && task_.reset_metrics) task_.reset_metrics();
     next_pass_ = span_.pass + 1;
     next_ = span_.first + skipped;
     if (next_ > 0 && next_ < end()) cursor_.assign_add(next_ * batching_.batch_size);
@@ -56,64 +63,101 @@ class ResidentSweep final : public Sweep {
 
   std::int64_t run(std::int64_t most) override {
     const std::int64_t count = std::min(most, steps_alike());
-    next_step().run(count);
+    if (task_.eager) {
+      take_step(next_ < full_steps_ ? batching_.batch_size : rows_ % batching_.batch_size);
+    } else {
+      next_step().run(count);
+    }
     next_ += count;
     return count;
   }
 
   Upcoming upcoming() override {
+    if (task_.eager) return {};
     Upcoming next{.plan = next_step().plan(), .steps = steps_alike()};
     for (std::size_t i = 0; i < originals_.size(); ++i)
       next.originals.emplace_back(data_.arrays[i], originals_[i]);
     return next;
   }
 
+  bool refresh() override {
+    if (rows_watch_.changed()) upload();
+    if (!task_watch_.changed()) return false;
+    const PartScope part(Breakdown::Startup);
+    forget_traces(task_);
+    task_.eager = false;
+    try {
+      compile();
+    } catch (const Untraceable&) {
+      task_.eager = true;
+      compile();
+    }
+    return true;
+  }
+
   void move_to_cpu() override {
     data_.arrays = originals_;
     for (Tensor& array : data_.arrays) array = transfer(array, Device::cpu());
-    compile({.device = Device::cpu()});
+    options_ = {.device = Device::cpu()};
+    compile();
   }
 
-  Logs read() override { return (*read_)(); }
+  Logs read() override { return task_.eager ? read_eagerly(task_, *options_.device) : (*read_)(); }
 
  private:
-  void compile(const CompileOptions& options) {
-    const auto step_of = [&](std::int64_t size) {
-      const auto body = [&] {
-        const Tensor start = cursor_;
-        Tensor chosen = start + arange(size);
-        if (order_.defined()) chosen = gather_unchecked(order_, chosen);
-        Tensors batch;
-        for (const Tensor& array : data_.arrays) batch.push_back(gather_unchecked(array, chosen));
-        task_.step(batch);
-        cursor_.assign(start + size);
-      };
-      return Step(body, options);
-    };
+  void take_step(std::int64_t size) {
+    const Tensor start = cursor_;
+    Tensor chosen = start + arange(size);
+    if (order_.defined()) chosen = gather_unchecked(order_, chosen);
+    Tensors batch;
+    for (const Tensor& array : data_.arrays) batch.push_back(gather_unchecked(array, chosen));
+    task_.step(batch);
+    cursor_.assign(start + size);
+  }
+
+  void compile() {
+    // The old plans give their memory back before the new ones take theirs.
+    full_step_.reset();
+    last_step_.reset();
     const std::int64_t rest = rows_ % batching_.batch_size;
-    if (full_steps_ > 0) full_step_ = step_of(batching_.batch_size);
-    if (rest > 0) last_step_ = step_of(rest);
+    if (!task_.eager && full_steps_ > 0)
+      full_step_.emplace([&] { take_step(batching_.batch_size); }, options_);
+    if (!task_.eager && rest > 0) last_step_.emplace([&] { take_step(rest); }, options_);
 
     // These come after the steps, whose tracing may be what creates the metrics' variables.
     begin_.emplace(
         [&] {
           if (keys_) order_.assign(random::permutation(keys_->next(), rows_) + data_.first);
           cursor_.assign(keys_ ? 0 : data_.first);
-          if (task_.reset_metrics) task_.reset_metrics();
+          if (!task_.eager && task_.reset_metrics) task_.reset_metrics();
         },
-        options);
-    read_.emplace(task_, options);
+        options_);
+    if (!task_.eager) read_.emplace(task_, options_);
+  }
+
+  /// The plans hold the addresses of the device's copies, so those are overwritten in place.
+  void upload() const {
+    const PartScope part(Breakdown::Copies);
+    for (std::size_t i = 0; i < originals_.size(); ++i) {
+      const Tensor& copy = data_.arrays[i];
+      if (copy.device() == originals_[i].device()) continue;
+      copy_bytes(copy.device(), mutable_data(copy), originals_[i].device(), originals_[i].data(),
+                 type_of(copy).bytes());
+    }
   }
 
   std::int64_t end() const { return span_.first + span_.count; }
   const Step& next_step() const { return next_ < full_steps_ ? *full_step_ : *last_step_; }
   std::int64_t steps_alike() const {
-    return next_ < full_steps_ ? std::min(full_steps_, end()) - next_ : 1;
+    return next_ < full_steps_ && !task_.eager ? std::min(full_steps_, end()) - next_ : 1;
   }
 
   Task task_;
+  VersionWatch task_watch_;
+  CompileOptions options_;
   Rows data_;
   Tensors originals_;
+  VersionWatch rows_watch_;
   Batching batching_;
   std::int64_t rows_;
   Batching::Span span_;
@@ -132,10 +176,10 @@ class ResidentSweep final : public Sweep {
 
 }  // namespace
 
-std::unique_ptr<Sweep> make_resident_sweep(const Task& task, const Rows& rows,
-                                           const Tensors& originals, const Batching& batching,
+std::unique_ptr<Sweep> make_resident_sweep(const Phase& phase, const Rows& rows,
+                                           const Batching& batching,
                                            const CompileOptions& options) {
-  return std::make_unique<ResidentSweep>(task, rows, originals, batching, options);
+  return std::make_unique<ResidentSweep>(phase, rows, batching, options);
 }
 
 }  // namespace surefit

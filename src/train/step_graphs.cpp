@@ -47,6 +47,11 @@ class StepGraphs {
     return recent_.front().second;
   }
 
+  void clear() {
+    recent_.clear();
+    untraceable_ = false;
+  }
+
   std::shared_ptr<const Graph> largest() const {
     const auto most = std::ranges::max_element(recent_, {}, [](const Entry& entry) {
       return entry.first.empty() ? 0 : entry.first[0].bytes();
@@ -69,6 +74,10 @@ Task traced_once(Task task) {
   task.graphs = std::make_shared<StepGraphs>(std::move(task.step));
   task.step = [graphs = task.graphs](const Tensors& batch) { graphs->step(batch); };
   return task;
+}
+
+void forget_traces(const Task& task) {
+  if (task.graphs != nullptr) task.graphs->clear();
 }
 
 std::shared_ptr<const Graph> step_graph(const Task& task, const BatchType& type) {

@@ -13,6 +13,8 @@ namespace surefit {
 
 /// The same task, whose `step` replays what it has traced before. It may be applied twice.
 Task traced_once(Task task);
+/// Makes such a task, and every copy of it, trace its step again.
+void forget_traces(const Task& task);
 
 /// The step of such a task, with the batch as its arguments. Null if it is eager or cannot be
 /// traced.

@@ -9,6 +9,7 @@
 #include "ops/indexing.h"
 #include "surefit/ops.h"
 #include "train/profile/ledger.h"
+#include "train/step_graphs.h"
 
 namespace surefit {
 namespace {
@@ -26,15 +27,17 @@ Tensor batch_in(const Tensor& table, const Tensor& place, const Shape& shape) {
 
 StreamedSweep::StreamedSweep(Task task, const CompileOptions& options)
     : task_(std::move(task)),
+      task_watch_(task_.version),
       options_(options),
       device_(options.device.value()),
       cursor_(zeros({}, DType::Int32), "cursor", false),
       plans_(kMostPlans),
       feed_(device_) {}
 
-void StreamedSweep::set_source(std::shared_ptr<BatchSource> source) {
+void StreamedSweep::set_source(std::shared_ptr<BatchSource> source, Version rows_version) {
   feed_.stop();
   source_ = std::move(source);
+  rows_watch_ = VersionWatch(std::move(rows_version));
 }
 
 void StreamedSweep::compile_expected() {
@@ -99,6 +102,8 @@ void StreamedSweep::begin(std::int64_t epoch, std::int64_t skipped) {
   if (parcel_ != nullptr) cursor_.assign(Tensor::from<std::int32_t>({0}, {}));
   parcel_ = nullptr;
   needs_reset_ = skipped == 0 && task_.reset_metrics;
+  epoch_ = epoch;
+  done_ = skipped;
   feed_.start(*source_, epoch, skipped);
 }
 
@@ -123,12 +128,32 @@ std::int64_t StreamedSweep::run(std::int64_t most) {
     task_.step(copy_of_next_batch());
   }
   used_ += count;
+  done_ += count;
   if (used_ == parcel_->count()) parcel_ = nullptr;
   return count;
 }
 
 Sweep::Upcoming StreamedSweep::upcoming() {
   return {plan_for(parcel_->type()), contents_, parcel_->count() - used_};
+}
+
+bool StreamedSweep::refresh() {
+  if (rows_watch_.changed() && !feed_.is_over()) {
+    // What was gathered ahead has the old values.
+    begin(epoch_, done_);
+    while (await(std::chrono::seconds(1)) == Input::Late) continue;
+  }
+  if (!task_watch_.changed()) return false;
+  forget_traces(task_);
+  task_.eager = false;
+  plans_ = PlanCache(kMostPlans);
+  compilations_ = 0;
+  changed_.reset();
+  // Eager steps leave the cursor where it was.
+  const auto place = static_cast<std::int32_t>(parcel_ != nullptr && !feed_.is_over() ? used_ : 0);
+  cursor_.assign(Tensor::from<std::int32_t>({place}, {}));
+  compile_expected();
+  return true;
 }
 
 void StreamedSweep::move_to_cpu() {
@@ -150,12 +175,12 @@ Tensors StreamedSweep::copy_of_next_batch() const {
   return batch;
 }
 
-Logs StreamedSweep::read() {
-  if (!task_.eager) return (*read_)();
-  synchronize(device_);
-  Logs logs;
-  for (const auto& [name, value] : task_.read_metrics()) logs[name] = value.item<float>();
-  return logs;
+Logs StreamedSweep::read() { return task_.eager ? read_eagerly(task_, device_) : (*read_)(); }
+
+void StreamedSweep::abandon() noexcept {
+  // The parcel that is in use came before those that the feed still holds.
+  if (parcel_ != nullptr && !feed_.is_over()) parcel_->give_back(*source_, used_);
+  feed_.stop();
 }
 
 }  // namespace surefit

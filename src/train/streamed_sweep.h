@@ -18,8 +18,9 @@ class StreamedSweep final : public Sweep {
   /// `options` must name the device.
   StreamedSweep(Task task, const CompileOptions& options);
 
-  /// The compiled steps serve every source. Null lets go of the last.
-  void set_source(std::shared_ptr<BatchSource> source);
+  /// The compiled steps serve every source. Null lets go of the last. `rows_version` is the
+  /// phase's.
+  void set_source(std::shared_ptr<BatchSource> source, Version rows_version = {});
   /// Compiles now for the batches that the source expects.
   void compile_expected();
 
@@ -29,10 +30,11 @@ class StreamedSweep final : public Sweep {
   Input await(std::chrono::milliseconds patience) override;
   std::int64_t run(std::int64_t most) override;
   Upcoming upcoming() override;
+  bool refresh() override;
   /// Batches still come by way of the first device, so that the source need not start again.
   void move_to_cpu() override;
   Logs read() override;
-  void abandon() noexcept override { feed_.stop(); }
+  void abandon() noexcept override;
   double seconds_starved() const override { return feed_.seconds_starved(); }
 
  private:
@@ -42,6 +44,7 @@ class StreamedSweep final : public Sweep {
   Tensors copy_of_next_batch() const;
 
   Task task_;
+  VersionWatch task_watch_;
   CompileOptions options_;
   Device device_;
   Variable cursor_;  ///< A batch of the parcel. The parcel's last step leaves it at 0.
@@ -53,7 +56,10 @@ class StreamedSweep final : public Sweep {
   bool needs_reset_ = false;
 
   std::shared_ptr<BatchSource> source_;
+  VersionWatch rows_watch_;
   Feed feed_;
+  std::int64_t epoch_ = 0;
+  std::int64_t done_ = 0;           ///< The steps of that epoch.
   const Parcel* parcel_ = nullptr;  ///< Null unless it has batches left.
   Tensors contents_;
   std::int64_t used_ = 0;

@@ -54,7 +54,7 @@ std::unique_ptr<Sweep> SweepMaker::operator()(const Phase& phase, const Batching
   std::string obstacle;
   if (!phase.source && !phase.batched && !task.eager && !streaming_is_forced()) {
     try {
-      return make_resident_sweep(task, resident(phase.rows), phase.rows.arrays, batching, options_);
+      return make_resident_sweep(phase, resident(phase.rows), batching, options_);
     } catch (const Untraceable&) {
       task.eager = true;
     } catch (const DeviceError& error) {
@@ -62,7 +62,7 @@ std::unique_ptr<Sweep> SweepMaker::operator()(const Phase& phase, const Batching
     }
   }
   auto sweep = std::make_unique<StreamedSweep>(std::move(task), options_);
-  sweep->set_source(source_of(phase, batching));
+  sweep->set_source(source_of(phase, batching), phase.rows_version);
   sweep->compile_expected();
   if (!obstacle.empty()) {
     sweep->note({.id = "data-streamed",

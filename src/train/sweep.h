@@ -47,6 +47,9 @@ class Sweep {
   };
   /// Once a batch is ready, what `run` would run.
   virtual Upcoming upcoming() { return {}; }
+  /// Catches up with changes to the task and to its rows, and keeps its place in the epoch. True if
+  /// the task had changed, so that its steps are traced anew.
+  virtual bool refresh() = 0;
   /// Compiles anew for the CPU, and keeps its place in the epoch.
   virtual void move_to_cpu() {}
 

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "data/batching.h"
@@ -16,6 +17,26 @@
 namespace surefit {
 
 class StepGraphs;
+
+/// A number that changes whenever something else does. It may be empty, for what never changes.
+using Version = std::function<std::uint64_t()>;
+
+/// Tells when a Version has moved on.
+class VersionWatch {
+ public:
+  explicit VersionWatch(Version version = {})
+      : version_(std::move(version)), seen_(version_ ? version_() : 0) {}
+
+  /// Whether it has since the last call.
+  bool changed() {
+    const std::uint64_t now = version_ ? version_() : 0;
+    return std::exchange(seen_, now) != now;
+  }
+
+ private:
+  Version version_;
+  std::uint64_t seen_;
+};
 
 /// The work done on each batch. Unless it is eager, all three functions are traced, so all state is
 /// in variables.
@@ -29,6 +50,9 @@ struct Task {
   std::function<NamedTensors()> read_metrics;
   /// The functions are called each time, with a batch that is on the device and theirs to keep.
   bool eager = false;
+  /// When this changes, all three functions are traced again. It is asked on the loop's thread,
+  /// before each epoch and whenever observers have had their turn.
+  Version version{};
   std::shared_ptr<StepGraphs> graphs{};  ///< See `traced_once`.
 };
 
@@ -53,6 +77,8 @@ struct Phase {
   std::function<std::shared_ptr<BatchSource>(const Batching&)> batched{};
   /// What a checkpoint knows the data by, if not by the rows.
   std::string identity{};
+  /// Changes when the rows, which must then be on the host, have been written to between steps.
+  Version rows_version{};
 };
 
 /// Every row. Throws unless the arrays have the same number of rows, from 1 to 2^31 - 1. Errors

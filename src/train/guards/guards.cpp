@@ -82,6 +82,13 @@ class Guards::Impl {
     return phase;
   }
 
+  void step_changed() {
+    active_ = active_ || started_after_.has_value();
+    rewind_.reset();
+    weights_.reset();
+    step_.reset();
+  }
+
   void before_steps(const Progress& now, Device device) {
     if (std::exchange(active_, false)) start(device);
     stretch_ = {now.epoch, now.steps_done};
@@ -132,9 +139,10 @@ class Guards::Impl {
     // Weights that have converged may rightly stand still.
     constexpr double kSolved = 1e-3;
     const bool solved = std::abs(*loss) < kSolved || (baseline_ && *loss < baseline_->loss / 2);
-    if (step_ && weights_ && done_ >= kStepsToMove && !std::exchange(movement_judged_, true) &&
+    const std::int64_t steps = done_ - started_after_.value_or(0);
+    if (step_ && weights_ && steps >= kStepsToMove && !std::exchange(movement_judged_, true) &&
         !solved && !is_explained()) {
-      report(weights_->judge_movement(*step_, done_));
+      report(weights_->judge_movement(*step_, steps));
     }
     if (done_ >= kStepsOfPatience && epochs_.size() >= 10) judge_progress();
   }
@@ -181,11 +189,13 @@ class Guards::Impl {
   }
 
   void start(Device device) {
+    started_after_ = done_;
     const std::optional<BatchType> type =
         tap_ != nullptr ? tap_->first_type() : batch_type(phase_.rows, batching_.batch_size);
     if (type) step_ = Anatomy::of(phase_.task, *type);
     if (!step_) return;
     report(judge_graph(*step_));
+    if (sample_) baseline_ = baseline_of(*step_, *sample_);
     if (tap_ == nullptr) {
       if (checks_.on("label-out-of-range")) check_labels_ahead(*step_, phase_.rows.arrays);
       judge_sample();
@@ -297,8 +307,9 @@ class Guards::Impl {
   std::optional<DataSample> sample_;
   std::optional<Baseline> baseline_;
 
-  std::int64_t done_ = 0;  ///< The steps of this run.
-  Moment stretch_{-1, 0};  ///< Where the last stretch began.
+  std::int64_t done_ = 0;                      ///< The steps of this run.
+  std::optional<std::int64_t> started_after_;  ///< The steps before the present graph's first.
+  Moment stretch_{-1, 0};                      ///< Where the last stretch began.
   std::int64_t done_before_stretch_ = 0;
   std::vector<Epoch> epochs_;
   std::optional<double> validation_loss_;
@@ -313,6 +324,7 @@ Guards::Guards(const Phase& training, const Batching& batching, bool tf32, Check
 Guards::~Guards() = default;
 
 Phase Guards::watched() const { return impl_->watched(); }
+void Guards::step_changed() { impl_->step_changed(); }
 void Guards::before_steps(const Progress& now, Device device) { impl_->before_steps(now, device); }
 std::optional<Finding> Guards::check_loss(const Progress& now) { return impl_->check_loss(now); }
 std::optional<Finding> Guards::check_weights(const Progress& now) {

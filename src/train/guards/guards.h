@@ -35,6 +35,8 @@ class Guards {
   /// The phase to train on, so that streamed batches are seen.
   Phase watched() const;
 
+  /// The task has been traced anew, so its graph is judged again before the next steps.
+  void step_changed();
   /// Comes before each stretch of steps, once its first batch is there. May throw a Refusal.
   void before_steps(const Progress& now, Device device);
   [[nodiscard]] std::optional<Finding> check_loss(const Progress& now);

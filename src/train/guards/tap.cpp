@@ -54,6 +54,9 @@ class TappedSource final : public BatchSource, private BatchSink {
   }
   void end() override { source_->end(); }
   void cancel() noexcept override { source_->cancel(); }
+  void take_back(const BatchType& type, std::span<const std::span<std::byte>> arrays) override {
+    source_->take_back(type, arrays);
+  }
 
  private:
   bool put(const BatchType& type, const Writer& write) override {
@@ -64,6 +67,7 @@ class TappedSource final : public BatchSource, private BatchSink {
     ++next_.step;
     return wanted;
   }
+  bool await_demand() override { return sink_->await_demand(); }
   int spare_threads() const override { return sink_->spare_threads(); }
 
   std::shared_ptr<BatchSource> source_;

@@ -61,6 +61,7 @@ class SharedSweep final : public Sweep {
   Variables changed() const override { return own_->changed(); }
   void begin(std::int64_t epoch, std::int64_t skipped) override { own_->begin(epoch, skipped); }
   Upcoming upcoming() override { return own_->upcoming(); }
+  bool refresh() override { return own_->refresh(); }
   void abandon() noexcept override { own_->abandon(); }
   double seconds_starved() const override { return own_->seconds_starved(); }
   std::int64_t agreed(std::int64_t most) override { return least_of_ranks({most})[0]; }
