@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "gil.h"
 #include "surefit/error.h"
 #include "surefit/tensor.h"
 
@@ -67,6 +68,7 @@ void bind_tensors(nb::module_& m);
 void bind_dlpack(nb::module_& m);
 void bind_operations(nb::module_& m);
 void bind_report(nb::module_& m);
+void bind_slots(nb::module_& m);
 void bind_tracing(nb::module_& m);
 void bind_training(nb::module_& m);
 

@@ -39,7 +39,7 @@ struct Epoch {
 template <class Work>
 auto interruptibly(Work work) {
   constexpr std::chrono::milliseconds kPatience{50};
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   std::packaged_task<decltype(work())()> task(std::move(work));
   auto result = task.get_future();
   std::thread(std::move(task)).detach();
@@ -156,7 +156,7 @@ void bind_encodings(nb::module_& m) {
 }  // namespace
 
 void check_signals() {
-  const nb::gil_scoped_acquire gil;
+  const WithGil gil;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
@@ -165,7 +165,7 @@ void bind_data(nb::module_& m) {
   nb::class_<Epoch>(m, "Epoch")
       .def(
           "next", [](const Epoch& self) { return self.prefetcher->next(check_signals); },
-          nb::call_guard<nb::gil_scoped_release>());
+          nb::call_guard<WithoutGil>());
   nb::class_<Dataset>(m, "Dataset")
       .def_static(
           "from_arrays",
@@ -183,19 +183,19 @@ void bind_data(nb::module_& m) {
       .def("stream", &Dataset::stream)
       .def(
           "cache", [](const Dataset& self) { return DatasetImpl::of(self).cached(check_signals); },
-          nb::call_guard<nb::gil_scoped_release>())
+          nb::call_guard<WithoutGil>())
       .def(
           "split",
           [](const Dataset& self, double fraction, std::uint64_t seed) {
             return DatasetImpl::of(self).split(fraction, seed, check_signals);
           },
-          "fraction"_a, "seed"_a, nb::call_guard<nb::gil_scoped_release>())
+          "fraction"_a, "seed"_a, nb::call_guard<WithoutGil>())
       .def(
           "epoch",
           [](const Dataset& self, std::int64_t number) {
             return Epoch{DatasetImpl::of(self).prefetcher(number)};
           },
-          "number"_a, nb::call_guard<nb::gil_scoped_release>())
+          "number"_a, nb::call_guard<WithoutGil>())
       .def(
           "origin",
           [](const Dataset& self, std::int64_t sample) {

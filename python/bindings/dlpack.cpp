@@ -52,7 +52,7 @@ std::string name_of(nb::dlpack::dtype type) {
 /// Deleters run on any thread, and the work that they wait for may call Python.
 void wait_without_gil(void (*wait)(int) noexcept, Device device) noexcept {
   if (!device.is_gpu()) return;
-  std::optional<nb::gil_scoped_release> released;
+  std::optional<WithoutGil> released;
   if (Py_IsInitialized() != 0 && PyGILState_Check() != 0) released.emplace();
   wait(device.index());
 }
@@ -124,7 +124,7 @@ nb::object to_capsule(const Tensor& x, const DeviceName& copy_to, bool versioned
       copy_to ? copy_of(x.data(), x.device(), type_of(x), Device::parse(*copy_to)) : x;
   if (wait) {
     // Unlike an event for the consumer's stream, this raises the errors that kernels met.
-    const nb::gil_scoped_release released;
+    const WithoutGil released;
     synchronize(given.device());
   }
   if (!versioned) return lend(given, Unversioned{});

@@ -50,6 +50,13 @@ void bind_errors(nb::module_& m) {
 
 void bind_devices(nb::module_& m) {
   nb::class_<Finding>(m, "Finding")
+      .def(
+          "__init__",
+          [](Finding* self, const std::string& id, const std::string& message,
+             const std::string& fix) {
+            new (self) Finding{id, Severity::Warning, message, fix};
+          },
+          "id"_a, "message"_a, "fix"_a)
       .def_ro("id", &Finding::id)
       .def_prop_ro("severity", [](const Finding& f) { return std::string(to_string(f.severity)); })
       .def_ro("message", &Finding::message)
@@ -93,7 +100,7 @@ void bind_devices(nb::module_& m) {
       "request"_a = "");
   m.def(
       "synchronize", [](const std::string& device) { synchronize(Device::parse(device)); },
-      "device"_a, nb::call_guard<nb::gil_scoped_release>());
+      "device"_a, nb::call_guard<WithoutGil>());
   m.def("scope_device",
         [] { return scope_device ? DeviceName(to_string(*scope_device)) : DeviceName(); });
   m.def("scope_has_every_gpu", [] { return scope_has_every_gpu; });
@@ -106,8 +113,7 @@ void bind_devices(nb::module_& m) {
       "device"_a.none(), "every_gpu"_a = false);
   m.def("rank", [] { return ranks().world.rank; });
   m.def("rank_count", [] { return ranks().world.size; });
-  m.def("from_first_rank", &parallel::from_first_rank, "value"_a,
-        nb::call_guard<nb::gil_scoped_release>());
+  m.def("from_first_rank", &parallel::from_first_rank, "value"_a, nb::call_guard<WithoutGil>());
 }
 
 }  // namespace
@@ -127,6 +133,7 @@ NB_MODULE(_engine, m) {
   // Keras keeps tensors in globals that Python does not free at exit.
   nb::set_leak_warnings(false);
   m.attr("__version__") = SUREFIT_VERSION;
+  watch_exit();
   bind_errors(m);
   bind_devices(m);
   bind_tensors(m);
@@ -135,6 +142,7 @@ NB_MODULE(_engine, m) {
   bind_tracing(m);
   bind_data(m);
   bind_report(m);
+  bind_slots(m);
   bind_training(m);
   bind_placing(m);
 }

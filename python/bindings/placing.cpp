@@ -20,11 +20,11 @@ Types types_of(nb::handle tensors) {
 
 Placement place_pass(const std::optional<nb::callable>& step, const nb::callable& sample,
                      std::optional<double> steps) {
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   return place("auto", [&] {
     Workload work{.steps = steps.value_or(kUnknownSteps), .more_plans = 1, .streamed = true};
     if (!step) return work;
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     work.step = std::make_shared<const Graph>(trace(borrowed_function(*step), types_of(sample())));
     return work;
   });
@@ -35,13 +35,13 @@ Placement place_pass(const std::optional<nb::callable>& step, const nb::callable
 Placement place_job(const TrainingJob& job, nb::handle placer) {
   Placement placement = place("auto", [&] {
     Workload work = workload_of(job);
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     if (job.training.source && !job.training.task.eager)
       work.step = step_graph(job.training.task, types_of(placer.attr("sample")()));
     work.add_validation(nb::cast<double>(placer.attr("validation_batches")()), work.waits);
     return work;
   });
-  const nb::gil_scoped_acquire gil;
+  const WithGil gil;
   placer.attr("settle")(Placement(placement));
   return placement;
 }

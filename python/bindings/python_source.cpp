@@ -3,9 +3,11 @@
 
 #include "python_source.h"
 
+#include <algorithm>
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
+#include <utility>
 
 #include "core/tensor_impl.h"
 
@@ -37,6 +39,12 @@ class Channel {
     });
   }
 
+  bool await_demand() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return closed_ || sink_ != nullptr; });
+    return !closed_ && sink_->await_demand();
+  }
+
   /// Waits for a `put` that is under way, which a sink that was stopped soon ends.
   void close() {
     const std::lock_guard lock(mutex_);
@@ -46,11 +54,15 @@ class Channel {
 
   bool is_closed() const { return closed_; }
 
+  /// Only the thread that runs the steps uses these.
+  std::vector<Tensors>& unused() { return unused_; }
+
  private:
   std::mutex mutex_;
   std::condition_variable changed_;
   BatchSink* sink_ = nullptr;
   std::atomic<bool> closed_{false};
+  std::vector<Tensors> unused_;
 };
 
 struct Inlet {
@@ -62,14 +74,14 @@ class PythonSource final : public BatchSource {
   explicit PythonSource(nb::handle source) : source_(source) {}
 
   std::optional<std::int64_t> count() const override {
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     return nb::cast<std::optional<std::int64_t>>(source_.attr("steps"));
   }
 
   void begin(std::int64_t /*epoch*/) override {
     channel_ = std::make_shared<Channel>();
     try {
-      const nb::gil_scoped_acquire gil;
+      const WithGil gil;
       source_.attr("begin")(Inlet{channel_});
     } catch (...) {
       channel_->close();  // Ctrl-C may have come after its thread was started.
@@ -80,8 +92,17 @@ class PythonSource final : public BatchSource {
   void produce(BatchSink& sink) override { channel_->lend(sink); }
   void cancel() noexcept override { channel_->close(); }
 
+  void take_back(const BatchType& type, std::span<const std::span<std::byte>> arrays) override {
+    Tensors batch;
+    for (std::size_t i = 0; i < type.size(); ++i) {
+      batch.push_back(uninitialized(type[i]));
+      std::ranges::copy(arrays[i], static_cast<std::byte*>(mutable_data(batch.back())));
+    }
+    channel_->unused().push_back(std::move(batch));
+  }
+
   void end() override {
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     source_.attr("end")();
   }
 
@@ -96,23 +117,18 @@ std::shared_ptr<BatchSource> borrowed_source(nb::handle source) {
   return std::make_shared<PythonSource>(source);
 }
 
-// A thread that was left behind keeps the GIL once its inlet is closed: Python may be exiting, and
-// would then end it in the middle of C++ code.
 void bind_sources(nb::module_& m) {
+  const nb::call_guard<WithoutGil> unlocked{};
   nb::class_<Inlet>(m, "Inlet")
       .def(
-          "put",
-          [](const Inlet& self, const Tensors& arrays) {
-            if (self.channel->is_closed()) return false;
-            const nb::gil_scoped_release unlocked;
-            return self.channel->put(arrays);
-          },
-          "arrays"_a)
-      .def("close", [](const Inlet& self) {
-        if (self.channel->is_closed()) return;
-        const nb::gil_scoped_release unlocked;
-        self.channel->close();
-      });
+          "put", [](const Inlet& self, const Tensors& arrays) { return self.channel->put(arrays); },
+          "arrays"_a, unlocked)
+      .def(
+          "await_demand", [](const Inlet& self) { return self.channel->await_demand(); }, unlocked)
+      .def(
+          "close", [](const Inlet& self) { self.channel->close(); }, unlocked)
+      .def("take_unused",
+           [](const Inlet& self) { return std::exchange(self.channel->unused(), {}); });
 }
 
 }  // namespace surefit::python

@@ -9,14 +9,14 @@ namespace {
 /// The recorder must not outlive `model`.
 void make_recorder(RunRecorder* self, const std::string& folder, nb::handle model) {
   const auto weights = [model] {
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     NamedTensors named;
     const auto given = nb::cast<nb::dict>(model.attr("weights")());
     for (const auto [name, value] : given) named[nb::str(name).c_str()] = operand(value);
     return named;
   };
   const auto learning_rate = [model] {
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     return nb::cast<double>(model.attr("learning_rate")());
   };
   new (self)

@@ -51,7 +51,7 @@ Tensors gradients(GradientTape& tape, nb::handle target, const nb::list& sources
 
 /// The last input is an empty tensor whose address is the Python function, and which owns it.
 Tensors call_gradient(const GradArgs& args) {
-  const nb::gil_scoped_acquire gil;
+  const WithGil gil;
   const nb::handle function(static_cast<const PyObject*>(args.inputs.back().data()));
   Tensors upstreams = args.upstreams;
   for (std::size_t i = 0; i < upstreams.size(); ++i) {
@@ -79,8 +79,9 @@ Tensors with_gradient(nb::handle given_inputs, nb::handle given_outputs,
   if (outputs.empty()) return outputs;
   for (Tensor& output : outputs) output = stop_gradient(output);
   const auto release = [](PyObject* function) {
-    const nb::gil_scoped_acquire gil;
-    if (gil) Py_DECREF(function);
+    if (Py_IsInitialized() == 0) return;
+    const WithGil gil;
+    Py_DECREF(function);
   };
   inputs.push_back(Tensor::wrap(std::shared_ptr<PyObject>(gradient.inc_ref().ptr(), release), {0},
                                 DType::UInt8));
@@ -120,22 +121,22 @@ void bind_function(nb::module_& m) {
       .def("__call__",
            [](const Function& self, nb::handle arguments) {
              const Tensors tensors = operands(arguments);
-             const nb::gil_scoped_release unlocked;
+             const WithoutGil unlocked;
              return self.compiled(tensors);
            })
       .def("explain",
            [](const Function& self, nb::handle arguments) {
              const Tensors tensors = operands(arguments);
-             const nb::gil_scoped_release unlocked;
+             const WithoutGil unlocked;
              return self.compiled.explain(tensors);
            })
       .def_prop_ro("trace_count",
                    [](const Function& self) {
-                     const nb::gil_scoped_release unlocked;
+                     const WithoutGil unlocked;
                      return self.compiled.trace_count();
                    })
       .def_prop_ro("retrace_reason", [](const Function& self) {
-        const nb::gil_scoped_release unlocked;
+        const WithoutGil unlocked;
         return self.compiled.retrace_reason();
       });
 }
@@ -202,7 +203,7 @@ struct EagerBlock {
 
 std::function<Tensors(const Tensors&)> borrowed_function(nb::handle function) {
   return [function](const Tensors& arguments) {
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     return operands(function(Tensors(arguments)));
   };
 }

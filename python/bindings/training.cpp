@@ -26,6 +26,7 @@ struct BatchedRows {
   Rows rows;
   Batching batching;
   std::optional<Dataset> dataset{};  ///< Instead of `rows`.
+  std::uint64_t edits = 0;           ///< How often Python has written to the rows.
 };
 
 BatchedRows rows_of_dataset(const Dataset& dataset, std::optional<std::int64_t> steps) {
@@ -45,26 +46,31 @@ void make_rows(BatchedRows* self, nb::handle given, std::int64_t batch_size,
 /// `task` must outlive every call of the result's functions.
 Task borrowed_task(nb::handle task) {
   const auto reset = [task] {
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     task.attr("reset")();
   };
   const bool resets = !nb::getattr(task, "reset", nb::none()).is_none();
   return {.step =
               [task](const Tensors& batch) {
-                const nb::gil_scoped_acquire gil;
+                const WithGil gil;
                 if (task.attr("step")(Tensors(batch)).is(Py_False)) throw Untraceable();
               },
           .reset_metrics = resets ? std::function<void()>(reset) : nullptr,
           .read_metrics =
               [task] {
-                const nb::gil_scoped_acquire gil;
+                const WithGil gil;
                 NamedTensors metrics;
                 const auto read = nb::cast<nb::dict>(task.attr("read")());
                 for (const auto [name, value] : read)
                   metrics[nb::str(name).c_str()] = operand(value);
                 return metrics;
               },
-          .eager = nb::cast<bool>(task.attr("eager"))};
+          .eager = nb::cast<bool>(task.attr("eager")),
+          .version =
+              [task] {
+                const WithGil gil;
+                return nb::cast<std::uint64_t>(task.attr("version")());
+              }};
 }
 
 struct Work {
@@ -78,10 +84,11 @@ enum class Passes { One, Many };
 /// `data` is Rows or a source. Both arguments must outlive the result.
 Work borrowed_work(nb::handle task, nb::handle data, Passes passes) {
   if (!nb::isinstance<BatchedRows>(data)) return {{borrowed_task(task), {}, borrowed_source(data)}};
-  const auto& [rows, batching, dataset] = nb::cast<const BatchedRows&>(data);
+  const auto& [rows, batching, dataset, edits] = nb::cast<const BatchedRows&>(data);
   Work work{{borrowed_task(task), rows}, batching};
+  work.phase.rows_version = [count = &edits] { return *count; };
   if (!dataset) return work;
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   if (passes == Passes::One) {
     work.phase.source = DatasetImpl::of(*dataset).source(batching);
   } else {
@@ -110,7 +117,7 @@ class PythonObserver final : public Observer {
  private:
   template <class Argument>
   void tell(const char* method, Argument argument) {
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     observer_.attr(method)(std::move(argument));
     stop_ = nb::cast<bool>(observer_.attr("stopped"));
@@ -123,13 +130,13 @@ class PythonObserver final : public Observer {
 
 /// Through Python, so that a notebook shows it.
 void print(const std::string& text) {
-  const nb::gil_scoped_acquire gil;
+  const WithGil gil;
   nb::print(text.c_str(), nb::str(""));
 }
 
 /// Takes what the listener's `validated` holds, if it has that: a validation's data and loss.
 std::optional<Validated> take_validated(nb::handle listener) {
-  const nb::gil_scoped_acquire gil;
+  const WithGil gil;
   const nb::object held = nb::getattr(listener, "validated", nb::none());
   if (held.is_none()) return std::nullopt;
   listener.attr("validated") = nb::none();
@@ -160,7 +167,7 @@ void run_training(nb::handle task, nb::handle data, nb::handle listener, nb::han
   Placement placement;
   if (is_named) placement.device = Device::parse(nb::cast<std::string>(device));
   placement.every_gpu = placement.device.is_gpu() && names_every_gpu();
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   job.training.task = traced_once(job.training.task);
   if (!is_named) placement = place_job(job, device);
   placement.findings.insert(placement.findings.end(), findings.begin(), findings.end());
@@ -180,7 +187,7 @@ void make_validator(Validator* self, nb::handle task, nb::handle data, const std
   work.phase.task = traced_once(work.phase.task);
   std::unique_ptr<Sweep> sweep;
   {
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     const EagerScope eager;
     SweepMaker make(Device::parse(device), tf32);
     sweep = parallel::sweep_of_run(make, work.phase, work.batching);
@@ -196,7 +203,7 @@ void make_validator(Validator* self, nb::handle task, nb::handle data, const std
 
 void validate(Validator& self, nb::handle listener) {
   PythonObserver observer(listener);
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   const PartScope part(Breakdown::Validation);
   self.pacer.measure({&observer});
 }
@@ -213,8 +220,8 @@ void make_evaluator(PythonEvaluator* self, const nb::object& task, const std::st
 void evaluate(const PythonEvaluator& self, nb::handle data, nb::handle listener) {
   const Work work = borrowed_work(self.held, data, Passes::One);
   PythonObserver observer(listener);
-  const nb::gil_scoped_release unlocked;
-  self.evaluator(source_of(work.phase, work.batching), {&observer});
+  const WithoutGil unlocked;
+  self.evaluator(source_of(work.phase, work.batching), {&observer}, work.phase.rows_version);
 }
 
 struct PythonPredictor {
@@ -233,7 +240,7 @@ Tensors predict(const PythonPredictor& self, const BatchedRows& data, nb::handle
   if (data.dataset) rows.count = data.dataset->size();
   const std::int64_t size = data.batching.batch_size;
   rows.count = std::min(rows.count, data.batching.span_of(0, rows.count).count * size);
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   if (!data.dataset) return self.predictor(rows, size, &observer);
   const std::shared_ptr<Prefetcher> batches = DatasetImpl::of(*data.dataset).prefetcher(0);
   const auto take = [&](std::int64_t, std::int64_t) {
@@ -249,6 +256,7 @@ void bind_training(nb::module_& m) {
   nb::class_<BatchedRows>(m, "Rows")
       .def("__init__", &make_rows, "arrays"_a, "batch_size"_a, "shuffle_seed"_a = nb::none(),
            "steps"_a = nb::none())
+      .def("note_edit", [](BatchedRows& self) { ++self.edits; })
       .def_static("of_dataset", &rows_of_dataset, "data"_a, "steps"_a.none());
   nb::class_<Progress>(m, "Progress")
       .def_ro("epoch", &Progress::epoch)

@@ -381,6 +381,8 @@ class Finding:
     severity: str
     message: str
     fix: str
+    def __init__(self, id: str, message: str, fix: str) -> None:
+        """A warning."""
 
 @final
 class DeviceInfo:
@@ -498,6 +500,19 @@ def open_splits(
 
 # ---- Training. Everything here runs without the GIL, and exceptions reach the caller. ----
 
+@final
+class Slots:
+    """Remembers that each `holders[i][keys[i]]` is `values[i]`, and each container's length."""
+
+    def __init__(
+        self,
+        holders: tuple[Any, ...],
+        keys: tuple[Any, ...],
+        values: tuple[Any, ...],
+        containers: tuple[Any, ...],
+    ) -> None: ...
+    def are_untouched(self) -> bool: ...
+
 class Task(Protocol):
     """The work on each batch. Unless it is eager both methods are traced, so state is in variables.
 
@@ -510,6 +525,8 @@ class Task(Protocol):
         """While it is traced it may return False, and the task is eager from then on."""
     def read(self) -> dict[str, Operand]:
         """The metrics, which are scalars."""
+    def version(self) -> int:
+        """Asked between steps. When the number changes, the task is traced again."""
 
 @final
 class Rows:
@@ -526,6 +543,8 @@ class Rows:
         shuffle_seed: int | None = None,
         steps: int | None = None,
     ) -> None: ...
+    def note_edit(self) -> None:
+        """Says, between two steps, that the memory of the arrays has been written to."""
     @staticmethod
     def of_dataset(data: Dataset, steps: int | None) -> Rows:
         """With its own batches and order. `train` and a Validator decode it once if it fits."""
@@ -536,8 +555,12 @@ class Inlet:
 
     def put(self, arrays: list[Tensor]) -> bool:
         """Waits for room, and copies the batch. False means that no more are wanted."""
+    def await_demand(self) -> bool:
+        """Waits until all batches so far are used. False means that no more are wanted."""
     def close(self) -> None:
         """Ends the epoch."""
+    def take_unused(self) -> list[list[Tensor]]:
+        """Once the engine has given the epoch up, the batches that were put and never used."""
 
 class Source(Protocol):
     @property

@@ -17,6 +17,7 @@ from test_keras_training import (  # noqa: F401
     callbacks,
     descend,
     keras,
+    layers,
     linear,
     on_the_cpu,
     pytestmark,
@@ -131,8 +132,7 @@ def test_evaluate_and_predict_keep_their_steps_and_leave_the_batches_to_the_engi
     model = linear()
     model.evaluate(X, Y, 4, verbose=0)
     model.predict(X, 4, verbose=0)
-    for name in ("test_step", "predict_step"):
-        monkeypatch.setattr(model, name, pytest.fail)
+    monkeypatch.setattr(layers.Dense, "call", pytest.fail)
     x, y = np.tile(X, (3, 1)), np.tile(Y, (3, 1))
     assert model.evaluate(x, y, 4) == pytest.approx(np.mean((X @ START - Y) ** 2), rel=1e-5)
     assert_allclose(model.predict(x, 4, steps=2), X[:8] @ START, atol=1e-5)

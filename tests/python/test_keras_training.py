@@ -242,7 +242,7 @@ def test_an_untraceable_step_runs_eagerly_and_says_why_once(source):
 
 
 def test_a_dataset_is_read_on_threads_of_this_process():
-    dataset = Dataset(workers=2, use_multiprocessing=True)
+    dataset = Dataset(workers=2)
     linear().fit(dataset, epochs=2, verbose=0)
     assert dataset.places == {(os.getpid(), True), (os.getpid(), False)}
     assert dataset.ends == 2

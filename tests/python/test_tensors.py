@@ -190,6 +190,9 @@ class Summing:
     def __init__(self, at_end=lambda progress: False):
         self.total, self.at_end, self.groups = sf.Variable(0.0), at_end, []
 
+    def version(self):
+        return 0
+
     def step(self, batch):
         self.total.assign_add(sf.ops.sum(batch[0]))
 

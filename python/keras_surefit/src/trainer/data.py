@@ -3,7 +3,8 @@
 import itertools
 import random
 import warnings
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from functools import cached_property
 from typing import Any
 
@@ -12,16 +13,30 @@ from keras.src import tree
 from keras.src.backend import KerasTensor
 from keras.src.trainers import data_adapters
 from keras.src.trainers.data_adapters import array_slicing, data_adapter_utils
-from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
+from keras.src.trainers.data_adapters.array_data_adapter import (
+    ArrayDataAdapter,
+    can_convert_arrays,
+)
 from keras.src.trainers.data_adapters.data_adapter import DataAdapter
 from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset, PyDatasetAdapter
 from keras.src.trainers.epoch_iterator import EpochIterator
 
-import surefit
 from keras_surefit.src.ops.core.tensors import from_data
+from keras_surefit.src.trainer.arrays import Arrays
+from keras_surefit.src.trainer.class_weights import ClassWeights
+from keras_surefit.src.trainer.hooks import Hooks
+from keras_surefit.src.trainer.iterators import Cursor, is_one_shot
 from keras_surefit.src.trainer.nests import Nests
+from keras_surefit.src.trainer.processes import Workers
 from keras_surefit.src.trainer.threads import map_ahead
 from surefit import Tensor, _engine, _tree
+
+
+class NoBatchesError(ValueError):
+    def __init__(self) -> None:
+        super().__init__(
+            "the data has no batches; if it is a generator, it ran out and cannot be read again"
+        )
 
 
 def as_tensors(batch: Any, copy: bool = True) -> Any:
@@ -35,6 +50,9 @@ class Batches:
     """The arguments are checked by Keras, and mean what they mean to `fit`."""
 
     order: random.Random | None = None  # Shuffles a PyDataset, in place of Python's generator.
+    labels: Any = None  # All of them, if they were given as an array.
+    cursor: Cursor | None = None  # Of an iterator whose batches come only once.
+    _rows: _engine.Rows | None = None
 
     def __init__(
         self,
@@ -44,45 +62,53 @@ class Batches:
         batch_size: int | None = None,
         steps: int | None = None,
         shuffle: bool | str = False,
-        class_weight: Any = None,
+        class_weights: ClassWeights | None = None,
         group: int = 1,
     ) -> None:
         """`group` is `steps_per_execution`. As on other backends, `steps` cuts no group short."""
-        if _is_plain_iterable(x):
-            if not (y is None and sample_weight is None and class_weight is None):
+        self._class_weights = class_weights
+        self._rest: Iterator[Any] | None = None  # Outlives an epoch that `limit` cuts short.
+        self._taken = 0
+        if isinstance(x, Generator) or _is_plain_iterable(x):
+            if not (y is None and sample_weight is None):
                 raise ValueError(
                     f"when `x` is a {type(x).__name__}, its batches hold the targets and weights; "
-                    "leave out `y`, `sample_weight` and `class_weight`"
+                    "leave out `y` and `sample_weight`"
                 )
-            x = _first_batches_copied(x) if isinstance(x, Iterator) else _IterableAdapter(x)
-        elif isinstance(x, Generator):
-            x = _first_batches_copied(x)
-        checked = EpochIterator(x, y, sample_weight, batch_size, steps, shuffle, class_weight)
+            if is_one_shot(x):
+                self.cursor = Cursor(x)
+                x = (batch for batch in _first_of(self.cursor))  # Keras checks it, and drops it.
+            else:
+                x = _IterableAdapter(x)
+        elif class_weights is not None and can_convert_arrays((x, y, sample_weight)):
+            self.labels = y
+            x, y, sample_weight = class_weights.added_to((x, y, sample_weight))
+        checked = EpochIterator(x, y, sample_weight, batch_size, steps, shuffle)
         self._adapter = checked.data_adapter
         self._asked: int = checked.steps_per_epoch or 0
         self.limit = self._asked + -self._asked % group or None
         self.steps: int | None = checked.num_batches
         self.shuffle = shuffle
-        self._rest: Iterator[Any] | None = None  # Outlives an epoch that `limit` cuts short.
-        self._taken = 0
         if isinstance(self._adapter, PyDatasetAdapter):
-            self._adapter.enqueuer = None  # It may fork.
+            self._adapter.enqueuer = None  # It reads past the end of an epoch.
 
     @property
     def batch_size(self) -> int:
         return int(self._adapter.batch_size)
 
     @cached_property
-    def arrays(self) -> Any:
-        """The nest of all rows as tensors, if the engine can make the batches, and else None."""
+    def arrays(self) -> Arrays | None:
+        """All the rows, if the engine can make the batches."""
         adapter = self._adapter
         if not isinstance(adapter, ArrayDataAdapter) or self.shuffle == "batch":
             return None
         leaves = tree.flatten(adapter._inputs)
         if not adapter.num_batches or any(map(data_adapter_utils.is_scipy_sparse, leaves)):
             return None
-        with surefit.device("cpu"):  # The engine decides what goes to a GPU.
-            return tree.map_structure(_whole_array, adapter._inputs, none_is_leaf=False)
+        arrays, labels = Arrays(adapter._inputs), self.labels
+        if (weights := self._class_weights) is not None:
+            arrays.derive_last(lambda: weights.of_array(labels), weights.given)
+        return arrays
 
     @cached_property
     def is_native(self) -> bool:
@@ -90,30 +116,63 @@ class Batches:
         return self.arrays is not None
 
     def rows(self, nests: Nests) -> _engine.Rows:
-        count = next(len(x) for x in _tree.leaves(self.arrays) if x is not None)
+        tensors = self.arrays and self.arrays.tensors
+        count = next(len(x) for x in _tree.leaves(tensors) if x is not None)
         # From NumPy, as on other backends, so that `keras.utils.set_random_seed` fixes it.
         seed = int(np.random.randint(2**62)) if self.shuffle else None
-        return _engine.Rows(nests.flatten(self.arrays, count), self.batch_size, seed, self.limit)
+        self._rows = _engine.Rows(nests.flatten(tensors, count), self.batch_size, seed, self.limit)
+        return self._rows
+
+    def follow(self, hooks: Hooks) -> None:
+        """Comes before `rows`, if `catch_up` is to see what these callbacks change."""
+        if self.arrays is not None:
+            self.arrays.follow(hooks)
+
+    def catch_up(self, in_epoch: bool = False) -> None:
+        """Passes on to the engine what callbacks have written to the arrays."""
+        if self.arrays is not None and self.arrays.update(in_epoch) and self._rows is not None:
+            self._rows.note_edit()
 
     def samples(self) -> Iterator[tuple[int, int, list[Any]]]:
         """What `_symbolic_build` takes, if it needs it: a batch that no epoch will miss."""
         adapter = self._adapter
         if self.arrays is not None:
-            found = [tree.map_structure(self._like_batch, self.arrays, none_is_leaf=False)]
-        elif isinstance(adapter, PyDatasetAdapter):
-            found = [] if adapter.num_batches == 0 else [as_tensors(self._load(0))]
+            yield (
+                0,
+                0,
+                [tree.map_structure(self._like_batch, self.arrays.tensors, none_is_leaf=False)],
+            )
+            return
+        if isinstance(adapter, PyDatasetAdapter):
+            found = [] if adapter.num_batches == 0 else [self._load(0)]
+        elif self.cursor is not None or isinstance(adapter, _IterableAdapter):
+            found = (self.cursor or adapter.upcoming).peek()
         else:
-            found = [as_tensors(x) for x in itertools.islice(adapter.get_numpy_iterator(), 1)]
+            found = list(itertools.islice(adapter.get_numpy_iterator(), 1))
         if not found:
-            raise ValueError("the data has no batches")
-        yield 0, 0, found
+            raise NoBatchesError
+        yield 0, 0, [as_tensors(self.weighted(found[0]))]
+
+    def weighted(self, batch: Any) -> Any:
+        """One of an epoch's batches, as the step takes it."""
+        weights = self._class_weights
+        return batch if weights is None or self.labels is not None else weights.added_to(batch)
+
+    def unweighted(self, batch: Any) -> Any:
+        return batch if self._class_weights is None else batch[:2]
 
     def begin_epoch(self) -> Generator[Any, None, None]:
         """The batches, for any one thread to fetch. Nothing is fetched past the epoch's end."""
-        if getattr(self._adapter, "_within_epoch", False):
-            self._adapter.on_epoch_end()
-        self._adapter.on_epoch_begin()
-        return self._epoch()
+        adapter = self._adapter
+        if getattr(adapter, "_within_epoch", False):
+            adapter.on_epoch_end()
+        adapter.on_epoch_begin()
+        if not isinstance(adapter, PyDatasetAdapter):
+            return self._items(lambda: self.cursor or adapter.get_numpy_iterator())
+        dataset = adapter.py_dataset
+        # They are forked here and now, while the engine is idle.
+        forks = dataset.use_multiprocessing and dataset.workers > 0
+        return self._loaded(Workers(dataset, self._load) if forks else None)
 
     def end_epoch(self, count: int) -> None:
         """That many batches were all that the epoch had."""
@@ -124,7 +183,7 @@ class Batches:
         self._adapter.on_epoch_end()
 
     def warn_if_short(self, count: int) -> None:
-        if count < max(self._asked, 1):
+        if 0 < count < self._asked:
             warnings.warn(
                 f"Your input ran out of data after {count} batches of this epoch. Make sure that "
                 "it can give at least `steps_per_epoch * epochs` batches.",
@@ -132,21 +191,26 @@ class Batches:
             )
 
     def rewind(self) -> None:
-        """Makes the next epoch start from the first batch."""
+        """Makes the next epoch start from the first batch, unless the data cannot go back."""
         self._rest = None
 
-    def _epoch(self) -> Generator[Any, None, None]:
-        adapter = self._adapter
-        is_dataset = isinstance(adapter, PyDatasetAdapter)
-        if self._rest is None or self.limit is None:
-            self._rest = iter(self._indices() if is_dataset else adapter.get_numpy_iterator())
-            self._taken = 0
-        items = itertools.islice(self._rest, self.limit)
-        if is_dataset:
-            dataset = adapter.py_dataset
-            yield from map_ahead(self._load, items, dataset.workers, dataset.max_queue_size)
-        else:
-            yield from items
+    def _items(self, start: Callable[[], Iterable[Any]]) -> Generator[Any, None, None]:
+        is_resumed = self._rest is not None and self.limit is not None
+        count = 0
+        if self._rest is not None and is_resumed:
+            for item in itertools.islice(self._rest, self.limit):
+                count += 1
+                yield item
+        # A pass of unknown length may have ended just where the last epoch did.
+        if count == 0:
+            self._rest, self._taken = iter(start()), 0
+            yield from itertools.islice(self._rest, self.limit)
+
+    def _loaded(self, workers: Workers | None) -> Generator[Any, None, None]:
+        dataset, indices = self._adapter.py_dataset, self._items(self._indices)
+        with closing(workers or indices):
+            load = self._load if workers is None else workers.fetch
+            yield from map_ahead(load, indices, dataset.workers, dataset.max_queue_size)
 
     def _indices(self) -> Iterable[int]:
         count = self._adapter.num_batches
@@ -156,26 +220,23 @@ class Batches:
         return sample(range(count), count) if self._adapter.shuffle else range(count)
 
     def _load(self, index: int) -> Any:
-        return self._adapter._standardize_batch(self._adapter.py_dataset[index])
+        dataset = self._adapter.py_dataset
+        try:
+            return self._adapter._standardize_batch(dataset[index])
+        except StopIteration as error:  # Whatever iterates would take it for the end of the data.
+            raise RuntimeError(
+                f"{type(dataset).__name__}.__getitem__({index}) raised StopIteration; it must "
+                "return a batch for every index below the dataset's length"
+            ) from error
 
     def _like_batch(self, array: Tensor) -> Any:
         return KerasTensor((min(self.batch_size, len(array)), *array.shape[1:]), array.dtype)
 
 
-def _first_batches_copied(batches: Iterator[Any]) -> Generator[Any, None, None]:
-    """Keras reads and keeps a few, and a generator may fill the same array again."""
-    for batch in itertools.islice(batches, data_adapter_utils.NUM_BATCHES_FOR_TENSOR_SPEC):
-        yield _tree.map_leaves(lambda x: x.copy() if isinstance(x, np.ndarray) else x, batch)
-    # `yield from` would close the user's generator when this one is dropped.
-    for batch in batches:
-        yield batch
-
-
-def _whole_array(x: Any) -> Tensor:
-    if not isinstance(x, Tensor) and not (isinstance(x, np.ndarray) and x.dtype != object):
-        sliceable = array_slicing.convert_to_sliceable(x, target_backend="numpy")
-        x = sliceable.convert_to_numpy(sliceable.array)
-    return from_data(x, copy=False)
+def _first_of(cursor: Cursor) -> list[Any]:
+    if first := cursor.peek():
+        return first
+    raise NoBatchesError
 
 
 def _is_plain_iterable(x: Any) -> bool:
@@ -195,8 +256,15 @@ class _IterableAdapter(DataAdapter):  # type: ignore[misc]
     def __init__(self, iterable: Any) -> None:
         self._iterable = iterable
 
+    @cached_property
+    def upcoming(self) -> Cursor:
+        """The next pass. A look at its first batch loses nothing, even if passes share a source."""
+        return Cursor(self._iterable)
+
     def get_numpy_iterator(self) -> Any:
-        return data_adapter_utils.get_numpy_iterator(self._iterable)
+        cursor = self.upcoming
+        del self.upcoming
+        return cursor
 
     @property
     def num_batches(self) -> int | None:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from keras.src import ops
 from keras.src.backend import KerasTensor
 
+from keras_surefit.src.trainer.class_weights import ClassWeights
 from keras_surefit.src.trainer.data import Batches, as_tensors
 from keras_surefit.src.trainer.nests import Nests
-from surefit import Tensor, _engine
+from surefit import _engine
 from surefit.data import Dataset
 
 # What each model was last trained by.
@@ -24,7 +24,7 @@ def batches_of(
     batch_size: int | None = None,
     steps: int | None = None,
     shuffle: bool | str = False,
-    class_weight: Any = None,
+    class_weights: ClassWeights | None = None,
     group: int = 1,
     trains: bool = False,
 ) -> Batches:
@@ -38,9 +38,9 @@ def batches_of(
         elif shuffle and native.shuffle_seed is None:
             native = native.shuffle(_engine.from_first_rank(int(np.random.randint(2**62))))
         if not x._maps:
-            return _NativeBatches(native, steps, class_weight, group)
-        return _MappedBatches(Dataset(native, x._maps), steps, class_weight, group)
-    return Batches(x, y, sample_weight, batch_size, steps, shuffle, class_weight, group)
+            return _NativeBatches(native, steps, class_weights, group)
+        return _MappedBatches(Dataset(native, x._maps), steps, class_weights, group)
+    return Batches(x, y, sample_weight, batch_size, steps, shuffle, class_weights, group)
 
 
 def remember_encoding(model: Any, data: Any) -> None:
@@ -63,40 +63,40 @@ def check_encoding(model: Any, data: Any, labelled: bool = True) -> None:
 class _MappedBatches(Batches):
     """They pass through Python, as those of any iterable do."""
 
-    def __init__(self, data: Dataset, steps: int | None, class_weight: Any, group: int) -> None:
-        super().__init__(data, steps=steps, class_weight=class_weight, group=group)
+    def __init__(
+        self, data: Dataset, steps: int | None, class_weights: ClassWeights | None, group: int
+    ) -> None:
+        super().__init__(data, steps=steps, class_weights=class_weights, group=group)
         self._data = data
 
     def samples(self) -> Iterator[tuple[int, int, list[Any]]]:
-        yield 0, 0, [as_tensors(next(self._data.batches()))]  # It uses up no epoch's number.
+        # It uses up no epoch's number.
+        yield 0, 0, [as_tensors(self.weighted(next(self._data.batches())))]
 
 
 class _NativeBatches(Batches):
     is_native = True
+    arrays = None
 
     def __init__(
-        self, data: _engine.Dataset, steps: int | None, class_weight: Any, group: int
+        self,
+        data: _engine.Dataset,
+        steps: int | None,
+        class_weights: ClassWeights | None,
+        group: int,
     ) -> None:
-        self._data, self._class_weight = data, class_weight
+        self._data, self._class_weights = data, class_weights
         self._asked = steps or 0
         self.limit = self._asked + -self._asked % group or None
         self.steps = steps or len(Dataset(data))
 
     def rows(self, nests: Nests) -> _engine.Rows:
-        if self._class_weight:
-            nests.complete = self._weighted
+        if (weights := self._class_weights) is not None:
+            nests.complete = lambda batch: weights.added_to(batch, traced=True)
+            nests.settings = weights.by_number
         return _engine.Rows.of_dataset(self._data, self.limit)
 
     def samples(self) -> Iterator[tuple[int, int, list[Any]]]:
         rows = min(self._data.batch_size or 1, self._data.size)
         batch = tuple(KerasTensor((rows, *shape), dtype) for shape, dtype in self._data.types)
         yield 0, 0, [batch]
-
-    def _weighted(self, batch: tuple[Tensor, ...]) -> Any:
-        """Adds each label's weight, which is looked up inside the step."""
-        x, y = batch
-        last = max(self._class_weight) + 1  # It serves every class that is left out.
-        table = np.array([self._class_weight.get(i, 1) for i in range(last + 1)], "float32")
-        is_one_hot = len(y.shape) > 1 and y.shape[-1] > 1
-        numbers = ops.argmax(y, -1) if is_one_hot else ops.cast(ops.round(y), "int32")
-        return x, y, ops.take(table, ops.where(numbers < 0, last, ops.minimum(numbers, last)))

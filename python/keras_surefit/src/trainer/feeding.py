@@ -6,24 +6,32 @@ from collections.abc import Generator
 from contextlib import closing
 from typing import Any
 
+import numpy as np
+
 from keras_surefit.src.trainer.data import Batches, as_tensors
+from keras_surefit.src.trainer.hooks import Hooks
 from keras_surefit.src.trainer.nests import Nests
 from keras_surefit.src.trainer.threads import start_thread
-from surefit import _engine
+from keras_surefit.src.trainer.turns import feeds
+from surefit import _engine, _tree
 
 # How long a fetch that is no longer wanted is waited for. If it ends in time, its generator can be
 # used again at once. After Ctrl-C it is likely to be stuck.
 _PARTING_SECONDS = 5.0
 _PARTING_SECONDS_IF_INTERRUPTED = 0.1
+_END = object()
 
 
 class Feed:
     """Gives a task its batches. `data` is for the engine; close this when that is done with it."""
 
-    def __init__(self, batches: Batches, nests: Nests, rewinds: bool) -> None:
-        """With `rewinds`, every epoch starts from the first batch."""
-        self._batches, self._nests, self._rewinds = batches, nests, rewinds
+    def __init__(self, model: Any, batches: Batches, nests: Nests, hooks: Hooks) -> None:
+        self._model, self._batches, self._nests = model, batches, nests
+        self._rewinds = hooks.work != "train"
+        # What was read ahead of a callback that stops could not be put back into the generator.
+        self._reads_ahead = batches.cursor is None or not hooks.may_stop_in_epoch
         self.steps = batches.limit or batches.steps
+        self._inlet: _engine.Inlet | None = None
         self._thread: threading.Thread | None = None
         self._error: BaseException | None = None
         self._count = 0
@@ -34,22 +42,31 @@ class Feed:
         return self._rows or self
 
     def begin(self, inlet: _engine.Inlet) -> None:
-        self._join(None)
+        self._leave_epoch(None)
         if self._rewinds:
             self._batches.rewind()
         epoch = self._batches.begin_epoch()
-        self._count, self._error = 0, None
+        self._inlet, self._count, self._error = inlet, 0, None
         self._thread = start_thread(lambda: self._pour(epoch, inlet))
 
     def _pour(self, epoch: Generator[Any, None, None], inlet: _engine.Inlet) -> None:
+        feeds(self._model, inlet.await_demand)
         with closing(epoch), closing(inlet):
             try:
-                for batch in epoch:
-                    if not inlet.put(self._nests.flatten(as_tensors(batch, copy=False))):
+                while self._reads_ahead or inlet.await_demand():
+                    if (batch := next(epoch, _END)) is _END or not self._put(batch, inlet):
                         break
-                    self._count += 1
             except BaseException as error:
                 self._error = error
+
+    def _put(self, batch: Any, inlet: _engine.Inlet) -> bool:
+        if inlet.put(self._nests.flatten(as_tensors(self._batches.weighted(batch), copy=False))):
+            self._count += 1
+            return True
+        if (cursor := self._batches.cursor) is not None:
+            # If this thread was left behind, the batches before this one are back already.
+            cursor.put_back([batch], first=self._inlet is inlet)
+        return False
 
     def end(self) -> None:
         error, self._error = self._error, None
@@ -59,8 +76,12 @@ class Feed:
 
     def close(self) -> None:
         interrupted = isinstance(sys.exception(), KeyboardInterrupt)
-        self._join(_PARTING_SECONDS_IF_INTERRUPTED if interrupted else _PARTING_SECONDS)
+        self._leave_epoch(_PARTING_SECONDS_IF_INTERRUPTED if interrupted else _PARTING_SECONDS)
 
-    def _join(self, seconds: float | None) -> None:
+    def _leave_epoch(self, seconds: float | None) -> None:
         if self._thread is not None:
             self._thread.join(seconds)
+        inlet, self._inlet = self._inlet, None
+        if inlet is not None and (cursor := self._batches.cursor) is not None:
+            unused = [self._batches.unweighted(self._nests.restore(x)) for x in inlet.take_unused()]
+            cursor.put_back(_tree.map_leaves(lambda x: x if x is None else np.asarray(x), unused))

@@ -20,6 +20,7 @@ class Nests:
         self._marks: dict[Hashable, Tensor] = {}
         # Makes a nest of a Dataset's inputs and labels.
         self.complete: Callable[[tuple[Tensor, ...]], Any] = lambda batch: batch
+        self.settings: Callable[[], Any] = lambda: None  # What a trace of `complete` depends on.
 
     def flatten(self, nest: Any, rows: int = 0) -> list[Tensor]:
         key = _tree.freeze(nest, lambda x: x is None)

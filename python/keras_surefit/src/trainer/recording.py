@@ -116,7 +116,7 @@ def _batches(x: Any, y: Any, size: int) -> Iterator[Any]:
     if batches.arrays is None:
         yield from batches.begin_epoch()
         return
-    arrays = tree.map_structure(np.asarray, batches.arrays, none_is_leaf=False)
+    arrays = tree.map_structure(np.asarray, batches.arrays.tensors, none_is_leaf=False)
     order = np.random.default_rng(0).permutation(len(tree.flatten(arrays)[0]))
     for rows in np.split(order, range(size, len(order), size)):
         yield tree.map_structure(lambda array, rows=rows: array[rows], arrays, none_is_leaf=False)

@@ -12,9 +12,14 @@ from keras.src import tree
 import surefit
 from keras_surefit.src.layer import uncompilable_layers
 from keras_surefit.src.ops.core.tracing import traced_read_behind
+from keras_surefit.src.trainer.watch import NeedsPythonError, Watch
 from surefit import _engine
 
 _MANY_TRACES = 33  # One more than `surefit.compile` keeps.
+# Tracing and compiling cost more than this many eager steps. So a step whose last traces, this
+# many of them, each went stale sooner than that is quicker without.
+_STEPS_THAT_PAY = 8
+_MOST_WASTED_TRACES = 16
 
 
 class FindingWarning(RuntimeWarning, UserWarning):
@@ -43,19 +48,25 @@ class StepFunction:
     def __init__(self, model: Any, name: str, device: str) -> None:
         self.name = name
         self.device = device
-        self.settings = (model.run_eagerly, model.jit_compile, model.tf32, device)
+        self.steps_taken = 0
+        self.changes_too_often = False
+        self._wasted_traces = 0  # In a row, by the functions that this one replaces.
+        self._settings = _settings_of(model)
         self._tf32 = bool(model.tf32) and name == "train_step"
         self.is_eager = bool(model.run_eagerly or not model.jit_compile)
         # The engine holds this function, where Python's collector cannot see a cycle.
         model_reference = self._model = weakref.ref(model)
+        watch = self._watch = Watch(name)
 
         def step(batch: Any) -> Any:
             owner: Any = model_reference()
-            try:
+            if not _engine.is_tracing():
                 return getattr(owner, name)(batch)
+            try:
+                with watch.tracing(owner):
+                    return getattr(owner, name)(batch)
             finally:
-                if _engine.is_tracing():
-                    owner._clear_losses()  # They would outlive their trace.
+                owner._clear_losses()  # They would outlive their trace.
 
         self.uncompiled = step
         self.spare: Any = None  # What `evaluate` or `predict` keeps for its next call.
@@ -63,10 +74,31 @@ class StepFunction:
         if not model.run_eagerly and (names := uncompilable_layers(model)):
             self._run_eagerly(f"these layers have supports_jit = False: {', '.join(names)}")
 
+    @property
+    def is_stale(self) -> bool:
+        """Whether something has changed that its traces hold as a constant."""
+        model = self._model()
+        if self._settings != _settings_of(model):
+            return True
+        return not self.is_eager and self._watch.change(model) is not None
+
+    def succeed(self, last: "StepFunction") -> None:
+        """Turns eager if the functions before it kept going stale within a few steps."""
+        change = None if last.is_eager else last._watch.change(self._model())
+        if change is None or last.steps_taken >= _STEPS_THAT_PAY:
+            return
+        self._wasted_traces = last._wasted_traces + 1
+        if self._wasted_traces < _MOST_WASTED_TRACES or _is_shared(self.device):
+            return
+        self.changes_too_often = True
+        self._run_eagerly(
+            f"{change} changes every few steps, and each change needs a new trace. If your own "
+            "code reads it, keep it in a keras.Variable and assign that"
+        )
+
     def move_to(self, device: str) -> None:
         if device != self.device:
             self.device, self.spare = device, None
-            self.settings = (*self.settings[:-1], device)
             self._compiled = self._compile()
 
     def _compile(self) -> surefit.CompiledFunction:
@@ -86,6 +118,7 @@ class StepFunction:
             return self.uncompiled(batch)
 
     def _replay(self, batch: Any) -> Any:
+        self.steps_taken += 1
         before = self._compiled.trace_count
         result = self._compiled(batch)
         if before < self._compiled.trace_count == _MANY_TRACES:
@@ -99,6 +132,9 @@ class StepFunction:
 
     def gives_up_on(self, error: Exception) -> bool:
         """Turns eager if `error` means that the step cannot be traced. A trace changes no state."""
+        if isinstance(error, NeedsPythonError):
+            self._run_eagerly(str(error))
+            return True
         cause = traced_read_behind(error)
         if cause is not None:
             self._run_eagerly(
@@ -121,6 +157,18 @@ class StepFunction:
         optimizer = getattr(model, "optimizer", None)
         for variable in [*model.variables, *getattr(optimizer, "variables", ())]:
             variable.__surefit_variable__().move_to(self.device)
+
+
+def _settings_of(model: Any) -> tuple[Any, ...]:
+    return model.run_eagerly, model.jit_compile, model.tf32
+
+
+def _is_shared(device: str) -> bool:
+    """Several devices can share only a step that is compiled."""
+    is_one_of_several = (
+        device != "cpu" and not _engine.chooses_device() and _engine.place().every_gpu
+    )
+    return is_one_of_several or _engine.scope_has_every_gpu() or _engine.rank_count() > 1
 
 
 def _where(error: BaseException) -> str:

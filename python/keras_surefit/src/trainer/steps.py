@@ -5,14 +5,17 @@ import warnings
 from typing import Any
 
 from keras.src import tree
+from keras.src.backend import KerasTensor
 from keras.src.trainers import trainer as base_trainer
 from keras.src.trainers.data_adapters import data_adapter_utils
 from keras.src.utils.python_utils import pythonify_logs
 
 import surefit
-from keras_surefit.src.ops.core import convert_to_numpy
+from keras_surefit.src.ops.core import compute_output_spec, convert_to_numpy
+from keras_surefit.src.trainer.class_weights import ClassWeights
 from keras_surefit.src.trainer.data import as_tensors
 from keras_surefit.src.trainer.step import StepFunction, choose_device
+from keras_surefit.src.trainer.turns import is_training, take_turn
 from surefit import _engine
 
 
@@ -73,11 +76,7 @@ class Steps(base_trainer.Trainer):  # type: ignore[misc]
 
     def _step_function(self, name: str, present: StepFunction | None, force: bool) -> StepFunction:
         device = self._last_device = choose_device(self._last_device)
-        if (
-            present
-            and not force
-            and present.settings == (self.run_eagerly, self.jit_compile, self.tf32, device)
-        ):
+        if present and not force and present.device == device and not present.is_stale:
             return present
         if list(inspect.signature(getattr(self, name)).parameters) == ["state", "data"]:
             raise TypeError(
@@ -85,7 +84,11 @@ class Steps(base_trainer.Trainer):  # type: ignore[misc]
                 f"{name}(data): it assigns variables, takes gradients with surefit.GradientTape "
                 "and returns a dict of metrics"
             )
-        return StepFunction(self, name, device)
+        function = StepFunction(self, name, device)
+        # A pass that `fit` makes once an epoch is small beside that epoch, however short it is.
+        if present and (name == "train_step" or not is_training(self)):
+            function.succeed(present)
+        return function
 
     def _has_own_logs(self, name: str) -> bool:
         """Whether that step may return something else than the metrics' results."""
@@ -104,32 +107,44 @@ class Steps(base_trainer.Trainer):  # type: ignore[misc]
     ) -> Any:
         self._assert_compile_called("train_on_batch")
         if class_weight is not None:
-            if sample_weight is not None:
-                raise ValueError(
-                    "Arguments `sample_weight` and `class_weight` cannot be specified at the same "
-                    f"time. Received: sample_weight={sample_weight}, class_weight={class_weight}"
-                )
-            sample_weight = data_adapter_utils.class_weight_to_sample_weights(y, class_weight)
-        return self._on_batch(self.make_train_function(), x, y, sample_weight, return_dict)
+            weights = ClassWeights(class_weight, self)
+            x, y, sample_weight = weights.added_to((x, y, sample_weight))
+            weights.check(None, lambda: self._count_outputs(as_tensors(x)))
+        with take_turn(self, "train"):
+            return self._on_batch(self.make_train_function, x, y, sample_weight, return_dict)
+
+    def _count_outputs(self, x: Any) -> int:
+        """The size of the last axis of the model's first output."""
+        known = getattr(self, "_functional", self)
+        outputs = getattr(known, "_outputs", None) or tree.flatten(
+            compute_output_spec(self, tree.map_structure(_symbolic, x, none_is_leaf=False))
+        )
+        return int(outputs[0].shape[-1] or 0) if len(outputs[0].shape) > 1 else 1
 
     def test_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
     ) -> Any:
         self._assert_compile_called("test_on_batch")
-        return self._on_batch(self.make_test_function(), x, y, sample_weight, return_dict)
+        with take_turn(self, "test"):
+            return self._on_batch(self.make_test_function, x, y, sample_weight, return_dict)
 
     def _on_batch(
-        self, function: StepFunction, x: Any, y: Any, sample_weight: Any, return_dict: bool
+        self, make_function: Any, x: Any, y: Any, sample_weight: Any, return_dict: bool
     ) -> Any:
         batch = as_tensors(data_adapter_utils.pack_x_y_sample_weight(x, y, sample_weight))
         self._symbolic_build(data_batch=batch)
         self.reset_metrics()
-        logs = pythonify_logs(function(batch))
+        logs = pythonify_logs(make_function()(batch))
         return logs if return_dict else self._flatten_metrics_in_order(logs)
 
     def predict_on_batch(self, x: Any) -> Any:
-        outputs = self.make_predict_function()(as_tensors((x,)))
+        with take_turn(self, "predict"):
+            outputs = self.make_predict_function()(as_tensors((x,)))
         return tree.map_structure(convert_to_numpy, outputs, none_is_leaf=False)
+
+
+def _symbolic(x: Any) -> Any:
+    return KerasTensor(x.shape, x.dtype)
 
 
 def _name_of(loss: Any) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from keras.src import tree
 
 from keras_surefit.src.ops.core import cast, convert_to_numpy
+from keras_surefit.src.trainer.hooks import is_from_keras
 from keras_surefit.src.trainer.nests import Nests
 from keras_surefit.src.trainer.step import StepFunction
 from surefit import Tensor, _engine, _tree
@@ -15,31 +16,70 @@ from surefit import Tensor, _engine, _tree
 Logs = dict[str, Any]
 
 
-class MetricTask:
+class _StepTask:
+    """It keeps to the model's present function for one kind of step."""
+
+    def __init__(self, model: Any, function: StepFunction) -> None:
+        self.nests = Nests()
+        self.function = function
+        self._model = weakref.proxy(model)
+        self._attribute = function.name.replace("_step", "_function")
+
+    def _takes_new_function(self) -> bool:
+        if getattr(self._model, self._attribute) is self.function and not self.function.is_stale:
+            return False
+        self.function = getattr(self._model, f"make_{self._attribute}")()
+        return True
+
+
+class MetricTask(_StepTask):
     """A training or test step. The engine reads its scalar logs, and the others are kept here."""
 
     def __init__(self, model: Any, function: StepFunction, may_reset: bool = False) -> None:
-        """With `may_reset` the engine resets the metrics if it can, and `reset` then says so."""
-        self.nests = Nests()
-        self.eager = function.is_eager
-        owner = weakref.proxy(model)
-        self.reset: Callable[[], None] | None = None
-        if may_reset and _resets_only_variables(model):
-            self.reset = lambda: owner.reset_metrics()
-        self._model, self._function = owner, function
-        self._has_own_logs = model._has_own_logs(function.name)
+        """With `may_reset` the engine resets the metrics if it can, and `engine_resets` says so."""
+        super().__init__(model, function)
+        self._may_reset = may_reset
+        self._version = 0
+        self._settings: Any = None
+        self._needs_build = False
+        self._start()
+
+    def _start(self) -> None:
+        self.eager = self.function.is_eager
+        self.engine_resets = self._may_reset and _resets_only_variables(self._model)
+        self._has_own_logs = self._model._has_own_logs(self.function.name)
         self._stored: dict[str, _engine.Variable] = {}
         self._last: Any = {}  # What an eager step returned.
 
+    @property
+    def reset(self) -> Callable[[], None] | None:
+        if not self._may_reset:
+            return None
+        return self._model.reset_metrics if self.engine_resets else lambda: None
+
+    def version(self) -> int:
+        settings, self._settings = self._settings, self.nests.settings()
+        if self._takes_new_function() or settings not in (None, self._settings):
+            self._version += 1
+            self._needs_build = True  # A `compile` brings a new optimizer and new metrics.
+            self._start()
+        return self._version
+
     def step(self, tensors: list[Tensor]) -> bool:
         batch = self.nests.restore(tensors)
+        if self._needs_build:
+            with _engine.EagerScope():
+                self._model._symbolic_build(data_batch=batch)
+            self._needs_build = False
         if not _engine.is_tracing():
-            self.eager, self._last = True, _flat_logs(self._function(batch))
+            self.eager, self._last = True, _flat_logs(self.function(batch))
             return True
+        if self.function.is_eager:
+            return False
         try:
-            logs = _flat_logs(self._function.uncompiled(batch))
+            logs = _flat_logs(self.function.uncompiled(batch))
         except Exception as error:
-            if self._function.gives_up_on(error):
+            if self.function.gives_up_on(error):
                 return False
             raise
         # Logs that variables cannot hold make the engine call the compiled step for each batch.
@@ -75,20 +115,22 @@ class MetricTask:
         return True
 
 
-class OutputTask:
+class OutputTask(_StepTask):
     """A prediction step that is called for each batch, and its outputs."""
 
     eager = True
-    reset = None
 
-    def __init__(self, function: StepFunction) -> None:
-        self.nests = Nests()
-        self._function = function
+    def __init__(self, model: Any, function: StepFunction) -> None:
+        super().__init__(model, function)
         self._outputs: list[Any] = []
         self._reported = 0
 
+    def version(self) -> int:
+        self._takes_new_function()
+        return 0  # The engine traces nothing.
+
     def step(self, tensors: list[Tensor]) -> bool:
-        output = self._function(self.nests.restore(tensors))
+        output = self.function(self.nests.restore(tensors))
         self._outputs.append(tree.map_structure(np.asarray, output, none_is_leaf=False))
         return True
 
@@ -138,10 +180,6 @@ class RowPredictor:
                 return outputs
         self._applies = False
         raise _engine.InputError("the outputs do not have a row for each row")
-
-
-def is_from_keras(function: Any) -> bool:
-    return str(getattr(function, "__module__", "")).startswith("keras.src.")
 
 
 def _resets_only_variables(model: Any) -> bool:

@@ -6,21 +6,24 @@ from contextlib import closing
 from typing import Any
 
 from keras.src import callbacks as callbacks_module
-from keras.src import optimizers
 from keras.src.backend import config
-from keras.src.trainers.data_adapters import array_slicing, data_adapter_utils
+from keras.src.trainers.data_adapters import data_adapter_utils
 from keras.src.utils import traceback_utils
 from keras.src.utils.python_utils import pythonify_logs
 
-from keras_surefit.src.trainer import ranks
-from keras_surefit.src.trainer.data import Batches
+from keras_surefit.src.trainer import arrays, ranks
+from keras_surefit.src.trainer.class_weights import ClassWeights
+from keras_surefit.src.trainer.data import Batches, NoBatchesError
 from keras_surefit.src.trainer.datasets import batches_of, check_encoding, remember_encoding
 from keras_surefit.src.trainer.feeding import Feed
-from keras_surefit.src.trainer.placing import FitPlacer, place_pass
+from keras_surefit.src.trainer.fitting import FitRun
+from keras_surefit.src.trainer.hooks import Hooks
+from keras_surefit.src.trainer.placing import place_pass
 from keras_surefit.src.trainer.recording import Folder, Recording
-from keras_surefit.src.trainer.reporting import Reporter, sees_start_of_epoch
+from keras_surefit.src.trainer.reporting import Reporter
 from keras_surefit.src.trainer.steps import Steps
 from keras_surefit.src.trainer.tasks import Logs, MetricTask, OutputTask, RowPredictor
+from keras_surefit.src.trainer.turns import Turn, take_turn
 from surefit import _engine
 from surefit.data import Dataset
 
@@ -28,11 +31,11 @@ from surefit.data import Dataset
 class _Validation:
     """What a `fit` keeps of its validation from epoch to epoch."""
 
-    def __init__(self, model: Any, batches: Batches) -> None:
+    def __init__(self, model: Any, batches: Batches, hooks: Hooks) -> None:
         function = model.make_test_function()
         self.batches = batches
         self.task = MetricTask(model, function)
-        self.feed = Feed(batches, self.task.nests, rewinds=True)
+        self.feed = Feed(model, batches, self.task.nests, hooks)
         self.run = _engine.Validator(self.task, self.feed.data, function.device, bool(model.tf32))
 
 
@@ -67,28 +70,18 @@ class Trainer(Steps):
         if (most := config.max_epochs()) and most < epochs:
             warnings.warn(f"Limiting epochs to {most}", stacklevel=2)
             epochs = most
-        if validation_split and validation_data is None and isinstance(x, Dataset):
-            x, validation_data = x.split(validation_split)
-        elif validation_split and validation_data is None:
-            (x, y, sample_weight), validation_data = array_slicing.train_validation_split(
-                (x, y, sample_weight), validation_split=validation_split
+        if validation_split and validation_data is not None:
+            warnings.warn(
+                "`validation_data` overrides `validation_split`, so no rows are held out; leave "
+                "out one of the two",
+                stacklevel=2,
             )
-        batches = batches_of(
-            x,
-            y,
-            sample_weight,
-            batch_size,
-            steps_per_epoch,
-            shuffle,
-            class_weight,
-            self.steps_per_execution,
-            trains=True,
-        )
-        batches.order = ranks.shared_random()
-        remember_encoding(self, x)
-        check_encoding(self, validation_data)
-        self._symbolic_build(iterator=batches.samples())
-        callbacks = self._callback_list(callbacks, verbose, epochs, batches.steps, add_history=True)
+        elif validation_split and isinstance(x, Dataset):
+            x, validation_data = x.split(validation_split)
+        elif validation_split:
+            (x, y, sample_weight), validation_data = arrays.split(
+                (x, y, sample_weight), validation_split
+            )
         validation: dict[str, Any] = {}
         if validation_data is not None:
             parts = data_adapter_utils.unpack_x_y_sample_weight(validation_data)
@@ -96,70 +89,40 @@ class Trainer(Steps):
             validation.update(
                 batch_size=validation_batch_size or batch_size, steps=validation_steps
             )
-        last_logs: Logs = {}
-        recording = Recording(self, run_dir if ranks.is_first() else None)
-
-        def end_epoch(epoch: int, logs: Logs) -> None:
-            nonlocal last_logs
-            last_logs = self._final_logs("train_step", logs)
-            if validation and self._should_eval(epoch, validation_freq):
-                results = self.evaluate(
-                    **validation,
-                    callbacks=callbacks,
-                    return_dict=True,
-                    _use_cached_eval_dataset=True,
+        weights = None
+        if class_weight is not None:
+            weights = ClassWeights(
+                class_weight, self, x.class_names if isinstance(x, Dataset) else ()
+            )
+        with take_turn(self, "train") as pause:
+            batches = batches_of(
+                x,
+                y,
+                sample_weight,
+                batch_size,
+                steps_per_epoch,
+                shuffle,
+                weights,
+                self.steps_per_execution,
+                trains=True,
+            )
+            batches.order = ranks.shared_random()
+            remember_encoding(self, x)
+            check_encoding(self, validation_data)
+            self._symbolic_build(iterator=batches.samples())
+            if weights is not None:
+                weights.check(
+                    batches.labels, lambda: self._count_outputs(next(batches.samples())[2][0][0])
                 )
-                last_logs.update({f"val_{name}": value for name, value in results.items()})
-                if self._validation is not None and isinstance(results.get("loss"), float):
-                    reporter.validated = self._validation.feed.data, results["loss"]
-            callbacks.on_epoch_end(epoch, last_logs)
-            recording.end_epoch(last_logs, callbacks)
-
-        self.stop_training = False
-        findings: list[_engine.Finding] = []
-        if (history := getattr(callbacks, "_history", None)) is not None:
-            history.findings = findings
-        try:
-            callbacks.on_train_begin()
-            # Callbacks may have restored a run, or changed what is to be traced.
-            first = _engine.from_first_rank(self._initial_epoch or initial_epoch)
-            if first < epochs:
-                # If the device is still to be chosen, making the function must not open a GPU.
-                self._last_device = self._last_device or "cpu"
-                function = self.make_train_function()
-                task = MetricTask(self, function, may_reset=not sees_start_of_epoch(callbacks))
-                placer = FitPlacer(self, function, batches, task.nests, validation, verbose)
-                device = placer if _engine.chooses_device() else function.device
-                reporter = Reporter(self, callbacks, "train", batches, task, end_epoch)
-                reporter.findings = findings
-                with closing(Feed(batches, task.nests, rewinds=False)) as feed:
-                    _engine.train(
-                        task,
-                        feed.data,
-                        reporter,
-                        device,
-                        epochs,
-                        first,
-                        disabled_checks,
-                        recorder=recording.recorder,
-                        profile=bool(profile),
-                        tf32=bool(self.tf32),
-                    )
-            self._validation = None
-            if isinstance(self.optimizer, optimizers.Optimizer) and epochs > 0:
-                self.optimizer.finalize_variable_values(self.trainable_weights)
-            callbacks.on_train_end(logs=last_logs)
-        except BaseException as error:
-            if isinstance(error, _engine.Error):
-                findings += error.findings[-1:]
-                error.findings = findings
-            recording.fail(error)
-            raise
-        finally:
-            self._validation = None
-        recording.finish(
-            {"x": x, "y": y, "batch_size": batch_size, "steps": steps_per_epoch}, validation
-        )
+            callbacks = self._callback_list(
+                callbacks, verbose, epochs, batches.steps, add_history=True
+            )
+            recording = Recording(self, run_dir if ranks.is_first() else None)
+            run = FitRun(self, batches, callbacks, pause, recording, validation, validation_freq)
+            run.train(initial_epoch, epochs, verbose, disabled_checks, bool(profile))
+            recording.finish(
+                {"x": x, "y": y, "batch_size": batch_size, "steps": steps_per_epoch}, validation
+            )
         return self.history
 
     def _final_logs(self, step: str, logs: Logs) -> Logs:
@@ -211,45 +174,51 @@ class Trainer(Steps):
         validates = kwargs.pop("_use_cached_eval_dataset", False)
         if kwargs:
             raise ValueError(f"Arguments not recognized: {kwargs}")
-        kept = self._validation if validates else None
-        if kept is not None:
-            batches = kept.batches
-        else:
-            check_encoding(self, x)
-            batches = batches_of(
-                x, y, sample_weight, batch_size, steps, group=self.steps_per_execution
-            )
-            self._symbolic_build(iterator=batches.samples())
-            if validates:
-                kept = self._validation = _Validation(self, batches)
-        callbacks = self._callback_list(callbacks, verbose, 1, batches.steps)
-        self.stop_evaluating = False
-        callbacks.on_test_begin()
-        self.reset_metrics()
-        if kept is None:
-            logs = self._evaluate_once(batches, callbacks)
-        else:
-            reporter = Reporter(self, callbacks, "test", batches, kept.task)
-            with closing(kept.feed):
-                kept.run(reporter)
-            logs = reporter.logs
-        logs = self._final_logs("test_step", logs)
-        callbacks.on_test_end(logs)
-        return logs if return_dict else self._flatten_metrics_in_order(logs)
+        with take_turn(self, "test") as pause:
+            kept = self._validation if validates else None
+            if kept is not None:
+                batches = kept.batches
+            else:
+                check_encoding(self, x)
+                batches = batches_of(
+                    x, y, sample_weight, batch_size, steps, group=self.steps_per_execution
+                )
+                self._symbolic_build(iterator=batches.samples())
+            callbacks = self._callback_list(callbacks, verbose, 1, batches.steps)
+            hooks = Hooks(callbacks, "test")
+            if kept is None:
+                batches.follow(hooks)
+                if validates:
+                    kept = self._validation = _Validation(self, batches, hooks)
+            self.stop_evaluating = False
+            with pause:
+                callbacks.on_test_begin()
+            batches.catch_up()
+            self.reset_metrics()
+            if kept is None:
+                reporter = self._evaluate_once(batches, hooks, pause)
+            else:
+                reporter = Reporter(self, hooks, pause, batches, kept.task)
+                with closing(kept.feed):
+                    kept.run(reporter)
+            if not reporter.steps_done:
+                raise NoBatchesError
+            logs = self._final_logs("test_step", reporter.logs)
+            with pause:
+                callbacks.on_test_end(logs)
+            return logs if return_dict else self._flatten_metrics_in_order(logs)
 
-    def _evaluate_once(self, batches: Batches, callbacks: Any) -> Logs:
+    def _evaluate_once(self, batches: Batches, hooks: Hooks, pause: Turn) -> Reporter:
         function = place_pass(self, self.make_test_function, batches)
         if function.spare is None:
             task = MetricTask(self, function)
             function.spare = task, _engine.Evaluator(task, function.device)
         (task, evaluator), function.spare = function.spare, None  # A callback may evaluate too.
-        reporter = Reporter(self, callbacks, "test", batches, task)
-        with closing(Feed(batches, task.nests, rewinds=True)) as feed:
+        reporter = Reporter(self, hooks, pause, batches, task)
+        with closing(Feed(self, batches, task.nests, hooks)) as feed:
             evaluator(feed.data, reporter)
         function.spare = task, evaluator
-        if not reporter.steps_done:
-            raise ValueError("evaluate: the data has no batches")
-        return reporter.logs
+        return reporter
 
     @traceback_utils.filter_traceback  # type: ignore[untyped-decorator]
     def predict(
@@ -261,20 +230,29 @@ class Trainer(Steps):
         callbacks: Any = None,
     ) -> Any:
         check_encoding(self, x, labelled=False)
-        batches = batches_of(x, batch_size=batch_size, steps=steps, group=self.steps_per_execution)
-        callbacks = self._callback_list(callbacks, verbose, 1, batches.steps)
-        function = place_pass(self, self.make_predict_function, batches)
-        task = OutputTask(function)
-        reporter = Reporter(self, callbacks, "predict", batches, task)
-        self.stop_predicting = False
-        callbacks.on_predict_begin()
-        outputs = None
-        if batches.is_native and not reporter.group_size:
-            predictor = function.spare = function.spare or RowPredictor(function)
-            outputs = predictor(batches.rows(predictor.nests), reporter)
-        if outputs is None:
-            with closing(Feed(batches, task.nests, rewinds=True)) as feed:
-                _engine.Evaluator(task, function.device)(feed.data, reporter)
-            outputs = task.result()
-        callbacks.on_predict_end()
-        return outputs
+        with take_turn(self, "predict") as pause:
+            batches = batches_of(
+                x, batch_size=batch_size, steps=steps, group=self.steps_per_execution
+            )
+            callbacks = self._callback_list(callbacks, verbose, 1, batches.steps)
+            hooks = Hooks(callbacks, "predict")
+            batches.follow(hooks)
+            self.stop_predicting = False
+            with pause:
+                callbacks.on_predict_begin()
+            batches.catch_up()
+            function = place_pass(self, self.make_predict_function, batches)
+            task = OutputTask(self, function)
+            reporter = Reporter(self, hooks, pause, batches, task)
+            outputs = None
+            if batches.is_native and not reporter.group_size:
+                predictor = function.spare = function.spare or RowPredictor(function)
+                outputs = predictor(batches.rows(predictor.nests), reporter)
+                function.steps_taken += batches.steps or 0
+            if outputs is None:
+                with closing(Feed(self, batches, task.nests, hooks)) as feed:
+                    _engine.Evaluator(task, function.device)(feed.data, reporter)
+                outputs = task.result()
+            with pause:
+                callbacks.on_predict_end()
+            return outputs
