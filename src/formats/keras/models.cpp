@@ -17,7 +17,8 @@ Shape without_batch(const Json& value) {
 }
 
 // The shape of one sample, in any of the spellings by which a layer declares it.
-std::optional<Shape> declared_shape(const Json& config) {
+std::optional<Shape> declared_shape(const Json& layer) {
+  const Json config = layer.member("config");
   std::optional<Shape> shape;
   const auto declare = [&](const Json& value, const Shape& sizes) {
     if (shape && *shape != sizes) {
@@ -32,17 +33,21 @@ std::optional<Shape> declared_shape(const Json& config) {
   for (const char* key : {"shape", "input_shape"}) {
     if (const auto value = config.find(key)) declare(*value, read_shape(*value));
   }
-  if (const auto value = config.find("input_dim")) declare(*value, {value->as<std::int64_t>()});
+  // An Embedding's input_dim is the size of its vocabulary.
+  const bool embeds = layer["class_name"].as<std::string>() == "Embedding";
+  if (const auto value = config.find("input_dim"); value && !embeds)
+    declare(*value, {value->as<std::int64_t>()});
   return shape;
 }
 
-Layer read_input(const Json& config) {
+Layer read_input(const Json& layer) {
+  const Json config = layer.member("config");
   InputOptions options{.name = read_layer_options(config).name};
   if (const auto dtype = config.find("dtype")) {
     options.dtype = dtype->blame([&] { return parse_dtype(dtype->as<std::string>()); });
   }
   for (const char* key : {"sparse", "ragged", "optional"}) config.allow_only(key, "false");
-  const std::optional<Shape> shape = declared_shape(config);
+  const std::optional<Shape> shape = declared_shape(layer);
   if (!shape) config.refuse("expected the key \"batch_shape\", got {}", config.describe());
   return Input(*shape, options);
 }
@@ -149,11 +154,10 @@ class ModelReader {
     if (names_bert(object)) return model(object);
     if (const auto layer = read_registered(object)) return *layer;
     const std::string name = class_name(object);
-    const Json config = object.member("config");
-    if (name == "InputLayer") return read_input(config);
+    if (name == "InputLayer") return read_input(object);
     if (is_model(name)) return model(object);
     // Keras lets any layer state an input shape, and heeds only the first layer's.
-    declared_shape(config);
+    declared_shape(object);
     return read_layer(object);
   }
 
@@ -164,7 +168,7 @@ class ModelReader {
 
     const auto built = config.find("build_input_shape");
     if (layers[0]["class_name"].as<std::string>() != "InputLayer") {
-      std::optional<Shape> shape = declared_shape(layers[0].member("config"));
+      std::optional<Shape> shape = declared_shape(layers[0]);
       if (!shape && built) shape = without_batch(*built);
       if (shape) layers[0].blame([&] { model.add(Input(*shape)); });
     }
