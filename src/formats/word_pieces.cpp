@@ -55,8 +55,6 @@ std::int32_t checked_id(const Json& place, std::int64_t id) {
 std::int32_t read_id(const Json& value) { return checked_id(value, value.as<std::int64_t>()); }
 
 Strings vocabulary_in(const Json& model) {
-  model.allow_only("type", R"("WordPiece")");
-  model.allow_only("continuing_subword_prefix", R"("##")");
   const Json ids = model["vocab"];
   Strings tokens;
   for (const std::string& token : ids.keys()) {
@@ -76,24 +74,86 @@ std::string token_text(const Json& token) {
   return text;
 }
 
+/// The others are BertTokenizer under the names of related models.
+void require_bert_tokenizer(const Json& config) {
+  const auto name = config.find("tokenizer_class");
+  if (!name) return;
+  for (const std::string model : {"Bert", "DistilBert", "Electra", "MobileBert"}) {
+    const auto given = name->as<std::string>();
+    if (given == model + "Tokenizer" || given == model + "TokenizerFast") return;
+  }
+  name->refuse("only BertTokenizer is supported, got {}", name->describe());
+}
+
+/// tokenizer.json spells out each step of the tokenizer, and they must be BERT's.
+void require_bert_steps(const Json& joined) {
+  const Json model = joined.member("model");
+  model.allow_only("type", R"("WordPiece")");
+  model.allow_only("continuing_subword_prefix", R"("##")");
+  model.allow_only("max_input_chars_per_word", "100");
+  for (const auto& [key, type] : {std::pair("normalizer", "BertNormalizer"),
+                                  std::pair("pre_tokenizer", "BertPreTokenizer")}) {
+    const Json step = joined.member(key);
+    if (joined.has(key) && step.is_null()) step.refuse("expected a {}, got null", type);
+    step.allow_only("type", json_string(type));
+  }
+  joined.member("normalizer").allow_only("clean_text", "true");
+}
+
+/// A text must become the start token, its pieces and the separator.
+void require_bert_template(const Json& processor, const WordPieces& pieces) {
+  const auto single = processor.find("single");
+  if (!single) return processor.allow_only("type", R"("BertProcessing")");
+  Strings parts;
+  for (const Json& part : single->items()) {
+    const auto token = part.find("SpecialToken");
+    parts.push_back(token ? (*token)["id"].as<std::string>() : "");
+  }
+  const Strings expected{pieces.roles[WordPieces::Start], "", pieces.roles[WordPieces::Separator]};
+  if (parts == expected) return;
+  single->refuse("expected {}, the text and {}", in_quotes(expected[0]), in_quotes(expected[2]));
+}
+
+/// Where the two files disagree, tokenizer_config.json decides, as in transformers. Where it is
+/// silent, its default would overrule what tokenizer.json states.
+void require_agreement(const Json& joined, const Json& config, const WordPieces& pieces) {
+  const auto compare = [&](const Json& step, const char* key, const char* setting, auto value) {
+    const auto stated = step.find(key);
+    if (!stated || config.has(setting) || stated->template as<decltype(value)>() == value) return;
+    stated->refuse("is {}, unlike the default for {}; state that in tokenizer_config.json",
+                   stated->describe(), setting);
+  };
+  const Json normalizer = joined.member("normalizer");
+  compare(normalizer, "lowercase", "do_lower_case", pieces.lower_case);
+  compare(normalizer, "strip_accents", "strip_accents", pieces.strip_accents);
+  compare(normalizer, "handle_chinese_chars", "tokenize_chinese_chars", pieces.split_chinese);
+  compare(joined.member("model"), "unk_token", "unk_token", pieces.roles[WordPieces::Unknown]);
+}
+
 /// Gathers the settings, which transformers' releases spread differently over the files.
 class SettingsReader {
  public:
   explicit SettingsReader(Strings vocabulary) { pieces_.vocabulary = std::move(vocabulary); }
 
   void read_rules(const Json& config) {
-    if (const auto name = config.find("tokenizer_class")) {
-      const auto given = name->as<std::string>();
-      if (given != "BertTokenizer" && given != "BertTokenizerFast")
-        name->refuse("only BertTokenizer is supported, got {}", name->describe());
-    }
+    require_bert_tokenizer(config);
     config.read("do_lower_case", pieces_.lower_case);
     pieces_.strip_accents = pieces_.lower_case;
     config.read("strip_accents", pieces_.strip_accents);
     config.read("tokenize_chinese_chars", pieces_.split_chinese);
-    if (const auto side = config.find("truncation_side"))
-      pieces_.keep_end = side->as<std::string>() == "left";
+    std::string side = "right";
+    config.read("truncation_side", side);
+    pieces_.keep_end = side == "left";
+    if (!pieces_.keep_end) config.allow_only("truncation_side", R"("right")");
+    config.allow_only("padding_side", R"("right")");
     config.allow_only("split_special_tokens", "false");
+    config.allow_only("do_basic_tokenize", "true");
+    config.allow_only("never_split", "[]");
+    config.allow_only("do_word_tokenize", "true");
+    config.allow_only("word_tokenizer_type", R"("basic")");
+    config.allow_only("do_subword_tokenize", "true");
+    config.allow_only("subword_tokenizer_type", R"("wordpiece")");
+    config.allow_only("auto_map");  // It names code that replaces the tokenizer.
   }
 
   void read_special(const Json& config) {
@@ -214,6 +274,9 @@ TokenizerFiles read_tokenizer_files(const std::string& folder) {
   const fs::path root = folder;
   const Json config = read_optional(root / "tokenizer_config.json");
   const Json joined = read_optional(root / "tokenizer.json");
+  // transformers asks the model's configuration only if the tokenizer's names no class.
+  if (!config.find("tokenizer_class")) require_bert_tokenizer(read_optional(root / "config.json"));
+  require_bert_steps(joined);
   std::error_code error;
   const bool has_lines = fs::exists(root / "vocab.txt", error);
   SettingsReader reader(has_lines ? read_lines(root / "vocab.txt")
@@ -227,6 +290,8 @@ TokenizerFiles read_tokenizer_files(const std::string& folder) {
   }
   reader.read_added(read_optional(root / "added_tokens.json"));
   TokenizerFiles files{std::move(reader).finish(folder)};
+  require_agreement(joined, config, files.pieces);
+  require_bert_template(joined.member("post_processor"), files.pieces);
 
   // "No limit" is written as 1e30.
   double length = 0;

@@ -57,7 +57,8 @@ struct TokenizerFiles {
 
 bool has_tokenizer_files(const std::string& folder);
 /// Reads vocab.txt, or else the vocabulary in tokenizer.json, with the settings of
-/// tokenizer_config.json, special_tokens_map.json and added_tokens.json if they are there.
+/// tokenizer_config.json, special_tokens_map.json and added_tokens.json if they are there. Refuses
+/// any setting in those, in tokenizer.json or in config.json by which other ids would result.
 TokenizerFiles read_tokenizer_files(const std::string& folder);
 
 /// The contents of vocab.txt and tokenizer_config.json.

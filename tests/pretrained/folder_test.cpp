@@ -237,10 +237,27 @@ TEST(BertFolder, RefusesWhatItWouldGetWrong) {
            {"config.json", R"("0": "bad",)", R"("0": "bad", "3": "x",)", "has 4 labels"},
            {"config.json", "Sequence", "Token", "has no head"},
            {"tokenizer.json", R"("[MASK]": 4)", R"("[MASK]": 4000)", "do not belong together"},
+           {"tokenizer.json", "BertNormalizer", "NFKC", "normalizer.type"},
+           {"tokenizer.json", "BertPreTokenizer", "Whitespace", "pre_tokenizer.type"},
+           {"tokenizer.json", R"(word": 100)", R"(word": 5)", "max_input_chars_per_word"},
+           {"tokenizer.json", R"("id": "[CLS]")", R"("id": "[MASK]")", "post_processor.single"},
+           {"tokenizer_config.json", "{", R"({"do_basic_tokenize": false,)", "do_basic_tokenize"},
+           {"tokenizer_config.json", "{", R"({"never_split": ["a-b"],)", "never_split"},
+           {"tokenizer_config.json", "{", R"({"word_tokenizer_type": "mecab",)", "mecab"},
            {"tokenizer_config.json", "BertTokenizer", "BertJapaneseTokenizer",
             "only BertTokenizer"}}) {
     EXPECT_TRUE(refuses([&](const TinyCopy& f) { f.edit(row[0], row[1], row[2]); }, {row[3]}));
   }
+  const auto japanese = [](const TinyCopy& folder) {
+    folder.remove("tokenizer_config.json");
+    folder.edit("config.json", "{", R"({"tokenizer_class": "BertJapaneseTokenizer",)");
+  };
+  EXPECT_TRUE(refuses(japanese, {"/config.json", "BertJapaneseTokenizer"}));
+  const auto cased = [](const TinyCopy& folder) {
+    folder.remove("tokenizer_config.json");
+    folder.edit("tokenizer.json", R"("lowercase": true)", R"("lowercase": false)");
+  };
+  EXPECT_TRUE(refuses(cased, {"normalizer.lowercase", "do_lower_case"}));
   for (const char* name : {"encoder.layer.1.output.dense.bias", "pooler.dense.weight"})
     EXPECT_TRUE(
         refuses([&](const TinyCopy& f) { rewrite_weights(f, without(name)); }, {"lacks", name}));
