@@ -5,6 +5,7 @@
 #include "core/refusal.h"
 #include "formats/atomic_file.h"
 #include "nn/model.h"
+#include "outputs.h"
 
 namespace surefit::cli {
 
@@ -47,8 +48,7 @@ void load_given_weights(const Model& model, const ModelArguments& arguments) {
 
 void check_output(const std::string& path, const std::vector<std::string>& inputs) {
   for (const std::string& input : inputs) {
-    std::error_code absent;
-    if (std::filesystem::equivalent(path, input, absent)) {
+    if (would_replace(path, input)) {
       fail<UsageError>("--out: {} is an input of this command; give another name", path);
     }
   }
