@@ -8,6 +8,7 @@
 #include "nn/inspect.h"
 #include "nn/model.h"
 #include "surefit/text.h"
+#include "train/checkpoint_folder.h"
 
 namespace surefit::cli {
 namespace {
@@ -58,14 +59,6 @@ std::optional<std::int64_t> vocabulary_that_fits(const Model& model, const Datas
   return size > 2 ? std::optional(size) : std::nullopt;
 }
 
-}  // namespace
-
-SharedEncoding saved_encoding(const Model& model, const ModelArguments& arguments) {
-  const SharedEncoding given =
-      arguments.weights.empty() ? nullptr : read_saved_encoding(arguments.weights);
-  return given ? given : model.encoding();
-}
-
 DataOptions data_options(const DataArguments& arguments, const Model& model, const Loss& loss) {
   DataOptions options = arguments.options;
   options.regression = options.regression || is_for_amounts(loss);
@@ -82,31 +75,94 @@ DataOptions data_options(const DataArguments& arguments, const Model& model, con
   }
   text.vocabulary_size = arguments.vocabulary_size.value_or(text.vocabulary_size);
   text.length = arguments.text_length.value_or(text.length);
+  if (text.form == TextForm::Ids && width && text.length != *width) {
+    fail(
+        "--text-length is {}, but the model's Input takes {} ids; leave it out, or change the "
+        "model",
+        text.length, *width);
+  }
   const ImageOptions taken = image_taken(model);
+  if (options.image.height != 0 && taken.height != 0 &&
+      (options.image.height != taken.height || options.image.width != taken.width)) {
+    fail(
+        "--image-size is {}x{}, but the model's Input takes {}x{}; leave it out, or change the "
+        "model",
+        options.image.height, options.image.width, taken.height, taken.width);
+  }
   if (options.image.height == 0) options.image = taken;
   if (options.image.channels == 0) options.image.channels = taken.channels;
   return options;
 }
 
+/// Whether the run that is to be resumed began with other words, as one does that learnt them from
+/// the validation samples too.
+bool resumes_other_vocabulary(const FitOptions& fit, const Dataset& data) {
+  if (!fit.resume || !data.encoding()) return false;
+  const SharedEncoding begun = CheckpointFolder::encoding_of_run(fit.run_dir);
+  return begun && !std::ranges::equal(begun->columns, data.encoding()->columns, {},
+                                      &ColumnEncoding::values, &ColumnEncoding::values);
+}
+
+/// The command trains a folder's classes and nothing else, so one class can only be a mistake.
+void refuse_one_folder(const Dataset& data) {
+  const auto found = std::ranges::find(data.findings(), "one-class", &Finding::id);
+  if (found == data.findings().end() || !data.encoding()->label.empty()) return;
+  fail("{}; a model needs two classes or more, so give the folder that holds a folder for each",
+       found->message);
+}
+
+}  // namespace
+
+SharedEncoding saved_encoding(const Model& model, const ModelArguments& arguments) {
+  const SharedEncoding given =
+      arguments.weights.empty() ? nullptr : read_saved_encoding(arguments.weights);
+  return given ? given : model.encoding();
+}
+
+OpenRequest request_for(const DataArguments& arguments, const Model& model, const Loss& loss,
+                        const SharedEncoding& encoding) {
+  return {arguments.path,
+          data_options(arguments, model, loss),
+          {arguments.options, std::nullopt, arguments.vocabulary_size, arguments.text_length},
+          encoding};
+}
+
+Objective for_labels(Objective objective, const DataArguments& arguments, const Model& model) {
+  if (!arguments.options.regression) return objective;
+  Loss& loss = objective.output.loss;
+  // After a sigmoid, the amounts are fractions, which the binary cross-entropy suits.
+  if (!loss.defined() && output_activation(model) != "sigmoid") loss = Loss("mean_squared_error");
+  if (loss.defined() && loss.name().starts_with("sparse_categorical")) {
+    fail<UsageError>(
+        "--regression: the loss {} takes classes; leave the flag out, or name a loss such as "
+        "--loss mse",
+        loss.name());
+  }
+  return objective;
+}
+
 DataSplits open_for_training(const TrainArguments& arguments, const Model& model, const Loss& loss,
                              Report& report) {
   const SharedEncoding saved = arguments.relearn ? nullptr : saved_encoding(model, arguments.model);
-  DataOptions options = data_options(arguments.data, model, loss);
-  const auto open = [&] {
-    return Dataset::open_splits(arguments.data.path, options, saved, arguments.test);
-  };
-  DataSplits data = open();
+  OpenRequest request = request_for(arguments.data, model, loss, saved);
+  request.options.validation_split = arguments.fit.validation_split;
+  DataSplits data = open_all_sets(request, arguments.test);
+  refuse_one_folder(data.train);
   const std::optional<std::int64_t> size = vocabulary_that_fits(model, data.train);
   if (size && !saved && !arguments.data.vocabulary_size) {
-    options.text.vocabulary_size = *size;
-    data = open();
+    request.options.text.vocabulary_size = *size;
+    data = open_all_sets(request, arguments.test);
+  }
+  if (request.options.validation_split != 0 &&
+      resumes_other_vocabulary(arguments.fit, data.train)) {
+    request.options.validation_split = 0;
+    data = open_all_sets(request, arguments.test);
   }
   if (saved && data.train.encoding()) {
     report.show({.id = "encoding-reused",
                  .severity = Severity::Info,
-                 .message =
-                     "the data is read as the model's first training set was, whatever flags "
-                     "say of its columns, text, images and classes",
+                 .message = "the data is read by the columns, vocabulary, scaling and classes that "
+                            "the model learnt from its first training set",
                  .fix = "to learn those anew from this data, add --relearn"});
   }
   show_findings(data, report);

@@ -6,7 +6,8 @@
 #include <string>
 
 #include "commands.h"
-#include "surefit/dataset.h"
+#include "data/open.h"
+#include "objective.h"
 
 namespace surefit::cli {
 
@@ -14,7 +15,11 @@ namespace surefit::cli {
 SharedEncoding saved_encoding(const Model& model, const ModelArguments& arguments);
 
 /// The flags, and what the model says where they are silent. `loss` need not be defined.
-DataOptions data_options(const DataArguments& arguments, const Model& model, const Loss& loss = {});
+OpenRequest request_for(const DataArguments& arguments, const Model& model, const Loss& loss,
+                        const SharedEncoding& encoding);
+
+/// With --regression, a loss that is open becomes one for amounts, and one for classes is refused.
+Objective for_labels(Objective objective, const DataArguments& arguments, const Model& model);
 
 /// The data of `train`, read by the model's Encoding if it has one.
 DataSplits open_for_training(const TrainArguments& arguments, const Model& model, const Loss& loss,

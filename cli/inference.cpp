@@ -30,13 +30,13 @@ std::optional<ModelFile> trained_file(const ModelArguments& arguments) {
 
 /// Whether the inputs' numbers depend on the data that the Encoding was learnt from.
 bool is_learnt(const ColumnEncoding& column) {
-  return !column.values.empty() || column.shift != 0 || column.scale != 1;
+  return !column.values.empty() || column.is_scaled();
 }
 
-Dataset open_data(decltype(Dataset::open_test) open, const InferenceArguments& arguments,
+Dataset open_data(decltype(open_test_set) open, const InferenceArguments& arguments,
                   const Model& model, const Loss& loss, Report& report) {
   const SharedEncoding saved = saved_encoding(model, arguments.model);
-  const Dataset data = open(arguments.data.path, saved, data_options(arguments.data, model, loss));
+  const Dataset data = open(request_for(arguments.data, model, loss, saved));
   Report::note(
       fmt::format("Data: {} from {}", describe_array(data, 0), DatasetImpl::of(data).name));
   report.set("samples", std::to_string(data.size()));
@@ -72,11 +72,12 @@ Placement place_pass(std::future<Placement>& named, const Model& model, const Da
 void evaluate(const InferenceArguments& arguments, Report& report) {
   std::future<Placement> opening = open_named(arguments.options.device);
   const std::optional<ModelFile> file = trained_file(arguments.model);
-  const Objective objective = file ? read_objective(*file, arguments.loss) : Objective();
+  const Objective objective =
+      file ? for_labels(read_objective(*file, arguments.loss), arguments.data, file->model())
+           : Objective();
   Model model = file ? file->model() : open_classifier(arguments, report);
   set_given_policy(model, arguments.model);
-  const Dataset data =
-      open_data(Dataset::open_test, arguments, model, objective.output.loss, report);
+  const Dataset data = open_data(open_test_set, arguments, model, objective.output.loss, report);
   const std::string subject = arguments.model.path + " on " + arguments.data.path;
   if (file) about(subject, [&] { compile_model(model, objective, "sgd", data); });
   load_given_weights(model, arguments.model);
@@ -90,12 +91,12 @@ void predict(const InferenceArguments& arguments, Report& report) {
   if (!csv && !arguments.out.ends_with(".npy")) {
     fail<UsageError>("--out: expected a name that ends in .npy or .csv, got \"{}\"", arguments.out);
   }
-  check_output(arguments.out, {arguments.data.path});
+  check_output(arguments.out, {arguments.data.path, arguments.model.path, arguments.model.weights});
   std::future<Placement> opening = open_named(arguments.options.device);
   const std::optional<ModelFile> file = trained_file(arguments.model);
   const Model model = file ? file->model() : open_classifier(arguments, report);
   set_given_policy(model, arguments.model);
-  const Dataset data = open_data(Dataset::open_inputs, arguments, model, {}, report);
+  const Dataset data = open_data(open_input_set, arguments, model, {}, report);
   const std::string subject = arguments.model.path + " on " + arguments.data.path;
   if (!model.built())
     about(subject, [&] { model.build(stacked({data.input_shape()}, data.size()).shape); });

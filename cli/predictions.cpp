@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/errors.h"
+#include "data/dataset.h"
 #include "formats/array.h"
 #include "formats/atomic_file.h"
 #include "formats/encoding.h"
@@ -55,7 +56,7 @@ void write_predictions(const std::string& path, const Model& model, const Datase
                        const Tensor& outputs) {
   const std::vector<std::string> classes = model.class_names();
   const std::optional<Tensor> scores = probabilities(model, outputs, std::ssize(classes));
-  if (!scores && !data.encoding()) return write_csv(path, outputs);
+  if (!scores && !DatasetImpl::of(data).is_of_files()) return write_csv(path, outputs);
   const std::vector<float> values = scores.value_or(outputs).to_vector<float>();
   const std::size_t width = values.size() / data.size();
 
@@ -78,7 +79,8 @@ void write_predictions(const std::string& path, const Model& model, const Datase
       const bool is_known = std::ranges::none_of(row, [](float p) { return std::isnan(p); });
       text += ',' + (is_known ? field(classes[std::ranges::max_element(row) - row.begin()]) : "");
     }
-    for (const float value : row) text += fmt::format(",{}", value);
+    const bool is_readable = DatasetImpl::of(data).reader->is_readable(sample);
+    for (const float value : row) text += is_readable ? fmt::format(",{}", value) : ",";
     text += '\n';
     if (text.size() >= kPiece) file.write(std::exchange(text, {}));
   }

@@ -150,8 +150,9 @@ TrainArguments checked(const TrainArguments& arguments) {
 ReadyToTrain prepare(const TrainArguments& arguments, Report& report) {
   const ModelFile file = open_model(arguments.model.path);
   const Optimizer optimizer = choose_optimizer(arguments, file);
-  const Objective objective = read_objective(file, arguments.loss);
   Model model = file.model();
+  const Objective objective =
+      for_labels(read_objective(file, arguments.loss), arguments.data, model);
   DataSplits data = open_for_training(arguments, model, objective.output.loss, report);
   if (arguments.fit.validation_split != 0) drop_own_validation(data);
   note_data(data);

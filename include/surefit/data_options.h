@@ -1,6 +1,6 @@
 #pragma once
 
-// How files become samples. See docs/data.md.
+// How files become samples. An option that the data cannot obey is refused. See docs/data.md.
 
 #include <cstdint>
 #include <optional>
@@ -10,7 +10,8 @@
 namespace surefit {
 
 /// What to do about a missing value, or a file or record that cannot be read. Whatever is skipped
-/// or filled is reported as a finding.
+/// or filled is reported as a finding. Inputs that are opened to predict from all keep their
+/// places: see `Dataset::unreadable`.
 enum class OnBadSample {
   Fail,
   Skip,
@@ -58,7 +59,8 @@ struct DataOptions {
   /// These override what a column looks like.
   std::vector<std::string> categorical_columns{};
   std::vector<std::string> text_columns{};
-  /// Shifts and scales each numeric column to the mean 0 and variance 1 of the training set.
+  /// Shifts and scales each numeric column, or each place on the last axis of arrays, to the mean 0
+  /// and variance 1 of the training set.
   bool standardize = false;
   OnBadSample on_bad_sample = OnBadSample::Fail;
   TextOptions text{};
@@ -67,6 +69,9 @@ struct DataOptions {
   /// Of tables and text files, by iconv's name, such as "shift_jis". UTF-8, UTF-16 and Windows-1252
   /// are detected.
   std::string charset{};
+  /// For `open_splits`: the fraction of the training set that becomes the validation set. Neither
+  /// the vocabulary nor the standardization is learnt from it.
+  double validation_split = 0;
 };
 
 }  // namespace surefit

@@ -18,7 +18,8 @@
 namespace surefit {
 
 /// What was learnt from a training set: class names, columns, categories, vocabulary and
-/// normalisation. `fit` gives it to the model, whose file keeps it. Arrays have none.
+/// normalisation. `fit` gives it to the model, whose file keeps it. Arrays have none, unless they
+/// are standardized.
 struct Encoding;
 using SharedEncoding = std::shared_ptr<const Encoding>;
 
@@ -94,7 +95,8 @@ class Dataset {
   /// How many batches `batches` and `predict` keep ready. By default 4.
   [[nodiscard]] Dataset prefetch(std::int64_t count) const;
   /// The samples that are kept, and `fraction` of them that are held out: the last rows of arrays,
-  /// and of other data a random sample with the same share of each class.
+  /// and of other data a random sample with the same share of each class. If this data set learnt
+  /// its Encoding, both parts get one with the means and the standardization of the kept samples.
   [[nodiscard]] std::pair<Dataset, Dataset> split(double fraction, std::uint64_t seed = 0) const;
 
   /// `for (const Samples& batch : data.batches(epoch))`. By default they hold 32 samples.
@@ -106,6 +108,9 @@ class Dataset {
   const Shape& input_shape() const;
   /// A path within the folder, or a row's number.
   std::string origin(std::int64_t sample) const;
+  /// Of `open_inputs`: the samples that are empty or cannot be read, in rising order. They hold
+  /// stand-ins, so that the others keep their places, and `predict` gives NaN for them.
+  std::vector<std::int64_t> unreadable() const;
   /// By class number. Empty if the labels are not named classes.
   std::vector<std::string> class_names() const;
   /// Of the first text column. Token i has the id i + 2.

@@ -11,9 +11,11 @@
 #include <thread>
 
 #include "core/errors.h"
-#include "data/dataset.h"
+#include "data/open.h"
 #include "data/prefetcher.h"
+#include "data/rescaling.h"
 #include "formats/encoding_file.h"
+#include "formats/valid_utf8.h"
 #include "surefit/text.h"
 
 namespace surefit::python {
@@ -48,11 +50,18 @@ auto interruptibly(Work work) {
 }
 
 template <class Opened>
-auto opener(Opened (*open)(const std::string&, const DataOptions&, const SharedEncoding&)) {
-  return [open](const std::string& path, const DataOptions& options, const MaybeEncoding& given) {
-    const SharedEncoding encoding = given ? given->shared : nullptr;
-    return interruptibly([=] { return open(path, options, encoding); });
+auto opener(Opened (*open)(const OpenRequest&)) {
+  return [open](const std::string& path, const StatedOptions& stated, const MaybeEncoding& given) {
+    const OpenRequest request{path, stated.options, stated, given ? given->shared : nullptr};
+    return interruptibly([=] { return open(request); });
   };
+}
+
+/// Messages name files, whose names need not be UTF-8.
+std::vector<Finding> findings_as_text(const Dataset& data) {
+  std::vector<Finding> findings = data.findings();
+  for (Finding& finding : findings) finding.message = escaped_utf8(finding.message);
+  return findings;
 }
 
 template <class Enum>
@@ -69,59 +78,58 @@ char character(const char* option, const std::string& given) {
   return given.empty() ? '\0' : given[0];
 }
 
-void make_options(DataOptions* self, const std::string& label, bool regression,
+void make_options(StatedOptions* self, const std::string& label, bool regression,
                   const Strings& ignored, const Strings& categorical, const Strings& texts,
-                  bool standardize, const std::string& on_bad_sample, const std::string& text_form,
-                  std::int64_t vocabulary_size, std::int64_t text_length,
+                  bool standardize, const std::string& on_bad_sample,
+                  const std::optional<std::string>& text_form,
+                  std::optional<std::int64_t> vocabulary_size,
+                  std::optional<std::int64_t> text_length,
                   std::pair<std::int64_t, std::int64_t> image_size, std::int64_t channels,
                   const std::string& delimiter, const std::string& decimal,
                   std::optional<bool> header, std::int64_t skip_lines, bool quotes,
-                  const std::string& charset) {
-  new (self) DataOptions{.label = label,
-                         .regression = regression,
-                         .ignored_columns = ignored,
-                         .categorical_columns = categorical,
-                         .text_columns = texts,
-                         .standardize = standardize,
-                         .on_bad_sample = choice<OnBadSample>("on_bad_sample", on_bad_sample,
-                                                              {"fail", "skip", "fill"}),
-                         .text = {choice<TextForm>("text_form", text_form, {"ids", "multi_hot"}),
-                                  vocabulary_size, text_length},
-                         .image = {image_size.first, image_size.second, channels},
-                         .table = {character("delimiter", delimiter), character("decimal", decimal),
-                                   header, skip_lines, quotes},
-                         .charset = charset};
+                  const std::string& charset, double validation_split) {
+  const TextOptions usual;
+  std::optional<TextForm> form;
+  if (text_form) form = choice<TextForm>("text_form", *text_form, {"ids", "multi_hot"});
+  const DataOptions options{
+      .label = label,
+      .regression = regression,
+      .ignored_columns = ignored,
+      .categorical_columns = categorical,
+      .text_columns = texts,
+      .standardize = standardize,
+      .on_bad_sample =
+          choice<OnBadSample>("on_bad_sample", on_bad_sample, {"fail", "skip", "fill"}),
+      .text = {form.value_or(usual.form), vocabulary_size.value_or(usual.vocabulary_size),
+               text_length.value_or(usual.length)},
+      .image = {image_size.first, image_size.second, channels},
+      .table = {character("delimiter", delimiter), character("decimal", decimal), header,
+                skip_lines, quotes},
+      .charset = charset,
+      .validation_split = validation_split};
+  new (self) StatedOptions{options, form, vocabulary_size, text_length};
 }
 
 void bind_opening(nb::module_& m) {
-  const DataOptions usual;
-  nb::class_<DataOptions>(m, "DataOptions")
+  nb::class_<StatedOptions>(m, "DataOptions")
       .def("__init__", &make_options, nb::kw_only(), "label"_a = "", "regression"_a = false,
            "ignored_columns"_a = Strings(), "categorical_columns"_a = Strings(),
            "text_columns"_a = Strings(), "standardize"_a = false, "on_bad_sample"_a = "fail",
-           "text_form"_a = "multi_hot", "vocabulary_size"_a = usual.text.vocabulary_size,
-           "text_length"_a = usual.text.length, "image_size"_a = std::pair(0, 0), "channels"_a = 0,
+           "text_form"_a = nb::none(), "vocabulary_size"_a = nb::none(),
+           "text_length"_a = nb::none(), "image_size"_a = std::pair(0, 0), "channels"_a = 0,
            "delimiter"_a = "", "decimal"_a = "", "header"_a = nb::none(), "skip_lines"_a = 0,
-           "quotes"_a = true, "charset"_a = "");
-  using Path = const std::string&;
-  using Options = const DataOptions&;
-  using Known = const SharedEncoding&;
-  const auto define = [&](const char* name, const auto& open) {
-    m.def(name, opener(+open), "path"_a, "options"_a, "encoding"_a.none());
+           "quotes"_a = true, "charset"_a = "", "validation_split"_a = 0.0);
+  const auto define = [&](const char* name, auto* open) {
+    m.def(name, opener(open), "path"_a, "options"_a, "encoding"_a.none());
   };
-  define("open_train", [](Path path, Options options, Known known) {
-    return Dataset::open(path, options, known);
-  });
-  define("open_test", [](Path path, Options options, Known known) {
-    return Dataset::open_test(path, known, options);
-  });
-  define("open_inputs", [](Path path, Options options, Known known) {
-    return Dataset::open_inputs(path, known, options);
-  });
-  define("open_splits", [](Path path, Options options, Known known) {
-    const DataSplits splits = Dataset::open_splits(path, options, known);
-    return std::tuple(splits.train, splits.validation, splits.test);
-  });
+  define("open_train", open_training_set);
+  define("open_test", open_test_set);
+  define("open_inputs", open_input_set);
+  define(
+      "open_splits", +[](const OpenRequest& request) {
+        const DataSplits splits = open_all_sets(request, "");
+        return std::tuple(splits.train, splits.validation, splits.test);
+      });
 }
 
 void bind_encodings(nb::module_& m) {
@@ -191,6 +199,18 @@ void bind_data(nb::module_& m) {
           },
           "fraction"_a, "seed"_a, nb::call_guard<WithoutGil>())
       .def(
+          "scaled_to_match",
+          [](const Dataset& self, const EncodingHandle& expected) {
+            return scaled_to_match(self, expected.shared);
+          },
+          "expected"_a)
+      .def(
+          "scaled_to_continue",
+          [](const Dataset& self, const EncodingHandle& trained) {
+            return scaled_to_continue(self, trained.shared);
+          },
+          "trained"_a)
+      .def(
           "epoch",
           [](const Dataset& self, std::int64_t number) {
             return Epoch{DatasetImpl::of(self).prefetcher(number)};
@@ -209,7 +229,8 @@ void bind_data(nb::module_& m) {
       .def_prop_ro("shuffle_seed",
                    [](const Dataset& self) { return DatasetImpl::of(self).shuffle_seed; })
       .def_prop_ro("encoding", [](const Dataset& self) { return handle_of(self.encoding()); })
-      .def_prop_ro("findings", [](const Dataset& self) { return self.findings(); })
+      .def_prop_ro("findings", &findings_as_text)
+      .def_prop_ro("unreadable", &Dataset::unreadable)
       .def_prop_ro("types", [](const Dataset& self) {
         nb::list types;
         for (const TensorType& type : DatasetImpl::of(self).types) {

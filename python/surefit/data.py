@@ -6,13 +6,14 @@ as NumPy batches anywhere.
 
 import itertools
 import os
+import re
 import shutil
 import tempfile
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypedDict, Unpack
+from typing import Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack
 
 from surefit import _engine
 from surefit._convert import tensor
@@ -30,6 +31,7 @@ __all__ = [
 ]
 
 _Path = str | os.PathLike[str]
+_Opened = TypeVar("_Opened")
 _BATCH_SIZE = 32
 
 
@@ -54,13 +56,58 @@ class Options(TypedDict, total=False):
     skip_lines: int
     quotes: bool
     charset: str
+    validation_split: float
+
+
+# The readers' messages name the command's flags.
+_ARGUMENTS = {
+    "--label": "label",
+    "--regression": "regression=True",
+    "--ignore": "ignored_columns",
+    "--categorical": "categorical_columns",
+    "--text": "text_columns",
+    "--standardize": "standardize=True",
+    "--on-bad-sample": "on_bad_sample",
+    "--vocabulary-size": "vocabulary_size",
+    "--text-length": "text_length",
+    "--image-size": "image_size and channels",
+    "--delimiter": "delimiter",
+    "--decimal": "decimal",
+    "--header": "header=True",
+    "--no-header": "header=False",
+    "--skip-lines": "skip_lines",
+    "--no-quotes": "quotes=False",
+    "--charset": "charset",
+    "--relearn": "encoding=None",
+}
+
+
+class _Trained:
+    """The Encoding that a model was last trained by, on a data set or on a part of it.
+
+    A split learns the standardization anew, inside `fit` too. What was opened with the whole's
+    Encoding shares this object, and so is read and saved with the numbers that the model knows.
+    """
+
+    def __init__(self, whole: "_Trained | None" = None) -> None:
+        self.whole = whole
+        self.encoding: _engine.Encoding | None = None
+
+    def record(self, encoding: _engine.Encoding) -> None:
+        self.encoding = encoding
+        if self.whole is not None:
+            self.whole.record(encoding)
 
 
 class Encoding:
     """What was learnt from a training set: classes, columns, vocabulary and normalisation."""
 
-    def __init__(self, native: _engine.Encoding) -> None:
-        self._native = native
+    def __init__(self, native: _engine.Encoding, trained: _Trained | None = None) -> None:
+        self._learnt, self._trained = native, trained or _Trained()
+
+    @property
+    def _native(self) -> _engine.Encoding:
+        return self._trained.encoding or self._learnt
 
     @staticmethod
     def load(path: _Path) -> "Encoding":
@@ -114,44 +161,58 @@ class Dataset:
     `(x, y)`, or `x` without labels.
     """
 
-    def __init__(self, native: _engine.Dataset, maps: tuple[Callable[..., Any], ...] = ()) -> None:
-        self._native, self._maps = native, maps
+    def __init__(
+        self,
+        native: _engine.Dataset,
+        maps: tuple[Callable[..., Any], ...] = (),
+        trained: _Trained | None = None,
+    ) -> None:
+        self._native, self._maps, self._trained = native, maps, trained or _Trained()
         self._epochs = itertools.count()
+
+    def _with(self, native: _engine.Dataset) -> "Dataset":
+        return Dataset(native, self._maps, self._trained)
+
+    def _as_last_trained(self) -> "Dataset":
+        encoding = self._trained.encoding
+        return self if encoding is None else self._with(self._native.scaled_to_match(encoding))
 
     def shuffle(self, seed: int) -> "Dataset":
         """Gives each epoch an order of its own, which depends on nothing else but the seed."""
-        return Dataset(self._native.shuffle(seed), self._maps)
+        return self._with(self._native.shuffle(seed))
 
     def batch(self, size: int) -> "Dataset":
         """Overrides the `batch_size` of `fit`, `evaluate` and `predict`."""
-        return Dataset(self._native.batch(size), self._maps)
+        return self._with(self._native.batch(size))
 
     def map(self, function: Callable[..., Any]) -> "Dataset":
         """`function` takes a batch's arrays and returns a batch. It runs in Python, in every epoch,
         so the data cannot stay on the device: prefer a layer where one serves."""
-        return Dataset(self._native, (*self._maps, function))
+        return Dataset(self._native, (*self._maps, function), self._trained)
 
     def cache(self) -> "Dataset":
         """Reads every sample now, and keeps them in memory, as they are before any `map`."""
-        return Dataset(self._native.cache(), self._maps)
+        return self._with(self._native.cache())
 
     def stream(self) -> "Dataset":
         """Makes `fit` read the files in each epoch, even if it could keep the samples in memory."""
-        return Dataset(self._native.stream(), self._maps)
+        return self._with(self._native.stream())
 
     def prefetch(self, count: int) -> "Dataset":
         """How many batches iteration and `predict` keep ready. By default 4."""
-        return Dataset(self._native.prefetch(count), self._maps)
+        return self._with(self._native.prefetch(count))
 
     def split(self, fraction: float, seed: int = 0) -> tuple["Dataset", "Dataset"]:
         """The samples that are kept, and `fraction` of them that are held out: the last rows of
-        arrays, and of other data a random sample with the same share of each class."""
+        arrays, and of other data a random sample with the same share of each class. If this data
+        set learnt its Encoding, both get one with the standardization of the kept samples."""
         kept, held_out = self._native.split(fraction, seed)
-        return Dataset(kept, self._maps), Dataset(held_out, self._maps)
+        trained = _Trained(whole=self._trained)
+        return Dataset(kept, self._maps, trained), Dataset(held_out, self._maps, trained)
 
     def batches(self, epoch: int = 0) -> Iterator[Any]:
         """That epoch's batches, as NumPy arrays."""
-        for arrays in iter(self._native.epoch(epoch).next, []):
+        for arrays in iter(self._as_last_trained()._native.epoch(epoch).next, []):
             batch = tuple(x.numpy() for x in arrays) if len(arrays) > 1 else arrays[0].numpy()
             for function in self._maps:
                 batch = function(*batch) if isinstance(batch, tuple) else function(batch)
@@ -177,13 +238,19 @@ class Dataset:
 
     @property
     def encoding(self) -> Encoding | None:
-        """None for arrays."""
+        """None for arrays, unless they are standardized."""
         native = self._native.encoding
-        return None if native is None else Encoding(native)
+        return None if native is None else Encoding(native, self._trained)
 
     @property
     def class_names(self) -> list[str]:
         return self.encoding.class_names if self.encoding else []
+
+    @property
+    def unreadable(self) -> list[int]:
+        """Of `open_inputs`: the samples that are empty or cannot be read. They hold stand-ins, so
+        that the others keep their places, and `predict` gives NaN for them."""
+        return self._native.unreadable
 
     def origin(self, sample: int) -> str:
         """A path within the folder, or a row's number."""
@@ -200,25 +267,30 @@ def open_train(
     path: _Path, encoding: Encoding | None = None, **options: Unpack[Options]
 ) -> Dataset:
     """The training set at `path`, whose format is detected. Without `encoding`, one is learnt."""
-    return _reported(_engine.open_train(*_request(path, encoding, options)))
+    return _reported(_opened(_engine.open_train, path, encoding, options), _trained_of(encoding))
 
 
 def open_splits(
     path: _Path, encoding: Encoding | None = None, **options: Unpack[Options]
 ) -> Splits:
     """The same, with any validation and test sets beside it, read by the same Encoding."""
-    train, validation, test = _engine.open_splits(*_request(path, encoding, options))
-    return Splits(_reported(train), validation and _reported(validation), test and _reported(test))
+    train, validation, test = _opened(_engine.open_splits, path, encoding, options)
+    trained = _trained_of(encoding)
+    return Splits(
+        _reported(train, trained),
+        validation and _reported(validation, trained),
+        test and _reported(test, trained),
+    )
 
 
 def open_test(path: _Path, encoding: Encoding | None, **options: Unpack[Options]) -> Dataset:
     """The test set at `path` or, if there is none, its validation set or else its training set."""
-    return _reported(_engine.open_test(*_request(path, encoding, options)))
+    return _reported(_opened(_engine.open_test, path, encoding, options), _trained_of(encoding))
 
 
 def open_inputs(path: _Path, encoding: Encoding | None, **options: Unpack[Options]) -> Dataset:
     """The same without labels, which need not be there: also loose files, or a single one."""
-    return _reported(_engine.open_inputs(*_request(path, encoding, options)))
+    return _reported(_opened(_engine.open_inputs, path, encoding, options), _trained_of(encoding))
 
 
 def from_arrays(x: Any, y: Any = None) -> Dataset:
@@ -227,20 +299,37 @@ def from_arrays(x: Any, y: Any = None) -> Dataset:
     return Dataset(_engine.Dataset.from_arrays(tensor(x, device="cpu"), labels))
 
 
-def _request(
-    path: _Path, encoding: Encoding | None, options: Options
-) -> tuple[str, _engine.DataOptions, _engine.Encoding | None]:
+def _opened(
+    open_native: Callable[[str, _engine.DataOptions, _engine.Encoding | None], _Opened],
+    path: _Path,
+    encoding: Encoding | None,
+    options: Options,
+) -> _Opened:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(
             f"unknown option {min(unknown)!r}: expected {', '.join(Options.__annotations__)}"
         )
     native = None if encoding is None else encoding._native
-    return os.fspath(path), _engine.DataOptions(**options), native
+    try:
+        return open_native(os.fspath(path), _engine.DataOptions(**options), native)
+    except _engine.InputError as error:
+        error.args = (_with_arguments(str(error)),)
+        raise
 
 
-def _reported(native: _engine.Dataset) -> Dataset:
+def _trained_of(encoding: Encoding | None) -> _Trained:
+    return _Trained() if encoding is None else encoding._trained
+
+
+def _with_arguments(message: str) -> str:
+    flags = dict.fromkeys(flag for flag in re.findall(r"--[a-z-]+", message) if flag in _ARGUMENTS)
+    meanings = ", ".join(f"{flag} is {_ARGUMENTS[flag]}" for flag in flags)
+    return f"{message} (in Python, {meanings})" if flags else message
+
+
+def _reported(native: _engine.Dataset, trained: _Trained) -> Dataset:
     for finding in native.findings:
         message = "; ".join(filter(None, (finding.message, finding.fix)))
         category = UserWarning if finding.severity == "info" else RuntimeWarning
-        warnings.warn(message, category, stacklevel=3)
-    return Dataset(native)
+        warnings.warn(f"{_with_arguments(message)} [{finding.id}]", category, stacklevel=3)
+    return Dataset(native, trained=trained)

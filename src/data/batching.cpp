@@ -24,19 +24,6 @@ void check_batch_size(std::int64_t batch_size) {
   if (batch_size < 1) fail("batch_size must be positive, got {}", batch_size);
 }
 
-std::int64_t rows_kept(std::int64_t rows, double fraction) {
-  if (!(fraction >= 0 && fraction < 1)) {
-    fail("validation_split must be at least 0 and below 1, got {}", fraction);
-  }
-  const auto kept =
-      static_cast<std::int64_t>(std::floor(static_cast<double>(rows) * (1 - fraction)));
-  if (kept == 0 || kept == rows) {
-    fail("validation_split {} of {} rows leaves none for {}", fraction, rows,
-         kept == 0 ? "training" : "validation");
-  }
-  return kept;
-}
-
 TensorType stacked(TensorType row, std::int64_t count) {
   row.shape.insert(row.shape.begin(), count);
   return row;

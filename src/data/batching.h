@@ -9,6 +9,7 @@
 
 #include "core/ranks.h"
 #include "data/batch_source.h"
+#include "data/holdout.h"
 
 namespace surefit {
 
@@ -37,9 +38,6 @@ struct Batching {
 
 /// Throws unless the size is positive.
 void check_batch_size(std::int64_t batch_size);
-
-/// How many of the rows train when `fraction` of them validate. Throws if either part is empty.
-std::int64_t rows_kept(std::int64_t rows, double fraction);
 
 /// The type of `count` such rows.
 TensorType stacked(TensorType row, std::int64_t count);

@@ -8,6 +8,9 @@
 #include <map>
 
 #include "core/errors.h"
+#include "data/text/tokenizer.h"
+#include "formats/json.h"
+#include "formats/valid_utf8.h"
 
 namespace surefit {
 namespace {
@@ -29,7 +32,7 @@ std::string lower_case(std::string_view text) {
 class Mentions {
  public:
   void add(const std::string& name) {
-    if (count_++ < kNamesShown) shown_.push_back(name);
+    if (count_++ < kNamesShown) shown_.push_back(escaped_utf8(name));
   }
   std::size_t count() const { return count_; }
   std::string text() const {
@@ -66,6 +69,33 @@ struct Listing {
   std::vector<std::string> files, folders, strays;
 };
 
+// Finds a folder's class. Copying between systems may compose or decompose its name, and a model's
+// file of version 1 may have U+FFFD for bytes that are not UTF-8.
+class ClassIndex {
+ public:
+  explicit ClassIndex(const std::vector<std::string>& classes) {
+    for (std::int32_t i = 0; i < std::ssize(classes); ++i) {
+      exact_.emplace(classes[i], i);
+      const auto [entry, is_new] = alike_.emplace(key_of(classes[i]), i);
+      if (!is_new) entry->second = -1;
+    }
+  }
+
+  // -1 if it has none.
+  std::int32_t find(const std::string& folder) const {
+    if (const auto same = exact_.find(escaped_utf8(folder)); same != exact_.end())
+      return same->second;
+    const auto alike = alike_.find(key_of(folder));
+    return alike == alike_.end() ? -1 : alike->second;
+  }
+
+ private:
+  static std::string key_of(const std::string& name) { return json_string(composed(name)); }
+
+  std::map<std::string, std::int32_t> exact_;
+  std::map<std::string, std::int32_t> alike_;  // -1 if several are.
+};
+
 }  // namespace
 
 class ClassFolders::Lister {
@@ -87,20 +117,19 @@ class ClassFolders::Lister {
       (is_sample_(index_.root_ + name) ? loose : strays_).add(name);
     }
 
-    if (encoding == nullptr) index_.classes_ = top.folders;
-    std::map<std::string_view, std::int32_t> labels;
-    for (std::size_t i = 0; i < index_.classes_.size(); ++i) labels.emplace(index_.classes_[i], i);
-    Mentions empty;
+    if (encoding == nullptr) {
+      for (const std::string& name : top.folders) index_.classes_.push_back(escaped_utf8(name));
+    }
+    const ClassIndex classes(index_.classes_);
+    Mentions empty, filled;
     ancestors_.emplace_back(index_.root_);
     for (const std::string& name : top.folders) {
-      const auto known = labels.find(name);
+      const std::int32_t label = classes.find(name);
       const std::size_t before = index_.files_.size();
-      add_folder(name + '/', known == labels.end() ? -1 : known->second);
-      if (index_.files_.size() == before) {
-        empty.add(name);
-      } else if (known == labels.end()) {
-        refuse_class(name);
-      }
+      add_folder(name + '/', label);
+      const bool has_files = index_.files_.size() > before;
+      (has_files ? filled : empty).add(name);
+      if (has_files && label < 0) refuse_class(escaped_utf8(name));
     }
 
     if (index_.files_.empty()) {
@@ -115,6 +144,10 @@ class ClassFolders::Lister {
     report("empty-class", Severity::Warning, empty,
            fmt::format("found no {} in some classes' folders", noun_),
            "Remove the folders that are not classes.");
+    if (encoding != nullptr || filled.count() > 1) return;
+    report("one-class", Severity::Warning, filled,
+           fmt::format("each folder in it is a class, and all {} are in one", noun_),
+           "Give the folder that holds a folder for each class.");
   }
 
  private:
@@ -140,7 +173,8 @@ class ClassFolders::Lister {
       if (index_.names_.size() > std::numeric_limits<std::uint32_t>::max()) {
         fail("{}: too many files: their names take over 4 GiB", index_.root_);
       }
-      index_.files_.push_back({folder, static_cast<std::uint32_t>(index_.names_.size())});
+      index_.files_.push_back(
+          {folder, static_cast<std::uint32_t>(index_.names_.size()), stamp_of(path + name)});
       index_.names_.append(name.c_str(), name.size() + 1);
     }
     ancestors_.emplace_back(path);
@@ -190,7 +224,7 @@ ClassFolders::ClassFolders(const ReadRequest& request, std::string_view noun,
     names_ = fs::path(request.path).filename();
     root_ = request.path.substr(0, request.path.size() - names_.size());
     folders_.push_back({"", -1});
-    files_.push_back({0, 0});
+    files_.push_back({0, 0, stamp_of(request.path)});
   } else {
     lister.list_all();
   }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "data/reader.h"
+#include "formats/file_stamp.h"
 
 namespace surefit {
 
@@ -17,7 +18,7 @@ using SampleTest = std::function<bool(const std::string& path)>;
 
 /// Classes are numbered, and files listed, in the order of their names' bytes, as in Keras. A
 /// class's folder may have folders within it, and links are followed. A file costs its name and
-/// 9 bytes.
+/// 13 bytes. A class's name is its folder's, with escapes for bytes that are not UTF-8.
 class ClassFolders {
  public:
   /// Lists the files under `request.path` that pass `is_sample`. Messages call them `noun`, such as
@@ -28,7 +29,7 @@ class ClassFolders {
 
   std::int64_t size() const { return static_cast<std::int64_t>(files_.size()); }
   const std::vector<std::string>& classes() const { return classes_; }
-  /// What was passed over, and classes without samples.
+  /// What was passed over, classes without samples, and a training set of one class.
   const std::vector<Finding>& findings() const { return findings_; }
 
   /// -1 if the request is not labelled.
@@ -36,6 +37,8 @@ class ClassFolders {
   /// The path within the folder, such as "cat/001.jpg".
   std::string origin(std::int64_t sample) const;
   std::string path(std::int64_t sample) const { return root_ + origin(sample); }
+  /// Of the file when it was listed.
+  FileStamp stamp(std::int64_t sample) const { return files_[sample].stamp; }
 
  private:
   class Lister;
@@ -46,6 +49,7 @@ class ClassFolders {
   struct File {
     std::uint32_t folder;
     std::uint32_t name;  // Where it starts in `names_`.
+    FileStamp stamp;
   };
 
   std::string root_;  // With a final slash.

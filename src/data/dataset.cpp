@@ -1,12 +1,15 @@
 #include "data/dataset.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <utility>
 
+#include "core/dtypes.h"
 #include "core/errors.h"
 #include "core/tensor_impl.h"
 #include "data/prefetcher.h"
+#include "surefit/ops.h"
 
 namespace surefit {
 namespace {
@@ -28,17 +31,6 @@ std::vector<std::string> vocabulary_of(const Encoding& encoding) {
   const auto text =
       std::ranges::find(encoding.columns, ColumnEncoding::Kind::Text, &ColumnEncoding::kind);
   return text == encoding.columns.end() ? std::vector<std::string>() : text->values;
-}
-
-// SplitMix64's finalizer.
-std::uint64_t mix_seeds(std::uint64_t a, std::uint64_t b) {
-  const auto scramble = [](std::uint64_t x) {
-    x += 0x9e3779b97f4a7c15;
-    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
-    x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
-    return x ^ (x >> 31);
-  };
-  return scramble(scramble(a) ^ b);
 }
 
 DatasetImpl DatasetImpl::make(OpenedReader opened, std::string name) {
@@ -84,6 +76,17 @@ std::shared_ptr<Prefetcher> DatasetImpl::prefetcher(std::int64_t epoch) const {
   if (epoch < 0) fail("the epoch cannot be negative, got {}", epoch);
   const Batching batching{batch_size.value_or(Batching().batch_size), shuffle_seed};
   return std::make_shared<Prefetcher>(plain_source(batching), epoch, prefetch);
+}
+
+Tensor blank_unreadable(const Dataset& data, const Tensor& outputs) {
+  const std::vector<std::int64_t> unreadable = data.unreadable();
+  if (unreadable.empty()) return outputs;
+  const Tensor floats = is_floating(outputs.dtype()) ? outputs : cast(outputs, DType::Float32);
+  std::vector<float> blanks(data.size());
+  for (const std::int64_t sample : unreadable) blanks[sample] = NAN;
+  Shape shape(floats.rank(), 1);
+  shape[0] = data.size();
+  return floats + cast(Tensor::from(blanks, shape), floats.dtype());
 }
 
 std::optional<Samples> Batches::next() {
@@ -148,6 +151,14 @@ const std::vector<Finding>& Dataset::findings() const { return impl_->findings; 
 std::string Dataset::origin(std::int64_t sample) const {
   if (sample < 0 || sample >= size()) fail("there is no sample {} among {}", sample, size());
   return impl_->reader->origin(sample);
+}
+
+std::vector<std::int64_t> Dataset::unreadable() const {
+  std::vector<std::int64_t> samples;
+  for (std::int64_t sample = 0; sample < size(); ++sample) {
+    if (!impl_->reader->is_readable(sample)) samples.push_back(sample);
+  }
+  return samples;
 }
 
 std::vector<std::string> Dataset::class_names() const {

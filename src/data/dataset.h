@@ -19,6 +19,9 @@ namespace surefit {
 std::shared_ptr<const Reader> make_memory_reader(Tensors arrays,
                                                  std::shared_ptr<const Reader> source = {});
 
+/// Which of its Encoding's numbers a data set learnt from its own samples.
+enum class Learnt { Nothing, Means, Standardization };
+
 struct DatasetImpl {
   static const DatasetImpl& of(const Dataset& dataset) { return *dataset.impl_; }
   /// `name` is what messages call the data. Throws unless it has from 1 to 2^31 - 1 samples.
@@ -28,6 +31,7 @@ struct DatasetImpl {
 
   std::int64_t size() const { return reader->size(); }
   bool labelled() const { return types.size() > 1; }
+  bool is_of_files() const { return encoding && !encoding->is_of_arrays(); }
   /// Of all the samples, before the map.
   std::uint64_t bytes() const;
 
@@ -54,7 +58,7 @@ struct DatasetImpl {
   std::pair<Dataset, Dataset> split(double fraction, std::uint64_t seed, const Poll& poll) const;
 
   std::shared_ptr<const Reader> reader;
-  SharedEncoding encoding;  ///< Null for arrays.
+  SharedEncoding encoding;  ///< Null for arrays, unless they are standardized.
   std::vector<Finding> findings;
   std::string name;
   Dataset::Map map{};
@@ -63,7 +67,10 @@ struct DatasetImpl {
   std::optional<std::int64_t> batch_size{};
   std::int64_t prefetch = 4;
   bool streamed = false;
-  bool mapped = false;  ///< Stays true when a cache takes the place of `map`.
+  bool mapped = false;              ///< Stays true when a cache takes the place of `map`.
+  bool is_mapped_in_cache = false;  ///< Whether the reader's samples have been through a map.
+  Format format = Format::Arrays;
+  Learnt learnt = Learnt::Nothing;
 
   /// Shared by the data sets that have the same reader, so that it is decoded once.
   struct Held {
@@ -80,7 +87,8 @@ Samples samples_of(const Tensors& arrays);
 /// Of the first text column.
 std::vector<std::string> vocabulary_of(const Encoding& encoding);
 
-/// A number that looks random, and depends on both arguments.
-std::uint64_t mix_seeds(std::uint64_t a, std::uint64_t b);
+/// `outputs`, which has a row for each sample, with NaN in those of the samples that are
+/// unreadable.
+Tensor blank_unreadable(const Dataset& data, const Tensor& outputs);
 
 }  // namespace surefit

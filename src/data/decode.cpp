@@ -51,6 +51,15 @@ class MemoryReader final : public Reader {
   std::string origin(std::int64_t sample) const override {
     return source_ ? source_->origin(sample) : std::to_string(sample + 1);
   }
+  bool is_readable(std::int64_t sample) const override {
+    return !source_ || source_->is_readable(sample);
+  }
+  void add_numbers(std::int64_t sample, std::span<Moments> columns) const override {
+    if (source_) source_->add_numbers(sample, columns);
+  }
+  std::shared_ptr<const Reader> rescaled(const Encoding& encoding) const override {
+    return source_ ? source_->rescaled(encoding) : nullptr;
+  }
 
  private:
   Tensors arrays_;
@@ -219,6 +228,7 @@ Dataset DatasetImpl::cached(const Poll& poll) const {
   }
   DatasetImpl copy = with_reader(make_memory_reader(arrays, reader));
   copy.memory->arrays = std::move(arrays);
+  copy.is_mapped_in_cache = mapped;
   copy.map = nullptr;
   copy.streamed = false;
   return std::move(copy).handle();

@@ -76,31 +76,36 @@ std::string start_of(const std::string& path) {
 }
 
 Located shards(const std::string& path, ShardSet set) {
-  return {path, [set](const ReadRequest& request) { return open_tfrecords(request, set); }};
+  return {path, Format::TfRecord,
+          [set](const ReadRequest& request) { return open_tfrecords(request, set); }};
 }
 
 /// A .txt file is one text to a model that was trained on a folder of them, and else a table.
+/// Whoever says how a table is written has one.
 OpenedReader open_text_file(const ReadRequest& request) {
   const auto& known = request.encoding;
-  const bool one_text = !request.labelled && extension_of(request.path) == "txt" && known &&
-                        known->columns.size() == 1 &&
+  const TableOptions& table = request.options.table;
+  const bool is_table = table.delimiter != 0 || table.decimal != 0 || table.header.has_value() ||
+                        table.skip_lines != 0 || !table.quotes;
+  const bool one_text = !is_table && !request.labelled && extension_of(request.path) == "txt" &&
+                        known && known->columns.size() == 1 &&
                         known->columns[0].kind == ColumnEncoding::Kind::Text;
   return one_text ? open_text_folder(request) : open_table(request);
 }
 
 Located locate_file(const std::string& path) {
   if (std::error_code error; !fs::is_regular_file(path, error) || is_table_name(path)) {
-    return {path, open_table};
+    return {path, Format::Table, open_table};
   }
-  if (is_cifar(path)) return {path, open_cifar};
+  if (is_cifar(path)) return {path, Format::Cifar, open_cifar};
   if (is_tfrecords(path)) return shards(path, ShardSet::Train);
-  if (is_image_folder(path)) return {path, open_image_folder};
+  if (is_image_folder(path)) return {path, Format::ImageFolder, open_image_folder};
   const std::string start = start_of(path);
   const bool is_utf16 = start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff");
   if (!is_utf16 && (start.empty() || start.find('\0') != std::string::npos)) {
     fail("{}: at byte 0: not a data format that Surefit reads; expected {}", path, kFormats);
   }
-  return {path, open_text_file};
+  return {path, Format::Table, open_text_file};
 }
 
 void add(Sets& sets, Role role, const Located& set, const std::string& folder) {
@@ -118,7 +123,7 @@ Sets tables_in(const fs::path& folder, const Words& files) {
   for (const std::string& name : tables) {
     const auto role =
         tables.size() == 1 ? Named(name).role.value_or(Role::Train) : Named(name).role;
-    if (role) add(sets, *role, {folder / name, open_table}, folder);
+    if (role) add(sets, *role, {folder / name, Format::Table, open_table}, folder);
   }
   return sets;
 }
@@ -126,9 +131,9 @@ Sets tables_in(const fs::path& folder, const Words& files) {
 /// Empty if the folder holds no format.
 Sets formats_in(const std::string& path) {
   if (is_cifar(path)) {
-    Sets sets{{Role::Train, {path, open_cifar}}};
+    Sets sets{{Role::Train, {path, Format::Cifar, open_cifar}}};
     if (const auto test = cifar_test_file(path); !test.empty())
-      sets[Role::Test] = {test, open_cifar};
+      sets[Role::Test] = {test, Format::Cifar, open_cifar};
     return sets;
   }
   if (is_tfrecords(path)) {
@@ -140,14 +145,14 @@ Sets formats_in(const std::string& path) {
     }
     return sets.empty() ? Sets{{Role::Train, shards(path, ShardSet::Train)}} : sets;
   }
-  if (is_image_folder(path)) return {{Role::Train, {path, open_image_folder}}};
+  if (is_image_folder(path)) return {{Role::Train, {path, Format::ImageFolder, open_image_folder}}};
   const Words files = some_files(path);
   const auto texts = std::ranges::count(files, "txt", extension_of);
   // One .txt file beside a table is its README.
   if (texts <= 1 || texts * 2 <= std::ssize(files) || Listing(path).folders.empty()) {
     if (Sets tables = tables_in(path, Listing(path).files); !tables.empty()) return tables;
   }
-  return texts > 0 ? Sets{{Role::Train, {path, open_text_folder}}} : Sets();
+  return texts > 0 ? Sets{{Role::Train, {path, Format::TextFolder, open_text_folder}}} : Sets();
 }
 
 /// "train" may also be a class, beside "bus" and "car". It is a set if all the folders are, or if
@@ -170,7 +175,8 @@ Sets folders_of_sets(const fs::path& path, const Words& folders) {
     const auto refuse = [](const ReadRequest& request) -> OpenedReader {
       fail("{}: holds no data that Surefit reads; expected {}", request.path, kFormats);
     };
-    add(sets, role, inside.empty() ? Located{folder, refuse} : inside.begin()->second, path);
+    add(sets, role,
+        inside.empty() ? Located{folder, Format::Table, refuse} : inside.begin()->second, path);
   }
   return sets;
 }
@@ -182,7 +188,9 @@ void add_siblings(Sets& sets, const fs::path& path) {
   for (const std::string& name : Listing(folder).files) {
     const Named other(name);
     if (!other.role || other.role == Role::Train || other.rest != own.rest) continue;
-    add(sets, *other.role, {path.parent_path() / name, sets.at(Role::Train).open}, folder);
+    add(sets, *other.role,
+        {path.parent_path() / name, sets.at(Role::Train).format, sets.at(Role::Train).open},
+        folder);
   }
 }
 

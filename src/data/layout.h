@@ -14,6 +14,7 @@ enum class Role { Train, Validation, Test };
 
 struct Located {
   std::string path;
+  Format format;
   std::function<OpenedReader(const ReadRequest&)> open;
 };
 

@@ -1,6 +1,8 @@
-// Dataset's ways to open a path.
+#include "data/open.h"
 
+#include <algorithm>
 #include <filesystem>
+#include <tuple>
 #include <utility>
 
 #include "data/array_set.h"
@@ -8,16 +10,29 @@
 #include "data/layout.h"
 #include "data/memory_budget.h"
 #include "data/records/array_rows.h"
+#include "data/rescaling.h"
 #include "data/samples.h"
+#include "data/standardized_arrays.h"
+#include "formats/zip.h"
 
 namespace surefit {
 namespace {
 
 namespace fs = std::filesystem;
 
-Dataset open_set(const Located& set, ReadRequest request) {
-  request.path = set.path;
-  return DatasetImpl::make(set.open(request), set.path).handle();
+Dataset open_set(const Located& set, const OpenRequest& request, bool labelled = true) {
+  const SharedEncoding encoding = amended(request.encoding, request.stated, set.format);
+  DatasetImpl data =
+      DatasetImpl::make(set.open({set.path, request.options, encoding, labelled}), set.path);
+  data.format = set.format;
+  if (!encoding)
+    data.learnt = request.options.standardize ? Learnt::Standardization : Learnt::Means;
+  return std::move(data).handle();
+}
+
+OpenRequest with_encoding(OpenRequest request, SharedEncoding encoding) {
+  if (encoding) request.encoding = std::move(encoding);
+  return request;
 }
 
 Dataset in_memory(const ChosenSamples& chosen) {
@@ -43,23 +58,53 @@ Dataset open_arrays(const std::string& path, const ArraySet& set, Split split, b
   return mapped(inputs, labelled ? fs::path(path) / set.name(split, Part::Labels) : "");
 }
 
-Dataset open_chosen(ReadRequest request) {
+/// Arrays are taken as they are, unless they are to be standardized.
+Dataset scaled_as_asked(const Dataset& arrays, const OpenRequest& request) {
+  const SharedEncoding& given = request.encoding;
+  if (given ? given->is_of_arrays() : request.options.standardize)
+    return standardized_arrays(arrays, given);
+  if (!given || std::ranges::none_of(given->columns, &ColumnEncoding::is_scaled)) return arrays;
+  DatasetImpl data = DatasetImpl::of(arrays);
+  data.findings.push_back(
+      {.id = "encoding-unused",
+       .severity = Severity::Warning,
+       .message =
+           fmt::format("{}: the arrays are read as they are, though the model was trained on "
+                       "standardized columns",
+                       data.name),
+       .fix = "unless they are standardized alike, give the samples in the training set's format"});
+  return std::move(data).handle();
+}
+
+Dataset open_chosen_arrays(OpenRequest request, bool labelled) {
+  const std::string& path = request.path;
+  if (std::error_code error; !labelled && !fs::is_directory(path, error) &&
+                             (!is_zip(path) || zip_members(path).size() == 1)) {
+    return scaled_as_asked(is_large_npy(path) ? mapped(path, "") : in_memory(load_inputs(path)),
+                           request);
+  }
+  const ArraySet set(path, labelled);
+  const Split split = set.has(Split::Test) ? Split::Test : Split::Train;
+  if (!request.encoding && request.options.standardize && split == Split::Test &&
+      set.has(Split::Train)) {
+    request.encoding =
+        scaled_as_asked(open_arrays(path, set, Split::Train, false), request).encoding();
+  }
+  return scaled_as_asked(open_arrays(path, set, split, labelled), request);
+}
+
+Dataset open_chosen(OpenRequest request, bool labelled) {
   const std::string& path = request.path;
   std::error_code error;
   if (holds_arrays(path) ||
       (!request.encoding && !fs::is_directory(path, error) && !fs::is_regular_file(path, error))) {
-    if (!request.labelled && !fs::is_directory(path, error)) {
-      return is_large_npy(path) ? mapped(path, "") : in_memory(load_inputs(path));
-    }
-    const ArraySet set(path, request.labelled);
-    return open_arrays(path, set, set.has(Split::Test) ? Split::Test : Split::Train,
-                       request.labelled);
+    return open_chosen_arrays(request, labelled);
   }
   const std::map<Role, Located> sets = locate_sets(path, false);
   if (!request.encoding && sets.size() > 1 && sets.contains(Role::Train)) {
-    request.encoding = open_set(sets.at(Role::Train), {path, request.options}).encoding();
+    request.encoding = open_set(sets.at(Role::Train), request).encoding();
   }
-  return open_set(sets.rbegin()->second, request);
+  return open_set(sets.rbegin()->second, request, labelled);
 }
 
 const Located& training_set(const std::map<Role, Located>& sets, const std::string& path) {
@@ -71,23 +116,24 @@ const Located& training_set(const std::map<Role, Located>& sets, const std::stri
 
 /// Whether a set that cannot be read with labels has none, rather than wrong ones: its inputs can
 /// be read, but no classes can be learnt from it either.
-bool lacks_labels(const Located& set, const ReadRequest& request) {
-  const auto opens = [&](const ReadRequest& trial) {
+bool lacks_labels(const Located& set, const OpenRequest& request) {
+  const auto opens = [&](const OpenRequest& trial, bool labelled) {
     try {
-      open_set(set, trial);
+      open_set(set, trial, labelled);
       return true;
     } catch (const InputError&) {
       return false;
     }
   };
-  ReadRequest anew{.path = set.path, .options = request.options};
+  OpenRequest anew{.path = set.path, .options = request.options};
+  anew.options.validation_split = 0;
   anew.options.label = request.encoding->label;
   anew.options.on_bad_sample = OnBadSample::Skip;
-  return opens({set.path, request.options, request.encoding, false}) && !opens(anew);
+  return opens(request, false) && !opens(anew, true);
 }
 
 /// Contests publish test sets without labels. Such a one is passed over, with a finding.
-std::optional<Dataset> open_beside(DatasetImpl& train, const Located& set, ReadRequest request) {
+std::optional<Dataset> open_beside(DatasetImpl& train, const Located& set, OpenRequest request) {
   request.encoding = train.encoding;
   try {
     return open_set(set, request);
@@ -103,7 +149,7 @@ std::optional<Dataset> open_beside(DatasetImpl& train, const Located& set, ReadR
   }
 }
 
-DataSplits open_file_splits(const ReadRequest& request, bool with_test) {
+DataSplits open_file_splits(const OpenRequest& request, bool with_test) {
   const std::map<Role, Located> sets = locate_sets(request.path, true);
   DatasetImpl train = DatasetImpl::of(open_set(training_set(sets, request.path), request));
   const auto beside = [&](Role role) {
@@ -131,38 +177,72 @@ DataSplits open_array_splits(const std::string& path, const std::string& test_pa
   return splits;
 }
 
-}  // namespace
-
-Dataset Dataset::open(const std::string& path, const DataOptions& options,
-                      const SharedEncoding& encoding) {
-  if (!holds_arrays(path)) {
-    return open_set(training_set(locate_sets(path, false), path), {path, options, encoding});
-  }
-  const ArraySet set(path);
-  set.require_training_set();
-  return open_arrays(path, set, Split::Train, true);
+/// For the ways to open one set.
+Dataset obeyed(const OpenRequest& request, const Dataset& data) {
+  if (request.stated.options.validation_split != 0)
+    fail("{}: validation_split makes two sets, so only open_splits takes it", request.path);
+  require_obeyed(request.stated, {data}, request.encoding);
+  return data;
 }
 
-DataSplits Dataset::open_splits(const std::string& path, const DataOptions& options,
-                                const SharedEncoding& encoding, const std::string& test_path) {
-  DataSplits splits = holds_arrays(path)
-                          ? open_array_splits(path, test_path)
-                          : open_file_splits({path, options, encoding}, test_path.empty());
-  if (!test_path.empty() && !splits.test) {
-    const SharedEncoding& learnt = splits.train.encoding();
-    splits.test = open_test(test_path, learnt ? learnt : encoding, options);
+}  // namespace
+
+Dataset open_training_set(const OpenRequest& request) {
+  const std::string& path = request.path;
+  if (!holds_arrays(path))
+    return obeyed(request, open_set(training_set(locate_sets(path, false), path), request));
+  const ArraySet set(path);
+  set.require_training_set();
+  return obeyed(request, scaled_as_asked(open_arrays(path, set, Split::Train, true), request));
+}
+
+DataSplits open_all_sets(const OpenRequest& request, const std::string& test_path) {
+  const bool has_arrays = holds_arrays(request.path);
+  DataSplits splits = has_arrays ? open_array_splits(request.path, test_path)
+                                 : open_file_splits(request, test_path.empty());
+  if (has_arrays) splits.train = scaled_as_asked(splits.train, request);
+  OpenRequest for_test = with_encoding(request, splits.train.encoding());
+  for_test.path = test_path;
+  if (has_arrays && splits.test) splits.test = scaled_as_asked(*splits.test, for_test);
+  if (!test_path.empty() && !splits.test) splits.test = open_chosen(for_test, true);
+
+  std::vector<Dataset> sets{splits.train};
+  if (splits.validation) sets.push_back(*splits.validation);
+  if (splits.test) sets.push_back(*splits.test);
+  require_obeyed(request.stated, sets, request.encoding);
+  if (const double fraction = request.stated.options.validation_split; fraction != 0) {
+    std::tie(splits.train, splits.validation) = splits.train.split(fraction);
+    if (splits.test) splits.test = scaled_to_match(*splits.test, splits.train.encoding());
   }
   return splits;
 }
 
+Dataset open_test_set(const OpenRequest& request) {
+  return obeyed(request, open_chosen(request, true));
+}
+
+Dataset open_input_set(const OpenRequest& request) {
+  return obeyed(request, open_chosen(request, false));
+}
+
+Dataset Dataset::open(const std::string& path, const DataOptions& options,
+                      const SharedEncoding& encoding) {
+  return open_training_set({path, options, StatedOptions::of(options), encoding});
+}
+
+DataSplits Dataset::open_splits(const std::string& path, const DataOptions& options,
+                                const SharedEncoding& encoding, const std::string& test_path) {
+  return open_all_sets({path, options, StatedOptions::of(options), encoding}, test_path);
+}
+
 Dataset Dataset::open_test(const std::string& path, const SharedEncoding& encoding,
                            const DataOptions& options) {
-  return open_chosen({path, options, encoding});
+  return open_test_set({path, options, StatedOptions::of(options), encoding});
 }
 
 Dataset Dataset::open_inputs(const std::string& path, const SharedEncoding& encoding,
                              const DataOptions& options) {
-  return open_chosen({path, options, encoding, false});
+  return open_input_set({path, options, StatedOptions::of(options), encoding});
 }
 
 }  // namespace surefit

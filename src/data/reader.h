@@ -11,13 +11,14 @@
 #include <vector>
 
 #include "core/shape.h"
+#include "data/moments.h"
 #include "formats/encoding.h"
 #include "surefit/finding.h"
 
 namespace surefit {
 
 /// Samples that can be read in any order, by any number of threads at once. Its memory grows with
-/// their number by an index alone. Samples that are skipped are not among them.
+/// their number by an index alone. Labelled samples that are skipped are not among them.
 class Reader {
  public:
   virtual ~Reader() = default;
@@ -31,7 +32,18 @@ class Reader {
   virtual std::string origin(std::int64_t sample) const = 0;
   /// The sample's class, if the index knows it. That spares a stratified split from reading it.
   virtual std::optional<std::int32_t> known_class(std::int64_t /*sample*/) const { return {}; }
+  /// False for a sample without a label that is there only to keep the others in their places. Its
+  /// input is a stand-in, and nothing may be predicted from it.
+  virtual bool is_readable(std::int64_t /*sample*/) const { return true; }
+
+  /// Adds the sample's numbers, as the file has them, to the moments of the Encoding's columns.
+  virtual void add_numbers(std::int64_t /*sample*/, std::span<Moments> /*columns*/) const {}
+  /// The same samples by an Encoding that differs only in its means, shifts, scales and pixel
+  /// rules. Null if they do not depend on those.
+  virtual std::shared_ptr<const Reader> rescaled(const Encoding& /*encoding*/) const { return {}; }
 };
+
+enum class Format { Table, TextFolder, ImageFolder, Cifar, TfRecord, Arrays };
 
 struct ReadRequest {
   std::string path;

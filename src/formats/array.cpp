@@ -11,7 +11,6 @@
 
 #include "core/half.h"
 #include "core/tensor_impl.h"
-#include "formats/random_access_file.h"
 
 namespace surefit {
 namespace {
@@ -104,13 +103,11 @@ struct Conversion {
   int width;
   DType dtype;
   void (*read)(InputStream&, const ArrayLayout&, std::string_view, void*);
-  bool is_verbatim;
 };
 
 template <class Stored, class Element>
 constexpr Conversion conversion(char kind) {
-  return {kind, sizeof(Stored), dtype_of<Element>(), read_elements<Stored, Element>,
-          std::is_same_v<Stored, Element>};
+  return {kind, sizeof(Stored), dtype_of<Element>(), read_elements<Stored, Element>};
 }
 
 constexpr std::array kConversions{
@@ -140,21 +137,6 @@ const Conversion& conversion_for(const InputStream& stream, const ArrayLayout& l
 std::string contents(const ArrayLayout& layout) {
   return fmt::format("the {} bytes of a {} array", element_count(layout.shape) * layout.width,
                      to_string(layout.shape));
-}
-
-// Null if the elements have to be read. A small file is read: that costs nothing, and leaves the
-// file free to be written over.
-Buffer mapped_elements(const InputStream& stream, const ArrayLayout& layout, std::size_t bytes) {
-  constexpr std::size_t kLeastMapped = 1 << 20;
-  if (bytes < kLeastMapped || !stream.is_plain_file() ||
-      !conversion_for(stream, layout).is_verbatim || layout.column_major ||
-      (layout.width > 1 && layout.byte_order != std::endian::native) ||
-      stream.offset() % layout.width != 0) {
-    return nullptr;
-  }
-  const RandomAccessFile file(stream.name());
-  const auto mapping = file.size() == stream.offset() + bytes ? file.map() : nullptr;
-  return mapping ? Buffer(mapping, mapping.get() + stream.offset()) : nullptr;
 }
 
 }  // namespace
@@ -200,9 +182,6 @@ void read_array_elements(InputStream& stream, const ArrayLayout& layout, void* t
 Tensor read_array(InputStream& stream) {
   const ArrayLayout layout = read_array_header(stream);
   const TensorType type = checked_array_type(stream, layout);
-  if (Buffer elements = mapped_elements(stream, layout, type.bytes())) {
-    return TensorImpl::make(type, {}, std::move(elements));
-  }
   if (type.bytes() > physical_memory()) {
     stream.fail_at(stream.offset(), "a {} needs {} bytes, but this machine's memory has {}",
                    to_string(type), type.bytes(), physical_memory());

@@ -22,8 +22,7 @@ struct ArrayLayout {
 /// In bytes: the bound on what a file may ask for.
 std::uint64_t physical_memory();
 
-/// Reads the whole of a .npy or IDX stream, which are told apart by their first bytes. A plain file
-/// of 1 MiB or more whose elements need no conversion is mapped into memory instead.
+/// Reads the whole of a .npy or IDX stream, which are told apart by their first bytes.
 Tensor read_array(InputStream& stream);
 
 /// Reads only as far as the first element.

@@ -46,14 +46,16 @@ CsvParser::CsvParser(std::string name, std::string text, bool whole, CsvDialect 
       whole_(whole),
       first_line_(first_line) {}
 
+bool CsvRow::is_empty() const { return std::ranges::all_of(cells, &std::string_view::empty); }
+
 bool CsvParser::next(CsvRow& row) {
-  for (row.follows_blank = false; next_or_blank(row); row.follows_blank = true) {
-    if (!std::ranges::all_of(row.cells, &std::string_view::empty)) return true;
+  while (next_or_empty(row)) {
+    if (!row.is_empty()) return true;
   }
   return false;
 }
 
-bool CsvParser::next_or_blank(CsvRow& row) {
+bool CsvParser::next_or_empty(CsvRow& row) {
   while (!whole_ || at_ < buffer_.size()) {
     const bool wanted = line_ >= first_line_;
     const std::optional<std::size_t> end = wanted ? parse_row(row) : skip_line();
@@ -65,6 +67,8 @@ bool CsvParser::next_or_blank(CsvRow& row) {
       if (!refill()) return false;
       continue;
     }
+    row.is_blank_line =
+        wanted && row.cells.size() == 1 && row.is_empty() && buffer_[skip_padding(at_)] != '"';
     at_ = *end;
     row.line = line_;
     line_ += 1 + inner_lines_;

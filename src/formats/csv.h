@@ -24,11 +24,13 @@ struct CsvRow {
   /// Without quotation marks and padding. They last until the next row is read.
   std::vector<std::string_view> cells;
   std::int64_t line = 0;       ///< Where it starts, from 1.
-  bool follows_blank = false;  ///< Whether a row was passed over just before it.
+  bool is_blank_line = false;  ///< It has no delimiter or quotation mark either.
+
+  /// Whether no cell holds anything.
+  bool is_empty() const;
 };
 
-/// Reads RFC 4180, with any line ends and with padding around cells. Rows whose cells are all empty
-/// are passed over.
+/// Reads RFC 4180, with any line ends and with padding around cells.
 class CsvParser {
  public:
   /// Starts at `first_line`. `text` must outlive the parser.
@@ -37,11 +39,11 @@ class CsvParser {
   CsvParser(std::string name, std::string text, bool whole, CsvDialect dialect,
             std::int64_t first_line);
 
-  /// Returns false at the end.
+  /// Passes over rows whose cells are all empty. Returns false at the end.
   bool next(CsvRow& row);
+  bool next_or_empty(CsvRow& row);
 
  private:
-  bool next_or_blank(CsvRow& row);
   // Each returns nothing if the buffer ends too soon to tell.
   std::optional<std::size_t> skip_line() const;
   std::optional<std::size_t> parse_row(CsvRow& row);

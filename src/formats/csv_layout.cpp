@@ -33,6 +33,7 @@ struct Head {
 // The first rows as one dialect splits them.
 struct Sample {
   CsvDialect dialect;
+  std::int64_t first_line;
   Rows rows;
   std::size_t width = 0;     // The commonest.
   std::size_t agreeing = 0;  // The rows that have it.
@@ -44,7 +45,7 @@ struct Sample {
 };
 
 Sample take_sample(const Head& head, CsvDialect dialect, std::int64_t first_line) {
-  Sample sample{.dialect = dialect};
+  Sample sample{.dialect = dialect, .first_line = first_line};
   CsvParser parser(head.name, head.text, head.whole, dialect, first_line);
   std::map<std::size_t, std::size_t> widths;
   try {
@@ -216,6 +217,7 @@ CsvLayout detect_layout(Utf8Stream& text, const TableOptions& options, std::stri
       .dialect = sample.dialect,
       .has_header = options.header ? *options.header : looks_like_header(sample.rows, titles),
       .first_line = top.line};
+  layout.start_line = layout.has_header || titles > 0 ? top.line : sample.first_line;
   for (std::size_t row = 0; row < titles; ++row) {
     layout.titles.push_back(*std::ranges::find_if_not(sample.rows[row].cells, &std::string::empty));
   }

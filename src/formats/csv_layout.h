@@ -17,6 +17,8 @@ struct CsvLayout {
   std::vector<std::string> names;
   bool has_header = false;
   std::int64_t first_line = 1;  ///< Of the header, or else of the first row.
+  /// As `first_line`, unless a table without a header or titles starts with empty rows.
+  std::int64_t start_line = 1;
   /// The first cell of each row that was passed over above the table.
   std::vector<std::string> titles;
 };

@@ -43,10 +43,12 @@ std::string text_json(const TextOptions& text) {
                       {"length", std::to_string(text.length)}});
 }
 
-std::string image_json(const ImageOptions& image) {
-  return json_object({{"height", std::to_string(image.height)},
+std::string image_json(const ImageOptions& image, const PixelRules& pixels) {
+  JsonMembers members{{"height", std::to_string(image.height)},
                       {"width", std::to_string(image.width)},
-                      {"channels", std::to_string(image.channels)}});
+                      {"channels", std::to_string(image.channels)}};
+  if (!pixels.truncates) members.emplace_back("bits", std::to_string(pixels.bits));
+  return json_object(members);
 }
 
 std::int64_t read_size(const Json& value, std::int64_t least, std::int64_t most) {
@@ -70,8 +72,10 @@ Strings read_strings(const Json& list) {
   return strings;
 }
 
-bool has_kind(const Encoding& encoding, Kind kind) {
-  return std::ranges::count(encoding.columns, kind, &ColumnEncoding::kind) > 0;
+PixelRules read_pixel_rules(const Json& image, std::int64_t version) {
+  if (version == 1) return {.truncates = true};
+  const bool is_open = image["bits"].as<std::int64_t>() == 0;
+  return {.bits = is_open ? 0 : static_cast<int>(read_size(image["bits"], 8, 16))};
 }
 
 ColumnEncoding read_column(const Json& column, const TextOptions& text) {
@@ -106,15 +110,17 @@ std::int64_t values_in(const ColumnEncoding& column, const Encoding& encoding) {
 std::string encoding_json(const Encoding& encoding) {
   Strings columns(encoding.columns.size());
   std::ranges::transform(encoding.columns, columns.begin(), column_json);
-  JsonMembers members{{"version", std::to_string(kEncodingVersion)},
+  const bool has_rules = encoding.has(Kind::Image) && !encoding.pixels.truncates;
+  JsonMembers members{{"version", std::to_string(has_rules ? kEncodingVersion : 1)},
                       {"label", json_string(encoding.label)},
                       {"classes", strings_json(encoding.classes)},
                       {"columns", json_list(columns)}};
-  if (has_kind(encoding, Kind::Text) || encoding.word_pieces)
+  if (encoding.has(Kind::Text) || encoding.word_pieces)
     members.emplace_back("text", text_json(encoding.text));
   if (encoding.word_pieces)
     members.emplace_back("word_pieces", word_pieces_json(*encoding.word_pieces));
-  if (has_kind(encoding, Kind::Image)) members.emplace_back("image", image_json(encoding.image));
+  if (encoding.has(Kind::Image))
+    members.emplace_back("image", image_json(encoding.image, encoding.pixels));
   std::string text = json_object(members);
   if (text.size() > kMaxEncodingBytes) {
     fail(
@@ -127,8 +133,9 @@ std::string encoding_json(const Encoding& encoding) {
 
 Encoding parse_encoding(std::string_view text, const std::string& name) {
   const Json root = Json::parse(text, name);
-  if (const auto version = root["version"].as<std::int64_t>(); version != kEncodingVersion) {
-    root["version"].refuse("this Surefit reads version {}, got {}; load it with a newer one",
+  const auto version = root["version"].as<std::int64_t>();
+  if (version < 1 || version > kEncodingVersion) {
+    root["version"].refuse("this Surefit reads versions 1 to {}, got {}; load it with a newer one",
                            kEncodingVersion, version);
   }
   Encoding encoding{.label = root["label"].as<std::string>(),
@@ -142,6 +149,7 @@ Encoding parse_encoding(std::string_view text, const std::string& name) {
     encoding.image = {read_size((*given)["height"], 1, kLongestSide),
                       read_size((*given)["width"], 1, kLongestSide),
                       read_size((*given)["channels"], 1, 4)};
+    encoding.pixels = read_pixel_rules(*given, version);
   }
   std::int64_t values = 0;
   for (const Json& column : root["columns"].items()) {
@@ -154,7 +162,7 @@ Encoding parse_encoding(std::string_view text, const std::string& name) {
   if (const auto given = root.find("word_pieces")) {
     encoding.word_pieces = std::make_shared<WordPieces>(parse_word_pieces(*given));
     if (encoding.text.form != TextForm::Ids || encoding.text.length < 2 ||
-        std::ssize(encoding.columns) != (has_kind(encoding, Kind::Text) ? 1 : 0)) {
+        std::ssize(encoding.columns) != (encoding.has(Kind::Text) ? 1 : 0)) {
       given->refuse("expected beside it one column of text, as at least two ids");
     }
   }
@@ -184,7 +192,7 @@ std::string encoding_difference(const SharedEncoding& a, const SharedEncoding& b
     return fmt::format("the {} of \"{}\"", kLearnt.at(static_cast<int>(column.kind)),
                        printable(column.name));
   }
-  return has_kind(*a, Kind::Text) && a->text.form != b->text.form ? "the form of text" : "";
+  return a->has(Kind::Text) && a->text.form != b->text.form ? "the form of text" : "";
 }
 
 }  // namespace surefit

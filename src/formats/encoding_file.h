@@ -11,7 +11,8 @@
 namespace surefit {
 
 constexpr const char* kEncodingMember = "surefit/encoding.json";
-constexpr std::int64_t kEncodingVersion = 1;
+/// Version 2 adds the `PixelRules`. An Encoding that needs nothing of it is written as version 1.
+constexpr std::int64_t kEncodingVersion = 2;
 constexpr std::size_t kMaxEncodingBytes = std::size_t{64} << 20;
 
 /// Throws if it is too large to be read back.

@@ -1,7 +1,6 @@
 #include "formats/random_access_file.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -36,6 +35,7 @@ RandomAccessFile::RandomAccessFile(std::string path)
   if (!descriptor_.open()) {
     fail("{}: cannot be opened: {}", path_, std::generic_category().message(errno));
   }
+  stamp_ = stamp_of(descriptor_.get());
   struct stat status {};
   if (fstat(descriptor_.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
     fail("{}: expected a file, got a {}", path_,
@@ -69,26 +69,23 @@ void RandomAccessFile::append(InputStream& rest) {
 }
 
 void RandomAccessFile::read(std::uint64_t place, void* to, std::size_t size) const {
-  for (std::size_t done = 0; done < size;) {
+  std::size_t done = 0;
+  while (done < size) {
     const ssize_t count = pread(descriptor_.get(), static_cast<char*>(to) + done, size - done,
                                 static_cast<off_t>(place + done));
     if (count > 0) {
       done += count;
     } else if (count == 0) {
-      fail("{}: at byte {}: the file is cut short: expected {} more bytes", path_, place + done,
-           size - done);
+      break;
     } else if (errno != EINTR) {
       fail("{}: at byte {}: cannot be read: {}", path_, place + done,
            std::generic_category().message(errno));
     }
   }
-}
-
-std::shared_ptr<std::byte> RandomAccessFile::map() const {
-  void* start = mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
-                     descriptor_.get(), 0);
-  if (start == MAP_FAILED) return nullptr;
-  return {static_cast<std::byte*>(start), [size = size_](void* bytes) { munmap(bytes, size); }};
+  if (stamp_ != 0) require_unchanged(path_, stamp_, stamp_of(descriptor_.get()));
+  if (done == size) return;
+  fail("{}: at byte {}: the file is cut short: expected {} more bytes", path_, place + done,
+       size - done);
 }
 
 std::string first_bytes(const std::string& path, std::size_t size) {

@@ -2,12 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "formats/atomic_file.h"
+#include "formats/file_stamp.h"
 
 namespace surefit {
 
@@ -28,11 +28,11 @@ class RandomAccessFile {
   const std::string& path() const { return path_; }
   /// In bytes. Changes by others are not seen.
   std::uint64_t size() const { return size_; }
-  /// Reads exactly `size` bytes, or throws.
+  /// As it was when the file was opened. A temporary file has none.
+  FileStamp stamp() const { return stamp_; }
+  /// Reads exactly `size` bytes. Throws if it cannot, or if the file has changed since it was
+  /// opened.
   void read(std::uint64_t place, void* to, std::size_t size) const;
-  /// The whole file in memory, which may outlive this object. Writes to it never reach the file.
-  /// Null if the file system cannot map it.
-  std::shared_ptr<std::byte> map() const;
 
  private:
   RandomAccessFile(std::string path, Descriptor descriptor)
@@ -41,6 +41,7 @@ class RandomAccessFile {
   std::string path_;
   Descriptor descriptor_;
   std::uint64_t size_ = 0;
+  FileStamp stamp_ = 0;
 };
 
 /// Up to `size` bytes from the start of a regular file. Empty for anything else, and on any error.

@@ -1,12 +1,16 @@
 #include "formats/stream.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <limits>
 #include <system_error>
+
+#include "formats/file_stamp.h"
 
 namespace surefit {
 namespace {
@@ -16,9 +20,11 @@ using GzFile = std::unique_ptr<gzFile_s, int (*)(gzFile)>;
 // zlib passes plain files through, and inflates large reads straight into the caller's memory.
 class FileStream final : public InputStream {
  public:
-  FileStream(const std::string& path, GzFile file, std::uint64_t limit)
+  FileStream(const std::string& path, GzFile file, int descriptor, std::uint64_t limit)
       : InputStream(path, limit),
         file_(std::move(file)),
+        descriptor_(descriptor),
+        stamp_(stamp_of(descriptor)),
         is_bounded_(limit != std::numeric_limits<std::uint64_t>::max()) {}
 
   bool is_plain_file() const override { return is_bounded_ && gzdirect(file_.get()) != 0; }
@@ -32,11 +38,12 @@ class FileStream final : public InputStream {
       gzclearerr(file_.get());
       count = gzread(file_.get(), to, static_cast<unsigned>(size));
     }
+    if (stamp_ != 0) require_unchanged(name(), stamp_, stamp_of(descriptor_));
     if (count > 0) return count;
     int code = Z_OK;
     std::string_view reason = gzerror(file_.get(), &code);
     if (code == Z_OK) return 0;
-    if (reason.starts_with(name() + ": ")) reason.remove_prefix(name().size() + 2);
+    if (reason.starts_with("<fd:")) reason.remove_prefix(reason.find(' ') + 1);
     if (code == Z_ERRNO) fail_at(offset(), "cannot be read: {}", reason);
     fail_at(gzoffset(file_.get()), "{}; fetch or write the file again",
             code == Z_BUF_ERROR ? "the file is cut short: expected more gzip data"
@@ -46,6 +53,8 @@ class FileStream final : public InputStream {
   }
 
   GzFile file_;
+  int descriptor_;  // Owned by `file_`.
+  FileStamp stamp_;
   bool is_bounded_;  // A pipe is not.
 };
 
@@ -91,10 +100,13 @@ void InputStream::expect_end(std::string_view after) {
 }
 
 std::unique_ptr<InputStream> open_file(const std::string& path) {
-  GzFile file(gzopen(path.c_str(), "rbe"), gzclose);
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  GzFile file(gzdopen(descriptor, "rb"), gzclose);
   struct stat status {};
-  if (file == nullptr || stat(path.c_str(), &status) != 0) {
-    fail("{}: cannot be opened: {}", path, std::generic_category().message(errno));
+  if (file == nullptr || fstat(descriptor, &status) != 0) {
+    const std::string reason = std::generic_category().message(errno);
+    if (file == nullptr && descriptor >= 0) close(descriptor);
+    fail("{}: cannot be opened: {}", path, reason);
   }
   if (S_ISDIR(status.st_mode)) fail("{}: expected a file, got a folder", path);
   gzbuffer(file.get(), 64 << 10);
@@ -102,7 +114,7 @@ std::unique_ptr<InputStream> open_file(const std::string& path) {
   if (S_ISREG(status.st_mode)) {
     limit = status.st_size * (gzdirect(file.get()) != 0 ? 1 : kMaxDeflateRatio);
   }
-  return std::make_unique<FileStream>(path, std::move(file), limit);
+  return std::make_unique<FileStream>(path, std::move(file), descriptor, limit);
 }
 
 std::string printable(std::string_view bytes, std::size_t longest) {

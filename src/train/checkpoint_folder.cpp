@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "core/ranks.h"
+#include "formats/encoding_file.h"
 #include "formats/keras/archive.h"
 #include "train/checkpoint_facts.h"
 
@@ -129,6 +130,19 @@ std::optional<Device> CheckpointFolder::device_of_run(const fs::path& folder) {
     }
   }
   return std::nullopt;
+}
+
+SharedEncoding CheckpointFolder::encoding_of_run(const fs::path& folder) {
+  std::error_code absent;
+  if (!fs::is_directory(folder, absent)) return nullptr;
+  for (std::vector<std::int64_t> left = numbers(folder); !left.empty(); left.pop_back()) {
+    try {
+      if (auto encoding = read_saved_encoding(folder / name_of(left.back()))) return encoding;
+    } catch (const InputError&) {
+      continue;  // Resuming reports it.
+    }
+  }
+  return nullptr;
 }
 
 Checkpoint CheckpointFolder::read_newest(std::vector<Finding>& findings) {

@@ -28,6 +28,8 @@ class CheckpointFolder {
 
   /// The kind of device of the newest checkpoint in `folder` that can be read.
   static std::optional<Device> device_of_run(const std::filesystem::path& folder);
+  /// Likewise its Encoding. Null if there is none.
+  static std::shared_ptr<const Encoding> encoding_of_run(const std::filesystem::path& folder);
 
  private:
   void lock(std::vector<Finding>& findings);

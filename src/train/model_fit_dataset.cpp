@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "core/errors.h"
+#include "data/rescaling.h"
 #include "formats/encoding_file.h"
+#include "train/checkpoint_folder.h"
 #include "train/dataset_phase.h"
 #include "train/model_dataset.h"
 #include "train/model_fit.h"
@@ -28,22 +30,26 @@ class DatasetLoader {
         1) {
       fail("give only one of validation_split, validation_data and a validation Dataset");
     }
+    training = scaled_to_continue(training, model_.encoding());
+    if (options_.resume)
+      training = scaled_to_resume(training, CheckpointFolder::encoding_of_run(options_.run_dir));
     const SharedEncoding encoding = training.encoding();
     check(training);
-    check_encoding(encoding);
     if (validation) {
+      validation = scaled_to_match(*validation, encoding);
       require_encoding(DatasetImpl::of(*validation), encoding, "the training set");
       check(*validation);
     } else if (options_.validation_split != 0) {
       std::tie(training, validation) =
           DatasetImpl::of(training).split(options_.validation_split, 0, poll_);
-      if (encoding) note_split(*validation);
+      if (DatasetImpl::of(training).is_of_files()) note_split(*validation);
     }
+    check_encoding(training.encoding());
     FitData data{decoded(training)};
     if (validation) data.validation = decoded(*validation);
     if (options_.validation_data)
       data.validation = laid_out(given_validation(model_, objectives_, options_));
-    data.encoding = encoding;
+    data.encoding = training.encoding();
     data.findings = std::move(findings_);
     return data;
   }

@@ -5,6 +5,7 @@
 
 #include "data/length_buckets.h"
 #include "data/prefetcher.h"
+#include "data/rescaling.h"
 #include "nn/model.h"
 #include "train/inference.h"
 #include "train/model_dataset.h"
@@ -130,7 +131,7 @@ Logs Model::evaluate(const Arrays& x, const Arrays& y, const InferenceOptions& o
 }
 
 Logs Model::evaluate(const Dataset& data, const InferenceOptions& options) const {
-  const DatasetImpl& impl = DatasetImpl::of(data);
+  const DatasetImpl impl = DatasetImpl::of(scaled_to_match(data, encoding()));
   const Objectives objectives(*this, setup());
   const Batching batching = inference_batching(*this, impl, options);
   const BatchLayout layout = checked_layout(*this, objectives, impl);
@@ -156,7 +157,7 @@ Tensor Model::predict(const Arrays& x, const InferenceOptions& options) const {
 
 Tensor Model::predict(const Dataset& data, const InferenceOptions& options) const {
   ModelImpl& model = ModelImpl::of(*this);
-  const DatasetImpl& inputs = DatasetImpl::of(data);
+  const DatasetImpl inputs = DatasetImpl::of(scaled_to_match(data, encoding()));
   const std::shared_ptr<BatchSource> source =
       inputs.source(inference_batching(*this, inputs, options));
   const Tensor outputs = only_output(model, [&] {
@@ -169,7 +170,7 @@ Tensor Model::predict(const Dataset& data, const InferenceOptions& options) cons
       return inference_for(model, pass).predict(take, pass.rows, pass.batch_size);
     });
   });
-  return is_bucketed(inputs) ? in_sample_order(inputs, outputs) : outputs;
+  return blank_unreadable(data, is_bucketed(inputs) ? in_sample_order(inputs, outputs) : outputs);
 }
 
 }  // namespace surefit

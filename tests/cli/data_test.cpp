@@ -1,7 +1,9 @@
 // The command on tables, texts and images.
 
+#include <filesystem>
 #include <sstream>
 
+#include "formats/encoding.h"
 #include "support/process.h"
 #include "surefit/files.h"
 
@@ -152,6 +154,74 @@ TEST_F(RawData, TheModelSaysHowTextIsRead) {
   EXPECT_TRUE(
       ends(train(layers, texts, {"--word-vectors", folder.write("wide.txt", "film 1 2 3\n")}), 2,
            {"3 values", "output_dim of 2"}));
+}
+
+TEST_F(RawData, AnEmbeddingWithoutAnInputLeavesTheLengthToTheData) {
+  const Words layers{layer("Embedding", R"("input_dim": 7, "output_dim": 2)"),
+                     layer("GlobalAveragePooling1D"), dense(2)};
+  const std::string texts = folder.write("texts.csv", "text,label\ndull film,a\nfine film,b\n");
+  EXPECT_TRUE(ends(train(layers, texts), 0, {"200 ids, from a vocabulary of 7"}));
+  EXPECT_TRUE(ends(train(layers, texts, {"--text-length=1"}), 0, {"texts-cut", "2 of 2"}));
+  EXPECT_TRUE(
+      ends(surefit({"evaluate", model, "--data", texts}, {"--text-length=1"}), 0, {"texts-cut"}));
+  EXPECT_TRUE(ends(surefit({"evaluate", model, "--data", texts}, {"--text-length=200"}), 2,
+                   {"--text-length"}));
+}
+
+TEST_F(RawData, AnEmptyRowGetsNoClass) {
+  ASSERT_TRUE(ends(train({dense(2)}, pets(), pet_flags), 0));
+  const Words lines = predict(folder.write("new.csv", "size,coat\n,\n230,long\n"));
+  EXPECT_EQ(lines.at(1), "1,,,");
+  EXPECT_TRUE(lines.at(2).starts_with("2,dog,"));
+}
+
+TEST_F(RawData, RegressionChoosesALossForAmounts) {
+  const std::string data = folder.write("flags.csv", "x,y\n1,0\n2,1\n");
+  EXPECT_TRUE(ends(train({dense(1)}, data, {"--regression"}), 0, {"mean_squared_error"}));
+}
+
+TEST_F(RawData, PredictionsReplaceNoInput) {
+  ASSERT_TRUE(ends(train({dense(2)}, pets(), pet_flags), 0));
+  const std::string rows = "sample,size,coat\n1,230,long\n";
+  const std::string sets = folder.path() + "/sets", link = folder.path() + "/link";
+  const auto write_to = [&](const std::string& out) {
+    return surefit({"predict", model, "--data", sets, "--out", out}, {});
+  };
+  for (const char* name : {"sets/train.csv", "sets/test.csv"}) {
+    const std::string file = folder.write(name, rows);
+    EXPECT_TRUE(ends(write_to(file), 2, {"is an input"}));
+    EXPECT_EQ(read_file(file), rows);
+  }
+  EXPECT_TRUE(ends(write_to(folder.write("sets/more/notes.csv", "a,b\n")), 2, {"is an input"}));
+  std::filesystem::create_symlink(model, link + ".npy");
+  std::filesystem::create_hard_link(sets + "/test.csv", link + ".csv");
+  for (const char* end : {".npy", ".csv"})
+    EXPECT_TRUE(ends(write_to(link + end), 2, {"is an input"}));
+  for (int run = 0; run < 2; ++run) EXPECT_TRUE(ends(write_to(sets + "/out.csv"), 0));
+}
+
+TEST_F(RawData, AFolderOfOneClassIsRefused) {
+  folder.write("archive/reviews/bad/1.txt", "dull film");
+  folder.write("archive/reviews/good/1.txt", "fine film");
+  EXPECT_TRUE(ends(train({dense(1, "sigmoid")}, folder.path() + "/archive"), 2,
+                   {"reviews", "two classes"}));
+}
+
+TEST_F(RawData, ARunResumesWithTheVocabularyThatItBeganWith) {
+  std::string text = "text,label\n";
+  for (int i = 0; i < 8; ++i) text += fmt::format("word{},{}\n", i, i % 2);
+  const std::string data = folder.write("words.csv", text);
+  const Words split{"--validation-split=0.25"};
+  ASSERT_TRUE(ends(train({input("20"), dense(2)}, data, split), 0));
+  EXPECT_EQ(load_model(model).encoding()->columns[0].values.size(), 6);
+
+  // A model that has its Encoding begins with the words of all rows.
+  ASSERT_TRUE(ends(train({input("20"), dense(2)}, data), 0));
+  const Words run = split + Words{"--run-dir", folder.path() + "/run", "--resume", "--out",
+                                  folder.path() + "/more.keras"};
+  ASSERT_TRUE(ends(surefit({"train", model, "--data", data}, run), 0));
+  EXPECT_TRUE(ends(surefit({"train", model, "--data", data, "--relearn", "--epochs=2"}, run), 0));
+  EXPECT_EQ(load_model(run.back()).encoding()->columns[0].values.size(), 8);
 }
 
 TEST_F(RawData, ImagesTakeTheModelsSizeAndBadOnesAreNamedOrSkipped) {

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <cstdlib>
 #include <random>
+#include <set>
 
 #include "data/dataset.h"
 #include "formats/encoding_file.h"
@@ -210,6 +212,81 @@ TEST_F(OnDataset, DataThatDoesNotSuitTheModelIsRefused) {
   EXPECT_TRUE(has_finding(model.fit(other, options), "encoding-replaced"));
 }
 
+TEST_F(OnDataset, ASplitLearnsNothingFromTheRowsThatValidate) {
+  const Dataset held_out = Dataset::open(path).split(0.25).second;
+  std::set<std::string> validates;
+  for (std::int64_t i = 0; i < held_out.size(); ++i) validates.insert(held_out.origin(i));
+  const std::vector<double> inputs = to_doubles(x);
+  const auto written = [&](double added) {
+    std::string text = "a,b,label\n";
+    for (int row = 0; row < kRows; ++row) {
+      const double a = inputs[2 * row] + (validates.contains(std::to_string(row + 1)) ? added : 0);
+      text += fmt::format("{},{},c{}\n", a, row % 7 == 0 ? "" : std::to_string(a), row * 3 / kRows);
+    }
+    return folder.write(fmt::format("{}.csv", added), text);
+  };
+  double sum = 0;
+  for (int row = 0; row < kRows; ++row)
+    sum += validates.contains(std::to_string(row + 1)) ? 0 : inputs[2 * row];
+
+  options.validation_split = 0.25;
+  const DataOptions reading{.standardize = true, .on_bad_sample = OnBadSample::Fill};
+  Model expected = classifier();
+  expected.fit(Dataset::open(written(0), reading), options);
+  const std::string shifted = written(1e9);
+  const DataSplits data = Dataset::open_splits(shifted, reading, {}, path);
+  Model model = classifier();
+  model.fit(data.train.cache(), options);
+  EXPECT_EQ(weights_of(model), weights_of(expected));
+  EXPECT_NEAR(model.encoding()->columns[0].shift, sum / 750, 1e-12);
+
+  // What was opened before the split is read by the model's numbers.
+  const Logs logs = model.evaluate(Dataset::open_test(path, model.encoding()));
+  EXPECT_EQ(model.evaluate(*data.test), logs);
+  model.save(folder.path() + "/model.keras");
+  EXPECT_EQ(load_model(folder.path() + "/model.keras").evaluate(*data.test), logs);
+  options.validation_split = 0;
+  EXPECT_FALSE(has_finding(model.fit(data.train, options), "encoding-replaced"));
+  EXPECT_NEAR(model.encoding()->columns[0].shift, sum / 750, 1e-12);
+}
+
+TEST_F(OnDataset, ARunResumesWithTheNumbersThatItBeganWith) {
+  const Dataset data = Dataset::open(path, {.standardize = true});
+  options.validation_split = 0.25;
+  options.resume = true;
+  // A data set that is given its Encoding keeps the numbers of all rows.
+  for (const Dataset& begun : {data, Dataset::open(path, {}, data.encoding())}) {
+    const ScratchFolder run;
+    options.run_dir = "";
+    options.resume = false;
+    options.epochs = 2;
+    Model expected = classifier();
+    expected.fit(begun, options);
+    options.run_dir = run.path();
+    options.resume = true;
+    options.epochs = 1;
+    classifier().fit(begun, options);
+    options.epochs = 2;
+    Model model = classifier();
+    model.fit(data, options);
+    EXPECT_EQ(weights_of(model), weights_of(expected));
+  }
+}
+
+TEST_F(OnDataset, PredictKeepsEveryRowsPlace) {
+  Model model = classifier();
+  model.fit(Dataset::open(path), options);
+  const std::string rows = folder.write("new.csv", "a,b\n1,2\n,\nx,4\n5\n3,4\n");
+  const Dataset data =
+      Dataset::open_inputs(rows, model.encoding(), {.on_bad_sample = OnBadSample::Skip});
+  EXPECT_EQ(data.cache().unreadable(), (std::vector<std::int64_t>{1, 2, 3}));
+  const std::vector<double> scores = to_doubles(model.predict(data));
+  ASSERT_EQ(scores.size(), 15);
+  EXPECT_TRUE(std::all_of(&scores[3], &scores[12], [](double p) { return std::isnan(p); }));
+  EXPECT_TRUE(close(model.predict(Tensor::from<float>({1, 2, 3, 4}, {2, 2})),
+                    {scores[0], scores[1], scores[2], scores[12], scores[13], scores[14]}));
+}
+
 // The file was trained on this table, with --standardize --vocabulary-size 4:
 //     size,colour,text,label
 //     1,red,good good film,yes
@@ -224,6 +301,18 @@ TEST(EncodingFile, Version1StillReadsRawRowsAfterItIsSavedAgain) {
   const Tensor x = Dataset::open_inputs(rows, model.encoding()).batches().next().value().x;
   EXPECT_TRUE(
       close(x, {(7.0 - 3) / 2, /* blue, red */ 0, 1, /* pad, other, good, film */ 0, 1, 0, 1}));
+}
+
+TEST(EncodingFile, ImagesKeepThePixelRulesOfTheirVersion) {
+  Encoding encoding{.columns = {{"image", ColumnEncoding::Kind::Image}}, .image = {2, 3, 1}};
+  encoding.pixels.bits = 12;
+  EXPECT_EQ(parse_encoding(encoding_json(encoding), "e.json").pixels, (PixelRules{.bits = 12}));
+  const std::string first =
+      R"({"version": 1, "label": "", "classes": [], "columns": [{"name": "image", "kind": "image", )"
+      R"("width": 1, "mean": 0.0, "shift": 0.0, "scale": 1.0, "values": []}], )"
+      R"("image": {"height": 2, "width": 3, "channels": 1}})";
+  EXPECT_TRUE(parse_encoding(first, "e.json").pixels.truncates);
+  EXPECT_EQ(encoding_json(parse_encoding(first, "e.json")), first);
 }
 
 TEST(EncodingFile, KeepsEveryBitAndRefusesWhatIsMalformedOrAbsurd) {
@@ -243,7 +332,7 @@ TEST(EncodingFile, KeepsEveryBitAndRefusesWhatIsMalformedOrAbsurd) {
     changed.replace(changed.find(from), from.size(), to);
     return throws<InputError>([&] { parse_encoding(changed, "e.json"); }, words);
   };
-  EXPECT_TRUE(refused("\"version\": 1", "\"version\": 2", {"e.json", "reads version 1, got 2"}));
+  EXPECT_TRUE(refused("\"version\": 1", "\"version\": 3", {"e.json", "versions 1 to 2, got 3"}));
   EXPECT_TRUE(refused("size\": 50", "size\": 5000000000000", {"text.vocabulary_size"}));
   EXPECT_TRUE(refused("size\": 50", "size\": 3", {"columns[1].values", "do not fit"}));
   EXPECT_TRUE(refused("\"width\": 2", "\"width\": 268435456", {"more than 268435456 values"}));

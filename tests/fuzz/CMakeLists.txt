@@ -28,7 +28,7 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   list(FILTER parsers EXCLUDE REGEX "/src/data/(pipeline/|[a-z_]+/embedding)")
   add_library(fuzz_support STATIC ${parsers} ${root}/src/data/class_folders.cpp
               ${root}/src/data/encoded_rows.cpp ${root}/src/data/fallible_reader.cpp
-              ${root}/src/formats/encoding_file.cpp host_only.cpp support.cpp)
+              ${root}/src/data/holdout.cpp ${root}/src/formats/encoding_file.cpp host_only.cpp support.cpp)
   target_include_directories(fuzz_support PUBLIC ${root}/include ${root}/src)
   target_link_libraries(fuzz_support PUBLIC fmt::fmt JPEG::JPEG nlohmann_json::nlohmann_json
                         PNG::PNG Threads::Threads ${UTF8PROC} ZLIB::ZLIB)

@@ -1,7 +1,9 @@
 #include "formats/image/image.h"
 
+#include <fmt/core.h>
 #include <zlib.h>
 
+#include <array>
 #include <filesystem>
 #include <random>
 #include <sstream>
@@ -27,6 +29,51 @@ std::string big_endian(std::uint32_t value) {
   std::string text;
   for (int shift = 24; shift >= 0; shift -= 8) text += static_cast<char>(value >> shift);
   return text;
+}
+
+/// One row of `values`, in PNG's colour type 0 (grey), 2 (RGB), 3 (palette), 4 (grey and alpha)
+/// or 6.
+std::string png_row(int type, int depth, const std::vector<int>& values,
+                    const std::map<std::string, std::string>& more = {}) {
+  const auto chunk = [](const std::string& name, const std::string& data) {
+    const std::string body = name + data;
+    return big_endian(data.size()) + body +
+           big_endian(crc32(0, reinterpret_cast<const Bytef*>(body.data()), body.size()));
+  };
+  std::string row(1, '\0');
+  for (const int value : values) row += big_endian(value).substr(depth == 16 ? 2 : 3);
+  uLongf size = compressBound(row.size());
+  std::string packed(size, '\0');
+  compress(reinterpret_cast<Bytef*>(packed.data()), &size, reinterpret_cast<Bytef*>(row.data()),
+           row.size());
+  const std::size_t width = values.size() / std::array{1, 0, 3, 1, 2, 0, 4}.at(type);
+  const std::string header = big_endian(width) + big_endian(1) + static_cast<char>(depth) +
+                             static_cast<char>(type) + std::string(3, '\0');
+  std::string bytes = "\x89PNG\r\n\x1a\n" + chunk("IHDR", header);
+  for (const auto& [name, data] : more) bytes += chunk(name, data);
+  return bytes + chunk("IDAT", packed.substr(0, size)) + chunk("IEND", "");
+}
+
+using Pixels = std::vector<std::uint8_t>;
+
+TEST(Image, DrawingsStandOutFromTheirBackground) {
+  for (const int ink : {0, 255}) {
+    const Pixels expected = ink == 0 ? Pixels{255, 204, 0} : Pixels{0, 51, 255};
+    const int deep = ink * 257;
+    for (const std::string& bytes :
+         {png_row(6, 8, {ink, ink, ink, 0, ink, ink, ink, 51, ink, ink, ink, 255}),
+          png_row(4, 8, {ink, 0, ink, 51, ink, 255}),
+          png_row(4, 16, {deep, 0, deep, 51 * 257, deep, 65535}),
+          png_row(3, 8, {0, 1, 2},
+                  {{"PLTE", std::string(9, static_cast<char>(ink))},
+                   {"tRNS", std::string("\0\x33\xff", 3)}})}) {
+      EXPECT_EQ(decoded(bytes, {1, 3, 1}), bytes_of(expected));
+      const std::string colours = decoded(bytes, {1, 3, 3});
+      EXPECT_EQ((std::string{colours[0], colours[4], colours[8]}), bytes_of(expected));
+    }
+  }
+  // An alpha of 0 throughout hides nothing.
+  EXPECT_EQ(decoded(png_row(4, 8, {9, 0, 70, 0}), {1, 2, 1}), bytes_of(Pixels{9, 70}));
 }
 
 TEST(Image, MatchesPillow) {
@@ -210,6 +257,62 @@ TEST_F(ImageFolder, OtherDataIsReadByTheTrainingSetsEncoding) {
             (Names{"loose.png", "dog/only.jpg", "fox/new.png"}));
   EXPECT_EQ(read_sample(open_image_folder({file, {}, encoding, false}), 0),
             Names{read_sample(opened, 0)[0]});
+}
+
+TEST_F(ImageFolder, BadImagesToPredictKeepTheirPlaces) {
+  const auto encoding = open().encoding;
+  folder.write("cat/cut.jpg", fixture("photo.jpg").substr(0, 700));
+  for (const OnBadSample policy : {OnBadSample::Skip, OnBadSample::Fill}) {
+    const OpenedReader opened =
+        open_image_folder({folder.path(), {.on_bad_sample = policy}, encoding, false});
+    ASSERT_EQ(opened.reader->size(), 5);
+    EXPECT_FALSE(opened.reader->is_readable(0));
+    EXPECT_TRUE(opened.reader->is_readable(1));
+    EXPECT_TRUE(reports(opened, "samples-unreadable", {"1 of 5", "cut.jpg"}));
+  }
+}
+
+TEST_F(ImageFolder, SixteenBitImagesShareTheDepthThatTheyUse) {
+  const ScratchFolder scans;
+  for (int i = 0; i < 200; ++i) scans.write(fmt::format("a/{:03}.png", i), png_row(0, 8, {3, 200}));
+  scans.write("a/001.png", png_row(0, 16, {3, 200}));
+  const auto read = [&](int sample) {
+    return read_sample(open_image_folder({scans.path()}), sample)[0];
+  };
+  EXPECT_EQ(read(1), bytes_of(Pixels{3, 200}));
+
+  scans.write("a/002.png", png_row(0, 16, {160, 4095}));
+  EXPECT_EQ(read(2), bytes_of(Pixels{10, 255}));
+  EXPECT_EQ(read(1), bytes_of(Pixels{0, 12}));  // A dark image stays darker.
+  const OpenedReader opened = open_image_folder({scans.path()});
+  EXPECT_TRUE(reports(opened, "images-16-bit", {"of 12", "from 8 to 12"}));
+  const auto read_by = [&](const Encoding& encoding, const std::string& bytes) {
+    return read_sample(
+        open_image_folder(
+            {folder.write("x.png", bytes), {}, std::make_shared<Encoding>(encoding), false}),
+        0)[0];
+  };
+  Encoding encoding = *opened.encoding;
+  EXPECT_EQ(read_by(encoding, png_row(0, 16, {160, 800})), bytes_of(Pixels{10, 50}));
+  EXPECT_EQ(read_by(encoding, png_row(0, 16, {0x1234, 0xf000})), bytes_of(Pixels{0x12, 0xf0}));
+  encoding.pixels = {.truncates = true};
+  EXPECT_EQ(read_by(encoding, png_row(0, 16, {160, 800})), bytes_of(Pixels{0, 3}));
+  EXPECT_EQ(read_by(encoding, png_row(4, 8, {0, 0, 7, 255})), bytes_of(Pixels{0, 7}));
+}
+
+TEST_F(ImageFolder, ClassesAreFoundHoweverTheirNamesAreSpelt) {
+  for (const char* name : {"caf\xe8/1.png", "caf\xe9/1.png", "the\u0301/1.png"})
+    add(name, "rgb.png");
+  const auto encoding = std::make_shared<Encoding>(*open().encoding);
+  EXPECT_EQ(encoding->classes, (Names{"caf\\xe8", "caf\\xe9", "cat", "dog", "the\u0301"}));
+  const ScratchFolder test;
+  for (const char* name : {"caf\xe9/1.png", "th\u00e9/1.png"}) test.write(name, fixture("rgb.png"));
+  const auto labels = [&] {
+    return read_all<std::int32_t>(open_image_folder({test.path(), {}, encoding}), 1);
+  };
+  EXPECT_EQ(labels(), (Labels{1, 4}));
+  encoding->classes[1] = "caf\ufffd";
+  EXPECT_EQ(labels(), (Labels{1, 4}));
 }
 
 TEST_F(ImageFolder, RefusesWhatHasNoClassesOrNoEnd) {

@@ -27,6 +27,8 @@ def expect(name, channels=(1, 3, 4), size=None, tolerance=0, image=None):
     image = image or ImageOps.exif_transpose(Image.open(FILES / name))
     for count in channels:
         result = image.convert("RGBA" if image.has_transparency_data else "RGB")
+        if count < 4 and result.mode == "RGBA":
+            result = Image.alpha_composite(Image.new("RGBA", result.size, "white"), result)
         result = result.convert(MODES[count])
         if size:
             bands = [band.resize(size[::-1], Image.Resampling.BILINEAR) for band in result.split()]

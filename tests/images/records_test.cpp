@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
-#include <fstream>
 #include <numeric>
 #include <random>
 
@@ -62,6 +61,23 @@ TEST(TfRecord, FollowsTheOptions) {
   EXPECT_FLOAT_EQ(inputs[3], -3 / deviation);
   EXPECT_TRUE(throws<InputError>([] { records("table.tfrecord", {.label = "y"}); },
                                  {"no feature \"y\"", "colour, count"}));
+}
+
+TEST(TfRecord, RecordsToPredictKeepTheirPlacesAndNameUnseenCategories) {
+  const auto encoding = std::make_shared<Encoding>(*records("table.tfrecord").encoding);
+  encoding->columns[0].values[0] = "green";
+  const ScratchFolder folder;
+  std::string bytes = fixture("table.tfrecord");
+  bytes[kRecordHeaderBytes] ^= 1;
+  for (const OnBadSample policy : {OnBadSample::Skip, OnBadSample::Fill}) {
+    const OpenedReader opened = open_tfrecords(
+        {folder.write("a.tfrecord", bytes), {.on_bad_sample = policy}, encoding, false});
+    EXPECT_EQ(origins(opened), (Names{"a.tfrecord:1", "a.tfrecord:2", "a.tfrecord:3"}));
+    EXPECT_FALSE(opened.reader->is_readable(0));
+    EXPECT_TRUE(opened.reader->is_readable(1));
+    EXPECT_TRUE(reports(opened, "samples-unreadable", {"1 of 3", "record 1"}));
+    EXPECT_TRUE(reports(opened, "unseen-categories", {"a.tfrecord:2", "blue"}));
+  }
 }
 
 TEST(TfRecord, MissingValuesFailOrAreSkippedOrFilled) {
@@ -225,29 +241,21 @@ TEST(ArrayRows, GathersColumnsInSeveralBlocks) {
             bytes_of<std::int32_t>({5, 7}));
 }
 
-TEST(ArrayRows, ALargeNativeFileIsMappedUnlessItIsCutShort) {
+TEST(ArrayRows, CuttingAFileShortLeavesLoadedRowsAndFailsStreamedOnes) {
   const ScratchFolder folder;
   Floats values(1 << 19);
   std::iota(values.begin(), values.end(), 0.0F);
   std::string header = "{'descr': '<f4', 'fortran_order': False, 'shape': (512, 1024)}";
   header.resize(117, ' ');  // As NumPy does, so that the elements are aligned.
   const std::string bytes = npy_file(header, bytes_of(values));
-  const std::string path = folder.write("mapped.npy", bytes);
-  const auto is_mapped = [&] {
-    std::ifstream maps("/proc/self/maps");
-    return std::string(std::istreambuf_iterator<char>(maps), {}).find("mapped.npy") !=
-           std::string::npos;
-  };
-  {
-    const Tensor array = load_array(path);
-    EXPECT_TRUE(is_mapped());
-    EXPECT_TRUE(std::equal(values.begin(), values.end(), static_cast<const float*>(array.data())));
-  }
-  EXPECT_FALSE(is_mapped());
+  const std::string path = folder.write("large.npy", bytes);
+  const Tensor array = load_array(path);
   const OpenedReader rows = open_npy({.path = path, .labelled = false});
   std::filesystem::resize_file(path, bytes.size() - 5000);
   EXPECT_TRUE(throws<InputError>([&] { load_array(path); }, {"cut short"}));
-  EXPECT_TRUE(throws<InputError>([&] { read_sample(rows, 511); }, {"cut short"}));
+  EXPECT_TRUE(throws<InputError>([&] { read_sample(rows, 0); }, {"large.npy", "cut short"}));
+  EXPECT_EQ(array.to_vector<float>(), values);
+  EXPECT_EQ(rows.reader->origin(0), "1");
 }
 
 }  // namespace

@@ -88,6 +88,45 @@ def test_the_arguments_of_fit_mean_what_they_do_for_arrays(table):
         model.fit(data, Y)
 
 
+def test_a_split_standardizes_by_the_rows_that_train(table):
+    train, _, test = surefit.data.open_splits(table, standardize=True)
+    encoding = train.encoding
+    kept = train.split(0.25)[0]
+    rows = X[[int(kept.origin(i)) - 1 for i in range(kept.size)]]
+    scaled = (X[40:] - rows.mean(0)) / rows.std(0)
+    model = classifier()
+    model.fit(train, validation_split=0.25, verbose=0)
+    expected = model.predict(scaled, verbose=0)
+    assert_allclose(model.predict(test, verbose=0), expected, rtol=1e-4)
+    assert_allclose(next(iter(test))[0], scaled, atol=1e-5)
+
+    path = table / "model.keras"
+    model.save(path)
+    encoding.save(path)
+    loaded = keras.saving.load_model(path)
+    for data in test, surefit.data.open_inputs(table, surefit.data.Encoding.load(path)):
+        assert_allclose(loaded.predict(data, verbose=0), expected, rtol=1e-4)
+
+
+def test_an_empty_row_keeps_its_place_and_gets_no_prediction(table):
+    train = surefit.data.open_train(table)
+    model = classifier()
+    model.fit(train, verbose=0)
+    (table / "new.csv").write_text("a,b\n1,2\n,\n3,4\n")
+    with pytest.warns(RuntimeWarning, match="samples-unreadable"):
+        inputs = surefit.data.open_inputs(table / "new.csv", train.encoding)
+    assert inputs.unreadable == [1]
+    expected = model.predict(np.array([[1.0, 2], [0, 0], [3, 4]]), verbose=0)
+    expected[1] = np.nan
+    for data in inputs, inputs.map(lambda x: x):
+        assert_allclose(model.predict(data, verbose=0), expected, rtol=1e-5)
+
+
+def test_an_option_that_does_not_apply_is_refused_even_at_its_default(table):
+    with pytest.raises(surefit.InputError, match=r"no input is text.* is text_length"):
+        surefit.data.open_train(table, text_length=200)
+
+
 def test_the_encoding_is_saved_with_a_model_that_keras_still_loads(table):
     data = surefit.data.open_train(table, standardize=True)
     model = classifier()

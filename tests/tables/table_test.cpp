@@ -230,6 +230,33 @@ TEST_F(Table, ReadsOtherFilesByTheTrainingSet) {
   EXPECT_TRUE(refused("size,city\n1,Oslo\n", {"no column \"label\""}));
 }
 
+TEST_F(Table, EveryRowToPredictKeepsItsNumber) {
+  // A dash stands for a row that gets no prediction.
+  const auto rows = [&](const AllSamples& train, const std::string& bytes,
+                        OnBadSample policy = OnBadSample::Fail) {
+    const AllSamples table(open_table(
+        {folder.write("u.csv", bytes), {.on_bad_sample = policy}, train.encoding, false}));
+    std::string text;
+    for (std::size_t i = 0; i < table.x.size(); ++i) {
+      EXPECT_EQ(table.origins[i], std::to_string(i + 1));
+      text += table.reader->is_readable(i) ? std::to_string(static_cast<int>(table.x[i][0])) : "-";
+    }
+    EXPECT_EQ(static_cast<bool>(table.found("samples-unreadable")), text.find('-') != text.npos);
+    return text;
+  };
+  const AllSamples two = read("a,b,label\n1,2,x\n3,4,y\n");
+  EXPECT_EQ(rows(two, "a,b\n,\n5,6\n\n\"\", \n7,8\n,\n\n"), "-5-7-");
+  EXPECT_EQ(rows(two, ",\n5,6\n7,8\n"), "-57");
+  EXPECT_EQ(rows(two, "a,b\n,\n"), "-");
+  const std::string faults = "id,a,b\nk,5,6\nl,,6\nm,NA,\nn,1\no,7,8\n";
+  EXPECT_EQ(rows(two, faults, OnBadSample::Skip), "5---7");
+  EXPECT_EQ(rows(two, faults, OnBadSample::Fill), "52--7");
+  const AllSamples one = read("a,label\n1,x\n3,y\n");
+  EXPECT_EQ(rows(one, "a\r\n\r\n5\r\n\r\n \r\n7\r\n\r\n"), "-5--7");
+  EXPECT_EQ(rows(one, "a\n5\n\"\"\n"), "5-");
+  EXPECT_EQ(rows(one, "a\n5\n7\n"), "57");
+}
+
 TEST_F(Table, LeavesOutIdsButNotRepeatedValues) {
   std::string bytes = "key,shop,label\n";
   for (int i = 0; i < 600; ++i) {
@@ -255,7 +282,11 @@ TEST_F(Table, EncodesText) {
             (Matrix{{4, 3, 0, 0}, {2, 0, 0, 0}}));
   EXPECT_EQ(read_like(ids, "body\nCat, dog\nthe, the\n", false).x,
             (Matrix{{4, 3, 0, 0}, {2, 2, 0, 0}}));
-  EXPECT_TRUE(read_like(ids, "body\ncat\n\"\"\nthe\n", false).found("blank-rows", {"line 3"}));
+  EXPECT_TRUE(ids.found("texts-cut", {"2 of 3 texts", "last 4 tokens"}));
+  EXPECT_FALSE(hot.found("texts-cut"));
+  EXPECT_FALSE(hot.found("texts-unknown"));
+  EXPECT_TRUE(read_like(hot, "body\ncat\nle chat\n!\n", false)
+                  .found("texts-unknown", {"2 of 3", "row 2; row 3"}));
 
   const std::string mixed = "n,text,m,label\n7,b a,8,x\n5,b,6,y\n";
   EXPECT_EQ(read(mixed, {.text = {.vocabulary_size = 4}}).x,

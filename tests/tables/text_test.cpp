@@ -73,8 +73,10 @@ TEST(TextFolder, ReadsClassesAndLooseFiles) {
   };
   EXPECT_TRUE(throws<InputError>([&] { read_new(OnBadSample::Fail); }, {"a.txt", "empty", "skip"}));
   EXPECT_EQ(read_new(OnBadSample::Fill).x, (Matrix{{0, 0, 0}, {4, 1, 0}}));
-  EXPECT_EQ(read_new(OnBadSample::Skip).origins, Strings{"b.txt"});
-  EXPECT_TRUE(read_new(OnBadSample::Skip).found("samples-skipped", {"1 of 2", "a.txt"}));
+  EXPECT_EQ(read_new(OnBadSample::Skip).origins, (Strings{"a.txt", "b.txt"}));
+  EXPECT_FALSE(read_new(OnBadSample::Skip).reader->is_readable(0));
+  EXPECT_FALSE(read_new(OnBadSample::Fill).reader->is_readable(0));
+  EXPECT_TRUE(read_new(OnBadSample::Skip).found("samples-unreadable", {"1 of 2", "a.txt"}));
 }
 
 TEST(WordVectors, ReadsWord2vecAndGlove) {

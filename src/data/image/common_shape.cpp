@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/errors.h"
+#include "core/thread_pool.h"
 
 namespace surefit {
 namespace {
@@ -61,16 +62,42 @@ void report_changes(const std::string& path, const std::vector<ImageHeader>& hea
                                 "another height, width or number of channels, such as {}",
                                 path, describe(shape), std::count_if(other, headers.end(), differs),
                                 headers.size(), describe(other->shape)),
-         .fix = chosen ? "Give an image size to choose another." : ""});
+         .fix = chosen ? "Choose another size with --image-size." : ""});
   }
-  if (std::any_of(headers.begin(), headers.end(),
-                  [](const ImageHeader& header) { return header.sixteen_bit; })) {
-    findings.push_back(
-        {.id = "images-16-bit",
-         .severity = Severity::Warning,
-         .message = fmt::format("{}: only the upper 8 bits of 16-bit images are read", path),
-         .fix = "If the lower bits matter, save the pixels as a .npy file."});
+}
+
+void report_dropped_alpha(const ReadRequest& request, const std::vector<ImageHeader>& headers,
+                          std::vector<Finding>& findings) {
+  const Encoding* known = request.encoding.get();
+  const auto has_alpha = [](const ImageHeader& header) { return header.shape.channels == 4; };
+  if (known == nullptr || !known->pixels.truncates || known->image.channels == 4 ||
+      std::ranges::none_of(headers, has_alpha)) {
+    return;
   }
+  findings.push_back(
+      {"alpha-dropped", Severity::Warning,
+       fmt::format("{}: some images may be transparent, but the model was trained on colours "
+                   "without their alpha, by which a drawing can be all black",
+                   request.path),
+       "Save the images with a background, or train the model on with --relearn."});
+}
+
+// A bad image counts as none. Reading it reports it.
+std::vector<std::uint8_t> depths_of(std::int64_t images, std::int64_t count,
+                                    const std::function<int(std::int64_t)>& bits_of) {
+  std::vector<std::uint8_t> depths(count);
+  const std::int64_t tasks = std::min<std::int64_t>(count, 256);
+  parallel_for(static_cast<int>(tasks), thread_count(), [&](int task) {
+    for (std::int64_t i = count * task / tasks; i < count * (task + 1) / tasks; ++i) {
+      try {
+        depths[i] = bits_of(i * images / count);
+      } catch (const InputError&) {
+        continue;
+      }
+    }
+  });
+  std::erase(depths, 0);
+  return depths;
 }
 
 }  // namespace
@@ -120,8 +147,33 @@ ImageShape common_shape(const ReadRequest& request, std::int64_t images,
     }
   }
   check_wanted_shape(shape, request.path);
+  report_dropped_alpha(request, headers, findings);
   report_changes(request.path, headers, shape, !request.encoding && given.height == 0, findings);
   return shape;
+}
+
+PixelRules common_pixel_rules(const ReadRequest& request, std::int64_t images,
+                              const std::function<int(std::int64_t)>& bits_of,
+                              std::vector<Finding>& findings) {
+  PixelRules rules = request.encoding ? request.encoding->pixels : PixelRules();
+  const std::int64_t count = request.encoding ? std::min(images, kImagesLookedAt) : images;
+  const std::vector<std::uint8_t> depths = depths_of(images, count, bits_of);
+  if (depths.empty()) return rules;
+  const auto [least, most] = std::ranges::minmax(depths);
+  if (!request.encoding) rules.bits = most;
+  const int bits = rules.truncates ? 16 : rules.bits != 0 ? rules.bits : most;
+  const bool is_uniform = least == bits && most == bits;
+  findings.push_back(
+      {.id = "images-16-bit",
+       .severity = is_uniform && bits == 8 ? Severity::Info : Severity::Warning,
+       .message = fmt::format(
+           "{}: 16-bit images are read by the upper 8 bits of {}{}", request.path, bits,
+           is_uniform      ? ", which is as many as they use"
+           : least == most ? fmt::format(", though they use {}", most)
+                           : fmt::format(", though they use from {} to {}", least, most)),
+       .fix =
+           is_uniform && bits == 8 ? "" : "If other bits matter, save the pixels as a .npy file."});
+  return rules;
 }
 
 }  // namespace surefit

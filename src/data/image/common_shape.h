@@ -16,6 +16,12 @@ ImageShape common_shape(const ReadRequest& request, std::int64_t images,
                         const std::function<ImageHeader(std::int64_t)>& header_of,
                         std::vector<Finding>& findings);
 
+/// The rules of the request's Encoding, or else those that suit all of the set's 16-bit images.
+/// `bits_of` gives an image's `bits_in_use`, on any thread, and may throw an InputError.
+PixelRules common_pixel_rules(const ReadRequest& request, std::int64_t images,
+                              const std::function<int(std::int64_t)>& bits_of,
+                              std::vector<Finding>& findings);
+
 /// Throws unless images can be given this shape.
 void check_wanted_shape(const ImageShape& shape, const std::string& path);
 

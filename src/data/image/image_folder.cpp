@@ -38,8 +38,9 @@ bool is_image(const std::string& path) {
 
 // Calls `use` with the file's bytes, and puts its name before any error.
 template <class Use>
-auto with_image_file(std::string path, const Use& use) {
+auto with_image_file(std::string path, FileStamp listed, const Use& use) {
   const RandomAccessFile file(std::move(path));
+  require_unchanged(file.path(), listed, file.stamp());
   if (file.size() > kMaxImageFileBytes) {
     fail("{}: too large: expected an image of at most {} bytes", file.path(), kMaxImageFileBytes);
   }
@@ -58,52 +59,66 @@ class ImageFolderReader final : public FallibleReader {
       : labelled_(request.labelled) {
     std::error_code error;
     const fs::path path = fs::absolute(request.path, error);  // The working folder may change.
-    if (fs::is_regular_file(path, error)) {
-      if (labelled_) {
-        fail("{}: expected a folder of images for each class, got one image", request.path);
-      }
-      root_ = path.parent_path() / "";
-      only_file_ = path.filename();
-    } else {
-      root_ = path / "";
-      findings = folders_.emplace(request, "images", is_image).findings();
+    const bool is_one_file = fs::is_regular_file(path, error);
+    if (is_one_file && labelled_) {
+      fail("{}: expected a folder of images for each class, got one image", request.path);
     }
+    root_ = (is_one_file ? path.parent_path() : path) / "";
+    files_ = std::make_shared<ClassFolders>(request, "images", is_image);
+    findings = files_->findings();
     if (request.options.on_bad_sample == OnBadSample::Fail) refuse_other_formats();
     shape_ = common_shape(
         request, size(), [&](std::int64_t sample) { return header(sample); }, findings);
+    pixels_ = common_pixel_rules(
+        request, size(), [&](std::int64_t sample) { return bits(sample); }, findings);
   }
 
   Encoding encoding() const {
-    return image_encoding(shape_, folders_ ? folders_->classes() : std::vector<std::string>{});
+    Encoding learnt = image_encoding(shape_, files_->classes());
+    learnt.pixels = pixels_;
+    return learnt;
   }
 
-  std::int64_t size() const override { return folders_ ? folders_->size() : 1; }
+  std::int64_t size() const override { return files_->size(); }
 
   std::vector<TensorType> types() const override { return image_types(shape_, labelled_); }
 
   void read(std::int64_t sample, std::span<std::byte* const> arrays) const override {
-    with_image_file(root_ + origin(sample), [&](std::string_view bytes) {
-      decode_image(bytes, shape_, reinterpret_cast<std::uint8_t*>(arrays[0]));
+    with_image_file(root_ + origin(sample), files_->stamp(sample), [&](std::string_view bytes) {
+      decode_image(bytes, shape_, reinterpret_cast<std::uint8_t*>(arrays[0]), pixels_);
     });
     write_label(sample, arrays);
   }
 
-  void read_filled(std::int64_t sample, std::span<std::byte* const> arrays) const override {
+  bool read_filled(std::int64_t sample, std::span<std::byte* const> arrays) const override {
     std::memset(arrays[0], 0, shape_.bytes());
     write_label(sample, arrays);
+    return false;
   }
 
-  std::string origin(std::int64_t sample) const override {
-    return folders_ ? folders_->origin(sample) : only_file_;
-  }
+  std::string origin(std::int64_t sample) const override { return files_->origin(sample); }
 
   std::optional<std::int32_t> known_class(std::int64_t sample) const override {
-    return labelled_ ? std::optional(folders_->label(sample)) : std::nullopt;
+    return labelled_ ? std::optional(files_->label(sample)) : std::nullopt;
+  }
+
+  std::shared_ptr<const Reader> rescaled(const Encoding& encoding) const override {
+    const auto copy = std::make_shared<ImageFolderReader>(*this);
+    copy->pixels_ = encoding.pixels;
+    return copy;
   }
 
  private:
   ImageHeader header(std::int64_t sample) const {
-    return with_image_file(root_ + origin(sample), read_image_header);
+    return with_image_file(root_ + origin(sample), files_->stamp(sample), read_image_header);
+  }
+
+  // Files that are named as JPEG are not opened for this, as they are most of all large sets.
+  int bits(std::int64_t sample) const {
+    const std::string path = root_ + origin(sample), extension = extension_of(path);
+    if (extension == "jpg" || extension == "jpeg") return 0;
+    if (!starts_as_sixteen_bit(first_bytes(path, kImageDepthBytes))) return 0;
+    return with_image_file(path, files_->stamp(sample), bits_in_use);
   }
 
   // Where the name gives it away, the error comes now and not in the middle of an epoch.
@@ -116,15 +131,15 @@ class ImageFolderReader final : public FallibleReader {
 
   void write_label(std::int64_t sample, std::span<std::byte* const> arrays) const {
     if (!labelled_) return;
-    const std::int32_t label = folders_->label(sample);
+    const std::int32_t label = files_->label(sample);
     std::memcpy(arrays[1], &label, sizeof label);
   }
 
   bool labelled_;
   std::string root_;
-  std::optional<ClassFolders> folders_;
-  std::string only_file_;  // If there are no folders.
+  std::shared_ptr<const ClassFolders> files_;
   ImageShape shape_;
+  PixelRules pixels_;
 };
 
 }  // namespace

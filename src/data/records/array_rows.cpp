@@ -18,7 +18,7 @@ class ArrayRows final : public Reader {
   void read(std::int64_t sample, std::span<std::byte* const> arrays) const override {
     for (std::size_t i = 0; i < files_.size(); ++i) files_[i].read_row(sample, arrays[i]);
   }
-  std::string origin(std::int64_t sample) const override { return std::to_string(sample); }
+  std::string origin(std::int64_t sample) const override { return std::to_string(sample + 1); }
 
  private:
   std::vector<ArrayFile> files_;

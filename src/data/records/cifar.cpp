@@ -82,14 +82,25 @@ std::vector<fs::path> files_to_read(const std::string& path, std::vector<Finding
   return files;
 }
 
+const CifarLabels& labels_named(const std::string& name) {
+  return name == "coarse" || name == "coarse_label" ? kCoarse : kFine;
+}
+
 const CifarLabels& labels_to_read(const ReadRequest& request, const fs::path& file) {
-  if (is_of_ten(file)) return kTen;
-  const std::string& name = request.encoding ? request.encoding->label : request.options.label;
-  if (name == "coarse" || name == "coarse_label") return kCoarse;
-  if (!request.encoding && !name.empty() && name != "fine" && name != "fine_label") {
-    fail(R"({}: CIFAR-100's labels are "fine" or "coarse", not "{}")", request.path, name);
+  const std::string& given = request.options.label;
+  if (is_of_ten(file)) {
+    if (given.empty() || given == kTen.name) return kTen;
+    fail(R"({}: CIFAR-10 has only one label, and no "{}"; leave out --label)", request.path, given);
   }
-  return kFine;
+  if (!given.empty() && &labels_named(given) == &kFine && given != "fine" &&
+      given != "fine_label") {
+    fail(R"({}: CIFAR-100's labels are "fine" or "coarse", not "{}")", request.path, given);
+  }
+  const CifarLabels& labels = labels_named(request.encoding ? request.encoding->label : given);
+  if (given.empty() || &labels == &labels_named(given)) return labels;
+  fail(
+      R"({}: --label is "{}", but the model learnt the {} labels; leave it out, or train with --relearn)",
+      request.path, given, labels.name);
 }
 
 std::vector<std::string> numbered_classes(std::size_t count) {
@@ -172,8 +183,9 @@ class CifarReader final : public FallibleReader {
   }
 
   // Only a label can be wrong, and that is never filled.
-  void read_filled(std::int64_t sample, std::span<std::byte* const> arrays) const override {
+  bool read_filled(std::int64_t sample, std::span<std::byte* const> arrays) const override {
     read(sample, arrays);
+    return true;
   }
 
   std::string origin(std::int64_t sample) const override {

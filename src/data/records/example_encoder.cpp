@@ -7,6 +7,7 @@
 
 #include "data/image/common_shape.h"
 #include "formats/stream.h"
+#include "formats/valid_utf8.h"
 
 namespace surefit {
 namespace {
@@ -48,8 +49,9 @@ float scaled(const ColumnEncoding& column, double value) {
   return static_cast<float>(result);
 }
 
-// One string of raw bytes counts as a number for each.
-void write_numbers(const Feature& feature, const ColumnEncoding& column, bool fill, float* to) {
+// Calls `visit(place, number)`. One string of raw bytes counts as a number for each.
+template <class Visit>
+void for_each_number(const Feature& feature, const ColumnEncoding& column, const Visit& visit) {
   const bool raw = feature.strings.size() == 1 && column.width > 1;
   const std::size_t count = raw ? feature.strings[0].size() : feature.numbers();
   if (count != column.width) {
@@ -57,8 +59,7 @@ void write_numbers(const Feature& feature, const ColumnEncoding& column, bool fi
          raw || feature.strings.empty() ? std::to_string(count) : "text");
   }
   for (std::size_t i = 0; i < count; ++i) {
-    const double value = raw ? static_cast<std::uint8_t>(feature.strings[0][i]) : feature.number(i);
-    to[i] = scaled(column, fill && !std::isfinite(value) ? column.mean : value);
+    visit(i, raw ? static_cast<std::uint8_t>(feature.strings[0][i]) : feature.number(i));
   }
 }
 
@@ -83,6 +84,12 @@ std::optional<ImageShape> raw_image_shape(const Example& example, std::size_t by
     if (shape.bytes() == bytes && (channels < 4 || stated == 4)) return shape;
   }
   return std::nullopt;
+}
+
+std::string category_name(const Feature& feature) { return escaped_utf8(feature.text()); }
+
+int image_bits(const Example& example, const ColumnEncoding& column) {
+  return column.width == 1 ? bits_in_use(image_bytes(example, column.name)) : 0;
 }
 
 ImageHeader image_header(const Example& example, const ColumnEncoding& column,
@@ -128,42 +135,78 @@ TensorType ExampleEncoder::label_type() const {
   return {{}, classes_.empty() ? DType::Float32 : DType::Int32};
 }
 
-void ExampleEncoder::write_input(const Example& example, bool fill, std::byte* to) const {
+bool ExampleEncoder::write_input(const Example& example, bool fill, std::byte* to) const {
   auto* numbers = reinterpret_cast<float*>(to);
+  bool has_any = false;
   for (std::size_t i = 0; i < encoding_.columns.size(); ++i) {
     const ColumnEncoding& column = encoding_.columns[i];
     try {
-      if (is_image()) return write_image(example, reinterpret_cast<std::uint8_t*>(to));
-      write_column(example, i, fill, numbers);
+      if (is_image()) {
+        write_image(example, reinterpret_cast<std::uint8_t*>(to));
+        return true;
+      }
+      has_any = write_column(example, i, fill, numbers) || has_any;
     } catch (const InputError&) {
       if (!fill) throw;
       if (is_image()) {
         std::memset(to, 0, shape_.bytes());
-        return;
+        return false;
       }
       std::fill_n(numbers, width_of(column),
                   column.kind == Kind::Number ? scaled(column, column.mean) : 0);
     }
     numbers += width_of(column);
   }
+  return has_any;
+}
+
+void ExampleEncoder::add_numbers(const Example& example, std::span<Moments> columns) const {
+  for (std::size_t i = 0; i < encoding_.columns.size(); ++i) {
+    const ColumnEncoding& column = encoding_.columns[i];
+    if (column.kind != Kind::Number) continue;
+    try {
+      for_each_number(required(example, column.name), column,
+                      [&](std::size_t, double value) { columns[i].add(value); });
+    } catch (const InputError&) {
+      continue;
+    }
+  }
+}
+
+std::string ExampleEncoder::unseen_category(const Example& example) const {
+  for (std::size_t i = 0; i < encoding_.columns.size(); ++i) {
+    const ColumnEncoding& column = encoding_.columns[i];
+    if (column.kind != Kind::Category) continue;
+    const Feature& feature = single(example, column.name);
+    if (categories_[i].contains(category_name(feature))) continue;
+    return fmt::format(R"(feature "{}": "{}")", printable(column.name), printable(feature.text()));
+  }
+  return "";
 }
 
 void ExampleEncoder::write_image(const Example& example, std::uint8_t* to) const {
   const ColumnEncoding& column = encoding_.columns[0];
   const std::string_view bytes = image_bytes(example, column.name);
-  if (column.width == 1) return decode_image(bytes, shape_, to);
+  if (column.width == 1) return decode_image(bytes, shape_, to, encoding_.pixels);
   fit_image(reinterpret_cast<const std::uint8_t*>(bytes.data()),
-            image_header(example, column, encoding_.image).shape, shape_, to);
+            image_header(example, column, encoding_.image).shape, shape_, to, encoding_.pixels);
 }
 
-void ExampleEncoder::write_column(const Example& example, std::size_t index, bool fill,
+bool ExampleEncoder::write_column(const Example& example, std::size_t index, bool fill,
                                   float* to) const {
   const ColumnEncoding& column = encoding_.columns[index];
-  if (column.kind == Kind::Number)
-    return write_numbers(required(example, column.name), column, fill, to);
+  if (column.kind == Kind::Number) {
+    bool has_any = false;
+    for_each_number(required(example, column.name), column, [&](std::size_t i, double value) {
+      has_any = has_any || std::isfinite(value);
+      to[i] = scaled(column, fill && !std::isfinite(value) ? column.mean : value);
+    });
+    return has_any;
+  }
   std::fill_n(to, column.values.size(), 0.0F);
-  const auto found = categories_[index].find(single(example, column.name).text());
+  const auto found = categories_[index].find(category_name(single(example, column.name)));
   if (found != categories_[index].end()) to[found->second] = 1;
+  return true;
 }
 
 void ExampleEncoder::write_label(const Example& example, std::byte* to) const {
@@ -175,7 +218,7 @@ void ExampleEncoder::write_label(const Example& example, std::byte* to) const {
     std::memcpy(to, &number, sizeof number);
     return;
   }
-  const auto found = classes_.find(label.text());
+  const auto found = classes_.find(category_name(label));
   if (found == classes_.end())
     fail("the training set has no class \"{}\"", printable(label.text()));
   std::memcpy(to, &found->second, sizeof found->second);

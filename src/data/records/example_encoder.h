@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -20,6 +21,12 @@ namespace surefit {
 std::optional<ImageShape> raw_image_shape(const Example& example, std::size_t bytes,
                                           const ImageOptions& usual);
 
+/// The name of a class or a category. It is valid UTF-8, so that a model's file can hold it.
+std::string category_name(const Feature& feature);
+
+/// The `bits_in_use` of the image in `column`.
+int image_bits(const Example& example, const ColumnEncoding& column);
+
 /// Of the image in `column`, which is raw pixels if its width is over 1, and else JPEG or PNG.
 ImageHeader image_header(const Example& example, const ColumnEncoding& column,
                          const ImageOptions& usual);
@@ -32,8 +39,12 @@ class ExampleEncoder {
 
   TensorType input_type() const;
   TensorType label_type() const;
-  /// With `fill`, a feature that cannot be read gets its stand-in.
-  void write_input(const Example& example, bool fill, std::byte* to) const;
+  /// With `fill`, a feature that cannot be read gets its stand-in. Returns false if all do.
+  bool write_input(const Example& example, bool fill, std::byte* to) const;
+  /// As `Reader::add_numbers`. Features that cannot be read add nothing.
+  void add_numbers(const Example& example, std::span<Moments> columns) const;
+  /// The first value that is not among its feature's categories, for a message. Empty if none is.
+  std::string unseen_category(const Example& example) const;
   void write_label(const Example& example, std::byte* to) const;
 
  private:
@@ -41,7 +52,8 @@ class ExampleEncoder {
 
   bool is_image() const { return encoding_.columns[0].kind == ColumnEncoding::Kind::Image; }
   void write_image(const Example& example, std::uint8_t* to) const;
-  void write_column(const Example& example, std::size_t index, bool fill, float* to) const;
+  /// Returns false if it wrote only stand-ins.
+  bool write_column(const Example& example, std::size_t index, bool fill, float* to) const;
 
   const Encoding& encoding_;
   ImageShape shape_;

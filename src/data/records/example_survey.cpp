@@ -48,6 +48,7 @@ struct FeatureSurvey {
     ++strings;
     if (!wants_values && !image_format(bytes).empty()) {
       ++encoded_images;
+      has_sixteen_bits |= starts_as_sixteen_bit(bytes);
       return;
     }
     ++widths[bytes.size()];
@@ -59,7 +60,7 @@ struct FeatureSurvey {
         std::any_of(bytes.begin(), bytes.end(), [](std::uint8_t byte) { return byte < '\t'; });
     for (const std::uint8_t byte : bytes) add_number(byte);
     too_many_values |= bytes.size() > kMaxNameBytes;
-    if (!too_many_values) add_value(std::string(bytes), 0);
+    if (!too_many_values) add_value(category_name(feature), 0);
   }
 
   // Sums are of the distance from the first number, which keeps the variance exact enough.
@@ -98,6 +99,7 @@ struct FeatureSurvey {
   std::int64_t records = 0, strings = 0, encoded_images = 0, raw_images = 0, count = 0;
   double first = 0, sum = 0, squares = 0;
   bool has_lists = false, has_binary = false, has_fractions = false, too_many_values = false;
+  bool has_sixteen_bits = false;
   std::map<std::int64_t, std::int64_t> widths;
   std::map<std::string, double> values;
 };
@@ -204,6 +206,12 @@ class ExampleSurvey {
           request_.path, kMaxClasses, printable(encoding_.label));
     }
     encoding_.classes = label.sorted_values();
+    if (encoding_.classes.size() > 1) return;
+    findings_.push_back(
+        {"one-class", Severity::Warning,
+         fmt::format(R"({}: the feature "{}" holds the labels, and has only the class "{}")",
+                     request_.path, printable(encoding_.label), printable(encoding_.classes[0])),
+         "Name the labels' feature with --label."});
   }
 
   void learn_image(const std::string& name) {
@@ -217,6 +225,13 @@ class ExampleSurvey {
     };
     encoding_.image =
         image_encoding(common_shape(request_, shards_.size(), header_of, findings_)).image;
+    const auto bits_of = [&](std::int64_t record) {
+      return shards_.with_record(
+          record, [&](std::string_view data) { return image_bits(Example(data), column); });
+    };
+    // Most sets are of JPEG files, and need no further pass.
+    if (feature.has_sixteen_bits)
+      encoding_.pixels = common_pixel_rules(request_, shards_.size(), bits_of, findings_);
     encoding_.columns = {column};
     features_.erase(name);
     if (features_.empty()) return;
@@ -243,7 +258,7 @@ class ExampleSurvey {
           {"raw-bytes", Severity::Warning,
            fmt::format("{}: the {} bytes of \"{}\" are read as numbers from 0 to 255",
                        request_.path, column.width, printable(name)),
-           "If they are pixels, give the image's size. If they are wider numbers, "
+           "If they are pixels, give their size with --image-size. If they are wider numbers, "
            "store them as a list of floats or of int64."});
     }
     const double count = std::max<double>(feature.count, 1), offset = feature.sum / count;

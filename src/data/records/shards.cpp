@@ -32,6 +32,7 @@ Shards::Shards(const std::vector<std::string>& paths, OnBadSample on_bad_sample,
       shard.starts = {unpacked->size()};
       unpacked->append(*stream);
     }
+    shard.stamp = shard.file->stamp();
     find_records(shard, on_bad_sample, findings);
     firsts_.push_back(firsts_.back() + std::ssize(shard.starts) - 1);
     if (shards_.size() > kShardsKeptOpen && shard.file != unpacked) shard.file = nullptr;
@@ -69,6 +70,7 @@ std::string Shards::read(std::int64_t record) const {
   const auto [shard, i] = locate(record);
   std::string bytes(shard.starts[i + 1] - shard.starts[i], '\0');
   const auto file = shard.file ? shard.file : std::make_shared<RandomAccessFile>(shard.path);
+  require_unchanged(shard.path, shard.stamp, file->stamp());
   file->read(shard.starts[i], bytes.data(), bytes.size());
   return bytes;
 }

@@ -40,7 +40,8 @@ class Shards {
   struct Shard {
     std::string path;
     std::shared_ptr<const RandomAccessFile> file;  // Null if it is opened for each read.
-    std::vector<std::uint64_t> starts;             // Of each record, and then the end.
+    FileStamp stamp = 0;
+    std::vector<std::uint64_t> starts;  // Of each record, and then the end.
   };
 
   static void find_records(Shard& shard, OnBadSample on_bad_sample, std::vector<Finding>& findings);

@@ -12,6 +12,7 @@
 #include "data/fallible_reader.h"
 #include "data/records/example_encoder.h"
 #include "data/records/example_survey.h"
+#include "data/tally.h"
 #include "formats/stream.h"
 
 namespace surefit {
@@ -121,19 +122,30 @@ class ExampleReader final : public FallibleReader {
  public:
   ExampleReader(const ReadRequest& request, std::vector<Finding>& findings, ShardSet set)
       : labelled_(request.labelled),
-        shards_(shard_paths(request.path, set, findings), request.options.on_bad_sample, findings),
+        shards_(std::make_shared<Shards>(shard_paths(request.path, set, findings),
+                                         request.options.on_bad_sample, findings)),
         encoding_(request.encoding ? *request.encoding
-                                   : survey_examples(shards_, request, findings)),
+                                   : survey_examples(*shards_, request, findings)),
         encoder_(encoding_, request.path) {
     if (size() == 0) fail("{}: holds no records", request.path);
     if (labelled_ && encoding_.label.empty()) {  // It was learnt from folders.
       encoding_.label = request.options.label.empty() ? "label" : request.options.label;
     }
+    if (request.encoding && encoding_.has(ColumnEncoding::Kind::Category))
+      report_unseen_categories(request.path, findings);
+  }
+
+  ExampleReader(const ExampleReader& other, Encoding encoding)
+      : labelled_(other.labelled_),
+        shards_(other.shards_),
+        encoding_(std::move(encoding)),
+        encoder_(encoding_, "the records") {
+    encoding_.label = other.encoding_.label;
   }
 
   const Encoding& encoding() const { return encoding_; }
-  std::int64_t size() const override { return shards_.size(); }
-  std::string origin(std::int64_t sample) const override { return shards_.origin(sample); }
+  std::int64_t size() const override { return shards_->size(); }
+  std::string origin(std::int64_t sample) const override { return shards_->origin(sample); }
 
   std::vector<TensorType> types() const override {
     if (!labelled_) return {encoder_.input_type()};
@@ -144,26 +156,55 @@ class ExampleReader final : public FallibleReader {
     write(sample, false, arrays);
   }
 
-  void read_filled(std::int64_t sample, std::span<std::byte* const> arrays) const override {
+  bool read_filled(std::int64_t sample, std::span<std::byte* const> arrays) const override {
     try {
-      write(sample, true, arrays);
+      return write(sample, true, arrays);
     } catch (const InputError&) {
       if (labelled_) throw;
-      encoder_.write_input({}, true, arrays[0]);
+      return encoder_.write_input({}, true, arrays[0]);
     }
   }
 
+  void add_numbers(std::int64_t sample, std::span<Moments> columns) const override {
+    shards_->with_record(
+        sample, [&](std::string_view data) { encoder_.add_numbers(Example(data), columns); });
+  }
+
+  std::shared_ptr<const Reader> rescaled(const Encoding& encoding) const override {
+    return std::make_shared<ExampleReader>(*this, encoding);
+  }
+
  private:
-  void write(std::int64_t sample, bool fill, std::span<std::byte* const> arrays) const {
-    shards_.with_record(sample, [&](std::string_view data) {
+  bool write(std::int64_t sample, bool fill, std::span<std::byte* const> arrays) const {
+    return shards_->with_record(sample, [&](std::string_view data) {
       const Example example(data);
-      encoder_.write_input(example, fill, arrays[0]);
+      const bool has_input = encoder_.write_input(example, fill, arrays[0]);
       if (labelled_) encoder_.write_label(example, arrays[1]);
+      return has_input;
     });
   }
 
+  void report_unseen_categories(const std::string& path, std::vector<Finding>& findings) const {
+    Tally unseen;
+    for (std::int64_t sample = 0; sample < size(); ++sample) {
+      try {
+        const std::string value = shards_->with_record(
+            sample, [&](std::string_view data) { return encoder_.unseen_category(Example(data)); });
+        if (!value.empty()) unseen.add(fmt::format("{}, {}", origin(sample), value));
+      } catch (const InputError&) {
+        continue;  // Reading it reports it.
+      }
+    }
+    if (unseen.count() == 0) return;
+    findings.push_back(
+        {"unseen-categories", Severity::Warning,
+         fmt::format("{}: categories that the training data lacks count as unknown: {}", path,
+                     unseen.examples()),
+         "Check their spelling, or train on data that has them."});
+  }
+
   bool labelled_;
-  Shards shards_;
+  std::shared_ptr<const Shards> shards_;
   Encoding encoding_;
   ExampleEncoder encoder_;
 };

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <map>
 
+#include "data/holdout.h"
+#include "data/moments.h"
 #include "data/table/rows.h"
 #include "data/text/vocabulary.h"
 #include "formats/cell.h"
@@ -18,27 +20,6 @@ constexpr std::int32_t kMaxClasses = 100'000;
 constexpr std::size_t kMaxCategoryBytes = 1000;
 constexpr std::size_t kMaxBytesOfAllCategories = 32 << 20;
 constexpr std::int64_t kMaxTextColumns = 16;
-
-// Sums are taken about the first value, so that a large mean does not cancel the variance.
-class Moments {
- public:
-  void add(double value) {
-    if (count_++ == 0) origin_ = value;
-    sum_ += value - origin_;
-    squares_ += (value - origin_) * (value - origin_);
-  }
-  bool empty() const { return count_ == 0; }
-  double mean() const { return origin_ + sum_ / count_; }
-  double deviation() const {
-    return std::sqrt(std::max(0.0, (squares_ - sum_ * sum_ / count_) / count_));
-  }
-
- private:
-  double count_ = 0;
-  double origin_ = 0;
-  double sum_ = 0;
-  double squares_ = 0;
-};
 
 // Numbers by value, and then words by their bytes.
 std::vector<std::string> sorted_values(const StringIndex& index, char decimal) {
@@ -70,14 +51,14 @@ class Learner {
     }
   }
 
-  void add(const RowValues& row) {
+  void add(const RowValues& row, bool validates) {
     ++rows_;
     for (std::size_t i = 0; i < columns_.size(); ++i) {
       const CellValue& cell = row.inputs[i];
       Column& column = columns_[i];
       if (cell.missing) continue;
       if (column.tokens) {
-        column.tokens->count(cell.text);
+        if (!validates) column.tokens->count(cell.text);
       } else if (column.categories) {
         add_value(*column.categories, kMaxCategories, cell, plan_.inputs[i], row.line,
                   "pass --ignore or --text for the column");
@@ -152,12 +133,8 @@ class Learner {
              fmt::format("has {} categories in {} rows", encoding.values.size(), rows_),
              "If they are names, dates or numbers with units, convert them or pass --ignore.");
       }
-    } else if (!column.moments.empty()) {
-      encoding.mean = column.moments.mean();
-      if (options_.standardize) {
-        encoding.shift = encoding.mean;
-        encoding.scale = column.moments.deviation() > 0 ? column.moments.deviation() : 1;
-      }
+    } else {
+      column.moments.store_in(encoding, options_.standardize);
     }
     if (encoding.values.empty() && column.moments.empty()) {
       fail("{}: column {} has no {}; leave it out with --ignore", file_.path(), name(plan),
@@ -225,13 +202,35 @@ class Learner {
   std::string storage_;
 };
 
+// For each sample, whether it is to validate. Empty if that changes nothing that is learnt here.
+std::vector<bool> held_out_rows(TableFile& file, const TablePlan& plan,
+                                const DataOptions& options) {
+  if (options.validation_split == 0 ||
+      std::ranges::count(plan.inputs, Kind::Text, &ColumnPlan::kind) == 0) {
+    return {};
+  }
+  const bool has_classes = plan.label && plan.label->kind == Kind::Category;
+  StringIndex seen;
+  std::vector<std::int32_t> classes;
+  std::string storage;
+  for_each_sample(file, plan, options.on_bad_sample, [&](const RowValues& row) {
+    classes.push_back(seen.add(has_classes ? category_of(row.label, *plan.label, storage) : ""));
+  });
+  const StringIndex sorted(sorted_values(seen, has_classes ? plan.label->decimal : '.'));
+  for (std::int32_t& number : classes) number = sorted.find(seen[number]);
+  return stratified_holdout(classes, options.validation_split);
+}
+
 }  // namespace
 
 Encoding learn_encoding(TableFile& file, const TablePlan& plan, const DataOptions& options,
                         std::vector<Finding>& findings) {
   Learner learner(file, plan, options, findings);
-  for_each_sample(file, plan, options.on_bad_sample,
-                  [&](const RowValues& row) { learner.add(row); });
+  const std::vector<bool> held_out = held_out_rows(file, plan, options);
+  std::size_t sample = 0;
+  for_each_sample(file, plan, options.on_bad_sample, [&](const RowValues& row) {
+    learner.add(row, !held_out.empty() && held_out.at(sample++));
+  });
   return learner.finish();
 }
 

@@ -4,7 +4,8 @@
 
 namespace surefit {
 
-/// Goes through the rows for the means, categories, vocabularies and classes.
+/// Goes through the rows for the means, categories, vocabularies and classes. Rows that are to
+/// validate add no words.
 Encoding learn_encoding(TableFile& file, const TablePlan& plan, const DataOptions& options,
                         std::vector<Finding>& findings);
 

@@ -30,10 +30,11 @@ class RowEncoder {
   }
 
   void encode(const RowValues& row, EncodedRows& rows) {
+    const std::string origin = std::to_string(row.number);
     for (std::size_t i = 0; i < columns_.size(); ++i) {
       const Column& column = columns_[i];
       if (column.text) {
-        rows.add_ids(column.text->ids(row.inputs[i].text));
+        rows.add_ids(column.text->ids(row.inputs[i].text, "row " + origin));
       } else if (column.categories) {
         rows.add_index(category(row, i));
       } else {
@@ -41,16 +42,18 @@ class RowEncoder {
       }
     }
     if (plan_.label && plan_.label->kind == Kind::Number) {
-      rows.add_number(static_cast<float>(row.label.number));
+      rows.add_amount(static_cast<float>(row.label.number));
     } else if (plan_.label) {
       rows.add_index(class_of(row, *plan_.label));
     }
-    rows.finish(std::to_string(row.number));
+    rows.finish(origin);
   }
 
   void report(std::vector<Finding>& findings) const {
-    for (const Column& column : columns_) {
-      if (column.text) column.text->report(file_.path(), findings);
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+      if (!columns_[i].text) continue;
+      const std::string column = ": column " + in_quotes(file_.names()[plan_.inputs[i].source]);
+      columns_[i].text->report(file_.path() + (columns_.size() > 1 ? column : ""), findings);
     }
     if (numbered_) {
       findings.push_back(
@@ -85,15 +88,16 @@ class RowEncoder {
     return index >= 0 ? index : values.find(category_of(cell, column, storage_));
   }
 
-  float number(const RowValues& row, std::size_t i) const {
+  double number(const RowValues& row, std::size_t i) const {
     const ColumnEncoding& known = encoding_.columns[i];
     const CellValue& cell = row.inputs[i];
-    const double value = ((cell.missing ? known.mean : cell.number) - known.shift) / known.scale;
+    if (cell.missing) return NAN;
+    const double value = (cell.number - known.shift) / known.scale;
     if (!(std::abs(value) <= std::numeric_limits<float>::max())) {
       fail("{}: {} is too large for float32 once it is standardized", file_.path(),
            place(row, plan_.inputs[i], cell));
     }
-    return static_cast<float>(value);
+    return cell.number;
   }
 
   std::int32_t category(const RowValues& row, std::size_t i) {
@@ -157,9 +161,10 @@ OpenedReader open_table(const ReadRequest& request) {
 
   RowEncoder encoder(file, plan, *opened.encoding);
   const auto rows = std::make_shared<EncodedRows>(request.path, *opened.encoding, request.labelled);
-  for (Finding& finding :
-       for_each_sample(file, plan, request.options.on_bad_sample,
-                       [&](const RowValues& row) { encoder.encode(row, *rows); })) {
+  for (Finding& finding : for_each_sample(
+           file, plan, request.options.on_bad_sample,
+           [&](const RowValues& row) { encoder.encode(row, *rows); },
+           [&](std::int64_t number) { rows->add_unreadable(std::to_string(number)); })) {
     opened.findings.push_back(std::move(finding));
   }
   encoder.report(opened.findings);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "data/fallible_reader.h"
 #include "data/text/tokenizer.h"
 #include "formats/cell.h"
 
@@ -35,14 +36,23 @@ class SampleParser {
   SampleParser(const TableFile& file, const TablePlan& plan, OnBadSample on_bad)
       : file_(file), plan_(plan), on_bad_(on_bad) {}
 
-  // Returns false if the row is skipped.
+  // Returns false if the row is skipped, or has nothing to predict from.
   bool parse_row(const CsvRow& row, RowValues& values) {
-    for (std::size_t i = 0; i < plan_.inputs.size(); ++i) {
-      if (!take(row, plan_.inputs[i], values.inputs[i])) return false;
+    problems_.clear();
+    bool is_kept = true;
+    for (std::size_t i = 0; is_kept && i < plan_.inputs.size(); ++i) {
+      is_kept = take(row, plan_.inputs[i], values.inputs[i]);
     }
-    return !plan_.label || take(row, *plan_.label, values.label);
+    is_kept = is_kept && (!plan_.label || take(row, *plan_.label, values.label));
+    if (!file_.labelled() && !problems_.empty() &&
+        (!is_kept || problems_.size() == plan_.inputs.size()))
+      return false;
+    for (const std::string& problem : problems_) bad_.add(problem);
+    return is_kept;
   }
 
+  // Of the last row, if it was not kept.
+  const std::string& problem() const { return problems_.front(); }
   const Tally& bad() const { return bad_; }
 
  private:
@@ -60,7 +70,7 @@ class SampleParser {
                     describe(problem, column, text));
     const bool is_label = plan_.label && &column == &*plan_.label;
     if (on_bad_ == OnBadSample::Skip || (on_bad_ == OnBadSample::Fill && !is_label)) {
-      bad_.add(what);
+      problems_.push_back(what);
       return;
     }
     const bool may_be_category =
@@ -83,32 +93,49 @@ class SampleParser {
   const TablePlan& plan_;
   OnBadSample on_bad_;
   Tally bad_;
+  std::vector<std::string> problems_;  // Of the last row.
 };
 
 }  // namespace
 
 std::vector<Finding> for_each_sample(TableFile& file, const TablePlan& plan, OnBadSample on_bad,
-                                     const std::function<void(const RowValues&)>& visit) {
+                                     const std::function<void(const RowValues&)>& visit,
+                                     const std::function<void(std::int64_t)>& visit_unreadable) {
   SampleParser parser(file, plan, on_bad);
   RowValues values{.inputs = std::vector<CellValue>(plan.inputs.size())};
   std::int64_t kept = 0;
-  file.for_each_row([&](const CsvRow& row, std::int64_t number) {
-    if (!parser.parse_row(row, values)) return;
-    values.line = row.line;
-    values.number = number;
-    visit(values);
-    ++kept;
-  });
+  Tally unreadable;
+  const auto visit_gap = [&](std::int64_t number, const std::string& problem) {
+    unreadable.add(problem);
+    if (visit_unreadable) visit_unreadable(number);
+  };
+  const auto visit_row = [&](const CsvRow& row, std::int64_t number) {
+    if (parser.parse_row(row, values)) {
+      values.line = row.line;
+      values.number = number;
+      visit(values);
+      ++kept;
+    } else if (!file.labelled()) {
+      visit_gap(number, parser.problem());
+    }
+  };
+  file.for_each_row(visit_row, visit_gap);
   const Tally& bad = parser.bad();
-  if (kept == 0) fail("{}: every row was skipped: {}", file.path(), bad.examples());
+  if (kept + unreadable.count() == 0)
+    fail("{}: every row was skipped: {}", file.path(), bad.examples());
 
   std::vector<Finding> findings;
+  if (unreadable.count() > 0) {
+    findings.push_back(unreadable_finding(file.path(), unreadable.count(),
+                                          kept + unreadable.count(), unreadable.examples()));
+  }
   const auto report = [&](const char* id, const Tally& tally, const std::string& what) {
     if (tally.count() == 0) return;
     findings.push_back(
         {id, Severity::Warning,
          fmt::format("{}: {} {}: {}", file.path(), tally.count(), what, tally.examples()),
-         "Correct the file, or leave out a column with many faults (--ignore)."});
+         "Correct the file, or train a new model without a column that has many faults "
+         "(--ignore)."});
   };
   const std::string skipped =
       fmt::format("of {} rows were skipped", kept + file.ragged_rows().count() +

@@ -26,9 +26,12 @@ struct RowValues {
 };
 
 /// Goes through the rows that are not skipped, and returns what was skipped and filled. Only cells
-/// that are to be filled are `missing`. Throws if no row is left.
-std::vector<Finding> for_each_sample(TableFile& file, const TablePlan& plan, OnBadSample on_bad,
-                                     const std::function<void(const RowValues&)>& visit);
+/// that are to be filled are `missing`. With labels, it throws if no row is left. Without, the
+/// number of each row that is skipped, or has no value at all, goes to `visit_unreadable`.
+std::vector<Finding> for_each_sample(
+    TableFile& file, const TablePlan& plan, OnBadSample on_bad,
+    const std::function<void(const RowValues&)>& visit,
+    const std::function<void(std::int64_t number)>& visit_unreadable = {});
 
 /// The one spelling of a category or class: NFC, plain spaces, and 1 for 1.0. It may lie in
 /// `storage`.

@@ -83,7 +83,7 @@ Survey survey_table(TableFile& file) {
   if (survey.rows == 0 && file.ragged_rows().count() > 0) {
     fail("{}: every row was skipped: {}", file.path(), file.ragged_rows().examples());
   }
-  if (survey.rows == 0) {
+  if (survey.rows + file.gaps() == 0) {
     fail("{}: the table has no rows below its header: {}", file.path(), file.listed_names());
   }
   return survey;

@@ -1,7 +1,5 @@
 #include "data/table/table_file.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <limits>
 #include <unordered_map>
@@ -75,12 +73,12 @@ std::string name_key(std::string_view name) {
 TableFile::TableFile(const ReadRequest& request)
     : path_(request.path),
       charset_(request.options.charset),
-      skips_(request.options.on_bad_sample == OnBadSample::Skip),
+      labelled_(request.labelled),
+      skips_(labelled_ ? request.options.on_bad_sample == OnBadSample::Skip
+                       : request.options.on_bad_sample != OnBadSample::Fail),
+      stamp_(stamp_of(path_)),
       index_(std::make_unique<Names>()) {
-  struct stat status {};
-  if (stat(path_.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) {
-    pipe_ = std::make_unique<Recording>(path_);
-  }
+  if (stamp_ == 0) pipe_ = std::make_unique<Recording>(path_);
   Utf8Stream text = open();
   const bool one_input = request.encoding && request.encoding->columns.size() == 1;
   layout_ = detect_layout(text, request.options.table,
@@ -90,7 +88,13 @@ TableFile::TableFile(const ReadRequest& request)
 
 TableFile::~TableFile() = default;
 
-Utf8Stream TableFile::open() { return {pipe_ ? pipe_->replay() : open_file(path_), charset_}; }
+// A stream notices what is written while it is read, and this what was written between two passes.
+Utf8Stream TableFile::open() {
+  if (pipe_) return {pipe_->replay(), charset_};
+  std::unique_ptr<InputStream> bytes = open_file(path_);
+  require_unchanged(path_, stamp_, stamp_of(path_));
+  return {std::move(bytes), charset_};
+}
 
 void TableFile::name_columns() {
   std::unordered_map<std::string, int> repeats;
@@ -126,16 +130,16 @@ std::string TableFile::listed_names() const {
                                 : text;
 }
 
-bool TableFile::fits(CsvRow& row) {
+std::string TableFile::misfit(CsvRow& row) const {
   std::vector<std::string_view>& cells = row.cells;
   const std::size_t count = cells.size();
   while (cells.size() > names_.size() && cells.back().empty()) cells.pop_back();
   if (cells.size() >= fewest_cells_ && cells.size() <= names_.size()) {
     cells.resize(names_.size());
-    return true;
+    return "";
   }
-  const std::string problem = fmt::format("line {}: expected {} cells, got {}, from {} on",
-                                          row.line, names_.size(), count, in_quotes(cells[0]));
+  std::string problem = fmt::format("line {}: expected {} cells, got {}, from {} on", row.line,
+                                    names_.size(), count, in_quotes(cells[0]));
   if (!skips_) {
     fail(
         "{}: {}. The table starts on line {}, and \"{}\" separates its cells. Correct the row, "
@@ -144,20 +148,37 @@ bool TableFile::fits(CsvRow& row) {
         path_, problem, layout_.first_line,
         layout_.dialect.delimiter == '\t' ? "\\t" : printable({&layout_.dialect.delimiter, 1}));
   }
-  ragged_rows_.add(problem);
-  return false;
+  return problem;
 }
 
-void TableFile::for_each_row(const RowVisitor& visit) {
+void TableFile::for_each_row(const RowVisitor& visit, const GapVisitor& visit_gap) {
   Utf8Stream text = open();
-  CsvParser parser(text, layout_.dialect, layout_.first_line);
-  ragged_rows_ = repeated_headers_ = gaps_ = {};
+  CsvParser parser(text, layout_.dialect, layout_.start_line);
+  ragged_rows_ = repeated_headers_ = {};
+  gaps_ = 0;
+  std::int64_t number = 0;
+  const auto add_gap = [&](const std::string& problem) {
+    ++gaps_;
+    if (visit_gap) visit_gap(number, problem);
+  };
+  const auto add_empty = [&](std::int64_t line) {
+    ++number;
+    add_gap(fmt::format("line {} is empty", line));
+  };
+  std::int64_t blank_lines = 0;  // Since the last row.
   CsvRow row;
   if (layout_.has_header) parser.next(row);
-  for (std::int64_t number = 0; parser.next(row);) {
-    if (row.follows_blank && names_.size() == 1) gaps_.add(fmt::format("line {}", row.line - 1));
-    if (!fits(row)) {
+  while (labelled_ ? parser.next(row) : parser.next_or_empty(row)) {
+    if (row.is_blank_line) {
+      blank_lines += names_.size() == 1;
+      continue;
+    }
+    for (; blank_lines > 0; --blank_lines) add_empty(row.line - blank_lines);
+    if (row.is_empty()) {
+      add_empty(row.line);
+    } else if (const std::string problem = misfit(row); !problem.empty()) {
       ++number;
+      labelled_ ? ragged_rows_.add(problem) : add_gap(problem);
     } else if (layout_.has_header && names_.size() > 1 &&
                std::ranges::equal(row.cells, layout_.names)) {
       repeated_headers_.add(fmt::format("line {}", row.line));
@@ -190,12 +211,6 @@ void TableFile::report(std::vector<Finding>& findings) const {
          fmt::format("line {} is read as data, and the columns are called column1 to column{}",
                      layout_.first_line, names_.size()),
          "If it names the columns, pass --header.");
-  }
-  if (gaps_.count() > 0) {
-    findings.push_back(
-        {"blank-rows", Severity::Warning,
-         fmt::format("{}: passed over blank rows in its one column: {}", path_, gaps_.examples()),
-         "If they are missing values, write NA in them."});
   }
   if (total_line_ != 0) {
     findings.push_back(

@@ -10,6 +10,7 @@
 #include "data/reader.h"
 #include "data/tally.h"
 #include "formats/csv_layout.h"
+#include "formats/file_stamp.h"
 
 namespace surefit {
 
@@ -18,6 +19,8 @@ class TableFile {
  public:
   /// A row has at least a cell for each column. `number` counts rows of data from 1.
   using RowVisitor = std::function<void(const CsvRow& row, std::int64_t number)>;
+  /// For a row of data that has nothing to read.
+  using GapVisitor = std::function<void(std::int64_t number, const std::string& problem)>;
 
   explicit TableFile(const ReadRequest& request);
   ~TableFile();
@@ -31,10 +34,16 @@ class TableFile {
   /// The first names, for a message.
   std::string listed_names() const;
 
-  /// A row with too few or too many cells is an error, unless the options say to skip it.
-  void for_each_row(const RowVisitor& visit);
+  bool labelled() const { return labelled_; }
+
+  /// A row with too few or too many cells is an error, unless the options say to skip it. Without
+  /// labels every row counts, and those that are empty or skipped go to `visit_gap`. A blank line
+  /// is a row only in a table of one column, and not at its end.
+  void for_each_row(const RowVisitor& visit, const GapVisitor& visit_gap = {});
   /// Those that the last pass skipped.
   const Tally& ragged_rows() const { return ragged_rows_; }
+  /// How many rows of the last pass were gaps.
+  std::int64_t gaps() const { return gaps_; }
   /// What was assumed and passed over. Complete after one pass.
   void report(std::vector<Finding>& findings) const;
 
@@ -44,11 +53,14 @@ class TableFile {
 
   Utf8Stream open();
   void name_columns();
-  bool fits(CsvRow& row);
+  /// What is wrong with the number of its cells, or nothing.
+  std::string misfit(CsvRow& row) const;
 
   std::string path_;
   std::string charset_;
+  bool labelled_;
   bool skips_;
+  FileStamp stamp_;
   std::unique_ptr<Recording> pipe_;
   CsvLayout layout_;
   std::vector<std::string> names_;
@@ -57,7 +69,7 @@ class TableFile {
   bool guessed_charset_ = false;
   Tally ragged_rows_;
   Tally repeated_headers_;
-  Tally gaps_;  // In a table of one column, where a blank row could be a missing value.
+  std::int64_t gaps_ = 0;
   std::int64_t total_line_ = 0;  // Of the last row, if it looks like a sum.
 };
 

@@ -2,6 +2,8 @@
 
 #include "data/class_folders.h"
 #include "data/encoded_rows.h"
+#include "data/fallible_reader.h"
+#include "data/holdout.h"
 #include "data/tally.h"
 #include "data/text/vocabulary.h"
 #include "formats/utf8_stream.h"
@@ -21,10 +23,10 @@ bool is_text_file(const std::string& path) {
 // One pass over the files.
 class TextFiles {
  public:
-  TextFiles(const ClassFolders& files, const DataOptions& options)
-      : files_(files), options_(options) {}
+  TextFiles(const ClassFolders& files, const ReadRequest& request)
+      : files_(files), options_(request.options), labelled_(request.labelled) {}
 
-  // Null if the sample is skipped. The text lasts until the next call.
+  // Null if the sample is skipped, or gets no prediction. The text lasts until the next call.
   const std::string* read(std::int64_t sample) {
     try {
       load(sample);
@@ -33,7 +35,7 @@ class TextFiles {
         fail("{}. To go on without it, pass --on-bad-sample skip or fill", error.what());
       }
       bad_.add(error.what());
-      if (options_.on_bad_sample == OnBadSample::Skip) return nullptr;
+      if (options_.on_bad_sample == OnBadSample::Skip || !labelled_) return nullptr;
       text_.clear();
     }
     return &text_;
@@ -49,6 +51,10 @@ class TextFiles {
                           "If that is wrong, name the character set with --charset."});
     }
     if (bad_.count() == 0) return;
+    if (!labelled_) {
+      findings.push_back(unreadable_finding(path, bad_.count(), files_.size(), bad_.examples()));
+      return;
+    }
     const bool skipped = options_.on_bad_sample == OnBadSample::Skip;
     findings.push_back(
         {skipped ? "samples-skipped" : "samples-filled", Severity::Warning,
@@ -66,6 +72,7 @@ class TextFiles {
         fail("{}: the text is longer than {} MiB, the limit", stream.name(), kMaxTextBytes >> 20);
       }
     }
+    require_unchanged(stream.name(), files_.stamp(sample), stamp_of(stream.name()));
     if (text_.find_first_not_of(" \t\r\n") == text_.npos) {
       fail("{}: the file is empty", stream.name());
     }
@@ -74,16 +81,34 @@ class TextFiles {
 
   const ClassFolders& files_;
   const DataOptions& options_;
+  bool labelled_;
   std::string text_;
   Tally bad_;
   Tally guessed_;
 };
 
-std::shared_ptr<const Encoding> learn(const ClassFolders& files, const DataOptions& options) {
-  TokenCounter counter(options.text);
-  TextFiles texts(files, options);
+// For each file that is not skipped, whether it is to validate.
+std::vector<bool> held_out_files(const ClassFolders& files, const ReadRequest& request) {
+  if (request.options.validation_split == 0) return std::vector<bool>(files.size());
+  const bool skips = request.options.on_bad_sample == OnBadSample::Skip;
+  TextFiles texts(files, request);
+  std::vector<std::int32_t> classes;
   for (std::int64_t sample = 0; sample < files.size(); ++sample) {
-    if (const std::string* text = texts.read(sample)) counter.count(*text);
+    if (!skips || texts.read(sample) != nullptr) classes.push_back(files.label(sample));
+  }
+  std::vector<bool> held_out = stratified_holdout(classes, request.options.validation_split);
+  held_out.resize(files.size());
+  return held_out;
+}
+
+std::shared_ptr<const Encoding> learn(const ClassFolders& files, const ReadRequest& request) {
+  const DataOptions& options = request.options;
+  const std::vector<bool> held_out = held_out_files(files, request);
+  TokenCounter counter(options.text);
+  TextFiles texts(files, request);
+  for (std::int64_t sample = 0, kept = 0; sample < files.size(); ++sample) {
+    const std::string* text = texts.read(sample);
+    if (text != nullptr && !held_out[kept++]) counter.count(*text);
   }
   return std::make_shared<Encoding>(Encoding{.columns = {{.name = "text",
                                                           .kind = ColumnEncoding::Kind::Text,
@@ -109,19 +134,23 @@ OpenedReader open_text_folder(const ReadRequest& given) {
   const auto encoding = request.encoding ? request.encoding
                         : has_tokenizer  ? std::make_shared<Encoding>(with_tokenizer(
                                                {.classes = files.classes()}, "", *given.encoding))
-                                         : learn(files, request.options);
+                                         : learn(files, request);
 
   TextEncoder encoder(encoding->columns[0], *encoding);
   const auto rows = std::make_shared<EncodedRows>(request.path, *encoding, request.labelled);
-  TextFiles texts(files, request.options);
+  TextFiles texts(files, request);
   for (std::int64_t sample = 0; sample < files.size(); ++sample) {
     const std::string* text = texts.read(sample);
-    if (text == nullptr) continue;
-    rows->add_ids(encoder.ids(*text));
+    const std::string origin = files.origin(sample);
+    if (text == nullptr) {
+      if (!request.labelled) rows->add_unreadable(origin);
+      continue;
+    }
+    rows->add_ids(encoder.ids(*text, origin));
     if (request.labelled) rows->add_index(files.label(sample));
-    rows->finish(files.origin(sample));
+    rows->finish(origin);
   }
-  if (texts.bad().count() == files.size()) {
+  if (request.labelled && texts.bad().count() == files.size()) {
     fail("{}: no file can be read: {}", request.path, texts.bad().examples());
   }
   OpenedReader opened{rows, encoding, files.findings()};

@@ -72,30 +72,58 @@ std::vector<std::string> TokenCounter::vocabulary() const {
 TextEncoder::TextEncoder(const ColumnEncoding& column, const Encoding& encoding)
     : options_(encoding.text), tokens_(column.values) {
   check_text_options(options_, column.values.size());
-  if (encoding.word_pieces) word_pieces_.emplace(encoding.word_pieces);
+  if (!encoding.word_pieces) return;
+  word_pieces_.emplace(encoding.word_pieces);
+  unknown_id_ = encoding.word_pieces->id_of(WordPieces::Unknown);
 }
 
+// Most sets have some long texts, and a few of rare words alone. Those are not warned of.
 void TextEncoder::report(const std::string& path, std::vector<Finding>& findings) const {
-  if (cut_ == 0) return;
+  if (cut_ > 0 && word_pieces_) {
+    findings.push_back(
+        {"texts-cut", Severity::Info,
+         fmt::format("{}: {} of {} texts are cut to {} tokens", path, cut_, texts_,
+                     options_.length),
+         "A greater --text-length, up to the model's limit, reads more and takes longer."});
+  } else if (cut_ > 0) {
+    findings.push_back(
+        {"texts-cut", cut_ * 2 > texts_ ? Severity::Warning : Severity::Info,
+         fmt::format("{}: {} of {} texts are cut to their last {} tokens", path, cut_, texts_,
+                     options_.length),
+         "A greater --text-length reads more, with a model whose Input is that long or has no "
+         "fixed length."});
+  }
+  if (unknown_.count() == 0) return;
   findings.push_back(
-      {"texts-cut", Severity::Info,
-       fmt::format("{}: {} of {} texts are cut to {} tokens", path, cut_, texts_, options_.length),
-       "A greater --text-length, up to the model's limit, reads more and takes longer."});
+      {"texts-unknown", unknown_.count() * 20 > texts_ ? Severity::Warning : Severity::Info,
+       fmt::format("{}: {} of {} texts have no word of the vocabulary, so the model cannot tell "
+                   "them apart: {}",
+                   path, unknown_.count(), texts_, unknown_.examples()),
+       word_pieces_ ? "Check their language and character set, or choose a model for that language."
+                    : "Check their language and character set, or train on such texts with a "
+                      "vocabulary that is large enough."});
 }
 
-const std::vector<std::int32_t>& TextEncoder::ids(std::string_view text) {
-  if (word_pieces_) {
-    const std::vector<std::int32_t>& ids = word_pieces_->ids(text, options_.length);
-    ++texts_;
-    cut_ += word_pieces_->was_cut() ? 1 : 0;
-    return ids;
-  }
+const std::vector<std::int32_t>& TextEncoder::ids(std::string_view text, std::string_view origin) {
+  const std::vector<std::int32_t>& all =
+      word_pieces_ ? word_pieces_->ids(text, options_.length) : word_ids(text);
+  if (text.empty()) return all;  // It was filled, and is reported as that.
+  ++texts_;
+  cut_ += word_pieces_ && word_pieces_->was_cut() ? 1 : 0;
+  const std::int64_t marks = word_pieces_ ? 2 : 0;  // [CLS] and [SEP]
+  if (std::ranges::count(all, unknown_id_) + marks == std::ssize(all))
+    unknown_.add(std::string(origin));
+  return all;
+}
+
+const std::vector<std::int32_t>& TextEncoder::word_ids(std::string_view text) {
   static_assert(kFirstTokenId - 1 == kUnknownId, "what `find` gives for an absent token");
   ids_.clear();
   tokenizer_.for_each(
       text, [&](std::string_view token) { ids_.push_back(tokens_.find(token) + kFirstTokenId); });
   if (options_.form == TextForm::Ids && std::ssize(ids_) > options_.length) {
     ids_.erase(ids_.begin(), ids_.end() - options_.length);
+    ++cut_;
   }
   return ids_;
 }

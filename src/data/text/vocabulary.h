@@ -6,10 +6,12 @@
 #include <string_view>
 #include <vector>
 
+#include "data/tally.h"
 #include "data/text/string_index.h"
 #include "data/text/tokenizer.h"
 #include "data/text/word_piece.h"
 #include "formats/encoding.h"
+#include "surefit/finding.h"
 
 namespace surefit {
 
@@ -51,12 +53,14 @@ class TextEncoder {
  public:
   TextEncoder(const ColumnEncoding& column, const Encoding& encoding);
 
-  /// They last until the next call.
-  const std::vector<std::int32_t>& ids(std::string_view text);
-  /// Says how many of the texts at `path` were too long for a pretrained model.
+  /// They last until the next call. `origin` is what a finding calls the text.
+  const std::vector<std::int32_t>& ids(std::string_view text, std::string_view origin = {});
+  /// Says how many of the texts at `path` were cut, and how many have no known word.
   void report(const std::string& path, std::vector<Finding>& findings) const;
 
  private:
+  const std::vector<std::int32_t>& word_ids(std::string_view text);
+
   TextOptions options_;
   Tokenizer tokenizer_;
   StringIndex tokens_;
@@ -64,6 +68,8 @@ class TextEncoder {
   std::optional<WordPieceTokenizer> word_pieces_;
   std::int64_t texts_ = 0;
   std::int64_t cut_ = 0;
+  std::int32_t unknown_id_ = kUnknownId;
+  Tally unknown_;
 };
 
 }  // namespace surefit

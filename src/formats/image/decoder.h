@@ -16,7 +16,8 @@ class ImageDecoder {
   /// Asks for sides that are up to `most` times shorter, where that is quicker to decode, and
   /// returns the factor granted. `shape` changes to match, rounded up.
   virtual int shrink(std::int64_t /*most*/) { return 1; }
-  /// Writes the pixels in `shape`, and checks the rest of the file.
+  /// Writes the pixels in `shape`, and checks the rest of the file. If the image is `sixteen_bit`,
+  /// each value takes two bytes, in this machine's order.
   virtual void decode(std::uint8_t* to) = 0;
 
   ImageShape shape;     ///< As stored.

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <memory>
+#include <vector>
 
 #include "formats/image/decoder.h"
 #include "formats/image/pixels.h"
@@ -43,6 +44,12 @@ std::unique_ptr<ImageDecoder> open_image(std::string_view bytes) {
        !format.empty() ? fmt::format("the format {}; convert it", format)
        : bytes.empty() ? "no bytes"
                        : fmt::format("\"{}\"", printable(bytes, 24)));
+}
+
+std::vector<std::uint16_t> decode_sixteen_bits(ImageDecoder& decoder) {
+  std::vector<std::uint16_t> values(decoder.shape.bytes());
+  decoder.decode(reinterpret_cast<std::uint8_t*>(values.data()));
+  return values;
 }
 
 // The pixels between the steps of decoding. The last step writes straight into the result.
@@ -102,8 +109,21 @@ ImageHeader read_image_header(std::string_view bytes) {
   return {shape, decoder->sixteen_bit};
 }
 
+// A PNG file starts with its header, whose ninth byte is the depth.
+bool starts_as_sixteen_bit(std::string_view bytes) {
+  return bytes.size() >= kImageDepthBytes && image_format(bytes) == "PNG" &&
+         bytes[kImageDepthBytes - 1] == 16;
+}
+
+int bits_in_use(std::string_view bytes) {
+  if (!starts_as_sixteen_bit(bytes)) return 0;
+  const auto decoder = open_image(bytes);
+  return decoder->sixteen_bit ? bits_needed(decode_sixteen_bits(*decoder).data(), decoder->shape)
+                              : 0;
+}
+
 void fit_image(const std::uint8_t* pixels, const ImageShape& own, const ImageShape& shape,
-               std::uint8_t* to) {
+               std::uint8_t* to, const PixelRules& rules) {
   if (own == shape) {
     std::memcpy(to, pixels, shape.bytes());
     return;
@@ -111,13 +131,14 @@ void fit_image(const std::uint8_t* pixels, const ImageShape& own, const ImageSha
   const ImageShape converted{own.height, own.width, shape.channels};
   Stages stages(converted == shape ? 1 : 2, to);
   stages.step(converted,
-              [&](auto*, auto* out) { convert_channels(pixels, own, shape.channels, out); });
+              [&](auto*, auto* out) { convert_channels(pixels, own, shape.channels, rules, out); });
   if (converted == shape) return;
   const Extent whole{static_cast<double>(own.height), static_cast<double>(own.width)};
   stages.step(shape, [&](auto* in, auto* out) { resize(in, converted, whole, shape, out); });
 }
 
-void decode_image(std::string_view bytes, const ImageShape& shape, std::uint8_t* to) {
+void decode_image(std::string_view bytes, const ImageShape& shape, std::uint8_t* to,
+                  const PixelRules& rules) {
   const auto decoder = open_image(bytes);
   const int orientation = decoder->orientation;
   const ImageShape full = decoder->shape, target = turned(shape, orientation);
@@ -130,10 +151,14 @@ void decode_image(std::string_view bytes, const ImageShape& shape, std::uint8_t*
   const bool converts = stored != converted, resizes = converted != target,
              turns = orientation != 1;
   Stages stages(1 + converts + resizes + turns, to);
-  stages.step(stored, [&](auto*, auto* out) { decoder->decode(out); });
+  stages.step(stored, [&](auto*, auto* out) {
+    if (!decoder->sixteen_bit) return decoder->decode(out);
+    reduce_depth(decode_sixteen_bits(*decoder).data(), stored, rules, out);
+  });
   if (converts) {
-    stages.step(converted,
-                [&](auto* in, auto* out) { convert_channels(in, stored, shape.channels, out); });
+    stages.step(converted, [&](auto* in, auto* out) {
+      convert_channels(in, stored, shape.channels, rules, out);
+    });
   }
   if (resizes) {
     stages.step(target, [&](auto* in, auto* out) { resize(in, converted, extent, target, out); });

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "formats/image/pixel_rules.h"
+
 namespace surefit {
 
 constexpr std::int64_t kMaxImageSide = 65535;
@@ -38,11 +40,19 @@ void check_image_size(std::int64_t height, std::int64_t width);
 
 ImageHeader read_image_header(std::string_view bytes);
 
+/// Whether a file that starts with these `kImageDepthBytes` has 16 bits for each value.
+constexpr std::size_t kImageDepthBytes = 25;
+bool starts_as_sixteen_bit(std::string_view bytes);
+
+/// The bits that a 16-bit image's largest value needs: 8, 10, 12, 14 or 16. 0 for any other image.
+int bits_in_use(std::string_view bytes);
+
 /// Writes the image upright, stretched to `shape`, which has 1, 3 or 4 channels.
-void decode_image(std::string_view bytes, const ImageShape& shape, std::uint8_t* to);
+void decode_image(std::string_view bytes, const ImageShape& shape, std::uint8_t* to,
+                  const PixelRules& rules = {});
 
 /// The same for pixels that are decoded already, and are in the shape `own`.
 void fit_image(const std::uint8_t* pixels, const ImageShape& own, const ImageShape& shape,
-               std::uint8_t* to);
+               std::uint8_t* to, const PixelRules& rules = {});
 
 }  // namespace surefit

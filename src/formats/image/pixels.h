@@ -8,9 +8,18 @@
 
 namespace surefit {
 
-/// To 1, 3 or 4 channels. Grey is ITU-R 601's luma; alpha is dropped, or added as 255.
+/// To 1, 3 or 4 channels. Grey is ITU-R 601's luma, and alpha is added as 255. To lose its alpha,
+/// the picture is laid on white, or on black if it is itself nearly white.
 void convert_channels(const std::uint8_t* from, const ImageShape& shape, std::int64_t channels,
-                      std::uint8_t* to);
+                      const PixelRules& rules, std::uint8_t* to);
+
+/// The bits that the largest value but for alpha needs: 8, 10, 12, 14 or 16.
+int bits_needed(const std::uint16_t* from, const ImageShape& shape);
+
+/// The upper 8 of the bits that `rules` say. An image that this would leave black, or would clip in
+/// more than a tenth of its values, is of another depth than the set, and is read by its own.
+void reduce_depth(const std::uint16_t* from, const ImageShape& shape, const PixelRules& rules,
+                  std::uint8_t* to);
 
 /// `shape` with its sides swapped if the EXIF orientation turns the image by a quarter.
 ImageShape turned(const ImageShape& shape, int orientation);

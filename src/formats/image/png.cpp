@@ -50,7 +50,7 @@ class PngDecoder final : public ImageDecoder {
 
     guarded([&] {
       png_set_expand(png_);
-      png_set_strip_16(png_);
+      if (std::endian::native == std::endian::little) png_set_swap(png_);
       passes_ = png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
     });
@@ -60,10 +60,11 @@ class PngDecoder final : public ImageDecoder {
   }
 
   void decode(std::uint8_t* to) override {
+    const std::int64_t row_bytes = shape.width * shape.channels * (sixteen_bit ? 2 : 1);
     guarded([&] {
       for (int pass = 0; pass < passes_; ++pass) {
         for (std::int64_t y = 0; y < shape.height; ++y) {
-          png_read_row(png_, to + y * shape.width * shape.channels, nullptr);
+          png_read_row(png_, to + y * row_bytes, nullptr);
         }
       }
       png_read_end(png_, nullptr);

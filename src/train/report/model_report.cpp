@@ -8,6 +8,7 @@
 #include "core/ranks.h"
 #include "data/dataset.h"
 #include "data/prefetcher.h"
+#include "data/rescaling.h"
 #include "formats/encoding.h"
 #include "nn/loss.h"
 #include "nn/model.h"
@@ -57,7 +58,8 @@ struct Examined {
 Examined data_to_examine(const FitData& data, const FitOptions& options) {
   const Batching batching{options.batch_size, 0};
   if (test_set != nullptr) {
-    return {DatasetImpl::of(*test_set).source(batching), data.training.layout, "the test data"};
+    return {DatasetImpl::of(scaled_to_match(*test_set, data.encoding)).source(batching),
+            data.training.layout, "the test data"};
   }
   if (const auto& held = data.validation) {
     return {source_of(held->phase, batching), held->layout, "the validation data"};

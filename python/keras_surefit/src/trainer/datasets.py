@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from keras.src import tree
 from keras.src.backend import KerasTensor
 
 from keras_surefit.src.trainer.class_weights import ClassWeights
@@ -43,21 +44,50 @@ def batches_of(
     return Batches(x, y, sample_weight, batch_size, steps, shuffle, class_weights, group)
 
 
+def scaled_to_continue(model: Any, data: Any) -> Any:
+    """A model that was trained on a part of the data goes on with that part's standardization."""
+    known = _encodings.get(model)
+    if known is None or not isinstance(data, Dataset):
+        return data
+    return data._with(data._native.scaled_to_continue(known))
+
+
 def remember_encoding(model: Any, data: Any) -> None:
     if isinstance(data, Dataset) and data._native.encoding is not None:
         _encodings[model] = data._native.encoding
+        data._trained.record(data._native.encoding)
 
 
-def check_encoding(model: Any, data: Any, labelled: bool = True) -> None:
-    """Data that learnt its own vocabulary or classes would give numbers that mean nothing."""
+def scaled_to_match(model: Any, data: Any, labelled: bool = True) -> Any:
+    """The data with the model's standardization.
+
+    Data that learnt its own vocabulary or classes would give numbers that mean nothing.
+    """
+    if not isinstance(data, Dataset) or data._native.encoding is None:
+        return data
     known = _encodings.get(model)
-    if known is None or not isinstance(data, Dataset) or data._native.encoding is None:
-        return
-    if difference := known.difference(data._native.encoding, labelled):
+    if known is None:
+        return data._as_last_trained()
+    native = data._native.scaled_to_match(known)
+    if difference := known.difference(native.encoding or known, labelled):
         raise ValueError(
             f"the data differs from the training set in {difference}; open it with the training "
             "set's `encoding`"
         )
+    return Dataset(native, data._maps)
+
+
+def blank_unreadable(data: Any, outputs: Any) -> Any:
+    """The outputs with NaN for the samples that could not be read."""
+    if not isinstance(data, Dataset) or not (unreadable := data.unreadable):
+        return outputs
+
+    def blanked(output: Any) -> Any:
+        result = np.array(output, "float32" if output.dtype.kind in "biu" else output.dtype)
+        result[[sample for sample in unreadable if sample < len(result)]] = np.nan
+        return result
+
+    return tree.map_structure(blanked, outputs)
 
 
 class _MappedBatches(Batches):

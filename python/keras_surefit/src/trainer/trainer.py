@@ -14,7 +14,13 @@ from keras.src.utils.python_utils import pythonify_logs
 from keras_surefit.src.trainer import arrays, ranks
 from keras_surefit.src.trainer.class_weights import ClassWeights
 from keras_surefit.src.trainer.data import Batches, NoBatchesError
-from keras_surefit.src.trainer.datasets import batches_of, check_encoding, remember_encoding
+from keras_surefit.src.trainer.datasets import (
+    batches_of,
+    blank_unreadable,
+    remember_encoding,
+    scaled_to_continue,
+    scaled_to_match,
+)
 from keras_surefit.src.trainer.feeding import Feed
 from keras_surefit.src.trainer.fitting import FitRun
 from keras_surefit.src.trainer.hooks import Hooks
@@ -70,6 +76,7 @@ class Trainer(Steps):
         if (most := config.max_epochs()) and most < epochs:
             warnings.warn(f"Limiting epochs to {most}", stacklevel=2)
             epochs = most
+        x = scaled_to_continue(self, x)
         if validation_split and validation_data is not None:
             warnings.warn(
                 "`validation_data` overrides `validation_split`, so no rows are held out; leave "
@@ -108,7 +115,8 @@ class Trainer(Steps):
             )
             batches.order = ranks.shared_random()
             remember_encoding(self, x)
-            check_encoding(self, validation_data)
+            if validation:
+                validation["x"] = scaled_to_match(self, validation["x"])
             self._symbolic_build(iterator=batches.samples())
             if weights is not None:
                 weights.check(
@@ -179,7 +187,7 @@ class Trainer(Steps):
             if kept is not None:
                 batches = kept.batches
             else:
-                check_encoding(self, x)
+                x = scaled_to_match(self, x)
                 batches = batches_of(
                     x, y, sample_weight, batch_size, steps, group=self.steps_per_execution
                 )
@@ -229,7 +237,7 @@ class Trainer(Steps):
         steps: int | None = None,
         callbacks: Any = None,
     ) -> Any:
-        check_encoding(self, x, labelled=False)
+        x = scaled_to_match(self, x, labelled=False)
         with take_turn(self, "predict") as pause:
             batches = batches_of(
                 x, batch_size=batch_size, steps=steps, group=self.steps_per_execution
@@ -255,4 +263,4 @@ class Trainer(Steps):
                 outputs = task.result()
             with pause:
                 callbacks.on_predict_end()
-            return outputs
+            return blank_unreadable(x, outputs)

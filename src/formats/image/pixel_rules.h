@@ -1,0 +1,18 @@
+#pragma once
+
+namespace surefit {
+
+/// How images with alpha or with 16 bits become 8-bit pixels. A model keeps the rules that it was
+/// trained by.
+struct PixelRules {
+  /// How many bits the training set's 16-bit images use, from 8 to 16. If it is 0, each image is
+  /// read by those that it uses itself.
+  int bits = 0;
+  /// Whether alpha and the lower byte are cut off whatever they hold, as version 1 of the Encoding
+  /// has it.
+  bool truncates = false;
+
+  bool operator==(const PixelRules&) const = default;
+};
+
+}  // namespace surefit
