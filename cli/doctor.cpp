@@ -26,7 +26,7 @@ void diagnose(const DoctorArguments& arguments, Report& report) {
   const doctor::Snapshot snapshot = examine(arguments);
 
   const std::string summary = doctor::summarize(snapshot);
-  if (!summary.empty()) report.print(summary + "\n");
+  if (!summary.empty()) report.print_table(summary + "\n");
   bool healthy = true;
   for (const Finding& finding : doctor::diagnose(snapshot)) {
     report.print(

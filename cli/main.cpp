@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
@@ -13,6 +16,14 @@ namespace surefit::cli {
 namespace {
 
 enum ExitStatus { Success = 0, RunFailed = 1, BadInput = 2 };
+
+/// A file that took the number of a closed standard stream would get that stream's text. Writes to
+/// these stand-ins fail, as they would have.
+void occupy_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
 
 ExitStatus run(const std::function<void()>& action, Report& report) {
   const auto show = [&](const char* id, const char* message, const char* fix = "") {
@@ -53,6 +64,8 @@ ExitStatus run(const std::function<void()>& action, Report& report) {
 int main(int argc, char** argv) {
   using namespace surefit::cli;
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files then fails as a full disk does.
+  std::signal(SIGPIPE, SIG_IGN);  // A reader that leaves does not end the work.
+  occupy_closed_streams();
   // Under a launcher, every copy of any other command is a run of its own.
   const std::string_view name = argc > 1 ? argv[1] : "";
   if (name != "train" && name != "profile") setenv("SUREFIT_PARALLEL", "never", 1);

@@ -19,7 +19,7 @@ void profile(const ProfileArguments& arguments, Report& report) {
   }
   session.deliver = [&](const RunProfile& record, const std::string& timeline) {
     report.set("profile", to_json(record));
-    report.print(to_string(record.breakdown));
+    report.print_table(to_string(record.breakdown));
     if (timeline.empty()) return;
     report.set("timeline", json_string(timeline));
     report.print(fmt::format("Timeline: {} (open it at ui.perfetto.dev)", timeline));

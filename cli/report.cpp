@@ -7,17 +7,29 @@
 #include "backend/cpu/mpi.h"
 #include "core/finding_text.h"
 #include "core/ranks.h"
+#include "core/terminal.h"
 
 namespace surefit::cli {
 
+namespace {
+
+// Rank 0 reports the others' failures, unless they could not reach it.
+bool speaks() { return is_first_rank() || !mpi::is_running(); }
+
+}  // namespace
+
 void Report::note(const std::string& line) {
-  // Rank 0 reports the others' failures, unless they could not reach it.
-  if (is_first_rank() || !mpi::is_running()) std::fputs((line + "\n").c_str(), stderr);
+  if (speaks()) print_note(line);
 }
 
-void Report::print(const std::string& text) const {
-  if (!json_ && is_first_rank())
-    std::fputs((text.ends_with('\n') ? text : text + "\n").c_str(), stdout);
+void Report::print(const std::string& line) { print_table(escape_controls(line) + "\n"); }
+
+void Report::print_table(const std::string& lines) {
+  if (!json_) write(escape_lines(lines));
+}
+
+void Report::write(const std::string& text) {
+  if (is_first_rank() && write_error_ == 0) write_error_ = write_stream(stdout, text);
 }
 
 void Report::set(std::string key, std::string json) {
@@ -26,14 +38,14 @@ void Report::set(std::string key, std::string json) {
 }
 
 void Report::show(const Finding& finding) {
-  note(finding_text(finding));
+  if (speaks()) write_stream(stderr, finding_text(finding) + "\n");
   keep(finding);
 }
 
 void Report::keep(const Finding& finding) { findings_.push_back(finding); }
 
-void Report::finish() const {
-  if (json_ && is_first_rank()) {
+void Report::finish() {
+  if (json_) {
     std::vector<std::string> findings;
     findings.reserve(findings_.size());
     for (const Finding& finding : findings_) {
@@ -44,11 +56,11 @@ void Report::finish() const {
     }
     JsonMembers members = members_;
     members.emplace_back("findings", json_list(findings));
-    std::puts(json_object(members).c_str());
+    write(escape_controls(json_object(members)) + "\n");
   }
-  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
-    fail<Error>("cannot write to standard output: {}", std::generic_category().message(errno));
-  }
+  // A reader that has left, as `head` does, wanted no more.
+  if (write_error_ == 0 || write_error_ == EPIPE) return;
+  fail<Error>("cannot write to standard output: {}", std::generic_category().message(write_error_));
 }
 
 }  // namespace surefit::cli

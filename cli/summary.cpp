@@ -23,7 +23,7 @@ Model model_at(const std::string& path, Report& report) {
 
 void summary(const std::string& model_path, Report& report) {
   const Model model = model_at(model_path, report);
-  report.print(model.summary());
+  report.print_table(model.summary());
 
   for (auto& [key, json] : facts_of(model)) report.set(std::move(key), std::move(json));
   std::vector<std::string> layers;

@@ -1,5 +1,7 @@
 // The module itself, with its errors and devices.
 
+#include <filesystem>
+
 #include "bindings.h"
 #include "core/ranks.h"
 #include "core/refusal.h"
@@ -8,6 +10,7 @@
 #include "surefit/history.h"
 #include "train/parallel/agreement.h"
 #include "train/placement.h"
+#include "core/terminal.h"
 
 namespace surefit::python {
 namespace {
@@ -15,11 +18,11 @@ namespace {
 thread_local std::optional<Device> scope_device;
 thread_local bool scope_has_every_gpu = false;
 
-/// Raises an error of the class `kind`, with `findings` as its attribute.
-void raise_with(nb::handle kind, const char* message, const std::vector<Finding>& findings) {
-  const nb::object error = kind(
-      nb::steal(PyUnicode_DecodeUTF8(message, std::ssize(std::string_view(message)), "replace")));
-  error.attr("findings") = nb::cast(findings);
+/// Raises an error of the class `kind`, with any `findings` as its attribute. A traceback prints the
+/// message, so that is escaped.
+void raise_with(nb::handle kind, const char* message, const std::vector<Finding>& findings = {}) {
+  const nb::object error = kind(escape_controls(message));
+  if (!findings.empty()) error.attr("findings") = nb::cast(findings);
   PyErr_SetObject(kind.ptr(), error.ptr());
 }
 
@@ -43,6 +46,16 @@ void bind_errors(nb::module_& m) {
         } catch (const Refusal& refusal) {
           raise_with(nb::getattr(engine, "InputError"), refusal.what(),
                      {{refusal.id(), Severity::Error, refusal.what(), refusal.fix()}});
+        } catch (const InputError& failure) {
+          raise_with(nb::getattr(engine, "InputError"), failure.what());
+        } catch (const TracedValueError& failure) {
+          raise_with(nb::getattr(engine, "TracedValueError"), failure.what());
+        } catch (const DeviceError& failure) {
+          raise_with(nb::getattr(engine, "DeviceError"), failure.what());
+        } catch (const Error& failure) {
+          raise_with(nb::getattr(engine, "Error"), failure.what());
+        } catch (const std::filesystem::filesystem_error& failure) {
+          raise_with(PyExc_RuntimeError, failure.what());
         }
       },
       m.ptr());
@@ -59,16 +72,16 @@ void bind_devices(nb::module_& m) {
           "id"_a, "message"_a, "fix"_a)
       .def_ro("id", &Finding::id)
       .def_prop_ro("severity", [](const Finding& f) { return std::string(to_string(f.severity)); })
-      .def_ro("message", &Finding::message)
-      .def_ro("fix", &Finding::fix)
+      .def_prop_ro("message", [](const Finding& f) { return escape_controls(f.message); })
+      .def_prop_ro("fix", [](const Finding& f) { return escape_controls(f.fix); })
       .def("__repr__",
            [](const Finding& f) {
-             return fmt::format("<{} [{}]: {}>", to_string(f.severity), f.id, f.message);
+             return fmt::format("<{} [{}]: {}>", to_string(f.severity), f.id, escape_controls(f.message));
            })
       // Histories and errors hold findings, and are copied and sent between processes.
       .def("__getstate__",
            [](const Finding& f) {
-             return nb::make_tuple(f.id, static_cast<int>(f.severity), f.message, f.fix);
+             return nb::make_tuple(f.id, static_cast<int>(f.severity), escape_controls(f.message), escape_controls(f.fix));
            })
       .def("__setstate__", [](Finding* self, const nb::tuple& state) {
         const auto text = [&](int i) { return nb::cast<std::string>(state[i]); };

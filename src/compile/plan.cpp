@@ -8,6 +8,7 @@
 #include "compile/pipeline.h"
 #include "core/tensor_impl.h"
 #include "ops/variable_impl.h"
+#include "core/terminal.h"
 
 namespace surefit {
 
@@ -34,7 +35,7 @@ Plan::Plan(Graph graph, Device device, const CompileOptions& options, Memory mem
   if (memory == Memory::Kept) traced_ = graph;
   schedule_ = run_passes(graph, target != nullptr ? *target : backend.target(), options,
                          prints ? &listing : nullptr);
-  if (prints) std::fputs(listing.c_str(), stderr);
+  if (prints) write_stream(stderr, escape_lines(listing));
 
   states_ = graph.states;
   keeps_arguments_ = device.is_gpu() && link_of(schedule_) != nullptr;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/finding_text.h"
+#include "core/terminal.h"
 
 namespace surefit {
 
@@ -16,8 +17,8 @@ std::string_view to_string(Severity severity) {
 }
 
 std::string finding_text(const Finding& finding) {
-  return fmt::format("{} [{}]: {}{}{}", to_string(finding.severity), finding.id, finding.message,
-                     finding.fix.empty() ? "" : "\n  fix: ", finding.fix);
+  return fmt::format("{} [{}]: {}{}{}", to_string(finding.severity), finding.id, escape_controls(finding.message),
+                     finding.fix.empty() ? "" : "\n  fix: ", escape_controls(finding.fix));
 }
 
 }  // namespace surefit

@@ -6,7 +6,7 @@
 
 namespace surefit {
 
-/// As a terminal shows it, with any fix on a second line.
+/// As a terminal shows it: escaped, and with any fix on a second line.
 std::string finding_text(const Finding& finding);
 
 }  // namespace surefit

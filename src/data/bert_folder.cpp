@@ -13,6 +13,7 @@
 #include "formats/stream.h"
 #include "nn/model.h"
 #include "surefit/pretrained.h"
+#include "core/terminal.h"
 
 namespace surefit {
 namespace {
@@ -31,7 +32,7 @@ std::string config_path(const fs::path& folder) {
   return folder / kConfigFile;
 }
 
-void print(const Finding& finding) { fmt::print(stderr, "{}\n", finding_text(finding)); }
+void print(const Finding& finding) { write_stream(stderr, finding_text(finding) + "\n"); }
 
 }  // namespace
 

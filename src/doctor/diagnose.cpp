@@ -4,6 +4,7 @@
 #include <set>
 
 #include "doctor/rules/rules.h"
+#include "core/terminal.h"
 
 namespace surefit::doctor {
 
@@ -24,7 +25,7 @@ std::vector<Finding> diagnose(const Snapshot& snapshot) {
   for (const Finding& finding : found) {
     if (!said.insert(finding.message + finding.fix).second) continue;
     findings.push_back(
-        {finding.id, finding.severity, harmless(finding.message), harmless(finding.fix)});
+        {finding.id, finding.severity, escape_controls(finding.message), escape_controls(finding.fix)});
   }
   return findings;
 }

@@ -4,6 +4,7 @@
 
 #include "doctor/diagnose.h"
 #include "doctor/setup.h"
+#include "core/terminal.h"
 
 namespace surefit::doctor {
 namespace {
@@ -34,7 +35,7 @@ std::string summarize(const Snapshot& snapshot) {
     for (const Text& part : parts) {
       if (part) known.push_back(*part);
     }
-    if (!known.empty()) text += fmt::format("{:<8} {}\n", title, harmless(join(known)));
+    if (!known.empty()) text += fmt::format("{:<8} {}\n", title, escape_controls(join(known)));
   };
   const Text& runtime = snapshot.container.runtime;
   line("System", {snapshot.os, snapshot.wsl > 0 ? shown("WSL {}", snapshot.wsl) : Text(),

@@ -8,7 +8,7 @@
 #include <cmath>
 
 #include "core/errors.h"
-#include "formats/valid_utf8.h"
+#include "core/terminal.h"
 
 namespace surefit::doctor {
 namespace {
@@ -90,24 +90,8 @@ Number size_in_gb(const Text& text) {
   return number >= 0x1p20 || number == 0 ? Number(number / 0x1p30) : Number();
 }
 
-std::string harmless(std::string_view text) {
-  const std::string valid = valid_utf8(text);
-  std::string shown;
-  for (std::size_t i = 0; i < valid.size();) {
-    const auto lead = static_cast<unsigned char>(valid[i]);
-    const int length = 1 + (lead >= 0xc0) + (lead >= 0xe0) + (lead >= 0xf0);
-    unsigned code = length == 1 ? lead : lead & (0x7fU >> length);
-    for (int k = 1; k < length; ++k) code = code << 6 | (valid[i + k] & 0x3f);
-    const bool acts = code < 0x20 || (code >= 0x7f && code < 0xa0) ||
-                      (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-    shown += acts ? fmt::format("\\u{:04x}", code) : valid.substr(i, length);
-    i += length;
-  }
-  return shown;
-}
-
 std::string shell_word(const std::string& text) {
-  if (harmless(text) == text && says(text, "^[a-z0-9_./+][a-z0-9_./:=+,@-]*$")) return text;
+  if (escape_controls(text) == text && says(text, "^[a-z0-9_./+][a-z0-9_./:=+,@-]*$")) return text;
   std::string word = "'";
   for (const char c : text) {
     // A fix sets its commands in backquotes, so none may stand inside one.

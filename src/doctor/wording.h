@@ -23,8 +23,6 @@ Text capture(const Text& text, const std::string& pattern);
 /// "64m", "1.5 GiB" or a count of bytes, in GiB.
 Number size_in_gb(const Text& text);
 
-/// With control characters, and those that reorder a line, written as escapes.
-std::string harmless(std::string_view text);
 /// As one word of a POSIX shell's command.
 std::string shell_word(const std::string& text);
 

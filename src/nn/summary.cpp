@@ -5,6 +5,7 @@
 
 #include "core/shape.h"
 #include "nn/model.h"
+#include "core/terminal.h"
 
 namespace surefit {
 namespace {
@@ -20,7 +21,8 @@ std::string with_commas(std::int64_t number) {
 }
 
 /// The first row is the heading, and says how many columns are shown.
-std::string table(const std::vector<Row>& rows) {
+std::string table(std::vector<Row> rows) {
+  for (Row& row : rows) std::ranges::transform(row, row.begin(), escape_controls);
   std::vector<std::size_t> widths(rows[0].size());
   for (const Row& row : rows) {
     for (std::size_t i = 0; i < widths.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
@@ -60,7 +62,7 @@ std::string Model::summary() const {
                     count, fmt::format("{}", fmt::join(listed.sources, ", "))});
     if (!listed.sources.empty() && rows[0].size() == 3) rows[0].emplace_back("Connected to");
   }
-  const std::string text = fmt::format("Model \"{}\"\n", name()) + table(rows);
+  const std::string text = fmt::format("Model \"{}\"\n", escape_controls(name())) + table(std::move(rows));
   if (!std::ranges::all_of(layers(), &Layer::built)) {
     return text + "Total params: ? (the input's shape is not known yet)\n";
   }

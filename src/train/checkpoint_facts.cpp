@@ -173,15 +173,15 @@ void compare_runs(const RunFacts& saved, const RunFacts& present, const std::str
   };
   for (const auto& [name, values] : both) {
     if (values.first == values.second || ++count > kMostShown) continue;
-    differences += fmt::format("\n  {}: was {}, is now {}", printable(name), shown(values.first),
+    differences += fmt::format("; {}: was {}, is now {}", printable(name), shown(values.first),
                                shown(values.second));
   }
   if (count > 0) {
     fail(
-        "{}: cannot resume, as this run differs from the saved one; repeat that run's model, data "
-        "and options, or start anew in another folder{}{}",
+        "{}: cannot resume, as this run differs from the saved one{}{}. Repeat that run's model, "
+        "data and options, or start anew in another folder",
         path, differences,
-        count > kMostShown ? fmt::format("\n  and {} more", count - kMostShown) : "");
+        count > kMostShown ? fmt::format("; and {} more", count - kMostShown) : "");
   }
   if (!moved) return;
   findings.push_back(

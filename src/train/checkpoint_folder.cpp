@@ -154,7 +154,7 @@ Checkpoint CheckpointFolder::read_newest(std::vector<Finding>& findings) {
     } catch (const NewerCheckpoint&) {
       throw;
     } catch (const InputError& error) {
-      reasons += fmt::format("\n  {}", error.what());
+      reasons += fmt::format("; {}", error.what());
       findings.push_back(
           {.id = "checkpoint-damaged",
            .severity = Severity::Warning,
@@ -163,7 +163,7 @@ Checkpoint CheckpointFolder::read_newest(std::vector<Finding>& findings) {
            .fix = "the result is not affected, but check the disk"});
     }
   }
-  fail("{}: no checkpoint can be read; start again in another folder{}", folder_.string(), reasons);
+  fail("{}: no checkpoint can be read{}; start again in another folder", folder_.string(), reasons);
 }
 
 void CheckpointFolder::resume(TrainingJob& job, Placement& placement) {

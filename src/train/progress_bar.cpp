@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "core/finding_text.h"
+#include "core/terminal.h"
 
 namespace surefit {
 namespace {
@@ -25,6 +26,8 @@ std::size_t columns_of(std::FILE* out) {
   winsize size{};
   return ioctl(fileno(out), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
+
+bool continues_character(char byte) { return (byte & 0xc0) == 0x80; }
 
 std::string duration(double seconds) {
   if (seconds >= 99.95) return fmt::format("{:.0f} s", seconds);
@@ -42,8 +45,8 @@ std::string metrics_text(const Logs& logs) {
   std::string text;
   for (const auto& [name, value] : logs) {
     const bool plain = value == 0 || (std::abs(value) >= 1e-3 && std::abs(value) < 1e6);
-    text += plain ? fmt::format(" - {}: {:.4f}", name, value)
-                  : fmt::format(" - {}: {:.4e}", name, value);
+    text += " - " + escape_controls(name);
+    text += plain ? fmt::format(": {:.4f}", value) : fmt::format(": {:.4e}", value);
   }
   return text;
 }
@@ -66,7 +69,7 @@ std::string bar_text(const Progress& progress) {
 ProgressBar::ProgressBar(std::FILE* out) : out_(out), live_(can_redraw(out)) {}
 
 ProgressBar::~ProgressBar() {
-  if (bar_shown_) std::fputs(kEraseLine, out_);
+  if (bar_shown_) write(kEraseLine);
 }
 
 void ProgressBar::on_progress(const Progress& progress) {
@@ -74,7 +77,9 @@ void ProgressBar::on_progress(const Progress& progress) {
   std::string line = fmt::format("Epoch {} {}{}", out_of(progress.epoch + 1, progress.epochs),
                                  bar_text(progress), metrics_text(progress.logs));
   // A line that wrapped could not be erased.
-  line.resize(std::min(line.size(), columns_of(out_) - 1));
+  std::size_t end = std::min(line.size(), columns_of(out_) - 1);
+  while (end > 0 && continues_character(line[end])) --end;
+  line.resize(end);
   write(kEraseLine + line);
   bar_shown_ = true;
 }
@@ -85,17 +90,18 @@ void ProgressBar::on_epoch_end(const Progress& progress) {
                          metrics_text(progress.logs)));
 }
 
-void ProgressBar::on_finding(const Finding& finding) { print_line(finding_text(finding)); }
+void ProgressBar::on_finding(const Finding& finding) { keep(finding_text(finding)); }
 
-void ProgressBar::print_line(const std::string& line) {
-  write((bar_shown_ ? kEraseLine : "") + line + "\n");
+void ProgressBar::print_line(const std::string& line) { keep(escape_controls(line)); }
+
+void ProgressBar::keep(const std::string& text) {
+  write((bar_shown_ ? kEraseLine : "") + text + "\n");
   bar_shown_ = false;
 }
 
 void ProgressBar::write(const std::string& text) {
   // Progress that cannot be shown is no reason to stop training.
-  std::fputs(text.c_str(), out_);
-  std::fflush(out_);
+  write_stream(out_, text);
 }
 
 }  // namespace surefit

@@ -25,6 +25,8 @@ class ProgressBar : public Observer {
   void print_line(const std::string& line);
 
  private:
+  /// `text` is escaped already.
+  void keep(const std::string& text);
   void write(const std::string& text);
 
   std::FILE* out_;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/errors.h"
+#include "core/terminal.h"
 
 namespace surefit::mpi {
 namespace {
@@ -195,8 +196,7 @@ void finish() {
 }
 
 void abort(const std::string& message) {
-  std::fputs(fmt::format("rank {} ends the job: {}\n", ranks().world.rank, message).c_str(),
-             stderr);
+  print_note(fmt::format("rank {} ends the job: {}", ranks().world.rank, message));
   std::fflush(nullptr);
   if (is_running()) mpi_session->api.abort(mpi_session->api.world, 1);
   std::_Exit(1);

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "core/thread_pool.h"
+#include "core/terminal.h"
 
 namespace surefit::cuda {
 
@@ -76,11 +77,10 @@ std::string Modules::binary_for(const std::string& source) {
   std::call_once(trimmed_, [&] { cache_.trim(kCacheBytes); });
   if (!cache_.store(key, binary)) {
     std::call_once(warned_, [&] {
-      fmt::print(
-          stderr,
+      print_note(fmt::format(
           "surefit: cannot write the kernel cache \"{}\", so every run compiles its kernels again. "
-          "Set SUREFIT_CACHE_DIR to a writable folder.\n",
-          cache_.folder().string());
+          "Set SUREFIT_CACHE_DIR to a writable folder.",
+          cache_.folder().string()));
     });
   }
   return binary;

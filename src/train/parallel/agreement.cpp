@@ -10,6 +10,7 @@
 
 #include "backend/cpu/mpi.h"
 #include "core/errors.h"
+#include "core/terminal.h"
 
 namespace surefit::parallel {
 namespace {
@@ -117,7 +118,7 @@ void leave_ranks() {
     LastWords words;
     call_roll(roll, words);
     if (roll.said[Roll::Failed] != kNobody && is_first_rank())
-      std::fputs((account_of(roll, words) + "\n").c_str(), stderr);
+      print_note(account_of(roll, words));
     all = roll.said[Roll::Staying] == kNobody;
   }
   mpi::finish();

@@ -13,6 +13,7 @@
 #include "train/profile/timeline.h"
 #include "train/profile/verdict.h"
 #include "train/sweep.h"
+#include "core/terminal.h"
 
 namespace surefit {
 namespace {
@@ -88,8 +89,8 @@ class Profiler final : public Observer {
       session_->deliver(record, timeline);
     } else if (options_.enabled) {
       const std::string text = to_string(record.breakdown) +
-                               (timeline.empty() ? "" : fmt::format("Timeline: {}\n", timeline));
-      options_.show ? options_.show(text) : void(std::fputs(text.c_str(), stderr));
+                               (timeline.empty() ? "" : fmt::format("Timeline: {}\n", escape_controls(timeline)));
+      options_.show ? options_.show(text) : void(write_stream(stderr, text));
     }
     for (Observer* observer : observers) {
       for (const Finding& finding : findings_) observer->on_finding(finding);

@@ -1,4 +1,5 @@
 #include "train/profile/verdict.h"
+#include "core/terminal.h"
 
 #include <fmt/core.h>
 
@@ -76,7 +77,7 @@ std::string to_string(const Breakdown& breakdown) {
   std::string text =
       fmt::format("Profile: {} steps in {}\n", breakdown.steps, describe_seconds(wall));
   const auto add_row = [&](std::string_view label, double seconds, std::string_view note = {}) {
-    text += fmt::format("  {:<44} {:>9} {:>5.1f}%{}\n", label, describe_seconds(seconds),
+    text += fmt::format("  {:<44} {:>9} {:>5.1f}%{}\n", escape_controls(label), describe_seconds(seconds),
                         percent(seconds, wall), note);
   };
   for (std::size_t part = 0; part < Breakdown::kParts.size(); ++part) {
@@ -96,7 +97,7 @@ std::string to_string(const Breakdown& breakdown) {
     if (rest > 0) add_row(fmt::format("  {} more", breakdown.layers.size() - kMostLayers), rest);
   }
   const auto& [id, message, remedy] = breakdown.verdict;
-  return text + fmt::format("Verdict [{}]: {}\n  fix: {}\n", id, message, remedy);
+  return text + fmt::format("Verdict [{}]: {}\n  fix: {}\n", id, escape_controls(message), remedy);
 }
 
 }  // namespace surefit
