@@ -6,6 +6,7 @@
 #include <cctype>
 #include <cstdlib>
 
+#include "doctor/redaction.h"
 #include "doctor/snapshot_fields.h"
 #include "doctor/snapshot_file.h"
 #include "doctor/wording.h"
@@ -17,7 +18,12 @@ class Eraser {
  public:
   explicit Eraser(const Identity& identity) {
     for (const std::string& home : identity.homes) add(home, "~");
-    for (const std::string& user : identity.users) add(user, "<user>");
+    for (const std::string& user : identity.users) {
+      add(user, "<user>");
+      // A directory's account is "DOMAIN\name" or "name@domain", and its folder only "name".
+      const std::string own = user.substr(user.find_last_of("\\+") + 1);
+      add(own.substr(0, own.find('@')), "<user>");
+    }
     for (const std::string& host : identity.hosts) {
       add(host, "<host>");
       add(host.substr(0, host.find('.')), "<host>");
@@ -26,7 +32,7 @@ class Eraser {
                      [](const auto& a, const auto& b) { return a.first.size() > b.first.size(); });
   }
 
-  void clean(std::string& text) const {
+  void clean(std::string& text) {
     const std::string small = lower(text);
     std::string cleaned;
     for (std::size_t i = 0; i < text.size();) {
@@ -34,16 +40,16 @@ class Eraser {
       cleaned += length > 0 ? mark : text.substr(i, 1);
       i += std::max<std::size_t>(length, 1);
     }
-    text = cleaned;
+    text = redactor_.redact(cleaned);
   }
 
   template <class T>
-  void clean(T& fact) const {
+  void clean(T& fact) {
     if constexpr (std::is_same_v<T, std::map<std::string, std::string>>) {
       T cleaned;
       for (auto [name, value] : fact) {
         clean(value);
-        cleaned.emplace(name, value);
+        cleaned.emplace(name, names_secret(name) ? "<hidden>" : value);
       }
       fact = cleaned;
     } else if constexpr (requires { fields(fact, [](const char*, auto&) {}); }) {
@@ -71,20 +77,10 @@ class Eraser {
 
   // The length of what must go from this position, and what stands for it.
   std::pair<std::size_t, std::string> secret_at(std::string_view text, std::size_t at) const {
-    const std::string_view before = text.substr(0, at);
     const std::string_view rest = text.substr(at);
     const auto in_word = [&](std::size_t i) {
       return i < text.size() && std::isalnum(static_cast<unsigned char>(text[i])) != 0;
     };
-    for (const std::string_view folder : {"/home/", "/users/", "\\users\\"}) {
-      if (!before.ends_with(folder)) continue;
-      const char* ends = folder == "/home/" ? "/:;\"' " : "/\\:;\"'";
-      return {std::min(rest.size(), rest.find_first_of(ends)), "<user>"};
-    }
-    if (before.ends_with("://")) {
-      const std::size_t sign = rest.substr(0, rest.find_first_of("/ ")).rfind('@');
-      if (sign != std::string_view::npos) return {sign, "<user>"};
-    }
     for (const auto& [name, mark] : names_) {
       if (!rest.starts_with(name)) continue;
       const bool whole = !in_word(at - 1) && !in_word(at + name.size());
@@ -95,6 +91,7 @@ class Eraser {
   }
 
   std::vector<std::pair<std::string, std::string>> names_;
+  Redactor redactor_;
 };
 
 }  // namespace

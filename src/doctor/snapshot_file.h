@@ -28,7 +28,7 @@ struct Identity {
   Words homes;
 };
 Identity own_identity();
-/// Also removes the name from anyone's home folder, and credentials from addresses.
+/// Also removes what may be anyone's name or secret: see doctor/redaction.h.
 Snapshot anonymous(Snapshot snapshot, const Identity& identity);
 
 }  // namespace surefit::doctor

@@ -170,6 +170,45 @@ TEST(DoctorSnapshot, NamesNobody) {
   EXPECT_EQ(found(shared, Severity::Info), found(snapshot, Severity::Info));
 }
 
+TEST(DoctorSnapshot, KeepsOnlyTheNamesThatSoftwareGives) {
+  for (const auto& [value, shown] : std::vector<std::pair<std::string, std::string>>{
+           {"/usr/local/cuda-12.4/lib64:/usr/lib/x86_64-linux-gnu", ""},
+           {"/opt/conda/lib/python3.11/site-packages/nvidia/cuda_nvrtc/lib", ""},
+           {"Driver/library version mismatch, at 5 GB/s", ""},
+           {"https://download.pytorch.org/whl/cu121", ""},
+           {"/home/CORP/kim/venv/bin", "/home/<user>/<name1>/venv/bin"},
+           {"/data/kim/lib:/data/lee/lib:/data/kim",
+            "/data/<name1>/lib:/data/<name2>/lib:/data/<name1>"},
+           {"/mnt/c/Users/Kim de Lee/AppData", "/mnt/c/Users/<user>/AppData"},
+           {R"(D:\Kim Lee;\\server\u12345\env)", R"(D:\<name1>;\\<name2>\<name3>\env)"},
+           {"cannot open /data/kim: no such file", "cannot open /data/<name1>: no such file"},
+           {"--dump=/scratch/kim --level=2", "--dump=/scratch/<name1> --level=2"},
+           {"--to=https://a.example/t/tk-1f/main?sig=abc&x=1 -v",
+            "--to=https://a.example/t/<name1>/main?<hidden> -v"},
+           {"https://kim:p/a@ss@a.example/simple", "https://<user>@a.example/simple"},
+           {"--cache=gs://kims-bucket/cache", "--cache=gs://<name1>/cache"},
+           {"--hf_token=abc --password 'a b' -v", "--hf_token=<hidden> --password <hidden> -v"},
+           {"kim:secret@proxy.example:3128", "<user>@proxy.example:3128"}}) {
+    Snapshot snapshot;
+    snapshot.env = {{"XLA_FLAGS", value}, {"HF_TOKEN", "abc"}};
+    const Snapshot shared = anonymous(snapshot, {});
+    EXPECT_EQ(shared.env.at("XLA_FLAGS"), shown.empty() ? value : shown);
+    EXPECT_EQ(shared.env.at("HF_TOKEN"), "<hidden>");
+  }
+}
+
+TEST(DoctorSnapshot, IsDiagnosedAlikeWithoutItsNames) {
+  const auto ids = [](const Snapshot& snapshot) {
+    Words all;
+    for (const Finding& finding : diagnose(snapshot)) all.push_back(finding.id);
+    return all;
+  };
+  for (const char* file : {"tests/doctor/cases.jsonl", "tests/doctor/reports.jsonl"}) {
+    for (const std::string& line : lines_of(file))
+      EXPECT_EQ(ids(anonymous(parsed(line), {})), ids(parsed(line))) << line;
+  }
+}
+
 TEST(DoctorSnapshot, KeepsItsTextAsText) {
   const Snapshot odd = parsed(R"({"gpus": ["RTX 3060\u001b[2J\u009b"], "python_path": "/a b/it's$x",
                                   "packages": ["torch==2.5.1+cpu"]})");
