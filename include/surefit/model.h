@@ -108,7 +108,8 @@ struct LoadOptions {
 };
 
 /// A layer that can be trained. `x` and `y` hold one sample for each place along their first
-/// axis, in any dtype and on any device. Use a model from one thread at a time.
+/// axis, in any dtype and on any device. Calls from several threads take turns, and are
+/// refused while another thread's `fit` is taking steps.
 class Model : public Layer {
  public:
   void compile(const TrainingSetup& setup);

@@ -56,6 +56,7 @@ void bind_report(nb::module_& m) {
   nb::class_<RunRecorder>(m, "RunRecorder")
       .def("__init__", &make_recorder, "folder"_a, "model"_a)
       .def("use_logs", &use_logs, "logs"_a)
+      .def("add_findings", &RunRecorder::add_findings, "findings"_a)
       .def("note_failure", &note_failure, "message"_a, "interrupted"_a)
       .def("note_confusion",
            [](RunRecorder& self, const Confusion& confusion) {

@@ -19,6 +19,8 @@
 namespace surefit {
 namespace {
 
+constexpr std::string_view kEventFilePrefix = "events.out.tfevents.";
+
 // Field numbers, from TensorBoard's event.proto, summary.proto and histogram.proto.
 enum EventField { kWallTime = 1, kStep = 2, kFileVersion = 3, kSummary = 5, kSessionLog = 7 };
 enum ValueField { kTag = 1, kSimpleValue = 2, kHistogram = 5 };
@@ -63,6 +65,12 @@ std::string event(std::int64_t step, const std::string& content) {
 
 EventFile::EventFile(std::filesystem::path folder, std::int64_t first_step)
     : folder_(std::move(folder)), first_step_(first_step) {}
+
+bool EventFile::has_own_name(const std::filesystem::path& file) {
+  const std::string name = file.filename();
+  return name.starts_with(kEventFilePrefix) &&
+         name.find_first_not_of("0123456789.", kEventFilePrefix.size()) == std::string::npos;
+}
 
 void EventFile::add_value(std::string_view tag, std::int64_t step, const std::string& value) {
   const std::string tagged = bytes_field(kTag, valid_utf8(tag)) + value;
@@ -111,7 +119,7 @@ void EventFile::create() {
   std::error_code seen_by_open;
   std::filesystem::create_directories(folder_, seen_by_open);
   do {
-    const auto path = folder_ / fmt::format("events.out.tfevents.{:.6f}", seconds_since_1970());
+    const auto path = folder_ / fmt::format("{}{:.6f}", kEventFilePrefix, seconds_since_1970());
     file_ = Descriptor(open(path.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666));
   } while (!file_.open() && errno == EEXIST);
 }

@@ -19,6 +19,9 @@ class EventFile {
   /// Readers drop what the folder's earlier files hold from `first_step` on.
   EventFile(std::filesystem::path folder, std::int64_t first_step);
 
+  /// Whether this class gives its files such names. TensorFlow's hold a host's name too.
+  static bool has_own_name(const std::filesystem::path& file);
+
   void add_scalar(std::string_view tag, std::int64_t step, double value);
   /// Of the finite values, in 30 buckets. Adds nothing if there is none.
   void add_histogram(std::string_view tag, std::int64_t step, std::span<const float> values);

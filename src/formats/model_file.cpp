@@ -5,6 +5,7 @@
 #include "formats/encoding_file.h"
 #include "formats/keras/archive.h"
 #include "formats/keras/read.h"
+#include "formats/keras/weight_decay.h"
 #include "formats/text.h"
 #include "formats/zip.h"
 #include "nn/model.h"
@@ -50,7 +51,7 @@ Json parse_file(const std::string& path) {
 }  // namespace
 
 ModelFile::ModelFile(const std::string& path)
-    : root_(parse_file(path)), model_(checked(keras::read_model(root_))) {
+    : path_(path), root_(parse_file(path)), model_(checked(keras::read_model(root_))) {
   if (!is_zip(path)) return;
   weights_ = keras::read_weights(path);
   root_.blame([&] { keras::require_built(model_); });
@@ -75,6 +76,7 @@ Json ModelFile::compile_config() const {
 std::optional<Optimizer> ModelFile::optimizer(bool with_state) const {
   const auto value = compile_config().find("optimizer");
   auto made = checked(value ? std::optional(keras::read_optimizer(*value)) : std::nullopt);
+  if (made && weights_) keras::read_weight_decay_member(path_, *made, model_);
   if (made && weights_ && with_state) weights_->load_optimizer(*made, model_);
   return made;
 }
@@ -102,6 +104,7 @@ Model ModelFile::compiled_model() const {
 
 Model load_model(const std::string& path, const LoadOptions& options) {
   const ModelFile file(path);
+  if (!file.has_weights()) ModelImpl::of(file.model()).weightless_file = path;
   return options.optimizer ? file.compiled_model() : file.model();
 }
 

@@ -32,6 +32,7 @@ class ModelFile {
   template <class Made>
   Made checked(Made made) const;
 
+  std::string path_;
   Json root_;
   Model model_;
   std::optional<keras::SavedWeights> weights_;

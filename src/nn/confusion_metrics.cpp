@@ -64,6 +64,8 @@ class ThresholdMetric : public HistogramMetric {
     }
   }
 
+  bool needs_probabilities() const override { return is_probability(options_.threshold); }
+
   Tensor result() const override {
     const auto above = [](const Tensor& bins) { return reshape(slice(bins, {{1, 2}}), {}); };
     const Tensor hits = above(positives());
@@ -112,6 +114,8 @@ class AreaMetric : public HistogramMetric {
       fail("AUC: unsupported curve \"{}\": expected ROC or PR", options.curve);
     }
   }
+
+  bool needs_probabilities() const override { return !options_.from_logits; }
 
   Tensor result() const override {
     const Tensor positive = positives();

@@ -12,6 +12,7 @@ class CustomLayerImpl : public LayerImpl {
                   const std::string& name);
 
   bool keeps_mask() const override { return definition_->keeps_mask(); }
+  LayerConfig settings() const { return definition_->config(); }
 
  private:
   friend class LayerBuilder;

@@ -182,7 +182,12 @@ Tensors FunctionalModel::forward(const Tensors& inputs, CallContext& context) {
     const LayerCall& input = LayerCall::of(inputs_[i]);
     values[&input] = input.impl()({inputs[i]}, context);
   }
-  for (const LayerCall* call : schedule_) values[call] = run(*call, value_of, context);
+  const bool training = context.training;
+  for (const LayerCall* call : schedule_) {
+    context.training = call->training.value_or(training);
+    values[call] = run(*call, value_of, context);
+  }
+  context.training = training;
   Tensors outputs;
   for (const Symbol& output : outputs_) outputs.push_back(value_of(output));
   return outputs;

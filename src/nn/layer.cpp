@@ -10,9 +10,16 @@
 #include "nn/precision.h"
 #include "ops/eager_scope.h"
 #include "ops/site.h"
+#include "ops/variable_impl.h"
 #include "surefit/ops.h"
 
 namespace surefit {
+namespace {
+
+/// A variable's first value counts as one assignment.
+bool has_first_value(const Variable& variable) { return VariableImpl::of(variable).version == 1; }
+
+}  // namespace
 
 Tensor CallContext::call(const Layer& layer, const Tensor& x) {
   return LayerImpl::of(layer)({x}, *this).at(0);
@@ -60,6 +67,8 @@ void LayerImpl::build_once(const std::vector<Shape>& inputs) {
     std::tie(generators_, sublayers_, attributes_) = before;
     throw;
   }
+  for (Weight& weight : weights_)
+    weight.settled_version = VariableImpl::of(weight.variable).version;
   built_ = true;
 }
 
@@ -107,6 +116,31 @@ Variables LayerImpl::own_weights() const {
   return variables;
 }
 
+Variables LayerImpl::own_random_weights() const {
+  Variables variables;
+  for (const Weight& weight : weights_) {
+    if (weight.learned && weight.random && has_first_value(weight.variable))
+      variables.push_back(weight.variable);
+  }
+  return variables;
+}
+
+std::vector<bool> LayerImpl::assigned_weights() {
+  std::vector<bool> assigned;
+  for (const LayerImpl* layer : all_layers()) {
+    for (const Weight& weight : layer->weights_)
+      assigned.push_back(VariableImpl::of(weight.variable).version != weight.settled_version);
+  }
+  return assigned;
+}
+
+void LayerImpl::settle_weights() {
+  for (LayerImpl* layer : all_layers()) {
+    for (Weight& weight : layer->weights_)
+      weight.settled_version = VariableImpl::of(weight.variable).version;
+  }
+}
+
 std::vector<random::Generator> LayerImpl::generators() {
   std::vector<random::Generator> found;
   for (const LayerImpl* layer : all_layers()) {
@@ -136,28 +170,35 @@ Description LayerImpl::describe() const {
   return description;
 }
 
-Variable LayerImpl::add_weight(std::string_view name, const Shape& shape,
-                               const Initializer& initializer, bool learned) {
+LayerImpl::Weight& LayerImpl::create_weight(std::string_view name, const Shape& shape,
+                                            const Shape& drawn_as, const Initializer& initializer,
+                                            bool learned) {
   if (std::ranges::count(shape, kAnySize) > 0) {
     refuse("the shape of its {} depends on an axis of unknown size; give that size in the Input",
            name);
   }
   Tensor initial;
   try {
-    initial = initializer(shape);
+    initial = drawn_as.empty() ? initializer(shape) : reshape(initializer(drawn_as), shape);
   } catch (const InputError& error) {
     refuse("cannot create its {}: {}", name, error.what());
   }
-  Variable variable(initial, fmt::format("{}/{}", name_, name), learned && trainable_);
-  weights_.push_back({variable, learned});
-  return variable;
+  const Variable variable(initial, fmt::format("{}/{}", name_, name), learned && trainable_);
+  weights_.push_back({variable, learned, surefit::describe(initializer).config.contains("seed")});
+  return weights_.back();
 }
 
 Variable LayerImpl::add_weight(std::string_view name, const Shape& shape,
-                               const Initializer& initializer, const Regularizer& regularizer) {
-  Variable variable = add_weight(name, shape, initializer);
-  weights_.back().regularizer = regularizer;
-  return variable;
+                               const Initializer& initializer, bool learned) {
+  return create_weight(name, shape, {}, initializer, learned).variable;
+}
+
+Variable LayerImpl::add_weight(std::string_view name, const Shape& shape,
+                               const Initializer& initializer, const Regularizer& regularizer,
+                               const Shape& drawn_as) {
+  Weight& weight = create_weight(name, shape, drawn_as, initializer, true);
+  weight.regularizer = regularizer;
+  return weight.variable;
 }
 
 random::Generator LayerImpl::add_generator(std::optional<std::uint64_t> seed) {
@@ -227,8 +268,12 @@ void Layer::build(const Shape& input_shape) const { output_shape(*this, input_sh
 bool Layer::built() const { return impl_->built(); }
 const std::string& Layer::name() const { return impl_->name(); }
 bool Layer::trainable() const { return impl_->trainable(); }
-void Layer::set_trainable(bool trainable) const { impl_->set_trainable(trainable); }
 Variables Layer::weights() const { return impl_->weights(); }
+
+void Layer::set_trainable(bool trainable) const {
+  const auto locked = impl_->lock();
+  impl_->set_trainable(trainable);
+}
 
 Variables Layer::trainable_weights() const {
   Variables variables = weights();
@@ -237,6 +282,7 @@ Variables Layer::trainable_weights() const {
 }
 
 Tensors Layer::get_weights() const {
+  const auto locked = impl_->lock();
   const EagerScope eager;
   Tensors values;
   for (const Variable& variable : weights()) values.push_back(variable.value().to(Device::cpu()));
@@ -244,6 +290,7 @@ Tensors Layer::get_weights() const {
 }
 
 void Layer::set_weights(const Tensors& values) const {
+  const auto locked = impl_->lock();
   const Variables variables = weights();
   if (values.size() != variables.size()) {
     impl_->refuse("has {} weights, got {} values{}", variables.size(), values.size(),

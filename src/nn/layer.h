@@ -9,6 +9,7 @@
 
 #include "core/errors.h"
 #include "nn/description.h"
+#include "nn/model_lock.h"
 #include "nn/spec.h"
 #include "surefit/layers.h"
 #include "surefit/masks.h"
@@ -62,12 +63,24 @@ class LayerImpl {
   DType compute_dtype() const { return compute_dtype_; }
   /// For this layer and those inside it.
   void set_compute_dtype(DType dtype);
+  /// Sets both for this layer alone, and leaves its weights as they are.
+  void set_own_modes(bool trainable, DType compute_dtype) {
+    trainable_ = trainable;
+    compute_dtype_ = compute_dtype;
+  }
 
   /// This layer, then all those inside it, depth first. A shared layer comes once.
   std::vector<LayerImpl*> all_layers();
   Variables weights();
   /// Without those of inner layers, in the order of `add_weight`.
   Variables own_weights() const;
+  /// Those of `own_weights()` that are learned, and still hold what an initializer drew at random.
+  Variables own_random_weights() const;
+  /// For each of `weights()`, whether the program has assigned or loaded it since it was built or
+  /// last settled.
+  std::vector<bool> assigned_weights();
+  /// Marks the present values of `weights()` as those that training left.
+  void settle_weights();
   /// The random streams of `all_layers()`, in a fixed order.
   std::vector<random::Generator> generators();
   /// The penalty on each trainable weight that has a regularizer, inner layers' included. A pass's
@@ -93,6 +106,10 @@ class LayerImpl {
   virtual std::int64_t call_count() const { return 1; }
   /// The activation that the output comes from, given the one that the input came from.
   virtual std::string activation_after(const std::string& /*before*/) const { return "linear"; }
+
+  /// Keeps other threads from this layer or model while the result lives.
+  ModelLock::Guard lock(ModelLock::Use use = ModelLock::Use::Brief) { return {lock_, name_, use}; }
+  ModelLock::Pause pause_lock() { return ModelLock::Pause(lock_); }
 
   /// Throws an InputError that begins with this layer's class and name.
   template <class... Args>
@@ -127,9 +144,10 @@ class LayerImpl {
   /// Call in Keras's order. A weight that is not `learned` is state that no optimizer touches.
   Variable add_weight(std::string_view name, const Shape& shape, const Initializer& initializer,
                       bool learned = true);
-  /// A learned weight. The regularizer need not be defined.
+  /// A learned weight. The regularizer need not be defined. The initializer takes its fans from
+  /// `drawn_as`, if that is given.
   Variable add_weight(std::string_view name, const Shape& shape, const Initializer& initializer,
-                      const Regularizer& regularizer);
+                      const Regularizer& regularizer, const Shape& drawn_as = {});
   /// A random stream that checkpoints save. Call it in the constructor.
   random::Generator add_generator(std::optional<std::uint64_t> seed);
   /// Call in the order of Keras's weights.
@@ -145,8 +163,13 @@ class LayerImpl {
   struct Weight {
     Variable variable;
     bool learned;
+    bool random;  ///< Whether its initializer draws random numbers.
     Regularizer regularizer{};
+    std::uint64_t settled_version = 0;
   };
+
+  Weight& create_weight(std::string_view name, const Shape& shape, const Shape& drawn_as,
+                        const Initializer& initializer, bool learned);
 
   std::string class_name_;
   std::string name_;
@@ -158,6 +181,7 @@ class LayerImpl {
   bool built_ = false;
   bool trainable_ = true;
   DType compute_dtype_ = DType::Float32;
+  ModelLock lock_;
 };
 
 /// A layer with one input and one output.

@@ -39,6 +39,8 @@ struct LayerCall {
   /// Keras does not hand a layer its input's mask if the call has initial states, yet passes that
   /// mask on. Calls that are read from its files do the same.
   bool skips_mask = false;
+  /// The mode that the call states. Without one it has that of the model.
+  std::optional<bool> training{};
   /// How a call of MultiHeadAttention is spelt in Keras, which decides the order of the layers: how
   /// many of query, value and key go by position, and whether the key is left to be the value.
   std::size_t positional = 3;

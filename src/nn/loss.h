@@ -17,6 +17,8 @@ class LossImpl {
 
   /// Reads the labels, and throws if one does not suit predictions of this shape.
   void check_labels(const Tensor& labels, const Shape& predictions) const;
+  /// Whether it is a cross-entropy with `from_logits`.
+  bool takes_logits() const;
 
   std::string name;
   Description description;

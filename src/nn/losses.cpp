@@ -149,6 +149,11 @@ void LossImpl::check_labels(const Tensor& labels, const Shape& predictions) cons
   check_label_values(name, labels, range, predictions.empty() ? 1 : predictions.back());
 }
 
+bool LossImpl::takes_logits() const {
+  const auto option = description.config.find("from_logits");
+  return option != description.config.end() && std::get<bool>(option->second);
+}
+
 Loss::Loss(std::shared_ptr<const LossImpl> impl) : impl_(std::move(impl)) {}
 Loss::Loss(const std::string& name) : Loss(look_up<Loss (*)()>("loss", name, kLosses).value()) {}
 

@@ -8,6 +8,9 @@
 
 namespace surefit {
 
+/// Whether a threshold is meant for probabilities. One of 0 is meant for logits.
+inline bool is_probability(double threshold) { return threshold > 0 && threshold < 1; }
+
 /// The inside of a Metric.
 class MetricImpl {
  public:
@@ -23,6 +26,9 @@ class MetricImpl {
   Better better() const { return better_; }
   /// The class's name is empty for "accuracy", which Keras knows only by that name.
   const Description& description() const { return description_; }
+
+  /// Whether it is right only for predictions from 0 to 1.
+  virtual bool needs_probabilities() const { return false; }
 
   /// `sample_weight` need not be defined.
   virtual void update(const Tensor& labels, const Tensor& predictions,

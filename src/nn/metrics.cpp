@@ -36,15 +36,24 @@ class MeanMetric : public MetricImpl {
   Tensor result() const override { return mean_.result(); }
   void reset() override { mean_.reset(); }
 
+  bool needs_probabilities() const override {
+    const auto& [class_name, config] = description();
+    if (class_name.empty()) return true;  // "accuracy" cuts a single output at 0.5.
+    if (const auto cut = config.find("threshold"); cut != config.end())
+      return is_probability(std::get<double>(cut->second));
+    const auto logits = config.find("from_logits");
+    return logits != config.end() && !std::get<bool>(logits->second);
+  }
+
  private:
   RunningMean mean_;
   ValueFunction function_;
 };
 
-/// Softmax keeps the order, so a step that has the logits need not compute it at all.
+/// Softmax and sigmoid keep the order, so a step that has the logits need not compute it at all.
 Tensor scores(const Tensor& predictions) {
   const std::optional<Logits>& logits = logits_of(predictions);
-  return logits && logits->kind == Logits::Kind::Softmax ? logits->values : predictions;
+  return logits ? logits->values : predictions;
 }
 
 Tensor largest_label(std::string_view user, const Tensor& labels, const Tensor& predictions) {

@@ -38,6 +38,9 @@ class ModelImpl : public LayerImpl {
   virtual std::vector<std::string> output_names() const = 0;
 
   std::optional<TrainingSetup> setup;
+  std::uint64_t compilations = 0;  ///< How often `setup` has been set.
+  /// The model JSON that this was loaded from, until the first `evaluate` or `predict`.
+  std::string weightless_file;
   std::optional<Device> last_device;
   std::shared_ptr<const Encoding> encoding;
   std::shared_ptr<InferenceCache> inference;

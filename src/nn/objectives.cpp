@@ -4,9 +4,11 @@
 #include <cmath>
 #include <set>
 
+#include "core/tensor_impl.h"
 #include "nn/loss.h"
 #include "nn/metric.h"
 #include "nn/model.h"
+#include "surefit/ops.h"
 
 namespace surefit {
 namespace {
@@ -89,16 +91,26 @@ std::vector<std::string> Objectives::log_names() const {
   return names;
 }
 
+Tensor Objectives::predictions_for(const Measure& measure, const Tensor& output) const {
+  const auto term = std::ranges::find(terms, measure.output, &LossTerm::output);
+  if (term == terms.end() || !MetricImpl::of(measure.metric).needs_probabilities()) return output;
+  const LossImpl& loss = LossImpl::of(term->loss);
+  if (!loss.takes_logits() || logits_of(output)) return output;
+  const bool is_binary = loss.range == LabelRange::UnitInterval;
+  return with_mask(is_binary ? sigmoid(output) : softmax(output), mask_of(output));
+}
+
 bool Objectives::needs_labels(std::size_t output) const {
   return std::ranges::count(terms, output, &LossTerm::output) > 0 ||
          std::ranges::count(measures, output, &Measure::output) > 0;
 }
 
 void Model::compile(const TrainingSetup& setup) {
-  const Objectives checked(*this, setup);
   ModelImpl& model = ModelImpl::of(*this);
+  const auto locked = model.lock();
+  const Objectives checked(*this, setup);
   model.setup = setup;
-  model.inference.reset();
+  ++model.compilations;
 }
 
 const TrainingSetup& Model::setup() const {

@@ -29,6 +29,9 @@ struct Objectives {
 
   /// "loss", the named terms, then the measures.
   std::vector<std::string> log_names() const;
+  /// What `measure` is given of its output: probabilities, if it needs them and the loss says that
+  /// the output is logits.
+  Tensor predictions_for(const Measure& measure, const Tensor& output) const;
   /// Whether any term or measure reads this output.
   bool needs_labels(std::size_t output) const;
 

@@ -82,7 +82,8 @@ void OptimizerImpl::take_step(const Tensors& gradients, const Variables& variabl
   updates.reserve(variables.size());
   for (std::size_t i = 0; i < variables.size(); ++i) {
     const Variable& variable = variables[i];
-    if (decays(variable)) variable.assign_sub(variable * basics_.weight_decay * present_rate);
+    if (basics_.weight_decay > 0 && !spares(variable))
+      variable.assign_sub(variable * basics_.weight_decay * present_rate);
     updates.push_back({variable, limited[i], tracked(variable).slots});
   }
   update(updates, present_rate, step);
@@ -126,14 +127,13 @@ Tensors OptimizerImpl::clipped(Tensors gradients) const {
   return gradients;
 }
 
-bool OptimizerImpl::decays(const Variable& variable) const {
-  if (basics_.weight_decay == 0) return false;
+bool OptimizerImpl::spares(const Variable& variable) const {
   const std::string own_name = variable.name().substr(variable.name().rfind('/') + 1);
   const auto is_it = [&](const Variable& spared) { return spared.same_as(variable); };
   const auto names_it = [&](const std::string& part) {
     return own_name.find(part) != std::string::npos;
   };
-  return std::ranges::none_of(spared_, is_it) && std::ranges::none_of(spared_names_, names_it);
+  return std::ranges::any_of(spared_, is_it) || std::ranges::any_of(spared_names_, names_it);
 }
 
 void OptimizerImpl::exclude_from_weight_decay(const Variables& variables,

@@ -33,6 +33,10 @@ class OptimizerImpl {
   /// count. Steps that were compiled before do not notice.
   void set_accumulation_steps(std::int64_t steps);
   void exclude_from_weight_decay(const Variables& variables, const std::vector<std::string>& names);
+  /// What `exclude_from_weight_decay` was given.
+  const Variables& spared() const { return spared_; }
+  const std::vector<std::string>& spared_names() const { return spared_names_; }
+  bool spares(const Variable& variable) const;
   std::int64_t iterations() const;
   Variables variables() const;
   Description describe() const;
@@ -85,7 +89,6 @@ class OptimizerImpl {
   void take_step(const Tensors& gradients, const Variables& variables, const Tensor& step);
   void check(const Tensors& gradients, const Variables& variables) const;
   Tensors clipped(Tensors gradients) const;
-  bool decays(const Variable& variable) const;
   Tensor rate() const;
   Tracked tracked(const Variable& variable);
 

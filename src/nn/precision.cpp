@@ -44,6 +44,7 @@ Tensor LayerImpl::passed_on(const Tensor& output, const Tensors& inputs) const {
 std::string Layer::dtype_policy() const { return policy_of(impl_->compute_dtype()); }
 
 void Layer::set_dtype_policy(const std::string& policy) const {
+  const auto locked = impl_->lock();
   impl_->set_compute_dtype(compute_dtype_of(policy));
 }
 

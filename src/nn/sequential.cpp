@@ -123,6 +123,7 @@ Sequential::Sequential(const std::vector<Layer>& layers, const LayerOptions& opt
 }
 
 void Sequential::add(const Layer& layer) {
+  const auto locked = ModelImpl::of(*this).lock();
   static_cast<SequentialModel&>(ModelImpl::of(*this)).add(layer);
 }
 

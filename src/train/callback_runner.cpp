@@ -1,10 +1,12 @@
 #include "train/callback_runner.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/errors.h"
 #include "nn/metric.h"
 #include "nn/model.h"
+#include "nn/objectives.h"
 
 namespace surefit {
 namespace {
@@ -18,19 +20,9 @@ CallbackRunner& CallbackRunner::of(const Callback& callback) {
   return *callback.runner_;
 }
 
-CallbackRunner::CallbackRunner(Model& model, const Objectives& objectives, bool validates,
-                               const std::vector<CallbackRef>& callbacks)
-    : model_(model) {
-  const auto expect = [&](const std::string& name, callbacks::Mode mode) {
-    logs_[name] = mode;
-    if (validates) logs_["val_" + name] = mode;
-  };
-  for (const std::string& name : objectives.log_names()) expect(name, callbacks::Mode::Min);
-  for (const Objectives::Measure& measure : objectives.measures) {
-    if (MetricImpl::of(measure.metric).better() == MetricImpl::Better::Higher) {
-      expect(measure.name, callbacks::Mode::Max);
-    }
-  }
+CallbackRunner::CallbackRunner(Model& model, bool validates,
+                               const std::vector<CallbackRef>& callbacks, AfterCallbacks after)
+    : model_(model), validates_(validates), after_(std::move(after)) {
   for (const CallbackRef& entry : callbacks) {
     Callback* callback = &entry.get();
     if (callback->runner_ != nullptr || std::ranges::count(callbacks_, callback) > 0) {
@@ -45,28 +37,39 @@ CallbackRunner::~CallbackRunner() {
   for (Callback* callback : callbacks_) callback->runner_ = nullptr;
 }
 
+void CallbackRunner::call_each(const std::function<void(Callback&, std::size_t)>& hook) {
+  if (callbacks_.empty()) return;
+  const auto paused = ModelImpl::of(model_).pause_lock();
+  for (std::size_t i = 0; i < callbacks_.size(); ++i) hook(*callbacks_[i], i);
+}
+
 void CallbackRunner::on_train_begin() {
-  for (Callback* callback : callbacks_) callback->on_train_begin();
+  if (callbacks_.empty()) return;
+  call_each([](Callback& callback, std::size_t) { callback.on_train_begin(); });
+  after_.train_begun();
+  after_.before_steps();
 }
 
 void CallbackRunner::on_epoch_begin(std::int64_t epoch) {
-  for (Callback* callback : callbacks_) callback->on_epoch_begin(epoch);
+  if (callbacks_.empty()) return;
+  call_each([&](Callback& callback, std::size_t) { callback.on_epoch_begin(epoch); });
+  after_.before_steps();
 }
 
 void CallbackRunner::review_epoch(std::int64_t epoch, Logs& logs) {
-  for (std::size_t i = 0; i < callbacks_.size(); ++i) {
+  call_each([&](Callback& callback, std::size_t i) {
     const Logs before = logs;
-    callbacks_[i]->on_epoch_end(epoch, logs);
-    const std::vector<std::string> declared = callbacks_[i]->added_logs();
+    callback.on_epoch_end(epoch, logs);
+    const std::vector<std::string> declared = callback.added_logs();
     for (const auto& [name, value] : logs) {
       if (before.contains(name) || std::ranges::count(declared, name) > 0) continue;
       fail("callback {} added \"{}\" to the logs; return that name from its added_logs()", i, name);
     }
-  }
+  });
 }
 
 void CallbackRunner::on_train_end() {
-  for (Callback* callback : callbacks_) callback->on_train_end();
+  call_each([](Callback& callback, std::size_t) { callback.on_train_end(); });
 }
 
 void CallbackRunner::on_finding(const Finding& finding) {
@@ -83,13 +86,26 @@ NamedTensors CallbackRunner::state() const {
 }
 
 void CallbackRunner::restore(const NamedTensors& state) {
-  for (std::size_t i = 0; i < callbacks_.size(); ++i) {
-    callbacks_[i]->restore(take_under(state, prefix_of(i)));
-  }
+  if (callbacks_.empty()) return;
+  call_each([&](Callback& callback, std::size_t i) {
+    callback.restore(take_under(state, prefix_of(i)));
+  });
+  after_.before_steps();
 }
 
 std::map<std::string, callbacks::Mode> CallbackRunner::logs_for(const Callback& reader) const {
-  std::map<std::string, callbacks::Mode> logs = logs_;
+  std::map<std::string, callbacks::Mode> logs;
+  const auto expect = [&](const std::string& name, callbacks::Mode mode) {
+    logs[name] = mode;
+    if (validates_) logs["val_" + name] = mode;
+  };
+  const Objectives objectives(model_, model_.setup());
+  for (const std::string& name : objectives.log_names()) expect(name, callbacks::Mode::Min);
+  for (const Objectives::Measure& measure : objectives.measures) {
+    if (MetricImpl::of(measure.metric).better() == MetricImpl::Better::Higher) {
+      expect(measure.name, callbacks::Mode::Max);
+    }
+  }
   for (const Callback* earlier : callbacks_) {
     if (earlier == &reader) break;
     for (const std::string& name : earlier->added_logs()) logs.emplace(name, callbacks::Mode::Auto);

@@ -1,14 +1,21 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
 
-#include "nn/objectives.h"
 #include "surefit/callbacks.h"
 #include "train/loop.h"
 
 namespace surefit {
+
+/// Called only if there are callbacks.
+struct AfterCallbacks {
+  std::function<void()> train_begun = [] {};
+  /// Comes before steps are taken whenever callbacks may have changed the model.
+  std::function<void()> before_steps = [] {};
+};
 
 /// Lets the callbacks of one `fit` observe the loop. They can reach the model while it lives.
 class CallbackRunner : public Observer {
@@ -16,8 +23,8 @@ class CallbackRunner : public Observer {
   /// The runner of the `fit` that `callback` is in.
   static CallbackRunner& of(const Callback& callback);
 
-  CallbackRunner(Model& model, const Objectives& objectives, bool validates,
-                 const std::vector<CallbackRef>& callbacks);
+  CallbackRunner(Model& model, bool validates, const std::vector<CallbackRef>& callbacks,
+                 AfterCallbacks after = {});
   ~CallbackRunner() override;
   CallbackRunner(const CallbackRunner&) = delete;
   CallbackRunner& operator=(const CallbackRunner&) = delete;
@@ -37,9 +44,13 @@ class CallbackRunner : public Observer {
   std::map<std::string, callbacks::Mode> logs_for(const Callback& reader) const;
 
  private:
+  /// Calls `hook` with each callback and its place, while other threads may use the model.
+  void call_each(const std::function<void(Callback&, std::size_t)>& hook);
+
   Model& model_;
+  bool validates_;
+  AfterCallbacks after_;
   std::vector<Callback*> callbacks_;
-  std::map<std::string, callbacks::Mode> logs_;
   bool stopping_ = false;
 };
 

@@ -56,7 +56,10 @@ void MonitorCallback::on_train_begin() {
 
 double MonitorCallback::monitored(const Logs& logs) const {
   const auto found = logs.find(monitor_);
-  return found == logs.end() ? NAN : found->second;
+  if (found != logs.end()) return found->second;
+  if (std::ranges::count(log_names(), monitor_) > 0) return NAN;
+  fail("{}: cannot monitor \"{}\", since the model was compiled anew without it", class_name_,
+       monitor_);
 }
 
 bool MonitorCallback::beats(double value, std::optional<double> reference) const {

@@ -6,6 +6,7 @@
 #include "core/tensor_impl.h"
 #include "formats/array.h"
 #include "formats/keras/archive.h"
+#include "formats/keras/weight_decay.h"
 
 namespace surefit {
 namespace {
@@ -102,6 +103,7 @@ void write_checkpoint(const std::string& path, const Model& model,
   if (config) members.push_back(*config);
   members.push_back(keras::weights_member(model));
   keras::add_encoding_member(members, model);
+  keras::add_weight_decay_member(members, model);
   std::size_t index = 0;
   for (const auto& [name, tensor] : state.tensors) {
     members.push_back({tensor_member(index++), npy_bytes(transfer(tensor, Device::cpu()))});

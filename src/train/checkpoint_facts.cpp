@@ -2,6 +2,8 @@
 
 #include <zlib.h>
 
+#include <algorithm>
+#include <array>
 #include <map>
 
 #include "core/tensor_impl.h"
@@ -12,6 +14,9 @@
 #include "nn/metric.h"
 #include "nn/model.h"
 #include "nn/objectives.h"
+#include "nn/optimizer.h"
+#include "train/checkpoint_changes.h"
+#include "train/checkpoint_data.h"
 
 namespace surefit {
 namespace {
@@ -19,6 +24,8 @@ namespace {
 constexpr const char* kDevice = "device";
 constexpr const char* kFirstStep = "optimizer's first step";
 constexpr const char* kRate = "optimizer: learning_rate";
+constexpr const char* kSpared = "optimizer: weights without decay";
+constexpr const char* kModes = ": training arguments";
 
 template <class Value>
 std::string text_of(const Value& value) {
@@ -70,6 +77,30 @@ std::string wiring_of(const FunctionalModel& model) {
   return text + places(model.outputs());
 }
 
+/// Each call that states a mode, by its place among all calls.
+std::string modes_of(const FunctionalModel& model) {
+  std::vector<std::string> modes;
+  std::size_t place = 0;
+  for (const FunctionalModel::Member& member : model.members()) {
+    for (const LayerCall* call : member.calls) {
+      if (call->training) modes.push_back(fmt::format("{}: {}", place, *call->training));
+      ++place;
+    }
+  }
+  return json_list(modes);
+}
+
+/// The places of the weights that an optimizer with weight decay leaves out.
+std::string spared_weights(const Model& model) {
+  const OptimizerImpl& optimizer = OptimizerImpl::of(model.setup().optimizer);
+  const Variables weights = model.weights();
+  std::vector<std::size_t> places;
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    if (optimizer.spares(weights[i])) places.push_back(i);
+  }
+  return text_of(places);
+}
+
 void add_model(RunFacts& facts, const Model& model) {
   std::size_t place = 0;
   for (LayerImpl* layer : LayerImpl::of(model).all_layers()) {
@@ -77,6 +108,7 @@ void add_model(RunFacts& facts, const Model& model) {
     add_description(facts, subject, layer->describe());
     if (const auto* graph = dynamic_cast<const FunctionalModel*>(layer)) {
       facts[subject + ": connections"] = wiring_of(*graph);
+      facts[subject + kModes] = modes_of(*graph);
     }
     ++place;
   }
@@ -86,6 +118,7 @@ void add_setup(RunFacts& facts, const Model& model) {
   const TrainingSetup& setup = model.setup();
   add_description(facts, "optimizer", describe(setup.optimizer));
   facts[kFirstStep] = std::to_string(setup.optimizer.iterations());
+  facts[kSpared] = spared_weights(model);
   const Objectives objectives(model, setup);
   for (const Objectives::LossTerm& term : objectives.terms) {
     const std::string subject =
@@ -125,6 +158,17 @@ void add_data(RunFacts& facts, const TrainingJob& job) {
   if (job.validation) add("validation", *job.validation);
 }
 
+bool is_about_model(const std::string& fact) {
+  constexpr std::array kSubjects{"model", "layer ", "optimizer", "loss", "metric"};
+  return std::ranges::any_of(kSubjects, [&](const char* start) { return fact.starts_with(start); });
+}
+
+/// Whether the fact counts only if both runs have it. Checkpoints of version 0.1.0 have none of
+/// these.
+bool is_optional(const std::string& fact) {
+  return is_checksum(fact) || fact == kSpared || fact.ends_with(kModes);
+}
+
 }  // namespace
 
 RunFacts facts_of_run(const Model& model, const FitOptions& options, const TrainingJob& job,
@@ -145,13 +189,24 @@ RunFacts facts_of_run(const Model& model, const FitOptions& options, const Train
   return facts;
 }
 
+std::string checksum_of_model_facts(const Model& model) {
+  RunFacts facts;
+  add_model(facts, model);
+  add_setup(facts, model);
+  facts.erase(kFirstStep);
+  facts.erase(kRate);
+  const std::string text = json_object({facts.begin(), facts.end()});
+  return fmt::format("{:08x}",
+                     crc32_z(0, reinterpret_cast<const Bytef*>(text.data()), text.size()));
+}
+
 Device device_in(const RunFacts& facts) {
   const auto found = facts.find(kDevice);
   return found != facts.end() && found->second == "GPU" ? Device::gpu() : Device::cpu();
 }
 
-void compare_runs(const RunFacts& saved, const RunFacts& present, const std::string& path,
-                  std::vector<Finding>& findings) {
+void compare_runs(const RunFacts& saved, const RunFacts& present, bool with_model,
+                  const std::string& path, std::vector<Finding>& findings) {
   std::map<std::string, std::pair<std::string, std::string>> both;
   for (const auto& [name, value] : saved) both[name].first = value;
   for (const auto& [name, value] : present) both[name].second = value;
@@ -163,6 +218,11 @@ void compare_runs(const RunFacts& saved, const RunFacts& present, const std::str
   // An optimizer that has stepped since comes from the run itself, which may have changed its rate.
   if (differs(kFirstStep)) both.erase(kRate);
   both.erase(kFirstStep);
+  std::erase_if(both, [&](const auto& fact) {
+    const auto& [name, values] = fact;
+    return name == kGivenWeights || is_change(name) || (!with_model && is_about_model(name)) ||
+           (is_optional(name) && (values.first.empty() || values.second.empty()));
+  });
   const auto devices = both.extract(kDevice).mapped();
 
   constexpr int kMostShown = 6;

@@ -12,6 +12,8 @@
 #include "core/ranks.h"
 #include "formats/encoding_file.h"
 #include "formats/keras/archive.h"
+#include "train/checkpoint_changes.h"
+#include "train/checkpoint_data.h"
 #include "train/checkpoint_facts.h"
 
 namespace surefit {
@@ -43,11 +45,15 @@ std::vector<std::string> names_in(const fs::path& folder) {
 
 }  // namespace
 
-CheckpointFolder::CheckpointFolder(Model model, const FitOptions& options, TrainingJob& job,
+CheckpointFolder::CheckpointFolder(Model model, const FitOptions& options,
+                                   const RunFacts& data_checksums, TrainingJob& job,
                                    Placement& placement)
     : model_(std::move(model)),
       folder_(options.run_dir),
-      facts_(facts_of_run(model_, options, job, placement.device)) {
+      facts_(facts_of_run(model_, options, job, placement.device)),
+      first_state_(ModelState::of(ModelImpl::of(model_))) {
+  facts_.insert(data_checksums.begin(), data_checksums.end());
+  facts_[kGivenWeights] = checksum_of_given_weights(model_);
   // The other ranks only read, and are done before rank 0 takes a step or writes a checkpoint.
   if (is_first_rank()) {
     lock(placement.findings);
@@ -75,6 +81,7 @@ CheckpointFolder::CheckpointFolder(Model model, const FitOptions& options, Train
     }
     next_ = found.back() + 1;
     resume(job, placement);
+    if (options.callbacks.empty()) resumed_weights_.reset();
   } else if (options.resume) {
     placement.findings.push_back(
         {.id = "no-checkpoint",
@@ -170,24 +177,59 @@ void CheckpointFolder::resume(TrainingJob& job, Placement& placement) {
   Checkpoint saved = read_newest(placement.findings);
   const std::string path = path_of(whole_);
   const RunState& state = saved.state;
-  compare_runs(saved.facts, facts_, path, placement.findings);
+  compare_runs(saved.facts, facts_, !has_changes(model_, saved.facts), path, placement.findings);
+  const std::string accepted = accepted_weights(saved, path);
   if (const std::int64_t begun = state.epoch + (state.step > 0 ? 1 : 0); begun > job.epochs) {
     fail(
         "{}: cannot resume: the run has reached epoch {}, but is to end with epoch {}; give at "
         "least as many epochs",
         path, begun, job.epochs);
   }
+  apply_changes(model_, saved.facts, path);
   saved.weights.load_all(model_);
-  placement.findings.push_back(
-      {.id = "resumed",
-       .severity = Severity::Info,
-       .message = fmt::format("resuming from {}, after {} epochs and {} steps", path, state.epoch,
-                              state.step)});
+  std::string message =
+      fmt::format("resuming from {}, after {} epochs and {} steps", path, state.epoch, state.step);
+  if (!covers_all_samples(saved.facts, facts_))
+    message += "; only a part of the data could be compared with that run's";
+  if (!saved.facts.contains(kGivenWeights) && !facts_.at(kGivenWeights).empty())
+    message += "; it does not say which weights the run began with, and its own are used";
+  placement.findings.push_back({.id = "resumed", .severity = Severity::Info, .message = message});
+  for (const auto& [name, value] : facts_) {
+    if (is_checksum(name)) saved.facts.emplace(name, value);
+  }
   facts_ = std::move(saved.facts);
+  facts_[kGivenWeights] = accepted;
+  resumed_weights_ = std::move(saved.weights);
+  // A callback may have compiled the model after the epoch's last step. The running metrics that
+  // this replaces start anew with the next epoch.
+  saved.state.step_changed = state.step == 0 && records_changes(facts_);
   job.resume = std::move(saved.state);
 }
 
+std::string CheckpointFolder::accepted_weights(const Checkpoint& saved,
+                                               const std::string& path) const {
+  const std::string& given = facts_.at(kGivenWeights);
+  const auto known = saved.facts.find(kGivenWeights);
+  if (known == saved.facts.end()) return given;
+  if (known->second.find(given) != std::string::npos) return known->second;
+  // A finished run may have saved its result over the file that it began with.
+  if (saved.weights.equal_layers_of(model_)) return known->second + " " + given;
+  fail(
+      "{}: cannot resume, as the model has other weights than that run began with, and the "
+      "checkpoint's would replace them; give it the same (MODEL, --weights, --word-vectors), or "
+      "start anew in another folder",
+      path);
+}
+
+void CheckpointFolder::restore_model() {
+  if (!resumed_weights_) return;
+  apply_changes(model_, facts_, path_of(whole_));
+  std::exchange(resumed_weights_, std::nullopt)->load_all(model_);
+}
+
 void CheckpointFolder::save(const RunState& state) {
+  if (records_changes(facts_) || ModelState::of(ModelImpl::of(model_)) != first_state_)
+    record_changes(facts_, model_);
   // The JSON holds the learning rate, which callbacks change.
   const auto config = describable_ ? std::optional(keras::config_member(model_)) : std::nullopt;
   try {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "formats/atomic_file.h"
-#include "surefit/model.h"
+#include "nn/model_state.h"
 #include "train/checkpoint.h"
 #include "train/loop.h"
 
@@ -22,9 +22,14 @@ class CheckpointFolder {
   ///
   /// Throws InputError, with the model unchanged, if the folder is in use, or holds a run that is
   /// not to be resumed or that differs from this one.
-  CheckpointFolder(Model model, const FitOptions& options, TrainingJob& job, Placement& placement);
+  CheckpointFolder(Model model, const FitOptions& options, const RunFacts& data_checksums,
+                   TrainingJob& job, Placement& placement);
   CheckpointFolder(const CheckpointFolder&) = delete;
   CheckpointFolder& operator=(const CheckpointFolder&) = delete;
+
+  /// Makes the model of a resumed run that of the checkpoint once more, and lets go of the weights
+  /// that were kept for this. It is for runs with callbacks.
+  void restore_model();
 
   /// The kind of device of the newest checkpoint in `folder` that can be read.
   static std::optional<Device> device_of_run(const std::filesystem::path& folder);
@@ -38,12 +43,17 @@ class CheckpointFolder {
   static std::vector<std::int64_t> numbers(const std::filesystem::path& folder);
   Checkpoint read_newest(std::vector<Finding>& findings);
   void resume(TrainingJob& job, Placement& placement);
+  /// Throws if the program has given the model weights that the checkpoint's would silently
+  /// replace. Returns those that a later restart may give.
+  std::string accepted_weights(const Checkpoint& saved, const std::string& path) const;
   void save(const RunState& state);
 
   Model model_;
   std::filesystem::path folder_;
   Descriptor lock_;
   RunFacts facts_;
+  ModelState first_state_;
+  std::optional<keras::SavedWeights> resumed_weights_;
   bool describable_ = true;  ///< Whether Keras's JSON can describe the model.
   std::int64_t next_ = 1;
   std::int64_t whole_ = 0;  ///< The newest checkpoint that is known to be whole.

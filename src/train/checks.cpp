@@ -16,6 +16,7 @@ constexpr auto kIds = std::to_array<std::string_view>({
     "class-imbalance",
     "device-mismatch",
     "double-softmax",
+    "frozen-random-weights",
     "input-bound",
     "input-stalled",
     "label-out-of-range",

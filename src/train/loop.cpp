@@ -249,7 +249,9 @@ class Run {
           saved.step, saved.epoch + 1, steps);
     }
     if (saved.step > 0) training_->begin(saved.epoch, saved.step);
-    if (variables_) variables_->write(take_under(saved.tensors, "step/"));
+    const NamedTensors values = take_under(saved.tensors, "step/");
+    if (variables_)
+      saved.step_changed ? variables_->write_matching(values) : variables_->write(values);
     const NamedTensors kept = take_under(saved.tensors, "observer/");
     for (Observer* observer : observers_) observer->restore(kept);
     progress_.steps_done = saved.step;

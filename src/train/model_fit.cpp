@@ -10,7 +10,8 @@
 #include "train/callback_runner.h"
 #include "train/checkpoint_folder.h"
 #include "train/loop.h"
-#include "train/model_steps.h"
+#include "train/model_findings.h"
+#include "train/model_tasks.h"
 #include "train/place/workload.h"
 #include "train/progress_bar.h"
 #include "train/report/model_report.h"
@@ -29,6 +30,18 @@ std::optional<ModelData> validation_data(const Model& model, const Objectives& o
   if (options.validation_split != 0) fail("give validation_split or validation_data, not both");
   return given_validation(model, objectives, options);
 }
+
+/// However a fit ends, the weights that it leaves are not ones that the program has assigned.
+class WeightSettler {
+ public:
+  explicit WeightSettler(ModelImpl& model) : model_(model) {}
+  ~WeightSettler() { model_.settle_weights(); }
+  WeightSettler(const WeightSettler&) = delete;
+  WeightSettler& operator=(const WeightSettler&) = delete;
+
+ private:
+  ModelImpl& model_;
+};
 
 Placement place_fit(const TrainingJob& job, const FitOptions& options) {
   if (options.resume && is_automatic(options.device) && gpu_may_exist()) {
@@ -59,8 +72,7 @@ void check_fit_options(const FitOptions& options) {
 History run_fit(Model& handle, const Objectives& objectives, const FitData& data,
                 const FitOptions& options) {
   ModelImpl& model = ModelImpl::of(handle);
-  const Variables learned = handle.trainable_weights();
-  if (learned.empty()) model.refuse("has no trainable weights, so there is nothing to fit");
+  ModelTasks tasks(handle, data, options.class_weight);
 
   TrainingJob job{.training = data.training.phase,
                   .epochs = options.epochs,
@@ -71,8 +83,7 @@ History run_fit(Model& handle, const Objectives& objectives, const FitData& data
                   .checkpoint_seconds = options.checkpoint_seconds,
                   .interrupt = options.interrupt,
                   .profile = {.enabled = options.profile, .folder = options.run_dir}};
-  job.training.task = training_task(model, objectives, data.training.layout,
-                                    handle.setup().optimizer, learned, options.class_weight);
+  job.training.task = tasks.training();
   job.stored_elsewhere = [&handle] {
     Variables stored = handle.setup().optimizer.variables();
     for (const Variable& weight : handle.weights()) stored.push_back(weight);
@@ -80,19 +91,30 @@ History run_fit(Model& handle, const Objectives& objectives, const FitData& data
   };
   if (data.validation) {
     job.validation = data.validation->phase;
-    job.validation->task = testing_task(model, objectives, data.validation->layout);
+    job.validation->task = tasks.validation();
   }
   if (options.shuffle) job.shuffle_seed = options.seed ? *options.seed : random::next_seed();
 
   Placement placement = place_fit(job, options);
   placement.findings.insert(placement.findings.end(), data.findings.begin(), data.findings.end());
+  for (const Finding& finding : ignored_options(options, objectives, data.training))
+    placement.findings.push_back(finding);
   std::optional<CheckpointFolder> checkpoints;
-  if (!options.run_dir.empty()) checkpoints.emplace(handle, options, job, placement);
+  if (!options.run_dir.empty())
+    checkpoints.emplace(handle, options, data.checksums, job, placement);
+  if (const auto frozen = frozen_random_layers(model); frozen && job.checks.on(frozen->id))
+    placement.findings.push_back(*frozen);
+  const WeightSettler settler(model);
   model.last_device = placement.device;
   if (data.encoding) model.encoding = data.encoding;
-  CallbackRunner runner(handle, objectives, data.validation.has_value(), options.callbacks);
+  // What callbacks do to the model as training begins, they did before the checkpoint too.
+  const auto restore = [&] {
+    if (checkpoints) checkpoints->restore_model();
+  };
+  CallbackRunner runner(handle, data.validation.has_value(), options.callbacks,
+                        {.train_begun = restore, .before_steps = [&] { tasks.refresh(); }});
   const auto run = [&](const std::vector<Observer*>& observers) {
-    return train_and_record(handle, objectives, data, options, job, placement, observers);
+    return train_and_record(handle, data, options, job, placement, observers);
   };
   if (!options.verbose || !is_first_rank()) return run({&runner});
 
@@ -105,14 +127,20 @@ void check_data(const Model& model, const Arrays& x, const Arrays& y) {
   checked_data(model, Objectives(model, model.setup()), x, y, {});
 }
 
-History Model::fit(const Arrays& x, const Arrays& y, const FitOptions& options) {
+History fit_arrays(Model& model, const Arrays& x, const Arrays& y, const FitOptions& options,
+                   std::vector<Finding> findings) {
   check_fit_options(options);
-  const Objectives objectives(*this, setup());
-  ModelData training = checked_data(*this, objectives, x, y, options.sample_weight);
-  const std::optional<ModelData> validation = validation_data(*this, objectives, training, options);
-  FitData data{laid_out(training)};
+  const Objectives objectives(model, model.setup());
+  ModelData training = checked_data(model, objectives, x, y, options.sample_weight);
+  const std::optional<ModelData> validation = validation_data(model, objectives, training, options);
+  FitData data{.training = laid_out(training), .findings = std::move(findings)};
   if (validation) data.validation = laid_out(*validation);
-  return run_fit(*this, objectives, data, options);
+  return run_fit(model, objectives, data, options);
+}
+
+History Model::fit(const Arrays& x, const Arrays& y, const FitOptions& options) {
+  const auto locked = ModelImpl::of(*this).lock(ModelLock::Use::Fit);
+  return fit_arrays(*this, x, y, options, {});
 }
 
 }  // namespace surefit

@@ -2,6 +2,7 @@
 
 #include "surefit/dataset.h"
 #include "surefit/model.h"
+#include "train/checkpoint.h"
 #include "train/model_data.h"
 
 namespace surefit {
@@ -23,6 +24,7 @@ struct FitData {
   std::optional<LaidOut> validation{};
   SharedEncoding encoding{};
   std::vector<Finding> findings{};
+  RunFacts checksums{};  ///< Of data sets, for a run with checkpoints.
 };
 
 LaidOut laid_out(const ModelData& data);
@@ -30,6 +32,9 @@ LaidOut laid_out(const ModelData& data);
 ModelData given_validation(const Model& model, const Objectives& objectives,
                            const FitOptions& options);
 void check_fit_options(const FitOptions& options);
+/// `findings` are those that the caller has about the arrays.
+History fit_arrays(Model& model, const Arrays& x, const Arrays& y, const FitOptions& options,
+                   std::vector<Finding> findings);
 History run_fit(Model& handle, const Objectives& objectives, const FitData& data,
                 const FitOptions& options);
 

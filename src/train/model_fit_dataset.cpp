@@ -6,9 +6,11 @@
 #include "core/errors.h"
 #include "data/rescaling.h"
 #include "formats/encoding_file.h"
+#include "train/checkpoint_data.h"
 #include "train/checkpoint_folder.h"
 #include "train/dataset_phase.h"
 #include "train/model_dataset.h"
+#include "train/model_findings.h"
 #include "train/model_fit.h"
 
 namespace surefit {
@@ -49,6 +51,11 @@ class DatasetLoader {
     if (validation) data.validation = decoded(*validation);
     if (options_.validation_data)
       data.validation = laid_out(given_validation(model_, objectives_, options_));
+    if (!options_.run_dir.empty()) {
+      add_checksums(data.checksums, "training", DatasetImpl::of(training), poll_);
+      if (validation)
+        add_checksums(data.checksums, "validation", DatasetImpl::of(*validation), poll_);
+    }
     data.encoding = training.encoding();
     data.findings = std::move(findings_);
     return data;
@@ -107,20 +114,24 @@ std::optional<Samples> plain_arrays(const DatasetImpl& data) {
 
 History fit_datasets(Model& model, const Dataset& training,
                      const std::optional<Dataset>& validation, FitOptions options) {
+  const auto locked = ModelImpl::of(model).lock(ModelLock::Use::Fit);
   const DatasetImpl& data = DatasetImpl::of(training);
+  std::vector<Finding> findings = overridden_options(options, data);
   options.batch_size = data.batch_size.value_or(options.batch_size);
   if (data.shuffle_seed) {
     options.shuffle = true;
     options.seed = data.shuffle_seed;
   }
   if (const auto arrays = plain_arrays(data); arrays && !validation) {
-    return model.fit(arrays->x, arrays->y, options);
+    findings.insert(findings.end(), data.findings.begin(), data.findings.end());
+    return fit_arrays(model, arrays->x, arrays->y, options, std::move(findings));
   }
   check_fit_options(options);
   const Objectives objectives(model, model.setup());
   try {
-    return run_fit(model, objectives,
-                   DatasetLoader(model, objectives, options).load(training, validation), options);
+    FitData loaded = DatasetLoader(model, objectives, options).load(training, validation);
+    loaded.findings.insert(loaded.findings.end(), findings.begin(), findings.end());
+    return run_fit(model, objectives, loaded, options);
   } catch (const Interrupted&) {
     History history;
     history.interrupted = true;

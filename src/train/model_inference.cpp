@@ -7,8 +7,10 @@
 #include "data/prefetcher.h"
 #include "data/rescaling.h"
 #include "nn/model.h"
+#include "nn/model_state.h"
 #include "train/inference.h"
 #include "train/model_dataset.h"
+#include "train/model_findings.h"
 #include "train/model_steps.h"
 #include "train/place/batch_advice.h"
 #include "train/placement.h"
@@ -19,9 +21,7 @@ namespace surefit {
 /// Its functions point to the model that owns it.
 struct InferenceCache {
   Device device;
-  std::vector<LayerImpl*> layers;  ///< Adding one, at any depth, makes the plans stale.
-  std::vector<bool> trainable;     ///< Frozen layers add no penalty to the loss.
-  std::vector<DType> compute_dtypes;
+  ModelState state;  ///< What the plans were traced for.
   Predictor predict;
   std::optional<Evaluator> evaluate{};
   BatchLayout evaluated{};  ///< What `evaluate` was compiled for.
@@ -50,11 +50,14 @@ Workload work_in(ModelImpl& model, Pass pass, std::int64_t batch_size) {
   return workload_of(model, pass.row, pass.rows, batch_size);
 }
 
-/// Calls `run`, and advises on the batch size if it runs out of memory.
+/// Calls `run`, and advises on the batch size if it runs out of memory. Running has built the
+/// model, so its weights can then be judged.
 template <class Run>
 auto advised(ModelImpl& model, const Pass& pass, const Run& run) {
   try {
-    return run();
+    auto result = run();
+    if (const auto finding = untrained_weights(model)) ProgressBar().on_finding(*finding);
+    return result;
   } catch (const OutOfMemory& error) {
     explain_out_of_memory(
         error, [&](std::int64_t size) { return work_in(model, pass, size); }, pass.batch_size,
@@ -70,21 +73,15 @@ InferenceCache& inference_for(ModelImpl& model, const Pass& pass) {
     model.last_device = placement.device;
   }
   const Device device = *model.last_device;
-  std::vector<LayerImpl*> layers = model.all_layers();
-  std::vector<bool> trainable;
-  for (const Variable& weight : model.weights()) trainable.push_back(weight.trainable());
-  std::vector<DType> dtypes(layers.size());
-  std::ranges::transform(layers, dtypes.begin(), &LayerImpl::compute_dtype);
+  ModelState state = ModelState::of(model);
   const InferenceCache* cache = model.inference.get();
-  if (cache == nullptr || cache->device != device || cache->layers != layers ||
-      cache->trainable != trainable || cache->compute_dtypes != dtypes) {
+  if (cache == nullptr || cache->device != device || cache->state != state) {
     const auto predict = [&model](const Tensors& batch) {
       CallContext context;
       return model(batch, context);
     };
     model.inference = std::make_shared<InferenceCache>(
-        InferenceCache{device, std::move(layers), std::move(trainable), std::move(dtypes),
-                       Predictor(predict, device)});
+        InferenceCache{device, std::move(state), Predictor(predict, device)});
   }
   return *model.inference;
 }
@@ -121,6 +118,7 @@ Tensor only_output(const ModelImpl& model, const std::function<Tensors()>& predi
 }  // namespace
 
 Logs Model::evaluate(const Arrays& x, const Arrays& y, const InferenceOptions& options) const {
+  const auto locked = ModelImpl::of(*this).lock();
   ModelImpl& model = ModelImpl::of(*this);
   const Objectives objectives(*this, setup());
   const ModelData data = checked_data(*this, objectives, x, y, options.sample_weight);
@@ -131,6 +129,7 @@ Logs Model::evaluate(const Arrays& x, const Arrays& y, const InferenceOptions& o
 }
 
 Logs Model::evaluate(const Dataset& data, const InferenceOptions& options) const {
+  const auto locked = ModelImpl::of(*this).lock();
   const DatasetImpl impl = DatasetImpl::of(scaled_to_match(data, encoding()));
   const Objectives objectives(*this, setup());
   const Batching batching = inference_batching(*this, impl, options);
@@ -143,6 +142,7 @@ Logs Model::evaluate(const Dataset& data, const InferenceOptions& options) const
 }
 
 Tensors Model::predict_all(const Arrays& x, const InferenceOptions& options) const {
+  const auto locked = ModelImpl::of(*this).lock();
   if (!options.sample_weight.empty()) fail("predict takes no sample_weight");
   const Rows rows = input_rows(*this, x);
   ModelImpl& model = ModelImpl::of(*this);
@@ -152,10 +152,12 @@ Tensors Model::predict_all(const Arrays& x, const InferenceOptions& options) con
 }
 
 Tensor Model::predict(const Arrays& x, const InferenceOptions& options) const {
+  const auto locked = ModelImpl::of(*this).lock();
   return only_output(ModelImpl::of(*this), [&] { return predict_all(x, options); });
 }
 
 Tensor Model::predict(const Dataset& data, const InferenceOptions& options) const {
+  const auto locked = ModelImpl::of(*this).lock();
   ModelImpl& model = ModelImpl::of(*this);
   const DatasetImpl inputs = DatasetImpl::of(scaled_to_match(data, encoding()));
   const std::shared_ptr<BatchSource> source =

@@ -100,7 +100,8 @@ class Scorer {
     for (std::size_t i = 1; i < means_.size(); ++i) means_[i].add(pass.terms[i - 1] * rows, rows);
     for (const Objectives::Measure& measure : objectives_.measures) {
       const std::size_t i = measure.output;
-      measure.metric.update_state(BatchLayout::at(batch, layout_.labels[i]), pass.outputs[i],
+      measure.metric.update_state(BatchLayout::at(batch, layout_.labels[i]),
+                                  objectives_.predictions_for(measure, pass.outputs[i]),
                                   measure.weighted ? pass.sample_weights[i] : Tensor());
     }
   }

@@ -39,6 +39,15 @@ void NamedVariables::write(const NamedTensors& values) const {
   for (const auto& [name, variable] : variables_) variable.assign(values.at(name));
 }
 
+void NamedVariables::write_matching(const NamedTensors& values) const {
+  for (const auto& [name, variable] : variables_) {
+    const auto value = values.find(name);
+    if (value != values.end() &&
+        type_of(value->second) == TensorType{variable.shape(), variable.dtype()})
+      variable.assign(value->second);
+  }
+}
+
 void add_under(NamedTensors& whole, const std::string& prefix, const NamedTensors& part) {
   for (const auto& [name, tensor] : part) whole[prefix + name] = tensor;
 }

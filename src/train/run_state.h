@@ -21,6 +21,8 @@ struct RunState {
   /// Under "step/", the other variables that a step changes: the running metrics and
   /// the layers' random generators. Under "observer/", what observers keep. Of any dtype and rank.
   NamedTensors tensors{};
+  /// Whether the step may have other variables than when `tensors` were read. It is not stored.
+  bool step_changed = false;
 };
 
 /// Variables under their own names, those that repeat being numbered: "seed", "seed:1".
@@ -32,6 +34,8 @@ class NamedVariables {
   NamedTensors read() const;
   /// Throws, and changes nothing, unless there is a value of the right type for each and no more.
   void write(const NamedTensors& values) const;
+  /// Writes those that have a value of the right type, and leaves the others.
+  void write_matching(const NamedTensors& values) const;
 
  private:
   std::map<std::string, Variable> variables_;

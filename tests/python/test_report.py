@@ -96,6 +96,25 @@ def test_a_run_that_goes_back_replaces_the_epochs_that_it_repeats(tmp_path):
     assert_allclose(scalars(tmp_path / "train", "epoch_loss"), list(enumerate(first[:2] + again)))
 
 
+def test_a_new_run_moves_the_records_of_the_last_aside(tmp_path):
+    first = classifier().fit(X, Y, epochs=5, validation_split=0.2, verbose=0, run_dir=tmp_path)
+    second = classifier().fit(X[::2], Y[::2], epochs=2, verbose=0, run_dir=tmp_path)
+    for folder, run in ((tmp_path / "earlier-1", first), (tmp_path, second)):
+        losses = list(enumerate(run.history["loss"]))
+        assert_allclose(scalars(folder / "train", "epoch_loss"), losses)
+        assert f"after {len(losses)} epochs" in page_of(folder)
+    assert not list((tmp_path / "validation").iterdir())
+
+
+def test_the_page_has_the_findings_of_the_readers(tmp_path):
+    table = tmp_path / "table.csv"
+    table.write_text("a,b,c,d,label\n" + "1,2,3,4,x\n2,1,,3,y\n0,1,2,2,z\n" * 10)
+    with pytest.warns(RuntimeWarning):
+        data = surefit.data.open_train(table, on_bad_sample="fill")
+    classifier().fit(data, verbose=0, run_dir=tmp_path / "run")
+    assert "samples-filled" in page_of(tmp_path / "run")
+
+
 @pytest.mark.skipif(not COMMAND.exists(), reason="the command is not built")
 def test_the_command_resumes_its_events_and_classifies_the_test_set(tmp_path):
     data, model, run = tmp_path / "data.npz", tmp_path / "model.json", tmp_path / "run"

@@ -273,7 +273,7 @@ TEST_P(Steering, AResumedRunEndsLikeAnUnbrokenOneFromEveryCheckpoint) {
         EarlyStopping(
             {.monitor = "loss", .min_delta = 0.1, .patience = 3, .restore_best_weights = true}),
         CSVLogger(log)};
-    CallbackRunner runner(model, objectives, true, list);
+    CallbackRunner runner(model, true, list);
     const History history = train(job, {device()}, {&runner});
     return std::tuple(history.interrupted, history.metrics,
                       flat(Tensors(stored.begin(), stored.end())), read_file(log));

@@ -7,6 +7,7 @@
 #include "formats/array.h"
 #include "formats/atomic_file.h"
 #include "formats/encoding_file.h"
+#include "formats/keras/weight_decay.h"
 #include "formats/keras/write_model.h"
 #include "formats/keras/write_training.h"
 #include "nn/model.h"
@@ -75,16 +76,19 @@ void require_extension(const std::string& path, std::string_view extension) {
 }  // namespace keras
 
 void Model::save(const std::string& path) const {
+  const auto locked = ModelImpl::of(*this).lock();
   keras::require_extension(path, ".keras");
   std::vector<ZipMember> members;
   members.push_back(keras::weights_member(*this));  // First, as it says if the model is not built.
   members.push_back(keras::config_member(*this));
   members.push_back(keras::metadata_member());
   keras::add_encoding_member(members, *this);
+  keras::add_weight_decay_member(members, *this);
   write_zip(path, members);
 }
 
 void Model::save_weights(const std::string& path) const {
+  const auto locked = ModelImpl::of(*this).lock();
   keras::require_extension(path, ".weights.h5");
   AtomicFile file(path);
   file.write(keras::write_weights(*this));
@@ -92,6 +96,7 @@ void Model::save_weights(const std::string& path) const {
 }
 
 void Model::load_weights(const std::string& path, const LoadOptions& options) const {
+  const auto locked = ModelImpl::of(*this).lock();
   const keras::SavedWeights saved = keras::read_weights(path);
   const SharedEncoding learnt = read_saved_encoding(path);
   if (options.optimizer) {

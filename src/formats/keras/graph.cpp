@@ -4,10 +4,12 @@
 #include "formats/keras/graph.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "formats/keras/object.h"
 #include "formats/keras/read.h"
+#include "nn/custom_layer.h"
 #include "nn/functional.h"
 #include "nn/layers/attention.h"
 #include "nn/layers/input.h"
@@ -69,6 +71,23 @@ OperationOptions read_operation(const Json& entry, const std::string& kind) {
     if (form == OperationForm::Reduction) config.read("keepdims", options.keep_dims);
   }
   return options;
+}
+
+/// The `training` that the model's author gave to a call. Where they gave none, Keras writes the
+/// default of the layer's `call`, so that value states nothing.
+std::optional<bool> stated_mode(const LayerImpl& layer, const Json& keywords) {
+  constexpr auto kDefaultsToFalse =
+      std::to_array<std::string_view>({"Dropout", "SpatialDropout1D", "SimpleRNN", "LSTM", "GRU"});
+  constexpr auto kDefaultsToTrue =
+      std::to_array<std::string_view>({"RandomFlip", "RandomCrop", "RandomTranslation"});
+  std::optional<bool> training;
+  keywords.read("training", training);
+  if (!training) return std::nullopt;
+  const bool is_custom = dynamic_cast<const CustomLayerImpl*>(&layer) != nullptr;
+  const bool is_default =
+      *training ? std::ranges::count(kDefaultsToTrue, layer.class_name()) > 0
+                : is_custom || std::ranges::count(kDefaultsToFalse, layer.class_name()) > 0;
+  return is_default ? std::nullopt : training;
 }
 
 class GraphReader {
@@ -171,10 +190,8 @@ class GraphReader {
 
   Symbols call_layer(const Layer& layer, const Json& node) {
     const Json keywords = node.member("kwargs");
-    // Keras 3 overrides this with the model's mode in fit, evaluate and predict.
-    keywords.ignore({"training"});
     if (is_attention(LayerImpl::of(layer))) return call_attention(layer, node);
-    LayerCall call{.layer = layer};
+    LayerCall call{.layer = layer, .training = stated_mode(LayerImpl::of(layer), keywords)};
     const std::vector<Json> arguments = node["args"].items();
     if (arguments.size() > 2) node["args"].refuse("expected the inputs and any initial states");
     for (const char* key : {"inputs", "sequences"}) {
@@ -207,7 +224,9 @@ class GraphReader {
 
     const std::vector<Json> arguments = node["args"].items();
     if (arguments.size() > 3) node["args"].refuse("expected at most a query, a value and a key");
-    LayerCall call{.layer = layer, .positional = arguments.size()};
+    LayerCall call{.layer = layer,
+                   .training = stated_mode(LayerImpl::of(layer), keywords),
+                   .positional = arguments.size()};
     for (const std::string role : {"query", "value", "key"}) {
       const std::size_t place = call.inputs.size();
       const Json given = place < arguments.size() ? arguments[place] : keywords.member(role);

@@ -1,6 +1,7 @@
 #include "formats/keras/weights.h"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <set>
 #include <utility>
@@ -153,6 +154,13 @@ SavedWeights::Assignments SavedWeights::match_optimizer(const Optimizer& optimiz
             : Assignment{variable, zeros(variable.shape(), variable.dtype())});
   }
   return assignments;
+}
+
+bool SavedWeights::equal_layers_of(const Model& model) const {
+  return std::ranges::all_of(match_layers(model), [](const Assignment& pair) {
+    const Tensor present = transfer(pair.variable, Device::cpu());
+    return std::memcmp(present.data(), pair.value.data(), type_of(present).bytes()) == 0;
+  });
 }
 
 void SavedWeights::load_layers(const Model& model) const {

@@ -24,6 +24,8 @@ class SavedWeights {
   /// Errors call the file `name`.
   SavedWeights(std::string_view image, std::string name);
 
+  /// Whether the model's layers have exactly these values.
+  bool equal_layers_of(const Model& model) const;
   void load_layers(const Model& model) const;
   /// Gives `optimizer` the state for the model's trainable weights, if the file has any.
   void load_optimizer(const Optimizer& optimizer, const Model& model) const;

@@ -95,7 +95,7 @@ class Connections {
   std::string node(const LayerCall& call) const {
     check(call);
     if (is_attention(call.impl())) return attention_node(call);
-    JsonMembers keywords;
+    JsonMembers keywords = mode_of(call);
     if (!call.states.empty())
       keywords.emplace_back("initial_state", json_list(tensors(call.states)));
     if (!call.keras_masks.empty())
@@ -104,6 +104,11 @@ class Connections {
   }
 
  private:
+  static JsonMembers mode_of(const LayerCall& call) {
+    if (!call.training) return {};
+    return {{"training", *call.training ? "true" : "false"}};
+  }
+
   static void check(const LayerCall& call) {
     const LayerImpl& layer = call.impl();
     constexpr std::string_view kRemedy = "give it a mask from an Input, with .mask";
@@ -126,7 +131,7 @@ class Connections {
 
   std::string attention_node(const LayerCall& call) const {
     std::vector<std::string> positional;
-    JsonMembers keywords;
+    JsonMembers keywords = mode_of(call);
     for (const auto& [keyword, symbol] : attention_arguments(call)) {
       if (keyword.empty()) {
         positional.push_back(tensor(symbol));

@@ -21,9 +21,8 @@ class Projection : public LayerImpl {
       : LayerImpl("EinsumDense", "", name), matrix_{element_count(inputs), element_count(outputs)} {
     Shape shape = inputs;
     shape.insert(shape.end(), outputs.begin(), outputs.end());
-    kernel_ = add_weight("kernel", shape, "zeros", options.kernel_regularizer);
-    // Initializers take their fans from a matrix.
-    kernel_.assign(reshape(options.kernel_initializer(matrix_), shape));
+    kernel_ = add_weight("kernel", shape, options.kernel_initializer, options.kernel_regularizer,
+                         matrix_);
     if (options.use_bias) {
       bias_ = add_weight("bias", outputs, options.bias_initializer, options.bias_regularizer);
     }

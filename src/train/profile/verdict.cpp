@@ -14,7 +14,7 @@ struct Advice {
 };
 
 constexpr std::array<Advice, Breakdown::kParts.size()> kAdvice{{
-    {"startup-bound",
+    {"",  // Start-up is never the verdict, but `compare` gives its remedy.
      "a longer run pays this only once; keep the kernel cache between runs, and keep batches to a "
      "few shapes"},
     {"input-bound",

@@ -18,7 +18,7 @@
 namespace surefit {
 namespace {
 
-thread_local const Dataset* test_set = nullptr;
+thread_local ReportScope* report_scope = nullptr;
 
 NamedTensors named_weights(const Model& model) {
   NamedTensors weights;
@@ -41,12 +41,6 @@ const Objectives::LossTerm* classifying_term(const Objectives& objectives) {
   return found == objectives.terms.end() ? nullptr : &*found;
 }
 
-bool takes_logits(const Loss& loss) {
-  const auto& config = LossImpl::of(loss).description.config;
-  const auto option = config.find("from_logits");
-  return option != config.end() && option->second == Description::Value(true);
-}
-
 /// The data to classify. It is shuffled, so that its first batches are a fair sample.
 struct Examined {
   std::shared_ptr<BatchSource> source;
@@ -57,8 +51,8 @@ struct Examined {
 
 Examined data_to_examine(const FitData& data, const FitOptions& options) {
   const Batching batching{options.batch_size, 0};
-  if (test_set != nullptr) {
-    return {DatasetImpl::of(scaled_to_match(*test_set, data.encoding)).source(batching),
+  if (report_scope != nullptr && report_scope->test()) {
+    return {DatasetImpl::of(scaled_to_match(*report_scope->test(), data.encoding)).source(batching),
             data.training.layout, "the test data"};
   }
   if (const auto& held = data.validation) {
@@ -68,12 +62,13 @@ Examined data_to_examine(const FitData& data, const FitOptions& options) {
           Confusion::kMostTrained};
 }
 
-std::optional<Confusion> classify(const Model& model, const Objectives& objectives,
-                                  const FitData& data, const FitOptions& options) {
+std::optional<Confusion> classify(const Model& model, const FitData& data,
+                                  const FitOptions& options) {
+  const Objectives objectives(model, model.setup());
   const Objectives::LossTerm* term = classifying_term(objectives);
   if (term == nullptr) return std::nullopt;
   const auto [source, layout, name, most] = data_to_examine(data, options);
-  Confusion confusion{.data = name, .threshold = takes_logits(term->loss) ? 0 : 0.5};
+  Confusion confusion{.data = name, .threshold = LossImpl::of(term->loss).takes_logits() ? 0 : 0.5};
   if (data.encoding) confusion.names = data.encoding->classes;
   if (objectives.output_names.size() > 1) {
     confusion.data += " for " + objectives.output_names[term->output];
@@ -98,36 +93,50 @@ std::optional<Confusion> classify(const Model& model, const Objectives& objectiv
 
 }  // namespace
 
-ReportedTestSet::ReportedTestSet(const std::optional<Dataset>& data)
-    : outer_(std::exchange(test_set, data ? &*data : nullptr)) {}
+ReportScope::ReportScope(std::optional<Dataset> test)
+    : outer_(std::exchange(report_scope, this)), test_(std::move(test)) {}
 
-ReportedTestSet::~ReportedTestSet() { test_set = outer_; }
+ReportScope::~ReportScope() { report_scope = outer_; }
 
-History train_and_record(Model& model, const Objectives& objectives, const FitData& data,
-                         const FitOptions& options, const TrainingJob& job,
-                         const Placement& placement, const std::vector<Observer*>& observers) {
+std::optional<Finding> ReportScope::add_findings(const std::vector<Finding>& findings) {
+  return record_ && merge_findings(*record_, findings) ? write_report(*record_) : std::nullopt;
+}
+
+void ReportScope::add_failure(const std::string& message) {
+  if (record_ && record_->failure.empty())
+    add_findings({{"run-failed", Severity::Error, message, ""}});
+}
+
+History train_and_record(Model& model, const FitData& data, const FitOptions& options,
+                         const TrainingJob& job, const Placement& placement,
+                         const std::vector<Observer*>& observers) {
   if (options.run_dir.empty() || !is_first_rank()) return train(job, placement, observers);
   RunRecorder recorder(options.run_dir, {model.name(), [&] { return named_weights(model); },
                                          [&] { return model.setup().optimizer.learning_rate(); }});
   RunRecord& record = recorder.record();
   record.parameters = model.count_params();
+  const auto finish = [&] {
+    std::optional<Finding> problem = recorder.finish();
+    if (report_scope != nullptr) report_scope->keep(record);
+    return problem;
+  };
   History history;
   try {
     history = recorder.train(job, placement, observers);
   } catch (const TrainingError&) {
-    recorder.finish();
+    finish();
     throw;
   } catch (const std::exception& error) {
     record.failure = error.what();
-    recorder.finish();
+    finish();
     throw;
   }
   try {
-    if (!history.interrupted) record.confusion = classify(model, objectives, data, options);
+    if (!history.interrupted) record.confusion = classify(model, data, options);
   } catch (const std::exception& error) {  // It must not cost the user a trained model.
     record.findings.push_back(no_confusion(error.what()));
   }
-  if (const std::optional<Finding> problem = recorder.finish()) {
+  if (const std::optional<Finding> problem = finish()) {
     history.findings.push_back(*problem);
     for (Observer* observer : observers) observer->on_finding(*problem);
   }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ops/eager_scope.h"
+#include "train/report/earlier_records.h"
 #include "train/report/page.h"
 
 namespace surefit {
@@ -21,7 +22,34 @@ Series series_before(std::int64_t end, const std::vector<double>& values) {
   return series;
 }
 
+Finding unwritten(const std::string& cause) {
+  return {"records-unwritten", Severity::Warning, "the run's records are not complete: " + cause,
+          "training was not affected; check the folder's permissions and free space"};
+}
+
 }  // namespace
+
+bool merge_findings(RunRecord& record, const std::vector<Finding>& findings) {
+  const std::size_t before = record.findings.size();
+  for (const Finding& finding : findings) {
+    const auto same = [&](const Finding& other) {
+      return other.id == finding.id && other.message == finding.message;
+    };
+    if (std::ranges::none_of(record.findings, same)) record.findings.push_back(finding);
+  }
+  return record.findings.size() > before;
+}
+
+std::optional<Finding> write_report(const RunRecord& record) {
+  try {
+    AtomicFile file(fs::path(record.folder) / "report.html");
+    file.write(html::page(record));
+    file.commit();
+  } catch (const Error& error) {
+    return unwritten(error.what());
+  }
+  return std::nullopt;
+}
 
 bool RunRecorder::Allowance::spend_on(const std::function<void()>& chore) {
   const double start = clock_.seconds();
@@ -43,6 +71,13 @@ History RunRecorder::train(TrainingJob job, const Placement& placement,
   record_.epochs = job.epochs;
   if (job.resume) resume(*job.resume);
   const std::int64_t first = job.resume ? job.resume->epoch : job.initial_epoch;
+  if (!job.resume && first == 0) {
+    try {
+      set_earlier_records_aside(record_.folder);
+    } catch (const fs::filesystem_error& error) {
+      problem_ = "those of an earlier run cannot be moved aside: " + error.code().message();
+    }
+  }
   training_.emplace(fs::path(record_.folder) / "train", first);
   validation_.emplace(fs::path(record_.folder) / "validation", first);
   if (job.checkpoint) {
@@ -71,6 +106,10 @@ History RunRecorder::train(TrainingJob job, const Placement& placement,
     note(error.history());
     throw;
   }
+}
+
+void RunRecorder::add_findings(const std::vector<Finding>& findings) {
+  added_.insert(added_.end(), findings.begin(), findings.end());
 }
 
 void RunRecorder::resume(const RunState& state) {
@@ -142,20 +181,10 @@ std::optional<Finding> RunRecorder::finish() {
     add_histograms(*lacks_histograms_);
   }
   flush();
-  const auto unwritten = [](const std::string& cause) {
-    return Finding{"records-unwritten", Severity::Warning,
-                   "the run's records are not complete: " + cause,
-                   "training was not affected; check the folder's permissions and free space"};
-  };
+  merge_findings(record_, added_);
   if (!problem_.empty()) record_.findings.push_back(unwritten(problem_));
   record_.seconds = clock_.seconds();
-  try {
-    AtomicFile file(fs::path(record_.folder) / "report.html");
-    file.write(html::page(record_));
-    file.commit();
-  } catch (const Error& error) {
-    return unwritten(error.what());
-  }
+  if (auto problem = write_report(record_)) return problem;
   return problem_.empty() ? std::nullopt : std::optional(unwritten(problem_));
 }
 

@@ -20,6 +20,11 @@ struct RecordedModel {
   std::function<double()> learning_rate;  ///< NaN if there is none.
 };
 
+/// Adds those of `findings` that the record lacks. False if there is none.
+bool merge_findings(RunRecord& record, const std::vector<Finding>& findings);
+/// Writes report.html in the record's folder. Returns what went wrong.
+std::optional<Finding> write_report(const RunRecord& record);
+
 /// Keeps a run's records in its folder: TensorBoard's events as it goes, and report.html at the
 /// end. Records that cannot be written never stop the run; they make a finding.
 class RunRecorder final : public Observer {
@@ -30,6 +35,8 @@ class RunRecorder final : public Observer {
   History train(TrainingJob job, const Placement& placement, std::vector<Observer*> observers);
   /// Gives the logs of the epoch that is ending, where the loop does not know them all.
   void use_logs(Logs logs) { given_logs_ = std::move(logs); }
+  /// Adds findings that the loop does not know, such as those of the data's readers.
+  void add_findings(const std::vector<Finding>& findings);
   /// Writes what is left, once `record` says how the run ended. Returns what went wrong.
   std::optional<Finding> finish();
 
@@ -68,6 +75,7 @@ class RunRecorder final : public Observer {
   Allowance histograms_{0.002};
   Allowance flushes_{0.001};
   std::optional<std::int64_t> lacks_histograms_;  ///< The last epoch, if it has none.
+  std::vector<Finding> added_;
   std::string problem_;
 };
 

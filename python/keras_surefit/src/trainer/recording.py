@@ -40,6 +40,12 @@ class Recording:
     def learning_rate(self) -> float:
         return float(getattr(self._model.optimizer, "learning_rate", math.nan))
 
+    def add_findings_of(self, *inputs: Any) -> None:
+        """Those that the readers made as the data sets among `inputs` were opened."""
+        for data in inputs:
+            if self.recorder is not None and isinstance(data, Dataset):
+                self.recorder.add_findings(data._native.findings)
+
     def end_epoch(self, logs: Logs, callbacks: Any) -> None:
         if self.recorder is None:
             return

@@ -126,6 +126,7 @@ class Trainer(Steps):
                 callbacks, verbose, epochs, batches.steps, add_history=True
             )
             recording = Recording(self, run_dir if ranks.is_first() else None)
+            recording.add_findings_of(x, validation.get("x"))
             run = FitRun(self, batches, callbacks, pause, recording, validation, validation_freq)
             run.train(initial_epoch, epochs, verbose, disabled_checks, bool(profile))
             recording.finish(
