@@ -92,8 +92,7 @@ void add_device(CLI::App& command, std::string& device) {
 
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help) {
   CLI::App& command = *app.add_subcommand(name, help);
-  command.add_flag("--json")->disable_flag_override()->description(
-      "Print the result as one JSON object");
+  command.add_flag("--json")->description("Print the result as one JSON object");
   return command;
 }
 
@@ -135,10 +134,12 @@ void add_table_options(CLI::App& command, DataOptions& options) {
   command.add_option_function<std::string>("--delimiter", set_delimiter, "One character, or tab")
       ->type_name("C");
   add_choice(command, "--decimal", table.decimal, {{".", '.'}, {",", ','}}, "The decimal mark");
-  command.add_flag_callback(
+  CLI::Option* header = command.add_flag_callback(
       "--header", [&table] { table.header = true; }, "The first row names the columns");
-  command.add_flag_callback(
-      "--no-header", [&table] { table.header = false; }, "The first row is data");
+  command
+      .add_flag_callback(
+          "--no-header", [&table] { table.header = false; }, "The first row is data")
+      ->excludes(header);
   add_number(command, "--skip-lines", table.skip_lines, kLines, "Lines above the table");
   command.add_flag_callback(
       "--no-quotes", [&table] { table.quotes = false; },
@@ -206,16 +207,16 @@ void add_train_options(CLI::App& command, TrainArguments& arguments) {
   add_text(command, "--out", arguments.out, "PATH",
            "Where to save the trained model: a .keras file, or a folder for BERT");
   CLI::Option* folder = add_text(command, "--run-dir", arguments.fit.run_dir, "DIR",
-                                 "A folder to keep checkpoints in; Ctrl-C then saves one");
+                                 "A folder to keep checkpoints and a report in");
   command.add_flag("--resume", arguments.fit.resume, "Go on from the last checkpoint in --run-dir")
-      ->disable_flag_override()
       ->needs(folder);
   command
       .add_option("--no-check", arguments.fit.disabled_checks,
                   "Checks to switch off, by the ids of their findings, or all")
       ->type_name("ID,...")
       ->delimiter(',')
-      ->allow_extra_args(false);
+      ->allow_extra_args(false)
+      ->take_all();
   add_text(command, "--word-vectors", arguments.word_vectors, "FILE",
            "word2vec, fastText or GloVe text, for the first Embedding");
   command.add_flag("--relearn", arguments.relearn,
@@ -253,6 +254,18 @@ void add_doctor_options(CLI::App& command, DoctorArguments& to) {
   command.add_flag("--no-live", to.no_live, "Leave out the test that computes on each GPU");
 }
 
+/// Only one of two values could be obeyed. Flags that collect values take them all.
+void refuse_repeats(const CLI::App& command) {
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->get_multi_option_policy() == CLI::MultiOptionPolicy::TakeAll) continue;
+    const CLI::results_t& values = option->results();
+    const auto pair = std::ranges::adjacent_find(values, std::not_equal_to());
+    if (pair == values.end()) continue;
+    fail<UsageError>(R"({} takes one value, but is given as "{}" and as "{}")", option->get_name(),
+                     pair[0], pair[1]);
+  }
+}
+
 // CLI11 reports what is missing before what it did not expect, which is the likelier mistake.
 std::string explain(const CLI::App& app, const CLI::ParseError& error) {
   const std::vector<std::string> unexpected = app.remaining(true);
@@ -273,7 +286,8 @@ Command parse_arguments(int argc, const char* const* argv) {
   CLI::App app("Surefit trains neural networks on CPUs and NVIDIA GPUs.", "surefit");
   app.set_version_flag("--version", "surefit " SUREFIT_VERSION, "Print the version");
   app.require_subcommand(1);
-  app.option_defaults()->take_last();  // So that a script can override its own defaults.
+  app.option_defaults()->take_last();  // `refuse_repeats` words the error for a second value.
+  app.option_defaults()->disable_flag_override();  // A switch takes no value, such as =false.
   Command chosen;
 
   TrainArguments training;
@@ -334,6 +348,7 @@ Command parse_arguments(int argc, const char* const* argv) {
 
   try {
     app.parse(argc, argv);
+    refuse_repeats(*app.get_subcommands().front());
   } catch (const CLI::Success& request) {
     app.exit(request);
     return nullptr;

@@ -6,6 +6,7 @@
 #include "doctor/probes/probes.h"
 #include "doctor/snapshot_file.h"
 #include "formats/atomic_file.h"
+#include "running.h"
 
 namespace surefit::cli {
 namespace {
@@ -22,7 +23,10 @@ doctor::Snapshot examine(const DoctorArguments& arguments) {
 
 void diagnose(const DoctorArguments& arguments, Report& report) {
   std::optional<AtomicFile> file;  // Opened first, so that a bad path fails before a long test.
-  if (!arguments.snapshot.empty()) file.emplace(arguments.snapshot);
+  if (!arguments.snapshot.empty()) {
+    check_output(arguments.snapshot, {arguments.from}, "--snapshot");
+    file.emplace(arguments.snapshot);
+  }
   const doctor::Snapshot snapshot = examine(arguments);
 
   const std::string summary = doctor::summarize(snapshot);

@@ -150,14 +150,16 @@ TrainArguments for_fine_tuning(TrainArguments arguments) {
   refuse_flag(arguments.optimizer.has_value(), "--optimizer", "which is fine-tuned with AdamW");
   refuse_flag(!arguments.word_vectors.empty(), "--word-vectors", "which has its embeddings");
   if (!arguments.has_epochs) arguments.fit.epochs = kEpochs;
-  arguments.fit.checkpoint_seconds = kCheckpointSeconds;
+  if (!arguments.fit.run_dir.empty()) arguments.fit.checkpoint_seconds = kCheckpointSeconds;
 
   const std::string& out = arguments.out;
   if (out.empty() || !is_first_rank()) return arguments;
   if (out.ends_with(".keras"))
     fail<UsageError>("--out: a BERT model is saved as a folder, got \"{}\"", out);
-  if (lies_in(arguments.model.path, out) || lies_in(arguments.data.path, out))
-    fail<UsageError>("--out: {} holds an input of this command; give another name", out);
+  for (const std::string& input : inputs_of(arguments)) {
+    if (lies_in(input, out))
+      fail<UsageError>("--out: {} holds an input of this command; give another name", out);
+  }
   if (lies_in(arguments.fit.run_dir, out))
     fail<UsageError>("--out: {} is replaced as a whole, so --run-dir must lie outside it", out);
   make_run_folder(arguments);

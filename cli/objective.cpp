@@ -6,6 +6,7 @@
 #include "core/errors.h"
 #include "core/shape.h"
 #include "nn/inspect.h"
+#include "nn/loss.h"
 #include "nn/objectives.h"
 #include "report.h"
 #include "train/model_dataset.h"
@@ -18,12 +19,6 @@ namespace {
 bool ends_in_logits(const Model& model) {
   const std::string activation = output_activation(model);
   return activation == "linear" || activation == "log_softmax";
-}
-
-bool takes_logits(const Loss& loss) {
-  const Description description = describe(loss);
-  const auto option = description.config.find("from_logits");
-  return option != description.config.end() && std::get<bool>(option->second);
 }
 
 // For outputs without an activation, whose labels have their shape.
@@ -79,7 +74,7 @@ Loss loss_for(const Model& model, const std::string& name) {
 // Accuracy, measured as `loss` sees the outputs. Nothing for a regression.
 std::vector<Metric> default_metrics(const Loss& loss) {
   if (loss.name() == "binary_crossentropy") {
-    return {metrics::BinaryAccuracy(takes_logits(loss) ? 0 : 0.5, "accuracy")};
+    return {metrics::BinaryAccuracy(LossImpl::of(loss).takes_logits() ? 0 : 0.5, "accuracy")};
   }
   if (loss.name().ends_with("crossentropy")) return {Metric("accuracy")};
   return {};
@@ -112,7 +107,8 @@ void compile_model(Model& model, const Objective& objective, const Optimizer& op
                     default_metrics(loss)[0]);
   }
   model.compile({.optimizer = optimizer, .outputs = {output}});
-  Report::note(fmt::format("Loss: {}{}{}", loss.name(), takes_logits(loss) ? " from logits" : "",
+  Report::note(fmt::format("Loss: {}{}{}", loss.name(),
+                           LossImpl::of(loss).takes_logits() ? " from logits" : "",
                            open ? ", to suit the last layer and the labels" : ""));
   check_data(model, samples.x, samples.y);
 }

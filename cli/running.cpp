@@ -9,6 +9,11 @@
 
 namespace surefit::cli {
 
+std::vector<std::string> inputs_of(const TrainArguments& arguments) {
+  return {arguments.model.path, arguments.model.weights, arguments.data.path, arguments.test,
+          arguments.word_vectors};
+}
+
 void make_run_folder(const TrainArguments& arguments) {
   std::error_code error;
   if (!arguments.fit.run_dir.empty())
@@ -46,10 +51,11 @@ void load_given_weights(const Model& model, const ModelArguments& arguments) {
   Report::note(fmt::format("Weights: from {}, without any optimizer state", arguments.weights));
 }
 
-void check_output(const std::string& path, const std::vector<std::string>& inputs) {
+void check_output(const std::string& path, const std::vector<std::string>& inputs,
+                  const char* flag) {
   for (const std::string& input : inputs) {
     if (would_replace(path, input)) {
-      fail<UsageError>("--out: {} is an input of this command; give another name", path);
+      fail<UsageError>("{}: {} is an input of this command; give another name", flag, path);
     }
   }
   const AtomicFile trial(path);

@@ -19,6 +19,9 @@ struct ReadyToTrain {
   DataSplits data;
 };
 
+/// The paths that training reads, some of which may be empty.
+std::vector<std::string> inputs_of(const TrainArguments& arguments);
+
 /// Before --out is checked, since that may lie in it. `fit` reports a failure.
 void make_run_folder(const TrainArguments& arguments);
 
@@ -35,7 +38,8 @@ void set_given_policy(const Model& model, const ModelArguments& arguments);
 void load_given_weights(const Model& model, const ModelArguments& arguments);
 
 /// Throws unless a file can be written at `path` without replacing any of `inputs`.
-void check_output(const std::string& path, const std::vector<std::string>& inputs);
+void check_output(const std::string& path, const std::vector<std::string>& inputs,
+                  const char* flag = "--out");
 
 /// Opens a device that was named, on another thread. Not valid for "auto".
 std::future<Placement> open_named(const std::string& request);

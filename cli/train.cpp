@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <chrono>
-#include <filesystem>
+#include <cmath>
 
 #include "commands.h"
 #include "core/ranks.h"
@@ -14,6 +14,7 @@
 #include "nn/optimizer.h"
 #include "objective.h"
 #include "running.h"
+#include "saving.h"
 #include "surefit/random.h"
 #include "train/model_dataset.h"
 #include "train/placement.h"
@@ -87,63 +88,110 @@ void report_history(const History& history, const FitOptions& options, Report& r
                            describe_logs(last), step));
 }
 
-void save(const Model& model, const std::string& path) {
-  path.ends_with(".keras") ? model.save(path) : save_bert(model, path);
-}
-
-/// Saves a model whose run diverged beside `out`, under a name that replaces nothing.
-void save_last_good(const Model& model, const std::string& out, Report& report) {
-  if (out.empty()) return Report::note("With --out, the last good weights would be saved");
-  const std::string extension = out.ends_with(".keras") ? ".keras" : "";
-  const std::string stem = out.substr(0, out.find_last_not_of('/') + 1 - extension.size());
-  std::filesystem::path path = stem + ".last-good" + extension;
+/// Keeps the weights of a run that has ended early, if it has changed them.
+void save_unfinished(const Model& model, const TrainArguments& arguments, std::int64_t first_step,
+                     Report& report) {
+  if (arguments.out.empty() || !is_first_rank()) return;
   try {
-    for (int i = 2; std::filesystem::exists(path); ++i)
-      path = fmt::format("{}.last-good-{}{}", stem, i, extension);
-    save(model, path);
-  } catch (const std::exception& error) {
-    return Report::note(fmt::format("The last good weights were not saved: {}", error.what()));
+    if (model.setup().optimizer.iterations() == first_step) return;
+  } catch (const Error&) {
+    return;  // The device has failed, and the weights are gone with it.
   }
-  report.set("last_good", json_string(path.string()));
-  Report::note("Saved the last good weights in " + path.string());
+  if (const auto path = save_copy(model, arguments, "unfinished", report))
+    Report::note(
+        fmt::format("Saved the weights so far in {}; give it as MODEL to train on", *path));
 }
 
-void fit(Model& model, const DataSplits& data, FitOptions options, const std::string& out,
-         Report& report) {
-  std::optional<Interruption> interruption;
-  if (!options.run_dir.empty()) {
-    interruption.emplace();
-    options.interrupt = &Interruption::flag();
-  }
-  const ReportedTestSet reported(data.test);
+void save_last_good(const Model& model, const TrainArguments& arguments, Report& report) {
+  if (!is_first_rank()) return;
+  if (arguments.out.empty())
+    return Report::note("With --out, the last good weights would be saved");
+  if (const auto path = save_copy(model, arguments, "last-good", report))
+    Report::note("Saved the last good weights in " + *path);
+}
+
+[[noreturn]] void end_as_interrupted(History history, std::string message, std::string fix) {
+  history.findings.push_back({"interrupted", Severity::Error, std::move(message), std::move(fix)});
+  throw TrainingError("interrupted", std::move(history));
+}
+
+/// Throws unless the model is trained to the end.
+void fit(Model& model, const DataSplits& data, const FitOptions& options,
+         const TrainArguments& arguments, Report& report) {
+  const std::int64_t first_step = model.setup().optimizer.iterations();
   History history;
   try {
     history = data.validation ? model.fit(data.train, *data.validation, options)
                               : model.fit(data.train, options);
   } catch (const TrainingError& error) {
     report_history(error.history(), options, report);
-    if (error.history().findings.back().id == "non-finite" && is_first_rank())
-      save_last_good(model, out, report);
+    if (error.history().findings.back().id == "non-finite") {
+      save_last_good(model, arguments, report);
+    } else {
+      save_unfinished(model, arguments, first_step, report);
+    }
+    throw;
+  } catch (const std::exception&) {
+    save_unfinished(model, arguments, first_step, report);
     throw;
   }
   report_history(history, options, report);
-  if (!history.interrupted) return;
-  history.findings.push_back(
-      {.id = "interrupted",
-       .severity = Severity::Error,
-       .message = history.steps_per_epoch == 0
-                      ? "the run was interrupted while the data was read"
-                      : fmt::format("training was interrupted, and {} holds a checkpoint",
-                                    options.run_dir),
-       .fix = "repeat the command with --resume"});
-  throw TrainingError("interrupted", std::move(history));
+  if (!history.interrupted) {
+    if (options.profile || std::ssize(history.epoch_seconds) >= options.epochs) return;
+    fail("{}: holds a run that surefit profile cut short; train in another folder",
+         options.run_dir);
+  }
+  const bool resumes = !options.run_dir.empty();
+  const char* fix = resumes ? "repeat the command with --resume"
+                            : "with --run-dir, --resume goes on exactly where a run stopped";
+  if (history.steps_per_epoch == 0)
+    end_as_interrupted(history, "the run was interrupted while the data was read", fix);
+  if (!resumes) save_unfinished(model, arguments, first_step, report);
+  end_as_interrupted(
+      history,
+      resumes ? fmt::format("training was interrupted, and {} holds a checkpoint", options.run_dir)
+              : fmt::format("training was interrupted, so {} was not written", arguments.out),
+      fix);
+}
+
+void fit_and_save(ReadyToTrain& ready, FitOptions options, const TrainArguments& arguments,
+                  bool keeps_best_epoch, Report& report) {
+  BestEpoch best(ready.model);
+  if (keeps_best_epoch && ready.data.validation) options.callbacks.emplace_back(best);
+  // It lasts until the model is saved, so that no signal ends the process in between.
+  std::optional<Interruption> interruption;
+  if (!options.run_dir.empty() || !arguments.out.empty()) {
+    interruption.emplace();
+    options.interrupt = &Interruption::flag();
+  }
+  fit(ready.model, ready.data, options, arguments, report);
+  if (!is_first_rank()) return;
+  best.report_to(report);
+  save_finished(ready.model, arguments, report);
+  if (Interruption::flag())
+    end_as_interrupted({}, "the run was interrupted after training had finished", "");
+}
+
+/// An optimizer that waits for more batches than the run has would never change a weight.
+void check_accumulation(const TrainArguments& arguments, const DataSplits& data) {
+  const FitOptions& fit = arguments.fit;
+  const double rows =
+      static_cast<double>(data.train.size()) * (data.validation ? 1 : 1 - fit.validation_split);
+  const double batches =
+      std::ceil(rows / static_cast<double>(fit.batch_size)) * static_cast<double>(fit.epochs);
+  if (static_cast<double>(arguments.accumulation_steps.value_or(0)) <= batches) return;
+  fail<UsageError>(
+      "--gradient-accumulation-steps is {}, but the run has only {:.0f} batches, so no weight "
+      "would "
+      "change; give fewer, or more --epochs",
+      *arguments.accumulation_steps, batches);
 }
 
 TrainArguments checked(const TrainArguments& arguments) {
   if (arguments.out.empty() || !is_first_rank()) return arguments;
   keras::require_extension(arguments.out, ".keras");
   make_run_folder(arguments);
-  check_output(arguments.out, {arguments.data.path, arguments.test});
+  check_output(arguments.out, {arguments.data.path, arguments.test, arguments.word_vectors});
   return arguments;
 }
 
@@ -181,6 +229,7 @@ void train(const TrainArguments& given, Report& report) {
   const DataSplits& data = ready.data;
   about(arguments.model.path + " on " + arguments.data.path,
         [&] { gpu.consider(model, data.train); });
+  check_accumulation(arguments, data);
   decode_ahead(data, arguments.fit);
   // A bad test set is better found now than after the last epoch.
   if (data.test) {
@@ -195,20 +244,26 @@ void train(const TrainArguments& given, Report& report) {
   // As `fit` would draw it. Once it is stated, a checkpoint can tell another --seed from this one.
   if (arguments.seed) options.seed = random::next_seed();
   if (data.validation) options.validation_split = 0;
-  BestEpoch best(model);
-  if (fine_tunes && data.validation) options.callbacks.emplace_back(best);
-  fit(model, data, options, arguments.out, report);
-  if (!is_first_rank()) return;
-  best.report_to(report);
-  gpu.remember(ModelImpl::of(model).last_device.value_or(Device::cpu()));
-  if (!arguments.out.empty()) {
-    save(model, arguments.out);
-    report.set("out", json_string(arguments.out));
-    report.print("Saved " + arguments.out);
+  ReportScope page(data.test);
+  const auto complete_page = [&] {
+    if (const auto problem = page.add_findings(report.findings())) report.show(*problem);
+  };
+  try {
+    fit_and_save(ready, options, arguments, fine_tunes, report);
+    if (!is_first_rank()) return;
+    gpu.remember(ModelImpl::of(model).last_device.value_or(Device::cpu()));
+    if (data.test) {
+      report_test(model.evaluate(*data.test, {.batch_size = options.batch_size}), report);
+    }
+  } catch (const TrainingError&) {
+    complete_page();
+    throw;
+  } catch (const std::exception& error) {
+    complete_page();
+    page.add_failure(error.what());
+    throw;
   }
-  if (data.test) {
-    report_test(model.evaluate(*data.test, {.batch_size = options.batch_size}), report);
-  }
+  complete_page();
   report.set("seconds", json_number(std::chrono::duration<double>(Clock::now() - start).count()));
 }
 

@@ -1,5 +1,6 @@
 // Runs the `surefit` program that was built beside this one.
 
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <random>
@@ -123,7 +124,7 @@ TEST_P(Training, FlagsOverrideTheFile) {
   const std::string sgd =
       R"({"loss": "mse", "optimizer": {"class_name": "SGD", "config": {"learning_rate": 0.02}}})";
   EXPECT_NEAR(ratio(sgd, {}), 0.7 * 0.7, 1e-3);
-  EXPECT_NEAR(ratio(sgd, {"--learning-rate=1", "--learning-rate=0.04"}), 0.4 * 0.4, 1e-3);
+  EXPECT_NEAR(ratio(sgd, {"--learning-rate=0.04", "--learning-rate=0.04"}), 0.4 * 0.4, 1e-3);
   EXPECT_NEAR(ratio(R"({"loss": "hinge", "optimizer": {"class_name": "Lion"}})",
                     {"--optimizer", "sgd", "--loss", "mse"}),
               0.85 * 0.85, 1e-3);
@@ -200,6 +201,12 @@ TEST_F(Command, BadUsageExitsWith2) {
       {{"--epoch", "3"}, "unexpected argument \"--epoch\""},
       {{"second.json"}, "unexpected argument \"second.json\""},
       {{"--json=false"}, "json"},
+      {{"--epochs=2", "--epochs=3"}, R"(--epochs takes one value, but is given as "2" and as "3")"},
+      {{"--label", "a", "--label", "b"}, "--label takes one value"},
+      {{"--data", "other.npz"}, "--data takes one value"},
+      {{"--header", "--no-header"}, "excludes"},
+      {{"--no-tf32=false"}, "no-tf32"},
+      {{"--gradient-accumulation-steps=3", "--epochs=2"}, "has only 2 batches"},
       {{"--device", "tpu"}, "tpu"},
       {{"--optimizer", "best"}, "best"},
       {{"--loss", "least"}, "least"},
@@ -215,6 +222,72 @@ TEST_F(Command, BadUsageExitsWith2) {
   EXPECT_TRUE(ends(run("surefit", {"train", "model.json"}), 2, {"--data is required"}));
   EXPECT_TRUE(ends(train(sequential_json(line), doubled, {}, {"SUREFIT_DEVICE=tpu"}), 2,
                    {"SUREFIT_DEVICE"}));
+}
+
+TEST_F(Command, FrozenLayersWarnOnlyWhileTheirWeightsAreRandom) {
+  const auto warns = [&](const std::string& first, const Words& flags = {}) {
+    const Outcome outcome = train(sequential_json(first + "," + line), doubled, flags);
+    EXPECT_TRUE(ends(outcome, 0));
+    return outcome.err.find("frozen-random-weights") != std::string::npos;
+  };
+  const std::string frozen = R"(, "trainable": false, "name": "base")";
+  const std::string saved = folder.path() + "/saved.keras";
+  EXPECT_FALSE(warns(dense(3, "tanh"), {"--out", saved}));
+  EXPECT_TRUE(warns(dense(3, "tanh", frozen)));
+  EXPECT_FALSE(warns(dense(3, "tanh", frozen), {"--weights", saved}));
+  EXPECT_FALSE(warns(dense(3, "tanh", frozen + R"(, "kernel_initializer": "ones")")));
+  EXPECT_FALSE(warns(dense(3, "tanh", frozen),
+                     {"--no-check=frozen-random-weights", "--no-check=overfitting"}));
+}
+
+TEST_F(Command, AFilesAccuracyCutsLogitsAtZero) {
+  const std::string model = sequential_json(
+      dense(1, "linear",
+            R"(, "kernel_initializer": {"class_name": "Constant", "config": {"value": 0.1}})"),
+      R"({"loss": {"class_name": "BinaryCrossentropy", "config": {"from_logits": true}},
+          "metrics": ["accuracy"]})");
+  EXPECT_EQ(train(model, Tensor::from<float>({1, 1, 1, 0})).series("accuracy")[0], 0.75);
+}
+
+TEST_F(Command, NamesReachTheTerminalEscaped) {
+  const std::string in_json = R"(\u001b[31m\nerror [forged]\u007f\u009b\u202e)";
+  const std::string raw = "\x1b[31m\nerror [forged]\x7f\xc2\x9b\xe2\x80\xae";
+  const std::string model = folder.write(
+      raw + "\xff.json",
+      sequential_json(dense(2, "softmax", fmt::format(R"(, "name": "{}")", in_json)),
+                      fmt::format(R"({{"metrics": [{{"class_name": "SparseCategoricalAccuracy",
+                                      "config": {{"name": "{}"}}}}]}})",
+                                  in_json)));
+  const std::string data = folder.write(raw + ".csv", "x,label\n1,a\n2,b\n3,a\n4,b\n");
+  const std::string run_dir = folder.path() + "/" + raw;
+  for (const Words& arguments : std::vector<Words>{
+           {"summary", model},
+           {"summary", model, "--json"},
+           {"train", model, "--data", data, "--out", run_dir + ".keras", "--device=cpu"},
+           {"train", model, "--data", data, "--label", "absent"},
+           {"profile", model, "--data", data, "--run-dir", run_dir, "--device=cpu"},
+           {"compare", run_dir, run_dir},
+           {"doctor", "--from", run_dir + ".absent"},
+           {raw}}) {
+    const Outcome outcome = run("surefit", arguments);
+    const std::string shown = outcome.out + outcome.err;
+    EXPECT_TRUE(message_has(shown, {in_json})) << arguments[0];
+    EXPECT_EQ(shown.find("\nerror [forged]"), std::string::npos) << shown;
+    EXPECT_TRUE(std::ranges::all_of(shown, [](char c) {
+      return c == '\n' || (c >= ' ' && c <= '~');
+    })) << shown;
+  }
+}
+
+TEST_F(Command, TheReportHasTheFindingsOfTheReaders) {
+  std::string table = "a,b,label\n";
+  for (int i = 0; i < 30; ++i) table += fmt::format("0.{},{},{}\n", i, i % 3 ? "" : "1.5", i % 2);
+  ASSERT_TRUE(
+      ends(run("surefit", {"train", folder.write("m.json", sequential_json(dense(2, "softmax"))),
+                           "--data", folder.write("d.csv", table), "--on-bad-sample=fill",
+                           "--device=cpu", "--run-dir", folder.path() + "/run"}),
+           0, {"samples-filled"}));
+  EXPECT_TRUE(message_has(read_file(folder.path() + "/run/report.html"), {"samples-filled"}));
 }
 
 TEST_F(Command, MalformedFilesExitWith2) {

@@ -99,6 +99,8 @@ TEST_P(SavedModel, RefusesBadUseBeforeAnyWork) {
            {{"train", mlp, "--data", data, "--run-dir", x}, "cannot be a run's folder"},
            {{"train", mlp, "--data", data, "--weights", kKeras + "nested.keras"},
             "layers/dense/vars/0"},
+           {{"profile", mlp, "--data", data, "--out", mlp}, "trains only briefly"},
+           {{"profile", mlp, "--data", data, "--weights", x, "--timeline", x}, "is an input"},
            {{"evaluate", json, "--data", data}, "has no weights"},
            {{"evaluate", mlp, "--data", x}, "labels are needed"},
            {{"predict", mlp, "--data", x, "--out", x}, "is an input"},
@@ -225,6 +227,41 @@ TEST_P(Resuming, FromTheCheckpointBeforeADamagedOne) {
   expect_same_end(3, {"checkpoint-damaged"});
 }
 
+TEST_P(Resuming, IsRefusedIfAnyCellOfATableDiffers) {
+  const auto resume_on = [&](int changed_label, int changed_input) {
+    std::string table = "x,label\n";
+    for (int i = 0; i < 5000; ++i)
+      table +=
+          fmt::format("0.{},{}\n", i % 7 + (i == changed_input), (i + (i == changed_label)) % 2);
+    const Words flags{"--data", folder.write("table.csv", table), "--batch-size=500", "--resume"};
+    return run("surefit", with_flags(command("broken", 1), flags));
+  };
+  ASSERT_TRUE(ends(resume_on(-1, -1), 0));
+  for (const int row : {2, 2501, 4998}) {
+    EXPECT_TRUE(ends(resume_on(row, -1), 2, {"cannot resume"})) << row;
+    EXPECT_TRUE(ends(resume_on(-1, row), 2, {"cannot resume"})) << row;
+  }
+  EXPECT_TRUE(ends(resume_on(-1, -1), 0, {"resuming from"}));
+}
+
+TEST_P(Resuming, TakesOnlyTheWeightsThatTheRunBeganWith) {
+  ASSERT_TRUE(ends(run("surefit", command("first", 1)), 0));
+  ASSERT_TRUE(ends(run("surefit", command("second", 2)), 0));
+  const auto resume_with = [&](const std::string& name, std::int64_t epochs,
+                               const std::string& file) {
+    return run("surefit", command(name, epochs) + Words{"--resume", "--weights", path(file)});
+  };
+  EXPECT_TRUE(ends(resume_with("first", 3, "second.keras"), 2, {"other weights"}));
+  ASSERT_TRUE(ends(resume_with("tuned", 1, "first.keras"), 0, {"from the beginning"}));
+  EXPECT_TRUE(ends(resume_with("tuned", 2, "first.keras"), 0, {"after 1 epochs"}));
+  EXPECT_TRUE(ends(resume_with("tuned", 3, "second.keras"), 2, {"other weights"}));
+
+  // A run may replace the file that it began with, and be extended more than once.
+  fs::copy(path("first.keras"), path("own.keras"));
+  for (const std::int64_t epochs : {1, 2, 3})
+    EXPECT_TRUE(ends(resume_with("own", epochs, "own.keras"), 0));
+}
+
 TEST_P(Resuming, IsRefusedForAnotherRun) {
   ASSERT_TRUE(ends(run("surefit", command("broken", 2)), 0));
   const Words before = names_beside_records(path("broken"));
@@ -241,7 +278,8 @@ TEST_P(Resuming, IsRefusedForAnotherRun) {
                                           {"--seed=8", "seed"},
                                           {"--epochs=1", "has reached epoch 2"},
                                           {"--data=" + other, "training data, array 2"}}) {
-    EXPECT_TRUE(ends(run("surefit", command("broken", 3) + Words{"--resume", flag}), 2, {message}));
+    EXPECT_TRUE(
+        ends(run("surefit", with_flags(command("broken", 3), {"--resume", flag})), 2, {message}));
   }
   std::string text = read_file(model);
   folder.write("model.json", text.replace(text.find("0.3"), 3, "0.4"));

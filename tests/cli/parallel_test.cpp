@@ -130,30 +130,31 @@ TEST_F(Parallel, EachRankDecodesItsOwnRowsOfAStreamedTable) {
   std::string table = "a,b,label\n";
   for (int row = 0; row < 31; ++row) table += fmt::format("{},{},{}\n", row % 7, row % 5, row % 3);
   const Words more{"--device=cpu", "--data", folder.write("table.csv", table)};
-  const Outcome alone = run("surefit", training(small, "alone.keras") + more);
-  expect_alike(
-      run(mpirun(), launch(3) + training(small, "shared.keras") + more, {"SUREFIT_STREAM=1"}),
-      alone, 1e-5);
+  const Outcome alone = run("surefit", with_flags(training(small, "alone.keras"), more));
+  expect_alike(run(mpirun(), launch(3) + with_flags(training(small, "shared.keras"), more),
+                   {"SUREFIT_STREAM=1"}),
+               alone, 1e-5);
 }
 
 TEST_F(Parallel, AKilledRankEndsTheJobAndResumeContinuesIt) {
   const Words more{"--device=cpu", "--no-check=all"};
   const Words arguments = training(small, "shared.keras") + more + Words{"--run-dir", path("run")};
-  const Outcome killed = signalled(arguments + Words{"--epochs=100000000"}, SIGKILL);
+  const Outcome killed = signalled(with_flags(arguments, {"--epochs=100000000"}), SIGKILL);
   EXPECT_NE(killed.status, 0);
   EXPECT_TRUE(message_has(killed.out + killed.err, {"rank 1", "signal 9"}));
 
   // With another number of ranks, which a checkpoint does not depend on.
   const Words end{fmt::format("--epochs={}", newest_epoch() + 2)};
-  const Outcome resumed = run(mpirun(), launch(3) + arguments + end + Words{"--resume"});
+  const Outcome resumed = run(mpirun(), launch(3) + with_flags(arguments, end) + Words{"--resume"});
   EXPECT_TRUE(ends(resumed, 0, {"resuming from"}));
-  expect_alike(resumed, run("surefit", training(small, "alone.keras") + more + end), 1e-4);
+  expect_alike(resumed, run("surefit", with_flags(training(small, "alone.keras"), more + end)),
+               1e-4);
 }
 
 TEST_F(Parallel, CtrlCOnOneRankStopsAllWithACheckpoint) {
   const Outcome stopped =
-      signalled(training(small, "shared.keras") +
-                    Words{"--device=cpu", "--run-dir", path("run"), "--epochs=100000000"},
+      signalled(with_flags(training(small, "shared.keras"),
+                           {"--device=cpu", "--run-dir", path("run"), "--epochs=100000000"}),
                 SIGINT);
   EXPECT_NE(stopped.status, 0);
   EXPECT_TRUE(message_has(stopped.err, {"training was interrupted", "--resume"}));
@@ -162,8 +163,8 @@ TEST_F(Parallel, CtrlCOnOneRankStopsAllWithACheckpoint) {
 TEST_F(Parallel, TheFailureOfOneRankIsReportedByTheFirst) {
   const Words arguments = training(small, "shared.keras") + Words{"--device=cpu"};
   const auto with_second = [&](const Words& more) {
-    return run(mpirun(),
-               launch(1) + arguments + Words{":", "-n", "1", command()} + arguments + more);
+    return run(mpirun(), launch(1) + arguments + Words{":", "-n", "1", command()} +
+                             with_flags(arguments, more));
   };
   EXPECT_TRUE(
       ends(with_second({"--data", path("absent.npz")}), 2, {"rank 1 failed", "absent.npz"}));

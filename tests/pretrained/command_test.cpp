@@ -10,9 +10,7 @@ namespace {
 
 Words on(const std::string& verb, const std::string& model, const std::string& data,
          const Words& flags) {
-  Words words{verb, model, "--data", data, "--json", "--device", "cpu"};
-  words.insert(words.end(), flags.begin(), flags.end());
-  return words;
+  return with_flags({verb, model, "--data", data, "--json", "--device", "cpu"}, flags);
 }
 
 Outcome surefit(const std::string& verb, const std::string& model, const std::string& data,
@@ -42,6 +40,19 @@ TEST_P(FineTuning, TakesTheStepsOfPyTorch) {
   const std::vector<double> losses = list_of<double>(expected("losses"));
   for (std::size_t i = 0; i < losses.size(); ++i)
     EXPECT_NEAR(outcome.series("loss").at(i), losses[i], device().is_gpu() ? 5e-3 : 1e-4);
+}
+
+TEST(FineTuningCommand, ASignalSavesTheWeightsInAnotherFolder) {
+  const ScratchFolder work;
+  Process process("surefit", on("train", kTiny, kReviews,
+                                {"--epochs=1000000", "--validation-split=0", "--out",
+                                 work.path() + "/tuned/"}));
+  while (process.running() && process.err().find("Epoch") == std::string::npos)
+    std::this_thread::yield();
+  process.send(SIGTERM);
+  ASSERT_TRUE(ends(process.wait(), -SIGTERM));
+  EXPECT_EQ(names_in(work.path()), Words{"tuned.unfinished"});
+  EXPECT_TRUE(ends(surefit("evaluate", work.path() + "/tuned.unfinished", kReviews), 0));
 }
 
 TEST(FineTuningCommand, WritesAFolderThatTheOtherCommandsTake) {

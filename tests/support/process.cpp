@@ -86,6 +86,18 @@ Outcome Process::wait() {
           read_file(folder_.path() + "/out"), read_file(folder_.path() + "/err")};
 }
 
+Words with_flags(Words command, const Words& flags) {
+  const auto name_of = [](const std::string& word) { return word.substr(0, word.find('=')); };
+  for (const std::string& flag : flags) {
+    const auto old = std::ranges::find(command, name_of(flag), name_of);
+    if (!flag.starts_with("--") || old == command.end()) continue;
+    const bool has_value =
+        *old == name_of(flag) && old + 1 != command.end() && !old[1].starts_with("--");
+    command.erase(old, old + (has_value ? 2 : 1));
+  }
+  return command + flags;
+}
+
 Outcome run(const std::string& program, Words arguments, Words settings) {
   return Process(program, std::move(arguments), std::move(settings)).wait();
 }

@@ -20,6 +20,9 @@ inline Words operator+(Words first, const Words& second) {
   return first;
 }
 
+/// `command` with `flags`, each of which takes the place of any flag of that name.
+Words with_flags(Words command, const Words& flags);
+
 struct Outcome {
   int status = 0;  ///< Minus the signal's number, if one ended the program.
   std::string out;
@@ -42,6 +45,8 @@ class Process {
   Process& operator=(const Process&) = delete;
 
   bool running() const;
+  /// What it has written to standard error so far.
+  std::string err() const { return read_file(folder_.path() + "/err"); }
   void send(int signal) const;
   Outcome wait();
 
