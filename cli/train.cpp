@@ -142,11 +142,11 @@ void fit(Model& model, const DataSplits& data, const FitOptions& options,
          options.run_dir);
   }
   const bool resumes = !options.run_dir.empty();
+  if (!resumes) save_unfinished(model, arguments, first_step, report);
   const char* fix = resumes ? "repeat the command with --resume"
                             : "with --run-dir, --resume goes on exactly where a run stopped";
   if (history.steps_per_epoch == 0)
     end_as_interrupted(history, "the run was interrupted while the data was read", fix);
-  if (!resumes) save_unfinished(model, arguments, first_step, report);
   end_as_interrupted(
       history,
       resumes ? fmt::format("training was interrupted, and {} holds a checkpoint", options.run_dir)

@@ -33,8 +33,7 @@ class RawData : public ::testing::Test {
  protected:
   static Outcome surefit(Words arguments, const Words& flags, const Words& settings = {}) {
     arguments.insert(arguments.end(), {"--json", "--device=cpu"});
-    arguments.insert(arguments.end(), flags.begin(), flags.end());
-    return run("surefit", arguments, settings);
+    return run("surefit", with_flags(arguments, flags), settings);
   }
 
   Outcome train(const Words& layers, const std::string& data, const Words& flags = {},
