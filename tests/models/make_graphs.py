@@ -40,7 +40,7 @@ def shared_and_nested():
 def arithmetic():
     a, b = keras.Input((2, 3), name="z"), keras.Input((3,), name="y")
     x = layers.Dense(3)(2 * a - 1) / 3 + -ops.expand_dims(b, 1)
-    wide = layers.Dropout(0.5)(layers.Multiply()([x, b]), training=True)
+    wide = layers.Dropout(0.5)(layers.Multiply()([x, b]))
     outputs = {"second": ops.mean(wide, axis=1), "first": layers.Subtract()([b, a])}
     return keras.Model({"z": a, "y": b}, outputs), [draw(2, 3), draw(2, 2, 3)]
 

@@ -126,6 +126,9 @@ TEST(ModelOptions, ACallsTrainingArgumentHoldsUnlessItIsKerassDefault) {
   EXPECT_TRUE(same(saved_again(one_call("RandomFlip", "", on)).predict(x), x));
   EXPECT_TRUE(same(saved_again(one_call("RandomFlip", "", off))(x, {.training = true}), x));
 
+  const Model given = saved_again(one_call("Dropout", R"(, "rate": 0.5)", R"({"training": 0})"));
+  EXPECT_TRUE(same(given(x, {.training = true}), x));
+
   Model never = saved_again(one_call("BatchNormalization", "", off));
   never.compile({.loss = "mse"});
   never.fit(x, x, {.device = "cpu", .verbose = false});

@@ -73,21 +73,23 @@ OperationOptions read_operation(const Json& entry, const std::string& kind) {
   return options;
 }
 
-/// The `training` that the model's author gave to a call. Where they gave none, Keras writes the
-/// default of the layer's `call`, so that value states nothing.
+/// The `training` that the model's author gave to a call. Surefit saves it as 0 or 1. Other
+/// backends save false or true, and the default of the layer's `call` if none was given, so that
+/// value states nothing.
 std::optional<bool> stated_mode(const LayerImpl& layer, const Json& keywords) {
   constexpr auto kDefaultsToFalse =
       std::to_array<std::string_view>({"Dropout", "SpatialDropout1D", "SimpleRNN", "LSTM", "GRU"});
   constexpr auto kDefaultsToTrue =
       std::to_array<std::string_view>({"RandomFlip", "RandomCrop", "RandomTranslation"});
-  std::optional<bool> training;
-  keywords.read("training", training);
-  if (!training) return std::nullopt;
+  const std::optional<Json> flag = keywords.find("training");
+  if (!flag) return std::nullopt;
+  if (!flag->is_bool()) return flag->as<int>() != 0;
+  const bool training = flag->as<bool>();
   const bool is_custom = dynamic_cast<const CustomLayerImpl*>(&layer) != nullptr;
   const bool is_default =
-      *training ? std::ranges::count(kDefaultsToTrue, layer.class_name()) > 0
-                : is_custom || std::ranges::count(kDefaultsToFalse, layer.class_name()) > 0;
-  return is_default ? std::nullopt : training;
+      training ? std::ranges::count(kDefaultsToTrue, layer.class_name()) > 0
+               : is_custom || std::ranges::count(kDefaultsToFalse, layer.class_name()) > 0;
+  return is_default ? std::nullopt : std::optional(training);
 }
 
 class GraphReader {

@@ -106,7 +106,7 @@ class Connections {
  private:
   static JsonMembers mode_of(const LayerCall& call) {
     if (!call.training) return {};
-    return {{"training", *call.training ? "true" : "false"}};
+    return {{"training", *call.training ? "1" : "0"}};
   }
 
   static void check(const LayerCall& call) {
