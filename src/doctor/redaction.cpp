@@ -94,7 +94,7 @@ std::string Redactor::redact(std::string_view text) {
     } else if (is_slash(text[0])) {
       shown += take_path(text);
     } else if (is_in_word(text[0])) {
-      shown += take_word(text);
+      shown += take_word(text, shown.empty() ? '\0' : shown.back());
     } else {
       shown += take(text, 1);
     }
@@ -143,7 +143,7 @@ std::string Redactor::take_path(std::string_view& rest) {
   return shown;
 }
 
-std::string Redactor::take_word(std::string_view& rest) {
+std::string Redactor::take_word(std::string_view& rest, char before) {
   const auto word_length = [](std::string_view text) {
     return static_cast<std::size_t>(std::ranges::find_if_not(text, is_in_word) - text.begin());
   };
@@ -162,10 +162,12 @@ std::string Redactor::take_word(std::string_view& rest) {
     take(rest, sign);
     return "<user>";
   }
-  // One slash between words, as in "Driver/library", is prose. More make a relative path.
-  const std::string_view run = rest.substr(0, rest.find_first_of(" :;,\t\r\n"));
   if (is_flag || word.ends_with('.') || !is_slash(rest[0])) return word;
-  if (std::ranges::count_if(run, is_slash) > 1) return stand_in(word);
+  // One slash between words of a sentence, as in "Driver/library", is prose. Any other is a path's.
+  const std::string_view run = rest.substr(0, rest.find_first_of(" :;,\t\r\n"));
+  const bool is_in_sentence =
+      before == ' ' || (before == '\0' && rest.substr(run.size()).starts_with(' '));
+  if (!is_in_sentence || std::ranges::count_if(run, is_slash) > 1) return stand_in(word);
   return word + std::string(take(rest, word_length(rest.substr(1)) + 1));
 }
 

@@ -23,7 +23,7 @@ class Redactor {
   // Each of these takes its part off the front of `rest`, and returns what stands for it.
   std::string take_url(std::string_view& rest);
   std::string take_path(std::string_view& rest);
-  std::string take_word(std::string_view& rest);
+  std::string take_word(std::string_view& rest, char before);
 
   std::string stand_in(std::string_view name);
 

@@ -182,6 +182,7 @@ TEST(DoctorSnapshot, KeepsOnlyTheNamesThatSoftwareGives) {
            {"/mnt/c/Users/Kim de Lee/AppData", "/mnt/c/Users/<user>/AppData"},
            {R"(D:\Kim Lee;\\server\u12345\env)", R"(D:\<name1>;\\<name2>\<name3>\env)"},
            {"cannot open /data/kim: no such file", "cannot open /data/<name1>: no such file"},
+           {"kim/code:lee/lib", "<name1>/<name2>:<name3>/lib"},
            {"--dump=/scratch/kim --level=2", "--dump=/scratch/<name1> --level=2"},
            {"--to=https://a.example/t/tk-1f/main?sig=abc&x=1 -v",
             "--to=https://a.example/t/<name1>/main?<hidden> -v"},
