@@ -221,7 +221,8 @@ TEST_P(HostGuard, SeesRunsThatDoNotLearn) {
   EXPECT_TRUE(says({"Dense \"dead\"", "32 steps"}));
   const Layer frozen = Dense(8, "relu");
   frozen.set_trainable(false);
-  EXPECT_EQ(ids({frozen, Dense(3, "softmax")}, setup(0.01), x, y, {.epochs = 12}), Ids());
+  EXPECT_EQ(ids({frozen, Dense(3, "softmax")}, setup(0.01), x, y, {.epochs = 12}),
+            Ids{"frozen-random-weights"});
 
   EXPECT_EQ(ids({Dense(3, "softmax")}, setup(0), x, y, {.epochs = 4}), Ids{"not-learning"});
   EXPECT_EQ(ids({Dense(3, "softmax")}, setup(0.03), random_floats({256, 1}, 9), y, {.epochs = 20}),
