@@ -5,12 +5,12 @@
 #include "bindings.h"
 #include "core/ranks.h"
 #include "core/refusal.h"
+#include "core/terminal.h"
 #include "data.h"
 #include "placing.h"
 #include "surefit/history.h"
 #include "train/parallel/agreement.h"
 #include "train/placement.h"
-#include "core/terminal.h"
 
 namespace surefit::python {
 namespace {
@@ -18,8 +18,8 @@ namespace {
 thread_local std::optional<Device> scope_device;
 thread_local bool scope_has_every_gpu = false;
 
-/// Raises an error of the class `kind`, with any `findings` as its attribute. A traceback prints the
-/// message, so that is escaped.
+/// Raises an error of the class `kind`, with any `findings` as its attribute. A traceback prints
+/// the message, so that is escaped.
 void raise_with(nb::handle kind, const char* message, const std::vector<Finding>& findings = {}) {
   const nb::object error = kind(escape_controls(message));
   if (!findings.empty()) error.attr("findings") = nb::cast(findings);
@@ -76,12 +76,14 @@ void bind_devices(nb::module_& m) {
       .def_prop_ro("fix", [](const Finding& f) { return escape_controls(f.fix); })
       .def("__repr__",
            [](const Finding& f) {
-             return fmt::format("<{} [{}]: {}>", to_string(f.severity), f.id, escape_controls(f.message));
+             return fmt::format("<{} [{}]: {}>", to_string(f.severity), f.id,
+                                escape_controls(f.message));
            })
       // Histories and errors hold findings, and are copied and sent between processes.
       .def("__getstate__",
            [](const Finding& f) {
-             return nb::make_tuple(f.id, static_cast<int>(f.severity), escape_controls(f.message), escape_controls(f.fix));
+             return nb::make_tuple(f.id, static_cast<int>(f.severity), escape_controls(f.message),
+                                   escape_controls(f.fix));
            })
       .def("__setstate__", [](Finding* self, const nb::tuple& state) {
         const auto text = [&](int i) { return nb::cast<std::string>(state[i]); };

@@ -7,8 +7,8 @@
 #include "compile/faults.h"
 #include "compile/pipeline.h"
 #include "core/tensor_impl.h"
-#include "ops/variable_impl.h"
 #include "core/terminal.h"
+#include "ops/variable_impl.h"
 
 namespace surefit {
 

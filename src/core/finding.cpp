@@ -17,7 +17,8 @@ std::string_view to_string(Severity severity) {
 }
 
 std::string finding_text(const Finding& finding) {
-  return fmt::format("{} [{}]: {}{}{}", to_string(finding.severity), finding.id, escape_controls(finding.message),
+  return fmt::format("{} [{}]: {}{}{}", to_string(finding.severity), finding.id,
+                     escape_controls(finding.message),
                      finding.fix.empty() ? "" : "\n  fix: ", escape_controls(finding.fix));
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/finding_text.h"
+#include "core/terminal.h"
 #include "data/text/word_piece.h"
 #include "formats/encoding.h"
 #include "formats/hugging_face/config.h"
@@ -13,7 +14,6 @@
 #include "formats/stream.h"
 #include "nn/model.h"
 #include "surefit/pretrained.h"
-#include "core/terminal.h"
 
 namespace surefit {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "doctor/rules/rules.h"
 #include "core/terminal.h"
+#include "doctor/rules/rules.h"
 
 namespace surefit::doctor {
 
@@ -24,8 +24,8 @@ std::vector<Finding> diagnose(const Snapshot& snapshot) {
   std::set<std::string> said;  // Cards of one model have the same faults.
   for (const Finding& finding : found) {
     if (!said.insert(finding.message + finding.fix).second) continue;
-    findings.push_back(
-        {finding.id, finding.severity, escape_controls(finding.message), escape_controls(finding.fix)});
+    findings.push_back({finding.id, finding.severity, escape_controls(finding.message),
+                        escape_controls(finding.fix)});
   }
   return findings;
 }

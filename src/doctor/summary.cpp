@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "core/terminal.h"
 #include "doctor/diagnose.h"
 #include "doctor/setup.h"
-#include "core/terminal.h"
 
 namespace surefit::doctor {
 namespace {

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "core/shape.h"
-#include "nn/model.h"
 #include "core/terminal.h"
+#include "nn/model.h"
 
 namespace surefit {
 namespace {
@@ -62,7 +62,8 @@ std::string Model::summary() const {
                     count, fmt::format("{}", fmt::join(listed.sources, ", "))});
     if (!listed.sources.empty() && rows[0].size() == 3) rows[0].emplace_back("Connected to");
   }
-  const std::string text = fmt::format("Model \"{}\"\n", escape_controls(name())) + table(std::move(rows));
+  const std::string text =
+      fmt::format("Model \"{}\"\n", escape_controls(name())) + table(std::move(rows));
   if (!std::ranges::all_of(layers(), &Layer::built)) {
     return text + "Total params: ? (the input's shape is not known yet)\n";
   }

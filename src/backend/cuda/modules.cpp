@@ -6,8 +6,8 @@
 
 #include <map>
 
-#include "core/thread_pool.h"
 #include "core/terminal.h"
+#include "core/thread_pool.h"
 
 namespace surefit::cuda {
 

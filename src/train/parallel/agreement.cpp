@@ -117,8 +117,7 @@ void leave_ranks() {
     roll.said[Roll::Exiting] = ranks().world.rank;
     LastWords words;
     call_roll(roll, words);
-    if (roll.said[Roll::Failed] != kNobody && is_first_rank())
-      print_note(account_of(roll, words));
+    if (roll.said[Roll::Failed] != kNobody && is_first_rank()) print_note(account_of(roll, words));
     all = roll.said[Roll::Staying] == kNobody;
   }
   mpi::finish();

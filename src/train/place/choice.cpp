@@ -10,12 +10,12 @@
 #include "backend/cuda/kernel_cache.h"
 #include "compile/plan.h"
 #include "core/tensor_impl.h"
+#include "core/terminal.h"
 #include "core/thread_pool.h"
 #include "ops/custom_op.h"
 #include "ops/eager_scope.h"
 #include "surefit/error.h"
 #include "train/stopwatch.h"
-#include "core/terminal.h"
 
 namespace surefit {
 namespace {
@@ -114,11 +114,11 @@ Choice weigh(const Workload& work, bool gpu_is_open) {
     if (timed) cost.cpu = work.steps * *timed;
   }
   if (std::getenv("SUREFIT_PRINT_PLACEMENT") != nullptr) {
-    print_note(fmt::format(
-               "placement: steps={:.0f} launches={} warm={:d} cpu_us={:.1f} timed_us={:.1f} "
-               "gpu_us={:.1f} cpu={:.3f} gpu_start={:.3f} gpu={:.3f}",
-               work.steps, step.launches, state.has_kernels, step.cpu * 1e6,
-               timed.value_or(0) * 1e6, step.gpu * 1e6, cost.cpu, cost.gpu_start, cost.gpu()));
+    print_note(
+        fmt::format("placement: steps={:.0f} launches={} warm={:d} cpu_us={:.1f} timed_us={:.1f} "
+                    "gpu_us={:.1f} cpu={:.3f} gpu_start={:.3f} gpu={:.3f}",
+                    work.steps, step.launches, state.has_kernels, step.cpu * 1e6,
+                    timed.value_or(0) * 1e6, step.gpu * 1e6, cost.cpu, cost.gpu_start, cost.gpu()));
   }
   if (cost.gpu() < cost.cpu) {
     return {true, fmt::format("about {} with start-up, against {} on the CPU", about(cost.gpu()),

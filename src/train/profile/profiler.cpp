@@ -6,6 +6,7 @@
 
 #include "backend/cuda/activity.h"
 #include "core/errors.h"
+#include "core/terminal.h"
 #include "formats/atomic_file.h"
 #include "train/loop.h"
 #include "train/profile/facts.h"
@@ -13,7 +14,6 @@
 #include "train/profile/timeline.h"
 #include "train/profile/verdict.h"
 #include "train/sweep.h"
-#include "core/terminal.h"
 
 namespace surefit {
 namespace {
@@ -88,8 +88,9 @@ class Profiler final : public Observer {
     if (session_ != nullptr) {
       session_->deliver(record, timeline);
     } else if (options_.enabled) {
-      const std::string text = to_string(record.breakdown) +
-                               (timeline.empty() ? "" : fmt::format("Timeline: {}\n", escape_controls(timeline)));
+      const std::string text =
+          to_string(record.breakdown) +
+          (timeline.empty() ? "" : fmt::format("Timeline: {}\n", escape_controls(timeline)));
       options_.show ? options_.show(text) : void(write_stream(stderr, text));
     }
     for (Observer* observer : observers) {

@@ -77,8 +77,8 @@ std::string to_string(const Breakdown& breakdown) {
   std::string text =
       fmt::format("Profile: {} steps in {}\n", breakdown.steps, describe_seconds(wall));
   const auto add_row = [&](std::string_view label, double seconds, std::string_view note = {}) {
-    text += fmt::format("  {:<44} {:>9} {:>5.1f}%{}\n", escape_controls(label), describe_seconds(seconds),
-                        percent(seconds, wall), note);
+    text += fmt::format("  {:<44} {:>9} {:>5.1f}%{}\n", escape_controls(label),
+                        describe_seconds(seconds), percent(seconds, wall), note);
   };
   for (std::size_t part = 0; part < Breakdown::kParts.size(); ++part) {
     add_row(Breakdown::kParts[part].label, breakdown.seconds[part]);
