@@ -69,11 +69,13 @@ TEST_F(Ending, AFailedLastSaveLeavesTheModelElsewhere) {
   EXPECT_EQ(steps_in(outcome.json()["rescued"].as<std::string>()), 4 * 5000);
 }
 
+// A file takes the place of the run's folder in one step, so no checkpoint can follow.
 TEST_F(Ending, AFailureInTrainingKeepsTheWeights) {
   const Outcome outcome = run(
-      "/bin/sh", in_shell("{ \"$@\" 2>&1 >&3 | { grep -q Epoch; mv run moved; cat >&2; }; } 3>&1",
+      "/bin/sh", in_shell("mkdir real && ln -s real run && touch file && "
+                          "{ \"$@\" 2>&1 >&3 | { grep -q Epoch; mv -T file run; cat >&2; }; } 3>&1",
                           {"--epochs=5000", "--out=m.keras", "--run-dir=run"}));
-  EXPECT_TRUE(message_has(outcome.err, {"cannot be written"}));
+  EXPECT_TRUE(message_has(outcome.err, {"Saved the weights so far"}));
   EXPECT_GT(steps_in("m.unfinished.keras"), 0);
   EXPECT_FALSE(std::filesystem::exists(folder.path() + "/m.keras"));
 }
