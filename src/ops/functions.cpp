@@ -12,20 +12,43 @@
 namespace surefit {
 namespace {
 
-SUREFIT_OP(kPow, elementwise("pow", ScalarOp::Pow, [](const GradArgs& a) {
-             const Tensor& base = a.input(0);
-             const Tensor& exponent = a.input(1);
-             // Both formulas are 0 * infinity where the true derivative is 0.
-             return a.each(
-                 [&] {
-                   return a.upstream() * exponent *
-                          pow(base, where(equal(exponent, 0), 1, exponent - 1));
-                 },
-                 [&] { return a.upstream() * a.output() * log(where(equal(base, 0), 1, base)); });
-           }));
-SUREFIT_OP(kSqrt, elementwise("sqrt", ScalarOp::Sqrt, [](const GradArgs& a) {
-             return Tensors{a.upstream() * 0.5 / a.output()};
-           }));
+// A root is least at 0, so 0 is a subgradient there. Its one-sided slope, which is infinite, would
+// turn the gradient of every norm and distance into NaN. `slope` is kept away from 0 altogether, so
+// that second derivatives stay finite too.
+template <class Slope>
+Tensor flat_where(const Tensor& flat, const Tensor& x, const Slope& slope) {
+  return where(flat, 0, slope(where(flat, 1, x)));
+}
+
+bool may_be_root(const Tensor& exponent) {
+  if (is_traced(exponent) || exponent.size() != 1 || exponent.device().is_gpu()) return true;
+  const double value = literal_of(exponent).real;
+  return value > 0 && value < 1;
+}
+
+Tensors power_gradient(const GradArgs& a) {
+  const Tensor& base = a.input(0);
+  const Tensor& exponent = a.input(1);
+  // Both formulas are 0 * infinity where the true derivative is 0.
+  const auto slope = [&](const Tensor& x) {
+    return a.upstream() * exponent * pow(x, where(equal(exponent, 0), 1, exponent - 1));
+  };
+  return a.each(
+      [&] {
+        if (!may_be_root(exponent)) return slope(base);
+        const Tensor is_root = logical_and(exponent > 0, exponent < 1);
+        return flat_where(logical_and(is_root, equal(base, 0)), base, slope);
+      },
+      [&] { return a.upstream() * a.output() * log(where(equal(base, 0), 1, base)); });
+}
+
+Tensors root_gradient(const GradArgs& a) {
+  return {flat_where(equal(a.output(), 0), a.output(),
+                     [&](const Tensor& root) { return a.upstream() * 0.5 / root; })};
+}
+
+SUREFIT_OP(kPow, elementwise("pow", ScalarOp::Pow, power_gradient));
+SUREFIT_OP(kSqrt, elementwise("sqrt", ScalarOp::Sqrt, root_gradient));
 SUREFIT_OP(kExp, elementwise("exp", ScalarOp::Exp,
                              [](const GradArgs& a) { return Tensors{a.upstream() * a.output()}; }));
 SUREFIT_OP(kExpm1, elementwise("expm1", ScalarOp::Expm1, [](const GradArgs& a) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 #include "core/dtypes.h"
 #include "core/errors.h"
@@ -43,6 +44,24 @@ Tensors extremum_gradient(const GradArgs& a) {
   return {chosen * (kept(a, a.upstream()) / sum(chosen, axes_of(a), true))};
 }
 
+// For each element of `x`, which has no zeros, the product of the others. The whole product can
+// underflow where these do not, so the smallest element is left out of it until the end.
+Tensor products_of_others(const GradArgs& a, const Tensor& x) {
+  if (x.size() == 0) return x;
+  Shape along(x.shape().size(), 1);
+  for (const std::int64_t axis : a.attrs.axes) along[axis] = x.shape()[axis];
+  const std::int64_t count = element_count(along);
+  const DType dtype = std::in_range<std::int32_t>(count) ? DType::Int32 : DType::Int64;
+  const Tensor places = reshape(arange(count, dtype, x.device()), along);
+  const Axes axes = axes_of(a);
+  const Tensor sizes = abs(stop_gradient(x));
+  const Tensor candidates = where(equal(sizes, min(sizes, axes, true)), places, count);
+  const Tensor is_smallest = equal(places, min(candidates, axes, true));
+  const Tensor others = where(is_smallest, 1, x);
+  const Tensor rest = prod(others, axes, true);
+  return where(is_smallest, rest, rest / others * sum(where(is_smallest, x, 0), axes, true));
+}
+
 // The product of the other elements, without dividing by zero. Where there is one zero, it
 // enters as a factor of the others' gradients, so that second derivatives are right too.
 Tensors product_gradient(const GradArgs& a) {
@@ -53,7 +72,7 @@ Tensors product_gradient(const GradArgs& a) {
   const Tensor the_other_zero = sum(zeros_only, axes_of(a), true) - zeros_only;
   const Tensor factor =
       where(equal(other_zeros, 0), 1, where(equal(other_zeros, 1), the_other_zero, 0));
-  return {kept(a, a.upstream()) * factor * (prod(safe, axes_of(a), true) / safe)};
+  return {kept(a, a.upstream()) * factor * products_of_others(a, safe)};
 }
 
 SUREFIT_OP(

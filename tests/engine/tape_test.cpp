@@ -34,6 +34,26 @@ TEST(Tape, AddsOverPathsAndCanBeAskedAgain) {
   EXPECT_TRUE(close(twice.at(1), {2, 4, 6}));
 }
 
+TEST(Tape, ARootAtZeroHasTheSubgradientZero) {
+  using T = const Tensor&;
+  const auto length = [](T x) { return sqrt(sum(square(x))); };
+  const auto cubic_length = [](T x) { return pow(sum(pow(abs(x), 3)), 1.0 / 3); };
+  EXPECT_TRUE(close(slope(length, {0, 0}), {0, 0}));
+  EXPECT_TRUE(close(slope(length, {3, 4}), {0.6, 0.8}));
+  EXPECT_TRUE(close(slope(cubic_length, {0, 0}), {0, 0}));
+  EXPECT_TRUE(close(slope(
+                        [](T x) {
+                          return pow(x, floats({0.5, 1, 0.5}));
+                        },
+                        {0, 0, 4}),
+                    {0, 1, 0.25}));
+}
+
+TEST(Tape, AProductThatUnderflowsKeepsItsGradient) {
+  const Tensor others = slope([](const Tensor& x) { return prod(x); }, {1e-30F, 1e-30F, 1e10F});
+  EXPECT_TRUE(close(others * 1e20, {1, 1, 0}));
+}
+
 TEST(Tape, KinksFollowTheStatedConventions) {
   using T = const Tensor&;
   EXPECT_TRUE(close(slope(relu, {-1, 0, 1}), {0, 0, 1}));
