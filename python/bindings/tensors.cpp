@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "autodiff/taped.h"
 #include "bindings.h"
 #include "core/dtypes.h"
 #include "core/errors.h"
@@ -62,11 +63,23 @@ Tensor converted(nb::handle object) {
   return nb::cast<Tensor>(nb::module_::import_("surefit._convert").attr("tensor")(object));
 }
 
+/// Set while a Python float on this thread could have been computed from a taped tensor.
+thread_local bool screens_floats = false;
+
+Tensor from_float(nb::handle number) {
+  if (screens_floats) {
+    const nb::object marked =
+        nb::module_::import_("surefit._host_reads").attr("screen_float")(number);
+    if (!marked.is_none()) return nb::cast<Tensor>(marked);
+  }
+  return PyFloat_AsDouble(number.ptr());
+}
+
 }  // namespace
 
 Tensor operand(nb::handle object) {
   if (nb::isinstance<Tensor>(object)) return nb::cast<Tensor>(object);
-  if (PyFloat_Check(object.ptr())) return PyFloat_AsDouble(object.ptr());
+  if (PyFloat_Check(object.ptr())) return from_float(object);
   if (PyBool_Check(object.ptr())) return object.is(Py_True);
   if (PyLong_Check(object.ptr())) {
     std::int64_t number = 0;
@@ -138,6 +151,9 @@ void bind_tensors(nb::module_& m) {
           "device"_a);
 
   m.def("as_tensor", &operand, "x"_a);
+  m.def("is_taped", &is_taped, "x"_a);
+  m.def(
+      "screen_floats", [](bool on) { screens_floats = on; }, "on"_a);
   m.def("from_array", &from_array, "array"_a.noconvert(), "dtype"_a, "copy"_a);
   m.def("host_view", [](const Tensor& x) {
     require_readable(x);

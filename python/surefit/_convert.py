@@ -5,12 +5,13 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from surefit import _engine
+from surefit import _engine, _host_reads, _origins
 from surefit._engine import InputError, Tensor, Variable
 
 # What data is held as, unless its dtype is asked for.
 _HELD_AS = {"float64": "float32"}
 _PYTHON_TYPES = {bool: "bool", int: "int32", float: "float32"}
+_ID_DTYPES = ("int16", "uint16", "int32", "uint32", "int64")
 _INT32 = np.iinfo("int32")
 
 
@@ -47,8 +48,23 @@ def tensor(data: Any, dtype: Any = None, device: str | None = None, copy: bool =
         result = _from_host(data, name, copy)
         device = device or _engine.scope_device()
     if name is not None and result.dtype != name:
-        result = _engine.cast(result, name)
+        result = _cast(result, name)
     return result if device is None else result.to(device)
+
+
+def _cast(x: Tensor, name: str) -> Tensor:
+    """Ids that pass through a float on their way to an integer arrive with all their digits."""
+    if name in _ID_DTYPES and (exact := _origins.recover(x, "unrounded")) is not None:
+        if "int" in exact.dtype and not np.can_cast(exact.dtype, name):
+            # The float would saturate, and so stay out of range where an integer would wrap.
+            limits = np.iinfo(name)
+            exact = _engine.clip(_engine.cast(exact, "int64"), int(limits.min), int(limits.max))
+        return _engine.cast(exact, name)
+    result = _engine.cast(x, name)
+    if name in _origins.HALVES and "int" in x.dtype:
+        return _origins.remember(result, _origins.UNROUNDED, lambda _: x)
+    _origins.pass_on(result, [x], lambda exact: exact, in_order=True)
+    return result
 
 
 def operand_for(x: Any, other: Any) -> Any:
@@ -84,7 +100,8 @@ def _from_host(data: Any, name: str | None, copy: bool) -> Tensor:
     if not ready.flags.aligned:
         ready = ready.copy()
     bits = ready.view("uint16") if name == "bfloat16" else ready
-    return _engine.from_array(bits, name, copy and np.may_share_memory(ready, array))
+    result = _engine.from_array(bits, name, copy and np.may_share_memory(ready, array))
+    return result if array.dtype.kind in "biu" else _host_reads.screen(result, data)
 
 
 def _fits_int32(array: Any) -> bool:

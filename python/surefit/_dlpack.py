@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from surefit import _engine
+from surefit import _engine, _host_reads
 from surefit._convert import tensor
 from surefit._engine import Arithmetic, InputError, Tensor
 
@@ -26,6 +26,7 @@ def export(
 ) -> Any:
     """A capsule whose elements are ready for every stream, unless `stream` is -1."""
     x = tensor(self)
+    _host_reads.note_read(x)
     kind, ordinal = dl_device or device_of(x)
     if kind not in (_CPU, _CUDA):
         raise BufferError(f"__dlpack__: DLPack device type {int(kind)} is not a CPU or CUDA")
@@ -58,5 +59,5 @@ def from_dlpack(array: Any, copy: bool = True) -> Tensor:
         capsule = array.__dlpack__(**options, max_version=_VERSION)
     except TypeError:  # A producer from before DLPack 1.0.
         capsule = array.__dlpack__(**options)
-    result = _engine.from_capsule(capsule, copy)
+    result = _host_reads.screen(_engine.from_capsule(capsule, copy), array)
     return result if kind == _CUDA else tensor(result, device=_engine.scope_device())

@@ -9,6 +9,7 @@ import numpy as np
 from surefit import _engine
 from surefit._convert import tensor
 from surefit._engine import Tensor
+from surefit._origins import moving
 
 
 class _Mask(NamedTuple):
@@ -18,6 +19,7 @@ class _Mask(NamedTuple):
     size: int
 
 
+@moving("array")
 def index(array: Any, key: Any) -> Tensor:
     x = tensor(array)
     given = [item for part in (key if isinstance(key, tuple) else (key,)) for item in _items(part)]

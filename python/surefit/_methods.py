@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from surefit import _dlpack, _engine
+from surefit import _dlpack, _engine, _host_reads
 from surefit._convert import numpy_dtype, operand_for, tensor
 from surefit._engine import Arithmetic, InputError, Tensor, Variable
 from surefit._indexing import index
+from surefit._origins import comparing, computing, moving
 
 _OPERANDS = (Arithmetic, int, float, np.ndarray, np.generic, list, tuple)
 
@@ -35,15 +36,22 @@ def _on_bools(symbol: str, function: Callable[..., Tensor]) -> Callable[..., Ten
     return checked
 
 
+def elements(x: Arithmetic) -> Any:
+    """A read-only array, for uses that need no gradient. No tape hears of the read."""
+    return _engine.host_view(tensor(x)).view(numpy_dtype(x.dtype))
+
+
 def _to_array(self: Arithmetic, dtype: Any = None, copy: bool | None = None) -> Any:
-    view = _engine.host_view(tensor(self)).view(numpy_dtype(self.dtype))
+    x = tensor(self)
+    view = elements(x)
+    _host_reads.note_read(x)
     return np.array(view, dtype) if copy else np.asarray(view, dtype)
 
 
-def _item(self: Arithmetic) -> Any:
+def _item(self: Arithmetic, read: Callable[[Arithmetic], Any] = elements) -> Any:
     if self.size != 1:
         raise InputError(f"expected a tensor of one element, got one of shape {self.shape}")
-    return _to_array(self).item()
+    return read(self).item()
 
 
 def _length(self: Arithmetic) -> int:
@@ -63,14 +71,24 @@ def _as_index(self: Arithmetic) -> int:
     return operator.index(_item(self))
 
 
+@moving("x", in_order=True)
+def _reshaped(x: Arithmetic, shape: Any) -> Tensor:
+    return _engine.reshape(x, shape)
+
+
 def _reshape(self: Arithmetic, *shape: Any) -> Tensor:
-    return _engine.reshape(self, shape[0] if shape and np.ndim(shape[0]) else shape)
+    return _reshaped(self, shape[0] if shape and np.ndim(shape[0]) else shape)
+
+
+@moving("x")
+def _transposed(x: Arithmetic) -> Tensor:
+    return _engine.transpose(x)
 
 
 def _describe(self: Arithmetic) -> str:
     with _engine.EagerScope():
         x = tensor(self)
-    values = "traced" if x.is_traced else np.array2string(_to_array(x), separator=", ")
+    values = "traced" if x.is_traced else np.array2string(elements(x), separator=", ")
     return f"{type(self).__name__}({values}, shape={x.shape}, dtype={x.dtype}, device={x.device})"
 
 
@@ -90,11 +108,11 @@ def _reduce(self: Arithmetic) -> tuple[Any, ...]:
 
 def install() -> None:
     methods: dict[str, Any] = {
-        "T": property(_engine.transpose),
+        "T": property(_transposed),
         "astype": lambda self, dtype: tensor(self, dtype),
         "reshape": _reshape,
         "numpy": lambda self: _to_array(self, copy=True),
-        "item": _item,
+        "item": lambda self: _item(self, _to_array),
         "tolist": lambda self: _to_array(self).tolist(),
         "__array__": _to_array,
         "__array_priority__": 100,  # Makes `array + tensor` a tensor.
@@ -105,7 +123,7 @@ def install() -> None:
         "__iter__": _rows,
         "__bool__": lambda self: bool(_item(self)),
         "__int__": lambda self: int(_item(self)),
-        "__float__": lambda self: float(_item(self)),
+        "__float__": lambda self: float(_item(self, _to_array)),
         "__index__": _as_index,
         "__hash__": object.__hash__,
         "__repr__": _describe,
@@ -115,20 +133,20 @@ def install() -> None:
         "__pos__": tensor,
         "__abs__": lambda self: _engine.abs(self),
         "__invert__": _on_bools("~", _engine.logical_not),
-        "__eq__": _operator(_engine.equal),
-        "__ne__": _operator(_engine.not_equal),
-        "__lt__": _operator(_engine.less),
-        "__le__": _operator(_engine.less_equal),
-        "__gt__": _operator(_engine.greater),
-        "__ge__": _operator(_engine.greater_equal),
+        "__eq__": _operator(comparing(_engine.equal)),
+        "__ne__": _operator(comparing(_engine.not_equal)),
+        "__lt__": _operator(comparing(_engine.less)),
+        "__le__": _operator(comparing(_engine.less_equal)),
+        "__gt__": _operator(comparing(_engine.greater)),
+        "__ge__": _operator(comparing(_engine.greater_equal)),
     }
     reflecting: dict[str, Callable[..., Tensor]] = {
-        "add": _engine.add,
-        "sub": _engine.subtract,
-        "mul": _engine.multiply,
-        "truediv": _engine.divide,
-        "floordiv": _engine.floor_divide,
-        "mod": _engine.mod,
+        "add": computing(_engine.add),
+        "sub": computing(_engine.subtract),
+        "mul": computing(_engine.multiply),
+        "truediv": computing(_engine.divide),
+        "floordiv": computing(_engine.floor_divide),
+        "mod": computing(_engine.mod),
         "pow": _engine.pow,
         "matmul": _engine.matmul,
         "and": _on_bools("&", _engine.logical_and),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
-from surefit import _engine, _tree
+from surefit import _engine, _host_reads, _tree
 from surefit._engine import InputError, Tensor, Variable
 
 Unconnected = Literal["raise", "zeros"]
@@ -19,15 +19,18 @@ class GradientTape:
 
     def __init__(self) -> None:
         self._tape: _engine.Tape | None = None
+        self._cut: str | None = None  # Says where a taped value last went to the host.
 
     def __enter__(self) -> "GradientTape":
         if self._tape is not None:
             raise InputError("a GradientTape records one block; make a new one for the next")
         self._tape = _engine.Tape()
+        _host_reads.begin_tape()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._recording().stop()
+        self._cut = _host_reads.end_tape()
 
     def watch(self, sources: Any) -> None:
         """Records what is computed from these tensors or variables from now on."""
@@ -43,6 +46,7 @@ class GradientTape:
         """
         flat = [_source(source) for source in _tree.leaves(sources)]
         tape, zeros = self._recording(), _wants_zeros(unconnected)
+        self._require_tensor(target)
         with _python_wording():
             found = iter(tape.gradient(target, flat, zeros, upstream))
         return _tree.map_leaves(lambda _: next(found), sources)
@@ -50,8 +54,14 @@ class GradientTape:
     def jacobian(self, target: Any, sources: Any, unconnected: Unconnected = "raise") -> Any:
         """For each source, a tensor of the target's shape followed by the source's."""
         tape, zeros = self._recording(), _wants_zeros(unconnected)
+        self._require_tensor(target)
         with _python_wording():
             return _tree.map_leaves(lambda x: tape.jacobian(target, _source(x), zeros), sources)
+
+    def _require_tensor(self, target: Any) -> None:
+        is_ours = isinstance(target, Tensor | Variable) or hasattr(target, "__surefit_tensor__")
+        if self._cut and not is_ours:
+            raise InputError(self._cut)
 
     def _recording(self) -> _engine.Tape:
         if self._tape is None:

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "autodiff/taped.h"
 #include "core/errors.h"
 #include "core/refusal.h"
 #include "core/tensor_impl.h"
@@ -25,10 +26,22 @@ void accumulate(Tensor& total, const Tensor& part) {
   total = total.defined() ? total + part : part;
 }
 
+class Tracker : public Recorder {
+ public:
+  virtual bool follows(const Tensor& x) const = 0;
+};
+
 }  // namespace
 
+bool is_taped(const Tensor& x) {
+  return std::ranges::any_of(dispatch().recorders, [&](const Recorder* recorder) {
+    const auto* tracker = dynamic_cast<const Tracker*>(recorder);
+    return tracker != nullptr && tracker->follows(x);
+  });
+}
+
 /// The tape holds every tensor that it tracks, so no identity is reused while it lives.
-class GradientTape::Recording final : public Recorder {
+class GradientTape::Recording final : public Tracker {
  public:
   Recording() { dispatch().recorders.push_back(this); }
   ~Recording() override { stop(); }
@@ -36,6 +49,8 @@ class GradientTape::Recording final : public Recorder {
   Recording& operator=(const Recording&) = delete;
 
   void stop() { std::erase(dispatch().recorders, this); }
+
+  bool follows(const Tensor& x) const override { return !paused_ && tracks(x); }
 
   void watch(const Source& source) {
     if (!is_floating(type(source).dtype)) {

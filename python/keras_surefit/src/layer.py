@@ -18,5 +18,10 @@ def uncompilable_layers(model: Any) -> list[str]:
     return [
         layer.name
         for layer in model._flatten_layers()
-        if not layer.supports_jit and not type(layer).__module__.startswith(_IMAGE_LAYERS)
+        if not layer.supports_jit and not _traces_anyway(layer)
     ]
+
+
+def _traces_anyway(layer: Any) -> bool:
+    module = type(layer).__module__
+    return module.startswith(_IMAGE_LAYERS) and not module.endswith(".aug_mix")

@@ -58,6 +58,8 @@ def takes_samples_apart(layer: Any, training: Any) -> bool:
     if module == "keras.src.models.functional":
         # Its bare operations, such as a mean over the batch, are not among its layers.
         inner = layer.operations
+        nodes = [node for level in layer._nodes_by_depth.values() for node in level]
+        training = training or any(node.arguments.kwargs.get("training") for node in nodes)
         is_plain = inner == layer.layers and len(layer.outputs) == 1
         return is_plain and all(takes_samples_apart(x, training) for x in inner)
     inner = layer._flatten_layers(include_self=False, recursive=False)

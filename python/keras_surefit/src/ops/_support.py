@@ -16,8 +16,10 @@ from keras_surefit.src.ops.core import convert_to_tensor
 from surefit import _engine as engine
 from surefit._convert import operand_for
 from surefit._engine import Tensor
+from surefit._methods import elements
+from surefit._origins import HALVES
 
-__all__ = ["Tensor", "engine"]
+__all__ = ["HALVES", "Tensor", "engine"]
 
 Array: TypeAlias = Tensor | Any  # Whatever `convert_to_tensor` takes.
 Axes: TypeAlias = int | Sequence[int] | None
@@ -25,8 +27,6 @@ Axes: TypeAlias = int | Sequence[int] | None
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-
-HALVES = ("float16", "bfloat16")
 
 
 class MissingOperationError(NotImplementedError):
@@ -169,7 +169,7 @@ def known(name: str, x: Array) -> Any:
         raise engine.TracedValueError(
             f"`{name}` needs the values of a tensor, so it runs eagerly only and cannot be traced"
         )
-    return np.asarray(x)
+    return elements(x)
 
 
 def by_numpy(name: str, function: Callable[..., Sequence[Any]], *inputs: Array) -> list[Tensor]:

@@ -130,7 +130,7 @@ def cholesky(a: Array, upper: bool = False) -> Tensor:
         rest = rest - column[..., None] * column[..., None, :]
         columns.append(column)
     factor = engine.stack(columns, -2 if upper else -1)
-    if not factor.is_traced and not np.isfinite(factor).all():
+    if not factor.is_traced and not engine.all(engine.is_finite(factor)):
         raise ValueError("Cholesky decomposition failed: the matrix is not positive definite")
     return factor
 

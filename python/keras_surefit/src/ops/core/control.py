@@ -10,6 +10,7 @@ from keras_surefit.src.ops.core.indexing import unstack
 from keras_surefit.src.ops.core.tensors import convert_to_tensor
 from keras_surefit.src.ops.core.variable import tentatively
 from surefit import Tensor, _engine
+from surefit._origins import moving
 
 Function = Callable[..., Any]
 
@@ -152,8 +153,13 @@ def stacked(nests: Sequence[Any], axis: int = 0) -> Any:
     if not nests:
         raise ValueError("a loop over no rows has no output whose shape could be known")
     return tree.map_structure(
-        lambda *parts: None if parts[0] is None else _engine.stack(_tensors(parts), axis), *nests
+        lambda *parts: None if parts[0] is None else _stack(_tensors(parts), axis), *nests
     )
+
+
+@moving("parts")
+def _stack(parts: Sequence[Tensor], axis: int) -> Tensor:
+    return _engine.stack(parts, axis)
 
 
 def _tensors(nest: Any) -> Any:

@@ -8,9 +8,11 @@ from keras.src import tree
 
 from keras_surefit.src.ops.core.tensors import convert_to_tensor
 from keras_surefit.src.ops.core.variable import Variable
-from surefit import GradientTape, Tensor, _engine
+from surefit import GradientTape, Tensor, _engine, _host_reads
+from surefit._origins import UNROUNDED, moving
 
 
+@moving("variable", forms=UNROUNDED)
 def stop_gradient(variable: Any) -> Tensor:
     return _engine.stop_gradient(convert_to_tensor(variable))
 
@@ -21,7 +23,8 @@ def custom_gradient(fun: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(fun)
     def wrapped(*args: Any, **kwargs: Any) -> Any:
         args = tree.map_structure(lambda x: x.value if isinstance(x, Variable) else x, args)
-        outputs, gradient = fun(*args, **kwargs)
+        with _host_reads.ignored():
+            outputs, gradient = fun(*args, **kwargs)
         leaves = tree.flatten(args)
         places = [i for i, x in enumerate(leaves) if isinstance(x, Tensor)]
 

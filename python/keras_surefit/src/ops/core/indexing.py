@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_surefit.src.ops.core.tensors import convert_to_tensor
 from surefit import Tensor, _engine
+from surefit._origins import moving
 
 # How a reduction joins two tensors, and how it reduces an axis.
 _REDUCTIONS = {
@@ -17,6 +18,7 @@ _REDUCTIONS = {
 }
 
 
+@moving("x")
 def unstack(x: Any, num: int | None = None, axis: int = 0) -> list[Tensor]:
     x = convert_to_tensor(x)
     count = x.shape[axis]
@@ -49,6 +51,7 @@ def _starts(name: str, starts: Any, whole: Sequence[int], part: Sequence[int]) -
     return found
 
 
+@moving("inputs")
 def slice(inputs: Any, start_indices: Any, shape: Any) -> Tensor:
     x = convert_to_tensor(inputs)
     lengths = [

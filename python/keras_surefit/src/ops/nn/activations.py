@@ -4,6 +4,7 @@ import math
 
 from keras_surefit.src.ops import numpy as ops
 from keras_surefit.src.ops._support import (
+    HALVES,
     Array,
     Axes,
     Tensor,
@@ -15,6 +16,7 @@ from keras_surefit.src.ops._support import (
     weak,
     widened,
 )
+from surefit._origins import Form, from_probabilities, remember
 
 
 def relu(x: Array) -> Tensor:
@@ -61,7 +63,17 @@ def gelu(x: Array, approximate: bool = True) -> Tensor:
 
 
 def sigmoid(x: Array) -> Tensor:
-    return engine.sigmoid(floats(x))
+    logits = floats(x)
+
+    def exactly(form: Form) -> Tensor:
+        return widened(logits) if form == "logit" else -engine.softplus(-widened(logits))
+
+    return remember(engine.sigmoid(logits), _forms(logits, "logit"), exactly)
+
+
+def _forms(logits: Tensor, own: Form) -> list[Form]:
+    """In 16 bits, probabilities saturate too early for the other activation's loss as well."""
+    return ["log", "logit"] if logits.dtype in HALVES else [own]
 
 
 def log_sigmoid(x: Array) -> Tensor:
@@ -139,9 +151,18 @@ def squareplus(x: Array, b: float = 4) -> Tensor:
 
 
 def softmax(x: Array, axis: Axes = -1) -> Tensor:
+    logits = floats(x)
+
+    def exactly(form: Form) -> Tensor:
+        logs = log_softmax(widened(logits), axis)
+        return logs if form == "log" else from_probabilities(engine.exp(logs), form)
+
     if isinstance(axis, int):
-        return engine.softmax(floats(x), axis)
-    return tensor(engine.exp(log_softmax(widened(x), axis)), floats(x).dtype)
+        result = engine.softmax(logits, axis)
+        return remember(result, _forms(logits, "log"), exactly, axis % logits.ndim - logits.ndim)
+    return remember(
+        tensor(engine.exp(exactly("log")), logits.dtype), _forms(logits, "log"), exactly
+    )
 
 
 @in_floats(1)

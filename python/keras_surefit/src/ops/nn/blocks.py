@@ -3,6 +3,7 @@
 import math
 import warnings
 
+from keras_surefit.src.ops import linalg
 from keras_surefit.src.ops._support import (
     Array,
     Axes,
@@ -61,6 +62,16 @@ def batch_normalization(
         -channels(mean) * factor if offset is None else channels(offset) - channels(mean) * factor
     )
     return x * engine.reshape(factor, spread) + engine.reshape(shift, spread)
+
+
+@in_floats(1)
+def unit_rows(x: Array, axis: Axes, order: int, epsilon: float) -> Tensor:
+    """`keras.ops.normalize`. A row of zeros has no direction, so it gets no gradient."""
+    x = x if x.ndim else engine.reshape(x, [1])
+    size = linalg.norm(x, None if order == 2 else order, axis, keepdims=True)
+    is_zero = engine.equal(size, 0)
+    scale = 1 / engine.maximum(engine.where(is_zero, 1.0, size), epsilon)
+    return engine.multiply(x, engine.where(is_zero, 0.0, scale))
 
 
 def dot_product_attention(

@@ -1,7 +1,8 @@
 """Encodings of labels, and losses.
 
 The cross-entropies follow src/nn/losses.cpp term for term, so that they fuse into the same kernels.
-After softmax or sigmoid they work on the logits, and so do not saturate.
+After softmax or sigmoid they work on the logits, and so do not saturate. `surefit._origins` keeps
+those within reach through casts, reshapes, slices and the like.
 """
 
 from typing import Any
@@ -10,6 +11,7 @@ from keras.src.backend.config import epsilon, floatx
 
 from keras_surefit.src.ops import numpy as ops
 from keras_surefit.src.ops._support import (
+    HALVES,
     Array,
     Tensor,
     axis_of,
@@ -22,13 +24,16 @@ from keras_surefit.src.ops._support import (
     tensor,
     widened,
 )
+from surefit._origins import origin_of, recover, unrounded
+
+_LOWEST_LOG = -1e30
 
 
 def one_hot(
     x: Array, num_classes: int, axis: int = -1, dtype: Any = None, sparse: bool = False
 ) -> Tensor:
     refuse_sparse("one_hot", sparse)
-    x = tensor(x)
+    x = unrounded(tensor(x))
     hot = engine.equal(x[..., None], engine.arange(int(num_classes)))
     return tensor(ops.moveaxis(hot, -1, axis), dtype or floatx())
 
@@ -47,16 +52,27 @@ def _logits(output: Tensor, from_logits: bool, kind: str) -> Tensor | None:
     if from_logits:
         return widened(output)
     origin = engine.logits_of(output)
-    return widened(origin[1]) if origin and origin[0] == kind else None
+    if origin and origin[0] == kind:
+        return widened(origin[1])
+    return recover(output, "logit") if kind == "sigmoid" else None
 
 
 def _log_probabilities(output: Tensor, from_logits: bool, axis: int) -> Tensor:
     logits = _logits(output, from_logits, "softmax")
     if logits is not None and (from_logits or axis == output.ndim - 1):
         return engine.log_softmax(logits, axis)
+    if (logs := recover(output, "log")) is not None:
+        origin = origin_of(output)
+        sums_to_one = origin is not None and origin.axis == axis - output.ndim
+        return logs if sums_to_one else engine.log_softmax(logs, axis)
     output = widened(output)
     shares = output / engine.sum(output, axis, True)
     return engine.log(engine.clip(shares, epsilon(), 1 - epsilon()))
+
+
+def _finite(logs: Tensor) -> Tensor:
+    """A masked logit of -1e9 is -infinity in float16, and its label of 0 must not make that NaN."""
+    return engine.where(logs < _LOWEST_LOG, _LOWEST_LOG, logs)
 
 
 def _require_same_shape(target: Tensor, output: Tensor) -> None:
@@ -81,14 +97,35 @@ def categorical_crossentropy(
     axis = _class_axis(output, axis)
     if axis == output.ndim - 1:
         engine.note_loss("categorical", target, output, bool(from_logits))
-    loss = -engine.sum(target * _log_probabilities(output, from_logits, axis), axis)
+    logs = _log_probabilities(output, from_logits, axis)
+    if origin_of(output) and (output.dtype in HALVES or not engine.logits_of(output)):
+        logs = _finite(logs)
+    loss = -engine.sum(target * logs, axis)
     return tensor(loss, common_dtype(target, output))
+
+
+def focal_crossentropy(
+    target: Array,
+    output: Array,
+    alpha: Array,
+    gamma: float,
+    from_logits: bool,
+    smoothing: float,
+    axis: int,
+) -> Tensor:
+    output = floats(output)
+    logs = _finite(_log_probabilities(output, from_logits, _class_axis(output, axis)))
+    y = tensor(target, logs.dtype)
+    if smoothing:
+        y = y * (1 - smoothing) + smoothing / y.shape[axis]
+    weights = ops.multiply(ops.power(engine.relu(-engine.expm1(logs)), gamma), alpha)
+    return tensor(-engine.sum(weights * y * logs, axis), output.dtype)
 
 
 def sparse_categorical_crossentropy(
     target: Array, output: Array, from_logits: bool = False, axis: int = -1
 ) -> Tensor:
-    target, output = tensor(target), floats(output)
+    target, output = unrounded(tensor(target)), floats(output)
     axis = _class_axis(output, axis)
     before, classes, after = output.shape[:axis], output.shape[axis], output.shape[axis + 1 :]
     if target.shape not in (before + after, (*before, 1, *after), (*before, *after, 1)):

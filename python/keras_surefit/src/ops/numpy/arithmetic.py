@@ -25,6 +25,7 @@ from keras_surefit.src.ops._support import (
     weak,
     widened,
 )
+from surefit._origins import comparing, computing
 
 
 def _binary(function: Callable[[Any, Any], Tensor], x1: Array, x2: Array) -> Tensor:
@@ -40,14 +41,17 @@ def _keeping_bool(function: Callable[[Any, Any], Tensor], x1: Array, x2: Array) 
     return tensor(result, "bool") if bools else result
 
 
+@computing
 def add(x1: Array, x2: Array) -> Tensor:
     return _keeping_bool(engine.add, x1, x2)
 
 
+@computing
 def subtract(x1: Array, x2: Array) -> Tensor:
     return _binary(engine.subtract, x1, x2)
 
 
+@computing
 def multiply(x1: Array, x2: Array) -> Tensor:
     return _keeping_bool(engine.multiply, x1, x2)
 
@@ -57,6 +61,7 @@ def _float_operands(x1: Array, x2: Array) -> tuple[Any, Any]:
     return (a, b) if is_float(a) or is_float(b) else operands(floats(a), b)
 
 
+@computing
 def divide(x1: Array, x2: Array) -> Tensor:
     return engine.divide(*_float_operands(x1, x2))
 
@@ -69,10 +74,12 @@ def divide_no_nan(x1: Array, x2: Array) -> Tensor:
     return engine.where(zero, 0.0, a / engine.where(zero, 1, b))
 
 
+@computing
 def floor_divide(x1: Array, x2: Array) -> Tensor:
     return _binary(engine.floor_divide, x1, x2)
 
 
+@computing
 def mod(x1: Array, x2: Array) -> Tensor:
     return _binary(engine.mod, x1, x2)
 
@@ -113,6 +120,7 @@ def square(x: Array) -> Tensor:
     return engine.square(tensor(x))
 
 
+@computing
 def absolute(x: Array) -> Tensor:
     x = tensor(x)
     return x if x.dtype == "bool" else engine.abs(x)
@@ -142,10 +150,12 @@ def heaviside(x1: Array, x2: Array) -> Tensor:
     return engine.where(engine.equal(x1, 0), x2, engine.maximum(engine.sign(x1), 0))
 
 
+@computing
 def floor(x: Array) -> Tensor:
     return engine.floor(floats(x))
 
 
+@computing
 def ceil(x: Array) -> Tensor:
     return engine.ceil(floats(x))
 
@@ -155,6 +165,7 @@ def trunc(x: Array) -> Tensor:
     return engine.where(x < 0, engine.ceil(x), engine.floor(x)) if is_float(x) else x
 
 
+@computing
 def round(x: Array, decimals: int = 0) -> Tensor:
     x = tensor(x)
     if decimals >= 0 and not is_float(x):
@@ -166,10 +177,12 @@ def round(x: Array, decimals: int = 0) -> Tensor:
     return tensor(y, x.dtype)
 
 
+@computing
 def maximum(x1: Array, x2: Array) -> Tensor:
     return _keeping_bool(engine.maximum, x1, x2)
 
 
+@computing
 def minimum(x1: Array, x2: Array) -> Tensor:
     return _keeping_bool(engine.minimum, x1, x2)
 
@@ -187,6 +200,7 @@ def fmin(x1: Array, x2: Array) -> Tensor:
     return _skipping_nan(minimum, x1, x2)
 
 
+@computing
 def clip(x: Array, x_min: Array, x_max: Array) -> Tensor:
     x = tensor(x)
     if x_min is None:
@@ -197,26 +211,32 @@ def clip(x: Array, x_min: Array, x_max: Array) -> Tensor:
     return narrowed(engine.clip(x, low, high), x, low, high)
 
 
+@comparing
 def equal(x1: Array, x2: Array) -> Tensor:
     return engine.equal(*operands(x1, x2))
 
 
+@comparing
 def not_equal(x1: Array, x2: Array) -> Tensor:
     return engine.not_equal(*operands(x1, x2))
 
 
+@comparing
 def less(x1: Array, x2: Array) -> Tensor:
     return engine.less(*operands(x1, x2))
 
 
+@comparing
 def less_equal(x1: Array, x2: Array) -> Tensor:
     return engine.less_equal(*operands(x1, x2))
 
 
+@comparing
 def greater(x1: Array, x2: Array) -> Tensor:
     return engine.greater(*operands(x1, x2))
 
 
+@comparing
 def greater_equal(x1: Array, x2: Array) -> Tensor:
     return engine.greater_equal(*operands(x1, x2))
 

@@ -20,18 +20,22 @@ from keras_surefit.src.ops._support import (
 from keras_surefit.src.ops.numpy import reductions
 from keras_surefit.src.ops.numpy.creation import eye, zeros
 from keras_surefit.src.ops.numpy.layout import moveaxis, ravel, reshape
+from surefit._origins import moving
 
 
+@moving("x")
 def take(x: Array, indices: Array, axis: int | None = None) -> Tensor:
     x, axis = flat_or_axis("take", x, axis)
     return engine.gather(x, tensor(indices), axis)
 
 
+@moving("x")
 def take_along_axis(x: Array, indices: Array, axis: int | None = None) -> Tensor:
     x, axis = flat_or_axis("take_along_axis", x, axis)
     return engine.take_along_axis(x, tensor(indices), axis)
 
 
+@moving("x1", "x2")
 def where(condition: Array, x1: Array = None, x2: Array = None) -> Any:
     if x1 is None and x2 is None:
         return nonzero(condition)

@@ -21,6 +21,7 @@ from keras_surefit.src.ops._support import (
     sizes,
     tensor,
 )
+from surefit._origins import UNROUNDED, moving
 
 
 def ndim(x: Array) -> int:
@@ -31,6 +32,7 @@ def size(x: Array) -> int:
     return math.prod(tensor(x).shape)
 
 
+@moving("x", in_order=True)
 def reshape(x: Array, newshape: Any) -> Tensor:
     return engine.reshape(tensor(x), sizes(newshape))
 
@@ -39,10 +41,12 @@ def ravel(x: Array) -> Tensor:
     return reshape(x, [size(x)])
 
 
+@moving("x")
 def broadcast_to(x: Array, shape: Any) -> Tensor:
     return engine.broadcast_to(tensor(x), sizes(shape))
 
 
+@moving("x", in_order=True)
 def expand_dims(x: Array, axis: Axes) -> Tensor:
     x = tensor(x)
     shape = list(x.shape)
@@ -51,6 +55,7 @@ def expand_dims(x: Array, axis: Axes) -> Tensor:
     return engine.reshape(x, shape)
 
 
+@moving("x", in_order=True)
 def squeeze(x: Array, axis: Axes = None) -> Tensor:
     x = tensor(x)
     chosen = axes_of("squeeze", axis, x.ndim)
@@ -61,16 +66,19 @@ def squeeze(x: Array, axis: Axes = None) -> Tensor:
     )
 
 
+@moving("x")
 def transpose(x: Array, axes: Axes = None) -> Tensor:
     return engine.transpose(tensor(x), [] if axes is None else sizes(axes))
 
 
+@moving("x")
 def swapaxes(x: Array, axis1: int, axis2: int) -> Tensor:
     x = tensor(x)
     a, b = axis_of("swapaxes", axis1, x.ndim), axis_of("swapaxes", axis2, x.ndim)
     return engine.transpose(x, [{a: b, b: a}.get(place, place) for place in range(x.ndim)])
 
 
+@moving("x")
 def moveaxis(x: Array, source: Axes, destination: Axes) -> Tensor:
     x = tensor(x)
     moved, places = axes_of("moveaxis", source, x.ndim), axes_of("moveaxis", destination, x.ndim)
@@ -84,6 +92,7 @@ def moveaxis(x: Array, source: Axes, destination: Axes) -> Tensor:
     return x if moved == places else engine.transpose(x, order)
 
 
+@moving("x")
 def flip(x: Array, axis: Axes = None) -> Tensor:
     x = tensor(x)
     for place in axes_of("flip", axis, x.ndim):
@@ -110,6 +119,7 @@ def rot90(array: Array, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
     return x
 
 
+@moving("x")
 def roll(x: Array, shift: Any, axis: Axes = None) -> Tensor:
     x = tensor(x)
     if axis is None:
@@ -125,6 +135,7 @@ def roll(x: Array, shift: Any, axis: Axes = None) -> Tensor:
     return tensor(x)
 
 
+@moving("xs")
 def concatenate(xs: Sequence[Array], axis: int | None = 0) -> Tensor:
     parts = promoted(*xs)
     return engine.concatenate([ravel(x) for x in parts] if axis is None else parts, axis or 0)
@@ -134,10 +145,12 @@ def append(x1: Array, x2: Array, axis: int | None = None) -> Tensor:
     return concatenate([x1, x2], axis)
 
 
+@moving("x")
 def stack(x: Sequence[Array], axis: int = 0) -> Tensor:
     return engine.stack(promoted(*x), axis)
 
 
+@moving("x", in_order=True)
 def _at_least(rank: int, x: Array) -> Tensor:
     x = tensor(x)
     return engine.reshape(x, [1] * (rank - x.ndim) + list(x.shape))
@@ -157,6 +170,7 @@ def dstack(xs: Sequence[Array]) -> Tensor:
     return concatenate([x[..., None] if x.ndim == 2 else x for x in parts], 2)
 
 
+@moving("x")
 def array_split(x: Array, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     x = tensor(x)
     axis = axis_of("split", axis, x.ndim)
@@ -171,6 +185,7 @@ def array_split(x: Array, indices_or_sections: Any, axis: int = 0) -> list[Tenso
     return [cut(x, axis, start, stop) for start, stop in itertools.pairwise(bounds)]
 
 
+@moving("x")
 def split(x: Array, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     if np.ndim(indices_or_sections):
         return array_split(x, indices_or_sections, axis)
@@ -198,6 +213,7 @@ def tile(x: Array, repeats: Any) -> Tensor:
     return reshape(spread, [count * length for count, length in pairs])
 
 
+@moving("x")
 def repeat(x: Array, repeats: Any, axis: int | None = None) -> Tensor:
     x, axis = flat_or_axis("repeat", x, axis)
     counts = known("repeat", repeats)
@@ -208,6 +224,7 @@ def repeat(x: Array, repeats: Any, axis: int | None = None) -> Tensor:
     return reshape(spread, [*before, length * counts.item(), *after])
 
 
+@moving("x", forms=UNROUNDED)
 def pad(x: Array, pad_width: Any, mode: Any = "constant", constant_values: Array = None) -> Tensor:
     x = tensor(x)
     given = np.broadcast_to(known("pad", pad_width), (x.ndim, 2))

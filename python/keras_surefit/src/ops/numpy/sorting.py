@@ -27,6 +27,7 @@ from keras_surefit.src.ops._support import (
 from keras_surefit.src.ops.numpy.arithmetic import equal, isnan, logical_and, logical_or
 from keras_surefit.src.ops.numpy.creation import linspace, zeros
 from keras_surefit.src.ops.numpy.layout import moveaxis, pad, ravel, reshape
+from surefit._origins import unrounded
 
 
 def _precedes(a: Tensor, b: Tensor) -> Tensor:
@@ -73,7 +74,7 @@ def argpartition(x: Array, kth: int, axis: int | None = -1) -> Tensor:
 
 
 def searchsorted(sorted_sequence: Array, values: Array, side: str = "left") -> Tensor:
-    table, values = tensor(sorted_sequence), tensor(values)
+    table, values = tensor(sorted_sequence), unrounded(tensor(values))
     if table.ndim != 1:
         raise ValueError(f"`searchsorted` only supports 1-D sorted sequences, got {table.shape}")
     if side not in ("left", "right"):
