@@ -8,9 +8,30 @@ before Keras is, so a patch imports Keras and the backend only inside its functi
 from collections.abc import Callable
 from typing import Any
 
-from keras_surefit._patches import backend, precision, saving, sequences, tracing
+from keras_surefit._patches import (
+    backend,
+    inputs,
+    precision,
+    randomness,
+    saving,
+    sequences,
+    singularities,
+    tracing,
+    training_flag,
+)
 
-_SUBJECTS = (backend, precision, saving, sequences, tracing)
+# `precision` wraps functions that others replace, so it comes last.
+_SUBJECTS = (
+    backend,
+    inputs,
+    randomness,
+    saving,
+    sequences,
+    singularities,
+    tracing,
+    training_flag,
+    precision,
+)
 
 
 def patches_for(module_name: str) -> list[Callable[[Any], None]]:

@@ -1,0 +1,84 @@
+"""Makes `layer(x, training=...)` hold for that call, and for no other.
+
+Keras overrides the flag in a functional model, because its graph cannot tell a flag that was given
+from the layer's default, which it records too. Here a node keeps only a flag that was given.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+_GIVEN = "training_was_given"  # A key of a saved node. Keras itself passes over it.
+
+
+class _Recorded(NamedTuple):
+    """The flag of a saved node that does not say whether it was given."""
+
+    value: bool
+
+
+def _keep_given_flags(module: Any) -> None:
+    from keras.src.ops.symbolic_arguments import SymbolicArguments
+
+    by_keras = module.Layer.__call__
+
+    @functools.wraps(by_keras)
+    def call(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(flag := kwargs.get("training"), _Recorded):
+            parameter = self._call_signature.parameters.get("training")
+            if parameter is not None and parameter.default is flag.value:
+                del kwargs["training"]
+            else:
+                kwargs["training"] = flag.value
+        context = module.global_state.get_global_attribute("current_call_ctx")
+        outer = None if context is None else context.get_value("training")
+        nodes = getattr(self, "_inbound_nodes", [])
+        known = len(nodes)
+        try:
+            outputs = by_keras(self, *args, **kwargs)
+        finally:
+            if context is not None:  # Or else the layers after this one would inherit its flag.
+                context.set_value("training", outer)
+        if len(nodes) > known:
+            arguments = nodes[-1].arguments
+            kept = {name: x for name, x in arguments.kwargs.items() if name != "training"}
+            if kwargs.get("training") is not None:
+                kept["training"] = kwargs["training"]
+            nodes[-1].arguments = SymbolicArguments(*arguments.args, **kept)
+        return outputs
+
+    module.Layer.__call__ = call
+
+
+def _obey_given_flags(module: Any) -> None:
+    with_context, save, load = module.operation_fn, module.serialize_node, module.deserialize_node
+
+    @functools.wraps(with_context)
+    def operation_fn(operation: Any, **context: Any) -> Any:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            given = {"training": kwargs["training"]} if "training" in kwargs else {}
+            return with_context(operation, **context | given)(*args, **kwargs)
+
+        return call
+
+    @functools.wraps(save)
+    def serialize_node(node: Any, *args: Any, **kwargs: Any) -> Any:
+        saved = save(node, *args, **kwargs)
+        return saved | {_GIVEN: True} if saved and "training" in node.arguments.kwargs else saved
+
+    @functools.wraps(load)
+    def deserialize_node(saved: Any, *args: Any, **kwargs: Any) -> Any:
+        positional, named = load(saved, *args, **kwargs)
+        # Keras 2 saved a node as a list, and with only the arguments that were given.
+        is_unclear = isinstance(saved, dict) and not saved.get(_GIVEN)
+        if is_unclear and isinstance(named.get("training"), bool):
+            named = named | {"training": _Recorded(named["training"])}
+        return positional, named
+
+    module.operation_fn = operation_fn
+    module.serialize_node, module.deserialize_node = serialize_node, deserialize_node
+
+
+PATCHES = {
+    "keras.src.layers.layer": _keep_given_flags,
+    "keras.src.models.functional": _obey_given_flags,
+}
