@@ -16,7 +16,8 @@ from typing import NoReturn
 
 from surefit import _engine
 from surefit._engine import InputError, Tensor
-from surefit._flow import Flow, Source, flow_from, locate
+from surefit._flow import Flow, flow_from
+from surefit._source import Source, locate
 
 # Their code is not analysed. It is taken to return whatever it is given.
 _LIBRARIES = sys.stdlib_module_names | set(

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 from surefit import _engine
 from surefit._engine import Tensor
 
-# The value before a cast rounded it, and the logarithm and the logit of a probability.
+# The value before it was rounded, and the logarithm and the logit of a probability.
 Form = Literal["unrounded", "log", "logit"]
 Forms = frozenset[Form]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -59,6 +59,13 @@ def widened(x: Any) -> Any:
     return _engine.cast(x, "float32") if type(x) is Tensor and x.dtype in HALVES else x
 
 
+def restored(x: Any) -> Any:
+    """A 16-bit float in float32, with the digits that its origin has. Anything else as it is."""
+    if type(x) is not Tensor or x.dtype not in HALVES:
+        return x
+    return pass_on(_engine.cast(unrounded(x), "float32"), [x], lambda same: same, in_order=True)
+
+
 def from_probabilities(p: Any, form: Form) -> Tensor:
     """The logarithm or the logit, where nothing better than the probabilities is known."""
     if form == "log":
@@ -69,7 +76,7 @@ def from_probabilities(p: Any, form: Form) -> Tensor:
 
 def _in_form(x: Any, form: Form, computed: _Computed) -> Any:
     if (origin := origin_of(x)) is None or form not in origin.forms:
-        return widened(x) if form == "unrounded" else from_probabilities(x, form)
+        return widened(x) if form == "unrounded" else from_probabilities(unrounded(x), form)
     if id(x) not in computed:
         computed[id(x)] = origin.compute(form, computed)
     return computed[id(x)]

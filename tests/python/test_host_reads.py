@@ -1,6 +1,7 @@
 """A taped value that goes through the host is an error if, and only if, its gradient is missed."""
 
 import copy
+import functools
 import logging
 import math
 import os
@@ -111,6 +112,28 @@ def by_attribute(x):
     return x / store.fetch()
 
 
+def by_closure(x):
+    size = float(ops.max(x))
+    divide = functools.partial(lambda y, get: y / get(), get=lambda: size)
+    return divide(x)
+
+
+def fill(room, x):
+    np.copyto(room, x)
+
+
+def by_argument(x):
+    room = np.ones(x.shape, "float32")
+    fill(room, x)
+    return x * room
+
+
+def by_output(x):
+    room = np.zeros(x.shape, "float32")
+    np.tanh(x, room)
+    return x * room
+
+
 def by_copying(x):
     return x * copy.deepcopy(x)
 
@@ -149,7 +172,7 @@ def branching(x):
 def choosing(x):
     order = np.argsort(np.argsort(x.numpy()[:, 0]))
     shuffled = ops.take(x, np.argsort(order), axis=0)
-    return halved(ops.where(np.isnan(x), 0.0, shuffled)[order])
+    return halved(ops.where(np.isnan(x), 0.0, shuffled)[order]) + np.zeros_like(x)
 
 
 def stopped_before(x):

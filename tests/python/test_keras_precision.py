@@ -143,6 +143,37 @@ def test_a_softmax_of_two_classes_suits_the_binary_loss():
     assert_allclose(float(losses.BinaryCrossentropy()(np.array([[0.0, 1]]), output)), 8, 1e-3)
 
 
+def test_a_loss_of_any_kind_gets_unrounded_probabilities():
+    p = layers.Activation("sigmoid", dtype="mixed_bfloat16")(np.array([[8.0]]))
+    own = keras.src.losses.LossFunctionWrapper(lambda y, p: -ops.log(1 - p))
+    assert_allclose(float(own(np.zeros((1, 1)), p)), 8, 1e-3)
+    assert np.isinf(stock(keras.Loss.__call__)(own, np.zeros((1, 1)), p))
+    clipped_mean = ops.clip((p + p) / 2, 1e-7, 1 - 1e-7)
+    assert_allclose(wide(losses.binary_crossentropy([[0.0]], clipped_mean)), 8, 1e-3)
+
+
+def test_only_the_ignored_class_is_ignored():
+    arguments = np.array([256, 257]), ops.zeros((2, 300), "bfloat16"), True, 257
+    sparse = losses.sparse_categorical_crossentropy
+    assert_allclose(wide(sparse(*arguments)), [np.log(300), 0], 0.01)
+    assert not wide(stock(sparse)(*arguments)).any()
+
+
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+def test_raw_data_is_scaled_before_it_is_rounded(policy):
+    keras.config.set_dtype_policy(policy)
+    raw = np.array([[2019.0, 90000], [2021, 70000]], "float32")
+    normalization = layers.Normalization()
+    normalization.adapt(raw)
+    for layer in normalization, layers.Rescaling([1, 1e-4], [-2020, -8]):
+        result = keras.Sequential([keras.Input((2,)), layer]).predict(raw, verbose=0)
+        assert result.dtype.name == layer.compute_dtype
+        assert_allclose(wide(result), [[-1, 1], [1, -1]], 0.01)
+        assert not np.allclose(
+            wide(stock(type(layer).call)(layer, ops.array(raw))), wide(result), 0.01
+        )
+
+
 IDS = np.array([[257, 2049], [2051, 70001]])
 
 
@@ -246,6 +277,7 @@ def clipped(**options):
             ),
             3,
         ),
+        (lambda x: ops.image.ssim(x[:16, :16, None] * 80, x[:16, :16, None] * 40, 255.0), 0.8),
         (clipped(clipnorm=300), 1),
         (clipped(global_clipnorm=300), 1),
     ],

@@ -10,6 +10,7 @@ from typing import Any
 
 from keras_surefit._patches import (
     backend,
+    float64,
     inputs,
     precision,
     randomness,
@@ -23,6 +24,7 @@ from keras_surefit._patches import (
 # `precision` wraps functions that others replace, so it comes last.
 _SUBJECTS = (
     backend,
+    float64,
     inputs,
     randomness,
     saving,

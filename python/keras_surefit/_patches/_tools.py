@@ -12,6 +12,9 @@ class Overlay:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._original, name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._original, name, value)
+
 
 def replace_function(module: Any, name: str, function: Any) -> None:
     """Keras finds the public name of a function, which saved models hold, by its identity."""

@@ -1,94 +1,89 @@
-"""Places where Keras computes with too few digits: sums in 16 bits, and float64 in float32."""
+"""Places where Keras sums, counts or scales in 16 bits, and needs more."""
 
 import functools
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any
 
-from keras_surefit._patches._tools import replace_function
+from keras_surefit._patches._tools import Overlay, replace_function
 
 _HALVES = ("float16", "bfloat16")
-_given_float64: ContextVar[bool] = ContextVar("given_float64", default=False)
 
 
-def _keep_float64(module: Any) -> None:
-    """`result_type` narrows it, so that some float64 layers would compute in float32.
+def _with_mask_of(x: Any, result: Any) -> Any:
+    from keras.src import backend
 
-    Anywhere else it must narrow, as the data does: there it comes from NumPy's constants.
+    if (mask := backend.get_keras_mask(x)) is not None:
+        backend.set_keras_mask(result, mask)
+    return result
+
+
+def _in_float32(
+    function: Callable[..., Any], rounds: bool = True, restores: bool = False
+) -> Callable[..., Any]:
+    """`function` of 16-bit arguments, computed in float32. With `rounds` its result is 16-bit.
+
+    With `restores` it gets their values from before the rounding, where those are known.
     """
-    narrowed = module._lattice_result_type
-
-    def is_asked_for() -> bool:
-        # These import the backend.
-        from keras.src.backend.common.global_state import get_global_attribute
-        from keras.src.dtype_policies.dtype_policy import dtype_policy
-
-        callers = [scope.caller for scope in get_global_attribute("name_scope_stack") or []]
-        layers = [x.compute_dtype for x in callers if hasattr(x, "compute_dtype")]
-        asked = module.config.floatx(), dtype_policy().name, *layers[-1:]
-        return _given_float64.get() or "float64" in asked
-
-    def result_type(*dtypes: Any) -> Any:
-        return "float64" if "float64" in dtypes and is_asked_for() else narrowed(*dtypes)
-
-    module._lattice_result_type = result_type
-
-
-def _normalize_in_float64(module: Any) -> None:
-    """The same holds for a float64 tensor that is normalized outside any layer."""
-    from surefit import Tensor
-
-    def keeping_float64(by_keras: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(by_keras)
-        def normalize(x: Any, *args: Any, **kwargs: Any) -> Any:
-            token = _given_float64.set(isinstance(x, Tensor) and x.dtype == "float64")
-            try:
-                return by_keras(x, *args, **kwargs)
-            finally:
-                _given_float64.reset(token)
-
-        return normalize
-
-    module._layer_normalization = keeping_float64(module._layer_normalization)
-    module._rms_normalization = keeping_float64(module._rms_normalization)
-
-
-def _in_float32(function: Callable[..., Any], rounds: bool = True) -> Callable[..., Any]:
-    """`function` of 16-bit arguments, computed in float32. With `rounds` its result is 16-bit."""
     from keras.src import backend, tree
+
+    from surefit._origins import restored
 
     def is_half(x: Any) -> bool:
         return (backend.is_tensor(x) or isinstance(x, backend.Variable)) and x.dtype in _HALVES
 
-    def converted(x: Any, dtype: str) -> Any:
-        result = backend.cast(x, dtype)
-        if (mask := backend.get_keras_mask(x)) is not None:
-            backend.set_keras_mask(result, mask)
-        return result
+    def widened(x: Any) -> Any:
+        if not is_half(x):
+            return x
+        return _with_mask_of(x, backend.cast(restored(x) if restores else x, "float32"))
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         halves = [x.dtype for x in tree.flatten((args, kwargs)) if is_half(x)]
         if not halves:
             return function(*args, **kwargs)
-        args, kwargs = tree.map_structure(
-            lambda x: converted(x, "float32") if is_half(x) else x, (args, kwargs)
-        )
+        args, kwargs = tree.map_structure(widened, (args, kwargs))
         result = function(*args, **kwargs)
-        return converted(result, halves[0]) if rounds else result
+        return _with_mask_of(result, backend.cast(result, halves[0])) if rounds else result
 
     return call
 
 
-def _widening(*names: str, rounds: bool = True) -> Callable[[Any], None]:
+def _widening(*names: str, **options: bool) -> Callable[[Any], None]:
     """The patch for a module's functions, and for its methods given as "Class.method"."""
 
     def patch(module: Any) -> None:
         for owner, _, name in (path.rpartition(".") for path in names):
             holder = getattr(module, owner) if owner else module
-            replace_function(holder, name, _in_float32(getattr(holder, name), rounds))
+            replace_function(holder, name, _in_float32(getattr(holder, name), **options))
 
     return patch
+
+
+def _scale_before_rounding(kind: Any, *preparations: str) -> None:
+    """Raw data does not fit in 16 bits: a year is off by up to 4, and a variance overflows."""
+    from surefit._origins import restored
+
+    def widely(by_keras: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(by_keras)
+        def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+            is_half = self.compute_dtype in _HALVES
+            return by_keras(
+                Overlay(self, compute_dtype="float32") if is_half else self, *args, **kwargs
+            )
+
+        return method
+
+    for name in (*preparations, "call"):
+        setattr(kind, name, widely(getattr(kind, name)))
+    scale = kind.call
+
+    @functools.wraps(scale)
+    def call(self: Any, inputs: Any) -> Any:
+        if self.compute_dtype not in _HALVES:
+            return scale(self, inputs)
+        return self.backend.cast(scale(self, restored(inputs)), self.compute_dtype)
+
+    kind.call = call
 
 
 def _default_to_float32(kind: Any, position: int) -> None:
@@ -108,6 +103,7 @@ def _default_to_float32(kind: Any, position: int) -> None:
 
 def _reduce_losses_in_float32(module: Any) -> None:
     _default_to_float32(module.Loss, position=2)
+    _widening("Loss.__call__", rounds=False, restores=True)(module)
     by_keras = module.reduce_weighted_values
 
     @functools.wraps(by_keras)
@@ -133,28 +129,36 @@ def _clip_in_float32(module: Any) -> None:
 
 
 PATCHES = {
-    "keras.src.backend.common.dtypes": _keep_float64,
-    "keras.src.ops.nn": _normalize_in_float64,
     "keras.src.constraints.constraints": _widening(
         "MaxNorm.__call__", "MinMaxNorm.__call__", "UnitNorm.__call__"
     ),
     "keras.src.layers.merging.average": _widening("Average._merge_function"),
     "keras.src.layers.pooling.global_average_pooling1d": _widening("GlobalAveragePooling1D.call"),
+    "keras.src.layers.preprocessing.normalization": lambda module: _scale_before_rounding(
+        module.Normalization, "build", "finalize_state"
+    ),
+    "keras.src.layers.preprocessing.rescaling": lambda module: _scale_before_rounding(
+        module.Rescaling
+    ),
     "keras.src.losses.loss": _reduce_losses_in_float32,
-    # Each of these has a sum, a square or a quotient on its way that is larger than its result.
+    # Each of these has a sum, a square, a quotient or a label on its way that 16 bits cannot hold.
     "keras.src.losses.losses": _widening(
+        "categorical_generalized_cross_entropy",
         "circle",
         "dice",
         "huber",
         "kl_divergence",
         "mean_absolute_percentage_error",
         "mean_squared_error",
+        "sparse_categorical_crossentropy",
         "tversky",
+        restores=True,
     ),
     "keras.src.metrics.metric": lambda module: _default_to_float32(module.Metric, position=0),
     "keras.src.metrics.reduction_metrics": _widening(
-        "MeanMetricWrapper.update_state", rounds=False
+        "MeanMetricWrapper.update_state", rounds=False, restores=True
     ),
+    "keras.src.ops.image": _widening("_ssim"),
     "keras.src.optimizers.base_optimizer": _clip_in_float32,
     # A penalty stays in float32, since Keras divides it by the batch size only afterwards.
     "keras.src.regularizers.regularizers": _widening(

@@ -66,14 +66,17 @@ def sigmoid(x: Array) -> Tensor:
     logits = floats(x)
 
     def exactly(form: Form) -> Tensor:
-        return widened(logits) if form == "logit" else -engine.softplus(-widened(logits))
+        wide = widened(logits)
+        if form == "unrounded":
+            return engine.sigmoid(wide)
+        return wide if form == "logit" else -engine.softplus(-wide)
 
     return remember(engine.sigmoid(logits), _forms(logits, "logit"), exactly)
 
 
 def _forms(logits: Tensor, own: Form) -> list[Form]:
-    """In 16 bits, probabilities saturate too early for the other activation's loss as well."""
-    return ["log", "logit"] if logits.dtype in HALVES else [own]
+    """In 16 bits, probabilities saturate too early for any other loss as well."""
+    return ["unrounded", "log", "logit"] if logits.dtype in HALVES else [own]
 
 
 def log_sigmoid(x: Array) -> Tensor:
@@ -155,6 +158,8 @@ def softmax(x: Array, axis: Axes = -1) -> Tensor:
 
     def exactly(form: Form) -> Tensor:
         logs = log_softmax(widened(logits), axis)
+        if form == "unrounded":
+            return engine.exp(logs)
         return logs if form == "log" else from_probabilities(engine.exp(logs), form)
 
     if isinstance(axis, int):

@@ -24,7 +24,7 @@ from keras_surefit.src.ops._support import (
     tensor,
     widened,
 )
-from surefit._origins import origin_of, recover, unrounded
+from surefit._origins import origin_of, recover, restored, unrounded
 
 _LOWEST_LOG = -1e30
 
@@ -65,7 +65,7 @@ def _log_probabilities(output: Tensor, from_logits: bool, axis: int) -> Tensor:
         origin = origin_of(output)
         sums_to_one = origin is not None and origin.axis == axis - output.ndim
         return logs if sums_to_one else engine.log_softmax(logs, axis)
-    output = widened(output)
+    output = restored(output)
     shares = output / engine.sum(output, axis, True)
     return engine.log(engine.clip(shares, epsilon(), 1 - epsilon()))
 
@@ -155,7 +155,7 @@ def binary_crossentropy(target: Array, output: Array, from_logits: bool = False)
     if logits is not None:
         loss = y * engine.softplus(-logits) + (1 - y) * engine.softplus(logits)
     else:
-        p = engine.clip(widened(output), epsilon(), 1 - epsilon())
+        p = engine.clip(restored(output), epsilon(), 1 - epsilon())
         loss = -(y * engine.log(p) + (1 - y) * engine.log1p(-p))
     return tensor(loss, common_dtype(target, output))
 

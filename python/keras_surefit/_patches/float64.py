@@ -1,0 +1,56 @@
+"""Places where Keras would compute in float32 although float64 was asked for."""
+
+import functools
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+_given_float64: ContextVar[bool] = ContextVar("given_float64", default=False)
+
+
+def _keep_float64(module: Any) -> None:
+    """`result_type` narrows it, so that some float64 layers would compute in float32.
+
+    Anywhere else it must narrow, as the data does: there it comes from NumPy's constants.
+    """
+    narrowed = module._lattice_result_type
+
+    def is_asked_for() -> bool:
+        # These import the backend.
+        from keras.src.backend.common.global_state import get_global_attribute
+        from keras.src.dtype_policies.dtype_policy import dtype_policy
+
+        callers = [scope.caller for scope in get_global_attribute("name_scope_stack") or []]
+        layers = [x.compute_dtype for x in callers if hasattr(x, "compute_dtype")]
+        asked = module.config.floatx(), dtype_policy().name, *layers[-1:]
+        return _given_float64.get() or "float64" in asked
+
+    def result_type(*dtypes: Any) -> Any:
+        return "float64" if "float64" in dtypes and is_asked_for() else narrowed(*dtypes)
+
+    module._lattice_result_type = result_type
+
+
+def _normalize_in_float64(module: Any) -> None:
+    """The same holds for a float64 tensor that is normalized outside any layer."""
+    from surefit import Tensor
+
+    def keeping_float64(by_keras: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(by_keras)
+        def normalize(x: Any, *args: Any, **kwargs: Any) -> Any:
+            token = _given_float64.set(isinstance(x, Tensor) and x.dtype == "float64")
+            try:
+                return by_keras(x, *args, **kwargs)
+            finally:
+                _given_float64.reset(token)
+
+        return normalize
+
+    module._layer_normalization = keeping_float64(module._layer_normalization)
+    module._rms_normalization = keeping_float64(module._rms_normalization)
+
+
+PATCHES = {
+    "keras.src.backend.common.dtypes": _keep_float64,
+    "keras.src.ops.nn": _normalize_in_float64,
+}
