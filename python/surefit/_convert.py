@@ -96,6 +96,8 @@ def _from_host(data: Any, name: str | None, copy: bool) -> Tensor:
         if name == "int64" and not hasattr(data, "dtype") and _fits_int32(array):
             name = "int32"
         name = dtype_name(_HELD_AS.get(name, name))
+    if name in _origins.HALVES and array.dtype.kind == "i" and array.ndim:
+        return _cast(_from_host(array, None, copy), name)  # They may be class numbers.
     ready = np.asarray(array, dtype=numpy_dtype(name), order="C")
     if not ready.flags.aligned:
         ready = ready.copy()

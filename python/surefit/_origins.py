@@ -126,7 +126,7 @@ def moving(
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
             result = function(*args, **kwargs)
-            if not any(origin_of(x) for given in (*args, *kwargs.values()) for x in _parts(given)):
+            if not _has_origin(args) and not _has_origin(kwargs.values()):
                 return result
             arguments = signature.bind(*args, **kwargs).arguments
             moved = {name: arguments.pop(name) for name in names if name in arguments}
@@ -151,6 +151,17 @@ def moving(
     return decorate
 
 
+def _has_origin(values: Iterable[Any]) -> bool:
+    """Every eager operation that moves elements pays for this, so it makes few calls."""
+    for x in values:
+        if type(x) is Tensor:
+            if "_origin" in x.__dict__:
+                return True
+        elif isinstance(x, list | tuple) and Tensor in map(type, x) and _has_origin(x):
+            return True
+    return False
+
+
 def _is_tensor_list(x: Any) -> bool:
     return isinstance(x, list | tuple) and Tensor in map(type, x)
 
@@ -165,7 +176,7 @@ def computing(function: Function) -> Function:
     @functools.wraps(function)
     def call(*operands: Any, **options: Any) -> Any:
         result = function(*operands, **options)
-        if not any(map(origin_of, operands)) or any(map(_is_rounded, operands)):
+        if not _has_origin(operands) or any(map(_is_rounded, operands)):
             return result
 
         def repeat(*exact: Any) -> Any:

@@ -75,9 +75,11 @@ def test_a_given_flag_holds_everywhere(copy, tmp_path):
 def test_a_default_that_keras_recorded_does_not_hold():
     x = keras.Input((1,))
     outputs = [inspect.unwrap(keras.Layer.__call__)(Mode(), x), Mode()(x, training=True)]
-    config = keras.Model(x, outputs).get_config()
-    text = json.dumps(config).replace(', "training_was_given": true', "")
-    assert '"kwargs": {"training": false}' in text  # While it is there, the patch is needed.
+    text = json.dumps(keras.Model(x, outputs).get_config())
+    assert '"training": 0' in text  # While Keras records the default, the patch is needed.
+    text = text.replace('"training": 0', '"training": false').replace(
+        '"training": 1', '"training": true'
+    )
     model = keras.Model.from_config(json.loads(text))
     assert_array_equal(np.ravel(model(ONE, training=True)), [1, 1])
     assert_array_equal(np.ravel(model(ONE, training=False)), [0, 1])

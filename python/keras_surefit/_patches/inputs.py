@@ -13,9 +13,8 @@ def _remember_unrounded(given: Any, converted: Any) -> Any:
         return converted
     may_round = converted.dtype in _origins.HALVES or "int" in str(getattr(given, "dtype", ""))
     if may_round and _origins.origin_of(converted) is None:
-        _origins.remember(
-            converted, _origins.UNROUNDED, lambda _: _origins.widened(convert_to_tensor(given))
-        )
+        exact = convert_to_tensor(given)  # Now, since an array may be filled again.
+        _origins.remember(converted, _origins.UNROUNDED, lambda _: _origins.widened(exact))
     return converted
 
 

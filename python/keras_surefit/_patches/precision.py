@@ -86,23 +86,22 @@ def _scale_before_rounding(kind: Any, *preparations: str) -> None:
     kind.call = call
 
 
-def _default_to_float32(kind: Any, position: int) -> None:
-    """With a 16-bit floatx, a loss or a metric would stop counting at 256 or 2,048."""
-    from keras.src.backend.config import floatx
-
-    by_keras = kind.__init__
+def _count_in_float32(module: Any) -> None:
+    """With a 16-bit floatx, Keras's metrics would stop counting at 256 or 2,048."""
+    by_keras = module.Metric.__init__
 
     @functools.wraps(by_keras)
-    def initialize(self: Any, *args: Any, **kwargs: Any) -> None:
-        if floatx() in _HALVES and len(args) <= position and kwargs.get("dtype") is None:
-            kwargs["dtype"] = "float32"
-        by_keras(self, *args, **kwargs)
+    def initialize(self: Any, dtype: Any = None, name: str | None = None) -> None:
+        public = [kind for kind in type(self).__mro__ if "_api_export_path" in vars(kind)]
+        # A metric that derives from none but the base class is promised floatx.
+        if dtype is None and module.backend.floatx() in _HALVES and public != [module.Metric]:
+            dtype = "float32"
+        by_keras(self, dtype, name)
 
-    kind.__init__ = initialize
+    module.Metric.__init__ = initialize
 
 
 def _reduce_losses_in_float32(module: Any) -> None:
-    _default_to_float32(module.Loss, position=2)
     _widening("Loss.__call__", rounds=False, restores=True)(module)
     by_keras = module.reduce_weighted_values
 
@@ -154,7 +153,7 @@ PATCHES = {
         "tversky",
         restores=True,
     ),
-    "keras.src.metrics.metric": lambda module: _default_to_float32(module.Metric, position=0),
+    "keras.src.metrics.metric": _count_in_float32,
     "keras.src.metrics.reduction_metrics": _widening(
         "MeanMetricWrapper.update_state", rounds=False, restores=True
     ),

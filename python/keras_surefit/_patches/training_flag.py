@@ -1,17 +1,16 @@
 """Makes `layer(x, training=...)` hold for that call, and for no other.
 
 Keras overrides the flag in a functional model, because its graph cannot tell a flag that was given
-from the layer's default, which it records too. Here a node keeps only a flag that was given.
+from the layer's default, which it records too. Here a node keeps only a flag that was given,
+and saves it as 0 or 1, which Keras reads as it does the false and true that it writes itself.
 """
 
 import functools
 from typing import Any, NamedTuple
 
-_GIVEN = "training_was_given"  # A key of a saved node. Keras itself passes over it.
-
 
 class _Recorded(NamedTuple):
-    """The flag of a saved node that does not say whether it was given."""
+    """A flag that Keras itself saved. It was given if it is not the layer's default."""
 
     value: bool
 
@@ -63,15 +62,16 @@ def _obey_given_flags(module: Any) -> None:
     @functools.wraps(save)
     def serialize_node(node: Any, *args: Any, **kwargs: Any) -> Any:
         saved = save(node, *args, **kwargs)
-        return saved | {_GIVEN: True} if saved and "training" in node.arguments.kwargs else saved
+        if saved and isinstance(flag := saved["kwargs"].get("training"), bool):
+            saved["kwargs"]["training"] = int(flag)
+        return saved
 
     @functools.wraps(load)
     def deserialize_node(saved: Any, *args: Any, **kwargs: Any) -> Any:
         positional, named = load(saved, *args, **kwargs)
         # Keras 2 saved a node as a list, and with only the arguments that were given.
-        is_unclear = isinstance(saved, dict) and not saved.get(_GIVEN)
-        if is_unclear and isinstance(named.get("training"), bool):
-            named = named | {"training": _Recorded(named["training"])}
+        if isinstance(saved, dict) and isinstance(flag := named.get("training"), int):
+            named["training"] = _Recorded(flag) if isinstance(flag, bool) else bool(flag)
         return positional, named
 
     module.operation_fn = operation_fn

@@ -68,9 +68,15 @@ def batch_normalization(
 def unit_rows(x: Array, axis: Axes, order: int, epsilon: float) -> Tensor:
     """`keras.ops.normalize`. A row of zeros has no direction, so it gets no gradient."""
     x = x if x.ndim else engine.reshape(x, [1])
-    size = linalg.norm(x, None if order == 2 else order, axis, keepdims=True)
+    if order == 2:
+        size = engine.sum(engine.square(x), axes_of("normalize", axis, x.ndim), True)
+    else:
+        size = linalg.norm(x, order, axis, keepdims=True)
     is_zero = engine.equal(size, 0)
-    scale = 1 / engine.maximum(engine.where(is_zero, 1.0, size), epsilon)
+    size = engine.where(is_zero, 1.0, size)
+    scale = engine.rsqrt(size) if order == 2 else 1 / size
+    if epsilon:
+        scale = engine.minimum(scale, 1 / epsilon)
     return engine.multiply(x, engine.where(is_zero, 0.0, scale))
 
 
