@@ -3,6 +3,8 @@
 import inspect
 import json
 import os
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -111,3 +113,24 @@ def test_frozen_statistics_and_monte_carlo_dropout():
     model.fit(rows, rows, verbose=0)
     assert not norm.moving_mean.numpy().any()
     assert (model.predict(rows, verbose=0) != model.predict(rows, verbose=0)).any()
+
+
+COMMAND = Path(__file__).parents[2] / "build" / "surefit"
+
+
+@pytest.mark.skipif(not COMMAND.exists(), reason="build/surefit has not been built")
+def test_the_command_obeys_and_keeps_a_given_flag(tmp_path):
+    x = keras.Input((2,))
+    frozen = layers.BatchNormalization(name="frozen")(x, training=False)
+    model = keras.Model(x, layers.BatchNormalization(name="free")(frozen))
+    model.compile("sgd", "mse")
+    path, data = tmp_path / "model.keras", tmp_path / "data.npz"
+    model.save(path)
+    rows = np.random.default_rng(0).normal(size=(8, 2)).astype("float32")
+    np.savez(data, x_train=rows, y_train=rows)
+    out = tmp_path / "trained.keras"
+    subprocess.run([COMMAND, "train", path, "--data", data, "--out", out], check=True)
+    trained = keras.saving.load_model(out)
+    assert trained.get_layer("free").moving_mean.numpy().any()
+    trained(rows, training=True)
+    assert not trained.get_layer("frozen").moving_mean.numpy().any()
