@@ -334,6 +334,24 @@ def test_one_float64_layer_keeps_all_digits():
     assert np.abs(wide(by_keras) - by_rows).max() > 1e-9
 
 
+@pytest.mark.parametrize("has_input", [True, False])
+def test_a_float64_model_gets_its_data_unrounded(has_input):
+    x, y = 1 + 1e-9 * RNG.normal(size=(4, 1)), np.ones((4, 1))
+    dense = layers.Dense(1, use_bias=False, kernel_initializer="ones", dtype="float64")
+    model = keras.Sequential([keras.Input((1,), dtype="float64")] * has_input + [dense])
+    assert (stock(type(model).input_dtype.fget)(model) == "float64") == has_input
+    model.compile(keras.optimizers.SGD(0.0), losses.MeanSquaredError(dtype="float64"))
+    assert_array_equal(model.predict(x, verbose=0), x)
+    assert_array_equal(model.predict_on_batch(x), x)
+    found = [
+        model.evaluate(x, y, verbose=0),
+        model.test_on_batch(x, y),
+        model.fit(x, y, verbose=0).history["loss"][0],
+        model.fit(iter([(x, y)]), steps_per_epoch=1, shuffle=False, verbose=0).history["loss"][0],
+    ]
+    assert_allclose(found, np.mean((x - y) ** 2), 1e-5)
+
+
 @pytest.mark.parametrize(
     ("name", "arguments", "law"),
     [

@@ -50,7 +50,21 @@ def _normalize_in_float64(module: Any) -> None:
     module._rms_normalization = keeping_float64(module._rms_normalization)
 
 
+def _begin_in_float64(module: Any) -> None:
+    """Until it is built, a Sequential rounds its input to its own dtype, not its first layer's."""
+    by_keras = module.Sequential.input_dtype.fget
+
+    @functools.wraps(by_keras)
+    def input_dtype(self: Any) -> Any:
+        first = self._layers[0] if self._layers else None
+        is_wide = not isinstance(first, module.InputLayer) and first and first.dtype == "float64"
+        return "float64" if is_wide else by_keras(self)
+
+    module.Sequential.input_dtype = property(input_dtype)
+
+
 PATCHES = {
+    "keras.src.models.sequential": _begin_in_float64,
     "keras.src.backend.common.dtypes": _keep_float64,
     "keras.src.ops.nn": _normalize_in_float64,
 }

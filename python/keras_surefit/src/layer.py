@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from keras.src.ops.function import Function
+
 from keras_surefit.src.ops.core.tracing import build_eagerly
 
 _IMAGE_LAYERS = "keras.src.layers.preprocessing.image_preprocessing."
@@ -25,3 +27,11 @@ def uncompilable_layers(model: Any) -> list[str]:
 def _traces_anyway(layer: Any) -> bool:
     module = type(layer).__module__
     return module.startswith(_IMAGE_LAYERS) and not module.endswith(".aug_mix")
+
+
+def takes_float64(model: Any) -> bool:
+    """Whether it has a float64 `Input`, or has none and begins in float64."""
+    graph = getattr(model, "_functional", None) or model
+    if isinstance(graph, Function):
+        return any(x.dtype == "float64" for x in graph.inputs)
+    return any(layer.compute_dtype == "float64" for layer in (model, *model._layers[:1]))

@@ -46,13 +46,15 @@ class _Copy:
 
 
 class Arrays:
-    def __init__(self, nest: Any) -> None:
+    def __init__(self, nest: Any, keeps_float64: bool) -> None:
         self._given = tree.flatten(nest)
         self._derived: tuple[Callable[[], Any], Any] | None = None
         self._copies: list[_Copy] = []
         self._steps = 0
         with surefit.device("cpu"):  # The engine decides what goes to a GPU.
-            self.tensors = tree.map_structure(_tensor_of, nest, none_is_leaf=False)
+            self.tensors = tree.map_structure(
+                lambda x: from_data(_host_array(x), False, keeps_float64), nest, none_is_leaf=False
+            )
 
     def derive_last(self, read: Callable[[], Any], table: Any) -> None:
         """Says that `read` computes the last array from the one before it and from `table`."""
@@ -119,7 +121,3 @@ def _host_array(x: Any) -> Any:
         return x
     sliceable = array_slicing.convert_to_sliceable(x, target_backend="numpy")
     return sliceable.convert_to_numpy(sliceable.array)
-
-
-def _tensor_of(x: Any) -> Tensor:
-    return from_data(_host_array(x), copy=False)

@@ -39,9 +39,10 @@ class NoBatchesError(ValueError):
         )
 
 
-def as_tensors(batch: Any, copy: bool = True) -> Any:
+def as_tensors(batch: Any, copy: bool = True, keeps_float64: bool = False) -> Any:
     def convert(x: Any) -> Tensor | None:
-        return x if x is None else from_data(x.toarray() if hasattr(x, "toarray") else x, copy)
+        dense = x.toarray() if hasattr(x, "toarray") else x
+        return x if x is None else from_data(dense, copy, keeps_float64)
 
     return _tree.map_leaves(convert, batch)
 
@@ -52,6 +53,7 @@ class Batches:
     order: random.Random | None = None  # Shuffles a PyDataset, in place of Python's generator.
     labels: Any = None  # All of them, if they were given as an array.
     cursor: Cursor | None = None  # Of an iterator whose batches come only once.
+    keeps_float64 = False  # Or else such data narrows to floatx.
     _rows: _engine.Rows | None = None
 
     def __init__(
@@ -105,7 +107,7 @@ class Batches:
         leaves = tree.flatten(adapter._inputs)
         if not adapter.num_batches or any(map(data_adapter_utils.is_scipy_sparse, leaves)):
             return None
-        arrays, labels = Arrays(adapter._inputs), self.labels
+        arrays, labels = Arrays(adapter._inputs, self.keeps_float64), self.labels
         if (weights := self._class_weights) is not None:
             arrays.derive_last(lambda: weights.of_array(labels), weights.given)
         return arrays
@@ -151,7 +153,7 @@ class Batches:
             found = list(itertools.islice(adapter.get_numpy_iterator(), 1))
         if not found:
             raise NoBatchesError
-        yield 0, 0, [as_tensors(self.weighted(found[0]))]
+        yield 0, 0, [as_tensors(self.weighted(found[0]), keeps_float64=self.keeps_float64)]
 
     def weighted(self, batch: Any) -> Any:
         """One of an epoch's batches, as the step takes it."""

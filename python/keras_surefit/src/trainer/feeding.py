@@ -60,7 +60,8 @@ class Feed:
                 self._error = error
 
     def _put(self, batch: Any, inlet: _engine.Inlet) -> bool:
-        if inlet.put(self._nests.flatten(as_tensors(self._batches.weighted(batch), copy=False))):
+        tensors = as_tensors(self._batches.weighted(batch), False, self._batches.keeps_float64)
+        if inlet.put(self._nests.flatten(tensors)):
             self._count += 1
             return True
         if (cursor := self._batches.cursor) is not None:

@@ -11,6 +11,7 @@ from keras.src.trainers.data_adapters import data_adapter_utils
 from keras.src.utils.python_utils import pythonify_logs
 
 import surefit
+from keras_surefit.src.layer import takes_float64
 from keras_surefit.src.ops.core import compute_output_spec, convert_to_numpy
 from keras_surefit.src.trainer.class_weights import ClassWeights
 from keras_surefit.src.trainer.data import as_tensors
@@ -131,7 +132,8 @@ class Steps(base_trainer.Trainer):  # type: ignore[misc]
     def _on_batch(
         self, make_function: Any, x: Any, y: Any, sample_weight: Any, return_dict: bool
     ) -> Any:
-        batch = as_tensors(data_adapter_utils.pack_x_y_sample_weight(x, y, sample_weight))
+        batch = data_adapter_utils.pack_x_y_sample_weight(x, y, sample_weight)
+        batch = as_tensors(batch, keeps_float64=takes_float64(self))
         self._symbolic_build(data_batch=batch)
         self.reset_metrics()
         logs = pythonify_logs(make_function()(batch))
@@ -139,7 +141,9 @@ class Steps(base_trainer.Trainer):  # type: ignore[misc]
 
     def predict_on_batch(self, x: Any) -> Any:
         with take_turn(self, "predict"):
-            outputs = self.make_predict_function()(as_tensors((x,)))
+            outputs = self.make_predict_function()(
+                as_tensors((x,), keeps_float64=takes_float64(self))
+            )
         return tree.map_structure(convert_to_numpy, outputs, none_is_leaf=False)
 
 

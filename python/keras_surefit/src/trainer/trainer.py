@@ -11,6 +11,7 @@ from keras.src.trainers.data_adapters import data_adapter_utils
 from keras.src.utils import traceback_utils
 from keras.src.utils.python_utils import pythonify_logs
 
+from keras_surefit.src.layer import takes_float64
 from keras_surefit.src.trainer import arrays, ranks
 from keras_surefit.src.trainer.class_weights import ClassWeights
 from keras_surefit.src.trainer.data import Batches, NoBatchesError
@@ -113,6 +114,7 @@ class Trainer(Steps):
                 self.steps_per_execution,
                 trains=True,
             )
+            batches.keeps_float64 = takes_float64(self)
             batches.order = ranks.shared_random()
             remember_encoding(self, x)
             if validation:
@@ -192,6 +194,7 @@ class Trainer(Steps):
                 batches = batches_of(
                     x, y, sample_weight, batch_size, steps, group=self.steps_per_execution
                 )
+                batches.keeps_float64 = takes_float64(self)
                 self._symbolic_build(iterator=batches.samples())
             callbacks = self._callback_list(callbacks, verbose, 1, batches.steps)
             hooks = Hooks(callbacks, "test")
@@ -243,6 +246,7 @@ class Trainer(Steps):
             batches = batches_of(
                 x, batch_size=batch_size, steps=steps, group=self.steps_per_execution
             )
+            batches.keeps_float64 = takes_float64(self)
             callbacks = self._callback_list(callbacks, verbose, 1, batches.steps)
             hooks = Hooks(callbacks, "predict")
             batches.follow(hooks)

@@ -20,9 +20,11 @@ def engine_dtype(dtype: Any) -> str:
     return surefit.dtype_name(standardize_dtype(dtype))
 
 
-def from_data(data: Any, copy: bool = True) -> Tensor:
+def from_data(data: Any, copy: bool = True, keeps_float64: bool = False) -> Tensor:
     """`surefit.tensor`, but float64 data becomes floatx, and 64-bit integers narrow if they fit."""
     given = str(data.dtype) if isinstance(data, np.ndarray | np.generic) else None
+    if given == "float64" and keeps_float64:
+        return surefit.tensor(data, given, copy=copy)
     if given in ("int64", "uint64"):
         if data.size == 0 or (data.min() >= _INT32.min and data.max() <= _INT32.max):
             return surefit.tensor(data, "int32")
