@@ -76,6 +76,16 @@ void add_loss(CLI::App& command, std::optional<std::string>& loss) {
            "By Keras's name (default: the model file's, or what suits the labels)");
 }
 
+void add_checks(CLI::App& command, std::vector<std::string>& disabled) {
+  command
+      .add_option("--no-check", disabled,
+                  "Checks to switch off, by the ids of their findings, or all")
+      ->type_name("ID,...")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->take_all();
+}
+
 void add_device(CLI::App& command, std::string& device) {
   add_text(command, "--device", device, "DEVICE",
            "auto, cpu, gpu, gpu:N or gpu:all (default: SUREFIT_DEVICE, or auto)");
@@ -210,13 +220,7 @@ void add_train_options(CLI::App& command, TrainArguments& arguments) {
                                  "A folder to keep checkpoints and a report in");
   command.add_flag("--resume", arguments.fit.resume, "Go on from the last checkpoint in --run-dir")
       ->needs(folder);
-  command
-      .add_option("--no-check", arguments.fit.disabled_checks,
-                  "Checks to switch off, by the ids of their findings, or all")
-      ->type_name("ID,...")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->take_all();
+  add_checks(command, arguments.fit.disabled_checks);
   add_text(command, "--word-vectors", arguments.word_vectors, "FILE",
            "word2vec, fastText or GloVe text, for the first Embedding");
   command.add_flag("--relearn", arguments.relearn,
@@ -236,6 +240,7 @@ void add_inference_options(CLI::App& command, InferenceArguments& arguments,
   add_number(command, "--batch-size", arguments.options.batch_size, kCount,
              fmt::format("Samples in a step (default {})", arguments.options.batch_size));
   add_device(command, arguments.options.device);
+  add_checks(command, arguments.options.disabled_checks);
   add_data_options(command, arguments.data);
 }
 

@@ -82,6 +82,7 @@ void evaluate(const InferenceArguments& arguments, Report& report) {
   if (file) about(subject, [&] { compile_model(model, objective, "sgd", data); });
   load_given_weights(model, arguments.model);
   InferenceOptions options = arguments.options;
+  options.on_finding = [&](const Finding& finding) { report.show(finding); };
   options.device = announce(place_pass(opening, model, data, options, subject), report);
   about(subject, [&] { report_test(model.evaluate(data, options), report); });
 }
@@ -102,6 +103,7 @@ void predict(const InferenceArguments& arguments, Report& report) {
     about(subject, [&] { model.build(stacked({data.input_shape()}, data.size()).shape); });
   load_given_weights(model, arguments.model);
   InferenceOptions options = arguments.options;
+  options.on_finding = [&](const Finding& finding) { report.show(finding); };
   options.device = announce(place_pass(opening, model, data, options, subject), report);
   Tensor outputs;
   about(subject, [&] { outputs = model.predict(data, options); });

@@ -6,6 +6,7 @@
 #include "core/ranks.h"
 #include "data.h"
 #include "data/length_buckets.h"
+#include "data/rescaling.h"
 #include "early_gpu.h"
 #include "fine_tuning.h"
 #include "formats/keras/archive.h"
@@ -17,6 +18,7 @@
 #include "saving.h"
 #include "surefit/random.h"
 #include "train/model_dataset.h"
+#include "train/model_guards.h"
 #include "train/placement.h"
 #include "train/report/model_report.h"
 #include "train/sweep.h"
@@ -215,6 +217,16 @@ ReadyToTrain prepare(const TrainArguments& arguments, Report& report) {
   return {model, data};
 }
 
+/// A test set, unlike other data to evaluate, must not be the training set, so it is judged apart.
+void test(const Model& model, const Dataset& data, std::int64_t batch_size, Report& report) {
+  const InferenceOptions options{
+      .batch_size = batch_size,
+      .on_finding = [&](const Finding& finding) { report.show(finding); }};
+  guard_dataset(ModelImpl::of(model), TrainingMemory::Purpose::Test,
+                DatasetImpl::of(scaled_to_match(data, model.encoding())), options);
+  report_test(model.evaluate(data, {.batch_size = batch_size, .disabled_checks = {"all"}}), report);
+}
+
 }  // namespace
 
 void train(const TrainArguments& given, Report& report) {
@@ -252,9 +264,7 @@ void train(const TrainArguments& given, Report& report) {
     fit_and_save(ready, options, arguments, fine_tunes, report);
     if (!is_first_rank()) return;
     gpu.remember(ModelImpl::of(model).last_device.value_or(Device::cpu()));
-    if (data.test) {
-      report_test(model.evaluate(*data.test, {.batch_size = options.batch_size}), report);
-    }
+    if (data.test) test(model, *data.test, options.batch_size, report);
   } catch (const TrainingError&) {
     complete_page();
     throw;

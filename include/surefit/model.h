@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <map>
 #include <memory>
@@ -99,7 +100,10 @@ struct InferenceOptions {
   std::int64_t batch_size = 32;
   /// As for `fit`, but by default the device on which the model last ran, if it has.
   std::string device{};
-  Arrays sample_weight{};  ///< As for `fit`. Only for `evaluate`.
+  Arrays sample_weight{};                      ///< As for `fit`. Only for `evaluate`.
+  std::vector<std::string> disabled_checks{};  ///< As for `fit`.
+  /// Gets what the guards find in the data. Without it, that goes to standard error.
+  std::function<void(const Finding&)> on_finding{};
 };
 
 struct LoadOptions {

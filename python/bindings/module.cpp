@@ -7,6 +7,7 @@
 #include "core/refusal.h"
 #include "core/terminal.h"
 #include "data.h"
+#include "guarding.h"
 #include "placing.h"
 #include "surefit/history.h"
 #include "train/parallel/agreement.h"
@@ -158,6 +159,7 @@ NB_MODULE(_engine, m) {
   bind_data(m);
   bind_report(m);
   bind_slots(m);
+  bind_guarding(m);
   bind_training(m);
   bind_placing(m);
 }

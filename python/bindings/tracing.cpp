@@ -181,6 +181,14 @@ void bind_sites(nb::module_& m) {
 
 void bind_notes(nb::module_& m) {
   m.def("takes_notes", [] { return NoteScope::current() != nullptr; });
+  m.def("note_term", &note_term, "formula"_a, "labels"_a, "predictions"_a, "value"_a);
+  m.def(
+      "note_metric",
+      [](const std::string& kind, const std::string& name, const Tensor& labels,
+         const Tensor& predictions, double threshold, int top, bool from_logits) {
+        note_metric({kind, name, threshold, top, from_logits}, labels, predictions);
+      },
+      "kind"_a, "name"_a, "labels"_a, "predictions"_a, "threshold"_a, "top"_a, "from_logits"_a);
   m.def("note_sample_weights", &note_sample_weights);
   m.def(
       "note_loss",

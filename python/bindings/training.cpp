@@ -7,6 +7,7 @@
 #include "core/refusal.h"
 #include "data.h"
 #include "data/prefetcher.h"
+#include "guarding.h"
 #include "ops/eager_scope.h"
 #include "placing.h"
 #include "python_source.h"
@@ -134,16 +135,20 @@ void print(const std::string& text) {
   nb::print(text.c_str(), nb::str(""));
 }
 
-/// Takes what the listener's `validated` holds, if it has that: a validation's data and loss.
+struct Validator {
+  nb::object held;
+  std::unique_ptr<Sweep> sweep;
+  HeldOut data;
+  Pacer pacer{*sweep};
+};
+
+/// Takes what the listener's `validated` holds, if it has that: a Validator and its loss.
 std::optional<Validated> take_validated(nb::handle listener) {
   const WithGil gil;
   const nb::object held = nb::getattr(listener, "validated", nb::none());
   if (held.is_none()) return std::nullopt;
   listener.attr("validated") = nb::none();
-  const nb::object data = held[0];
-  return Validated{
-      nb::isinstance<BatchedRows>(data) ? nb::cast<const BatchedRows&>(data).rows : Rows(),
-      nb::cast<double>(held[1])};
+  return Validated{nb::cast<const Validator&>(held[0]).data, nb::cast<double>(held[1])};
 }
 
 void run_training(nb::handle task, nb::handle data, nb::handle listener, nb::handle device,
@@ -160,6 +165,7 @@ void run_training(nb::handle task, nb::handle data, nb::handle listener, nb::han
                   .tf32 = tf32,
                   .initial_epoch = initial_epoch,
                   .checks = Checks(disabled_checks),
+                  .guarding = guard_context(listener),
                   .validated_elsewhere = [listener] { return take_validated(listener); },
                   .profile = profiling};
   PythonObserver observer(listener);
@@ -174,17 +180,12 @@ void run_training(nb::handle task, nb::handle data, nb::handle listener, nb::han
   recorder ? recorder->train(job, placement, {&observer}) : train(job, placement, {&observer});
 }
 
-struct Validator {
-  nb::object held;
-  std::unique_ptr<Sweep> sweep;
-  Pacer pacer{*sweep};
-};
-
 void make_validator(Validator* self, nb::handle task, nb::handle data, const std::string& device,
                     bool tf32) {
   const PartScope part(Breakdown::Validation);
   Work work = borrowed_work(task, data, Passes::Many);
   work.phase.task = traced_once(work.phase.task);
+  const HeldOut held_out(work.phase);
   std::unique_ptr<Sweep> sweep;
   {
     const WithoutGil unlocked;
@@ -198,7 +199,7 @@ void make_validator(Validator* self, nb::handle task, nb::handle data, const std
       fail_about("the validation data", error);
     }
   }
-  new (self) Validator{nb::make_tuple(task, data), std::move(sweep)};
+  new (self) Validator{nb::make_tuple(task, data), std::move(sweep), held_out};
 }
 
 void validate(Validator& self, nb::handle listener) {
@@ -217,11 +218,25 @@ void make_evaluator(PythonEvaluator* self, const nb::object& task, const std::st
   new (self) PythonEvaluator{task, {borrowed_task(task), Device::parse(device)}};
 }
 
+/// Judges data that the engine has, before the pass over it.
+void guard_ahead(const BatchedRows& data, nb::handle listener) {
+  PassGuards guards = pass_guards(listener);
+  data.dataset ? guards.see(DatasetImpl::of(*data.dataset)) : guards.see(data.rows);
+  for (const Finding& finding : guards.findings()) listener.attr("on_finding")(Finding(finding));
+}
+
 void evaluate(const PythonEvaluator& self, nb::handle data, nb::handle listener) {
-  const Work work = borrowed_work(self.held, data, Passes::One);
+  Work work = borrowed_work(self.held, data, Passes::One);
+  PassGuards guards = pass_guards(listener);
+  if (nb::isinstance<BatchedRows>(data)) {
+    guard_ahead(nb::cast<const BatchedRows&>(data), listener);
+  } else {
+    work.phase.source = guards.watched(work.phase.source);
+  }
   PythonObserver observer(listener);
   const WithoutGil unlocked;
   self.evaluator(source_of(work.phase, work.batching), {&observer}, work.phase.rows_version);
+  for (const Finding& finding : guards.findings()) observer.on_finding(finding);
 }
 
 struct PythonPredictor {
@@ -236,6 +251,7 @@ void make_predictor(PythonPredictor* self, const nb::callable& function,
 
 Tensors predict(const PythonPredictor& self, const BatchedRows& data, nb::handle listener) {
   PythonObserver observer(listener);
+  guard_ahead(data, listener);
   Rows rows = data.rows;
   if (data.dataset) rows.count = data.dataset->size();
   const std::int64_t size = data.batching.batch_size;

@@ -360,6 +360,20 @@ def takes_notes() -> bool:
 def note_loss(kind: str, labels: Tensor, predictions: Tensor, from_logits: bool) -> None:
     """`kind` is "sparse", "categorical" or "binary". The classes are on the last axis."""
 
+def note_term(formula: str, labels: Tensor, predictions: Tensor, value: Tensor) -> None:
+    """A whole loss. `formula` names Keras's function, and is empty for the user's own."""
+
+def note_metric(
+    kind: str,
+    name: str,
+    labels: Tensor,
+    predictions: Tensor,
+    threshold: float,
+    top: int,
+    from_logits: bool,
+) -> None:
+    """`kind` names Keras's class."""
+
 def note_sample_weights() -> None: ...
 def is_tracing() -> bool: ...
 
@@ -653,6 +667,30 @@ def train(
     tf32: bool = True,
 ) -> None:
     """The engine's training loop. Raises TrainingError when the metric "loss" is not finite."""
+
+INPUT_SUMMARY_MEMBER: str
+
+@final
+class TrainingMemory:
+    """What the guards remember of a model's last training data."""
+
+    def summary(self) -> str | None:
+        """The part that is saved with the model, as JSON."""
+
+    def load(self, path: str) -> None:
+        """Takes that part from a .keras file."""
+
+@final
+class Guarding:
+    """An observer's property `guarding`, if it has one, connects the guards to its model."""
+
+    def __init__(
+        self,
+        memory: TrainingMemory,
+        predicts: bool = False,
+        stateful_layer: str = "",
+        shuffles: bool = False,
+    ) -> None: ...
 
 @final
 class Validator:

@@ -90,6 +90,7 @@ class GradientTape::Recording final : public Tracker {
                     const GradientOptions& options) {
     const Pause pause(paused_);
     const Gradients found = backward(target, sources, options.upstream);
+    note_minimized(target);
     Tensors results(sources.size());
     for (std::size_t i = 0; i < sources.size(); ++i) {
       for (const Tensor& leaf : leaves(sources[i])) {

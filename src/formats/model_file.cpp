@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "formats/encoding_file.h"
+#include "formats/input_summary.h"
 #include "formats/keras/archive.h"
 #include "formats/keras/read.h"
 #include "formats/keras/weight_decay.h"
@@ -57,6 +58,7 @@ ModelFile::ModelFile(const std::string& path)
   root_.blame([&] { keras::require_built(model_); });
   weights_->load_layers(model_);
   ModelImpl::of(model_).encoding = read_saved_encoding(path);
+  ModelImpl::of(model_).input_summary = read_saved_input_summary(path);
 }
 
 template <class Made>

@@ -173,9 +173,13 @@ Tensor Loss::operator()(const Tensor& labels, const Tensor& predictions,
   if (sample_weight.defined()) note_sample_weights();
   const Weighted weighted = weigh(loss.name, loss.values, labels, predictions, sample_weight);
   Tensor values = weighted.products();
-  if (loss.reduction == Reduction::None) return values;
-  if (loss.reduction == Reduction::Sum) return sum(values);
-  return weighted.mask.defined() ? sum(values) / maximum(sum(weighted.mask), 1) : mean(values);
+  if (loss.reduction == Reduction::Sum) {
+    values = sum(values);
+  } else if (loss.reduction == Reduction::Mean) {
+    values = weighted.mask.defined() ? sum(values) / maximum(sum(weighted.mask), 1) : mean(values);
+  }
+  note_term(loss.name, labels, predictions, values);
+  return values;
 }
 
 MeanSquaredError::MeanSquaredError(const LossOptions& options)

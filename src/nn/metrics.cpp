@@ -9,6 +9,7 @@
 #include "nn/names.h"
 #include "nn/running_mean.h"
 #include "nn/weighting.h"
+#include "ops/notes.h"
 #include "ops/site.h"
 #include "surefit/ops.h"
 
@@ -149,6 +150,17 @@ constexpr Named<Factory> kMetrics[] = {
     {"mean_squared_error", loss_named, "mse"},
 };
 
+Notes::Metric note_of(const MetricImpl& metric) {
+  Notes::Metric note{metric.description().class_name, metric.name()};
+  for (const auto& [key, value] : metric.description().config) {
+    const auto* number = std::get_if<double>(&value);
+    if (key.starts_with("threshold") && number != nullptr) note.threshold = *number;
+    if (key == "k") note.top = static_cast<int>(std::get<std::int64_t>(value));
+    if (key == "from_logits") note.from_logits = std::get<bool>(value);
+  }
+  return note;
+}
+
 }  // namespace
 
 Metric::Metric(std::shared_ptr<MetricImpl> impl) : impl_(std::move(impl)) {}
@@ -162,6 +174,7 @@ void Metric::reset_state() const { impl_->reset(); }
 void Metric::update_state(const Tensor& labels, const Tensor& predictions,
                           const Tensor& sample_weight) const {
   const SiteScope site(Site::Part::Metric, name());
+  note_metric(note_of(*impl_), labels, predictions);
   impl_->update(labels, predictions, sample_weight);
 }
 

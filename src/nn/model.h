@@ -11,6 +11,8 @@ namespace surefit {
 
 /// What `evaluate` and `predict` keep between calls. Defined with them, in `train`.
 struct InferenceCache;
+struct InputSummary;
+class TrainingMemory;
 
 /// The inside of a Model: a graph of layers, and how it is trained.
 class ModelImpl : public LayerImpl {
@@ -43,6 +45,9 @@ class ModelImpl : public LayerImpl {
   std::string weightless_file;
   std::optional<Device> last_device;
   std::shared_ptr<const Encoding> encoding;
+  /// What the guards know of the last training data. Only the summary is saved with the model.
+  std::shared_ptr<const InputSummary> input_summary;
+  std::shared_ptr<TrainingMemory> memory;
   std::shared_ptr<InferenceCache> inference;
 
  protected:

@@ -11,7 +11,9 @@
 
 #include "core/ranks.h"
 #include "formats/encoding_file.h"
+#include "formats/input_summary.h"
 #include "formats/keras/archive.h"
+#include "nn/model.h"
 #include "train/checkpoint_changes.h"
 #include "train/checkpoint_data.h"
 #include "train/checkpoint_facts.h"
@@ -187,6 +189,8 @@ void CheckpointFolder::resume(TrainingJob& job, Placement& placement) {
   }
   apply_changes(model_, saved.facts, path);
   saved.weights.load_all(model_);
+  // A run that has no step left never sees its data again.
+  ModelImpl::of(model_).input_summary = read_saved_input_summary(path);
   std::string message =
       fmt::format("resuming from {}, after {} epochs and {} steps", path, state.epoch, state.step);
   if (!covers_all_samples(saved.facts, facts_))

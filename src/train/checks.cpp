@@ -13,23 +13,32 @@ namespace surefit {
 namespace {
 
 constexpr auto kIds = std::to_array<std::string_view>({
+    "batch-norm-lag",
     "class-imbalance",
     "device-mismatch",
     "double-softmax",
     "frozen-random-weights",
+    "id-column",
     "input-bound",
     "input-stalled",
+    "label-leak",
     "label-out-of-range",
+    "learning-rate-too-high",
     "loss-mismatch",
+    "metric-mismatch",
     "no-gradient",
     "non-finite",
     "non-finite-input",
     "not-learning",
     "overfitting",
+    "scale-mismatch",
+    "shared-rows",
     "single-unit-softmax",
     "skewed-validation-split",
     "slow-dtype",
+    "stateful-shuffled",
     "unscaled-input",
+    "worse-than-guessing",
 });
 
 }  // namespace
@@ -45,5 +54,7 @@ Checks::Checks(const std::vector<std::string>& disabled) : off_(disabled.begin()
   }
   if (off_.contains("all")) off_ = {kIds.begin(), kIds.end()};
 }
+
+bool Checks::any_on() const { return off_.size() < kIds.size(); }
 
 }  // namespace surefit

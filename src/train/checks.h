@@ -15,6 +15,7 @@ class Checks {
   explicit Checks(const std::vector<std::string>& disabled = {});
 
   bool on(std::string_view id) const { return !off_.contains(id); }
+  bool any_on() const;
 
  private:
   std::set<std::string, std::less<>> off_;

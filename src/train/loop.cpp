@@ -25,13 +25,16 @@ class Run {
       : job_(job),
         observers_(observers),
         shuffle_seed_(job.resume ? job.resume->shuffle_seed : job.shuffle_seed),
-        guards_(job.training, batching(), job.tf32, job.checks,
+        guards_(job.training, batching(), job.tf32, job.checks, job.guarding,
                 [this](const Finding& finding) { report(finding); }) {
     history_.device = placement.device;
     may_move_ = placement.automatic;
     if (job.checks.on("device-mismatch") && verify::Verifier::covers(placement.device))
       verifier_.emplace();
-    for (const Finding& finding : placement.findings) report(finding);
+    for (const Finding& finding : placement.findings) {
+      guards_.know(finding);
+      report(finding);
+    }
     {
       const PartScope part(Breakdown::Callbacks);
       for (Observer* observer : observers_) observer->on_train_begin();
@@ -41,7 +44,9 @@ class Run {
     training_ = parallel::sweep_of_run(make_sweep, guards_.watched(), batching());
     training_pace_.emplace(*training_);
     if (job.validation) {
-      validation_ = parallel::sweep_of_run(make_sweep, *job.validation, {job.batch_size});
+      Phase validation = *job.validation;
+      held_out_ = HeldOut(validation);
+      validation_ = parallel::sweep_of_run(make_sweep, validation, {job.batch_size});
       validation_pace_.emplace(*validation_);
     }
     progress_.epoch = job.resume ? job.resume->epoch : job.initial_epoch;
@@ -183,7 +188,7 @@ class Run {
     }
     for (const auto& [name, value] : measured.logs) progress_.logs["val_" + name] = value;
     if (measured.logs.contains("loss"))
-      guards_.after_validation(progress_, {job_.validation->rows, measured.logs["loss"]});
+      guards_.after_validation(progress_, {held_out_, measured.logs["loss"]});
     return true;
   }
 
@@ -276,6 +281,7 @@ class Run {
   std::vector<Observer*> observers_;
   std::optional<std::uint64_t> shuffle_seed_;
   Guards guards_;
+  HeldOut held_out_;
   std::unique_ptr<Sweep> training_;
   std::unique_ptr<Sweep> validation_;
   std::optional<Pacer> training_pace_;

@@ -31,6 +31,7 @@ struct TrainingJob {
   bool tf32 = true;
   std::int64_t initial_epoch = 0;
   Checks checks{Checks()};
+  GuardContext guarding{};
 
   /// Overrides `initial_epoch` and `shuffle_seed`. The caller restores weights and optimizer.
   std::optional<RunState> resume{};

@@ -11,6 +11,7 @@
 #include "train/checkpoint_folder.h"
 #include "train/loop.h"
 #include "train/model_findings.h"
+#include "train/model_guards.h"
 #include "train/model_tasks.h"
 #include "train/place/workload.h"
 #include "train/progress_bar.h"
@@ -89,6 +90,7 @@ History run_fit(Model& handle, const Objectives& objectives, const FitData& data
     for (const Variable& weight : handle.weights()) stored.push_back(weight);
     return stored;
   };
+  job.guarding = guard_context(model);
   if (data.validation) {
     job.validation = data.validation->phase;
     job.validation->task = tasks.validation();

@@ -11,6 +11,7 @@
 #include "train/inference.h"
 #include "train/model_dataset.h"
 #include "train/model_findings.h"
+#include "train/model_guards.h"
 #include "train/model_steps.h"
 #include "train/place/batch_advice.h"
 #include "train/placement.h"
@@ -123,6 +124,7 @@ Logs Model::evaluate(const Arrays& x, const Arrays& y, const InferenceOptions& o
   const Objectives objectives(*this, setup());
   const ModelData data = checked_data(*this, objectives, x, y, options.sample_weight);
   const Pass pass = pass_over(data.rows, options);
+  guard_rows(model, TrainingMemory::Purpose::Evaluation, data.rows, options);
   return advised(model, pass, [&] {
     return evaluator_for(model, objectives, data.layout, pass)(data.rows, options.batch_size);
   });
@@ -136,6 +138,7 @@ Logs Model::evaluate(const Dataset& data, const InferenceOptions& options) const
   const BatchLayout layout = checked_layout(*this, objectives, impl);
   ModelImpl& model = ModelImpl::of(*this);
   const Pass pass = pass_over(impl, options);
+  guard_dataset(model, TrainingMemory::Purpose::Evaluation, impl, options);
   return advised(model, pass, [&] {
     return evaluator_for(model, objectives, layout, pass)(impl.source(batching));
   });
@@ -147,6 +150,7 @@ Tensors Model::predict_all(const Arrays& x, const InferenceOptions& options) con
   const Rows rows = input_rows(*this, x);
   ModelImpl& model = ModelImpl::of(*this);
   const Pass pass = pass_over(rows, options);
+  guard_rows(model, TrainingMemory::Purpose::Prediction, rows, options);
   return advised(model, pass,
                  [&] { return inference_for(model, pass).predict(rows, options.batch_size); });
 }
@@ -162,6 +166,7 @@ Tensor Model::predict(const Dataset& data, const InferenceOptions& options) cons
   const DatasetImpl inputs = DatasetImpl::of(scaled_to_match(data, encoding()));
   const std::shared_ptr<BatchSource> source =
       inputs.source(inference_batching(*this, inputs, options));
+  guard_dataset(model, TrainingMemory::Purpose::Prediction, inputs, options);
   const Tensor outputs = only_output(model, [&] {
     Prefetcher batches(source, 0, inputs.prefetch);
     const auto take = [&](std::int64_t, std::int64_t) {

@@ -11,6 +11,7 @@ from typing import Any
 from keras_surefit._patches import (
     backend,
     float64,
+    guards,
     inputs,
     precision,
     randomness,
@@ -25,6 +26,7 @@ from keras_surefit._patches import (
 _SUBJECTS = (
     backend,
     float64,
+    guards,
     inputs,
     randomness,
     saving,

@@ -7,6 +7,7 @@
 #include "formats/array.h"
 #include "formats/atomic_file.h"
 #include "formats/encoding_file.h"
+#include "formats/input_summary.h"
 #include "formats/keras/weight_decay.h"
 #include "formats/keras/write_model.h"
 #include "formats/keras/write_training.h"
@@ -55,6 +56,9 @@ void add_encoding_member(std::vector<ZipMember>& members, const Model& model) {
   if (const SharedEncoding& encoding = ModelImpl::of(model).encoding) {
     members.push_back({kEncodingMember, encoding_json(*encoding)});
   }
+  if (const auto& summary = ModelImpl::of(model).input_summary) {
+    members.push_back({kInputSummaryMember, input_summary_json(*summary)});
+  }
 }
 
 Json read_archive_config(const std::string& path) {
@@ -99,12 +103,15 @@ void Model::load_weights(const std::string& path, const LoadOptions& options) co
   const auto locked = ModelImpl::of(*this).lock();
   const keras::SavedWeights saved = keras::read_weights(path);
   const SharedEncoding learnt = read_saved_encoding(path);
+  const auto summary = read_saved_input_summary(path);
   if (options.optimizer) {
     saved.load_all(*this);
   } else {
     saved.load_layers(*this);
   }
   if (learnt) ModelImpl::of(*this).encoding = learnt;
+  ModelImpl::of(*this).input_summary = summary;
+  ModelImpl::of(*this).memory = nullptr;
 }
 
 }  // namespace surefit

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "core/tensor_impl.h"
@@ -53,10 +54,16 @@ void Anatomy::add_objective(const Notes::Loss& loss) {
   const Shape& shape = graph_->type(loss.predictions).shape;
   const bool has_classes =
       loss.kind == Notes::Kind::Sparse || loss.kind == Notes::Kind::Categorical;
-  objectives_.push_back({loss.kind, loss.labels < 0 ? std::nullopt : array_behind(loss.labels),
-                         graph_->producer(origin(loss.predictions)),
-                         shape.size() > (has_classes ? 0U : 1U) ? shape.back() : 1,
-                         loss.from_logits, loss.site});
+  objectives_.push_back(
+      {loss.kind, array_behind(loss.labels), graph_->producer(origin(loss.predictions)),
+       shape.size() > (has_classes ? 0U : 1U) ? shape.back() : 1, loss.from_logits, loss.site});
+  Objective& added = objectives_.back();
+  if (added.labels || loss.kind == Notes::Kind::Sparse) return;
+  for (const Notes::Term& term : notes_->terms) {
+    if (term.formula.empty() || origin(term.predictions) != origin(loss.predictions)) continue;
+    added.labels = array_behind(term.labels);
+    added.smoothed = true;
+  }
 }
 
 // These need no note, and so users' own are found too: they subtract an array from a prediction.
@@ -88,7 +95,27 @@ ValueId Anatomy::origin(ValueId value) const {
   return value;
 }
 
+ValueId Anatomy::unscaled(ValueId loss) const {
+  const Node* product = graph_->producer(origin(loss));
+  const bool scaled = is_one_of(product, {"multiply"}) &&
+                      graph_->values[origin(product->inputs[1])].origin == Value::Origin::State;
+  return origin(scaled ? product->inputs[0] : loss);
+}
+
+std::int64_t Anatomy::size_of(ValueId value) const {
+  const Shape& shape = graph_->type(value).shape;
+  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
+}
+
+bool Anatomy::minimizes_one_term() const {
+  if (notes_->terms.size() != 1 || notes_->minimized.size() != 1) return false;
+  const ValueId term = notes_->terms[0].value;
+  return term >= 0 && size_of(term) == 1 && origin(term) == unscaled(notes_->minimized[0]) &&
+         !sums_the_batch();
+}
+
 std::optional<std::size_t> Anatomy::array_behind(ValueId value) const {
+  if (value < 0) return std::nullopt;
   const Value& source = graph_->values[origin(value)];
   if (source.origin != Value::Origin::Argument) return std::nullopt;
   return source.index;

@@ -21,11 +21,12 @@ bool is_in(const Node& node, Site::Part part);
 /// One loss of one output.
 struct Objective {
   Notes::Kind kind;
-  std::optional<std::size_t> labels;  ///< The array of the batch that they are, unchanged.
+  std::optional<std::size_t> labels;  ///< The array of the batch that they are.
   const Node* output;                 ///< What made the predictions. May be null.
   std::int64_t width;                 ///< Of their last axis.
   bool from_logits;
   const Site* site;
+  bool smoothed = false;  ///< Whether the loss changes the labels a little before it uses them.
 };
 
 /// What a step's graph and notes say of the model.
@@ -41,7 +42,10 @@ class Anatomy {
 
   /// What `value` is a reshape or a cast of.
   ValueId origin(ValueId value) const;
-  /// The array of the batch that is its origin.
+  /// A loss without the factor by which float16 training scales it.
+  ValueId unscaled(ValueId loss) const;
+  std::int64_t size_of(ValueId value) const;
+  /// The array of the batch that is its origin. Empty for -1 too.
   std::optional<std::size_t> array_behind(ValueId value) const;
   bool depends_on_weights(ValueId value) const { return learned_[value]; }
   bool depends_on_batch(ValueId value) const { return fed_[value]; }
@@ -49,6 +53,8 @@ class Anatomy {
   const Site* user_of(const State& state) const;
   /// Whether a loss adds up the rows of the batch, and never divides the sum.
   bool sums_the_batch() const;
+  /// Whether the loss is the mean of one term, with no penalty or factor.
+  bool minimizes_one_term() const;
   /// Its present value, if the optimizer has one in a variable.
   std::optional<double> learning_rate() const;
   /// Such as "the labels" or "array 2 of the data".

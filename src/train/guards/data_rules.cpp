@@ -127,8 +127,26 @@ void find_unreachable_labels(const Objective& loss, const Tensor& labels, Findin
                           : fmt::format("the {} of {} gives values", loss.output->op->name,
                                         to_string(loss.output->site)),
                    low),
-       "for class numbers use sparse_categorical_crossentropy, with a unit for each class; for "
-       "amounts use mean_squared_error, with no last activation"});
+       range.low == 0 && range.high == 255 ? "divide the labels by 255"
+       : binary && range.low == -1 && range.high == 1
+           ? "give the two classes the labels 0 and 1, or scale amounts to that range"
+           : "for class numbers use sparse_categorical_crossentropy, with a unit for each class; "
+             "for "
+             "amounts use mean_squared_error, with no last activation"});
+}
+
+void find_negative_targets(const Objective& loss, const Tensor& labels, Findings& found) {
+  if (!is_one_of(loss.output, {"relu", "softplus", "exp"})) return;
+  const Summary range = summarize(labels);
+  const auto below =
+      std::ranges::count_if(numbers_of(labels), [&](double y) { return y < -0.25 * range.rms; });
+  if (below <= labels.size() / 10) return;
+  found.push_back(
+      {"loss-mismatch", Severity::Warning,
+       fmt::format("the labels run from {:g} to {:g}, but the {} of {} gives no value "
+                   "below 0",
+                   range.low, range.high, loss.output->op->name, to_string(loss.output->site)),
+       "remove the last activation"});
 }
 
 void find_multi_label(const Objective& loss, const Tensor& labels, Findings& found) {
@@ -184,8 +202,6 @@ void find_imbalance(const Anatomy& step, const DataSample& data, const Objective
        "give class_weight or resample, and judge by precision and recall"});
 }
 
-double entropy_term(double share) { return share > 0 ? -share * std::log(share) : 0; }
-
 }  // namespace
 
 DataSample sample_of(const Rows& rows) {
@@ -219,63 +235,16 @@ Findings judge_data(const Anatomy& step, const DataSample& training) {
     if (!labels.defined()) continue;
     if (loss.kind == Kind::Binary || loss.kind == Kind::Regression)
       find_unreachable_labels(loss, labels, found);
+    if (loss.kind == Kind::Regression) find_negative_targets(loss, labels, found);
     if (loss.kind != Kind::Sparse) find_multi_label(loss, labels, found);
-    find_imbalance(step, training, loss, found);
   }
   return found;
 }
 
-Findings judge_split(const Anatomy& step, const DataSample& training,
-                     const DataSample& validation) {
-  constexpr double kTolerated = 0.25;
+Findings judge_balance(const Anatomy& step, const DataSample& training) {
   Findings found;
-  for (const Objective& loss : step.objectives()) {
-    const std::vector<std::int64_t> ours = classes_in(training, loss);
-    const std::vector<std::int64_t> theirs = classes_in(validation, loss);
-    if (ours.empty() || theirs.empty() || training.streamed) continue;
-    const std::vector<double> trained = shares_of(ours, loss);
-    const std::vector<double> held = shares_of(theirs, loss);
-    double distance = 0;  // The share of the rows that would have to change class.
-    std::size_t worst = 0;
-    for (std::size_t i = 0; i < held.size(); ++i) {
-      distance += std::abs(held[i] - trained[i]) / 2;
-      if (held[i] - trained[i] > held[worst] - trained[worst]) worst = i;
-    }
-    // Over twice the distance that a random split of this size has on average.
-    const double noise = std::sqrt(static_cast<double>(held.size()) /
-                                   static_cast<double>(std::min(ours.size(), theirs.size())));
-    if (distance < kTolerated + noise) continue;
-    found.push_back({"skewed-validation-split", Severity::Warning,
-                     fmt::format("class {} has {:.0f}% of the validation rows but {:.0f}% of the "
-                                 "training rows, so validation measures another task",
-                                 worst, 100 * held[worst], 100 * trained[worst]),
-                     "shuffle the rows before they are split: validation_split takes the last"});
-  }
+  for (const Objective& loss : step.objectives()) find_imbalance(step, training, loss, found);
   return found;
-}
-
-std::optional<Baseline> baseline_of(const Anatomy& step, const DataSample& training) {
-  if (step.objectives().size() != 1 || step.notes().weighted) return std::nullopt;
-  const Objective& loss = step.objectives()[0];
-  if (const std::vector<std::int64_t> classes = classes_in(training, loss); !classes.empty()) {
-    const std::vector<double> shares = shares_of(classes, loss);
-    double entropy = 0;
-    for (const double share : shares) entropy += entropy_term(share);
-    return Baseline{entropy, std::ranges::max(shares)};
-  }
-  const Tensor labels = labels_in(training, loss);
-  const bool squared =
-      loss.site != nullptr && (loss.site->name == "mse" || loss.site->name == "mean_squared_error");
-  if (!labels.defined() || !squared) return std::nullopt;
-  // The variance about each column's mean.
-  const std::vector<double> numbers = numbers_of(labels);
-  std::vector<double> means(labels.size() / labels.dim(0));
-  for (std::size_t i = 0; i < numbers.size(); ++i)
-    means[i % means.size()] += numbers[i] / static_cast<double>(labels.dim(0));
-  double squares = 0;
-  for (std::size_t i = 0; i < numbers.size(); ++i)
-    squares += std::pow(numbers[i] - means[i % means.size()], 2);
-  return Baseline{squares / static_cast<double>(numbers.size())};
 }
 
 }  // namespace surefit::guards

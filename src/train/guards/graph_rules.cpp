@@ -75,12 +75,86 @@ void find_outer_broadcast(const Anatomy& step, Findings& found) {
   }
 }
 
+/// Whether the node's values are surely not probabilities.
+bool lacks_activation(const Anatomy& step, const Node* output) {
+  const Node* last = output;
+  if (is_one_of(last, {"add"})) last = step.graph().producer(step.origin(last->inputs[0]));
+  return is_product(last) || is_one_of(output, {"relu", "tanh", "log_softmax"});
+}
+
+void find_misfit_terms(const Anatomy& step, Findings& found) {
+  for (const Notes::Term& term : step.notes().terms) {
+    const auto is_any = [&](std::initializer_list<std::string_view> formulas) {
+      return std::ranges::find(formulas, term.formula) != formulas.end();
+    };
+    const auto add = [&](const std::string& fault, const char* fix) {
+      found.push_back({"loss-mismatch", Severity::Warning,
+                       fmt::format("{} {}", to_string(term.site), fault), fix});
+    };
+    const Node* output = step.graph().producer(step.origin(term.predictions));
+    const Shape& shape = step.graph().type(term.predictions).shape;
+    const std::int64_t units = shape.size() > 1 ? shape.back() : 1;
+    if (is_any({"kl_divergence", "categorical_focal_crossentropy", "dice", "tversky"}) &&
+        lacks_activation(step, output)) {
+      add(fmt::format("takes probabilities, but {} gives none", to_string(output->site)),
+          "end the model with a softmax, or with a sigmoid for classes that can hold together");
+    }
+    if (is_any({"categorical_crossentropy", "categorical_focal_crossentropy"}) && units == 1) {
+      add("compares classes, but the model has one output, so it is always 0",
+          "use binary_crossentropy, or give each class a unit");
+    }
+    if (is_any({"hinge", "squared_hinge"}) && is_one_of(output, {"sigmoid"})) {
+      add(fmt::format("needs scores below 0, which the sigmoid of {} never gives",
+                      to_string(output->site)),
+          "remove the last activation, or use binary_crossentropy");
+    }
+    if (is_any({"cosine_similarity"}) && shape.size() > 1 && units == 1)
+      add("compares directions, but one output has only a sign", "use mean_squared_error");
+    const bool subtracts =
+        is_any({"mean_squared_error", "mean_absolute_error", "huber", "huber_loss", "log_cosh",
+                "mean_absolute_percentage_error", "mean_squared_logarithmic_error"});
+    if (!subtracts || term.labels < 0) continue;
+    const std::int64_t labels = step.size_of(term.labels);
+    const std::int64_t outputs = step.size_of(term.predictions);
+    if (labels > 1 && outputs > labels) {
+      add(fmt::format("compares each label with {} outputs", outputs / labels),
+          "for class numbers use sparse_categorical_crossentropy; for amounts give the model an "
+          "output for each label, which for a recurrent layer may mean no return_sequences");
+    } else if (outputs > 0 && labels > outputs) {
+      add(fmt::format("compares each output with {} labels, so it learns their mean",
+                      labels / outputs),
+          "give the model an output for each label");
+    }
+  }
+}
+
+void find_wrong_squashing(const Anatomy& step, Findings& found) {
+  for (const Objective& loss : step.objectives()) {
+    if (loss.kind == Notes::Kind::Binary && loss.width > 2 && is_one_of(loss.output, {"softmax"})) {
+      found.push_back(
+          {"loss-mismatch", Severity::Warning,
+           fmt::format("{} takes each class alone, but the softmax of {} chooses one of {}",
+                       to_string(loss.site), to_string(loss.output->site), loss.width),
+           "use categorical_crossentropy; for classes that can hold together, end the model with a "
+           "sigmoid"});
+    }
+    const bool exclusive =
+        loss.kind == Notes::Kind::Sparse || loss.kind == Notes::Kind::Categorical;
+    if (!exclusive || loss.from_logits || loss.width < 2 || !is_one_of(loss.output, {"sigmoid"}))
+      continue;
+    found.push_back({"loss-mismatch", Severity::Warning,
+                     fmt::format("{} takes shares of one, but the sigmoid of {} gives each class a "
+                                 "probability of its own",
+                                 to_string(loss.site), to_string(loss.output->site)),
+                     "end the model with a softmax; for classes that can hold together, use "
+                     "binary_crossentropy"});
+  }
+}
+
 void find_missing_activation(const Anatomy& step, Findings& found) {
   for (const Objective& loss : step.objectives()) {
     if (loss.kind == Notes::Kind::Regression || loss.from_logits) continue;
-    const Node* last = loss.output;
-    if (is_one_of(last, {"add"})) last = step.graph().producer(step.origin(last->inputs[0]));
-    if (!is_product(last) && !is_one_of(loss.output, {"relu", "tanh", "log_softmax"})) continue;
+    if (!lacks_activation(step, loss.output)) continue;
     const char* wanted = loss.kind == Notes::Kind::Binary ? "sigmoid" : "softmax";
     found.push_back({"loss-mismatch", Severity::Warning,
                      fmt::format("{} takes probabilities, but {} ends in no {}",
@@ -167,6 +241,8 @@ Findings judge_graph(const Anatomy& step) {
   find_single_unit_softmax(step, found);
   find_outer_broadcast(step, found);
   find_missing_activation(step, found);
+  find_wrong_squashing(step, found);
+  find_misfit_terms(step, found);
   find_zero_gradients(step, found);
   find_slow_dtype(step, found);
   return found;

@@ -4,13 +4,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 #include <string>
 #include <utility>
 
 #include "core/refusal.h"
 #include "core/tensor_impl.h"
 #include "train/guards/autopsy.h"
+#include "train/guards/review.h"
 
 namespace surefit {
 
@@ -18,17 +18,20 @@ using namespace guards;
 
 namespace {
 
-/// Before this many steps, a warm-up or accumulated gradients may leave the weights as they were.
-constexpr std::int64_t kStepsToMove = 32;
-/// A run may leave a plateau. So it is judged at its end, or while it runs after many more steps.
-constexpr std::int64_t kStepsToLearn = 50;
-constexpr std::int64_t kStepsOfPatience = 3000;
 /// More labels than this are searched only once a kernel has met a bad one.
 constexpr std::int64_t kLabelsCheckedAhead = 1 << 22;
 
 std::optional<double> logged(const Logs& logs, const char* name) {
   const auto entry = logs.find(name);
   return entry == logs.end() ? std::nullopt : std::optional(entry->second);
+}
+
+std::optional<double> logged_accuracy(const Logs& logs) {
+  for (const char* name :
+       {"accuracy", "acc", "sparse_categorical_accuracy", "categorical_accuracy"}) {
+    if (const std::optional<double> value = logged(logs, name)) return value;
+  }
+  return std::nullopt;
 }
 
 const char* name_of(double non_finite) { return std::isnan(non_finite) ? "NaN" : "infinite"; }
@@ -43,6 +46,14 @@ std::string became(double loss, const Variable& spoiled) {
   return fmt::format("the weight \"{}\" became non-finite", spoiled.name());
 }
 
+Finding shuffled_state(const std::string& layer) {
+  return {"stateful-shuffled", Severity::Warning,
+          fmt::format("the stateful layer \"{}\" carries its state from each batch into the next, "
+                      "but the data is shuffled, so that state belongs to other rows",
+                      layer),
+          "give fit shuffle=False, or make the layer not stateful"};
+}
+
 void check_labels_ahead(const Anatomy& step, Tensors arrays) {
   for (Tensor& array : arrays) {
     if (array.size() > kLabelsCheckedAhead) array = {};
@@ -54,43 +65,35 @@ void check_labels_ahead(const Anatomy& step, Tensors arrays) {
 
 class Guards::Impl {
  public:
-  Impl(Phase phase, const Batching& batching, bool tf32, Checks checks, Report report)
+  Impl(Phase phase, const Batching& batching, bool tf32, Checks checks, GuardContext context,
+       Report report)
       : phase_(std::move(phase)),
         batching_(batching),
         tf32_(tf32),
-        checks_(std::move(checks)),
-        report_(std::move(report)) {
-    const bool reads_data =
-        wants({"non-finite", "non-finite-input", "label-out-of-range", "loss-mismatch",
-               "unscaled-input", "class-imbalance", "skewed-validation-split", "not-learning"});
-    active_ = !phase_.task.eager && (reads_data || wants({"double-softmax", "single-unit-softmax",
-                                                          "no-gradient", "slow-dtype"}));
-    if (active_ && (phase_.source || phase_.batched))
-      tap_ = std::make_shared<Tap>(phase_.source && checks_.on("non-finite"));
+        context_(std::move(context)),
+        log_(std::move(checks), std::move(report)),
+        active_(log_.checks().any_on()) {
+    if (!active_ || !(phase_.source || phase_.batched)) return;
+    const bool rewinds = phase_.source && log_.wants({"non-finite"});
+    tap_ = std::make_shared<Tap>(phase_.task.eager ? Tap::Latest::None
+                                 : rewinds         ? Tap::Latest::Whole
+                                                   : Tap::Latest::Small);
   }
 
-  Phase watched() const {
-    Phase phase = phase_;
-    if (tap_ == nullptr) return phase;
-    if (phase.source) {
-      phase.source = tapped(phase.source, tap_);
-    } else {
-      phase.batched = [make = phase_.batched, tap = tap_](const Batching& batching) {
-        return tapped(make(batching), tap);
-      };
-    }
-    return phase;
-  }
+  Phase watched() const { return tap_ == nullptr ? phase_ : tapped(phase_, tap_); }
+
+  void know(const Finding& finding) { log_.count_as_reported(finding.id); }
 
   void step_changed() {
-    active_ = active_ || started_after_.has_value();
+    started_ = false;
+    if (review_) review_->follow(nullptr, nullptr, done_);
     rewind_.reset();
     weights_.reset();
     step_.reset();
   }
 
   void before_steps(const Progress& now, Device device) {
-    if (std::exchange(active_, false)) start(device);
+    if (!std::exchange(started_, true)) start(device);
     stretch_ = {now.epoch, now.steps_done};
     done_before_stretch_ = done_;
     if (!rewind_) return;
@@ -101,8 +104,8 @@ class Guards::Impl {
   std::optional<Finding> check_loss(const Progress& now) {
     count_steps(now);
     const double loss = logged(now.logs, "loss").value_or(0);
-    if (!std::isfinite(loss) && checks_.on("non-finite")) return stop(now, loss);
-    if (tap_ != nullptr && !sample_ && tap_->has_full_sample()) judge_sample();
+    if (!std::isfinite(loss) && log_.checks().on("non-finite")) return stop(now, loss);
+    if (tap_ != nullptr && !sampled_ && tap_->has_full_sample()) judge_sample();
     return std::nullopt;
   }
 
@@ -116,44 +119,39 @@ class Guards::Impl {
 
   void after_validation(const Progress& now, const Validated& validated) {
     validation_loss_ = validated.loss;
-    judge_sample();
-    if (step_ && sample_ && !std::exchange(split_judged_, true) &&
-        checks_.on("skewed-validation-split")) {
-      report(judge_split(*step_, *sample_, sample_of(validated.rows)));
+    judge_first_epoch();
+    if (review_ && !std::exchange(split_judged_, true)) {
+      const Rows& rows = validated.data.rows();
+      const std::shared_ptr<Tap>& tap = validated.data.tap();
+      review_->see_validation(tap == nullptr ? SeenData{rows, rows, rows.count}
+                                             : SeenData{tap->take_sample(), tap->take_first_epoch(),
+                                                        tap->first_epoch_rows()});
     }
-    if (std::isfinite(validated.loss) || !wants({"non-finite"})) return;
+    if (std::isfinite(validated.loss) || !log_.wants({"non-finite"})) return;
     if (!std::isfinite(logged(now.logs, "loss").value_or(0))) return;
     report({{"non-finite", Severity::Warning,
              fmt::format("the validation loss is {} in epoch {}, but the training loss is finite{}",
-                         name_of(validated.loss), now.epoch + 1, bad_row_in(validated.rows)),
+                         name_of(validated.loss), now.epoch + 1, bad_row_in(validated.data.rows())),
              "check the validation rows for NaN and infinity; if they have none, lower the "
              "learning rate"}});
   }
 
   void after_epoch(const Progress& now) {
-    judge_sample();
+    judge_first_epoch();
     const std::optional<double> loss = logged(now.logs, "loss");
     const std::optional<double> validation_loss = std::exchange(validation_loss_, std::nullopt);
-    if (!loss || !std::isfinite(*loss)) return;
-    epochs_.push_back({now.epoch + 1, *loss, logged(now.logs, "accuracy"), validation_loss});
-    // Weights that have converged may rightly stand still.
-    constexpr double kSolved = 1e-3;
-    const bool solved = std::abs(*loss) < kSolved || (baseline_ && *loss < baseline_->loss / 2);
-    const std::int64_t steps = done_ - started_after_.value_or(0);
-    if (step_ && weights_ && steps >= kStepsToMove && !std::exchange(movement_judged_, true) &&
-        !solved && !is_explained()) {
-      report(weights_->judge_movement(*step_, steps));
-    }
-    if (done_ >= kStepsOfPatience && epochs_.size() >= 10) judge_progress();
+    std::optional<Epoch> epoch;
+    if (loss && std::isfinite(*loss))
+      epoch = {now.epoch + 1, *loss, logged_accuracy(now.logs), validation_loss};
+    if (review_) review_->after_epoch(epoch, done_);
   }
 
   void after_run() {
-    if (done_ >= kStepsToLearn) judge_progress();
-    report(judge_fit(epochs_));
+    if (review_) review_->after_run(done_);
   }
 
   void blame_labels() const {
-    if (!step_ || !checks_.on("label-out-of-range")) return;
+    if (!step_ || !log_.checks().on("label-out-of-range")) return;
     if (tap_ == nullptr) return guards::check_labels(*step_, phase_.rows.arrays);
     for (const auto& [moment, batch] : tap_->latest()) {
       if (batch.size() != step_->graph().arguments.size()) continue;
@@ -166,56 +164,47 @@ class Guards::Impl {
   }
 
  private:
-  /// Whether any of these is on and has yet to be reported.
-  bool wants(std::initializer_list<const char*> ids) const {
-    return std::ranges::any_of(
-        ids, [&](const char* id) { return checks_.on(id) && !reported_.contains(id); });
-  }
-
-  /// Whether a finding has already said why the model cannot learn.
-  bool is_explained() const {
-    return reported_.contains("single-unit-softmax") || reported_.contains("loss-mismatch") ||
-           reported_.contains("not-learning");
-  }
-
-  void report(const Findings& findings) {
-    for (const Finding& finding : findings) {
-      if (checks_.on(finding.id) && reported_.insert(finding.id).second) report_(finding);
-    }
-  }
+  void report(const Findings& findings) { log_.report(findings); }
 
   void count_steps(const Progress& now) {
     if (now.epoch == stretch_.epoch) done_ = done_before_stretch_ + now.steps_done - stretch_.step;
   }
 
   void start(Device device) {
-    started_after_ = done_;
+    if (context_.remember && !sampled_) context_.remember(nullptr);
+    if (!active_) return;
     const std::optional<BatchType> type =
         tap_ != nullptr ? tap_->first_type() : batch_type(phase_.rows, batching_.batch_size);
     if (type) step_ = Anatomy::of(phase_.task, *type);
-    if (!step_) return;
-    report(judge_graph(*step_));
-    if (sample_) baseline_ = baseline_of(*step_, *sample_);
-    if (tap_ == nullptr) {
-      if (checks_.on("label-out-of-range")) check_labels_ahead(*step_, phase_.rows.arrays);
-      judge_sample();
+    const bool shuffles =
+        phase_.source ? context_.source_shuffles : batching_.shuffle_seed.has_value();
+    if (shuffles && !context_.stateful_layer.empty())
+      report({shuffled_state(context_.stateful_layer)});
+    if (step_) {
+      report(judge_graph(*step_));
+      if (tap_ == nullptr && log_.wants({"label-out-of-range"}))
+        check_labels_ahead(*step_, phase_.rows.arrays);
+      weights_.emplace(*step_);
     }
-    if (wants({"non-finite", "no-gradient"})) weights_.emplace(*step_);
-    if (weights_ && checks_.on("non-finite")) {
+    if (!review_) review_.emplace(log_);
+    review_->follow(step_ ? &*step_ : nullptr, weights_ ? &*weights_ : nullptr, done_);
+    if (tap_ == nullptr) judge_sample();
+    if (weights_ && log_.checks().on("non-finite")) {
       rewind_.emplace(phase_, batching_, CompileOptions{.device = device, .tf32 = tf32_}, *step_,
                       *weights_, tap_);
     }
   }
 
   void judge_sample() {
-    if (!step_ || sample_) return;
-    sample_ = tap_ != nullptr ? tap_->take_sample() : sample_of(phase_.rows);
-    report(judge_data(*step_, *sample_));
-    baseline_ = baseline_of(*step_, *sample_);
+    if (!review_ || std::exchange(sampled_, true)) return;
+    review_->see_training(tap_ != nullptr ? tap_->take_sample() : phase_.rows, tap_ != nullptr);
+    if (context_.remember) context_.remember(review_->memory());
   }
 
-  void judge_progress() {
-    if (baseline_ && !is_explained()) report(judge_learning(epochs_, *baseline_));
+  void judge_first_epoch() {
+    judge_sample();
+    if (review_ && tap_ != nullptr && !std::exchange(first_epoch_judged_, true))
+      review_->see_whole_epoch(tap_->take_first_epoch(), tap_->first_epoch_rows());
   }
 
   std::string bad_row_in(const Rows& rows) const {
@@ -295,36 +284,41 @@ class Guards::Impl {
   Phase phase_;
   Batching batching_;
   bool tf32_;
-  Checks checks_;
-  Report report_;
-  std::set<std::string> reported_;
-  bool active_ = false;  ///< Whether there is a graph to look at, when the first batch comes.
+  GuardContext context_;
+  FindingLog log_;
+  bool active_;
+  bool started_ = false;
   std::shared_ptr<Tap> tap_;
 
   std::optional<Anatomy> step_;
   std::optional<Weights> weights_;
   std::optional<Rewind> rewind_;
-  std::optional<DataSample> sample_;
-  std::optional<Baseline> baseline_;
+  std::optional<Review> review_;
 
-  std::int64_t done_ = 0;                      ///< The steps of this run.
-  std::optional<std::int64_t> started_after_;  ///< The steps before the present graph's first.
-  Moment stretch_{-1, 0};                      ///< Where the last stretch began.
+  std::int64_t done_ = 0;  ///< The steps of this run.
+  Moment stretch_{-1, 0};  ///< Where the last stretch began.
   std::int64_t done_before_stretch_ = 0;
-  std::vector<Epoch> epochs_;
   std::optional<double> validation_loss_;
+  bool sampled_ = false;
+  bool first_epoch_judged_ = false;
   bool split_judged_ = false;
-  bool movement_judged_ = false;
 };
 
+HeldOut::HeldOut(Phase& phase) : rows_(phase.rows) {
+  if (!phase.source && !phase.batched) return;
+  tap_ = std::make_shared<Tap>(Tap::Latest::None);
+  phase = tapped(phase, tap_);
+}
+
 Guards::Guards(const Phase& training, const Batching& batching, bool tf32, Checks checks,
-               Report report)
-    : impl_(
-          std::make_unique<Impl>(training, batching, tf32, std::move(checks), std::move(report))) {}
+               GuardContext context, Report report)
+    : impl_(std::make_unique<Impl>(training, batching, tf32, std::move(checks), std::move(context),
+                                   std::move(report))) {}
 Guards::~Guards() = default;
 
 Phase Guards::watched() const { return impl_->watched(); }
 void Guards::step_changed() { impl_->step_changed(); }
+void Guards::know(const Finding& finding) { impl_->know(finding); }
 void Guards::before_steps(const Progress& now, Device device) { impl_->before_steps(now, device); }
 std::optional<Finding> Guards::check_loss(const Progress& now) { return impl_->check_loss(now); }
 std::optional<Finding> Guards::check_weights(const Progress& now) {

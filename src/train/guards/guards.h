@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "surefit/finding.h"
 #include "train/checks.h"
@@ -14,10 +15,39 @@
 
 namespace surefit {
 
+class TrainingMemory;
+namespace guards {
+class Tap;
+}
+
+/// Validation data, as the guards get to see it.
+class HeldOut {
+ public:
+  HeldOut() = default;
+  /// Has a sample kept of the phase's batches, if they are streamed. So it changes the phase.
+  explicit HeldOut(Phase& phase);
+
+  const Rows& rows() const { return rows_; }  ///< None if they are streamed.
+  const std::shared_ptr<guards::Tap>& tap() const { return tap_; }
+
+ private:
+  Rows rows_;
+  std::shared_ptr<guards::Tap> tap_;
+};
+
 /// One epoch's validation.
 struct Validated {
-  Rows rows{};  ///< None if they were streamed.
+  HeldOut data;
   double loss = 0;
+};
+
+/// What passes between the guards and a way in, which knows the model.
+struct GuardContext {
+  /// The name of a layer that carries its state from batch to batch, if there is one.
+  std::string stateful_layer{};
+  bool source_shuffles = false;  ///< Whether a source gives its batches in a random order.
+  /// Gets null when training begins, and then what the model is to remember of its data.
+  std::function<void(std::shared_ptr<TrainingMemory>)> remember{};
 };
 
 /// Its functions are called while the device is idle. Those that return a finding have found that
@@ -27,7 +57,8 @@ class Guards {
   using Report = std::function<void(const Finding&)>;
 
   /// The task must be `traced_once`. `report` gets each id at most once.
-  Guards(const Phase& training, const Batching& batching, bool tf32, Checks checks, Report report);
+  Guards(const Phase& training, const Batching& batching, bool tf32, Checks checks,
+         GuardContext context, Report report);
   ~Guards();
   Guards(const Guards&) = delete;
   Guards& operator=(const Guards&) = delete;
@@ -37,6 +68,9 @@ class Guards {
 
   /// The task has been traced anew, so its graph is judged again before the next steps.
   void step_changed();
+  /// The user has been told this already, as by a reader of the data.
+  void know(const Finding& finding);
+
   /// Comes before each stretch of steps, once its first batch is there. May throw a Refusal.
   void before_steps(const Progress& now, Device device);
   [[nodiscard]] std::optional<Finding> check_loss(const Progress& now);

@@ -7,6 +7,7 @@
 #include "core/dtypes.h"
 #include "core/half.h"
 #include "core/tensor_impl.h"
+#include "train/guards/excerpt.h"
 
 namespace surefit::guards {
 namespace {
@@ -92,29 +93,11 @@ const char* name_of_element(const Tensor& host, std::int64_t place) {
 Sample sample_of(const Tensor& array, std::int64_t first, std::int64_t count) {
   constexpr std::int64_t kMostElements = 1 << 18;
   constexpr std::int64_t kMostRows = 1 << 14;
-  constexpr std::int64_t kGpuCopies = 16;
-  if (array.size() == 0) return {};
-  const std::int64_t fitting = kMostElements / (array.size() / array.dim(0));
-  const std::int64_t wanted = std::min(count, std::clamp<std::int64_t>(fitting, 1, kMostRows));
-  std::int64_t runs = array.device().is_gpu() ? std::min(wanted, kGpuCopies) : wanted;
-  if (wanted == count) runs = 1;
-  const std::int64_t length = wanted / runs;
-
-  TensorType type = type_of(array);
-  const std::size_t width = type.bytes() / array.dim(0);
-  type.shape[0] = runs * length;
-  Sample sample{uninitialized(type)};
-  for (std::int64_t run = 0; run < runs; ++run) {
-    // Each run has its own place in its share of the rows, or labels that cycle would alias.
-    const std::int64_t slack = count / runs - length + 1;
-    const std::int64_t start = first + run * count / runs + (run * 2654435761 >> 7) % slack;
-    copy_bytes(Device::cpu(),
-               static_cast<std::byte*>(mutable_data(sample.values)) + run * length * width,
-               array.device(), static_cast<const std::byte*>(array.data()) + start * width,
-               length * width);
-    for (std::int64_t i = 0; i < length; ++i) sample.rows.push_back(start + i);
-  }
-  return sample;
+  const std::int64_t width = row_width(array);
+  if (width == 0) return {};
+  Indices rows = spread_rows({{array}, first, count},
+                             std::clamp<std::int64_t>(kMostElements / width, 1, kMostRows));
+  return {rows_at(array, rows), std::move(rows)};
 }
 
 }  // namespace surefit::guards

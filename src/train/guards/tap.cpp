@@ -11,6 +11,8 @@ namespace {
 constexpr std::int64_t kSampleRows = 2048;
 constexpr std::size_t kSampleBytes = std::size_t{4} << 20;
 constexpr std::size_t kSmallBytes = std::size_t{8} << 10;
+constexpr std::size_t kCollectedBytes = std::size_t{16} << 20;
+constexpr std::size_t kBytesOfAnEntry = 512;
 constexpr std::size_t kLatestBytes = std::size_t{32} << 20;
 constexpr std::size_t kLatestBatches = 16384;
 
@@ -20,20 +22,50 @@ std::size_t bytes_of(const Tensors& batch) {
   return bytes;
 }
 
-/// The rows of the parts that are like those of the first.
-Tensor joined(Tensors parts) {
-  if (parts[0].rank() == 0 || parts[0].size() == 0) return {};
+/// Undefined unless all parts have rows of one type.
+Tensor joined(const Tensors& parts) {
+  if (std::ranges::any_of(parts, [](const Tensor& part) { return row_width(part) == 0; }))
+    return {};
   const TensorType row = row_types({parts[0]})[0];
-  std::erase_if(parts, [&](const Tensor& part) {
-    return part.rank() == 0 || part.size() == 0 || row_types({part})[0] != row;
-  });
   std::int64_t rows = 0;
-  for (const Tensor& part : parts) rows += part.dim(0);
+  for (const Tensor& part : parts) {
+    if (row_types({part})[0] != row) return {};
+    rows += part.dim(0);
+  }
   Tensor whole = uninitialized(stacked(row, rows));
   auto* next = static_cast<std::byte*>(mutable_data(whole));
   for (const Tensor& part : parts)
     next = std::copy_n(static_cast<const std::byte*>(part.data()), type_of(part).bytes(), next);
   return whole;
+}
+
+Rows rows_of(const std::map<Moment, Tensors>& batches) {
+  Rows rows;
+  for (std::size_t i = 0; !batches.empty() && i < batches.begin()->second.size(); ++i) {
+    Tensors parts;
+    for (const auto& [moment, batch] : batches)
+      parts.push_back(i < batch.size() ? batch[i] : Tensor());
+    const Tensor whole = joined(parts);
+    if (whole.defined() && rows.count == 0) rows.count = whole.dim(0);
+    rows.arrays.push_back(whole.defined() && whole.dim(0) == rows.count ? whole : Tensor());
+  }
+  return rows;
+}
+
+/// The batches that are like the first in all but their number of rows.
+std::map<Moment, Tensors> like_the_first(std::map<Moment, Tensors> batches) {
+  const auto shapes_of = [](const Tensors& batch) {
+    std::vector<TensorType> types;
+    for (const Tensor& array : batch) {
+      types.push_back(type_of(array));
+      if (array.rank() > 0) types.back().shape[0] = 0;
+    }
+    return types;
+  };
+  if (batches.empty()) return batches;
+  const std::vector<TensorType> first = shapes_of(batches.begin()->second);
+  std::erase_if(batches, [&](const auto& entry) { return shapes_of(entry.second) != first; });
+  return batches;
 }
 
 class TappedSource final : public BatchSource, private BatchSink {
@@ -84,12 +116,18 @@ void Tap::add(Moment moment, const BatchType& type, std::span<const std::span<st
   constexpr double kShare = 0.02;
   const std::lock_guard lock(mutex_);
   if (!first_type_) first_type_ = type;
+  if (!first_epoch_) first_epoch_ = moment.epoch;
+  collecting_ = collecting_ && moment.epoch == first_epoch_;
+  if (collecting_ && !type.empty() && !type[0].shape.empty()) first_epoch_rows_ += type[0].shape[0];
+  const bool collects = collecting_ && collected_bytes_ <= kCollectedBytes;
+  if (!sampling_ && !collects && kept_ == Latest::None) return;
   const bool affordable = seconds_copying_ < kAllowance + kShare * age_.seconds();
   const Stopwatch watch;
   Tensors batch(type.size());
   for (std::size_t i = 0; i < type.size(); ++i) {
     const std::size_t bytes = arrays[i].size();
-    if (!sampling_ && bytes > (whole_ && affordable ? kLatestBytes : kSmallBytes)) continue;
+    if (!sampling_ && bytes > (kept_ == Latest::Whole && affordable ? kLatestBytes : kSmallBytes))
+      continue;
     batch[i] = uninitialized(type[i]);
     std::ranges::copy(arrays[i], static_cast<std::byte*>(mutable_data(batch[i])));
   }
@@ -98,7 +136,15 @@ void Tap::add(Moment moment, const BatchType& type, std::span<const std::span<st
     sampled_bytes_ += bytes_of(batch);
     sampling_ = sampled_rows_ < kSampleRows && sampled_bytes_ < kSampleBytes;
   }
-  if (latest_.emplace(moment, batch).second) latest_bytes_ += bytes_of(batch);
+  if (collects) {
+    Tensors& small = collected_[moment] = batch;
+    for (std::size_t i = 0; i < small.size(); ++i) {
+      if (arrays[i].size() > kSmallBytes) small[i] = {};
+    }
+    collected_bytes_ += bytes_of(small) + kBytesOfAnEntry;
+  }
+  if (kept_ != Latest::None && latest_.emplace(moment, batch).second)
+    latest_bytes_ += bytes_of(batch);
   while (latest_bytes_ > kLatestBytes || latest_.size() > kLatestBatches) drop_oldest();
   seconds_copying_ += watch.seconds();
 }
@@ -123,20 +169,22 @@ bool Tap::has_full_sample() const {
   return !sampling_;
 }
 
-DataSample Tap::take_sample() {
+Rows Tap::take_sample() {
   const std::lock_guard lock(mutex_);
   sampling_ = false;
-  const std::map<Moment, Tensors> batches = std::exchange(sample_, {});
-  DataSample sample{.streamed = true};
-  for (std::size_t i = 0; !batches.empty() && i < batches.begin()->second.size(); ++i) {
-    Tensors parts;
-    for (const auto& [moment, batch] : batches) {
-      if (i < batch.size()) parts.push_back(batch[i]);
-    }
-    const Tensor whole = joined(std::move(parts));
-    sample.arrays.push_back(whole.defined() ? sample_of(whole, 0, whole.dim(0)) : Sample());
-  }
-  return sample;
+  return rows_of(like_the_first(std::exchange(sample_, {})));
+}
+
+Rows Tap::take_first_epoch() {
+  const std::lock_guard lock(mutex_);
+  collecting_ = false;
+  const std::map<Moment, Tensors> batches = std::exchange(collected_, {});
+  return collected_bytes_ > kCollectedBytes ? Rows() : rows_of(batches);
+}
+
+std::int64_t Tap::first_epoch_rows() const {
+  const std::lock_guard lock(mutex_);
+  return first_epoch_rows_;
 }
 
 std::map<Moment, Tensors> Tap::latest() const {
@@ -146,6 +194,17 @@ std::map<Moment, Tensors> Tap::latest() const {
 
 std::shared_ptr<BatchSource> tapped(std::shared_ptr<BatchSource> source, std::shared_ptr<Tap> tap) {
   return std::make_shared<TappedSource>(std::move(source), std::move(tap));
+}
+
+Phase tapped(Phase phase, const std::shared_ptr<Tap>& tap) {
+  if (phase.source) {
+    phase.source = tapped(phase.source, tap);
+  } else if (phase.batched) {
+    phase.batched = [make = phase.batched, tap](const Batching& batching) {
+      return tapped(make(batching), tap);
+    };
+  }
+  return phase;
 }
 
 }  // namespace surefit::guards

@@ -13,6 +13,8 @@
 namespace surefit::guards {
 namespace {
 
+constexpr std::int64_t kElementsRead = 4096;
+
 std::size_t hash_of(const Tensor& host) {
   return std::hash<std::string_view>()(
       {static_cast<const char*>(host.data()), type_of(host).bytes()});
@@ -35,7 +37,8 @@ Weights::Weights(const Anatomy& step) {
     if (!state.variable.trainable() && !is_statistic) continue;
     const Tensor value = peek(state.variable);
     if (first_non_finite(value)) continue;
-    weights_.push_back({state.variable, step.user_of(state), hash_of(value)});
+    weights_.push_back(
+        {state.variable, step.user_of(state), hash_of(value), summarize(value, kElementsRead).rms});
   }
   first_largest_ = largest();
 }
@@ -66,19 +69,28 @@ Variable Weights::spoiled() const {
 }
 
 double Weights::largest() const {
-  constexpr std::int64_t kMostElements = 4096;
   double most = 0;
   for (const Weight& weight : weights_) {
     if (weight.variable.trainable())
-      most = std::max(most, summarize(peek(weight.variable), kMostElements).largest());
+      most = std::max(most, summarize(peek(weight.variable), kElementsRead).largest());
   }
   return most;
 }
 
 Weights::Growth Weights::growth() const { return {first_largest_, largest()}; }
 
+double Weights::inflation() const {
+  double most = 0;
+  for (const Weight& weight : weights_) {
+    if (weight.variable.trainable() && weight.variable.shape().size() > 1 && weight.first_rms > 0)
+      most = std::max(most, summarize(peek(weight.variable), kElementsRead).rms / weight.first_rms);
+  }
+  return most;
+}
+
 // Whole layers are judged, because a bias before a normalisation or a softmax rightly stays put.
-Findings Weights::judge_movement(const Anatomy& step, std::int64_t steps) const {
+std::optional<Findings> Weights::judge_movement(const Anatomy& step, std::int64_t steps,
+                                                bool must) const {
   std::vector<const Site*> moved;
   std::vector<const Site*> still;
   for (const Weight& weight : weights_) {
@@ -87,24 +99,27 @@ Findings Weights::judge_movement(const Anatomy& step, std::int64_t steps) const 
     (hash_of(peek(weight.variable)) == weight.first_hash ? still : moved).push_back(weight.layer);
   }
   std::erase(still, nullptr);
-  if (still.empty()) return {};
+  if (still.empty()) return Findings();
   const std::optional<double> rate = step.learning_rate();
   constexpr double kUselessRate = 1e-8;
+  constexpr double kWarmRate = 1e-5;
+  if (!must && (moved.empty() || rate.value_or(0) < kWarmRate)) return std::nullopt;
   if (rate && *rate < kUselessRate) {
-    return {
+    return Findings{
         {"not-learning", Severity::Warning,
          fmt::format("the weights of {} are unchanged after {} steps, at a learning rate of {:g}",
                      to_string(still[0]), steps, *rate),
          "raise the learning rate"}};
   }
-  return {{"no-gradient", Severity::Warning,
-           fmt::format("the weights of {}{} are unchanged after {} steps, so their gradients are "
-                       "zero or too small to count",
-                       to_string(still[0]),
-                       still.size() > 1 ? fmt::format(" and {} more layers", still.size() - 1) : "",
-                       steps),
-           "look for weights that all start at zero, and for dead ReLUs or saturated activations "
-           "after that layer"}};
+  return Findings{
+      {"no-gradient", Severity::Warning,
+       fmt::format("the weights of {}{} are unchanged after {} steps, so their gradients are "
+                   "zero or too small to count",
+                   to_string(still[0]),
+                   still.size() > 1 ? fmt::format(" and {} more layers", still.size() - 1) : "",
+                   steps),
+       "look for weights that all start at zero, and for dead ReLUs or saturated activations "
+       "after that layer"}};
 }
 
 }  // namespace surefit::guards

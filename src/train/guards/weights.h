@@ -30,14 +30,19 @@ class Weights {
   /// Of the largest trainable weight, among the first elements of each variable.
   Growth growth() const;
 
-  /// Finds the layers of which no weight has changed at all in `steps` steps.
-  Findings judge_movement(const Anatomy& step, std::int64_t steps) const;
+  /// The largest factor by which the root mean square of a trainable matrix has grown.
+  double inflation() const;
+
+  /// Finds the layers of which no weight has changed at all in `steps` steps. Unless it `must`
+  /// judge, it gives no verdict while a warm-up may be the reason.
+  std::optional<Findings> judge_movement(const Anatomy& step, std::int64_t steps, bool must) const;
 
  private:
   struct Weight {
     Variable variable;
     const Site* layer;
     std::size_t first_hash;
+    double first_rms;
   };
 
   double largest() const;

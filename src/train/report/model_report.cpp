@@ -81,8 +81,8 @@ std::optional<Confusion> classify(const Model& model, const FitData& data,
       confusion.data = "a sample of " + confusion.data;
       break;
     }
-    const Tensors outputs =
-        model.predict_all(layout.inputs_of(batch), {.batch_size = options.batch_size});
+    const Tensors outputs = model.predict_all(
+        layout.inputs_of(batch), {.batch_size = options.batch_size, .disabled_checks = {"all"}});
     if (!confusion.add(BatchLayout::at(batch, layout.labels[term->output]),
                        outputs[term->output])) {
       return std::nullopt;

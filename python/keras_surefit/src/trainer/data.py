@@ -98,6 +98,14 @@ class Batches:
     def batch_size(self) -> int:
         return int(self._adapter.batch_size)
 
+    @property
+    def shuffles_batches(self) -> bool:
+        """Whether the batches that Python makes come in a random order."""
+        obeys = not self.is_native and isinstance(
+            self._adapter, PyDatasetAdapter | ArrayDataAdapter
+        )
+        return obeys and bool(self.shuffle)
+
     @cached_property
     def arrays(self) -> Arrays | None:
         """All the rows, if the engine can make the batches."""

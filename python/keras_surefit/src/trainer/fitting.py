@@ -120,5 +120,5 @@ class FitRun:
             return False
         self._last_logs.update({f"val_{name}": value for name, value in results.items()})
         if model._validation is not None and isinstance(results.get("loss"), float):
-            self._reporter.validated = model._validation.feed.data, results["loss"]
+            self._reporter.validated = model._validation.run, results["loss"]
         return True

@@ -5,6 +5,7 @@ from typing import Any
 
 from keras.src.utils import io_utils
 
+from keras_surefit.src.guarding import guarding_of
 from keras_surefit.src.trainer.data import Batches
 from keras_surefit.src.trainer.hooks import STOP_FLAGS, Hooks
 from keras_surefit.src.trainer.step import warn_of
@@ -30,13 +31,17 @@ class Reporter:
         self._begin_batch = getattr(self._callbacks, f"on_{self._work}_batch_begin")
         self._end_batch = getattr(self._callbacks, f"on_{self._work}_batch_end")
         self.findings: list[_engine.Finding] = []
-        # The data and the loss of a validation that the engine has yet to judge.
+        # The validator and the loss of a validation that the engine has yet to judge.
         self.validated: tuple[Any, float] | None = None
         # 0 means that only the progress bar listens, which needs a call now and then.
         self.group_size: int = model.steps_per_execution if hooks.see_batches else 0
         self.steps_done = 0  # In the last epoch.
         self.logs: Logs = {}  # Of its last step.
         self._shown = self._counted = 0
+
+    @property
+    def guarding(self) -> _engine.Guarding:
+        return guarding_of(self._model, self._work, self._batches.shuffles_batches)
 
     @property
     def stopped(self) -> bool:
