@@ -13,6 +13,8 @@ from test_keras_training import keras, on_the_cpu, pytestmark, surefit  # noqa: 
 Y = np.repeat(np.arange(3, dtype="int32"), 20)
 X = (np.random.default_rng(0).integers(0, 8, (60, 2)) / 4 + Y[:, None]).astype("float32")
 
+SPLIT_CHECKS = ["skewed-validation-split", "shared-rows"]  # The test set is one class of X.
+
 
 @pytest.fixture
 def table(tmp_path):
@@ -64,7 +66,9 @@ def test_keras_gives_what_it_gives_on_the_same_batches_as_arrays(table, form):
         train, test = (data.map(lambda x, y: (x, y)) for data in (train, test))
 
     model = classifier(run_eagerly=form == "eager")
-    history = model.fit(train, epochs=2, validation_data=test, verbose=0).history
+    history = model.fit(
+        train, epochs=2, validation_data=test, verbose=0, disabled_checks=SPLIT_CHECKS
+    ).history
     assert_same_weights(model, expected)
     loss = expected.evaluate(X[40:], Y[40:], verbose=0)[0]
     assert_allclose([history["val_loss"][-1], model.evaluate(test, verbose=0)[0]], loss, rtol=1e-5)

@@ -21,7 +21,7 @@ def test_short_jobs_stay_on_the_cpu_and_say_why(model, capsys):
     model.evaluate(X, Y, verbose=0)
     model.fit(iter([(X, Y)] * 3), steps_per_epoch=3, shuffle=False, verbose=0)
     assert capsys.readouterr().err == ""
-    model.fit(X, Y, validation_split=0.2, verbose=2)
+    model.fit(X, Y, validation_split=0.2, verbose=2, disabled_checks=["skewed-validation-split"])
     assert capsys.readouterr().err.startswith("Device: cpu (")
     model.predict(X, verbose=0)
     assert model.weights[0].value.device == "cpu"
