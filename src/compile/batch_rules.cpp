@@ -50,9 +50,14 @@ class BatchRule {
   }
 
   /// For an operation whose attributes hold its result's shape.
+  template <class T = ShapeAttrs>
   Answer shaped(std::optional<BatchAxis> output) {
     if (!output) return std::nullopt;
-    split_.attrs.shape = rows_.part_of(result(), *output);
+    if (const T* whole = split_.attrs.find<T>()) {
+      T part = *whole;
+      part.shape = rows_.part_of(result(), *output);
+      split_.attrs = std::move(part);
+    }
     return giving(output);
   }
 
@@ -63,25 +68,27 @@ class BatchRule {
   }
 
   Answer view() {
-    const std::string_view name = node_.op->name;
-    const Ints& order = node_.attrs.axes;
-    if (name == "transpose")
-      return shaped(at(std::ranges::find(order, where_.axis) - order.begin()));
-    if (name == "broadcast_to") return shaped(widened());
-    if (name == "slice") return placed(operand(0));
-    return name == "windows" && where_.axis == 0 ? shaped(where_) : std::nullopt;
+    if (const auto* transpose = node_.attrs.find<TransposeAttrs>()) {
+      const Ints& order = transpose->order;
+      return giving(at(std::ranges::find(order, where_.axis) - order.begin()));
+    }
+    if (node_.attrs.find<SliceAttrs>() != nullptr) return placed(operand(0));
+    if (node_.attrs.find<WindowAttrs>() == nullptr) return shaped(widened());  // A broadcast.
+    return where_.axis == 0 ? shaped<WindowAttrs>(where_) : std::nullopt;
   }
 
   /// A slice or a pad, of which `frame` is the larger side.
   Answer placed(const Shape& frame) {
     const int axis = where_.axis;
-    std::int64_t& start = split_.attrs.starts[axis];
-    if (node_.attrs.steps[axis] != 1 || !is_whole(start) || !is_whole(frame[axis]) ||
+    SliceAttrs part = node_.attrs.as<SliceAttrs>();
+    std::int64_t& start = part.starts[axis];
+    if (part.steps[axis] != 1 || !is_whole(start) || !is_whole(frame[axis]) ||
         !is_whole(result()[axis])) {
       return std::nullopt;
     }
     start = start / rows_.all * rows_.own;
-    return shaped(where_);
+    split_.attrs = std::move(part);
+    return shaped<SliceAttrs>(where_);
   }
 
   Answer concatenation() {
@@ -109,7 +116,7 @@ class BatchRule {
   }
 
   Answer reduction() {
-    const Ints& axes = node_.attrs.axes;
+    const Ints& axes = node_.attrs.as<ReduceAttrs>().axes;
     split_.combine = node_.op->scalar;
     if (std::ranges::count(axes, where_.axis) > 0) return giving(std::nullopt);
     return giving(at(where_.axis - (std::ranges::lower_bound(axes, where_.axis) - axes.begin())));
@@ -145,14 +152,14 @@ class BatchRule {
 
   Answer recurrent(std::initializer_list<std::size_t> weights) {
     if (!split_all_but(weights)) return std::nullopt;
-    RecurrenceSize size = RecurrenceSize::from_attrs(node_.attrs);
+    RecurrenceSize size = node_.attrs.as<RecurrenceSize>();
     size.batch = size.batch / rows_.all * rows_.own;
-    split_.attrs = size.to_attrs();
+    split_.attrs = size;
     return giving(where_);
   }
 
   Answer attention() {
-    Attention a = Attention::from_attrs(node_.attrs);
+    Attention a = node_.attrs.as<Attention>();
     if (a.batch != rows_.all * where_.inner || !split_all_but({Attention::kRandomKey}))
       return std::nullopt;
     a.batch = rows_.own * where_.inner;
@@ -162,20 +169,19 @@ class BatchRule {
     } else {
       a.mask[0] = a.batch;
     }
-    split_.attrs = a.to_attrs();
-    split_.attrs.dtype = node_.attrs.dtype;
+    split_.attrs = a;
     return giving(where_);
   }
 
   Answer convolution() {
     using Gives = Convolution::Gives;
-    Convolution c = Convolution::from_attrs(node_.attrs);
+    Convolution c = node_.attrs.as<Convolution>();
     const bool sums = c.gives == Gives::KernelGradient;
     const std::size_t kernel = c.gives == Gives::Output ? 1 : 0;
     if (!(sums ? split_all_but({}) : split_all_but({kernel}))) return std::nullopt;
     c.input = rows_.part_of(c.input, where_);
-    split_.attrs.options = c.to_attrs().options;
-    return sums ? giving(std::nullopt) : shaped(where_);
+    split_.attrs = c;
+    return sums ? giving(std::nullopt) : giving(where_);
   }
 
   const Graph& graph_;

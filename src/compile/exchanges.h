@@ -37,7 +37,7 @@ inline bool is_exchange(const Kernel& kernel) {
 class Exchange {
  public:
   explicit Exchange(const Kernel& kernel)
-      : how_(Collective::from_attrs(kernel.attrs)),
+      : how_(kernel.attrs.as<Collective>()),
         part_(kernel.inputs[0]),
         total_(kernel.op == &kAwait ? -1 : kernel.outputs[0]) {}
 

@@ -4,6 +4,7 @@
 #include "compile/sizes.h"
 #include "compile/trace.h"
 #include "core/dtypes.h"
+#include "ops/attention.h"
 #include "ops/custom_op.h"
 #include "ops/promotion.h"
 #include "surefit/ops.h"
@@ -21,7 +22,7 @@ std::optional<Tensors> without_empties(const Graph& graph, const Node& node, Ten
   if (type.size() > 0 && std::none_of(inputs.begin(), inputs.end(), is_empty)) return std::nullopt;
   if (type.size() > 0 && node.op->kind == OpKind::Concatenate) {
     std::erase_if(inputs, is_empty);
-    return Tensors{concatenate(inputs, static_cast<int>(node.attrs.axes[0]))};
+    return Tensors{concatenate(inputs, node.attrs.as<AxisAttrs>().axis)};
   }
   // Everything else that makes elements out of none is a sum over nothing.
   const ScalarOp combine = node.op->kind == OpKind::Reduce ? node.op->scalar : ScalarOp::Add;
@@ -42,7 +43,7 @@ bool needs_widening(const Graph& graph, const Node& node) {
   const OpKind kind = node.op->kind;
   const DType dtype = graph.type(node.outputs[0]).dtype;
   if (kind == OpKind::Composite) return is_half(dtype);
-  if (is_custom(*node.op) || (kind == OpKind::Native && node.attrs.dtype == dtype)) return false;
+  if (is_custom(*node.op) || node.attrs.find<Attention>() != nullptr) return false;
   return (kind == OpKind::Product || kind == OpKind::Native) && held_as(dtype) != dtype;
 }
 

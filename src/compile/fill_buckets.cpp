@@ -39,7 +39,7 @@ std::vector<Node> buckets_of(const Graph& graph, std::vector<Node> reductions) {
   std::map<std::pair<DType, ScalarOp>, Open> open;
   std::vector<Node> buckets;
   for (const Node& node : reductions) {
-    const Collective how = Collective::from_attrs(node.attrs);
+    const Collective how = node.attrs.as<Collective>();
     const std::size_t bytes = graph.type(node.inputs[0]).bytes();
     if (how.gathers || bytes >= kBucketBytes) {
       buckets.push_back(node);
@@ -75,7 +75,7 @@ Graph fill_buckets(const Graph& graph) {
     if (node.op != &kAllReduce) return std::optional<Tensors>();
     Tensors flat;
     for (const Tensor& part : parts) flat.push_back(reshape(part, {-1}));
-    last = all_reduce(concatenate(flat, 0), Collective::from_attrs(node.attrs), last);
+    last = all_reduce(concatenate(flat, 0), node.attrs.as<Collective>(), last);
     Tensors totals;
     std::int64_t start = 0;
     for (const Tensor& part : parts) {

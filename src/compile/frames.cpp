@@ -22,7 +22,7 @@ Kernel margin_kernel(const Graph& graph, const Node& pad, std::size_t axis, cons
   Index index = (at[axis] * (starts.back() - starts[0]) + starts[0]) * strides[axis] +
                 Index::of(kColumn, kernel.extents[kColumn]);
   for (std::size_t before = 0; before < axis; ++before)
-    index = index + (at[before] + pad.attrs.starts[before]) * strides[before];
+    index = index + (at[before] + pad.attrs.as<SliceAttrs>().starts[before]) * strides[before];
   const int zero = kernel.body.add({.code = Instruction::Code::Literal, .dtype = frame.dtype});
   kernel.body.stores.push_back({pad.outputs[0], zero, index});
   return kernel;
@@ -32,15 +32,17 @@ Kernel margin_kernel(const Graph& graph, const Node& pad, std::size_t axis, cons
 
 bool can_frame(const Graph& graph, const Node& node) {
   return node.op->kind == OpKind::Pad && graph.type(node.inputs[0]).size() > 0 &&
-         std::ranges::all_of(node.attrs.steps, [](std::int64_t step) { return step == 1; });
+         std::ranges::all_of(node.attrs.as<SliceAttrs>().steps,
+                             [](std::int64_t step) { return step == 1; });
 }
 
 std::optional<Index> place_in_frame(const Graph& graph, const Node& pad, const Index& index) {
   const Shape& inside = graph.type(pad.inputs[0]).shape;
-  const Ints strides = contiguous_strides(pad.attrs.shape);
-  const StridedLayout layout(inside, strides,
-                             std::inner_product(strides.begin(), strides.end(),
-                                                pad.attrs.starts.begin(), std::int64_t{0}));
+  const Ints strides = contiguous_strides(pad.attrs.as<SliceAttrs>().shape);
+  const Ints& starts = pad.attrs.as<SliceAttrs>().starts;
+  const StridedLayout layout(
+      inside, strides,
+      std::inner_product(strides.begin(), strides.end(), starts.begin(), std::int64_t{0}));
   const std::optional<std::vector<Index>> at = coordinates(index, layout.sizes());
   if (!at) return std::nullopt;
   return layout.position(*at);
@@ -50,9 +52,9 @@ std::vector<Kernel> margin_kernels(const Graph& graph, const Node& pad) {
   const Shape& inside = graph.type(pad.inputs[0]).shape;
   std::vector<Kernel> kernels;
   for (std::size_t axis = 0; axis < inside.size(); ++axis) {
-    const std::int64_t before = pad.attrs.starts[axis];
+    const std::int64_t before = pad.attrs.as<SliceAttrs>().starts[axis];
     const std::int64_t end = before + inside[axis];
-    const std::int64_t after = pad.attrs.shape[axis] - end;
+    const std::int64_t after = pad.attrs.as<SliceAttrs>().shape[axis] - end;
     const auto clear = [&](const Ints& starts, std::int64_t length) {
       if (length > 0) kernels.push_back(margin_kernel(graph, pad, axis, starts, length));
     };

@@ -14,16 +14,6 @@ std::string names(const std::vector<ValueId>& values) {
   return values.empty() ? "" : fmt::format("%{}", fmt::join(values, ", %"));
 }
 
-std::string describe_attrs(const Attrs& attrs) {
-  std::string text;
-  for (const auto& [name, list] :
-       {std::pair{"axes", &attrs.axes}, std::pair{"starts", &attrs.starts},
-        std::pair{"steps", &attrs.steps}, std::pair{"options", &attrs.options}}) {
-    if (!list->empty()) text += fmt::format(", {}={}", name, to_string(*list));
-  }
-  return text;
-}
-
 std::string describe_constant(const Tensor& constant) {
   if (constant.size() != 1 || constant.device().is_gpu()) return "constant";
   const Literal literal = literal_of(constant);
@@ -40,7 +30,7 @@ std::string describe_value(const Graph& graph, const Value& value) {
     case Value::Origin::Node: break;
   }
   const Node& node = graph.nodes[value.index];
-  return fmt::format("{}({}{}){}", node.op->name, names(node.inputs), describe_attrs(node.attrs),
+  return fmt::format("{}({}{}){}", node.op->name, names(node.inputs), to_string(node.attrs),
                      node.site != nullptr ? " in " + to_string(node.site) : "");
 }
 

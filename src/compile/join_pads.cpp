@@ -86,7 +86,7 @@ class PadJoiner {
       }
       const Node& pad = *graph_.producer(term);
       const Tensor& piece = rewritten_[pad.inputs[0]];
-      const std::int64_t start = pad.attrs.starts[axis];
+      const std::int64_t start = pad.attrs.as<SliceAttrs>().starts[axis];
       Tensor& there = by_axis[axis][{start, start + piece.dim(axis)}];
       there = plus(there, piece);
     }
@@ -127,8 +127,8 @@ class PadJoiner {
     const Shape& inside = graph_.type(pad->inputs[0]).shape;
     int found = -1;
     for (int axis = 0; axis < std::ssize(inside); ++axis) {
-      if (inside[axis] == pad->attrs.shape[axis]) continue;
-      if (found >= 0 || pad->attrs.steps[axis] != 1) return -1;
+      if (inside[axis] == pad->attrs.as<SliceAttrs>().shape[axis]) continue;
+      if (found >= 0 || pad->attrs.as<SliceAttrs>().steps[axis] != 1) return -1;
       found = axis;
     }
     return found;

@@ -19,7 +19,7 @@ Index reduction_index(const Graph& graph, const Node& node) {
   std::array<std::int64_t, kAxisCount> divisors{1, 1, 1, 1};
   Index index;
   for (std::size_t axis = shape.size(); axis-- > 0;) {
-    const bool reduced = std::binary_search(node.attrs.axes.begin(), node.attrs.axes.end(), axis);
+    const bool reduced = std::ranges::count(node.attrs.as<ReduceAttrs>().axes, axis) > 0;
     const Axis source = reduced ? kColumn : kRow;
     index = index + Index{0,
                           {{source, reduced ? size.columns : size.rows, divisors[source],

@@ -72,7 +72,7 @@ void reduce_in_place(std::vector<Timed>& kernels, std::vector<Slot>& slots) {
 
 Link* link_of(const Schedule& schedule) {
   for (const Wave& wave : schedule.waves) {
-    if (!wave.empty() && is_exchange(wave[0])) return Collective::from_attrs(wave[0].attrs).link;
+    if (!wave.empty() && is_exchange(wave[0])) return wave[0].attrs.as<Collective>().link;
   }
   return nullptr;
 }

@@ -100,15 +100,15 @@ int ProgramWriter::gather(const Node& node, const Index& index) {
 
 int ProgramWriter::pad(const Node& node, const Index& index) {
   const TensorType& input = graph_.type(node.inputs[0]);
-  const std::vector<Index> at = coordinates_in(node.attrs.shape, index);
+  const auto& pad = node.attrs.as<SliceAttrs>();
+  const std::vector<Index> at = coordinates_in(pad.shape, index);
   Index source;
   int inside = -1;
   for (std::size_t axis = 0; axis < at.size(); ++axis) {
     const std::int64_t size = input.shape[axis];
     const auto [place, is_there] =
-        size == node.attrs.shape[axis]
-            ? std::pair{at[axis], -1}
-            : clamped(at[axis] + -node.attrs.starts[axis], node.attrs.steps[axis], size);
+        size == pad.shape[axis] ? std::pair{at[axis], -1}
+                                : clamped(at[axis] + -pad.starts[axis], pad.steps[axis], size);
     source = source * size + place;
     if (is_there >= 0)
       inside = inside < 0 ? is_there : scalar(ScalarOp::And, DType::Bool, {inside, is_there});
@@ -121,7 +121,7 @@ int ProgramWriter::pad(const Node& node, const Index& index) {
 
 int ProgramWriter::concatenate(const Node& node, const Index& index) {
   const TensorType& type = graph_.type(node.outputs[0]);
-  const auto axis = static_cast<std::size_t>(node.attrs.axes[0]);
+  const auto axis = static_cast<std::size_t>(node.attrs.as<AxisAttrs>().axis);
   const std::int64_t inner = element_count(type.shape, axis + 1, type.shape.size());
   const std::vector<Index> at =
       coordinates_in({element_count(type.shape, 0, axis), type.shape[axis], inner}, index);
@@ -140,11 +140,12 @@ int ProgramWriter::concatenate(const Node& node, const Index& index) {
 
 int ProgramWriter::random(const Node& node, const Index& index) {
   const bool permutes = node.op->kind == OpKind::Permutation;
-  return program_.add({.code = permutes ? Code::Permutation : Code::RandomBits,
-                       .dtype = DType::Int32,
-                       .operands = {element(node.inputs[0], {0}), element(node.inputs[0], {1})},
-                       .index = index,
-                       .literal = {.integer = permutes ? node.attrs.shape[0] : 0}});
+  return program_.add(
+      {.code = permutes ? Code::Permutation : Code::RandomBits,
+       .dtype = DType::Int32,
+       .operands = {element(node.inputs[0], {0}), element(node.inputs[0], {1})},
+       .index = index,
+       .literal = {.integer = permutes ? node.attrs.as<ShapeAttrs>().shape[0] : 0}});
 }
 
 std::vector<Index> ProgramWriter::coordinates_in(const Shape& shape, const Index& index) {

@@ -48,10 +48,11 @@ class Simplifier {
   Tensor elementwise(Tensors inputs) {
     for (Tensor& input : inputs) input = before(input, "broadcast_to");
     const ScalarOp op = node_.op->scalar;
-    if (op == ScalarOp::Cast && is_half(node_.attrs.dtype) && inputs[0].dtype() == DType::Float32) {
+    if (op == ScalarOp::Cast && is_half(node_.attrs.as<CastAttrs>().dtype) &&
+        inputs[0].dtype() == DType::Float32) {
       // Widening a 16-bit float loses nothing.
       Tensor original = before(inputs[0], "cast");
-      if (original.dtype() == node_.attrs.dtype) return original;
+      if (original.dtype() == node_.attrs.as<CastAttrs>().dtype) return original;
     }
     if (op == ScalarOp::Pow && is_number(inputs[1], 2)) return square(inputs[0]);
     if (op == ScalarOp::Pow && is_number(inputs[1], 3) && !is_half(inputs[0].dtype()))
@@ -64,8 +65,8 @@ class Simplifier {
     const std::optional<Node> first = trace_.producer(x);
     if (!first || first->op != node_.op) return {};
     std::vector<int> order;
-    for (const std::int64_t axis : node_.attrs.axes)
-      order.push_back(static_cast<int>(first->attrs.axes[axis]));
+    for (const std::int64_t axis : node_.attrs.as<TransposeAttrs>().order)
+      order.push_back(static_cast<int>(first->attrs.as<TransposeAttrs>().order[axis]));
     return transpose(trace_.tensor_of(first->inputs[0]), order);
   }
 

@@ -25,7 +25,7 @@ ProductSize product_size(const Graph& graph, const Node& product) {
 
 ReductionSize reduction_size(const Graph& graph, const Node& reduction) {
   const Shape& shape = graph.type(reduction.inputs[0]).shape;
-  const Ints& axes = reduction.attrs.axes;
+  const Ints& axes = reduction.attrs.as<ReduceAttrs>().axes;
   ReductionSize size{1, 1, false};
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) continue;

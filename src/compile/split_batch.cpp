@@ -171,7 +171,7 @@ class BatchSplitter {
 
 Link* link_of(const Graph& graph) {
   const auto mark = std::ranges::find(graph.nodes, &kBatchRows, &Node::op);
-  return mark == graph.nodes.end() ? nullptr : Collective::from_attrs(mark->attrs).link;
+  return mark == graph.nodes.end() ? nullptr : mark->attrs.as<Collective>().link;
 }
 
 Graph split_batch(const Graph& graph) {

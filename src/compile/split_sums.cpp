@@ -84,12 +84,12 @@ class Parts {
 
   Tensor reduce(const OpDef& op, const Tensor& input) const {
     const Tensor x = reshape(input, shape_);
-    Tensors partial{invoke(op, {cut(x, axis_, length_)}, {.axes = within_})};
+    Tensors partial{invoke(op, {cut(x, axis_, length_)}, ReduceAttrs{within_})};
     if (!are_equal()) {
       partial.push_back(
-          expand_dims(invoke(op, {rest(x, axis_, length_)}, {.axes = reduced_}), kept_at_));
+          expand_dims(invoke(op, {rest(x, axis_, length_)}, ReduceAttrs{reduced_}), kept_at_));
     }
-    return invoke(op, {concatenate(partial, kept_at_)}, {.axes = {kept_at_}});
+    return invoke(op, {concatenate(partial, kept_at_)}, ReduceAttrs{{kept_at_}});
   }
 
   /// The sum of (input - centre)^2, for a centre that has one value for each result. Equal parts
@@ -138,9 +138,10 @@ std::optional<Tensors> as_squared_distance(Trace& trace, const Tensor& x, const 
 }
 
 Tensor split_reduction(Trace& trace, const Node& node, const Tensor& x, std::int64_t count) {
-  const Parts parts(x.shape(), node.attrs.axes, count);
+  const Parts parts(x.shape(), node.attrs.as<ReduceAttrs>().axes, count);
   if (node.op->scalar == ScalarOp::Add && parts.are_equal()) {
-    if (const std::optional<Tensors> ends = as_squared_distance(trace, x, node.attrs.axes))
+    if (const std::optional<Tensors> ends =
+            as_squared_distance(trace, x, node.attrs.as<ReduceAttrs>().axes))
       return parts.squared_distances((*ends)[0], (*ends)[1]);
   }
   return parts.reduce(*node.op, x);

@@ -86,7 +86,7 @@ SUREFIT_OP(
     kCast, .name = "cast", .kind = OpKind::Elementwise,
     .infer =
         [](const Types& inputs, const Attrs& attrs) {
-          return Types{{inputs[0].shape, attrs.dtype}};
+          return Types{{inputs[0].shape, attrs.as<CastAttrs>().dtype}};
         },
     .gradient = [](const GradArgs& a) { return Tensors{cast(a.upstream(), a.input().dtype())}; },
     .scalar = ScalarOp::Cast);
@@ -148,7 +148,7 @@ Tensor cast(const Tensor& x, DType dtype) {
     if (!is_floating(x.dtype())) return scalar_of(literal_of(x), dtype);
     if (is_floating(dtype)) return scalar_of({.real = impl.number}, dtype);
   }
-  return x.dtype() == dtype ? x : invoke(kCast, {x}, {.dtype = dtype});
+  return x.dtype() == dtype ? x : invoke(kCast, {x}, CastAttrs{dtype});
 }
 
 Tensor stop_gradient(const Tensor& x) { return invoke(kStopGradient, {x}); }

@@ -31,7 +31,7 @@ Tensor swap_heads(const Tensor& x) { return transpose(x, {0, 2, 1, 3}); }
 /// The softmax over the keys, in full: [batch, heads, queries, keys].
 class AttentionWeights {
  public:
-  AttentionWeights(const Tensors& in, const Attrs& attrs) : a_(Attention::from_attrs(attrs)) {
+  AttentionWeights(const Tensors& in, const Attrs& attrs) : a_(attrs.as<Attention>()) {
     if (a_.has_mask) seen_ = in[Attention::kMask];
     if (a_.causal) {
       const Tensor earlier = arange(a_.keys) <= expand_dims(arange(a_.queries), 1);
@@ -80,28 +80,29 @@ Tensors attention_gradient_in_parts(const Tensors& in, const Attrs& attrs) {
       w.dropped(matmul(upstream, transpose(in[Attention::kValue], {0, 2, 3, 1})));
   const Tensor delta = swap_heads(expand_dims(in[Attention::kDelta], -1));
   const Tensor of_scores =
-      w.where_seen(w.weights * (of_weights - delta) * Attention::from_attrs(attrs).scale, 0);
+      w.where_seen(w.weights * (of_weights - delta) * attrs.as<Attention>().scale, 0);
   return {swap_heads(matmul(of_scores, swap_heads(in[Attention::kKey]))),
           swap_heads(matmul(swap_last(of_scores), swap_heads(in[Attention::kQuery]))),
           swap_heads(matmul(swap_last(w.dropped(w.weights)), upstream))};
 }
 
-constexpr OpDef kFusedAttention{
-    .name = "fused_attention",
-    .kind = OpKind::Native,
-    .infer =
-        [](const Types& inputs, const Attrs& attrs) {
-          const Attention::Gives gives = Attention::from_attrs(attrs).gives;
-          if (gives == Attention::Gives::Result) return attention_types(inputs, attrs);
-          return gives == Attention::Gives::QueryGradient
-                     ? Types{inputs[Attention::kQuery]}
-                     : Types{inputs[Attention::kKey], inputs[Attention::kValue]};
-        },
-    .gradient = no_gradient};
+constexpr OpDef kFusedAttention{.name = "fused_attention",
+                                .kind = OpKind::Native,
+                                .infer =
+                                    [](const Types& inputs, const Attrs& attrs) {
+                                      const Attention::Gives gives = attrs.as<Attention>().gives;
+                                      if (gives == Attention::Gives::Result)
+                                        return attention_types(inputs, attrs);
+                                      return gives == Attention::Gives::QueryGradient
+                                                 ? Types{inputs[Attention::kQuery]}
+                                                 : Types{inputs[Attention::kKey],
+                                                         inputs[Attention::kValue]};
+                                    },
+                                .gradient = no_gradient};
 
 /// Runs a fused kernel, with zeros after every head's columns up to a width that it takes.
 Tensors run_fused(Attention::Gives gives, Tensors in, const Attrs& given) {
-  Attention a = Attention::from_attrs(given);
+  Attention a = given.as<Attention>();
   a.gives = gives;
   a.width = round_up(a.width, Attention::kWidthUnit);
   for (const std::size_t i :
@@ -109,9 +110,8 @@ Tensors run_fused(Attention::Gives gives, Tensors in, const Attrs& given) {
     if (i < in.size() && in[i].dim(3) != a.width)
       in[i] = pad(in[i], {{0, 0}, {0, 0}, {0, 0}, {0, a.width - in[i].dim(3)}});
   }
-  Attrs attrs = a.to_attrs();
-  attrs.dtype = in[0].dtype();
-  return invoke_all(kFusedAttention, in, attrs);
+  a.dtype = in[0].dtype();
+  return invoke_all(kFusedAttention, in, a);
 }
 
 Tensor as_wide_as(const Tensor& x, const Tensor& model) { return narrow(x, 3, 0, model.dim(3)); }
@@ -168,28 +168,16 @@ std::int64_t Attention::keep_threshold() const {
   return std::min<std::int64_t>(std::llround((1 - dropout) * 0x1p32) + Draw::min(), Draw::max());
 }
 
-Attrs Attention::to_attrs() const {
-  return {.shape = {batch, queries, keys, heads, width},
-          .axes = mask,
-          .options = {std::bit_cast<std::int64_t>(scale), std::bit_cast<std::int64_t>(dropout),
-                      has_mask ? 1 : 0, causal ? 1 : 0, static_cast<int>(gives), first_sample}};
-}
-
-Attention Attention::from_attrs(const Attrs& attrs) {
-  const Shape& size = attrs.shape;
-  const Ints& options = attrs.options;
-  return {size[0],
-          size[1],
-          size[2],
-          size[3],
-          size[4],
-          std::bit_cast<double>(options[0]),
-          std::bit_cast<double>(options[1]),
-          options[2] != 0,
-          options[3] != 0,
-          attrs.axes,
-          static_cast<Gives>(options[4]),
-          options[5]};
+void Attention::list(AttrWriter& write) const {
+  write("size", Ints{batch, queries, keys, heads, width});
+  write("scale", scale);
+  write("dropout", dropout);
+  write("has_mask", has_mask);
+  write("causal", causal);
+  write("mask", mask);
+  write("gives", gives);
+  write("first_sample", first_sample);
+  write("dtype", dtype);
 }
 
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
@@ -227,7 +215,7 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
   return invoke_all(kAttention,
                     {cast(query, dtype), cast(key, dtype), cast(value, dtype), mask,
                      drops ? options.random_key : random::key(0)},
-                    a.to_attrs())[0];
+                    a)[0];
 }
 
 }  // namespace surefit

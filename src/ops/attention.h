@@ -43,6 +43,7 @@ struct Attention {
   Gives gives = Gives::Result;
   /// Of a fused kernel that has only some samples of a batch, and draws their dropout.
   std::int64_t first_sample = 0;
+  DType dtype = DType::Float32;  ///< Of a fused kernel's operands.
 
   /// Dropout draws [batch, heads, queries, this], so that each query starts a new four of draws.
   std::int64_t draws_per_query() const { return round_up(keys, 4); }
@@ -51,8 +52,7 @@ struct Attention {
   /// A weight is kept if its draw is below this.
   std::int64_t keep_threshold() const;
 
-  Attrs to_attrs() const;
-  static Attention from_attrs(const Attrs& attrs);
+  void list(AttrWriter& write) const;
 };
 
 }  // namespace surefit

@@ -13,12 +13,12 @@ namespace surefit {
 class Link {
  public:
   explicit Link(Share share);
-  virtual ~Link();
+  virtual ~Link() = default;
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
 
   Share share() const { return share_; }
-  /// What an operation's attributes know it by.
+  /// No other link of this process has had it.
   std::int64_t number() const { return number_; }
 
   /// Begins to combine every device's `part` into `total`, which may be the same memory. Neither
@@ -53,8 +53,7 @@ struct Collective {
   bool gathers = false;  ///< It joins the parts of a tensor, for an operation that cannot be split.
   TensorType type{};
 
-  Attrs to_attrs() const;
-  static Collective from_attrs(const Attrs& attrs);
+  void list(AttrWriter& write) const;
 };
 
 /// `batch`, with the arrays that have as many rows as the first marked to be split over `link`.

@@ -16,7 +16,7 @@ using Gives = Convolution::Gives;
 Tensor convolve(Convolution convolution, Gives gives, const Tensor& first, const Tensor& second);
 
 Tensors convolution_gradient(const GradArgs& a) {
-  const Convolution c = Convolution::from_attrs(a.attrs);
+  const Convolution c = a.attrs.as<Convolution>();
   // The upstream gradient stands in for the tensor that this operation gave.
   Tensors all = a.inputs;
   const std::size_t given = c.gives == Gives::InputGradient    ? 0
@@ -34,21 +34,25 @@ Tensors convolution_gradient(const GradArgs& a) {
 }
 
 SUREFIT_OP(
-    kConv, .name = "conv", .kind = OpKind::Composite, .infer = shape_from_attrs,
+    kConv, .name = "conv", .kind = OpKind::Composite,
+    .infer =
+        [](const Types& inputs, const Attrs& attrs) {
+          return Types{{attrs.as<Convolution>().result(), inputs[0].dtype}};
+        },
     .gradient = convolution_gradient,
     .expand =
         [](const Tensors& in, const Attrs& attrs) {
-          return Tensors{expand_convolution(Convolution::from_attrs(attrs), in[0], in[1])};
+          return Tensors{expand_convolution(attrs.as<Convolution>(), in[0], in[1])};
         },
     .expand_for_library =
         [](const Tensors& in, const Attrs& attrs) {
-          return Tensors{convolution_for_library(Convolution::from_attrs(attrs), in[0], in[1])};
+          return Tensors{convolution_for_library(attrs.as<Convolution>(), in[0], in[1])};
         });
 
 Tensor convolve(Convolution convolution, Gives gives, const Tensor& first, const Tensor& second) {
   convolution.gives = gives;
   const DType dtype = floating_dtype({first, second});
-  return invoke(kConv, {cast(first, dtype), cast(second, dtype)}, convolution.to_attrs());
+  return invoke(kConv, {cast(first, dtype), cast(second, dtype)}, convolution);
 }
 
 /// The kernel's window, once it is known to suit `x`.
@@ -84,19 +88,17 @@ Tensor forward(std::string_view operation, const Tensor& x, const Tensor& kernel
 
 }  // namespace
 
-Attrs Convolution::to_attrs() const {
-  return {.shape = gives == Gives::Output          ? output()
-                   : gives == Gives::InputGradient ? input
-                                                   : kernel,
-          .options = joined(
-              {sliding.to_options(), input, kernel, {groups, static_cast<std::int64_t>(gives)}})};
+Shape Convolution::result() const {
+  if (gives == Gives::Output) return output();
+  return gives == Gives::InputGradient ? input : kernel;
 }
 
-Convolution Convolution::from_attrs(const Attrs& attrs) {
-  const std::int64_t axes = attrs.options[0] + 2;
-  const auto last = attrs.options.end() - 2;
-  return {Sliding::from_options(attrs.options), last[0], static_cast<Gives>(last[1]),
-          Shape(last - 2 * axes, last - axes), Shape(last - axes, last)};
+void Convolution::list(AttrWriter& write) const {
+  sliding.list(write);
+  write("groups", groups);
+  write("gives", gives);
+  write("input", input);
+  write("kernel", kernel);
 }
 
 Tensor conv(const Tensor& x, const Tensor& kernel, const ConvolutionOptions& options) {

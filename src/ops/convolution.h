@@ -17,11 +17,12 @@ struct Convolution {
   Shape kernel;  ///< [taps..., channels / groups, filters]
 
   Shape output() const { return joined({{input[0]}, sliding.count, {kernel.back()}}); }
+  /// The shape of what `gives` names.
+  Shape result() const;
   std::int64_t group_channels() const { return input.back() / groups; }
   std::int64_t group_filters() const { return kernel.back() / groups; }
 
-  Attrs to_attrs() const;
-  static Convolution from_attrs(const Attrs& attrs);
+  void list(AttrWriter& write) const;
 };
 
 /// In these, the operands are two of (x, kernel, y) in that order.

@@ -16,9 +16,17 @@ using Gives = Convolution::Gives;
 // A window of up to this many taps is summed in one element-wise kernel.
 constexpr std::int64_t kFewTaps = 25;
 
+Types library_conv_types(const Types& inputs, const Attrs& attrs) {
+  const auto& c = attrs.as<Convolution>();
+  const std::int64_t filters = c.kernel.back();
+  return {{c.gives == Gives::KernelGradient ? Shape{filters, element_count(c.kernel) / filters}
+                                            : c.result(),
+           inputs[0].dtype}};
+}
+
 constexpr OpDef kLibraryConv{.name = "library_conv",
                              .kind = OpKind::Native,
-                             .infer = shape_from_attrs,
+                             .infer = library_conv_types,
                              .gradient = no_gradient};
 
 /// With one channel to a group, products would be one element deep.
@@ -179,18 +187,13 @@ Tensor convolution_for_library(Convolution convolution, Tensor first, Tensor sec
     return transpose(reshape(kernel, {-1, c.kernel.back()}));
   };
 
-  Attrs attrs = c.to_attrs();
-  if (c.gives == Gives::Output) {
-    attrs.shape = given.output();
-    return invoke(kLibraryConv, {first, filters_first(second)}, attrs);
-  }
+  if (c.gives == Gives::Output)
+    return reshape(invoke(kLibraryConv, {first, filters_first(second)}, c), given.output());
   if (c.gives == Gives::InputGradient) {
-    attrs.shape = frame;
-    return unframed(invoke(kLibraryConv, {filters_first(first), second}, attrs), added,
-                    spatial_sizes(given.input));
+    const Tensor gradient = invoke(kLibraryConv, {filters_first(first), second}, c);
+    return unframed(reshape(gradient, frame), added, spatial_sizes(given.input));
   }
-  attrs.shape = {c.kernel.back(), element_count(c.kernel) / c.kernel.back()};
-  return reshape(transpose(invoke(kLibraryConv, {first, second}, attrs)), given.kernel);
+  return reshape(transpose(invoke(kLibraryConv, {first, second}, c)), given.kernel);
 }
 
 }  // namespace surefit

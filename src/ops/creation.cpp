@@ -9,10 +9,7 @@ namespace {
 
 SUREFIT_OP(
     kArange, .name = "arange", .kind = OpKind::Iota,
-    .infer =
-        [](const Types&, const Attrs& attrs) {
-          return Types{{attrs.shape, attrs.dtype}};
-        },
+    .infer = [](const Types&, const Attrs& attrs) { return Types{attrs.as<TypeAttrs>().type}; },
     .gradient = no_gradient);
 
 }  // namespace
@@ -33,9 +30,8 @@ Tensor ones_like(const Tensor& x) { return ones(x.shape(), x.dtype(), x.device()
 Tensor arange(std::int64_t count, DType dtype, Device device) {
   if (count < 0) fail("arange: the count cannot be negative, got {}", count);
   const bool wide = count > std::numeric_limits<std::int32_t>::max();
-  return cast(
-      invoke(kArange, {}, {.shape = {count}, .dtype = wide ? DType::Int64 : DType::Int32}, device),
-      dtype);
+  return cast(invoke(kArange, {}, TypeAttrs{{{count}, wide ? DType::Int64 : DType::Int32}}, device),
+              dtype);
 }
 
 Tensor one_hot(const Tensor& indices, std::int64_t classes, DType dtype) {

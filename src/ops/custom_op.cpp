@@ -35,23 +35,29 @@ const Record& record_of(std::int64_t number) {
   return registry().records[number];
 }
 
-// A slot has the shape of whatever its value is a reshape of, so a node carries its inputs' types:
-// their ranks in `axes`, their sizes end to end in `shape`, and their dtypes in `starts`.
-Attrs attrs_for(std::int64_t number, const Tensors& inputs) {
-  Attrs attrs{.options = {number}};
-  for (const Tensor& input : inputs) {
-    attrs.axes.push_back(input.rank());
-    attrs.shape.insert(attrs.shape.end(), input.shape().begin(), input.shape().end());
-    attrs.starts.push_back(static_cast<std::int64_t>(input.dtype()));
+struct CustomAttrs {
+  std::int64_t number;  ///< Of the record.
+  /// A slot has the shape of whatever its value is a reshape of, so a node carries these itself.
+  ArrayTypes inputs;
+
+  void list(AttrWriter& write) const {
+    write("number", number);
+    for (const ArrayType& input : inputs) {
+      write("shape", input.shape);
+      write("dtype", input.dtype);
+    }
   }
+};
+
+CustomAttrs attrs_for(std::int64_t number, const Tensors& inputs) {
+  CustomAttrs attrs{number, {}};
+  for (const Tensor& input : inputs) attrs.inputs.push_back({input.shape(), input.dtype()});
   return attrs;
 }
 
 KernelCall types_from(const Attrs& attrs) {
   KernelCall call;
-  auto next = attrs.shape.begin();
-  for (std::size_t i = 0; i < attrs.axes.size(); next += attrs.axes[i++])
-    call.input_types.push_back({{next, next + attrs.axes[i]}, static_cast<DType>(attrs.starts[i])});
+  call.input_types = attrs.as<CustomAttrs>().inputs;
   const OpDefinition& definition = custom_definition(attrs);
   call.output_types = definition.output_types ? definition.output_types(call.input_types)
                                               : ArrayTypes{call.input_types[0]};
@@ -115,7 +121,7 @@ Tensors CustomOp::operator()(const Tensors& inputs) const {
 bool is_custom(const OpDef& op) { return op.infer == infer; }
 
 const OpDefinition& custom_definition(const Attrs& attrs) {
-  return record_of(attrs.options[0]).definition;
+  return record_of(attrs.as<CustomAttrs>().number).definition;
 }
 
 CustomKernel::CustomKernel(const Attrs& attrs, std::vector<int> inputs, std::vector<int> outputs)

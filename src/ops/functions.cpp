@@ -101,7 +101,7 @@ SUREFIT_OP(
     .expand = [](const Tensors& in,
                  const Attrs&) { return Tensors{maximum(in[0], 0) + log1p(exp(-abs(in[0])))}; });
 
-int axis_of(const Attrs& attrs) { return static_cast<int>(attrs.axes[0]); }
+int axis_of(const Attrs& attrs) { return attrs.as<AxisAttrs>().axis; }
 
 // Both softmaxes start from these, so a graph that has both computes them once.
 struct Shifted {
@@ -143,7 +143,7 @@ SUREFIT_OP(
 Tensor of_floats(const OpDef& op, const Tensor& x) { return invoke(op, {as_floating(x)}); }
 
 Tensor along_axis(const OpDef& op, const Tensor& x, int axis) {
-  return invoke(op, {x}, {.axes = {normalize_axis(op.name, axis, x.shape().size())}});
+  return invoke(op, {x}, AxisAttrs{normalize_axis(op.name, axis, x.shape().size())});
 }
 
 }  // namespace

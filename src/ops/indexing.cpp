@@ -19,7 +19,7 @@ Tensor gather_rows(const Tensor& table, const Tensor& indices);
 
 /// The gradient of gather_rows: [outer, n, inner] summed into a table of zeros, of `attrs.shape`.
 SUREFIT_OP(
-    kScatterSum, .name = "scatter_sum", .kind = OpKind::Native, .infer = shape_from_attrs,
+    kScatterSum, .name = "scatter_sum", .kind = OpKind::Native, .infer = shape_from<ShapeAttrs>,
     .gradient = [](const GradArgs& a) { return Tensors{gather_rows(a.upstream(), a.input(1))}; });
 
 SUREFIT_OP(
@@ -33,7 +33,7 @@ SUREFIT_OP(
     .gradient =
         [](const GradArgs& a) {
           return Tensors{
-              invoke(kScatterSum, {a.upstream(), a.input(1)}, {.shape = a.input(0).shape()})};
+              invoke(kScatterSum, {a.upstream(), a.input(1)}, ShapeAttrs{a.input(0).shape()})};
         });
 
 SUREFIT_OP(kCheckIndex, elementwise("check_index", ScalarOp::CheckIndex, no_gradient));
@@ -133,7 +133,7 @@ Tensor scatter_add(const Tensor& x, const Tensor& indices, const Tensor& updates
   const Tensor places = reshape(resolve("scatter_add", indices, table[1]), {1, indices.size()});
   const Tensor rows =
       reshape(broadcast_to(cast(updates, wide), wanted), {table[0], indices.size(), table[2]});
-  const Tensor sums = reshape(invoke(kScatterSum, {rows, places}, {.shape = table}), x.shape());
+  const Tensor sums = reshape(invoke(kScatterSum, {rows, places}, ShapeAttrs{table}), x.shape());
   return cast(x + sums, common == DType::Bool ? wide : common);
 }
 

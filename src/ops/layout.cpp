@@ -16,39 +16,47 @@ namespace surefit {
 namespace {
 
 SUREFIT_OP(
-    kReshape, .name = "reshape", .kind = OpKind::Reshape, .infer = shape_from_attrs,
+    kReshape, .name = "reshape", .kind = OpKind::Reshape, .infer = shape_from<ShapeAttrs>,
     .gradient = [](const GradArgs& a) {
       return Tensors{reshape(a.upstream(), a.input().shape())};
     });
 
 SUREFIT_OP(
-    kTranspose, .name = "transpose", .kind = OpKind::View, .infer = shape_from_attrs,
+    kTranspose, .name = "transpose", .kind = OpKind::View,
+    .infer =
+        [](const Types& inputs, const Attrs& attrs) {
+          TensorType result{{}, inputs[0].dtype};
+          for (const std::int64_t axis : attrs.as<TransposeAttrs>().order)
+            result.shape.push_back(inputs[0].shape[axis]);
+          return Types{result};
+        },
     .gradient =
         [](const GradArgs& a) {
-          std::vector<int> inverse(a.attrs.axes.size());
-          for (std::size_t i = 0; i < inverse.size(); ++i)
-            inverse[a.attrs.axes[i]] = static_cast<int>(i);
+          const Ints& order = a.attrs.as<TransposeAttrs>().order;
+          std::vector<int> inverse(order.size());
+          for (std::size_t i = 0; i < inverse.size(); ++i) inverse[order[i]] = static_cast<int>(i);
           return Tensors{transpose(a.upstream(), inverse)};
         },
     .view =
         [](const Shape& input, const Attrs& attrs) {
           const Ints strides = contiguous_strides(input);
           StridedView view;
-          for (const std::int64_t axis : attrs.axes) view.strides.push_back(strides[axis]);
+          for (const std::int64_t axis : attrs.as<TransposeAttrs>().order)
+            view.strides.push_back(strides[axis]);
           return view;
         });
 
 SUREFIT_OP(
-    kBroadcast, .name = "broadcast_to", .kind = OpKind::View, .infer = shape_from_attrs,
+    kBroadcast, .name = "broadcast_to", .kind = OpKind::View, .infer = shape_from<ShapeAttrs>,
     .gradient = [](const GradArgs& a) { return Tensors{a.upstream()}; },
-    .view = [](const Shape& input,
-               const Attrs& attrs) { return StridedView{broadcast_strides(input, attrs.shape)}; });
+    .view =
+        [](const Shape& input, const Attrs& attrs) {
+          return StridedView{broadcast_strides(input, attrs.as<ShapeAttrs>().shape)};
+        });
 
 Tensors slice_gradient(const GradArgs& a) {
   // `spread` goes forwards only, so axes that were read backwards are turned round first.
-  const Shape& taken = a.attrs.shape;
-  Ints starts = a.attrs.starts;
-  Ints steps = a.attrs.steps;
+  auto [taken, starts, steps] = a.attrs.as<SliceAttrs>();
   std::vector<Slice> turn(taken.size());
   for (std::size_t axis = 0; axis < taken.size(); ++axis) {
     if (steps[axis] > 0) continue;
@@ -60,34 +68,37 @@ Tensors slice_gradient(const GradArgs& a) {
 }
 
 SUREFIT_OP(
-    kSlice, .name = "slice", .kind = OpKind::View, .infer = shape_from_attrs,
+    kSlice, .name = "slice", .kind = OpKind::View, .infer = shape_from<SliceAttrs>,
     .gradient = slice_gradient, .view = [](const Shape& input, const Attrs& attrs) {
+      const auto& slice = attrs.as<SliceAttrs>();
       StridedView view{contiguous_strides(input)};
       for (std::size_t axis = 0; axis < input.size(); ++axis) {
-        view.offset += view.strides[axis] * attrs.starts[axis];
-        view.strides[axis] *= attrs.steps[axis];
+        view.offset += view.strides[axis] * slice.starts[axis];
+        view.strides[axis] *= slice.steps[axis];
       }
       return view;
     });
 
 SUREFIT_OP(
-    kPad, .name = "pad", .kind = OpKind::Pad, .infer = shape_from_attrs,
+    kPad, .name = "pad", .kind = OpKind::Pad, .infer = shape_from<SliceAttrs>,
     .gradient = [](const GradArgs& a) {
-      return Tensors{strided_slice(a.upstream(), a.input().shape(), a.attrs.starts, a.attrs.steps)};
+      const auto& pad = a.attrs.as<SliceAttrs>();
+      return Tensors{strided_slice(a.upstream(), a.input().shape(), pad.starts, pad.steps)};
     });
 
 SUREFIT_OP(
     kConcatenate, .name = "concatenate", .kind = OpKind::Concatenate,
     .infer =
         [](const Types& inputs, const Attrs& attrs) {
+          const int axis = attrs.as<AxisAttrs>().axis;
           TensorType result = inputs[0];
           for (std::size_t i = 1; i < inputs.size(); ++i)
-            result.shape[attrs.axes[0]] += inputs[i].shape[attrs.axes[0]];
+            result.shape[axis] += inputs[i].shape[axis];
           return Types{result};
         },
     .gradient =
         [](const GradArgs& a) {
-          const int axis = static_cast<int>(a.attrs.axes[0]);
+          const int axis = a.attrs.as<AxisAttrs>().axis;
           Tensors gradients;
           std::int64_t start = 0;
           for (const Tensor& part : a.inputs) {
@@ -109,7 +120,7 @@ std::int64_t resolve_end(std::optional<std::int64_t> end, std::int64_t otherwise
 Tensor join(const Tensors& parts, int axis) {
   constexpr std::size_t kWidest = 4;
   if (parts.size() == 1) return parts[0];
-  if (parts.size() <= kWidest) return invoke(kConcatenate, parts, {.axes = {axis}});
+  if (parts.size() <= kWidest) return invoke(kConcatenate, parts, AxisAttrs{axis});
   Tensors groups;
   for (auto first = parts.begin(); first != parts.end();) {
     const auto last = first + std::min<std::ptrdiff_t>(kWidest, parts.end() - first);
@@ -135,26 +146,24 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
          to_string(x.shape()));
   }
   if (inferred != result.end()) *inferred = x.size() / known;
-  return result == x.shape() ? x : invoke(kReshape, {x}, {.shape = result});
+  return result == x.shape() ? x : invoke(kReshape, {x}, ShapeAttrs{result});
 }
 
-Tensor alias(const Tensor& x) { return invoke(kReshape, {x}, {.shape = x.shape()}); }
+Tensor alias(const Tensor& x) { return invoke(kReshape, {x}, ShapeAttrs{x.shape()}); }
 
 Tensor transpose(const Tensor& x, const std::vector<int>& order) {
   const std::size_t rank = x.shape().size();
   Ints identity(rank);
   std::iota(identity.begin(), identity.end(), 0);
-  Attrs attrs;
-  if (order.empty()) attrs.axes.assign(identity.rbegin(), identity.rend());
-  for (const int axis : order) attrs.axes.push_back(normalize_axis("transpose", axis, rank));
-  if (!std::is_permutation(identity.begin(), identity.end(), attrs.axes.begin(),
-                           attrs.axes.end())) {
+  Ints axes;
+  if (order.empty()) axes.assign(identity.rbegin(), identity.rend());
+  for (const int axis : order) axes.push_back(normalize_axis("transpose", axis, rank));
+  if (!std::is_permutation(identity.begin(), identity.end(), axes.begin(), axes.end())) {
     fail("transpose: the order [{}] must name each axis of {} once", fmt::join(order, ", "),
          to_string(x.shape()));
   }
-  if (attrs.axes == identity) return x;
-  for (const std::int64_t axis : attrs.axes) attrs.shape.push_back(x.shape()[axis]);
-  return invoke(kTranspose, {x}, attrs);
+  if (axes == identity) return x;
+  return invoke(kTranspose, {x}, TransposeAttrs{axes});
 }
 
 Tensor swap_last(const Tensor& x) {
@@ -170,7 +179,7 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
     fail("broadcast_to: {} does not broadcast to {}", to_string(x.shape()), to_string(shape));
   }
   return count == x.size() && count > 0 ? reshape(x, shape)
-                                        : invoke(kBroadcast, {x}, {.shape = shape});
+                                        : invoke(kBroadcast, {x}, ShapeAttrs{shape});
 }
 
 Tensor expand_dims(const Tensor& x, int axis) {
@@ -191,12 +200,12 @@ Tensor strided_slice(const Tensor& x, const Shape& shape, const Ints& starts, co
   const bool forwards =
       std::all_of(steps.begin(), steps.end(), [](std::int64_t step) { return step > 0; });
   if (shape == x.shape() && forwards) return x;
-  return invoke(kSlice, {x}, {.shape = shape, .starts = starts, .steps = steps});
+  return invoke(kSlice, {x}, SliceAttrs{shape, starts, steps});
 }
 
 Tensor spread(const Tensor& x, const Shape& shape, const Ints& starts, const Ints& steps) {
   if (shape == x.shape()) return x;
-  return invoke(kPad, {x}, {.shape = shape, .starts = starts, .steps = steps});
+  return invoke(kPad, {x}, SliceAttrs{shape, starts, steps});
 }
 
 Tensor narrow(const Tensor& x, int axis, std::int64_t start, std::int64_t count) {

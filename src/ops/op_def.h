@@ -8,27 +8,11 @@
 #include <vector>
 
 #include "core/shape.h"
+#include "ops/attrs.h"
 #include "ops/scalar_op.h"
 #include "surefit/tensor.h"
 
 namespace surefit {
-
-/// An operation's arguments other than tensors. Each operation says which ones it uses.
-struct Attrs {
-  Shape shape{};
-  Ints axes{};
-  Ints starts{};
-  Ints steps{};
-  Ints options{};
-  DType dtype = DType::Float32;
-
-  bool operator==(const Attrs&) const = default;
-};
-
-/// Appends bytes that are equal exactly when the arguments are, for use as a map's key.
-void append_key(std::string& key, const Attrs& attrs);
-void append_key(std::string& key, const TensorType& type);
-void append_key(std::string& key, std::int64_t number);
 
 /// How the compiler turns an operation into kernel code.
 enum class OpKind : std::uint8_t {
@@ -108,7 +92,10 @@ std::vector<std::string_view> operation_names();
 
 // Shape rules that many operations share.
 Types same_as_input(const Types& inputs, const Attrs& attrs);
-/// `attrs.shape`, with the dtype of the first input.
-Types shape_from_attrs(const Types& inputs, const Attrs& attrs);
+/// The `shape` of the attributes, with the dtype of the first input.
+template <Attributes T>
+Types shape_from(const Types& inputs, const Attrs& attrs) {
+  return {{attrs.as<T>().shape, inputs[0].dtype}};
+}
 
 }  // namespace surefit

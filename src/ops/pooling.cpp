@@ -41,8 +41,14 @@ Tensor real_places(const Tensor& x, const Sliding& sliding) {
 }
 
 /// The largest element of each window, and the number of its tap.
+/// Of the second result, which says which tap of each window had the maximum.
+DType tap_dtype(const Sliding& sliding) {
+  return element_count(sliding.taps) <= 256 ? DType::UInt8 : DType::Int32;
+}
+
 Tensors expand_max_pool(const Tensors& inputs, const Attrs& attrs) {
-  const Sliding sliding = Sliding::from_options(attrs.options);
+  const Sliding& sliding = attrs.as<WindowAttrs>().sliding;
+  const Shape& shape = attrs.as<WindowAttrs>().shape;
   const std::int64_t taps = element_count(sliding.taps);
   Tensor frame = frame_of(inputs[0], sliding);
   if (const Tensor real = real_places(inputs[0], sliding); real.defined()) {
@@ -50,11 +56,11 @@ Tensors expand_max_pool(const Tensors& inputs, const Attrs& attrs) {
   }
   if (taps > kFewTaps) {
     const Tensor windows = reshape(windows_of(frame, sliding), {-1, taps, frame.dim(-1)});
-    return {reshape(max(windows, 1), attrs.shape),
-            reshape(cast(argmax(windows, 1), attrs.dtype), attrs.shape)};
+    return {reshape(max(windows, 1), shape),
+            reshape(cast(argmax(windows, 1), tap_dtype(sliding)), shape)};
   }
   Tensor largest = tap_of(frame, sliding, 0);
-  Tensor chosen = zeros(attrs.shape, attrs.dtype);
+  Tensor chosen = zeros(shape, tap_dtype(sliding));
   for (std::int64_t tap = 1; tap < taps; ++tap) {
     const Tensor next = tap_of(frame, sliding, tap);
     chosen = where(next > largest, tap, chosen);
@@ -73,7 +79,7 @@ Tensor tap_numbers(const Ints& taps, const Ints& sizes, Device device) {
 /// Place `q * stride + phase` of the frame is tap `round * stride + phase` of window `q - round`.
 /// So it has a term for each round, and with windows that do not overlap there is one.
 Tensors max_pool_gradient(const GradArgs& a) {
-  Sliding sliding = Sliding::from_options(a.attrs.options);
+  Sliding sliding = a.attrs.as<WindowAttrs>().sliding;
   const Shape& shape = a.input().shape();
   const Ints ones(sliding.rank(), 1);
   Sliding back{.strides = ones, .dilations = ones};  // Its taps are the rounds, from the last.
@@ -114,15 +120,14 @@ SUREFIT_OP(
     kMaxPool, .name = "max_pool", .kind = OpKind::Composite,
     .infer =
         [](const Types& inputs, const Attrs& attrs) {
-          return Types{{attrs.shape, inputs[0].dtype}, {attrs.shape, attrs.dtype}};
+          const auto& [sliding, shape] = attrs.as<WindowAttrs>();
+          return Types{{shape, inputs[0].dtype}, {shape, tap_dtype(sliding)}};
         },
     .gradient = max_pool_gradient, .expand = expand_max_pool);
 
 Tensor window_maxima(const Tensor& x, const Sliding& sliding) {
   return invoke(kMaxPool, {x},
-                {.shape = joined({{x.dim(0)}, sliding.count, {x.dim(-1)}}),
-                 .options = sliding.to_options(),
-                 .dtype = element_count(sliding.taps) <= 256 ? DType::UInt8 : DType::Int32});
+                WindowAttrs{sliding, joined({{x.dim(0)}, sliding.count, {x.dim(-1)}})});
 }
 
 Tensor window_sums(const Tensor& x, const Sliding& sliding) {

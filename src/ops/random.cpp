@@ -17,8 +17,8 @@
 namespace surefit::random {
 namespace {
 
-SUREFIT_OP(kBits, "random_bits", OpKind::RandomBits, shape_from_attrs, no_gradient);
-SUREFIT_OP(kPermutation, "permutation", OpKind::Permutation, shape_from_attrs, no_gradient);
+SUREFIT_OP(kBits, "random_bits", OpKind::RandomBits, shape_from<ShapeAttrs>, no_gradient);
+SUREFIT_OP(kPermutation, "permutation", OpKind::Permutation, shape_from<ShapeAttrs>, no_gradient);
 SUREFIT_OP(kShiftRight, elementwise("shift_right", ScalarOp::ShiftRight, no_gradient));
 
 Tensor draw(const OpDef& op, const Tensor& key, const Shape& shape) {
@@ -26,7 +26,7 @@ Tensor draw(const OpDef& op, const Tensor& key, const Shape& shape) {
     fail("{}: a key is int32[2], got {}; make one with random::key", op.name,
          to_string(type_of(key)));
   }
-  return invoke(op, {key}, {.shape = shape});
+  return invoke(op, {key}, ShapeAttrs{shape});
 }
 
 /// The top 24 bits, which a float32 holds exactly, as a fraction in [0, 1).

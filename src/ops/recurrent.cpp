@@ -22,7 +22,7 @@ SUREFIT_OP(
     kRecurrenceGradient, .name = "recurrence_gradient", .kind = OpKind::Native,
     .infer =
         [](const Types&, const Attrs& attrs) {
-          const RecurrenceSize size = RecurrenceSize::from_attrs(attrs);
+          const RecurrenceSize size = attrs.as<RecurrenceSize>();
           const TensorType gates{{size.batch, size.steps, size.gates() * size.units}};
           const TensorType state{{size.batch, size.units}};
           return Types{gates,
@@ -41,7 +41,7 @@ Tensors recurrence_gradients(const GradArgs& a) {
   namespace back = recurrence_gradient;
   if (a.upstreams[kEntering].defined() || a.upstreams[kSaved].defined())
     kRecurrenceGradient.gradient(a);
-  RecurrenceSize size = RecurrenceSize::from_attrs(a.attrs);
+  RecurrenceSize size = a.attrs.as<RecurrenceSize>();
   size.has_sequence_gradient = a.upstreams[kSequence].defined();
   const auto of_state = [&](Output state) {
     return a.upstreams[state].defined() ? a.upstreams[state] : zeros_like(a.outputs[state]);
@@ -51,7 +51,7 @@ Tensors recurrence_gradients(const GradArgs& a) {
       kRecurrenceGradient,
       {size.has_sequence_gradient ? a.upstreams[kSequence] : of_state(kLastH), of_state(kLastH),
        of_state(kLastC), transposed, a.outputs[kSaved], a.input(kMask), a.input(kDropout)},
-      size.to_attrs());
+      size);
   const Tensor& of_product = found[size.cell == Cell::Gru ? back::kOfProduct : back::kOfProjected];
   const std::int64_t rows = size.batch * size.steps;
   const std::int64_t patterns = size.patterns;
@@ -87,7 +87,7 @@ SUREFIT_OP(
     kRecurrence, .name = "recurrence", .kind = OpKind::Native,
     .infer =
         [](const Types&, const Attrs& attrs) {
-          const RecurrenceSize size = RecurrenceSize::from_attrs(attrs);
+          const RecurrenceSize size = attrs.as<RecurrenceSize>();
           const TensorType sequence{{size.batch, size.steps, size.units}};
           const TensorType state{{size.batch, size.units}};
           return Types{sequence,
@@ -100,13 +100,13 @@ SUREFIT_OP(
 
 template <bool kBackwards>
 Tensors with_swapped_kernel(const Tensors& given, const Attrs& attrs) {
-  RecurrenceSize size = RecurrenceSize::from_attrs(attrs);
+  RecurrenceSize size = attrs.as<RecurrenceSize>();
   size.kernel_is_swapped = true;
   Tensors inputs = given;
   Tensor& kernel =
       inputs[kBackwards ? int{recurrence_gradient::kTransposedKernel} : int{recurrence::kKernel}];
   kernel = transpose(kernel);
-  return invoke_all(kBackwards ? kRecurrenceGradient : kRecurrence, inputs, size.to_attrs());
+  return invoke_all(kBackwards ? kRecurrenceGradient : kRecurrence, inputs, size);
 }
 
 /// `given` if there is one, which must have `shape`; otherwise `fill` in that shape.
@@ -127,24 +127,14 @@ Tensor steps_with_output(const Tensor& mask, bool zeros_where_masked) {
 
 }  // namespace
 
-Attrs RecurrenceSize::to_attrs() const {
-  return {.shape = {batch, steps, units},
-          .options = {static_cast<int>(cell), static_cast<int>(activation),
-                      static_cast<int>(gate_activation), has_sequence_gradient ? 1 : 0,
-                      kernel_is_swapped ? 1 : 0, patterns}};
-}
-
-RecurrenceSize RecurrenceSize::from_attrs(const Attrs& attrs) {
-  const Ints& options = attrs.options;
-  return {static_cast<Cell>(options[0]),
-          static_cast<CellActivation>(options[1]),
-          static_cast<CellActivation>(options[2]),
-          attrs.shape[0],
-          attrs.shape[1],
-          attrs.shape[2],
-          options[3] != 0,
-          options[4] != 0,
-          options[5]};
+void RecurrenceSize::list(AttrWriter& write) const {
+  write("cell", cell);
+  write("activation", activation);
+  write("gate_activation", gate_activation);
+  write("size", Ints{batch, steps, units});
+  write("has_sequence_gradient", has_sequence_gradient);
+  write("kernel_is_swapped", kernel_is_swapped);
+  write("patterns", patterns);
 }
 
 std::optional<CellActivation> cell_activation(std::string_view name) {
@@ -190,7 +180,7 @@ RecurrenceResult run_recurrence(const Recurrence& given) {
                   operand("the initial state", states[0], state, 0.0, device),
                   operand("the initial state", states[1], state, 0.0, device), mask,
                   operand("the dropout", given.dropout, dropout, 1.0, device)},
-                 size.to_attrs());
+                 size);
 
   const Tensor last = cast(outputs[recurrence::kLastH], dtype);
   RecurrenceResult result{cast(outputs[recurrence::kSequence], dtype),

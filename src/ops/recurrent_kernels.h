@@ -21,8 +21,7 @@ struct RecurrenceSize {
   /// How many values each cell saves for the backward pass. See backend/cell_math.h.
   std::int64_t saved() const { return cell == Cell::Simple ? 1 : 5; }
 
-  Attrs to_attrs() const;
-  static RecurrenceSize from_attrs(const Attrs& attrs);
+  void list(AttrWriter& write) const;
 };
 
 namespace recurrence {

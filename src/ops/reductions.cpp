@@ -27,16 +27,17 @@ Shape reduced_shape(const Shape& shape, const Ints& axes, bool keep_dims) {
 }
 
 Types reduction_rule(const Types& inputs, const Attrs& attrs) {
-  return {{reduced_shape(inputs[0].shape, attrs.axes, false), inputs[0].dtype}};
+  return {{reduced_shape(inputs[0].shape, attrs.as<ReduceAttrs>().axes, false), inputs[0].dtype}};
 }
 
 Axes axes_of(const GradArgs& a) {
-  return std::vector<int>(a.attrs.axes.begin(), a.attrs.axes.end());
+  const Ints& axes = a.attrs.as<ReduceAttrs>().axes;
+  return std::vector<int>(axes.begin(), axes.end());
 }
 
 /// A reduced tensor, ready to broadcast against the input.
 Tensor kept(const GradArgs& a, const Tensor& reduced) {
-  return reshape(reduced, reduced_shape(a.input().shape(), a.attrs.axes, true));
+  return reshape(reduced, reduced_shape(a.input().shape(), a.attrs.as<ReduceAttrs>().axes, true));
 }
 
 Tensors extremum_gradient(const GradArgs& a) {
@@ -97,7 +98,8 @@ SUREFIT_OP(
         },
     .expand =
         [](const Tensors& in, const Attrs& attrs) {
-          const std::vector<int> axes(attrs.axes.begin(), attrs.axes.end());
+          const Ints& given = attrs.as<ReduceAttrs>().axes;
+          const std::vector<int> axes(given.begin(), given.end());
           return Tensors{sum(square(deviations(in[0], axes)), axes)};
         });
 
@@ -127,7 +129,7 @@ std::int64_t reduced_count(const Tensor& x, const Ints& axes) {
 Tensor reduce(const OpDef& op, const Tensor& x, const Axes& axes, bool keep_dims) {
   const Ints list = resolve(op.name, x, axes);
   const Tensor wide = cast(x, held_as(x.dtype()));
-  const Tensor totals = list.empty() ? wide : invoke(op, {wide}, {.axes = list});
+  const Tensor totals = list.empty() ? wide : invoke(op, {wide}, ReduceAttrs{list});
   const Tensor result = wide.dtype() == DType::Int32 ? totals : cast(totals, x.dtype());
   return reshape(result, reduced_shape(x.shape(), list, keep_dims));
 }
@@ -203,7 +205,7 @@ Tensor mean(const Tensor& x, const Axes& axes, bool keep_dims) {
 Tensor variance(const Tensor& x, const Axes& axes, bool keep_dims) {
   const Ints list = resolve("variance", x, axes);
   return rounded_once(x, [&](const Tensor& wide) {
-    return reshape(invoke(kSquaredDeviations, {wide}, {.axes = list}),
+    return reshape(invoke(kSquaredDeviations, {wide}, ReduceAttrs{list}),
                    reduced_shape(x.shape(), list, keep_dims)) /
            reduced_count(x, list);
   });

@@ -13,9 +13,9 @@ namespace {
 constexpr std::int64_t kLargestSize = std::int64_t{1} << 24;
 
 SUREFIT_OP(
-    kWindows, .name = "windows", .kind = OpKind::View, .infer = shape_from_attrs,
+    kWindows, .name = "windows", .kind = OpKind::View, .infer = shape_from<WindowAttrs>,
     .gradient = no_gradient, .view = [](const Shape& input, const Attrs& attrs) {
-      const Sliding sliding = Sliding::from_options(attrs.options);
+      const Sliding& sliding = attrs.as<WindowAttrs>().sliding;
       const Ints strides = contiguous_strides(input);
       Ints between = sliding.strides;
       Ints within = sliding.dilations;
@@ -96,16 +96,12 @@ Sliding Sliding::over(std::string_view operation, const Shape& x, const Shape& t
   return sliding;
 }
 
-Ints Sliding::to_options() const {
-  return joined({{std::ssize(taps)}, taps, strides, dilations, before, count});
-}
-
-Sliding Sliding::from_options(const Ints& options) {
-  const auto list = [&](int which) {
-    const auto first = options.begin() + 1 + which * options[0];
-    return Ints(first, first + options[0]);
-  };
-  return {list(0), list(1), list(2), list(3), list(4)};
+void Sliding::list(AttrWriter& write) const {
+  write("taps", taps);
+  write("strides", strides);
+  write("dilations", dilations);
+  write("before", before);
+  write("count", count);
 }
 
 Tensor framed(const Tensor& x, const Ints& before, const Ints& sizes) {
@@ -132,9 +128,9 @@ Tensor tap_of(const Tensor& frame, const Sliding& sliding, std::int64_t tap) {
 }
 
 Tensor windows_of(const Tensor& frame, const Sliding& sliding) {
-  return invoke(kWindows, {frame},
-                {.shape = joined({{frame.dim(0)}, sliding.count, sliding.taps, {frame.dim(-1)}}),
-                 .options = sliding.to_options()});
+  return invoke(
+      kWindows, {frame},
+      WindowAttrs{sliding, joined({{frame.dim(0)}, sliding.count, sliding.taps, {frame.dim(-1)}})});
 }
 
 }  // namespace surefit

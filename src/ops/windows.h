@@ -25,9 +25,18 @@ struct Sliding {
   static Sliding over(std::string_view operation, const Shape& x, const Shape& taps,
                       const Shape& strides, const Shape& dilations, Padding padding);
 
-  /// As an operation's `options`, after which it may put its own.
-  Ints to_options() const;
-  static Sliding from_options(const Ints& options);
+  void list(AttrWriter& write) const;
+};
+
+/// The attributes of an operation over windows.
+struct WindowAttrs {
+  Sliding sliding;
+  Shape shape;  ///< Of the result.
+
+  void list(AttrWriter& write) const {
+    sliding.list(write);
+    write("shape", shape);
+  }
 };
 
 /// Throws unless `shape` has one to three spatial axes, and returns how many.

@@ -170,7 +170,7 @@ Schedule step_on_a_card(ThreadTeam& team, const std::function<Tensor(const Tenso
 std::vector<Collective> exchanges_in(const Schedule& schedule) {
   std::vector<Collective> found;
   for (const Wave& wave : schedule.waves) {
-    if (wave[0].op == &kAllReduce) found.push_back(Collective::from_attrs(wave[0].attrs));
+    if (wave[0].op == &kAllReduce) found.push_back(wave[0].attrs.as<Collective>());
   }
   return found;
 }
@@ -232,7 +232,7 @@ TEST(SplitBatch, CommonLayersGatherNothing) {
     for (const Wave& wave : schedule.waves) {
       for (const Kernel& kernel : wave) {
         if (kernel.op == nullptr || kernel.op->name != "fused_attention") continue;
-        EXPECT_EQ(Attention::from_attrs(kernel.attrs).first_sample, 2);
+        EXPECT_EQ(kernel.attrs.as<Attention>().first_sample, 2);
         ++attentions;
       }
     }

@@ -281,7 +281,7 @@ TEST(LibraryConvolution, TheReferenceAllowsTheCpusResultsButNotFivePercentMore) 
                 .kernel = w.shape()};
   const Tensor y = random_floats(c.output(), 3);
   const auto stored = [](const Tensor& kernel) { return transpose(reshape(kernel, {-1, 6})); };
-  const OpDef op{"library_conv", OpKind::Native, shape_from_attrs, no_gradient};
+  const OpDef op{"library_conv", OpKind::Native, same_as_input, no_gradient};
   using enum Convolution::Gives;
   for (const auto gives : {Output, InputGradient, KernelGradient}) {
     c.gives = gives;
@@ -297,7 +297,7 @@ TEST(LibraryConvolution, TheReferenceAllowsTheCpusResultsButNotFivePercentMore) 
       addresses.push_back(const_cast<void*>(array.data()));  // NOLINT(*-const-cast)
     }
     verify::Buffers buffers(Device::cpu(), slots, addresses);
-    const Kernel kernel{.op = &op, .attrs = c.to_attrs(), .inputs = {0, 1}, .outputs = {2}};
+    const Kernel kernel{.op = &op, .attrs = c, .inputs = {0, 1}, .outputs = {2}};
     int refused = 0;
     for (const verify::Sample& sample : verify::sample_native(kernel, buffers, true)) {
       const double value = buffers.element(2, sample.position);

@@ -87,7 +87,7 @@ class OverTime : public Routine {
  protected:
   /// Rows of the product's left operand are `width` floats long, with all time steps in between.
   OverTime(const Kernel& kernel, bool backwards)
-      : size_(RecurrenceSize::from_attrs(kernel.attrs)),
+      : size_(kernel.attrs.as<RecurrenceSize>()),
         inputs_(kernel.inputs),
         outputs_(kernel.outputs),
         cell_(cell_rows(size_.cell)),

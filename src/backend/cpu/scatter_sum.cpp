@@ -14,9 +14,9 @@ class ScatterSum final : public Routine {
       : updates_(kernel.inputs[0]),
         indices_(kernel.inputs[1]),
         table_(kernel.outputs[0]),
-        outer_(kernel.attrs.shape[0]),
-        size_(kernel.attrs.shape[1]),
-        inner_(kernel.attrs.shape[2]),
+        outer_(kernel.attrs.as<ShapeAttrs>().shape[0]),
+        size_(kernel.attrs.as<ShapeAttrs>().shape[1]),
+        inner_(kernel.attrs.as<ShapeAttrs>().shape[2]),
         count_(slots[updates_].type.size() / (outer_ * inner_)),
         shared_(slots[indices_].type.size() == count_) {
     cycles_ = static_cast<double>(outer_) *

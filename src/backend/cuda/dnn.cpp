@@ -70,7 +70,7 @@ class LibraryConvolution final : public Command {
  public:
   LibraryConvolution(Dnn::State& api, const Kernel& kernel, bool tf32)
       : api_(api), first_(kernel.inputs[0]), second_(kernel.inputs[1]), result_(kernel.outputs[0]) {
-    const Convolution c = Convolution::from_attrs(kernel.attrs);
+    const Convolution c = kernel.attrs.as<Convolution>();
     gives_ = c.gives;
     describe(c, tf32);
     cudnnHandle_t handle = api.handle;

@@ -20,7 +20,7 @@ struct StepSlice {
 class TimeSteps final : public Command {
  public:
   TimeSteps(const Kernel& kernel, std::unique_ptr<KernelLaunch> cell, const Blas* blas, bool tf32)
-      : size_(RecurrenceSize::from_attrs(kernel.attrs)),
+      : size_(kernel.attrs.as<RecurrenceSize>()),
         backwards_(kernel.op->name != "recurrence"),
         cell_(std::move(cell)) {
     if (blas == nullptr) return;

@@ -89,7 +89,8 @@ std::int64_t Anatomy::batch_size() const {
 ValueId Anatomy::origin(ValueId value) const {
   const auto keeps_values = [&](const Node* node) {
     if (!is_one_of(node, {"cast"})) return is_one_of(node, {"reshape"});
-    return is_floating(node->attrs.dtype) || !is_floating(graph_->type(node->inputs[0]).dtype);
+    return is_floating(graph_->type(node->outputs[0]).dtype) ||
+           !is_floating(graph_->type(node->inputs[0]).dtype);
   };
   while (keeps_values(graph_->producer(value))) value = graph_->producer(value)->inputs[0];
   return value;
@@ -137,7 +138,7 @@ bool Anatomy::sums_the_batch() const {
     const Shape& shape = graph_->type(node.inputs[0]).shape;
     if (node.op->name == "divide") undivided = false;
     if (node.op->name == "sum" && !shape.empty() && shape[0] == batch_size() &&
-        std::ranges::count(node.attrs.axes, 0) > 0 && fed_[node.inputs[0]]) {
+        std::ranges::count(node.attrs.as<ReduceAttrs>().axes, 0) > 0 && fed_[node.inputs[0]]) {
       undivided = true;
     }
   }

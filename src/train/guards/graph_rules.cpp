@@ -10,7 +10,7 @@ namespace {
 using Part = Site::Part;
 
 std::int64_t softmax_width(const Graph& graph, const Node& softmax) {
-  return graph.type(softmax.inputs[0]).shape[softmax.attrs.axes[0]];
+  return graph.type(softmax.inputs[0]).shape[softmax.attrs.as<AxisAttrs>().axis];
 }
 
 void find_double_softmax(const Anatomy& step, Findings& found) {
@@ -28,7 +28,9 @@ void find_double_softmax(const Anatomy& step, Findings& found) {
     if (!is_one_of(&node, {"softmax", "log_softmax"})) continue;
     if (!is_in(node, Part::Layer) && !is_in(node, Part::Loss)) continue;
     const Node* inner = graph.producer(step.origin(node.inputs[0]));
-    if (!is_one_of(inner, {"softmax"}) || inner->attrs.axes != node.attrs.axes) continue;
+    if (!is_one_of(inner, {"softmax"}) ||
+        inner->attrs.as<AxisAttrs>().axis != node.attrs.as<AxisAttrs>().axis)
+      continue;
     found.push_back({"double-softmax", Severity::Warning,
                      fmt::format("{} takes a softmax of the softmax in {}, so no prediction can "
                                  "be confident",

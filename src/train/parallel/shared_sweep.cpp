@@ -151,7 +151,7 @@ class SharedSweep final : public Sweep {
     for (const Wave& wave : schedule.waves) {
       const Kernel& kernel = wave[0];
       if (kernel.op != &kAllReduce) continue;
-      const Collective how = Collective::from_attrs(kernel.attrs);
+      const Collective how = kernel.attrs.as<Collective>();
       if (!how.gathers || how.type.bytes() < kTrifleBytes || std::exchange(noted_gather_, true))
         continue;
       note({.id = "batch-not-split",

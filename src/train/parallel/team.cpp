@@ -50,7 +50,7 @@ std::unique_ptr<Plan> Team::copy_of(const Plan& first, std::size_t member) {
   const auto [device, link] = members_[member];
   Graph graph = first.traced();
   for (Node& node : graph.nodes) {
-    if (node.op == &kBatchRows) node.attrs = Collective{link}.to_attrs();
+    if (node.op == &kBatchRows) node.attrs = Collective{link};
   }
   for (State& state : graph.states) state.variable = copies_of(state.variable).by_member[member];
   // The data is among the constants, and serves several plans.

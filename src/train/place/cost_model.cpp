@@ -57,7 +57,7 @@ KernelWork work_of(const Kernel& kernel, const Schedule& schedule, const cuda::C
     work.by_library = card.uses_library(size);
   } else if (kernel.op->name.starts_with("recurrence")) {
     constexpr double kCellInstructions = 12;
-    const RecurrenceSize size = RecurrenceSize::from_attrs(kernel.attrs);
+    const RecurrenceSize size = kernel.attrs.as<RecurrenceSize>();
     const double gates = real(size.batch * size.steps) * real(size.gates() * size.units);
     work = {2 * gates * real(size.units), kCellInstructions * gates, real(size.steps),
             card.uses_library(*kernel.op, kernel.attrs, DType::Float32)};

@@ -15,11 +15,11 @@ using std::int64_t;
 class AttentionSampler {
  public:
   AttentionSampler(const Kernel& kernel, Buffers& buffers, bool tf32)
-      : a_(Attention::from_attrs(kernel.attrs)),
+      : a_(kernel.attrs.as<Attention>()),
         mask_strides_(a_.mask_strides()),
         kernel_(kernel),
         buffers_(buffers),
-        is_half_(kernel.attrs.dtype != DType::Float32),
+        is_half_(a_.dtype != DType::Float32),
         product_error_(tf32 && !is_half_ ? 0x1p-10 : 0x1p-19) {}
 
   Samples sample() {
@@ -100,8 +100,7 @@ class AttentionSampler {
         sum.add(combine(ScalarOp::Multiply, weights[i], rounding),
                 Bounds::exactly(read(others, row_of(others, i) * a_.width + column)));
       }
-      samples_.push_back(
-          {kernel_.outputs[output], row * a_.width + column, sum.total(kernel_.attrs.dtype)});
+      samples_.push_back({kernel_.outputs[output], row * a_.width + column, sum.total(a_.dtype)});
     }
   }
 

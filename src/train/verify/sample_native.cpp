@@ -18,9 +18,9 @@ Samples sample_scatter_sum(const Kernel& kernel, Buffers& buffers) {
   const int updates = kernel.inputs[0];
   const int indices = kernel.inputs[1];
   const int table = kernel.outputs[0];
-  const int64_t outer = kernel.attrs.shape[0];
-  const int64_t size = kernel.attrs.shape[1];
-  const int64_t inner = kernel.attrs.shape[2];
+  const int64_t outer = kernel.attrs.as<ShapeAttrs>().shape[0];
+  const int64_t size = kernel.attrs.as<ShapeAttrs>().shape[1];
+  const int64_t inner = kernel.attrs.as<ShapeAttrs>().shape[2];
   const int64_t count = buffers.type(updates).size() / (outer * inner);
   const int64_t stride = buffers.type(indices).size() == count ? 0 : count;
   const auto row_of = [&](int64_t part, int64_t i) {
@@ -53,7 +53,7 @@ Samples sample_scatter_sum(const Kernel& kernel, Buffers& buffers) {
 class LibraryConvolution {
  public:
   LibraryConvolution(const Kernel& kernel, Buffers& buffers)
-      : c_(Convolution::from_attrs(kernel.attrs)), kernel_(kernel), buffers_(buffers) {}
+      : c_(kernel.attrs.as<Convolution>()), kernel_(kernel), buffers_(buffers) {}
 
   Samples sample(bool tf32) {
     const int result = kernel_.outputs[0];

@@ -19,7 +19,7 @@ class Excerpt {
  public:
   Excerpt(const Kernel& kernel, Buffers& buffers)
       : kernel_(kernel),
-        size_(RecurrenceSize::from_attrs(kernel.attrs)),
+        size_(kernel.attrs.as<RecurrenceSize>()),
         forwards_(kernel.op->name == "recurrence"),
         matrix_(forwards_ ? int{recurrence::kKernel} : int{recurrence_gradient::kTransposedKernel}),
         rows_{0, size_.batch / 2, size_.batch - 1} {
@@ -27,7 +27,7 @@ class Excerpt {
     RecurrenceSize size = size_;
     size.batch = std::ssize(rows_);
     size.kernel_is_swapped = false;
-    small.attrs = size.to_attrs();
+    small.attrs = size;
     for (int i = 0; i < std::ssize(kernel.inputs); ++i) {
       small.inputs[i] = i;
       inputs_.push_back(gather(buffers, i));

@@ -11,8 +11,8 @@ namespace surefit::cuda {
 void write_attention(Source& source, const Kernel& kernel, bool tf32) {
   constexpr std::int64_t kRowsOfBlock = 128;
   constexpr std::int64_t kMostSharedBytes = 40 << 10;
-  const Attention a = Attention::from_attrs(kernel.attrs);
-  const DType dtype = kernel.attrs.dtype;
+  const Attention a = kernel.attrs.as<Attention>();
+  const DType dtype = a.dtype;
   const bool owns_keys = a.gives == Attention::Gives::KeyAndValueGradients;
   const auto row_bytes = a.width * static_cast<std::int64_t>(size_of(dtype));
   const std::int64_t staged_bytes = 2 * (row_bytes + 16) + 16;

@@ -29,12 +29,12 @@ bool Card::uses_library(const ProductSize& size) const {
 bool Card::uses_library(const OpDef& op, const Attrs& attrs, DType dtype) const {
   if (op.name.starts_with("attention")) {
     // A wider head would not fit a warp's registers.
-    return Attention::from_attrs(attrs).width <= 128 &&
+    return attrs.as<Attention>().width <= 128 &&
            (dtype == DType::Float32 || (dtype == DType::BFloat16 && library_takes(dtype)));
   }
   if (dtype != DType::Float32) return false;
   if (op.name != "conv") {
-    const RecurrenceSize size = RecurrenceSize::from_attrs(attrs);
+    const RecurrenceSize size = attrs.as<RecurrenceSize>();
     return is_too_wide(size) && !size.kernel_is_swapped;
   }
   const char* given = std::getenv("SUREFIT_CUDNN");
@@ -42,7 +42,7 @@ bool Card::uses_library(const OpDef& op, const Attrs& attrs, DType dtype) const 
   if (choice != "auto" && choice != "always" && choice != "never") {
     fail("SUREFIT_CUDNN is \"{}\": expected auto, always or never", choice);
   }
-  const Convolution c = Convolution::from_attrs(attrs);
+  const Convolution c = attrs.as<Convolution>();
   // cuDNN takes two spatial axes here, and counts elements in an int.
   const bool suits =
       c.sliding.rank() <= 2 &&

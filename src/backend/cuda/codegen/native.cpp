@@ -11,9 +11,9 @@ namespace {
 
 void write_scatter_sum(Source& source, const Kernel& kernel) {
   constexpr std::int64_t kTile = 512;
-  const std::int64_t outer = kernel.attrs.shape[0];
-  const std::int64_t size = kernel.attrs.shape[1];
-  const std::int64_t inner = kernel.attrs.shape[2];
+  const std::int64_t outer = kernel.attrs.as<ShapeAttrs>().shape[0];
+  const std::int64_t size = kernel.attrs.as<ShapeAttrs>().shape[1];
+  const std::int64_t inner = kernel.attrs.as<ShapeAttrs>().shape[2];
   const TensorType& updates = source.type_of(kernel.inputs[0]);
   const std::int64_t count = updates.size() / (outer * inner);
   const auto width = static_cast<std::int64_t>(

@@ -32,7 +32,7 @@ std::pair<std::string, std::string> layer_and_tensors(Source& source, const Kern
   for (const char* file :
        {"tensor_cores.cuh", "product.cuh", "real.cuh", "cell_math.h", "recurrence.cuh"})
     source.include(file);
-  const RecurrenceSize size = RecurrenceSize::from_attrs(kernel.attrs);
+  const RecurrenceSize size = kernel.attrs.as<RecurrenceSize>();
   std::vector<std::string> pointers;
   for (const auto* slots : {&kernel.inputs, &kernel.outputs}) {
     for (const int slot : *slots) pointers.push_back(source.pointer(slot));
@@ -52,7 +52,7 @@ bool is_recurrence(const Kernel& kernel) {
 }
 
 bool runs_step_by_step(const Kernel& kernel) {
-  return is_recurrence(kernel) && is_too_wide(RecurrenceSize::from_attrs(kernel.attrs));
+  return is_recurrence(kernel) && is_too_wide(kernel.attrs.as<RecurrenceSize>());
 }
 
 bool is_too_wide(const RecurrenceSize& size) {
@@ -62,13 +62,13 @@ bool is_too_wide(const RecurrenceSize& size) {
 
 bool steps_use_library(const Kernel& kernel) {
   // Above this, cuBLASLt's better product makes up for a second launch in each step.
-  const RecurrenceSize size = RecurrenceSize::from_attrs(kernel.attrs);
+  const RecurrenceSize size = kernel.attrs.as<RecurrenceSize>();
   // Each pattern of dropout has a product of its own, which only cuBLASLt can batch.
   return size.patterns > 1 || size.batch * size.gates() * size.units * size.units >= 1 << 27;
 }
 
 void write_time_step(Source& source, const Kernel& kernel, const Card& card, bool tf32) {
-  const RecurrenceSize size = RecurrenceSize::from_attrs(kernel.attrs);
+  const RecurrenceSize size = kernel.attrs.as<RecurrenceSize>();
   const int64_t results = kernel.op->name == "recurrence" ? size.gates() : size.patterns;
   source.add_step_parameter();
   if (steps_use_library(kernel)) {
@@ -96,7 +96,7 @@ void write_time_step(Source& source, const Kernel& kernel, const Card& card, boo
 }
 
 void write_recurrence(Source& source, const Kernel& kernel, const Card& card) {
-  const RecurrenceSize size = RecurrenceSize::from_attrs(kernel.attrs);
+  const RecurrenceSize size = kernel.attrs.as<RecurrenceSize>();
   // A time step is a chain of waits, so samples share a block only once the card is full.
   const int64_t rows = std::min(
       {ceil_div(size.batch, card.multiprocessors()), kBlockThreads / size.units, int64_t{4}});
