@@ -24,7 +24,7 @@ add_library(surefit_internal INTERFACE)
 target_include_directories(surefit_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(surefit_internal INTERFACE surefit fmt::fmt)
 
-file(GLOB sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp autodiff/*.cpp compile/*.cpp nn/*.cpp
+file(GLOB sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp autodiff/*.cpp control/*.cpp compile/*.cpp nn/*.cpp
      nn/*/*.cpp data/*.cpp data/*/*.cpp formats/*.cpp formats/*/*.cpp train/*.cpp train/*/*.cpp
      doctor/*.cpp doctor/*/*.cpp)
 include(Embed)

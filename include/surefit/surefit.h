@@ -7,6 +7,7 @@
 #include "surefit/bert.h"
 #include "surefit/callbacks.h"
 #include "surefit/compile.h"
+#include "surefit/control_flow.h"
 #include "surefit/conv_layers.h"
 #include "surefit/custom_layer.h"
 #include "surefit/custom_op.h"

@@ -26,22 +26,15 @@ void accumulate(Tensor& total, const Tensor& part) {
   total = total.defined() ? total + part : part;
 }
 
-class Tracker : public Recorder {
- public:
-  virtual bool follows(const Tensor& x) const = 0;
-};
-
 }  // namespace
 
 bool is_taped(const Tensor& x) {
-  return std::ranges::any_of(dispatch().recorders, [&](const Recorder* recorder) {
-    const auto* tracker = dynamic_cast<const Tracker*>(recorder);
-    return tracker != nullptr && tracker->follows(x);
-  });
+  return std::ranges::any_of(dispatch().recorders,
+                             [&](const Recorder* recorder) { return recorder->follows(x); });
 }
 
 /// The tape holds every tensor that it tracks, so no identity is reused while it lives.
-class GradientTape::Recording final : public Tracker {
+class GradientTape::Recording final : public Recorder {
  public:
   Recording() { dispatch().recorders.push_back(this); }
   ~Recording() override { stop(); }

@@ -29,6 +29,7 @@ class BatchRule {
       case OpKind::Pad: return placed(result());
       case OpKind::Concatenate: return concatenation();
       case OpKind::Gather: return lookup(false);
+      case OpKind::Update: return update();
       case OpKind::Reduce: return reduction();
       case OpKind::Product: return product();
       case OpKind::Native: return native();
@@ -96,6 +97,12 @@ class BatchRule {
       if (!is_whole(operand(i)[where_.axis])) return std::nullopt;
       split_.inputs[i] = where_;
     }
+    return giving(where_);
+  }
+
+  Answer update() {
+    if (where_.axis == node_.attrs.as<AxisAttrs>().axis) return std::nullopt;
+    split_.inputs[0] = split_.inputs[1] = where_;
     return giving(where_);
   }
 

@@ -47,7 +47,8 @@ std::vector<std::vector<int>> find_chains(const Graph& graph, const std::vector<
              is_in_own_row(graph, kernel, store.buffer, store.index);
     };
     return (kernel.kind != Kernel::Kind::Loop && kernel.kind != Kernel::Kind::Product) ||
-           kernel.across_rows || !target.chains(kernel.product_size()) ||
+           kernel.across_rows || !kernel.overwrites.empty() ||
+           !target.chains(kernel.product_size()) ||
            !std::ranges::all_of(kernel.body.stores, is_plain);
   });
   std::ranges::stable_sort(free, {}, [&](int id) { return levels[id]; });

@@ -18,6 +18,7 @@ bool is_empty(const Tensor& x) { return x.size() == 0; }
 std::optional<Tensors> without_empties(const Graph& graph, const Node& node, Tensors inputs) {
   const TensorType& type = graph.type(node.outputs[0]);
   const auto has_elements = [&](ValueId id) { return graph.type(id).size() > 0; };
+  if (node.op->kind == OpKind::Control) return std::nullopt;
   if (is_custom(*node.op) && std::ranges::any_of(node.outputs, has_elements)) return std::nullopt;
   if (type.size() > 0 && std::none_of(inputs.begin(), inputs.end(), is_empty)) return std::nullopt;
   if (type.size() > 0 && node.op->kind == OpKind::Concatenate) {

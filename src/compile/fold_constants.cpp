@@ -22,6 +22,7 @@ bool is_small_constant(const Tensor& x) {
 Graph fold_operations(const Graph& graph) {
   return rewrite(graph,
                  [&](Trace&, const Node& node, const Tensors& inputs) -> std::optional<Tensors> {
+                   if (node.op->kind == OpKind::Control) return std::nullopt;
                    std::int64_t read = 0;
                    for (const Tensor& input : inputs) {
                      if (!is_small_constant(input)) return std::nullopt;
@@ -47,7 +48,7 @@ std::vector<int> constant_costs(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     const OpKind kind = node.op->kind;
     const std::int64_t size = graph.type(node.outputs[0]).size();
-    if (kind == OpKind::Native || size > kLargestTable) continue;
+    if (is_opaque(kind) || size > kLargestTable) continue;
     if (std::ranges::any_of(node.inputs, [&](ValueId in) { return costs[in] == kVaries; }))
       continue;
     const bool is_view = kind == OpKind::Reshape || kind == OpKind::View;

@@ -11,6 +11,7 @@
 #include "compile/frames.h"
 #include "compile/lower.h"
 #include "compile/sizes.h"
+#include "compile/subgraph.h"
 
 namespace surefit {
 namespace {
@@ -67,7 +68,7 @@ class Fusion {
     for (const std::vector<int>& group : groups_) {
       if (group.empty()) continue;
       const Node& first = graph_.nodes[group[0]];
-      if (first.op->kind == OpKind::Native) {
+      if (is_opaque(first.op->kind)) {
         result.push_back(native_kernel(first));
         continue;
       }
@@ -165,6 +166,11 @@ class Fusion {
                   .attrs = node.attrs,
                   .outputs = node.outputs};
     for (const ValueId input : node.inputs) kernel.inputs.push_back(graph_.storage(input));
+    const auto* loop = node.attrs.find<LoopAttrs>();
+    const int in_place = loop != nullptr ? loop->carried : static_cast<int>(node.op->in_place);
+    for (int i = 0; i < in_place; ++i)
+      kernel.overwrites.push_back(
+          {std::exchange(kernel.inputs[i], node.outputs[i]), node.outputs[i]});
     return kernel;
   }
 

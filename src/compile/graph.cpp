@@ -36,6 +36,18 @@ std::string describe_value(const Graph& graph, const Value& value) {
 
 }  // namespace
 
+std::string constant_key(const Tensor& tensor) {
+  std::string key;
+  append_key(key, type_of(tensor));
+  if (tensor.size() == 1 && !tensor.device().is_gpu()) {
+    key.append(static_cast<const char*>(tensor.data()), size_of(tensor.dtype()));
+  } else {
+    key.push_back('@');
+    append_key(key, reinterpret_cast<std::intptr_t>(tensor.data()));
+  }
+  return key;
+}
+
 ValueId Graph::storage(ValueId value) const {
   for (const Node* node = producer(value); node != nullptr && node->op->kind == OpKind::Reshape;
        node = producer(value)) {

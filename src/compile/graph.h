@@ -58,6 +58,9 @@ struct Graph {
                                 const Types& types);
 };
 
+/// Single numbers are the same constant if they are equal; larger tensors, if they share memory.
+std::string constant_key(const Tensor& tensor);
+
 std::string to_string(const Graph& graph);
 
 }  // namespace surefit

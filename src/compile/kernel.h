@@ -106,6 +106,14 @@ struct Kernel {
   Attrs attrs;
   std::vector<int> inputs, outputs;  ///< The buffers of a native kernel.
 
+  /// The kernel changes only some elements of `updated`, which must hold those of `whole` when it
+  /// starts. The scheduler gives the two one slot or adds a copy, and then empties this list.
+  struct Overwrite {
+    int whole;
+    int updated;
+  };
+  std::vector<Overwrite> overwrites{};
+
   std::vector<int> reads() const;
   std::vector<int> writes() const;
   ProductSize product_size() const {

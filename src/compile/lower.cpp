@@ -45,12 +45,16 @@ class Lowering {
       if (const Node& node = node_of(member); &node != anchor_)
         kernel_.members.push_back({node.op, node.site});
       const int value = body_.element(computed(member), own_index(member));
-      const std::optional<Index> place =
-          placement_.is_frame[member] ? place_in_frame(graph_, node_of(member), own_index(member))
-                                      : own_index(member);
+      const std::optional<Index> place = place_of(member);
       if (!place) return std::nullopt;
       if (is_stored(member))
         kernel_.body.stores.push_back({member, value, *place, is_per_row(member)});
+    }
+    for (const auto& [whole, updated] : kernel_.overwrites) {
+      // Alone, an update must be lowered whatever it reads. The scheduler then copies the whole.
+      if (is_member(whole) ||
+          (members_.size() > 1 && std::ranges::count(kernel_.reads(), whole) > 0))
+        return std::nullopt;
     }
     return fits_ ? std::optional(std::move(kernel_)) : std::nullopt;
   }
@@ -60,9 +64,12 @@ class Lowering {
   bool is_member(ValueId value) const {
     return std::binary_search(members_.begin(), members_.end(), value);
   }
-  /// What the kernel computes of a member: all of it, or a frame's inside.
+  /// Whether the kernel computes only a member's first operand, and stores that inside the member.
+  bool is_partial(ValueId member) const {
+    return placement_.is_frame[member] || node_of(member).op->kind == OpKind::Update;
+  }
   ValueId computed(ValueId member) const {
-    return placement_.is_frame[member] ? node_of(member).inputs[0] : member;
+    return is_partial(member) ? node_of(member).inputs[0] : member;
   }
   Index axis(Axis which) const { return Index::of(which, kernel_.extents[which]); }
 
@@ -77,6 +84,24 @@ class Lowering {
 
   /// The element of `member` that belongs to a point of the kernel's axes.
   Index own_index(ValueId member) const { return is_per_row(member) ? axis(kRow) : full_index_; }
+
+  /// Where in its buffer a point's element of `member` is stored.
+  std::optional<Index> place_of(ValueId member) {
+    const Node& node = node_of(member);
+    if (placement_.is_frame[member]) return place_in_frame(graph_, node, own_index(member));
+    if (node.op->kind != OpKind::Update) return own_index(member);
+
+    const Shape& whole = graph_.type(member).shape;
+    const Shape& part = graph_.type(node.inputs[0]).shape;
+    const Ints strides = contiguous_strides(whole);
+    const StridedLayout layout(part, strides, 0);
+    const std::optional<std::vector<Index>> at = coordinates(own_index(member), layout.sizes());
+    const int start = body_.element(node.inputs[2], {});
+    if (!at || kernel_.body[start].axes != 0) return std::nullopt;
+    kernel_.overwrites.push_back({graph_.storage(node.inputs[1]), member});
+    const int axis = node.attrs.as<AxisAttrs>().axis;
+    return layout.position(*at) + Index::of(start, whole[axis] - part[axis] + 1) * strides[axis];
+  }
 
   /// A product or a reduction sets the axes. Without one, the last member's shape does.
   bool choose_axes() {
@@ -124,7 +149,7 @@ class Lowering {
   std::optional<int> body_source(ValueId value, const Index& index) {
     if (placement_.is_inlined[value]) return std::nullopt;
     if (!is_member(value)) return body_.load(value, index);
-    if (index != own_index(value) || placement_.is_frame[value]) {
+    if (index != own_index(value) || is_partial(value)) {
       fits_ = false;
       return body_.load(value, index);
     }

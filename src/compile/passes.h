@@ -11,6 +11,10 @@ namespace surefit {
 /// on both, so this pass cannot be switched off.
 Graph expand(const Graph& graph, const Target& target);
 
+/// Turns scans and calls into loops that a schedule can run, and light branches into selects. Like
+/// `expand`, it cannot be switched off.
+Graph lower_control(const Graph& graph, const Target& target);
+
 /// Computes now what depends only on small constants.
 Graph fold_constants(const Graph& graph);
 

@@ -65,6 +65,7 @@ bool rereads(const Graph& graph, const Node& node, std::size_t position) {
   switch (node.op->kind) {
     case OpKind::Product:
     case OpKind::Concatenate: return true;
+    case OpKind::Update: return false;
     case OpKind::Gather:
       return position == 0 ||
              graph.type(node.outputs[0]).size() > graph.type(node.inputs[1]).size();
@@ -86,10 +87,24 @@ void pin_operands(const Graph& graph, const Node& product, const std::vector<boo
   }
 }
 
+/// A kernel cannot overwrite a tensor that it reads. So if anything else reads that tensor, the new
+/// part may have to be stored first.
+void pin_update(const Graph& graph, const Node& update, const std::vector<int>& readers,
+                ValuePlacement& placement) {
+  const ValueId whole = graph.storage(update.inputs[1]);
+  placement.is_pinned[update.outputs[0]] = placement.is_pinned[whole] = true;
+  if (readers[whole] > 1) placement.is_pinned[graph.storage(update.inputs[0])] = true;
+}
+
 void pin(const Graph& graph, const Target& target, const FusionOptions& options,
          ValuePlacement& placement) {
   for (const ValueId result : graph.results) placement.is_pinned[graph.storage(result)] = true;
   for (const State& state : graph.states) placement.is_pinned[graph.storage(state.after)] = true;
+  std::vector<int> readers(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    if (node.op->kind == OpKind::Reshape) continue;
+    for (const ValueId input : node.inputs) ++readers[graph.storage(input)];
+  }
   std::vector<bool> is_view(graph.values.size());
   for (const Node& node : graph.nodes) {
     const OpKind kind = node.op->kind;
@@ -100,7 +115,8 @@ void pin(const Graph& graph, const Target& target, const FusionOptions& options,
       while (is_view[under]) under = graph.producer(under)->inputs[0];
       placement.is_pinned[under] = true;
     }
-    if (kind == OpKind::Native) {
+    if (kind == OpKind::Update) pin_update(graph, node, readers, placement);
+    if (is_opaque(kind)) {
       for (const ValueId input : node.inputs) placement.is_pinned[graph.storage(input)] = true;
     } else if (kind == OpKind::Product &&
                (!options.products || target.uses_library(product_size(graph, node)))) {
@@ -140,8 +156,7 @@ ValuePlacement place_values(const Graph& graph, const Target& target,
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const ValueId value = node->outputs[0];
     const OpKind kind = node->op->kind;
-    const bool computable =
-        kind != OpKind::Reduce && kind != OpKind::Product && kind != OpKind::Native;
+    const bool computable = kind != OpKind::Reduce && kind != OpKind::Product && !is_opaque(kind);
     const bool worthwhile =
         only_indexes(kind) || repeats[value] == 1 || costs[value] <= kCheapOperations;
     const bool inlined =

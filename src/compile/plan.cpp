@@ -6,6 +6,7 @@
 #include "compile/exchanges.h"
 #include "compile/faults.h"
 #include "compile/pipeline.h"
+#include "compile/region_runner.h"
 #include "core/tensor_impl.h"
 #include "core/terminal.h"
 #include "ops/variable_impl.h"
@@ -48,7 +49,7 @@ Plan::Plan(Graph graph, Device device, const CompileOptions& options, Memory mem
                              : nullptr);
   }
   if (memory == Memory::Kept) blocks_ = allocate_blocks();
-  executable_ = prepare_with_faults(backend, schedule_);
+  executable_ = prepare_schedule(device, schedule_);
   if (memory == Memory::PerRun) schedule_.waves.clear();
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compile/regions.h"
 #include "compile/schedule.h"
 
 namespace surefit {
@@ -16,27 +17,41 @@ struct Life {
 };
 
 std::vector<Life> lives_of_temporaries(Schedule& schedule) {
+  // The time of each wave, and of the end. The waves of a chain overlap, and so have one time.
+  std::vector<std::size_t> times;
+  for (const Wave& wave : schedule.waves)
+    times.push_back(times.empty() ? 0 : times.back() + (continues_chains(wave) ? 0 : 1));
+  times.push_back(times.empty() ? 0 : times.back() + 1);
+
   std::vector<Life> lives(schedule.slots.size());
-  std::size_t wave = 0;
-  for (const Wave& kernels : schedule.waves) {
-    if (!continues_chains(kernels)) ++wave;
-    const auto use = [&](int buffer) {
-      Slot& slot = schedule.slots[buffer];
-      Life& life = lives[buffer];
-      if (slot.role != Slot::Role::Temporary) return;
-      if (life.slot == nullptr) {
-        life = {&slot,
-                static_cast<std::size_t>(
-                    round_up(static_cast<std::int64_t>(slot.type.bytes()), kAlignment)),
-                wave};
-      }
-      life.last = wave;
-    };
-    for (const Kernel& kernel : kernels) {
-      Kernel::visit_reads(kernel, use);
-      Kernel::visit_writes(kernel, use);
+  const auto use = [&](int buffer, std::size_t time) {
+    Slot& slot = schedule.slots[buffer];
+    Life& life = lives[buffer];
+    if (slot.role != Slot::Role::Temporary) return;
+    if (life.slot == nullptr) {
+      const auto bytes = round_up(static_cast<std::int64_t>(slot.type.bytes()), kAlignment);
+      life = {&slot, static_cast<std::size_t>(bytes), time};
+    }
+    life.last = std::max(life.last, time);
+  };
+  for (std::size_t wave = 0; wave < schedule.waves.size(); ++wave) {
+    for (const Kernel& kernel : schedule.waves[wave]) {
+      Kernel::visit_reads(kernel, [&](int buffer) { use(buffer, times[wave]); });
+      Kernel::visit_writes(kernel, [&](int buffer) { use(buffer, times[wave]); });
     }
   }
+  // A region's waves run again or out of turn, so what crosses its border lives through all of it.
+  for_each_region(schedule.regions, [&](const Region& region) {
+    const std::size_t first = times[region.waves().begin];
+    const std::size_t end = times[region.waves().end];
+    if (region.selector >= 0) use(region.selector, first);
+    for (Life& life : lives) {
+      const bool is_inside = life.first >= first && life.last < end;
+      if (life.slot == nullptr || is_inside || life.last < first || life.first >= end) continue;
+      life.first = std::min(life.first, first);
+      life.last = std::max(life.last, end - 1);
+    }
+  });
   std::erase_if(lives, [](const Life& life) { return life.slot == nullptr; });
   return lives;
 }

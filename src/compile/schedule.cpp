@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "compile/chain_rows.h"
+#include "compile/regions.h"
 
 namespace surefit {
 namespace {
@@ -67,7 +68,11 @@ class Scheduler {
       }
     }
     for (int kernel = 0; kernel < std::ssize(kernels_); ++kernel) {
-      for (const int buffer : kernels_[kernel].reads()) {
+      std::vector<int> needed = kernels_[kernel].reads();
+      for (const Kernel::Overwrite& each : kernels_[kernel].overwrites)
+        needed.push_back(each.whole);
+      for (const int buffer : needed) {
+        if (writer_[buffer] == kernel) continue;
         readers_[buffer].push_back(kernel);
         if (writer_[buffer] >= 0) after_[kernel].insert(writer_[buffer]);
         for (auto [each, end] = margins.equal_range(buffer); each != end; ++each)
@@ -76,6 +81,8 @@ class Scheduler {
     }
     // Any earlier, the frame would hold its memory for longer.
     for (const auto& [frame, kernel] : margins) after_[kernel] = after_[writer_[frame]];
+    first_writer_ = writer_;
+    for (const auto& [frame, kernel] : margins) first_writer_[frame] = -1;
   }
 
   /// A chain's first link waits for all that the others wait for, and they get its level.
@@ -93,6 +100,7 @@ class Scheduler {
   }
 
   Schedule run(bool merge) {
+    resolve_overwrites();
     std::vector<State> updates = graph_.states;
     std::erase_if(updates, [&](const State& state) {
       return !state.changes() || graph_.type(state.before).size() == 0;
@@ -102,7 +110,9 @@ class Scheduler {
         [&](const State& state) { return graph_.type(state.before).bytes() > kSmallBytes; });
     for (auto state = updates.begin(); state != updates.end(); ++state) {
       const int updated = graph_.storage(state->after);
-      if (merge && state >= small) spare_last_wave(state->before, writer_[updated]);
+      if (renamed(updated) == state->before) continue;
+      if (merge && state >= small && !overwritten_.contains(state->before))
+        spare_last_wave(state->before, writer_[updated]);
       write_back(state->before, updated);
     }
     for (Kernel& kernel : kernels_) rename(kernel, [&](int buffer) { return renamed(buffer); });
@@ -118,8 +128,10 @@ class Scheduler {
   }
 
   int renamed(int buffer) const {
-    const auto entry = in_place_.find(buffer);
-    return entry == in_place_.end() ? buffer : entry->second;
+    for (auto entry = in_place_.find(buffer); entry != in_place_.end();
+         entry = in_place_.find(buffer))
+      buffer = entry->second;
+    return buffer;
   }
 
   int add_copy(int from, int to) {
@@ -188,16 +200,72 @@ class Scheduler {
     readers.push_back(copy);
   }
 
+  /// Lets each kernel that updates part of a tensor do so in that tensor's own memory, if the old
+  /// elements can be done with by then. Otherwise the kernel gets a copy.
+  void resolve_overwrites() {
+    std::vector<std::pair<int, Kernel::Overwrite>> all;
+    for (int kernel = 0; kernel < std::ssize(kernels_); ++kernel) {
+      for (const Kernel::Overwrite& each : std::exchange(kernels_[kernel].overwrites, {}))
+        all.emplace_back(kernel, each);
+    }
+    if (all.empty()) return;
+    // In the order of the graph, so that it is known where each `whole` lies.
+    std::ranges::sort(all, {}, [](const auto& entry) { return entry.second.updated; });
+    std::map<int, int> kept;  // The values that outlast the run, each with its variable or -1.
+    for (const ValueId result : graph_.results) kept[graph_.storage(result)] = -1;
+    for (const State& state : graph_.states) kept[graph_.storage(state.after)] = state.before;
+
+    for (const auto& [kernel, each] : all) {
+      const auto [whole, updated] = each;
+      if (slots_[whole].type.size() == 0) continue;
+      const int home = renamed(whole);
+      const bool may_change = slots_[home].role == Slot::Role::Temporary ||
+                              (slots_[home].role == Slot::Role::State &&
+                               (!kept.contains(updated) || kept[updated] == home));
+      if (may_change && !kept.contains(whole) && !overwritten_.contains(whole) &&
+          std::ranges::count(readers_[whole], kernel) == 1 &&
+          !any_waits_for(readers_[whole], kernel)) {
+        overwrite(kernel, whole, updated);
+      } else {
+        copy_for(kernel, whole, updated);
+      }
+    }
+  }
+
+  void overwrite(int kernel, int whole, int updated) {
+    const int home = renamed(whole);
+    for (const int reader : readers_[whole]) {
+      if (reader != kernel) after_[kernel].insert(reader);
+    }
+    overwritten_.insert(whole);
+    in_place_[updated] = whole;
+    // If that is a variable's memory, its new value must wait for these too.
+    if (slots_[home].role == Slot::Role::State)
+      readers_[home].insert(readers_[home].end(), readers_[updated].begin(),
+                            readers_[updated].end());
+  }
+
+  void copy_for(int kernel, int whole, int updated) {
+    const int copy = first_writer_[updated] = add_copy(whole, updated);
+    for (const int earlier : after_[kernel]) {
+      if (std::ranges::count(kernels_[earlier].writes(), whole) > 0) after_[copy].insert(earlier);
+    }
+    after_[kernel].insert(copy);
+  }
+
   /// The kernel that computes a variable's new value writes it in place if it can run after
   /// everything that reads the old one. Otherwise a copy does.
   void write_back(int variable, int updated) {
-    int writer = writer_[updated];
-    if (can_overwrite(kernels_[writer], variable, updated) &&
+    // A value that was updated in place began in another buffer, and that one takes its place.
+    const int origin = renamed(updated);
+    int writer = first_writer_[origin];
+    if (writer >= 0 && (origin == updated || kernels_[writer].chain < 0) &&
+        !overwritten_.contains(variable) && can_overwrite(kernels_[writer], variable, origin) &&
         !any_waits_for(readers_[variable], writer)) {
-      in_place_[updated] = variable;
+      in_place_[origin] = variable;
     } else {
-      const int copy = add_copy(updated, variable);
-      after_[copy].insert(std::exchange(writer, copy));
+      writer = add_copy(updated, variable);
+      after_[writer].insert(writer_[updated]);
     }
     for (const int reader : readers_[variable]) {
       if (reader != writer) after_[writer].insert(reader);
@@ -252,7 +320,7 @@ class Scheduler {
       schedule.waves.back().push_back(std::move(kernels_[kernel]));
     }
     for (const ValueId result : graph_.results) {
-      schedule.results.push_back(number(graph_.storage(result)));
+      schedule.results.push_back(number(renamed(graph_.storage(result))));
       Slot& slot = schedule.slots[schedule.results.back()];
       if (slot.role == Slot::Role::Temporary) slot.role = Slot::Role::Result;
     }
@@ -263,9 +331,11 @@ class Scheduler {
   std::vector<Kernel> kernels_;
   std::vector<std::set<int>> after_;  // By kernel: the kernels that it waits for.
   std::vector<int> writer_;           // By value.
+  std::vector<int> first_writer_;     // The one that writes all its elements first, or -1.
   std::vector<std::vector<int>> readers_;
   std::vector<Slot> slots_;
-  std::unordered_map<int, int> in_place_;  // From a variable's new value to the variable.
+  std::unordered_map<int, int> in_place_;  // From a value to the one whose memory it takes over.
+  std::set<int> overwritten_;  // The values that a kernel has updated in their own memory.
 };
 
 }  // namespace
@@ -306,8 +376,21 @@ std::string to_string(const Schedule& schedule) {
                 ? fmt::format(" at {} in block {}\n", slot.offset, slot.index)
                 : "\n";
   }
+  std::map<std::size_t, std::string> headings;
+  for_each_region(schedule.regions, [&](const Region& region) {
+    for (std::size_t i = 0; i < region.blocks.size(); ++i) {
+      const auto [begin, end] = region.blocks[i].waves;
+      if (begin == end) continue;
+      const std::string when =
+          region.kind == Region::Kind::Repeat  ? fmt::format("{} times", region.count)
+          : region.kind == Region::Kind::While ? fmt::format("while b{}", region.selector)
+                                               : fmt::format("if b{} is {}", region.selector, i);
+      headings[begin] += fmt::format("  {}, waves {} to {}:\n", when, begin, end - 1);
+    }
+  });
   std::size_t kernels = 0;
   for (std::size_t wave = 0; wave < schedule.waves.size(); ++wave) {
+    text += headings[wave];
     text += fmt::format("  wave {}{}\n", wave,
                         continues_chains(schedule.waves[wave]) ? ", chained" : "");
     for (const Kernel& kernel : schedule.waves[wave]) text += to_string(kernel);

@@ -25,10 +25,40 @@ using Wave = std::vector<Kernel>;
 /// before the wave before it has ended.
 inline bool continues_chains(const Wave& wave) { return wave.front().link > 0; }
 
+/// The waves from `begin` up to, but not including, `end`.
+struct WaveRange {
+  std::size_t begin = 0;
+  std::size_t end = 0;
+};
+
+struct Region;
+
+/// The body of a loop, or one branch. Its regions are in the order of their waves.
+struct Block {
+  WaveRange waves;
+  std::vector<Region> regions;
+};
+
+/// Waves that do not simply run once. See regions.h.
+struct Region {
+  enum class Kind : std::uint8_t {
+    Repeat,  ///< Its one block runs `count` times.
+    While,   ///< Its one block runs for as long as the bool in `selector` is true.
+    Switch,  ///< The block runs whose number is the int32 in `selector`.
+  };
+  Kind kind;
+  std::vector<Block> blocks{};
+  std::int64_t count = 1;
+  int selector = -1;  ///< A slot.
+
+  WaveRange waves() const { return {blocks.front().waves.begin, blocks.back().waves.end}; }
+};
+
 /// A compiled function, before any device has seen it. Kernels name buffers by slot.
 struct Schedule {
   std::vector<Slot> slots;
   std::vector<Wave> waves;
+  std::vector<Region> regions;
   std::vector<int> results;         ///< The slot of each of the graph's results.
   std::vector<std::size_t> blocks;  ///< The bytes of each allocation that temporaries live in.
   bool tf32 = false;

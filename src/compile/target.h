@@ -40,6 +40,8 @@ class Target {
   virtual bool minds_scattered_loads() const { return false; }
   /// Whether a kernel is light enough to join a chain. A loop has a depth of 1.
   virtual bool chains(const ProductSize& /*size*/) const { return false; }
+  /// The element-wise operations that take as long as a branch does, which the host must steer.
+  virtual double cost_of_a_branch() const { return 1e4; }
   /// Into about how many parts the summed axis should be cut to keep the device busy.
   virtual std::int64_t parts_for(const ProductSize& size) const = 0;
   virtual std::int64_t parts_for(const ReductionSize& size) const = 0;

@@ -1,5 +1,6 @@
 #include "compile/trace.h"
 
+#include <algorithm>
 #include <atomic>
 #include <utility>
 
@@ -10,22 +11,21 @@ namespace {
 
 std::atomic<std::uint64_t> trace_count{0};
 
-/// Single numbers are the same constant if they are equal; larger tensors, if they share memory.
-std::string constant_key(const Tensor& tensor) {
-  std::string key;
-  append_key(key, type_of(tensor));
-  if (tensor.size() == 1 && !tensor.device().is_gpu()) {
-    key.append(static_cast<const char*>(tensor.data()), size_of(tensor.dtype()));
-  } else {
-    key.push_back('@');
-    append_key(key, reinterpret_cast<std::intptr_t>(tensor.data()));
-  }
-  return key;
-}
+// No gradient flows through a variable. A subgraph is replayed for its gradient, so it must say so.
+constexpr OpDef kAssigned{"assigned", OpKind::Reshape, same_as_input, no_gradient};
 
 }  // namespace
 
-Trace::Trace() : id_(++trace_count) { dispatch().tracer = this; }
+Trace::Trace(Outside outside) : captures_(outside == Outside::Captured), id_(++trace_count) {
+  dispatch().tracer = this;
+}
+
+bool Trace::is_taped_outside(const Tensor& x) const {
+  if (!captures_) return false;
+  return std::ranges::any_of(outer_.recorders,
+                             [&](const Recorder* each) { return each->follows(x); }) ||
+         (outer_.tracer != nullptr && outer_.tracer->is_taped_outside(x));
+}
 
 ValueId Trace::add_value(const TensorType& type, Value::Origin origin, std::size_t index) {
   graph_.values.push_back({type, origin, static_cast<int>(index)});
@@ -40,6 +40,14 @@ Tensor Trace::add_argument(const TensorType& type) {
 ValueId Trace::value_of(const Tensor& tensor) {
   const TensorImpl& impl = TensorImpl::of(tensor);
   if (impl.trace == id_) return impl.value;
+  if (captures_ && (is_traced(tensor) || is_taped_outside(tensor))) {
+    const auto [entry, is_new] = arguments_of_captured_.try_emplace(&impl);
+    if (is_new) {
+      entry->second = TensorImpl::of(add_argument(impl.type)).value;
+      captured_.push_back(tensor);
+    }
+    return entry->second;
+  }
   require_elements("compile", tensor);
   const auto [entry, is_new] = constants_.try_emplace(constant_key(tensor));
   if (is_new) {
@@ -61,7 +69,8 @@ Tensor Trace::tensor_of(ValueId value) const {
 }
 
 std::optional<Node> Trace::producer(const Tensor& tensor) const {
-  const Node* node = is_traced(tensor) ? graph_.producer(TensorImpl::of(tensor).value) : nullptr;
+  const TensorImpl& impl = TensorImpl::of(tensor);
+  const Node* node = impl.trace == id_ ? graph_.producer(impl.value) : nullptr;
   return node != nullptr ? std::optional(*node) : std::nullopt;
 }
 
@@ -89,8 +98,19 @@ State& Trace::state_of(const Variable& variable) {
 Tensor Trace::read(const Variable& variable) { return tensor_of(state_of(variable).after); }
 
 void Trace::assign(const Variable& variable, const Tensor& value) {
-  const ValueId after = value_of(value);
+  const ValueId after = value_of(captures_ ? invoke(kAssigned, {value}) : value);
   state_of(variable).after = after;
+}
+
+std::vector<ValueId> Trace::save_variables() const {
+  std::vector<ValueId> saved;
+  for (const State& state : graph_.states) saved.push_back(state.after);
+  return saved;
+}
+
+void Trace::restore_variables(const std::vector<ValueId>& saved) {
+  for (std::size_t i = 0; i < graph_.states.size(); ++i)
+    graph_.states[i].after = i < saved.size() ? saved[i] : graph_.states[i].before;
 }
 
 Graph Trace::finish(const Tensors& results) {
@@ -106,11 +126,8 @@ Graph trace(const TensorFunction& function, const Types& arguments) {
   return trace.finish(function(placeholders));
 }
 
-namespace {
-
-/// `call` gives the outputs of a node.
-template <class Call>
-Tensors walk(const Graph& graph, const Tensors& arguments, const Call& call) {
+Tensors replay(const Graph& graph, const Tensors& arguments,
+               const std::function<Tensors(const Node&, const Tensors&)>& call) {
   Tensors renamed(graph.values.size());
   const auto lookup = [&](const std::vector<ValueId>& values) {
     Tensors tensors;
@@ -135,10 +152,8 @@ Tensors walk(const Graph& graph, const Tensors& arguments, const Call& call) {
   return lookup(graph.results);
 }
 
-}  // namespace
-
 Tensors replay(const Graph& graph, const Tensors& arguments) {
-  return walk(graph, arguments, [](const Node& node, const Tensors& inputs) {
+  return replay(graph, arguments, [](const Node& node, const Tensors& inputs) {
     return invoke_all(*node.op, inputs, node.attrs);
   });
 }
@@ -148,7 +163,7 @@ Graph rewrite(const Graph& graph, const Rewrite& rule) {
   Tensors arguments;
   for (const ValueId argument : graph.arguments)
     arguments.push_back(trace.add_argument(graph.type(argument)));
-  return trace.finish(walk(graph, arguments, [&](const Node& node, const Tensors& inputs) {
+  return trace.finish(replay(graph, arguments, [&](const Node& node, const Tensors& inputs) {
     std::optional<Tensors> outputs = rule(trace, node, inputs);
     return outputs ? std::move(*outputs) : invoke_all(*node.op, inputs, node.attrs);
   }));

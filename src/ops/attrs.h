@@ -58,6 +58,7 @@ class Attrs {
   Attrs(T attributes)  // NOLINT(*-explicit-*): an operation is invoked with the struct itself.
       : value_(std::make_shared<const T>(std::move(attributes))), type_(&kTypeOf<T>) {}
 
+  bool empty() const { return type_ == nullptr; }
   /// Null if it holds another type.
   template <Attributes T>
   const T* find() const {

@@ -17,6 +17,10 @@ class Tracer {
                          const Types& results) = 0;
   virtual Tensor read(const Variable& variable) = 0;
   virtual void assign(const Variable& variable, const Tensor& value) = 0;
+  /// Whether it traces a subgraph, whose arguments are all that it uses from outside.
+  virtual bool captures() const = 0;
+  /// Whether a tape outside that subgraph follows `x`.
+  virtual bool is_taped_outside(const Tensor& x) const = 0;
 };
 
 class Recorder {
@@ -25,6 +29,8 @@ class Recorder {
   virtual void record(const OpDef& op, const Attrs& attrs, const Tensors& inputs,
                       const Tensors& outputs) = 0;
   virtual void read(const Variable& variable, const Tensor& value) = 0;
+  /// Whether it would record an operation on `x`.
+  virtual bool follows(const Tensor& x) const = 0;
 };
 
 struct Dispatch {

@@ -36,6 +36,20 @@ SUREFIT_OP(
               invoke(kScatterSum, {a.upstream(), a.input(1)}, ShapeAttrs{a.input(0).shape()})};
         });
 
+SUREFIT_OP(
+    kUpdateSlice, .name = "update_slice", .kind = OpKind::Update,
+    .infer = [](const Types& inputs, const Attrs&) { return Types{inputs[1]}; },
+    .gradient =
+        [](const GradArgs& a) {
+          const int axis = a.attrs.as<AxisAttrs>().axis;
+          const Tensor& start = a.input(2);
+          return a.each(
+              [&] {
+                return gather_unchecked(a.upstream(), start + arange(a.input().dim(axis)), axis);
+              },
+              [&] { return update_slice(a.upstream(), start, zeros_like(a.input()), axis); });
+        });
+
 SUREFIT_OP(kCheckIndex, elementwise("check_index", ScalarOp::CheckIndex, no_gradient));
 
 Tensor gather_rows(const Tensor& table, const Tensor& indices) {
@@ -86,6 +100,11 @@ Tensor gather_unchecked(const Tensor& x, const Tensor& indices, int axis) {
   const Tensor rows =
       gather_rows(reshape(x, table_shape(x.shape(), axis)), reshape(indices, {1, indices.size()}));
   return reshape(rows, gathered_shape(x.shape(), indices.shape(), axis));
+}
+
+Tensor update_slice(const Tensor& x, const Tensor& start, const Tensor& part, int axis) {
+  if (part.shape() == x.shape()) return part;
+  return part.size() == 0 ? x : invoke(kUpdateSlice, {part, x, start}, AxisAttrs{axis});
 }
 
 Tensor gather(const Tensor& x, const Tensor& indices, int axis) {

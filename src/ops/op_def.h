@@ -22,6 +22,9 @@ enum class OpKind : std::uint8_t {
   Pad,          ///< Zeros, with the operand at `starts` and every `steps`-th place on.
   Concatenate,
   Gather,  ///< [outer, size, inner] read at int32 [1 or outer, n], giving [outer, n, inner].
+  /// The second operand, with the first in its place along `axis` from the third, an int32, on. It
+  /// takes over the second operand's memory where it can.
+  Update,
   Iota,
   RandomBits,
   Permutation,
@@ -29,7 +32,11 @@ enum class OpKind : std::uint8_t {
   Product,    ///< [..., m, k] times [..., k, n], with equal leading axes.
   Composite,  ///< Replaced by `expand` before any kernel is made.
   Native,     ///< Each back end has a kernel of its own, which nothing fuses with.
+  Control,    ///< A branch, a loop or a call, whose attributes hold subgraphs.
 };
+
+/// Whether fusion cannot see into such an operation, so that its operands and results are stored.
+constexpr bool is_opaque(OpKind kind) { return kind == OpKind::Native || kind == OpKind::Control; }
 
 /// Element i of a view is element `offset + dot(strides, i)` of the operand.
 struct StridedView {
@@ -72,6 +79,8 @@ struct OpDef {
   Tensors (*expand)(const Tensors& inputs, const Attrs& attrs) = nullptr;
   /// Used instead where a vendor's library serves the operation.
   Tensors (*expand_for_library)(const Tensors& inputs, const Attrs& attrs) = nullptr;
+  /// A native kernel finds its first output filled with the first input, and changes it there.
+  bool in_place = false;
 };
 
 inline constexpr std::nullptr_t no_gradient = nullptr;  // NOLINT(*-identifier-naming)

@@ -50,7 +50,7 @@ Tensors extremum_gradient(const GradArgs& a) {
 Tensor products_of_others(const GradArgs& a, const Tensor& x) {
   if (x.size() == 0) return x;
   Shape along(x.shape().size(), 1);
-  for (const std::int64_t axis : a.attrs.axes) along[axis] = x.shape()[axis];
+  for (const std::int64_t axis : a.attrs.as<ReduceAttrs>().axes) along[axis] = x.shape()[axis];
   const std::int64_t count = element_count(along);
   const DType dtype = std::in_range<std::int32_t>(count) ? DType::Int32 : DType::Int64;
   const Tensor places = reshape(arange(count, dtype, x.device()), along);

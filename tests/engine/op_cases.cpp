@@ -88,6 +88,7 @@ const std::vector<OpFamily>& op_families() {
                                               {"Pooling", pooling_cases},
                                               {"Recurrence", recurrence_cases},
                                               {"Attention", attention_cases},
+                                              {"Control", control_cases},
                                               {"OtherFloats", other_float_cases},
                                               {"SmallIntegers", small_integer_cases}};
   return families;

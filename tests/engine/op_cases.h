@@ -59,6 +59,7 @@ OpCases convolution_cases();
 OpCases pooling_cases();
 OpCases recurrence_cases();
 OpCases attention_cases();
+OpCases control_cases();
 OpCases other_float_cases();
 OpCases small_integer_cases();
 

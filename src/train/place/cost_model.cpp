@@ -6,6 +6,7 @@
 #include "backend/cuda/codegen/generate.h"
 #include "compile/backend.h"
 #include "compile/pipeline.h"
+#include "compile/regions.h"
 #include "ops/recurrent_kernels.h"
 
 namespace surefit {
@@ -82,18 +83,20 @@ StepCost step_cost(const Graph& step, int threads) {
   const Schedule schedule = run_passes(graph, backend_for(Device::cpu()).target(), {});
   StepCost cost{.launches = static_cast<int>(schedule.waves.size())};
   bool uses_blas = false;
-  for (const Wave& wave : schedule.waves) {
+  const std::vector<double> runs = runs_by_wave(schedule);
+  for (std::size_t wave = 0; wave < runs.size(); ++wave) {
     double on_one_core = 0;
-    cost.gpu += kLaunch;
-    for (const Kernel& kernel : wave) {
+    double on_gpu = kLaunch;
+    for (const Kernel& kernel : schedule.waves[wave]) {
       const KernelWork work = work_of(kernel, schedule, card);
       on_one_core += kCoreKernel + work.flops / kCoreFlops + work.instructions / kCoreInstructions;
-      cost.gpu += work.flops / (work.by_library ? kLibraryFlops : kGeneratedFlops) +
-                  work.instructions / kGpuInstructions +
-                  work.time_steps * (work.by_library ? kTimeStepByLibrary : kTimeStepOnChip);
+      on_gpu += work.flops / (work.by_library ? kLibraryFlops : kGeneratedFlops) +
+                work.instructions / kGpuInstructions +
+                work.time_steps * (work.by_library ? kTimeStepByLibrary : kTimeStepOnChip);
       uses_blas = uses_blas || work.by_library;
     }
-    cost.cpu += on_threads(on_one_core, threads);
+    cost.cpu += runs[wave] * on_threads(on_one_core, threads);
+    cost.gpu += runs[wave] * on_gpu;
   }
   const bool uses_dnn = std::ranges::any_of(step.nodes, [&](const Node& node) {
     return node.op->name == "conv" && card.uses_library(*node.op, node.attrs, DType::Float32);

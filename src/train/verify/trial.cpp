@@ -9,7 +9,9 @@
 
 #include "compile/exchanges.h"
 #include "compile/faults.h"
+#include "compile/regions.h"
 #include "core/errors.h"
+#include "core/refusal.h"
 #include "core/tensor_impl.h"
 #include "train/verify/samples.h"
 
@@ -86,6 +88,7 @@ Trial::Trial(Plan& plan, const Tensors& arguments)
       buffers_(plan.device(), schedule_.slots, binding_.addresses) {
   // A wave alone is the same code as in the plan, so the device has it loaded already.
   Schedule part = schedule_;
+  part.regions.clear();
   for (const Wave& wave : schedule_.waves) {
     add_variables(written_, wave, schedule_);
     part.waves.assign(is_exchange(wave[0]) ? 0 : 1, wave);
@@ -198,14 +201,72 @@ void Trial::check_executable(std::int64_t steps, const Snapshot& expected, const
   }
 }
 
+/// One step, a wave at a time.
+class Trial::Course final : public RegionWalker {
+ public:
+  Course(Trial& trial, bool checks)
+      : trial_(trial), checks_left_(trial.waves_.size(), checks ? 2 : 0) {}
+
+ private:
+  // A loop's waves are checked in two iterations, since the first may have a carry of zeros.
+  void run(WaveRange waves, std::int64_t count) override {
+    for (std::int64_t iteration = 0; iteration < count; ++iteration) {
+      for (std::size_t wave = waves.begin; wave < waves.end; ++wave) {
+        if (checks_left_[wave] == 0) {
+          trial_.run_wave(wave);
+          continue;
+        }
+        --checks_left_[wave];
+        trial_.probe_updates(wave);
+        std::vector<const Kernel*> kernels;
+        for (const Kernel& kernel : trial_.schedule_.waves[wave]) kernels.push_back(&kernel);
+        trial_.check_wave(wave, kernels);
+      }
+    }
+  }
+
+  std::int64_t read(int slot) override {
+    return static_cast<std::int64_t>(trial_.buffers_.element(slot, 0));
+  }
+
+  void enter(const Region& region) override {
+    if (is_aside_ && region.kind == Region::Kind::While) {
+      if (read(region.selector) != 0) walk(region.blocks[0]);
+      return;
+    }
+    if (region.kind == Region::Kind::Switch) {
+      const std::int64_t taken = read(region.selector);
+      for (int i = 0; i < std::ssize(region.blocks); ++i) {
+        if (i != taken) check_aside(region.blocks[i]);
+      }
+      return walk(region.blocks.at(taken));
+    }
+    RegionWalker::enter(region);
+  }
+
+  /// A branch that is not taken now may be later. It writes only the outputs, which the taken one
+  /// then overwrites. A loop with a condition gets one iteration there, since it need not end.
+  void check_aside(const Block& branch) {
+    if (branch.waves.begin == branch.waves.end || checks_left_[branch.waves.begin] < 2) return;
+    synchronize(trial_.plan_.device());  // An error from before is not this branch's to drop.
+    const bool was_aside = std::exchange(is_aside_, true);
+    try {
+      walk(branch);
+      synchronize(trial_.plan_.device());
+    } catch (const IndexError&) {
+      trial_.buffers_.forget();  // Guarding against that may be what the branch is for.
+    }
+    is_aside_ = was_aside;
+  }
+
+  Trial& trial_;
+  std::vector<int> checks_left_;  ///< By wave.
+  bool is_aside_ = false;
+};
+
 Snapshot Trial::check(std::int64_t steps) {
   start_over();
-  for (std::size_t wave = 0; wave < waves_.size(); ++wave) {
-    probe_updates(wave);
-    std::vector<const Kernel*> kernels;
-    for (const Kernel& kernel : schedule_.waves[wave]) kernels.push_back(&kernel);
-    check_wave(wave, kernels);
-  }
+  Course(*this, true).walk(schedule_);
   if (link_of(schedule_) != nullptr) return {};  // The other devices are not taking this step.
   if (!is_all_known(schedule_)) {
     // A user's kernel need not repeat itself, so the executable answers to the whole step alone.
@@ -214,9 +275,7 @@ Snapshot Trial::check(std::int64_t steps) {
     return snapshot(written_);
   }
   Snapshot after = snapshot(written_);
-  for (std::int64_t step = 1; step < steps; ++step) {
-    for (std::size_t wave = 0; wave < waves_.size(); ++wave) run_wave(wave);
-  }
+  for (std::int64_t step = 1; step < steps; ++step) Course(*this, false).walk(schedule_);
   const Snapshot last = steps > 1 ? snapshot(written_) : after;
   // A GPU launches the kernels the first time, and replays a captured graph from then on.
   check_executable(1, after, "the step as a whole");

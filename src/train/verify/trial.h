@@ -45,6 +45,8 @@ class Trial {
   bool was_idle() const { return probed_ && !moved_; }
 
  private:
+  class Course;
+
   bool is_weight(int slot) const;
   Snapshot snapshot(const std::vector<int>& slots) const;
   void restore(const Snapshot& snapshot);

@@ -9,6 +9,7 @@
 
 #include "backend/cuda/cuda_backend.h"
 #include "backend/cuda/kernel_cache.h"
+#include "compile/regions.h"
 
 namespace surefit::verify {
 namespace {
@@ -66,6 +67,12 @@ std::string verdict_key(const Plan& plan) {
     text += fmt::format("{} {} {}\n", static_cast<int>(slot.role),
                         static_cast<int>(slot.type.dtype), slot.offset);
   }
+  for_each_region(schedule.regions, [&](const Region& region) {
+    text += fmt::format("region {} {} {}", static_cast<int>(region.kind), region.count,
+                        region.selector);
+    for (const Block& block : region.blocks)
+      text += fmt::format(" {}-{}", block.waves.begin, block.waves.end);
+  });
   for (const Wave& wave : schedule.waves) {
     text += "wave\n";
     for (const Kernel& kernel : wave) {

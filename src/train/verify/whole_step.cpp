@@ -6,6 +6,7 @@
 
 #include "compile/passes.h"
 #include "compile/sizes.h"
+#include "compile/subgraph.h"
 #include "compile/trace.h"
 #include "core/dtypes.h"
 #include "core/errors.h"
@@ -20,20 +21,39 @@ constexpr double kMostMultiplications = 1e9;
 constexpr double kMostElements = 3e7;
 constexpr int kMostShakes = 16;
 
-bool is_affordable(const Graph& graph) {
+struct Effort {
   double multiplications = 0;
   double elements = 0;
-  for (const Node& node : graph.nodes) {
-    if (node.op->kind == OpKind::Reshape) continue;
-    const auto size = static_cast<double>(graph.type(node.outputs[0]).size());
-    elements += size;
-    if (node.op->kind == OpKind::Product)
-      multiplications += size * static_cast<double>(product_size(graph, node).depth);
-    // Of the native operations, the recurrent ones multiply by a matrix as wide as their output.
-    if (node.op->name.starts_with("recurrence"))
-      multiplications += 2 * size * static_cast<double>(graph.type(node.outputs[0]).shape.back());
+
+  /// Counts `times` runs of an expanded graph.
+  void add(const Graph& graph, double times) {
+    for (const Node& node : graph.nodes) {
+      if (node.op->kind == OpKind::Reshape) continue;
+      if (node.op->kind == OpKind::Control) {
+        constexpr double kUnknownIterations = 64;
+        const auto* loop = node.attrs.find<LoopAttrs>();
+        const double runs = loop == nullptr    ? 1
+                            : loop->length < 0 ? kUnknownIterations
+                                               : static_cast<double>(loop->length);
+        for (const Subgraph& body : subgraphs_of(node.attrs))
+          add(expand(*body, backend_for(Device::cpu()).target()), times * runs);
+        continue;
+      }
+      const double size = times * static_cast<double>(graph.type(node.outputs[0]).size());
+      elements += node.op->kind == OpKind::Update ? 0 : size;
+      if (node.op->kind == OpKind::Product)
+        multiplications += size * static_cast<double>(product_size(graph, node).depth);
+      // Of the native operations, the recurrent ones multiply by a matrix as wide as their output.
+      if (node.op->name.starts_with("recurrence"))
+        multiplications += 2 * size * static_cast<double>(graph.type(node.outputs[0]).shape.back());
+    }
   }
-  return multiplications <= kMostMultiplications && elements <= kMostElements;
+};
+
+bool is_affordable(const Graph& graph) {
+  Effort effort;
+  effort.add(graph, 1);
+  return effort.multiplications <= kMostMultiplications && effort.elements <= kMostElements;
 }
 
 Plan unfused(Graph graph) {
@@ -59,7 +79,7 @@ Graph shaken(const Graph& graph, const Variable& key, const Variable& sign) {
   return rewrite(graph, [&](Trace&, const Node& node, Tensors inputs) -> std::optional<Tensors> {
     const OpDef& op = *node.op;
     if (is_approximate(op)) return Tensors{shake(invoke(op, inputs, node.attrs), 0x1p-20)};
-    const bool adds = op.kind == OpKind::Product || op.kind == OpKind::Native ||
+    const bool adds = op.kind == OpKind::Product || is_opaque(op.kind) ||
                       (op.kind == OpKind::Reduce && op.scalar == ScalarOp::Add);
     if (!adds) return std::nullopt;
     for (Tensor& input : inputs) input = shake(input, has_halves ? 0x1p-6 : 0x1p-9);

@@ -38,6 +38,7 @@ class Card final : public Target {
   }
   bool uses_library(const ProductSize& size) const override;
   bool recomputes(std::int64_t elements) const override { return elements >= 1 << 18; }
+  double cost_of_a_branch() const override { return 1e5 * multiprocessors_; }
   bool chains(const ProductSize& size) const override;
   std::int64_t parts_for(const ProductSize& size) const override;
   std::int64_t parts_for(const ReductionSize& size) const override;

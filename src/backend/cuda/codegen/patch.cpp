@@ -224,7 +224,12 @@ void Patch::store(bool per_row, const std::string& condition) {
 
 std::vector<int> stored_values(const Program& program) {
   std::vector<int> values;
-  for (const Store& store : program.stores) values.push_back(store.value);
+  for (const Store& store : program.stores) {
+    values.push_back(store.value);
+    for (const Term& term : store.index.terms) {
+      if (term.source >= kAxisCount) values.push_back(term.source);
+    }
+  }
   return values;
 }
 
