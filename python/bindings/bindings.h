@@ -65,6 +65,7 @@ nb::type_slots collectable() {
 }
 
 void bind_tensors(nb::module_& m);
+void bind_control(nb::module_& m);
 void bind_dlpack(nb::module_& m);
 void bind_operations(nb::module_& m);
 void bind_report(nb::module_& m);

@@ -156,6 +156,7 @@ NB_MODULE(_engine, m) {
   bind_dlpack(m);
   bind_operations(m);
   bind_tracing(m);
+  bind_control(m);
   bind_data(m);
   bind_report(m);
   bind_slots(m);

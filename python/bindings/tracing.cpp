@@ -6,6 +6,7 @@
 
 #include "bindings.h"
 #include "compile/step.h"
+#include "control/operations.h"
 #include "core/errors.h"
 #include "ops/dispatch.h"
 #include "ops/eager_scope.h"
@@ -49,6 +50,15 @@ Tensors gradients(GradientTape& tape, nb::handle target, const nb::list& sources
   return results;
 }
 
+Tensors gradients_from(nb::handle function, Tensors upstreams, std::size_t input_count) {
+  Tensors parts;
+  const nb::object returned = function(std::move(upstreams));
+  for (const nb::handle part : returned) parts.push_back(optional_operand(part));
+  if (parts.size() != input_count)
+    fail("a custom gradient gave {} gradients for {} inputs", parts.size(), input_count);
+  return parts;
+}
+
 /// The last input is an empty tensor whose address is the Python function, and which owns it.
 Tensors call_gradient(const GradArgs& args) {
   const WithGil gil;
@@ -57,13 +67,7 @@ Tensors call_gradient(const GradArgs& args) {
   for (std::size_t i = 0; i < upstreams.size(); ++i) {
     if (!upstreams[i].defined()) upstreams[i] = zeros_like(args.outputs[i]);
   }
-  Tensors parts;
-  const nb::object returned = function(std::move(upstreams));
-  for (const nb::handle part : returned) parts.push_back(optional_operand(part));
-  if (parts.size() != args.inputs.size() - 1) {
-    fail("a custom gradient gave {} gradients for {} inputs", parts.size(), args.inputs.size() - 1);
-  }
-  return parts;
+  return gradients_from(function, std::move(upstreams), args.inputs.size() - 1);
 }
 
 // Only tapes see this record: a graph holds the operations that the Python function calls.
@@ -77,6 +81,11 @@ Tensors with_gradient(nb::handle given_inputs, nb::handle given_outputs,
   Tensors inputs = operands(given_inputs);
   Tensors outputs = operands(given_outputs);
   if (outputs.empty()) return outputs;
+  if (is_in_subgraph()) {
+    return with_traced_gradient(inputs, outputs, [&](const Tensors& upstreams) {
+      return gradients_from(gradient, upstreams, inputs.size());
+    });
+  }
   for (Tensor& output : outputs) output = stop_gradient(output);
   const auto release = [](PyObject* function) {
     if (Py_IsInitialized() == 0) return;

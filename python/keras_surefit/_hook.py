@@ -39,7 +39,7 @@ class KerasFinder:
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name == "keras":
             self._active = chosen_backend() == NAME
-        if not self._active or name.partition(".")[0] != "keras":
+        if not self._active or name.partition(".")[0] not in ("keras", "keras_hub"):
             return None
         from keras_surefit import _loader
 

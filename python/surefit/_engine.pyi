@@ -392,6 +392,34 @@ class EagerScope:
     def __enter__(self) -> None: ...
     def __exit__(self, *exception: object) -> None: ...
 
+# ---- Control flow ----
+
+def switch_case(
+    index: Operand, branches: list[Callable[[], Sequence[Operand]]]
+) -> list[Tensor]: ...
+def scan(
+    body: Callable[[list[Tensor], list[Tensor]], tuple[Sequence[Operand], Sequence[Operand]]],
+    carry: Sequence[Operand],
+    sequences: Sequence[Operand],
+    length: int | None = None,
+    reverse: bool = False,
+) -> tuple[list[Tensor], list[Tensor]]: ...
+def while_loop(
+    condition: Callable[[list[Tensor]], Operand],
+    body: Callable[[list[Tensor]], Sequence[Operand]],
+    carry: Sequence[Operand],
+    most_iterations: Operand | None = None,
+) -> list[Tensor]: ...
+def remat(function: Callable[[], Sequence[Operand]]) -> list[Tensor]: ...
+def update_slice(x: Tensor, start: Tensor, part: Tensor, axis: int) -> Tensor:
+    """`x` with `part` along `axis` from the int32 `start` on. Nothing checks that it fits."""
+
+class SavedVariables:
+    """What the variables hold at this point of the present trace."""
+
+    def __init__(self) -> None: ...
+    def restore(self) -> None: ...
+
 # ---- Devices ----
 
 @final

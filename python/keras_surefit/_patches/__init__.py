@@ -11,6 +11,7 @@ from typing import Any
 from keras_surefit._patches import (
     backend,
     float64,
+    generation,
     guards,
     inputs,
     precision,
@@ -26,6 +27,7 @@ from keras_surefit._patches import (
 _SUBJECTS = (
     backend,
     float64,
+    generation,
     guards,
     inputs,
     randomness,

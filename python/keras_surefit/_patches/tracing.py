@@ -37,7 +37,27 @@ def _crop_at_traced_places(module: Any) -> None:
     module.RandomCrop.transform_images = transform_images
 
 
+def _follow_losses(module: Any) -> None:
+    """A branch or a loop must know whose losses its function changes."""
+    from keras_surefit.src.ops.core.effects import note_losses
+
+    add_loss, clear_losses = module.Layer.add_loss, module.Layer._clear_losses
+
+    @functools.wraps(add_loss)
+    def add(self: Any, loss: Any) -> None:
+        note_losses(self)
+        add_loss(self, loss)
+
+    def clear(self: Any) -> None:
+        if self._losses or self._loss_ids:
+            note_losses(self)
+        clear_losses(self)
+
+    module.Layer.add_loss, module.Layer._clear_losses = add, clear
+
+
 PATCHES = {
+    "keras.src.layers.layer": _follow_losses,
     "keras.src.optimizers.optimizer": _build_optimizers_eagerly,
     "keras.src.trainers.trainer": _compile_image_augmentation,
     "keras.src.layers.preprocessing.image_preprocessing.random_crop": _crop_at_traced_places,

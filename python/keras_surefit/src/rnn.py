@@ -1,4 +1,4 @@
-"""Recurrent layers. Keras's own cells run whole sequences in the engine, and any other unrolls.
+"""Recurrent layers. Keras's own cells run whole sequences in the engine, and any other is scanned.
 
 NotImplementedError is how Keras is told to take the next more general way.
 """
@@ -10,7 +10,8 @@ from typing import Any, Literal
 from keras.src import tree
 
 from keras_surefit.src.ops.core import convert_to_tensor
-from keras_surefit.src.ops.core.control import rows_of, stacked
+from keras_surefit.src.ops.core.loops import loop
+from keras_surefit.src.ops.numpy import expand_dims, flip, swapaxes
 from surefit import Tensor, _engine
 
 Cell = Literal["simple", "lstm", "gru"]
@@ -33,21 +34,35 @@ def rnn(
     zero_output_for_mask: bool = False,
     return_all_outputs: bool = True,
 ) -> Result:
-    axis = 0 if time_major else 1
-    steps = rows_of(inputs, axis)
-    masks = [None] * len(steps) if mask is None else rows_of(convert_to_tensor(mask, "bool"), axis)
-    states = initial_states
-    outputs: list[Any] = []
-    for step, live in list(zip(steps, masks, strict=True))[:: -1 if go_backwards else 1]:
-        output, new_states = step_function(step, [*states, *constants] if constants else states)
+    def swapped(x: Any) -> Any:
+        return x if time_major else swapaxes(x, 0, 1)
+
+    def in_order(x: Any) -> Any:
+        x = swapped(convert_to_tensor(x))
+        return flip(x, 0) if go_backwards else x
+
+    def zeros_like(nest: Any) -> Any:
+        return tree.map_structure(_engine.zeros_like, nest)
+
+    def step(carry: Any, row: Any) -> Any:
+        (states, last), (x, live) = carry, row
+        output, new_states = step_function(x, [*states, *constants] if constants else states)
         if live is not None:
-            repeats = outputs and not zero_output_for_mask
-            idle = outputs[-1] if repeats else tree.map_structure(_engine.zeros_like, output)
+            idle = zeros_like(output) if last is None or zero_output_for_mask else last
             output, new_states = _select(live, output, idle), _select(live, new_states, states)
-        outputs.append(output)
-        states = new_states
-    sequence = stacked(outputs if return_all_outputs else outputs[-1:], axis)
-    return outputs[-1], sequence, states
+        return (new_states, output), output if return_all_outputs else None
+
+    mask = None if mask is None else convert_to_tensor(mask, "bool")
+    (states, last), outputs = loop(
+        step,
+        (initial_states, None),
+        tree.map_structure(in_order, (inputs, mask), none_is_leaf=False),
+        unroll=unroll,
+        first_carry=lambda later: (initial_states, zeros_like(later[1])),
+    )
+    if not return_all_outputs:
+        outputs = tree.map_structure(lambda x: expand_dims(x, 0), last)
+    return last, tree.map_structure(swapped, outputs), states
 
 
 def _select(live: Tensor, new: Any, old: Any) -> Any:

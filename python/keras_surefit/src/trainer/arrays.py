@@ -13,7 +13,7 @@ from keras.src.trainers.data_adapters import array_slicing
 import surefit
 from keras_surefit.src.ops.core.tensors import from_data
 from keras_surefit.src.trainer.hooks import Hooks
-from keras_surefit.src.trainer.reach import Reach
+from keras_surefit.src.watching.reach import Reach
 from surefit import Tensor
 
 _FEW_ELEMENTS = 1 << 18  # Comparing them once an epoch costs next to nothing.

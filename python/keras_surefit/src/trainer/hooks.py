@@ -7,8 +7,8 @@ from typing import Any
 from keras.src import callbacks as callbacks_module
 from keras.src.utils.python_utils import is_default
 
-from keras_surefit.src.trainer.reach import Reach
 from keras_surefit.src.trainer.turns import Work
+from keras_surefit.src.watching.reach import Reach
 
 STOP_FLAGS = {"train": "stop_training", "test": "stop_evaluating", "predict": "stop_predicting"}
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import surefit
-from keras_surefit.src.trainer.reach import RANDOM_GENERATORS
+from keras_surefit.src.watching.reach import RANDOM_GENERATORS
 from surefit import _tree
 
 

@@ -12,7 +12,8 @@ from keras.src import tree
 import surefit
 from keras_surefit.src.layer import uncompilable_layers
 from keras_surefit.src.ops.core.tracing import traced_read_behind
-from keras_surefit.src.trainer.watch import NeedsPythonError, Watch
+from keras_surefit.src.trainer.watch import Watch
+from keras_surefit.src.watching.snapshot import NeedsPythonError
 from surefit import _engine
 
 _MANY_TRACES = 33  # One more than `surefit.compile` keeps.
@@ -58,13 +59,13 @@ class StepFunction:
         model_reference = self._model = weakref.ref(model)
         watch = self._watch = Watch(name)
 
-        def step(batch: Any) -> Any:
+        def step(*inputs: Any, **options: Any) -> Any:
             owner: Any = model_reference()
             if not _engine.is_tracing():
-                return getattr(owner, name)(batch)
+                return getattr(owner, name)(*inputs, **options)
             try:
                 with watch.tracing(owner):
-                    return getattr(owner, name)(batch)
+                    return getattr(owner, name)(*inputs, **options)
             finally:
                 owner._clear_losses()  # They would outlive their trace.
 
@@ -104,23 +105,23 @@ class StepFunction:
     def _compile(self) -> surefit.CompiledFunction:
         return surefit.compile(self.uncompiled, device=self.device, tf32=self._tf32)
 
-    def __call__(self, batch: Any) -> Any:
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
         if not self.is_eager:
             try:
-                return self._replay(batch)
+                return self._replay(*inputs, **options)
             except Exception as error:
                 if not self.gives_up_on(error):
                     raise
         if self.device != "cpu":
-            batch = tree.map_structure(lambda x: x.to(self.device), batch, none_is_leaf=False)
+            inputs = tree.map_structure(lambda x: x.to(self.device), inputs, none_is_leaf=False)
             self._move_variables()
         with surefit.device(self.device):
-            return self.uncompiled(batch)
+            return self.uncompiled(*inputs, **options)
 
-    def _replay(self, batch: Any) -> Any:
+    def _replay(self, *inputs: Any, **options: Any) -> Any:
         self.steps_taken += 1
         before = self._compiled.trace_count
-        result = self._compiled(batch)
+        result = self._compiled(*inputs, **options)
         if before < self._compiled.trace_count == _MANY_TRACES:
             warnings.warn(
                 f"Surefit has compiled {self.name} {_MANY_TRACES} times, since each new shape of "
@@ -132,11 +133,10 @@ class StepFunction:
 
     def gives_up_on(self, error: Exception) -> bool:
         """Turns eager if `error` means that the step cannot be traced. A trace changes no state."""
-        if isinstance(error, NeedsPythonError):
-            self._run_eagerly(str(error))
-            return True
         cause = traced_read_behind(error)
-        if cause is not None:
+        if isinstance(cause, NeedsPythonError):
+            self._run_eagerly(str(cause))
+        elif cause is not None:
             self._run_eagerly(
                 f"it needs the value of a tensor{_where(cause)}. Use keras.ops there in place of "
                 "NumPy and Python's `if`"

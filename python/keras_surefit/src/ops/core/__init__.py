@@ -1,22 +1,21 @@
 """Conversion, variables, control flow and the other operations that Keras calls core."""
 
-from keras_surefit.src.ops.core.control import (
-    associative_scan,
-    cond,
-    fori_loop,
-    map,
-    scan,
-    switch,
-    vectorized_map,
-    while_loop,
-)
-from keras_surefit.src.ops.core.gradients import custom_gradient, remat, stop_gradient
+from keras_surefit.src.ops.core.branches import cond, remat, switch
+from keras_surefit.src.ops.core.gradients import custom_gradient, stop_gradient
 from keras_surefit.src.ops.core.indexing import (
     scatter,
     scatter_update,
     slice,
     slice_update,
     unstack,
+)
+from keras_surefit.src.ops.core.loops import (
+    associative_scan,
+    fori_loop,
+    map,
+    scan,
+    vectorized_map,
+    while_loop,
 )
 from keras_surefit.src.ops.core.tensors import (
     cast,

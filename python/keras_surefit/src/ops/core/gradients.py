@@ -72,8 +72,3 @@ def jvp(fun: Callable[..., Any], primals: Any, tangents: Any, has_aux: bool = Fa
 
     outputs, *aux = result if has_aux else (result,)
     return outputs, tree.map_structure(push, outputs), *aux
-
-
-def remat(f: Callable[..., Any]) -> Callable[..., Any]:
-    """Gives the same values and gradients, but saves no memory: the compiler plans that."""
-    return f

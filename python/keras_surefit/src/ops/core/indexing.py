@@ -59,28 +59,34 @@ def slice(inputs: Any, start_indices: Any, shape: Any) -> Tensor:
         for axis, length in enumerate(shape)
     ]
     for axis, start in enumerate(_starts("slice", start_indices, x.shape, lengths)):
-        if isinstance(start, Tensor):
-            x = _engine.gather(x, start + _engine.arange(lengths[axis]), axis)
-        elif lengths[axis] != x.shape[axis]:
-            x = _engine.slice(x, [(None, None, 1)] * axis + [(start, start + lengths[axis], 1)])
+        x = _narrowed(x, axis, start, lengths[axis])
     return x
 
 
 def slice_update(inputs: Any, start_indices: Any, updates: Any) -> Tensor:
     x = convert_to_tensor(inputs)
-    spread = convert_to_tensor(updates, x.dtype)
-    starts = _starts("slice_update", start_indices, x.shape, spread.shape)
-    if spread.size == 0:
+    part = convert_to_tensor(updates, x.dtype)
+    starts = _starts("slice_update", start_indices, x.shape, part.shape)
+    return _updated(x, starts, part, 0)
+
+
+def _updated(x: Tensor, starts: list[Any], part: Tensor, axis: int) -> Tensor:
+    """The engine updates along one axis, so what it is given is filled up along the later ones."""
+    if axis == x.ndim or part.size == 0:
+        return part if part.size else x
+    if part.shape[axis] == x.shape[axis]:
+        return _updated(x, starts, part, axis + 1)
+    if part.shape[axis + 1 :] != x.shape[axis + 1 :]:
+        part = _updated(_narrowed(x, axis, starts[axis], part.shape[axis]), starts, part, axis + 1)
+    return _engine.update_slice(x, convert_to_tensor(starts[axis], "int32").reshape(()), part, axis)
+
+
+def _narrowed(x: Tensor, axis: int, start: Any, length: int) -> Tensor:
+    if isinstance(start, Tensor):
+        return _engine.gather_unchecked(x, start.reshape(()) + _engine.arange(length), axis)
+    if length == x.shape[axis]:
         return x
-    inside: Any = True
-    for axis, (start, size, length) in enumerate(zip(starts, x.shape, spread.shape, strict=True)):
-        if length == size:
-            continue
-        offsets = _engine.arange(size) - start
-        within = ((offsets >= 0) & (offsets < length)).reshape(size, *[1] * (x.ndim - axis - 1))
-        inside = _engine.logical_and(inside, within)
-        spread = _engine.gather(spread, _engine.clip(offsets, 0, length - 1), axis)
-    return _engine.where(inside, spread, x)
+    return _engine.slice(x, [(None, None, 1)] * axis + [(start, start + length, 1)])
 
 
 def _as_rows(x: Tensor, indices: Any, updates: Any) -> tuple[Tensor, Tensor, Tensor]:

@@ -4,21 +4,16 @@ A traced step reads and updates that storage in place, so there is no state to c
 whoever looks between two steps sees current values.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from keras.src.backend.common import KerasVariable
 from keras.src.backend.common.stateless_scope import get_stateless_scope
 
+from keras_surefit.src.ops.core.effects import note_assignment
 from keras_surefit.src.ops.core.tensors import convert_to_tensor, engine_dtype
 from surefit import InputError, Tensor, _engine
-
-Values = dict[int, tuple["Variable", Tensor]]  # By the variable's id.
-
-_replaced: ContextVar[Values | None] = ContextVar("replaced", default=None)
 
 
 class Variable(KerasVariable):  # type: ignore[misc]
@@ -65,9 +60,7 @@ class Variable(KerasVariable):  # type: ignore[misc]
         return self._maybe_autocast(self.stored_value())
 
     def assign(self, value: Any) -> Any:
-        replaced = _replaced.get()
-        if replaced is not None and id(self) not in replaced:
-            replaced[id(self)] = self, self.stored_value()
+        note_assignment(self)
         return super().assign(value)
 
     @property
@@ -93,18 +86,3 @@ class Variable(KerasVariable):  # type: ignore[misc]
         if self._storage is None:
             raise InputError(f'variable "{self.path}" has no value yet; build its layer first')
         return self._storage
-
-
-@contextmanager
-def tentatively() -> Iterator[Values]:
-    """Undoes the block's assignments at its end, and leaves in the dict what they had given."""
-    replaced: Values = {}
-    given: Values = {}
-    token = _replaced.set(replaced)
-    try:
-        yield given
-    finally:
-        _replaced.reset(token)
-        for key, (variable, before) in replaced.items():
-            given[key] = variable, variable.stored_value()
-            KerasVariable.assign(variable, before)

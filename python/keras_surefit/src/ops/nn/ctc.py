@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_surefit.src.ops import numpy as ops
 from keras_surefit.src.ops._support import Array, Tensor, engine, known, tensor, widened
+from keras_surefit.src.ops.core.loops import loop
 
 Labels = tuple[int, ...]
 
@@ -17,7 +18,7 @@ _NEVER = -1e5  # The logarithm of an impossible path: finite, so that gradients 
 def ctc_loss(
     target: Array, output: Array, target_length: Array, output_length: Array, mask_index: int = 0
 ) -> Tensor:
-    """The forward recursion, unrolled over time, on the labels with blanks around each."""
+    """The forward recursion, on the labels with blanks around each."""
     target, logs = tensor(target, "int32"), engine.log_softmax(widened(output))
     label_counts = ops.reshape(tensor(target_length, "int32"), [-1, 1])
     step_counts = ops.reshape(tensor(output_length, "int32"), [-1, 1])
@@ -36,12 +37,18 @@ def ctc_loss(
     paths = engine.broadcast_to(
         engine.where(engine.arange(2 * labels + 1), _NEVER, 0.0), states.shape
     )
-    for step in range(logs.shape[1]):
+
+    def advance(paths: Tensor, step: tuple[Tensor, Tensor]) -> tuple[Tensor, None]:
+        number, emissions = step
         skipped = engine.where(may_skip, earlier(paths, 2, _NEVER), _NEVER)
         arrived = engine.logsumexp(
             engine.stack([paths, earlier(paths, 1, _NEVER), skipped], -1), -1
         )
-        paths = engine.where(step_counts > step, arrived + emitted[:, step], paths)
+        return engine.where(step_counts > number, arrived + emissions, paths), None
+
+    if logs.shape[1] > 0:
+        steps = engine.arange(logs.shape[1]), engine.transpose(emitted, [1, 0, 2])
+        paths = loop(advance, paths, steps)[0]
     ends = [
         engine.take_along_axis(x, 2 * label_counts, 1) for x in (paths, earlier(paths, 1, _NEVER))
     ]

@@ -15,11 +15,10 @@ from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleT
 from typing import Any
 
 import numpy as np
-from keras.src.backend import KerasTensor
 from keras.src.backend.common import KerasVariable
-from keras.src.callbacks.callback import Callback
+from keras.src.backend.common.keras_tensor import KerasTensor
 
-from keras_surefit.src.trainer.bytecode import is_users_file, is_users_module, names_in
+from keras_surefit.src.watching.bytecode import is_users_file, is_users_module, names_in
 from surefit import Tensor
 
 RANDOM_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
@@ -36,7 +35,7 @@ _BOOKKEEPING = frozenset(
     _compiled_trainable_state _inbound_nodes _initial_epoch _last_device _lock _loss_ids _losses
     _losses_override _nodes _nodes_by_depth _operations_by_depth _outbound_nodes _parent_path _path
     _tracker _validation history predict_function stop_evaluating stop_predicting stop_training
-    test_function train_function""".split()
+    test_function train_function generate_function""".split()
 )
 
 
@@ -58,10 +57,13 @@ Slot = tuple[Any, Any, Any]
 
 
 class Reach:
-    def __init__(self, roots: Iterable[Any], unused: frozenset[str] | None) -> None:
+    def __init__(
+        self, roots: Iterable[Any], unused: frozenset[str] | None, all_closures: bool = False
+    ) -> None:
         """Keras's code is taken to read all that its classes mention, less the names in `unused`.
 
-        If `unused` is None, only the user's code counts.
+        If `unused` is None, only the user's code counts. `all_closures` follows the closures of a
+        library's functions too.
         """
         self.slots: list[Slot] = []
         self.containers: list[tuple[Any, Any]] = []  # With their owners. They may gain a key.
@@ -71,6 +73,7 @@ class Reach:
         self.stored: set[str] = set()
         self.updated: set[str] = set()
         self._unused = unused
+        self._all_closures = all_closures
         self._seen: dict[int, Any] = {}
         self._unnamed: defaultdict[str, list[Slot]] = defaultdict(list)
         self._pending = list(roots)
@@ -122,8 +125,8 @@ class Reach:
         known = frozenset({"__call__", "__wrapped__"})
         if self._unused is not None:
             known |= _read_by_keras(kind, self._unused)
-        if kind.__dictoffset__:
-            self._visit_namespace(value, vars(value), known)
+        if kind.__dictoffset__ and isinstance(namespace := getattr(value, "__dict__", None), dict):
+            self._visit_namespace(value, namespace, known)
         self._visit_classes(_users_classes(kind), known)
 
     def _visit_classes(self, classes: Iterable[type], known: frozenset[str]) -> None:
@@ -144,6 +147,9 @@ class Reach:
         if not is_users_file(code.co_filename):
             # It may be a library's wrapper around the user's function.
             self._pending.append(vars(function).get("__wrapped__"))
+            if self._all_closures:
+                for name in cells:
+                    self._follow(function, cells[name], (name,))
             return
         names = names_in(code)
         self.stored |= names.stored
@@ -179,9 +185,11 @@ def _read_by_keras(kind: type, unused: frozenset[str]) -> frozenset[str]:
     if issubclass(kind, KerasVariable):
         return _OF_VARIABLES
     if kind not in _mentioned:
-        is_keras = any(base.__module__.startswith("keras.") for base in kind.__mro__)
+        modules = [str(base.__module__) for base in kind.__mro__]
+        is_keras = any(name.startswith(("keras.", "keras_hub.")) for name in modules)
+        is_callback = "keras.src.callbacks.callback" in modules
         installed = [base for base in kind.__mro__ if not is_users_module(base.__module__)]
-        names = map(_mentioned_by, installed if is_keras and not issubclass(kind, Callback) else ())
+        names = map(_mentioned_by, installed if is_keras and not is_callback else ())
         _mentioned[kind] = frozenset().union(*names) - _BOOKKEEPING
     return _mentioned[kind] - unused if unused else _mentioned[kind]
 
