@@ -18,7 +18,7 @@
 #include "core/device.h"
 #include "core/errors.h"
 #include "core/shape.h"
-#include "formats/model_file.h"
+#include "keras/model_file.h"
 #include "surefit/surefit.h"
 
 namespace sf = surefit;

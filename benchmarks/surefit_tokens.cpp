@@ -8,8 +8,8 @@
 #include <cstdio>
 
 #include "data/text/word_piece.h"
-#include "formats/json.h"
-#include "formats/text.h"
+#include "io/json.h"
+#include "io/text.h"
 
 int main(int argc, char** argv) try {
   using namespace surefit;

@@ -1,10 +1,10 @@
-#include "train/profile/compare.h"
+#include "diagnostics/profile/compare.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "commands.h"
-#include "train/profile/verdict.h"
+#include "diagnostics/profile/verdict.h"
 
 namespace surefit::cli {
 namespace {

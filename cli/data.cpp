@@ -4,11 +4,11 @@
 
 #include "data/array_set.h"
 #include "data/dataset.h"
-#include "formats/encoding_file.h"
+#include "io/encoding_file.h"
+#include "keras/checkpoint_folder.h"
 #include "nn/inspect.h"
 #include "nn/model.h"
 #include "surefit/text.h"
-#include "train/checkpoint_folder.h"
 
 namespace surefit::cli {
 namespace {

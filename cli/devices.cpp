@@ -1,5 +1,5 @@
 #include "commands.h"
-#include "train/placement.h"
+#include "train/placement/placement.h"
 
 namespace surefit::cli {
 

@@ -5,7 +5,7 @@
 #include "doctor/live/live.h"
 #include "doctor/probes/probes.h"
 #include "doctor/snapshot_file.h"
-#include "formats/atomic_file.h"
+#include "io/atomic_file.h"
 #include "running.h"
 
 namespace surefit::cli {

@@ -6,7 +6,7 @@
 #include "data/dataset.h"
 #include "nn/model.h"
 #include "running.h"
-#include "train/place/choice.h"
+#include "train/placement/choice.h"
 
 namespace surefit::cli {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "commands.h"
 #include "surefit/dataset.h"
-#include "train/placement.h"
+#include "train/placement/placement.h"
 
 namespace surefit::cli {
 

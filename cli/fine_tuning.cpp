@@ -9,8 +9,8 @@
 #include "core/shape.h"
 #include "data.h"
 #include "data/dataset.h"
-#include "formats/encoding_file.h"
-#include "formats/hugging_face/config.h"
+#include "io/encoding_file.h"
+#include "models/bert/hugging_face/config.h"
 #include "running.h"
 
 namespace surefit::cli {

@@ -8,13 +8,13 @@
 #include "data.h"
 #include "data/dataset.h"
 #include "fine_tuning.h"
-#include "formats/array.h"
+#include "io/array.h"
 #include "nn/model.h"
 #include "objective.h"
 #include "predictions.h"
 #include "running.h"
-#include "train/place/workload.h"
-#include "train/placement.h"
+#include "train/placement/placement.h"
+#include "train/placement/workload.h"
 
 namespace surefit::cli {
 namespace {

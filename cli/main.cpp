@@ -9,8 +9,8 @@
 
 #include "commands.h"
 #include "core/refusal.h"
+#include "distributed/agreement.h"
 #include "interruption.h"
-#include "train/parallel/agreement.h"
 
 namespace surefit::cli {
 namespace {

@@ -5,12 +5,12 @@
 
 #include "core/errors.h"
 #include "core/shape.h"
+#include "keras/model_dataset.h"
+#include "keras/model_fit.h"
 #include "nn/inspect.h"
 #include "nn/loss.h"
 #include "nn/objectives.h"
 #include "report.h"
-#include "train/model_dataset.h"
-#include "train/model_fit.h"
 
 namespace surefit::cli {
 namespace {

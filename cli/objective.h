@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "formats/model_file.h"
+#include "keras/model_file.h"
 #include "surefit/dataset.h"
 #include "surefit/model.h"
 

@@ -7,7 +7,7 @@
 #include "data/array_set.h"
 #include "data/class_folders.h"
 #include "data/layout.h"
-#include "formats/random_access_file.h"
+#include "io/random_access_file.h"
 #include "surefit/error.h"
 
 namespace surefit::cli {

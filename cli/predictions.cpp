@@ -8,9 +8,9 @@
 
 #include "core/errors.h"
 #include "data/dataset.h"
-#include "formats/array.h"
-#include "formats/atomic_file.h"
-#include "formats/encoding.h"
+#include "io/array.h"
+#include "io/atomic_file.h"
+#include "io/encoding.h"
 #include "nn/inspect.h"
 #include "surefit/ops.h"
 

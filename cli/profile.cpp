@@ -1,9 +1,9 @@
 #include <filesystem>
 
 #include "commands.h"
+#include "diagnostics/profile/profiler.h"
+#include "diagnostics/profile/verdict.h"
 #include "running.h"
-#include "train/profile/profiler.h"
-#include "train/profile/verdict.h"
 
 namespace surefit::cli {
 namespace {

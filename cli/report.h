@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/json.h"
+#include "io/json.h"
 #include "surefit/finding.h"
 
 namespace surefit::cli {

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "core/refusal.h"
-#include "formats/atomic_file.h"
+#include "io/atomic_file.h"
 #include "nn/model.h"
 #include "outputs.h"
 

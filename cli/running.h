@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "commands.h"
-#include "formats/model_file.h"
+#include "keras/model_file.h"
 #include "surefit/dataset.h"
-#include "train/placement.h"
+#include "train/placement/placement.h"
 
 namespace surefit::cli {
 

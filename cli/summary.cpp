@@ -1,6 +1,6 @@
 #include "commands.h"
 #include "fine_tuning.h"
-#include "formats/model_file.h"
+#include "keras/model_file.h"
 #include "nn/inspect.h"
 
 namespace surefit::cli {

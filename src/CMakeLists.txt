@@ -24,18 +24,19 @@ add_library(surefit_internal INTERFACE)
 target_include_directories(surefit_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(surefit_internal INTERFACE surefit fmt::fmt)
 
-file(GLOB sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp autodiff/*.cpp control/*.cpp compile/*.cpp nn/*.cpp
-     nn/*/*.cpp data/*.cpp data/*/*.cpp formats/*.cpp formats/*/*.cpp train/*.cpp train/*/*.cpp
-     doctor/*.cpp doctor/*/*.cpp)
+set(patterns core ir ops autodiff control compiler runtime distributed verify io data train
+    diagnostics nn keras models doctor)
+list(TRANSFORM patterns APPEND /*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 include(Embed)
 surefit_embed(surefit::doctor::data ${CMAKE_CURRENT_BINARY_DIR}/embedded_compatibility.cpp
               ${CMAKE_CURRENT_SOURCE_DIR}/doctor/compatibility.json)
 list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/embedded_compatibility.cpp)
 surefit_embed(surefit::html ${CMAKE_CURRENT_BINARY_DIR}/embedded_page.cpp
-              ${CMAKE_CURRENT_SOURCE_DIR}/train/report/page.html)
+              ${CMAKE_CURRENT_SOURCE_DIR}/diagnostics/report/page.html)
 target_sources(surefit PRIVATE ${sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded_page.cpp)
 add_subdirectory(backend)
 add_subdirectory(doctor/probes)
 # Alone, so that the Python extension can leave it out.
-set_source_files_properties(formats/hdf5.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(io/hdf5.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 surefit_compile_in_batches(surefit)

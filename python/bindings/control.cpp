@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "bindings.h"
-#include "compile/trace.h"
 #include "core/errors.h"
+#include "ir/trace.h"
 #include "ops/indexing.h"
 #include "surefit/control_flow.h"
 

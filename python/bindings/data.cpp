@@ -14,8 +14,8 @@
 #include "data/open.h"
 #include "data/prefetcher.h"
 #include "data/rescaling.h"
-#include "formats/encoding_file.h"
-#include "formats/valid_utf8.h"
+#include "io/encoding_file.h"
+#include "io/valid_utf8.h"
 #include "surefit/text.h"
 
 namespace surefit::python {

@@ -15,7 +15,7 @@
 #include "bindings.h"
 #include "core/errors.h"
 #include "core/tensor_impl.h"
-#include "ops/eager_scope.h"
+#include "ir/eager_scope.h"
 #include "surefit/ops.h"
 
 namespace surefit::python {

@@ -3,8 +3,8 @@
 // What connects a Keras model to the guards. It is the property `guarding` of a loop's listener.
 
 #include "bindings.h"
-#include "train/guards/guards.h"
-#include "train/guards/pass_guards.h"
+#include "diagnostics/guards/guards.h"
+#include "diagnostics/guards/pass_guards.h"
 
 namespace surefit::python {
 

@@ -7,11 +7,11 @@
 #include "core/refusal.h"
 #include "core/terminal.h"
 #include "data.h"
+#include "distributed/agreement.h"
 #include "guarding.h"
 #include "placing.h"
 #include "surefit/history.h"
-#include "train/parallel/agreement.h"
-#include "train/placement.h"
+#include "train/placement/placement.h"
 
 namespace surefit::python {
 namespace {

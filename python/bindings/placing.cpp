@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "compile/trace.h"
+#include "ir/trace.h"
 #include "surefit/memory.h"
-#include "train/place/workload.h"
+#include "train/placement/workload.h"
 #include "train/step_graphs.h"
 
 namespace surefit::python {

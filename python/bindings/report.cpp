@@ -1,7 +1,7 @@
 // A run's records, for a model that lives in Python.
 
 #include "bindings.h"
-#include "train/report/recorder.h"
+#include "diagnostics/report/recorder.h"
 
 namespace surefit::python {
 namespace {

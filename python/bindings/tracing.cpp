@@ -5,13 +5,13 @@
 #include <memory>
 
 #include "bindings.h"
-#include "compile/step.h"
 #include "control/operations.h"
 #include "core/errors.h"
-#include "ops/dispatch.h"
-#include "ops/eager_scope.h"
-#include "ops/notes.h"
-#include "ops/site.h"
+#include "ir/dispatch.h"
+#include "ir/eager_scope.h"
+#include "ir/notes.h"
+#include "ir/site.h"
+#include "runtime/step.h"
 #include "surefit/compile.h"
 #include "surefit/ops.h"
 #include "surefit/tape.h"

@@ -2,7 +2,7 @@
 // that h5py brings. These definitions keep the linker from taking the engine's.
 
 #include "core/errors.h"
-#include "formats/hdf5.h"
+#include "io/hdf5.h"
 
 namespace surefit {
 

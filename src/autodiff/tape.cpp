@@ -8,11 +8,11 @@
 #include "core/errors.h"
 #include "core/refusal.h"
 #include "core/tensor_impl.h"
-#include "ops/dispatch.h"
-#include "ops/notes.h"
+#include "ir/dispatch.h"
+#include "ir/notes.h"
+#include "ir/site.h"
+#include "ir/variable_impl.h"
 #include "ops/reductions.h"
-#include "ops/site.h"
-#include "ops/variable_impl.h"
 #include "surefit/ops.h"
 
 namespace surefit {

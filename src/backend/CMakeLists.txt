@@ -1,7 +1,7 @@
 find_package(hwy REQUIRED)
 
 file(GLOB cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
-target_sources(surefit PRIVATE registry.cpp timing.cpp ${cpu_sources})
+target_sources(surefit PRIVATE registry.cpp ${cpu_sources})
 target_link_libraries(surefit PRIVATE hwy::hwy)
 
 # Tiles are untyped memory. Contraction would make a fused kernel round unlike its parts.

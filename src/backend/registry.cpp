@@ -2,7 +2,7 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cuda/cuda_backend.h"
-#include "compile/backend.h"
+#include "runtime/backend.h"
 #include "surefit/memory.h"
 
 namespace surefit {

@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "ir/dispatch.h"
 #include "ops/convolution.h"
-#include "ops/dispatch.h"
 #include "ops/elementwise.h"
 #include "ops/windows.h"
 #include "surefit/ops.h"

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "compile/graph.h"
+#include "ir/graph.h"
 
 namespace surefit {
 

@@ -6,7 +6,7 @@
 
 #include "control/operations.h"
 #include "core/errors.h"
-#include "ops/variable_impl.h"
+#include "ir/variable_impl.h"
 #include "surefit/ops.h"
 
 namespace surefit {

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "compile/subgraph.h"
-#include "compile/trace.h"
+#include "ir/subgraph.h"
+#include "ir/trace.h"
 
 namespace surefit {
 

@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "compile/subgraph.h"
+#include "ir/subgraph.h"
 
 namespace surefit {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "compile/subgraph.h"
+#include "ir/subgraph.h"
 
 namespace surefit {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compile/subgraph.h"
+#include "ir/subgraph.h"
 
 namespace surefit {
 

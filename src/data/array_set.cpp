@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
-#include "formats/array.h"
-#include "formats/zip.h"
+#include "io/array.h"
+#include "io/zip.h"
 
 namespace surefit {
 namespace {

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "formats/stream.h"
+#include "io/stream.h"
 
 namespace surefit {
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/errors.h"
-#include "ops/eager_scope.h"
+#include "ir/eager_scope.h"
 #include "surefit/random.h"
 
 namespace surefit {

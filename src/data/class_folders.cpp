@@ -9,8 +9,8 @@
 
 #include "core/errors.h"
 #include "data/text/tokenizer.h"
-#include "formats/json.h"
-#include "formats/valid_utf8.h"
+#include "io/json.h"
+#include "io/valid_utf8.h"
 
 namespace surefit {
 namespace {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "data/reader.h"
-#include "formats/file_stamp.h"
+#include "io/file_stamp.h"
 
 namespace surefit {
 

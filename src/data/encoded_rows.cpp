@@ -8,8 +8,8 @@
 #include <limits>
 
 #include "core/errors.h"
-#include "formats/utf8_stream.h"
-#include "formats/word_pieces.h"
+#include "io/utf8_stream.h"
+#include "io/word_pieces.h"
 
 namespace surefit {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "data/reader.h"
-#include "formats/spill.h"
+#include "io/spill.h"
 
 namespace surefit {
 

@@ -11,7 +11,7 @@
 #include "data/records/tfrecords.h"
 #include "data/table/open.h"
 #include "data/text/open.h"
-#include "formats/zip.h"
+#include "io/zip.h"
 
 namespace surefit {
 namespace {

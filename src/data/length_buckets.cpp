@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "core/tensor_impl.h"
-#include "formats/word_pieces.h"
+#include "io/word_pieces.h"
 
 namespace surefit {
 namespace {

@@ -3,8 +3,8 @@
 
 #include "data/array_set.h"
 #include "data/samples.h"
-#include "formats/array.h"
-#include "formats/zip.h"
+#include "io/array.h"
+#include "io/zip.h"
 #include "surefit/data.h"
 
 namespace surefit {

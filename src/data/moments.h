@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "formats/encoding.h"
+#include "io/encoding.h"
 
 namespace surefit {
 

@@ -13,7 +13,7 @@
 #include "data/rescaling.h"
 #include "data/samples.h"
 #include "data/standardized_arrays.h"
-#include "formats/zip.h"
+#include "io/zip.h"
 
 namespace surefit {
 namespace {

@@ -12,7 +12,7 @@
 
 #include "core/shape.h"
 #include "data/moments.h"
-#include "formats/encoding.h"
+#include "io/encoding.h"
 #include "surefit/finding.h"
 
 namespace surefit {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "formats/encoding_file.h"
+#include "io/encoding_file.h"
 
 namespace surefit {
 namespace {

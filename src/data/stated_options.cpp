@@ -6,7 +6,7 @@
 
 #include "core/errors.h"
 #include "data/table/table_file.h"
-#include "formats/utf8_stream.h"
+#include "io/utf8_stream.h"
 
 namespace surefit {
 namespace {

@@ -1,6 +1,6 @@
 #include "doctor/compatibility.h"
 
-#include "formats/json.h"
+#include "io/json.h"
 
 namespace surefit::doctor {
 

@@ -5,8 +5,8 @@
 #include "doctor/snapshot_fields.h"
 #include "doctor/snapshot_file.h"
 #include "doctor/wording.h"
-#include "formats/json.h"
-#include "formats/text.h"
+#include "io/json.h"
+#include "io/text.h"
 
 namespace surefit::doctor {
 namespace {

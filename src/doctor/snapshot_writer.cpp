@@ -3,7 +3,7 @@
 #include "doctor/snapshot_fields.h"
 #include "doctor/snapshot_file.h"
 #include "doctor/wording.h"
-#include "formats/json.h"
+#include "io/json.h"
 
 namespace surefit::doctor {
 namespace {

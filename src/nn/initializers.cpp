@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "core/shape.h"
+#include "ir/eager_scope.h"
 #include "nn/inspect.h"
 #include "nn/names.h"
-#include "ops/eager_scope.h"
 #include "surefit/ops.h"
 #include "surefit/random.h"
 

@@ -5,12 +5,12 @@
 #include <unordered_set>
 
 #include "core/tensor_impl.h"
+#include "ir/eager_scope.h"
+#include "ir/site.h"
+#include "ir/variable_impl.h"
 #include "nn/inspect.h"
 #include "nn/names.h"
 #include "nn/precision.h"
-#include "ops/eager_scope.h"
-#include "ops/site.h"
-#include "ops/variable_impl.h"
 #include "surefit/ops.h"
 
 namespace surefit {

@@ -3,14 +3,14 @@
 
 #include "core/refusal.h"
 #include "core/tensor_impl.h"
+#include "ir/notes.h"
+#include "ir/site.h"
 #include "nn/inspect.h"
 #include "nn/loss.h"
 #include "nn/names.h"
 #include "nn/weighting.h"
 #include "ops/indexing.h"
-#include "ops/notes.h"
 #include "ops/promotion.h"
-#include "ops/site.h"
 #include "surefit/ops.h"
 
 namespace surefit {

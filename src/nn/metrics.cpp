@@ -3,14 +3,14 @@
 #include <utility>
 
 #include "core/tensor_impl.h"
+#include "ir/notes.h"
+#include "ir/site.h"
 #include "nn/labels.h"
 #include "nn/loss.h"
 #include "nn/metric.h"
 #include "nn/names.h"
 #include "nn/running_mean.h"
 #include "nn/weighting.h"
-#include "ops/notes.h"
-#include "ops/site.h"
 #include "surefit/ops.h"
 
 namespace surefit {

@@ -6,10 +6,10 @@
 
 #include "core/errors.h"
 #include "core/tensor_impl.h"
+#include "ir/eager_scope.h"
+#include "ir/site.h"
 #include "nn/inspect.h"
 #include "nn/schedule.h"
-#include "ops/eager_scope.h"
-#include "ops/site.h"
 #include "surefit/ops.h"
 
 namespace surefit {

@@ -1,6 +1,6 @@
 #include "nn/running_mean.h"
 
-#include "ops/eager_scope.h"
+#include "ir/eager_scope.h"
 #include "surefit/ops.h"
 
 namespace surefit {

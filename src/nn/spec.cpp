@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cctype>
 
-#include "compile/step.h"
 #include "nn/layer.h"
+#include "runtime/step.h"
 #include "surefit/ops.h"
 
 namespace surefit {

@@ -4,7 +4,7 @@
 
 #include "core/dtypes.h"
 #include "core/tensor_impl.h"
-#include "ops/dispatch.h"
+#include "ir/dispatch.h"
 #include "ops/elementwise.h"
 #include "ops/promotion.h"
 #include "surefit/ops.h"

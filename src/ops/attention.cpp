@@ -8,7 +8,7 @@
 #include "core/dtypes.h"
 #include "core/errors.h"
 #include "core/tensor_impl.h"
-#include "ops/dispatch.h"
+#include "ir/dispatch.h"
 #include "ops/layout.h"
 #include "ops/promotion.h"
 #include "surefit/attention.h"

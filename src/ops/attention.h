@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "ops/op_def.h"
+#include "ir/op_def.h"
 
 namespace surefit {
 

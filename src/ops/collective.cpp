@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "core/tensor_impl.h"
-#include "ops/dispatch.h"
+#include "ir/dispatch.h"
 
 namespace surefit {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstddef>
 
 #include "core/ranks.h"
-#include "ops/op_def.h"
+#include "ir/op_def.h"
 
 namespace surefit {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/errors.h"
-#include "ops/dispatch.h"
+#include "ir/dispatch.h"
 #include "ops/layout.h"
 #include "ops/promotion.h"
 #include "surefit/ops.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/dispatch.h"
 #include "ops/convolution.h"
-#include "ops/dispatch.h"
 #include "ops/layout.h"
 #include "surefit/ops.h"
 

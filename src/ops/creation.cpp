@@ -1,7 +1,7 @@
 #include <limits>
 
 #include "core/errors.h"
-#include "ops/dispatch.h"
+#include "ir/dispatch.h"
 #include "surefit/ops.h"
 
 namespace surefit {

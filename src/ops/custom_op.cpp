@@ -7,7 +7,7 @@
 
 #include "core/errors.h"
 #include "core/tensor_impl.h"
-#include "ops/dispatch.h"
+#include "ir/dispatch.h"
 #include "surefit/ops.h"
 
 namespace surefit {

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "ops/op_def.h"
+#include "ir/op_def.h"
 #include "surefit/custom_op.h"
 
 namespace surefit {

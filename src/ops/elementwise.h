@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/op_def.h"
+#include "ir/op_def.h"
 
 namespace surefit {
 

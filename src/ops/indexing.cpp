@@ -6,7 +6,7 @@
 #include "core/dtypes.h"
 #include "core/errors.h"
 #include "core/refusal.h"
-#include "ops/dispatch.h"
+#include "ir/dispatch.h"
 #include "ops/elementwise.h"
 #include "ops/promotion.h"
 #include "surefit/ops.h"

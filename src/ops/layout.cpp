@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "core/errors.h"
-#include "ops/dispatch.h"
+#include "ir/dispatch.h"
 #include "ops/promotion.h"
 #include "surefit/ops.h"
 

@@ -1,6 +1,6 @@
 #include "core/dtypes.h"
 #include "core/errors.h"
-#include "ops/dispatch.h"
+#include "ir/dispatch.h"
 #include "ops/layout.h"
 #include "ops/promotion.h"
 #include "surefit/ops.h"

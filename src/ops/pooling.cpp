@@ -4,7 +4,7 @@
 
 #include "core/dtypes.h"
 #include "core/errors.h"
-#include "ops/dispatch.h"
+#include "ir/dispatch.h"
 #include "ops/layout.h"
 #include "ops/promotion.h"
 #include "ops/windows.h"

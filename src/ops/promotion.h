@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/scalar_op.h"
+#include "ir/scalar_op.h"
 #include "surefit/tensor.h"
 
 namespace surefit {

@@ -9,7 +9,7 @@
 
 #include "core/errors.h"
 #include "core/tensor_impl.h"
-#include "ops/dispatch.h"
+#include "ir/dispatch.h"
 #include "ops/elementwise.h"
 #include "ops/layout.h"
 #include "surefit/ops.h"

@@ -3,7 +3,7 @@
 // What the back ends' kernels for "recurrence" and "recurrence_gradient" read and write.
 // B is the batch, T the steps, H the units, G the gates and P the patterns of dropout: 1 or G.
 
-#include "ops/op_def.h"
+#include "ir/op_def.h"
 #include "ops/recurrent.h"
 
 namespace surefit {

@@ -7,7 +7,7 @@
 
 #include "core/dtypes.h"
 #include "core/errors.h"
-#include "ops/dispatch.h"
+#include "ir/dispatch.h"
 #include "ops/promotion.h"
 #include "surefit/ops.h"
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "core/tensor_impl.h"
-#include "ops/dispatch.h"
-#include "ops/eager_scope.h"
+#include "ir/dispatch.h"
+#include "ir/eager_scope.h"
 #include "ops/layout.h"
 #include "surefit/ops.h"
 

@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "ops/op_def.h"
+#include "ir/op_def.h"
 #include "surefit/window_ops.h"
 
 namespace surefit {

@@ -7,7 +7,7 @@
 
 #include "core/errors.h"
 #include "data/length_buckets.h"
-#include "formats/encoding_file.h"
+#include "io/encoding_file.h"
 #include "train/sweep.h"
 
 namespace surefit {

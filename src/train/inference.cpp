@@ -6,11 +6,11 @@
 #include <utility>
 
 #include "core/errors.h"
+#include "core/stopwatch.h"
 #include "core/tensor_impl.h"
-#include "ops/eager_scope.h"
+#include "data/row_source.h"
+#include "ir/eager_scope.h"
 #include "train/pacer.h"
-#include "train/row_source.h"
-#include "train/stopwatch.h"
 #include "train/streamed_sweep.h"
 
 namespace surefit {

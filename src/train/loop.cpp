@@ -6,15 +6,15 @@
 
 #include "core/errors.h"
 #include "core/refusal.h"
-#include "ops/eager_scope.h"
+#include "core/stopwatch.h"
+#include "ir/eager_scope.h"
+#include "train/data_parallel.h"
 #include "train/pacer.h"
-#include "train/parallel/run.h"
-#include "train/place/batch_advice.h"
-#include "train/place/choice.h"
+#include "train/placement/batch_advice.h"
+#include "train/placement/choice.h"
 #include "train/step_graphs.h"
-#include "train/stopwatch.h"
 #include "train/sweep.h"
-#include "train/verify/verifier.h"
+#include "verify/verifier.h"
 
 namespace surefit {
 namespace {

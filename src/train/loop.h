@@ -8,13 +8,13 @@
 #include <optional>
 #include <vector>
 
+#include "diagnostics/guards/guards.h"
+#include "diagnostics/profile/profiler.h"
 #include "surefit/history.h"
 #include "surefit/variable.h"
 #include "train/checks.h"
-#include "train/guards/guards.h"
 #include "train/observer.h"
-#include "train/placement.h"
-#include "train/profile/profiler.h"
+#include "train/placement/placement.h"
 #include "train/run_state.h"
 #include "train/task.h"
 

@@ -1,6 +1,6 @@
 #include "train/metric_reader.h"
 
-#include "ops/eager_scope.h"
+#include "ir/eager_scope.h"
 #include "surefit/ops.h"
 
 namespace surefit {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "compile/step.h"
+#include "runtime/step.h"
 #include "train/task.h"
 
 namespace surefit {

@@ -5,9 +5,9 @@
 #include <limits>
 #include <utility>
 
-#include "ops/eager_scope.h"
-#include "train/profile/profiler.h"
-#include "train/stopwatch.h"
+#include "core/stopwatch.h"
+#include "diagnostics/profile/profiler.h"
+#include "ir/eager_scope.h"
 
 namespace surefit {
 namespace {

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "compile/step.h"
 #include "core/errors.h"
 #include "core/tensor_impl.h"
 #include "ops/indexing.h"
+#include "runtime/ledger.h"
+#include "runtime/step.h"
 #include "surefit/ops.h"
 #include "surefit/random.h"
 #include "train/metric_reader.h"
-#include "train/profile/ledger.h"
 #include "train/step_graphs.h"
 
 namespace surefit {

@@ -4,7 +4,7 @@
 #include <deque>
 #include <utility>
 
-#include "compile/trace.h"
+#include "ir/trace.h"
 
 namespace surefit {
 

@@ -4,9 +4,9 @@
 
 #include <memory>
 
-#include "compile/graph.h"
 #include "data/batch_source.h"
-#include "ops/notes.h"
+#include "ir/graph.h"
+#include "ir/notes.h"
 #include "train/task.h"
 
 namespace surefit {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "compile/plan.h"
-#include "compile/trace.h"
 #include "core/errors.h"
+#include "ir/trace.h"
 #include "ops/indexing.h"
+#include "runtime/ledger.h"
+#include "runtime/plan.h"
 #include "surefit/ops.h"
-#include "train/profile/ledger.h"
 #include "train/step_graphs.h"
 
 namespace surefit {

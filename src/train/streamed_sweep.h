@@ -3,9 +3,9 @@
 #include <memory>
 #include <optional>
 
-#include "compile/plan_cache.h"
-#include "compile/step.h"
-#include "train/feed.h"
+#include "data/feed.h"
+#include "runtime/plan_cache.h"
+#include "runtime/step.h"
 #include "train/metric_reader.h"
 #include "train/sweep.h"
 

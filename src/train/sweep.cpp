@@ -4,12 +4,12 @@
 #include <string_view>
 #include <utility>
 
-#include "compile/backend.h"
 #include "core/errors.h"
 #include "core/tensor_impl.h"
-#include "train/profile/ledger.h"
+#include "data/row_source.h"
+#include "runtime/backend.h"
+#include "runtime/ledger.h"
 #include "train/resident_sweep.h"
-#include "train/row_source.h"
 #include "train/streamed_sweep.h"
 
 namespace surefit {

@@ -11,7 +11,7 @@
 
 #include "backend/cuda/kernel_cache.h"
 #include "backend/cuda/library.h"
-#include "compile/index.h"
+#include "compiler/index.h"
 #include "core/thread_pool.h"
 #include "support/files.h"
 #include "support/testing.h"

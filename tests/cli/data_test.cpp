@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <sstream>
 
-#include "formats/encoding.h"
+#include "io/encoding.h"
 #include "support/process.h"
 #include "surefit/files.h"
 

@@ -5,8 +5,8 @@
 #include <random>
 #include <thread>
 
-#include "formats/array.h"
-#include "formats/zip.h"
+#include "io/array.h"
+#include "io/zip.h"
 #include "support/process.h"
 #include "support/run_folder.h"
 #include "surefit/data.h"

@@ -7,10 +7,10 @@
 #include <sstream>
 #include <thread>
 
+#include "keras/checkpoint.h"
 #include "support/process.h"
 #include "surefit/files.h"
 #include "surefit/ops.h"
-#include "train/checkpoint.h"
 
 namespace surefit::testing {
 namespace {

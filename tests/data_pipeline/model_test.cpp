@@ -8,7 +8,7 @@
 #include <set>
 
 #include "data/dataset.h"
-#include "formats/encoding_file.h"
+#include "io/encoding_file.h"
 #include "support/process.h"
 #include "support/run_folder.h"
 #include "surefit/surefit.h"

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <set>
 
-#include "formats/encoding.h"
+#include "io/encoding.h"
 #include "support/process.h"
 #include "surefit/dataset.h"
 

@@ -5,9 +5,9 @@
 #include <cmath>
 
 #include "backend/cuda/codegen/generate.h"
-#include "compile/pipeline.h"
-#include "compile/trace.h"
+#include "compiler/pipeline.h"
 #include "engine/reference.h"
+#include "ir/trace.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"
 

@@ -9,8 +9,8 @@
 #include <set>
 #include <thread>
 
-#include "compile/step.h"
-#include "ops/variable_impl.h"
+#include "ir/variable_impl.h"
+#include "runtime/step.h"
 #include "support/testing.h"
 #include "surefit/ops.h"
 #include "surefit/random.h"

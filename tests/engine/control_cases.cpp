@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compile/trace.h"
 #include "control/closure.h"
 #include "control/operations.h"
 #include "engine/op_cases.h"
+#include "ir/trace.h"
 #include "ops/indexing.h"
 #include "surefit/control_flow.h"
 

@@ -5,11 +5,11 @@
 
 #include "backend/cuda/codegen/generate.h"
 #include "backend/cuda/compiler.h"
-#include "compile/pipeline.h"
-#include "compile/trace.h"
+#include "compiler/pipeline.h"
 #include "core/thread_pool.h"
 #include "engine/op_cases.h"
 #include "engine/random_graph.h"
+#include "ir/trace.h"
 #include "ops/indexing.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"

@@ -10,7 +10,7 @@
 
 #include "core/shape.h"
 #include "engine/op_cases.h"
-#include "ops/op_def.h"
+#include "ir/op_def.h"
 #include "support/testing.h"
 #include "surefit/compile.h"
 #include "surefit/tape.h"

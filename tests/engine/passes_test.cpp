@@ -8,10 +8,10 @@
 #include <random>
 #include <sstream>
 
-#include "compile/pipeline.h"
-#include "compile/plan.h"
-#include "compile/trace.h"
+#include "compiler/pipeline.h"
 #include "engine/random_graph.h"
+#include "ir/trace.h"
+#include "runtime/plan.h"
 #include "support/testing.h"
 #include "surefit/ops.h"
 #include "surefit/tape.h"

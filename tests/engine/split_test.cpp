@@ -6,14 +6,14 @@
 #include <future>
 
 #include "backend/cuda/codegen/generate.h"
-#include "compile/exchanges.h"
-#include "compile/pipeline.h"
-#include "compile/plan.h"
-#include "compile/trace.h"
+#include "compiler/pipeline.h"
+#include "compiler/spmd/exchanges.h"
 #include "core/dtypes.h"
 #include "engine/op_cases.h"
 #include "engine/random_graph.h"
+#include "ir/trace.h"
 #include "ops/attention.h"
+#include "runtime/plan.h"
 #include "support/testing.h"
 #include "surefit/attention.h"
 #include "surefit/surefit.h"

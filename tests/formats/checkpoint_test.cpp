@@ -1,6 +1,6 @@
 // Checkpoints from C++. The command's tests kill and resume real processes.
 
-#include "formats/zip.h"
+#include "io/zip.h"
 #include "support/process.h"
 #include "support/run_folder.h"
 #include "surefit/surefit.h"

@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <random>
 
-#include "formats/array.h"
-#include "formats/zip.h"
+#include "io/array.h"
+#include "io/zip.h"
 #include "support/files.h"
 #include "support/testing.h"
 

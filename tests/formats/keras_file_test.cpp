@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <random>
 
-#include "formats/array.h"
-#include "formats/hdf5.h"
-#include "formats/zip.h"
+#include "io/array.h"
+#include "io/hdf5.h"
+#include "io/zip.h"
 #include "support/process.h"
 #include "support/run_folder.h"
 #include "surefit/surefit.h"

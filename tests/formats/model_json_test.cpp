@@ -1,8 +1,8 @@
 #include <random>
 
-#include "formats/array.h"
-#include "formats/model_file.h"
-#include "formats/zip.h"
+#include "io/array.h"
+#include "io/zip.h"
+#include "keras/model_file.h"
 #include "nn/inspect.h"
 #include "support/files.h"
 #include "support/testing.h"

@@ -17,18 +17,19 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   add_link_options(-fsanitize=address,undefined,fuzzer)
 
   # The parsers and what they stand on, without the engine.
-  file(GLOB parsers CONFIGURE_DEPENDS ${root}/src/core/*.cpp ${root}/src/formats/*.cpp
-       ${root}/src/formats/*/*.cpp ${root}/src/data/*/*.cpp ${root}/src/doctor/*.cpp
+  file(GLOB_RECURSE parsers CONFIGURE_DEPENDS ${root}/src/core/*.cpp ${root}/src/io/*.cpp)
+  file(GLOB others CONFIGURE_DEPENDS ${root}/src/data/*/*.cpp ${root}/src/doctor/*.cpp
        ${root}/src/doctor/rules/*.cpp)
+  list(APPEND parsers ${others})
   include(${root}/cmake/Embed.cmake)
   surefit_embed(surefit::doctor::data ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp
                 ${root}/src/doctor/compatibility.json)
   list(APPEND parsers ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
-  list(FILTER parsers EXCLUDE REGEX "/src/formats/(keras/|hugging_face/|hdf5|zip|model_file|array_writers)")
+  list(FILTER parsers EXCLUDE REGEX "/src/io/(hdf5|zip|array_writers|saved_)")
   list(FILTER parsers EXCLUDE REGEX "/src/data/(pipeline/|[a-z_]+/embedding)")
   add_library(fuzz_support STATIC ${parsers} ${root}/src/data/class_folders.cpp
               ${root}/src/data/encoded_rows.cpp ${root}/src/data/fallible_reader.cpp
-              ${root}/src/data/holdout.cpp ${root}/src/formats/encoding_file.cpp host_only.cpp support.cpp)
+              ${root}/src/data/holdout.cpp ${root}/src/io/encoding_file.cpp host_only.cpp support.cpp)
   target_include_directories(fuzz_support PUBLIC ${root}/include ${root}/src)
   target_link_libraries(fuzz_support PUBLIC fmt::fmt JPEG::JPEG nlohmann_json::nlohmann_json
                         PNG::PNG Threads::Threads ${UTF8PROC} ZLIB::ZLIB)

@@ -2,7 +2,7 @@
 // Seeds: tests/formats/files/*.npy tests/images/files/*.npy tests/images/files/*.idx
 
 #include "data/records/array_rows.h"
-#include "formats/array.h"
+#include "io/array.h"
 #include "support.h"
 
 void surefit::fuzzing::try_input(std::string_view bytes) {

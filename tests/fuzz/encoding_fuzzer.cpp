@@ -3,7 +3,7 @@
 
 #include <stdexcept>
 
-#include "formats/encoding_file.h"
+#include "io/encoding_file.h"
 #include "support.h"
 
 void surefit::fuzzing::try_input(std::string_view bytes) {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "formats/image/decoder.h"
+#include "io/image/decoder.h"
 #include "support.h"
 
 void surefit::fuzzing::try_input(std::string_view bytes) {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "formats/image/image.h"
+#include "io/image/image.h"
 #include "support.h"
 
 void surefit::fuzzing::try_input(std::string_view bytes) {

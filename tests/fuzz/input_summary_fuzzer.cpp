@@ -1,7 +1,7 @@
 // The scale of the inputs in a .keras file. Whatever is read must be written, and read again.
 // Seeds: tests/guards/files/*.json
 
-#include "formats/input_summary.h"
+#include "io/input_summary.h"
 #include "support.h"
 
 void surefit::fuzzing::try_input(std::string_view bytes) {

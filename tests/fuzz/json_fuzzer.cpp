@@ -1,8 +1,8 @@
 // Text in UTF-8 or UTF-16, and JSON with its limits, as model files are read.
 // Seeds: examples/*.json tests/images/files/utf16.json
 
-#include "formats/json.h"
-#include "formats/text.h"
+#include "io/json.h"
+#include "io/text.h"
 #include "support.h"
 
 namespace surefit::fuzzing {

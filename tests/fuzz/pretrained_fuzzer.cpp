@@ -6,8 +6,8 @@
 #include <stdexcept>
 
 #include "data/text/word_piece.h"
-#include "formats/json.h"
-#include "formats/safetensors.h"
+#include "io/json.h"
+#include "io/safetensors.h"
 #include "support.h"
 
 namespace surefit::fuzzing {

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "data/records/tfrecords.h"
-#include "formats/bytes.h"
-#include "formats/tfrecord/framing.h"
+#include "io/bytes.h"
+#include "io/tfrecord/framing.h"
 #include "support.h"
 
 namespace surefit::fuzzing {

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <vector>
 
-#include "formats/word_vectors.h"
+#include "io/word_vectors.h"
 #include "support.h"
 
 void surefit::fuzzing::try_input(std::string_view bytes) {

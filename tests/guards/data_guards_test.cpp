@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "formats/input_summary.h"
 #include "guards/guard_fixture.h"
+#include "io/input_summary.h"
 #include "support/files.h"
 
 namespace surefit::testing {

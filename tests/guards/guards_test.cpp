@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "core/refusal.h"
+#include "diagnostics/guards/numbers.h"
 #include "guards/guard_fixture.h"
 #include "support/files.h"
-#include "train/guards/numbers.h"
 
 namespace surefit::testing {
 namespace {

@@ -1,4 +1,4 @@
-#include "formats/image/image.h"
+#include "io/image/image.h"
 
 #include <fmt/core.h>
 #include <zlib.h>
@@ -9,8 +9,8 @@
 #include <sstream>
 
 #include "data/image/image_folder.h"
-#include "formats/image/pixels.h"
 #include "images/reading.h"
+#include "io/image/pixels.h"
 
 namespace surefit::testing {
 namespace {

@@ -8,10 +8,10 @@
 #include "data/records/array_rows.h"
 #include "data/records/cifar.h"
 #include "data/records/tfrecords.h"
-#include "formats/tfrecord/crc32c.h"
-#include "formats/tfrecord/example.h"
-#include "formats/tfrecord/framing.h"
 #include "images/reading.h"
+#include "io/tfrecord/crc32c.h"
+#include "io/tfrecord/example.h"
+#include "io/tfrecord/framing.h"
 #include "surefit/data.h"
 
 namespace surefit::testing {

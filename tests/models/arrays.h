@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "formats/json.h"
+#include "io/json.h"
 #include "surefit/tensor.h"
 
 namespace surefit::testing {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "compile/trace.h"
-#include "formats/keras/write_model.h"
+#include "ir/trace.h"
+#include "keras/format/write_model.h"
 #include "support/files.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"

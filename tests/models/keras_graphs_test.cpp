@@ -1,7 +1,7 @@
 // Functional models against real Keras, which wrote graphs.json.
 
-#include "formats/keras/read.h"
-#include "formats/keras/write_model.h"
+#include "keras/format/read.h"
+#include "keras/format/write_model.h"
 #include "models/arrays.h"
 #include "nn/model.h"
 #include "support/files.h"

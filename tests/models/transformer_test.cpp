@@ -4,10 +4,10 @@
 #include <random>
 
 #include "backend/cuda/codegen/precision.h"
-#include "compile/pipeline.h"
-#include "compile/trace.h"
+#include "compiler/pipeline.h"
+#include "ir/trace.h"
 #include "models/arrays.h"
-#include "nn/bert.h"
+#include "models/bert/model.h"
 #include "support/process.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"

@@ -6,8 +6,8 @@
 #include <set>
 #include <sstream>
 
-#include "formats/keras/read.h"
-#include "formats/keras/write_model.h"
+#include "keras/format/read.h"
+#include "keras/format/write_model.h"
 #include "nn/inspect.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "compile/step.h"
 #include "nn/running_mean.h"
+#include "runtime/step.h"
 #include "support/keras_reference.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"

@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "backend/cuda/cuda_backend.h"
-#include "compile/trace.h"
+#include "ir/trace.h"
 #include "support/files.h"
 #include "support/testing.h"
 #include "surefit/compile.h"
@@ -20,8 +20,8 @@
 #include "surefit/model.h"
 #include "surefit/ops.h"
 #include "surefit/tape.h"
-#include "train/place/choice.h"
-#include "train/placement.h"
+#include "train/placement/choice.h"
+#include "train/placement/placement.h"
 
 namespace surefit::testing {
 namespace {

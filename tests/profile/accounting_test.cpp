@@ -3,13 +3,13 @@
 #include <random>
 
 #include "backend/cuda/activity.h"
-#include "ops/site.h"
+#include "diagnostics/profile/compare.h"
+#include "diagnostics/profile/input_watch.h"
+#include "diagnostics/profile/timeline.h"
+#include "diagnostics/profile/verdict.h"
+#include "ir/site.h"
 #include "support/files.h"
 #include "support/testing.h"
-#include "train/profile/compare.h"
-#include "train/profile/input_watch.h"
-#include "train/profile/timeline.h"
-#include "train/profile/verdict.h"
 
 namespace surefit::testing {
 namespace {

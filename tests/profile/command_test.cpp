@@ -5,8 +5,8 @@
 #include <map>
 #include <thread>
 
+#include "diagnostics/profile/run_profile.h"
 #include "support/process.h"
-#include "train/profile/run_profile.h"
 
 namespace surefit::testing {
 namespace {

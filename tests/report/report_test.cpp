@@ -5,10 +5,10 @@
 #include <limits>
 #include <random>
 
+#include "diagnostics/report/page.h"
 #include "support/files.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"
-#include "train/report/page.h"
 
 namespace surefit::testing {
 namespace {

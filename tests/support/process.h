@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/json.h"
+#include "io/json.h"
 #include "support/files.h"
 #include "support/testing.h"
 

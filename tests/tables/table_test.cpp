@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "data/table/open.h"
-#include "formats/cell.h"
+#include "io/cell.h"
 #include "support/files.h"
 #include "tables/samples.h"
 

@@ -1,12 +1,12 @@
 // What shapes a fit: weights, penalties, several outputs, callbacks, and stopping and resuming.
 
+#include "keras/callback_runner.h"
+#include "keras/model_steps.h"
 #include "nn/optimizer.h"
 #include "support/files.h"
 #include "support/keras_reference.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"
-#include "train/callback_runner.h"
-#include "train/model_steps.h"
 
 namespace surefit::testing {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "formats/keras/read.h"
-#include "formats/keras/write_training.h"
+#include "keras/format/read.h"
+#include "keras/format/write_training.h"
 #include "support/keras_reference.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"

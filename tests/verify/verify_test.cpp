@@ -5,13 +5,13 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "compile/faults.h"
 #include "ops/convolution.h"
+#include "runtime/faults.h"
 #include "support/files.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"
 #include "train/loop.h"
-#include "train/verify/samples.h"
+#include "verify/samples.h"
 
 namespace surefit::testing {
 namespace {

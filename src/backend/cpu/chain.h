@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdint>
 
-#include "ops/scalar_op.h"
+#include "ir/scalar_op.h"
 
 namespace surefit::cpu {
 

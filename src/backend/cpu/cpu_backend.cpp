@@ -13,13 +13,13 @@
 
 #include "backend/cpu/routine.h"
 #include "backend/cpu/vector_ops.h"
-#include "backend/timing.h"
-#include "compile/exchanges.h"
+#include "compiler/spmd/exchanges.h"
 #include "core/errors.h"
 #include "core/staging.h"
 #include "core/thread_pool.h"
 #include "ops/custom_op.h"
 #include "ops/indexing.h"
+#include "runtime/timing.h"
 
 namespace surefit::cpu {
 namespace {

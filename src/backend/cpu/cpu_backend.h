@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compile/backend.h"
+#include "runtime/backend.h"
 #include "surefit/device.h"
 
 namespace surefit::cpu {

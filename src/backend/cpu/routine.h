@@ -6,7 +6,7 @@
 #include <memory>
 #include <span>
 
-#include "compile/schedule.h"
+#include "compiler/schedule/schedule.h"
 #include "core/device.h"
 
 namespace surefit::cpu {

@@ -12,7 +12,7 @@
 #include "backend/cpu/chain.h"
 #include "backend/cpu/routine.h"
 #include "backend/cpu/vector_ops.h"
-#include "compile/kernel.h"
+#include "compiler/kernel.h"
 
 namespace surefit::cpu {
 

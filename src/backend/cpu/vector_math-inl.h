@@ -18,7 +18,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "ops/scalar_op.h"
+#include "ir/scalar_op.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace surefit::cpu::HWY_NAMESPACE {

@@ -8,7 +8,7 @@
 #include <span>
 #include <string_view>
 
-#include "ops/scalar_op.h"
+#include "ir/scalar_op.h"
 
 namespace surefit::cpu {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "backend/timing.h"
+#include "runtime/timing.h"
 
 namespace surefit::cuda {
 

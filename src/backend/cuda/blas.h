@@ -4,7 +4,7 @@
 
 #include "backend/cuda/command.h"
 #include "backend/cuda/gpu.h"
-#include "compile/kernel.h"
+#include "compiler/kernel.h"
 
 namespace surefit::cuda {
 

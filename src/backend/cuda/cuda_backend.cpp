@@ -16,7 +16,7 @@
 #include "backend/cuda/pinned_staging.h"
 #include "backend/cuda/replay.h"
 #include "backend/cuda/time_steps.h"
-#include "compile/exchanges.h"
+#include "compiler/spmd/exchanges.h"
 #include "core/errors.h"
 #include "ops/custom_op.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backend/cuda/nvml.h"
-#include "compile/backend.h"
+#include "runtime/backend.h"
 #include "surefit/device.h"
 
 namespace surefit::cuda {

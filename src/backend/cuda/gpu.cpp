@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "backend/timing.h"
 #include "core/errors.h"
 #include "core/out_of_memory.h"
 #include "ops/indexing.h"
+#include "runtime/timing.h"
 
 namespace surefit::cuda {
 namespace {

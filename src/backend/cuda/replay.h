@@ -5,8 +5,8 @@
 
 #include "backend/cuda/command.h"
 #include "backend/cuda/gpu.h"
-#include "backend/timing.h"
-#include "compile/backend.h"
+#include "runtime/backend.h"
+#include "runtime/timing.h"
 
 namespace surefit::cuda {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "data/reader.h"
-#include "formats/image/image.h"
+#include "io/image/image.h"
 
 namespace surefit {
 

@@ -10,7 +10,7 @@
 #include "data/class_folders.h"
 #include "data/fallible_reader.h"
 #include "data/image/common_shape.h"
-#include "formats/random_access_file.h"
+#include "io/random_access_file.h"
 
 namespace surefit {
 namespace {

@@ -1,6 +1,6 @@
 #include "data/records/array_rows.h"
 
-#include "formats/array_file.h"
+#include "io/array_file.h"
 
 namespace surefit {
 namespace {

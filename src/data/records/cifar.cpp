@@ -8,9 +8,9 @@
 
 #include "data/fallible_reader.h"
 #include "data/image/common_shape.h"
-#include "formats/random_access_file.h"
-#include "formats/stream.h"
-#include "formats/text.h"
+#include "io/random_access_file.h"
+#include "io/stream.h"
+#include "io/text.h"
 
 // A record is a label byte (in CIFAR-100 a coarse and a fine one), and then the red, green and blue
 // planes.

@@ -6,8 +6,8 @@
 #include <limits>
 
 #include "data/image/common_shape.h"
-#include "formats/stream.h"
-#include "formats/valid_utf8.h"
+#include "io/stream.h"
+#include "io/valid_utf8.h"
 
 namespace surefit {
 namespace {

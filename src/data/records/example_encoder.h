@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "data/reader.h"
-#include "formats/image/image.h"
-#include "formats/tfrecord/example.h"
+#include "io/image/image.h"
+#include "io/tfrecord/example.h"
 
 namespace surefit {
 

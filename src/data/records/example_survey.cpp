@@ -8,7 +8,7 @@
 
 #include "data/image/common_shape.h"
 #include "data/records/example_encoder.h"
-#include "formats/stream.h"
+#include "io/stream.h"
 
 namespace surefit {
 namespace {

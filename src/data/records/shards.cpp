@@ -4,7 +4,7 @@
 #include <array>
 #include <filesystem>
 
-#include "formats/stream.h"
+#include "io/stream.h"
 
 namespace surefit {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "core/errors.h"
 #include "data/reader.h"
-#include "formats/random_access_file.h"
-#include "formats/tfrecord/framing.h"
+#include "io/random_access_file.h"
+#include "io/tfrecord/framing.h"
 
 namespace surefit {
 

@@ -13,7 +13,7 @@
 #include "data/records/example_encoder.h"
 #include "data/records/example_survey.h"
 #include "data/tally.h"
-#include "formats/stream.h"
+#include "io/stream.h"
 
 namespace surefit {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "formats/cell.h"
+#include "io/cell.h"
 
 namespace surefit {
 namespace {

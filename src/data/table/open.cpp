@@ -8,7 +8,7 @@
 #include "data/table/learn.h"
 #include "data/table/rows.h"
 #include "data/text/vocabulary.h"
-#include "formats/cell.h"
+#include "io/cell.h"
 
 namespace surefit {
 namespace {

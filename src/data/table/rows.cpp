@@ -5,7 +5,7 @@
 
 #include "data/fallible_reader.h"
 #include "data/text/tokenizer.h"
-#include "formats/cell.h"
+#include "io/cell.h"
 
 namespace surefit {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <unordered_set>
 
-#include "formats/cell.h"
+#include "io/cell.h"
 
 namespace surefit {
 namespace {

@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "data/text/tokenizer.h"
-#include "formats/spill.h"
+#include "io/spill.h"
 
 namespace surefit {
 namespace {

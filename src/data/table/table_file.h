@@ -9,8 +9,8 @@
 
 #include "data/reader.h"
 #include "data/tally.h"
-#include "formats/csv_layout.h"
-#include "formats/file_stamp.h"
+#include "io/csv_layout.h"
+#include "io/file_stamp.h"
 
 namespace surefit {
 

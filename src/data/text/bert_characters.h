@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "formats/word_pieces.h"
+#include "io/word_pieces.h"
 
 namespace surefit {
 

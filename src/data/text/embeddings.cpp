@@ -2,7 +2,7 @@
 #include <random>
 
 #include "data/text/vocabulary.h"
-#include "formats/word_vectors.h"
+#include "io/word_vectors.h"
 #include "surefit/text.h"
 
 namespace surefit {

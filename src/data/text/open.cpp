@@ -6,7 +6,7 @@
 #include "data/holdout.h"
 #include "data/tally.h"
 #include "data/text/vocabulary.h"
-#include "formats/utf8_stream.h"
+#include "io/utf8_stream.h"
 
 namespace surefit {
 namespace {

@@ -10,7 +10,7 @@
 #include "data/text/string_index.h"
 #include "data/text/tokenizer.h"
 #include "data/text/word_piece.h"
-#include "formats/encoding.h"
+#include "io/encoding.h"
 #include "surefit/finding.h"
 
 namespace surefit {

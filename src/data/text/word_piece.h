@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "data/text/string_index.h"
-#include "formats/word_pieces.h"
+#include "io/word_pieces.h"
 
 namespace surefit {
 

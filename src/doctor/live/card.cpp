@@ -8,11 +8,11 @@
 #include <cstring>
 #include <random>
 
-#include "compile/backend.h"
-#include "compile/step.h"
 #include "core/staging.h"
 #include "doctor/probes/child.h"
 #include "doctor/probes/host.h"
+#include "runtime/backend.h"
+#include "runtime/step.h"
 #include "surefit/error.h"
 #include "surefit/ops.h"
 #include "surefit/tape.h"

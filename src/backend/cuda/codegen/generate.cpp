@@ -7,7 +7,7 @@
 
 #include "backend/cuda/codegen/custom.h"
 #include "backend/cuda/codegen/writers.h"
-#include "compile/exchanges.h"
+#include "compiler/spmd/exchanges.h"
 #include "core/errors.h"
 #include "ops/custom_op.h"
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "compile/schedule.h"
-#include "compile/target.h"
+#include "compiler/schedule/schedule.h"
+#include "compiler/target.h"
 
 namespace surefit::cuda {
 

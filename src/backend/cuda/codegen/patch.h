@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "backend/cuda/codegen/source.h"
-#include "compile/kernel.h"
+#include "compiler/kernel.h"
 
 namespace surefit::cuda {
 

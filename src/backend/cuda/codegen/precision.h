@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backend/cuda/codegen/generate.h"
-#include "compile/schedule.h"
+#include "compiler/schedule/schedule.h"
 
 namespace surefit::cuda {
 

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "compile/schedule.h"
+#include "compiler/schedule/schedule.h"
 
 namespace surefit::cuda {
 

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "compiler/kernel.h"
+#include "ir/graph.h"
+
+namespace surefit {
+
+/// Writes the instructions that give one element of a graph's value. Buffers are numbered as the
+/// graph's values.
+class ProgramWriter {
+ public:
+  /// Asked for each node's value: its instruction, or nothing to have it computed in place.
+  using Source = std::function<std::optional<int>(ValueId value, const Index& index)>;
+
+  ProgramWriter(const Graph& graph, Program& program, Source source)
+      : graph_(graph), program_(program), source_(std::move(source)) {}
+
+  /// The element at the row-major position `index`.
+  int element(ValueId value, const Index& index);
+  /// The same, from the node's inputs. Not for reductions, products and native operations.
+  int compute(const Node& node, const Index& index);
+  int load(ValueId value, const Index& index);
+
+ private:
+  int fetch(ValueId value, const Index& index);
+  int elementwise(const Node& node, const Index& index);
+  int gather(const Node& node, const Index& index);
+  int pad(const Node& node, const Index& index);
+  int concatenate(const Node& node, const Index& index);
+  int random(const Node& node, const Index& index);
+
+  std::vector<Index> coordinates_in(const Shape& shape, const Index& index);
+  Index through(const StridedView& view, const Shape& shape, const Index& index);
+  /// `place` moved into [0, size), and whether it was there: an instruction, or -1 for always.
+  std::pair<Index, int> clamped(const Index& place, std::int64_t step, std::int64_t size);
+
+  int literal(const Literal& value, DType dtype);
+  int position(const Index& index);
+  int scalar(ScalarOp op, DType dtype, std::vector<int> operands);
+
+  const Graph& graph_;
+  Program& program_;
+  Source source_;
+  std::unordered_multimap<ValueId, std::pair<Index, int>> known_;
+};
+
+}  // namespace surefit

@@ -1,0 +1,162 @@
+// Left alone, fusion stores every value that another kernel uses: half a dozen float32 tensors for
+// the gradient of one GELU. Yet all of them follow from one. So for each kernel, a minimum cut of
+// its element-wise graph finds the fewest bytes from which the other kernels can get what they
+// need.
+
+#include <algorithm>
+#include <limits>
+#include <map>
+
+#include "compiler/fusion/fuse.h"
+
+namespace surefit {
+namespace {
+
+// What is broadcast to this many elements costs next to nothing to read.
+constexpr std::int64_t kWidelyShared = 8;
+
+/// A flow network, whose node 0 is the source and node 1 the sink.
+class Network {
+ public:
+  static constexpr int kSource = 0, kSink = 1;
+  static constexpr int kUnlimited = std::numeric_limits<int>::max() / 2;
+
+  int add_node() {
+    room_.emplace_back();
+    return static_cast<int>(room_.size()) - 1;
+  }
+
+  void connect(int from, int to, int capacity) {
+    room_[from][to] = std::min(room_[from][to] + capacity, kUnlimited);
+    room_[to].try_emplace(from, 0);
+  }
+
+  /// Which nodes lie after the minimum cut that is nearest to the sink.
+  std::vector<bool> after_cut() {
+    std::vector<bool> reached;
+    do {
+      reached.assign(room_.size(), false);
+    } while (pull(kSink, kUnlimited, reached) > 0);
+    return reached;
+  }
+
+ private:
+  /// Brings up to `most` more to `node` along one path, and says how much.
+  int pull(int node, int most, std::vector<bool>& reached) {
+    if (node == kSource) return most;
+    reached[node] = true;
+    for (auto& [from, back] : room_[node]) {
+      int& room = room_[from][node];
+      if (reached[from] || room == 0) continue;
+      if (const int amount = pull(from, std::min(most, room), reached); amount > 0) {
+        room -= amount;
+        back += amount;
+        return amount;
+      }
+    }
+    return 0;
+  }
+
+  std::vector<std::map<int, int>> room_{2};
+};
+
+/// The cut for the `wanted` values, which one kernel stores.
+class Cut {
+ public:
+  Cut(const Graph& graph, const std::vector<bool>& is_stored, std::vector<ValueId> wanted)
+      : graph_(graph), is_stored_(is_stored), wanted_(std::move(wanted)) {
+    for (const ValueId value : wanted_)
+      network_.connect(exit_of(value), Network::kSink, Network::kUnlimited);
+  }
+
+  /// Whether anything changes.
+  bool apply(ValuePlacement& placement) {
+    const std::vector<bool> after = network_.after_cut();
+    bool changed = false;
+    for (const auto& [value, exit] : exits_) {
+      if (!after[exit] || is_in_memory(value)) continue;
+      const bool inlined = after[exit - 1];
+      changed = changed || placement.is_inlined[value] != inlined;
+      placement.is_inlined[value] = inlined;
+    }
+    return changed;
+  }
+
+ private:
+  /// Each view of a stored value counts as one more, since it is read by itself: a window's taps
+  /// are not cheaper than their sum.
+  bool is_in_memory(ValueId value) const {
+    const Node* node = graph_.producer(value);
+    if (node == nullptr) return true;
+    if (is_stored_[value]) return std::ranges::count(wanted_, value) == 0;
+    return node->op->kind == OpKind::View &&
+           graph_.type(node->inputs[0]).size() >= graph_.type(value).size() &&
+           is_in_memory(graph_.storage(node->inputs[0]));
+  }
+
+  /// A value is an edge, from the node before its exit. Cutting it costs the bytes that move for
+  /// each element.
+  int exit_of(ValueId value) {
+    while (!is_in_memory(value) && graph_.producer(value)->op->kind == OpKind::Reshape)
+      value = graph_.producer(value)->inputs[0];
+    if (const auto known = exits_.find(value); known != exits_.end()) return known->second;
+    const int entry = network_.add_node();
+    const int exit = exits_[value] = network_.add_node();
+    const auto bytes = static_cast<int>(size_of(graph_.type(value).dtype));
+    network_.connect(entry, exit, is_in_memory(value) ? bytes : 2 * bytes);
+    const Node* node = graph_.producer(value);
+    if (is_in_memory(value) ||
+        (node->op->kind != OpKind::Elementwise && node->op->kind != OpKind::View)) {
+      network_.connect(Network::kSource, entry, Network::kUnlimited);
+      return exit;
+    }
+    for (const ValueId input : node->inputs) {
+      const TensorType& type = graph_.type(input);
+      if (type.size() >= graph_.type(value).size()) {
+        network_.connect(exit_of(input), entry, Network::kUnlimited);
+      } else if (type.size() * kWidelyShared > graph_.type(value).size()) {
+        network_.connect(Network::kSource, entry, static_cast<int>(size_of(type.dtype)));
+      }
+    }
+    return exit;
+  }
+
+  const Graph& graph_;
+  const std::vector<bool>& is_stored_;
+  std::vector<ValueId> wanted_;
+  Network network_;
+  std::map<ValueId, int> exits_;
+};
+
+}  // namespace
+
+bool recompute(const Graph& graph, const Target& target, const std::vector<Kernel>& kernels,
+               ValuePlacement& placement) {
+  // A kernel that reads an element many times would compute it as often.
+  std::vector<bool> must_stay = placement.is_pinned;
+  std::vector<bool> is_stored(graph.values.size());
+  for (const Kernel& kernel : kernels) {
+    for (const int value : kernel.writes()) is_stored[value] = true;
+    const std::int64_t points =
+        kernel.extents[kBatch] * kernel.extents[kRow] * kernel.extents[kColumn];
+    for (const Program* program : {&kernel.left, &kernel.right, &kernel.body}) {
+      for (const Instruction& each : program->instructions) {
+        if (each.code != Instruction::Code::Load) continue;
+        if (program != &kernel.body || 2 * graph.type(each.buffer).size() <= points)
+          must_stay[each.buffer] = true;
+      }
+    }
+  }
+  bool changed = false;
+  for (const Kernel& kernel : kernels) {
+    std::vector<ValueId> wanted = kernel.writes();
+    std::erase_if(wanted, [&](ValueId value) {
+      return must_stay[value] || graph.producer(value)->op->kind != OpKind::Elementwise ||
+             !target.recomputes(graph.type(value).size());
+    });
+    if (!wanted.empty()) changed = Cut(graph, is_stored, wanted).apply(placement) || changed;
+  }
+  return changed;
+}
+
+}  // namespace surefit

@@ -1,0 +1,107 @@
+#include <algorithm>
+
+#include "compiler/passes/passes.h"
+#include "compiler/sizes.h"
+#include "core/dtypes.h"
+#include "ir/trace.h"
+#include "ops/attention.h"
+#include "ops/custom_op.h"
+#include "ops/promotion.h"
+#include "surefit/ops.h"
+
+namespace surefit {
+namespace {
+
+bool is_empty(const Tensor& x) { return x.size() == 0; }
+
+/// The outputs of a node that reads or writes an empty tensor, if it does.
+std::optional<Tensors> without_empties(const Graph& graph, const Node& node, Tensors inputs) {
+  const TensorType& type = graph.type(node.outputs[0]);
+  const auto has_elements = [&](ValueId id) { return graph.type(id).size() > 0; };
+  if (node.op->kind == OpKind::Control) return std::nullopt;
+  if (is_custom(*node.op) && std::ranges::any_of(node.outputs, has_elements)) return std::nullopt;
+  if (type.size() > 0 && std::none_of(inputs.begin(), inputs.end(), is_empty)) return std::nullopt;
+  if (type.size() > 0 && node.op->kind == OpKind::Concatenate) {
+    std::erase_if(inputs, is_empty);
+    return Tensors{concatenate(inputs, node.attrs.as<AxisAttrs>().axis)};
+  }
+  // Everything else that makes elements out of none is a sum over nothing.
+  const ScalarOp combine = node.op->kind == OpKind::Reduce ? node.op->scalar : ScalarOp::Add;
+  Tensors outputs;
+  for (const ValueId id : node.outputs) {
+    const TensorType& output = graph.type(id);
+    outputs.push_back(
+        output.size() == 0
+            ? uninitialized(output)
+            : broadcast_to(scalar_of(identity_of(combine, output.dtype), output.dtype),
+                           output.shape));
+  }
+  return outputs;
+}
+
+/// Whether `node` adds up, or has steps of its own, in a dtype that it would keep rounding to.
+bool needs_widening(const Graph& graph, const Node& node) {
+  const OpKind kind = node.op->kind;
+  const DType dtype = graph.type(node.outputs[0]).dtype;
+  if (kind == OpKind::Composite) return is_half(dtype);
+  if (is_custom(*node.op) || node.attrs.find<Attention>() != nullptr) return false;
+  return (kind == OpKind::Product || kind == OpKind::Native) && held_as(dtype) != dtype;
+}
+
+Tensors widened(const Graph& graph, const Node& node, Tensors inputs) {
+  const DType narrow = graph.type(node.outputs[0]).dtype;
+  for (Tensor& input : inputs) {
+    if (input.dtype() == narrow) input = cast(input, held_as(narrow));
+  }
+  Tensors outputs = invoke_all(*node.op, inputs, node.attrs);
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    outputs[i] = cast(outputs[i], graph.type(node.outputs[i]).dtype);
+  return outputs;
+}
+
+/// The product kernels are float32's. Any other product is a reduction, with the terms fused in.
+bool is_other_product(const Graph& graph, const Node& node) {
+  return node.op->kind == OpKind::Product && graph.type(node.outputs[0]).dtype != DType::Float32;
+}
+
+bool is_half_product_of_library(const Graph& graph, const Node& node, const Target& target) {
+  const DType dtype = graph.type(node.outputs[0]).dtype;
+  return node.op->kind == OpKind::Product && is_half(dtype) && target.library_takes(dtype) &&
+         target.uses_library(product_size(graph, node));
+}
+
+bool is_expanded(const Graph& graph, const Target& target) {
+  return std::none_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
+    if (is_half_product_of_library(graph, node, target)) return false;
+    return node.op->kind == OpKind::Composite || needs_widening(graph, node) ||
+           is_other_product(graph, node);
+  });
+}
+
+Graph expand_once(const Graph& graph, const Target& target) {
+  return rewrite(graph, [&](Trace&, const Node& node, const Tensors& inputs) {
+    std::optional<Tensors> outputs = without_empties(graph, node, inputs);
+    if (outputs || is_half_product_of_library(graph, node, target)) return outputs;
+    if (node.op->expand_for_library != nullptr &&
+        target.uses_library(*node.op, node.attrs, inputs[0].dtype())) {
+      outputs = node.op->expand_for_library(inputs, node.attrs);
+    } else if (needs_widening(graph, node)) {
+      outputs = widened(graph, node, inputs);
+    } else if (is_other_product(graph, node)) {
+      outputs = Tensors{sum(expand_dims(inputs[0], -1) * expand_dims(inputs[1], -3), -2)};
+    } else if (node.op->kind == OpKind::Composite) {
+      outputs = node.op->expand(inputs, node.attrs);
+    }
+    return outputs;
+  });
+}
+
+}  // namespace
+
+Graph expand(const Graph& graph, const Target& target) {
+  Graph result = expand_once(graph, target);
+  while (!is_expanded(result, target)) result = expand_once(result, target);
+  return result;
+}
+
+}  // namespace surefit

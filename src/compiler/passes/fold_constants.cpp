@@ -1,0 +1,112 @@
+#include <algorithm>
+
+#include "compiler/passes/passes.h"
+#include "ir/trace.h"
+#include "runtime/plan.h"
+
+namespace surefit {
+namespace {
+
+// In elements. Larger constants are data, of which folding would keep a second copy.
+constexpr std::int64_t kLargestSource = 4096;
+constexpr std::int64_t kLargestTable = std::int64_t{1} << 22;
+// The operations for each element from which a table is cheaper than computing it in place.
+constexpr int kCostly = 16;
+constexpr int kVaries = -1;
+
+bool is_small_constant(const Tensor& x) {
+  return !is_traced(x) && !x.device().is_gpu() && x.size() <= kLargestSource;
+}
+
+/// Folds each operation that reads small constants and gives no more than it read.
+Graph fold_operations(const Graph& graph) {
+  return rewrite(graph,
+                 [&](Trace&, const Node& node, const Tensors& inputs) -> std::optional<Tensors> {
+                   if (node.op->kind == OpKind::Control) return std::nullopt;
+                   std::int64_t read = 0;
+                   for (const Tensor& input : inputs) {
+                     if (!is_small_constant(input)) return std::nullopt;
+                     read = std::max(read, input.size());
+                   }
+                   // A broadcast or an arange costs a kernel nothing, and as a constant it would
+                   // cost a load.
+                   if (graph.type(node.outputs[0]).size() > read) return std::nullopt;
+                   const EagerScope eager;
+                   return invoke_all(*node.op, inputs, node.attrs);
+                 });
+}
+
+/// For each value that depends only on small constants, the operations that one element takes, up
+/// to kCostly. For the others, kVaries.
+std::vector<int> constant_costs(const Graph& graph) {
+  std::vector<int> costs(graph.values.size(), kVaries);
+  for (std::size_t id = 0; id < costs.size(); ++id) {
+    const Value& value = graph.values[id];
+    if (value.origin == Value::Origin::Constant && is_small_constant(graph.constants[value.index]))
+      costs[id] = 0;
+  }
+  for (const Node& node : graph.nodes) {
+    const OpKind kind = node.op->kind;
+    const std::int64_t size = graph.type(node.outputs[0]).size();
+    if (is_opaque(kind) || size > kLargestTable) continue;
+    if (std::ranges::any_of(node.inputs, [&](ValueId in) { return costs[in] == kVaries; }))
+      continue;
+    const bool is_view = kind == OpKind::Reshape || kind == OpKind::View;
+    int cost = is_view ? 0 : kind == OpKind::Reduce || kind == OpKind::Product ? kCostly : 1;
+    for (const ValueId input : node.inputs) cost = std::min(cost + costs[input], kCostly);
+    // A table is kept as it is before a broadcast.
+    const bool spreads = is_view && size > graph.type(node.inputs[0]).size();
+    if (cost < kCostly || !spreads) costs[node.outputs[0]] = cost;
+  }
+  return costs;
+}
+
+/// The elements of `wanted`, from one plan, so that the steps on the way share their memory.
+Tensors evaluate(const Graph& graph, const std::vector<int>& costs,
+                 const std::vector<ValueId>& wanted) {
+  Tensors known(graph.values.size());
+  const auto lookup = [&](const std::vector<ValueId>& ids) {
+    Tensors tensors;
+    for (const ValueId id : ids)
+      tensors.push_back(graph.producer(id) != nullptr ? known[id]
+                                                      : graph.constants[graph.values[id].index]);
+    return tensors;
+  };
+  const auto compute = [&](const Tensors&) {
+    for (const Node& node : graph.nodes) {
+      if (costs[node.outputs[0]] != kVaries)
+        known[node.outputs[0]] = invoke(*node.op, lookup(node.inputs), node.attrs);
+    }
+    return lookup(wanted);
+  };
+  return Plan(trace(compute, {}), Device::cpu(), {.disabled_passes = {"fold-constants"}},
+              Plan::Memory::PerRun)
+      .run({});
+}
+
+/// Folds what would take kernels at every step to give the same table, such as a causal mask that
+/// is made from running sums of ones.
+Graph fold_tables(Graph graph) {
+  const std::vector<int> costs = constant_costs(graph);
+  std::vector<ValueId> tables;
+  for (const Node& node : graph.nodes) {
+    if (costs[node.outputs[0]] != kVaries) continue;
+    for (const ValueId input : node.inputs) {
+      if (costs[input] == kCostly && std::ranges::count(tables, input) == 0)
+        tables.push_back(input);
+    }
+  }
+  if (tables.empty()) return graph;
+  const Tensors elements = evaluate(graph, costs, tables);
+  return rewrite(graph, [&](Trace&, const Node& node, const Tensors&) -> std::optional<Tensors> {
+    const auto found = std::ranges::find(tables, node.outputs[0]);
+    if (found == tables.end()) return std::nullopt;
+    return Tensors{elements[found - tables.begin()]};
+  });
+}
+
+}  // namespace
+
+Graph fold_constants(const Graph& graph) { return fold_tables(fold_operations(graph)); }
+
+}  // namespace surefit

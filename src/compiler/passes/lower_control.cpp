@@ -1,0 +1,161 @@
+#include <algorithm>
+
+#include "compiler/passes/passes.h"
+#include "compiler/sizes.h"
+#include "compiler/spmd/exchanges.h"
+#include "control/closure.h"
+#include "control/operations.h"
+#include "ir/trace.h"
+#include "ops/custom_op.h"
+#include "ops/indexing.h"
+#include "ops/layout.h"
+#include "ops/promotion.h"
+#include "surefit/ops.h"
+
+namespace surefit {
+namespace {
+
+// With two iterations in a loop's body, the second can store the carry where the first read it, and
+// no copy is needed. Beyond this many nodes, that gains too little for the longer compile.
+constexpr std::size_t kMostNodesToDouble = 400;
+
+class ControlLowering {
+ public:
+  ControlLowering(const Target& target, bool is_shared) : target_(target), is_shared_(is_shared) {}
+
+  Graph lowered(const Graph& graph) const {
+    return rewrite(graph, [&](Trace&, const Node& node, const Tensors& inputs) {
+      return std::optional(call(node, inputs));
+    });
+  }
+
+ private:
+  Tensors call(const Node& node, const Tensors& inputs) const {
+    if (node.op == &kIf) return branch(node.attrs.as<BranchAttrs>(), inputs);
+    if (node.op == &kScan) return scan(node.attrs.as<LoopAttrs>(), inputs);
+    if (node.op != &kRemat && node.op != &kCallApart)
+      return invoke_all(*node.op, inputs, node.attrs);
+    const Graph& body = *node.attrs.as<CallAttrs>().body;
+    if (node.op == &kRemat || is_shared_) return inlined(body, inputs);
+    return invoke_all(
+        kRepeat, inputs,
+        LoopAttrs{
+            .body = Subgraph(with_result_arguments(body)), .length = 1, .fills_outputs = true});
+  }
+
+  Tensors inlined(const Graph& body, const Tensors& arguments) const {
+    return replay(body, arguments,
+                  [&](const Node& node, const Tensors& inputs) { return call(node, inputs); });
+  }
+
+  /// Whether to compute all branches and select among their results. That costs less than asking
+  /// the device for the index if they are light, or if they are an optimizer's updates, which then
+  /// stay in place. Several devices can share only straight code.
+  bool selects(const std::vector<Graph>& branches, bool updates_weights) const {
+    double elements = 0;
+    bool multiplies = false;
+    for (const Graph& branch : branches) {
+      const Graph expanded = expand(branch, target_);
+      for (const Node& node : expanded.nodes) {
+        const OpKind kind = node.op->kind;
+        if (kind == OpKind::Control || is_custom(*node.op)) return false;
+        if (kind == OpKind::Reshape || kind == OpKind::View) continue;
+        multiplies = multiplies || kind == OpKind::Product || kind == OpKind::Native;
+        auto size = static_cast<double>(expanded.type(node.outputs[0]).size());
+        if (kind == OpKind::Product)
+          size *= 1 + static_cast<double>(product_size(expanded, node).depth) / 16;
+        if (kind == OpKind::Reduce)
+          size = static_cast<double>(expanded.type(node.inputs[0]).size());
+        elements += kind == OpKind::Native ? 64 * size : size;
+      }
+    }
+    return is_shared_ || (updates_weights && !multiplies) || elements <= target_.cost_of_a_branch();
+  }
+
+  Tensors branch(const BranchAttrs& attrs, const Tensors& inputs) const {
+    std::vector<Graph> branches;
+    for (const Subgraph& each : attrs.branches) branches.push_back(lowered(*each));
+    if (!selects(branches, attrs.updates_weights)) return invoke_all(kIf, inputs, attrs);
+    Tensors results;
+    for (int number = 0; number < std::ssize(branches); ++number) {
+      const Tensor is_taken = equal(inputs[0], number);
+      // An index is the only thing that can fail in a branch that is not taken.
+      const Tensors own = replay(branches[number], inputs, [&](const Node& node, Tensors operands) {
+        if (node.op->kind == OpKind::Elementwise && node.op->scalar == ScalarOp::CheckIndex)
+          operands[0] = where(is_taken, operands[0], 0);
+        return invoke_all(*node.op, operands, node.attrs);
+      });
+      results.resize(own.size());
+      for (std::size_t i = 0; i < own.size(); ++i)
+        results[i] = number == 0 ? own[i] : where(is_taken, own[i], results[i]);
+    }
+    return results;
+  }
+
+  Tensors unrolled(const LoopAttrs& loop, Tensors arguments) const {
+    const Tensors inputs = arguments;
+    std::vector<Tensors> columns(loop.body->results.size() - loop.carried);
+    for (std::int64_t step = 0; step < loop.length; ++step) {
+      const std::int64_t row = loop.reverse ? loop.length - 1 - step : step;
+      for (int i = loop.carried; i < loop.carried + loop.sliced; ++i)
+        arguments[i] = squeeze(narrow(inputs[i], 0, row, 1), 0);
+      const Tensors results = inlined(*loop.body, arguments);
+      std::copy_n(results.begin(), loop.carried, arguments.begin());
+      for (std::size_t i = 0; i < columns.size(); ++i)
+        columns[i].push_back(results[loop.carried + i]);
+    }
+    arguments.resize(loop.carried);
+    for (Tensors& column : columns) {
+      if (loop.reverse) std::ranges::reverse(column);
+      arguments.push_back(stack(column));
+    }
+    return arguments;
+  }
+
+  /// Iteration number `step` of a scan. `state` has the scan's outputs so far.
+  Tensors iterate(const LoopAttrs& loop, Tensors arguments, const Tensors& state,
+                  const Tensor& step) const {
+    const Tensor row = loop.reverse ? static_cast<std::int32_t>(loop.length - 1) - step : step;
+    std::copy_n(state.begin(), loop.carried, arguments.begin());
+    for (int i = loop.carried; i < loop.carried + loop.sliced; ++i)
+      arguments[i] = gather_unchecked(arguments[i], row);
+    Tensors results = inlined(*loop.body, arguments);
+    for (std::size_t i = loop.carried; i < results.size(); ++i)
+      results[i] = update_slice(state[i], row, expand_dims(results[i], 0), 0);
+    return results;
+  }
+
+  Tensors scan(const LoopAttrs& loop, const Tensors& inputs) const {
+    if (is_shared_ || loop.length <= 2) return unrolled(loop, inputs);
+    const int together = loop.body->nodes.size() <= kMostNodesToDouble ? 2 : 1;
+    const Tensors counted = concatenated({{scalar_of({}, DType::Int32)}, inputs});
+    const Types outputs = kScan.infer({}, loop);
+    Types types = types_of(counted);
+    types.insert(types.end(), outputs.begin() + loop.carried, outputs.end());
+    const auto body = [&](const Tensors& given) {
+      Tensors state = concatenated({part_of(given, 1, loop.carried),
+                                    part_of(given, counted.size(), given.size() - counted.size())});
+      for (int i = 0; i < together; ++i)
+        state = iterate(loop, part_of(given, 1, inputs.size()), state, given[0] + i);
+      return concatenated({{given[0] + together}, state});
+    };
+    const Tensors after = invoke_all(kRepeat, counted,
+                                     LoopAttrs{.body = Subgraph(trace(body, types)),
+                                               .carried = loop.carried + 1,
+                                               .length = loop.length / together,
+                                               .fills_outputs = true});
+    const Tensors state = part_of(after, 1, outputs.size());
+    return loop.length % together == 0 ? state : iterate(loop, inputs, state, after[0]);
+  }
+
+  const Target& target_;
+  bool is_shared_;
+};
+
+}  // namespace
+
+Graph lower_control(const Graph& graph, const Target& target) {
+  return ControlLowering(target, link_of(graph) != nullptr).lowered(graph);
+}
+
+}  // namespace surefit

@@ -1,0 +1,36 @@
+#pragma once
+
+// The passes from graph to graph, each in a file of its own.
+
+#include "compiler/target.h"
+#include "ir/graph.h"
+
+namespace surefit {
+
+/// Replaces composite operations by their parts, and removes work on empty tensors. Kernels rely
+/// on both, so this pass cannot be switched off.
+Graph expand(const Graph& graph, const Target& target);
+
+/// Turns scans and calls into loops that a schedule can run, and light branches into selects. Like
+/// `expand`, it cannot be switched off.
+Graph lower_control(const Graph& graph, const Target& target);
+
+/// Computes now what depends only on small constants.
+Graph fold_constants(const Graph& graph);
+
+/// Applies identities such as x * 1 = x, and moves broadcasts after the arithmetic on them.
+Graph simplify(const Graph& graph);
+
+/// Turns a sum of many tensors that are padded along one axis into their concatenation.
+Graph join_pads(const Graph& graph);
+
+/// Computes equal expressions once.
+Graph merge_common(const Graph& graph);
+
+/// Removes what no result and no variable depends on.
+Graph drop_dead(const Graph& graph);
+
+/// Cuts long sums with few results into partial sums, which can run side by side.
+Graph split_sums(const Graph& graph, const Target& target);
+
+}  // namespace surefit

@@ -1,0 +1,166 @@
+#include <algorithm>
+#include <numeric>
+
+#include "compiler/passes/passes.h"
+#include "compiler/sizes.h"
+#include "core/dtypes.h"
+#include "ir/trace.h"
+#include "ops/layout.h"
+#include "surefit/ops.h"
+
+namespace surefit {
+namespace {
+
+/// The length of each of about `parts` parts of `size`. It divides `size` if it can, since a
+/// remainder costs a kernel, and is a multiple of `unit`, so that parts start on whole vectors.
+std::int64_t part_length(std::int64_t size, std::int64_t parts, std::int64_t unit) {
+  for (std::int64_t distance = 0; distance <= parts / 2; ++distance) {
+    for (const std::int64_t count : {parts - distance, parts + distance}) {
+      if (count > 1 && size % (count * unit) == 0) return size / count;
+    }
+  }
+  return std::min(size, round_up(ceil_div(size, parts), unit));
+}
+
+/// The whole parts of `axis`, as the two axes [count, length].
+Tensor cut(const Tensor& x, int axis, std::int64_t length) {
+  Shape shape = x.shape();
+  const std::int64_t count = shape[axis] / length;
+  shape[axis] = length;
+  shape.insert(shape.begin() + axis, count);
+  return reshape(narrow(x, axis, 0, count * length), shape);
+}
+
+/// What `cut` leaves over.
+Tensor rest(const Tensor& x, int axis, std::int64_t length) {
+  const std::int64_t count = x.dim(axis) % length;
+  return narrow(x, axis, x.dim(axis) - count, count);
+}
+
+Tensor split_product(const Tensor& a, const Tensor& b, std::int64_t parts) {
+  const int rank = a.rank();
+  const std::int64_t length = part_length(a.dim(-1), parts, 4);
+  std::vector<int> order(rank + 1);
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[rank - 2], order[rank - 1]);
+  const Tensor total =
+      sum(matmul(transpose(cut(a, rank - 1, length), order), cut(b, rank - 2, length)), rank - 2);
+  return a.dim(-1) % length == 0
+             ? total
+             : total + matmul(rest(a, rank - 1, length), rest(b, rank - 2, length));
+}
+
+/// A reduction's operand with neighbouring reduced axes joined, of which the longest is cut.
+class Parts {
+ public:
+  Parts(const Shape& input, const Ints& axes, std::int64_t parts) {
+    Ints outermost;
+    for (int axis = 0; axis < std::ssize(input); ++axis) {
+      const bool reduces = std::binary_search(axes.begin(), axes.end(), axis);
+      if (reduces && std::binary_search(axes.begin(), axes.end(), axis - 1)) {
+        shape_.back() *= input[axis];
+        continue;
+      }
+      if (reduces) reduced_.push_back(std::ssize(shape_));
+      shape_.push_back(input[axis]);
+      outermost.push_back(input[axis]);
+    }
+    const auto longest = std::max_element(reduced_.begin(), reduced_.end(),
+                                          [&](auto p, auto q) { return shape_[p] < shape_[q]; });
+    axis_ = static_cast<int>(*longest);
+    kept_at_ = static_cast<int>(axis_ - (longest - reduced_.begin()));
+    // Parts of whole images, say, keep the index arithmetic of whatever is fused before them
+    // simple.
+    const bool by_outermost = outermost[axis_] >= parts && outermost[axis_] < shape_[axis_];
+    const std::int64_t unit = by_outermost                      ? shape_[axis_] / outermost[axis_]
+                              : axis_ + 1 == std::ssize(shape_) ? 4
+                                                                : 1;
+    length_ = part_length(shape_[axis_], parts, unit);
+    within_ = reduced_;
+    for (std::int64_t& each : within_) each += each >= axis_ ? 1 : 0;
+  }
+
+  bool are_equal() const { return shape_[axis_] % length_ == 0; }
+
+  Tensor reduce(const OpDef& op, const Tensor& input) const {
+    const Tensor x = reshape(input, shape_);
+    Tensors partial{invoke(op, {cut(x, axis_, length_)}, ReduceAttrs{within_})};
+    if (!are_equal()) {
+      partial.push_back(
+          expand_dims(invoke(op, {rest(x, axis_, length_)}, ReduceAttrs{reduced_}), kept_at_));
+    }
+    return invoke(op, {concatenate(partial, kept_at_)}, ReduceAttrs{{kept_at_}});
+  }
+
+  /// The sum of (input - centre)^2, for a centre that has one value for each result. Equal parts
+  /// measure from their own means, so that they need not wait for the centre, which is most often
+  /// the mean of them all. Unlike a difference of squares, this does not cancel.
+  Tensor squared_distances(const Tensor& input, const Tensor& centre) const {
+    const Tensor x = cut(reshape(input, shape_), axis_, length_);
+    const std::vector<int> within(within_.begin(), within_.end());
+    const Tensor totals = sum(x, within, true);
+    const std::int64_t count = x.size() / totals.size();
+    const Tensor means = totals / count;
+    Shape spread = means.shape();
+    spread[axis_] = 1;
+    const Tensor apart = means - reshape(centre, spread);
+    const Tensor deviations = x - means;
+    // The last term is what the rounding of `means` leaves over.
+    const Tensor squares = sum(square(deviations), within, true) +
+                           apart * (apart * count + 2 * sum(deviations, within, true));
+    return sum(reshape(squares, sum(x, within).shape()), kept_at_);
+  }
+
+ private:
+  Shape shape_;
+  Ints reduced_, within_;  // Before and after the cut.
+  int axis_ = 0;
+  int kept_at_ = 0;  // Where the axis of the parts is, once each is reduced.
+  std::int64_t length_ = 1;
+};
+
+/// a and b, if `x` is (a - b)^2 and b is the same all along `axes`.
+std::optional<Tensors> as_squared_distance(Trace& trace, const Tensor& x, const Ints& axes) {
+  const auto operands = [&](const Tensor& of, ScalarOp op) {
+    const std::optional<Node> node = trace.producer(of);
+    const bool is_it = node && node->op->kind == OpKind::Elementwise && node->op->scalar == op;
+    return is_it ? node->inputs : std::vector<ValueId>();
+  };
+  const std::vector<ValueId> factors = operands(x, ScalarOp::Multiply);
+  if (!is_floating(x.dtype()) || factors.empty() || factors[0] != factors[1]) return std::nullopt;
+  const std::vector<ValueId> ends = operands(trace.tensor_of(factors[0]), ScalarOp::Subtract);
+  if (ends.empty()) return std::nullopt;
+  const Tensors both{trace.tensor_of(ends[0]), trace.tensor_of(ends[1])};
+  Shape spread = x.shape();
+  for (const std::int64_t axis : axes) spread[axis] = 1;
+  return both[0].shape() == x.shape() && both[1].shape() == spread ? std::optional(both)
+                                                                   : std::nullopt;
+}
+
+Tensor split_reduction(Trace& trace, const Node& node, const Tensor& x, std::int64_t count) {
+  const Parts parts(x.shape(), node.attrs.as<ReduceAttrs>().axes, count);
+  if (node.op->scalar == ScalarOp::Add && parts.are_equal()) {
+    if (const std::optional<Tensors> ends =
+            as_squared_distance(trace, x, node.attrs.as<ReduceAttrs>().axes))
+      return parts.squared_distances((*ends)[0], (*ends)[1]);
+  }
+  return parts.reduce(*node.op, x);
+}
+
+}  // namespace
+
+Graph split_sums(const Graph& graph, const Target& target) {
+  return rewrite(
+      graph, [&](Trace& trace, const Node& node, const Tensors& inputs) -> std::optional<Tensors> {
+        if (node.op->kind == OpKind::Product) {
+          const std::int64_t parts = target.parts_for(product_size(graph, node));
+          if (parts > 1) return Tensors{split_product(inputs[0], inputs[1], parts)};
+        } else if (node.op->kind == OpKind::Reduce) {
+          const std::int64_t parts = target.parts_for(reduction_size(graph, node));
+          if (parts > 1) return Tensors{split_reduction(trace, node, inputs[0], parts)};
+        }
+        return std::nullopt;
+      });
+}
+
+}  // namespace surefit

@@ -1,0 +1,128 @@
+#include "compiler/pipeline.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+#include <sstream>
+
+#include "compiler/fusion/fuse.h"
+#include "compiler/passes/passes.h"
+#include "compiler/schedule/regions.h"
+#include "compiler/spmd/exchanges.h"
+#include "core/errors.h"
+#include "ir/subgraph.h"
+
+namespace surefit {
+namespace {
+
+std::set<std::string> disabled_passes(const CompileOptions& options) {
+  std::set<std::string> names(options.disabled_passes.begin(), options.disabled_passes.end());
+  if (const char* listed = std::getenv("SUREFIT_DISABLE_PASSES")) {
+    std::istringstream stream(listed);
+    for (std::string name; std::getline(stream, name, ',');) names.insert(name);
+  }
+  const std::vector<std::string> known = pass_names();
+  for (const std::string& name : names) {
+    if (name != "all" && std::find(known.begin(), known.end(), name) == known.end()) {
+      fail("there is no pass \"{}\" to switch off: expected all, {}", name, fmt::join(known, ", "));
+    }
+  }
+  return names.contains("all") ? std::set(known.begin(), known.end()) : names;
+}
+
+bool multiplies_bfloat16(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    if (node.op->kind == OpKind::Control) {
+      return std::ranges::any_of(subgraphs_of(node.attrs),
+                                 [](const Subgraph& body) { return multiplies_bfloat16(*body); });
+    }
+    const std::string_view name = node.op->name;
+    return (node.op->kind == OpKind::Product || name == "conv" || name == "attention") &&
+           graph.type(node.outputs[0]).dtype == DType::BFloat16;
+  });
+}
+
+class Pipeline {
+ public:
+  Pipeline(const Target& target, const CompileOptions& options)
+      : target_(target), disabled_(disabled_passes(options)) {}
+
+  bool is_on(const char* name) const { return !disabled_.contains(name); }
+
+  /// The passes from graph to graph.
+  void optimize(Graph& graph, std::string* listing) const {
+    const auto run = [&](const char* name, const auto& pass) {
+      if (!is_on(name)) return;
+      graph = pass(graph);
+      if (listing != nullptr) *listing += fmt::format("after {}:\n{}", name, to_string(graph));
+    };
+    const auto is_control = [](const Node& node) { return node.op->kind == OpKind::Control; };
+    if (std::ranges::any_of(graph.nodes, is_control)) {
+      run("drop-dead", drop_dead);  // A scan has saved all that any gradient could need.
+      run("lower-control", [&](const Graph& before) { return lower_control(before, target_); });
+    }
+    run("expand", [&](const Graph& before) { return expand(before, target_); });
+    if (link_of(graph) != nullptr) {
+      run("split-batch", split_batch);
+      run("fill-buckets", fill_buckets);
+    }
+    run("simplify", simplify);
+    run("join-pads", join_pads);
+    run("fold-constants", fold_constants);
+    run("simplify", simplify);  // The exponent in a power's gradient is known only now.
+    run("split-sums", [&](const Graph& before) { return split_sums(before, target_); });
+    run("merge-common", merge_common);
+    run("drop-dead", drop_dead);
+  }
+
+  /// All the rest but the memory plan.
+  Schedule schedule(Graph& graph, bool is_shared) const {
+    separate_outputs(graph);
+    // Overlapping moves kernels between waves, which would tear a chain.
+    const bool chains = is_on("merge-launches") && is_on("chain-rows") && !is_shared;
+    const FusionOptions fusion{is_on("fuse-loops"), is_on("fuse-products"), is_on("recompute"),
+                               is_on("fill-frames")};
+    Schedule schedule = schedule_kernels(graph, fuse(graph, target_, fusion),
+                                         is_on("merge-launches"), chains ? &target_ : nullptr);
+    if (is_shared) overlap_exchanges(schedule);
+    inline_regions(graph, schedule, [&](Graph& body, const std::vector<std::size_t>& carried) {
+      optimize(body, nullptr);
+      carry_in_place(body, carried);
+      return this->schedule(body, false);
+    });
+    return schedule;
+  }
+
+ private:
+  const Target& target_;
+  std::set<std::string> disabled_;
+};
+
+}  // namespace
+
+std::vector<std::string> pass_names() {
+  return {"simplify",       "join-pads",  "fold-constants", "merge-common", "split-sums",
+          "drop-dead",      "fuse-loops", "fuse-products",  "recompute",    "fill-frames",
+          "merge-launches", "chain-rows", "share-memory"};
+}
+
+void check_passes(const CompileOptions& options) { disabled_passes(options); }
+
+Schedule run_passes(Graph& graph, const Target& target, const CompileOptions& options,
+                    std::string* listing) {
+  const Pipeline pipeline(target, options);
+  if (listing != nullptr) *listing += "traced:\n" + to_string(graph);
+  const bool in_bfloat16 = multiplies_bfloat16(graph);
+  const bool is_shared = link_of(graph) != nullptr;
+  pipeline.optimize(graph, listing);
+  Schedule schedule = pipeline.schedule(graph, is_shared);
+  plan_memory(schedule, pipeline.is_on("share-memory"));
+  schedule.tf32 = options.tf32;
+  schedule.multiplies_bfloat16 = in_bfloat16;
+  if (listing != nullptr) *listing += "schedule:\n" + to_string(schedule);
+  return schedule;
+}
+
+}  // namespace surefit

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "compiler/kernel.h"
+#include "ir/graph.h"
+
+namespace surefit {
+
+/// A buffer that kernels read or write.
+struct Slot {
+  enum class Role : std::uint8_t { Argument, State, Constant, Result, Temporary };
+  TensorType type;
+  Role role;
+  int index = 0;  ///< Into the graph's arguments, states or constants; a temporary's block.
+  std::size_t offset = 0;  ///< Of a temporary in its block.
+};
+
+/// Kernels that do not depend on one another, so a device may run them side by side.
+using Wave = std::vector<Kernel>;
+
+/// Whether a wave holds only later links of chains. A device may then start on some of its rows
+/// before the wave before it has ended.
+inline bool continues_chains(const Wave& wave) { return wave.front().link > 0; }
+
+/// The waves from `begin` up to, but not including, `end`.
+struct WaveRange {
+  std::size_t begin = 0;
+  std::size_t end = 0;
+};
+
+struct Region;
+
+/// The body of a loop, or one branch. Its regions are in the order of their waves.
+struct Block {
+  WaveRange waves;
+  std::vector<Region> regions;
+};
+
+/// Waves that do not simply run once. See regions.h.
+struct Region {
+  enum class Kind : std::uint8_t {
+    Repeat,  ///< Its one block runs `count` times.
+    While,   ///< Its one block runs for as long as the bool in `selector` is true.
+    Switch,  ///< The block runs whose number is the int32 in `selector`.
+  };
+  Kind kind;
+  std::vector<Block> blocks{};
+  std::int64_t count = 1;
+  int selector = -1;  ///< A slot.
+
+  WaveRange waves() const { return {blocks.front().waves.begin, blocks.back().waves.end}; }
+};
+
+/// A compiled function, before any device has seen it. Kernels name buffers by slot.
+struct Schedule {
+  std::vector<Slot> slots;
+  std::vector<Wave> waves;
+  std::vector<Region> regions;
+  std::vector<int> results;         ///< The slot of each of the graph's results.
+  std::vector<std::size_t> blocks;  ///< The bytes of each allocation that temporaries live in.
+  bool tf32 = false;
+  bool multiplies_bfloat16 = false;  ///< As traced. Its kernels may widen the operands.
+};
+
+/// Adds copies, so that each variable's new value has memory of its own, and no result shares a
+/// variable's. Fusion then folds most of them into the kernel before.
+void separate_outputs(Graph& graph);
+
+/// Orders the kernels, and lets them update variables in place where that is safe. With `merge`
+/// a wave holds every kernel that is ready; without, one kernel. Chains are made for the target, if
+/// one is given.
+Schedule schedule_kernels(const Graph& graph, std::vector<Kernel> kernels, bool merge,
+                          const Target* chaining);
+
+/// Places the temporaries. With `share`, those that are never live together overlap in one block.
+void plan_memory(Schedule& schedule, bool share);
+
+std::string to_string(const Schedule& schedule);
+
+}  // namespace surefit

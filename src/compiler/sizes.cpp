@@ -1,0 +1,38 @@
+#include "compiler/sizes.h"
+
+#include <algorithm>
+
+namespace surefit {
+
+bool overlaps(const Graph& graph, const Node& node) {
+  if (node.op->kind != OpKind::View) return false;
+  const TensorType& input = graph.type(node.inputs[0]);
+  return input.size() < graph.type(node.outputs[0]).size() &&
+         std::ranges::count(node.op->view(input.shape, node.attrs).strides, 0) == 0;
+}
+
+ProductSize product_size(const Graph& graph, const Node& product) {
+  const Shape& left = graph.type(product.inputs[0]).shape;
+  const std::size_t rank = left.size();
+  const Node* under = graph.producer(product.inputs[0]);
+  while (under != nullptr && !overlaps(graph, *under)) {
+    const bool looks = under->op->kind == OpKind::View || under->op->kind == OpKind::Reshape;
+    under = looks ? graph.producer(under->inputs[0]) : nullptr;
+  }
+  return {element_count(left, 0, rank - 2), left[rank - 2],
+          graph.type(product.inputs[1]).shape.back(), left[rank - 1], under != nullptr};
+}
+
+ReductionSize reduction_size(const Graph& graph, const Node& reduction) {
+  const Shape& shape = graph.type(reduction.inputs[0]).shape;
+  const Ints& axes = reduction.attrs.as<ReduceAttrs>().axes;
+  ReductionSize size{1, 1, false};
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    size.across_rows = !std::binary_search(axes.begin(), axes.end(), axis);
+    (size.across_rows ? size.rows : size.columns) *= shape[axis];
+  }
+  return size;
+}
+
+}  // namespace surefit

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "diagnostics/guards/memory.h"
+
+namespace surefit {
+
+struct DatasetImpl;
+namespace guards {
+class Tap;
+}
+
+/// The guards of one call of `evaluate` or `predict`.
+class PassGuards {
+ public:
+  /// With a null `memory` they do nothing.
+  PassGuards(std::shared_ptr<TrainingMemory> memory, TrainingMemory::Purpose purpose,
+             Checks checks = Checks());
+
+  /// Takes the data as rows.
+  void see(const Rows& rows);
+  /// Takes it as a data set. If that is not in memory, its first few samples are decoded for this.
+  void see(const DatasetImpl& data);
+  /// Takes it as a stream: these are the same batches, which the guards see as they pass.
+  std::shared_ptr<BatchSource> watched(std::shared_ptr<BatchSource> source);
+
+  /// For a stream, it comes after the pass.
+  std::vector<Finding> findings() const;
+
+ private:
+  std::shared_ptr<TrainingMemory> memory_;
+  TrainingMemory::Purpose purpose_;
+  Checks checks_;
+  Rows rows_;
+  std::int64_t total_ = 0;
+  std::shared_ptr<guards::Tap> tap_;
+};
+
+}  // namespace surefit

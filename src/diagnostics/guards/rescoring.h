@@ -1,0 +1,28 @@
+#pragma once
+
+// What the model, as it now is, makes of a few rows. Each of these costs a forward pass on the CPU,
+// so the guards ask only when other evidence gives reason to.
+
+#include <cstdint>
+#include <map>
+#include <optional>
+
+#include "diagnostics/guards/roles.h"
+
+namespace surefit::guards {
+
+struct Score {
+  std::int64_t rows = 0;
+  double loss = 0;
+  std::optional<double> accuracy{};  ///< If there is one output, and its labels are classes.
+};
+
+/// Scores the same rows at each call, with the values in `replaced` as given. Empty if the step
+/// has no one loss, or if even one batch would take long.
+std::optional<Score> rescore(const Anatomy& step, const Roles& roles, const Rows& rows,
+                             const std::map<ValueId, Tensor>& replaced = {});
+
+/// Whether rows with different labels all get the same prediction.
+bool predicts_one_thing(const Anatomy& step, const Roles& roles, const Rows& rows);
+
+}  // namespace surefit::guards

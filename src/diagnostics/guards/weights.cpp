@@ -1,0 +1,125 @@
+#include "diagnostics/guards/weights.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+#include <string_view>
+
+#include "core/tensor_impl.h"
+#include "ir/variable_impl.h"
+#include "surefit/ops.h"
+
+namespace surefit::guards {
+namespace {
+
+constexpr std::int64_t kElementsRead = 4096;
+
+std::size_t hash_of(const Tensor& host) {
+  return std::hash<std::string_view>()(
+      {static_cast<const char*>(host.data()), type_of(host).bytes()});
+}
+
+}  // namespace
+
+Tensor peek(const Variable& variable) {
+  const VariableImpl& impl = VariableImpl::of(variable);
+  return transfer(TensorImpl::make(impl.type, impl.device, impl.storage), Device::cpu());
+}
+
+Weights::Weights(const Anatomy& step) {
+  for (const State& state : step.graph().states) {
+    if (!state.changes() || !is_floating(state.variable.dtype())) continue;
+    // Layers' statistics count. Metrics may be infinite, and the optimizer's state shows in the
+    // weights.
+    const Node* update = step.graph().producer(state.after);
+    const bool is_statistic = update != nullptr && is_in(*update, Site::Part::Layer);
+    if (!state.variable.trainable() && !is_statistic) continue;
+    const Tensor value = peek(state.variable);
+    if (first_non_finite(value)) continue;
+    weights_.push_back(
+        {state.variable, step.user_of(state), hash_of(value), summarize(value, kElementsRead).rms});
+  }
+  first_largest_ = largest();
+}
+
+bool Weights::finite() {
+  if (weights_.empty()) return true;
+  const Device device = weights_[0].variable.device();
+  if (!device.is_gpu()) return !spoiled().defined();
+  if (!add_up_) {
+    total_ = Variable(zeros({}), "total", false);
+    const auto add_up = [&] {
+      Tensor total = zeros({});
+      for (const Weight& weight : weights_)
+        total = total + sum(cast(logical_not(is_finite(weight.variable)), DType::Float32));
+      total_.assign(total);
+    };
+    add_up_.emplace(add_up, CompileOptions{.device = device});
+  }
+  add_up_->run();
+  return numbers_of(peek(total_))[0] == 0;
+}
+
+Variable Weights::spoiled() const {
+  for (const Weight& weight : weights_) {
+    if (first_non_finite(peek(weight.variable))) return weight.variable;
+  }
+  return {};
+}
+
+double Weights::largest() const {
+  double most = 0;
+  for (const Weight& weight : weights_) {
+    if (weight.variable.trainable())
+      most = std::max(most, summarize(peek(weight.variable), kElementsRead).largest());
+  }
+  return most;
+}
+
+Weights::Growth Weights::growth() const { return {first_largest_, largest()}; }
+
+double Weights::inflation() const {
+  double most = 0;
+  for (const Weight& weight : weights_) {
+    if (weight.variable.trainable() && weight.variable.shape().size() > 1 && weight.first_rms > 0)
+      most = std::max(most, summarize(peek(weight.variable), kElementsRead).rms / weight.first_rms);
+  }
+  return most;
+}
+
+// Whole layers are judged, because a bias before a normalisation or a softmax rightly stays put.
+std::optional<Findings> Weights::judge_movement(const Anatomy& step, std::int64_t steps,
+                                                bool must) const {
+  std::vector<const Site*> moved;
+  std::vector<const Site*> still;
+  for (const Weight& weight : weights_) {
+    if (!weight.variable.trainable() || std::ranges::count(moved, weight.layer) > 0) continue;
+    std::erase(still, weight.layer);
+    (hash_of(peek(weight.variable)) == weight.first_hash ? still : moved).push_back(weight.layer);
+  }
+  std::erase(still, nullptr);
+  if (still.empty()) return Findings();
+  const std::optional<double> rate = step.learning_rate();
+  constexpr double kUselessRate = 1e-8;
+  constexpr double kWarmRate = 1e-5;
+  if (!must && (moved.empty() || rate.value_or(0) < kWarmRate)) return std::nullopt;
+  if (rate && *rate < kUselessRate) {
+    return Findings{
+        {"not-learning", Severity::Warning,
+         fmt::format("the weights of {} are unchanged after {} steps, at a learning rate of {:g}",
+                     to_string(still[0]), steps, *rate),
+         "raise the learning rate"}};
+  }
+  return Findings{
+      {"no-gradient", Severity::Warning,
+       fmt::format("the weights of {}{} are unchanged after {} steps, so their gradients are "
+                   "zero or too small to count",
+                   to_string(still[0]),
+                   still.size() > 1 ? fmt::format(" and {} more layers", still.size() - 1) : "",
+                   steps),
+       "look for weights that all start at zero, and for dead ReLUs or saturated activations "
+       "after that layer"}};
+}
+
+}  // namespace surefit::guards

@@ -1,0 +1,223 @@
+#include "diagnostics/profile/profiler.h"
+
+#include <cstdio>
+#include <filesystem>
+#include <utility>
+
+#include "backend/cuda/activity.h"
+#include "core/errors.h"
+#include "core/terminal.h"
+#include "diagnostics/profile/facts.h"
+#include "diagnostics/profile/input_watch.h"
+#include "diagnostics/profile/timeline.h"
+#include "diagnostics/profile/verdict.h"
+#include "io/atomic_file.h"
+#include "train/loop.h"
+#include "train/sweep.h"
+
+namespace surefit {
+namespace {
+
+class Profiler;
+thread_local Profiler* innermost = nullptr;
+thread_local const ProfileSession* open_session = nullptr;
+
+class Profiler final : public Observer {
+ public:
+  explicit Profiler(const TrainingJob& job)
+      : job_(job),
+        options_(job.profile),
+        session_(options_.enabled ? open_session : nullptr),
+        watch_(job.checks),
+        ledger_(std::chrono::nanoseconds(options_.start.time_since_epoch()).count()),
+        outer_(std::exchange(innermost, this)) {
+    if (options_.enabled) ledger_.spans = &timeline_.spans;
+    if (needs_facts()) usage_ = ThreadUsage::now();
+  }
+  ~Profiler() override {
+    stop_logging();
+    innermost = outer_;
+  }
+  Profiler(const Profiler&) = delete;
+  Profiler& operator=(const Profiler&) = delete;
+
+  void begin_steps(Device device) {
+    device_ = device;
+    recorder_.reset();  // The run may be leaving a GPU.
+    if (ledger_.spans != nullptr && KernelLog::current() == nullptr) {
+      without_kernels_on_error([&] {
+        if (device.is_gpu()) {
+          synchronize(device);
+          recorder_ = cuda::record_activity();
+        }
+        log_.activities.reserve(device.is_gpu() ? 0 : KernelLog::kCapacity);
+        KernelLog::current() = &log_;
+      });
+    }
+    ledger_.turn_to(Breakdown::Host);
+  }
+
+  std::optional<Finding> after_wait(bool was_late, std::int64_t steps) {
+    Breakdown& totals = ledger_.totals;
+    if (ledger_.part() == Breakdown::Host) totals.steps += steps;  // Not validation's.
+    return was_late ? watch_.missed(static_cast<double>(nanoseconds_now()) * 1e-9, totals.steps)
+                    : watch_.served(totals);
+  }
+
+  bool wants_progress() const override { return options_.enabled; }
+  void on_progress(const Progress& /*progress*/) override { stop_if_full(); }
+  void on_epoch_end(const Progress& /*progress*/) override { stop_if_full(); }
+  bool cuts_epoch_short() const override { return wants_stop(); }
+  bool wants_stop() const override {
+    const Breakdown& totals = ledger_.totals;
+    return session_ != nullptr && session_->most_seconds > 0 &&
+           totals.wall() - totals.seconds[Breakdown::Startup] >= session_->most_seconds;
+  }
+
+  /// Returns what went wrong with the profile, which is never a reason for the run to fail.
+  std::vector<Finding> finish(const std::vector<Observer*>& observers) {
+    ledger_.turn_to(Breakdown::Host);
+    RunProfile record{ledger_.totals, {}};
+    if (needs_facts()) record.facts = gather_facts(job_, device_, usage_, record.breakdown);
+    stop_timing();
+    tidy(timeline_);
+    refine(record.breakdown, timeline_);
+    record.breakdown.verdict = judge(record);
+    const std::string timeline = save(record);
+
+    if (session_ != nullptr) {
+      session_->deliver(record, timeline);
+    } else if (options_.enabled) {
+      const std::string text =
+          to_string(record.breakdown) +
+          (timeline.empty() ? "" : fmt::format("Timeline: {}\n", escape_controls(timeline)));
+      options_.show ? options_.show(text) : void(write_stream(stderr, text));
+    }
+    for (Observer* observer : observers) {
+      for (const Finding& finding : findings_) observer->on_finding(finding);
+      observer->on_breakdown(record.breakdown);
+    }
+    return findings_;
+  }
+
+ private:
+  bool needs_facts() const { return options_.enabled || !options_.folder.empty(); }
+
+  template <class Action>
+  void without_kernels_on_error(const Action& action) {
+    try {
+      action();
+    } catch (const Error& error) {
+      note_gap(
+          fmt::format("kernels are not timed, so launch gaps count as compute: {}", error.what()));
+    }
+  }
+
+  void note_gap(std::string message) {
+    findings_.push_back({.id = "profile-incomplete",
+                         .severity = Severity::Warning,
+                         .message = std::move(message),
+                         .fix = "profile with CUPTI installed (the cuda extra has it), no other "
+                                "profiler attached, and no other thread using the GPU"});
+  }
+
+  void stop_logging() {
+    if (KernelLog::current() == &log_) KernelLog::current() = nullptr;
+  }
+
+  void stop_if_full() {
+    if (ledger_.spans == nullptr) return;
+    if (!log_.is_full() && timeline_.spans.size() < KernelLog::kCapacity) return;
+    const Breakdown::Part part = ledger_.part();
+    ledger_.turn_to(Breakdown::Startup);  // Like the rest of that, it is paid once.
+    stop_timing();
+    ledger_.turn_to(part);
+  }
+
+  void stop_timing() {
+    if (std::exchange(ledger_.spans, nullptr) == nullptr) return;
+    stop_logging();
+    if (!device_.is_gpu()) timeline_.activities = std::move(log_.activities);
+    const auto recorder = std::move(recorder_);
+    if (recorder == nullptr || log_.queued.empty()) return;
+    without_kernels_on_error([&] {
+      synchronize(device_);
+      timeline_.activities = recorder->stop();
+      const std::string problem = cuda::match_activities(timeline_.activities, log_);
+      if (!problem.empty()) note_gap("compute is not split by layer: " + problem);
+    });
+  }
+
+  /// Returns the timeline's path, if it wrote one.
+  std::string save(const RunProfile& record) {
+    const std::filesystem::path folder = options_.folder;
+    std::string timeline = session_ != nullptr ? session_->timeline : "";
+    try {
+      if (!folder.empty()) {
+        AtomicFile file(folder / kRunProfileName);
+        file.write(to_json(record) + "\n");
+        file.commit();
+        if (timeline.empty() && options_.enabled) timeline = folder / kTimelineName;
+      }
+      if (!timeline.empty()) write_timeline(timeline_, timeline);
+      return timeline;
+    } catch (const Error& error) {
+      findings_.push_back({.id = "profile-not-saved",
+                           .severity = Severity::Warning,
+                           .message = error.what(),
+                           .fix = "training is not affected, but check the disk"});
+      return {};
+    }
+  }
+
+  const TrainingJob& job_;
+  const ProfileOptions& options_;
+  const ProfileSession* session_;
+  InputWatch watch_;
+  Ledger ledger_;
+  Profiler* outer_;
+  Device device_;
+  ThreadUsage usage_;
+  KernelLog log_;
+  std::unique_ptr<cuda::ActivityRecorder> recorder_;
+  Timeline timeline_;
+  std::vector<Finding> findings_;
+};
+
+}  // namespace
+
+History with_profile(const TrainingJob& job, std::vector<Observer*> observers,
+                     const std::function<History(const std::vector<Observer*>&)>& run) {
+  Profiler profiler(job);
+  observers.push_back(&profiler);
+  History history;
+  try {
+    history = run(observers);
+  } catch (const std::exception&) {
+    try {
+      profiler.finish(observers);
+    } catch (const std::exception&) {
+      // The first error matters more.
+    }
+    throw;
+  }
+  for (Finding& finding : profiler.finish(observers))
+    history.findings.push_back(std::move(finding));
+  return history;
+}
+
+void profile_steps_on(Device device) {
+  if (innermost != nullptr) innermost->begin_steps(device);
+}
+
+bool profile_wait(Sweep& sweep, bool was_late, std::int64_t steps) {
+  if (innermost == nullptr) return false;
+  const std::optional<Finding> finding = innermost->after_wait(was_late, steps);
+  if (finding) sweep.note(*finding);
+  return finding.has_value();
+}
+
+ProfileSession::ProfileSession() { open_session = this; }
+ProfileSession::~ProfileSession() { open_session = nullptr; }
+
+}  // namespace surefit

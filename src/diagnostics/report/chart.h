@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "diagnostics/report/run_record.h"
+
+namespace surefit::html {
+
+struct Chart {
+  std::string_view title;
+  const Series* training = nullptr;  ///< Either may be null.
+  const Series* validation = nullptr;
+  bool from_zero = false;
+  bool marks_lowest = false;  ///< Of `validation`.
+};
+
+/// A <figure> of lines over epochs, of a bounded size however many there are.
+std::string figure(const Chart& chart);
+
+}  // namespace surefit::html

@@ -1,0 +1,31 @@
+#pragma once
+
+// An Encoding as a member of a .keras file, which Keras passes over. See docs/files.md.
+
+#include <cstdint>
+#include <string>
+
+#include "io/encoding.h"
+#include "surefit/dataset.h"
+
+namespace surefit {
+
+constexpr const char* kEncodingMember = "surefit/encoding.json";
+/// Version 2 adds the `PixelRules`. An Encoding that needs nothing of it is written as version 1.
+constexpr std::int64_t kEncodingVersion = 2;
+constexpr std::size_t kMaxEncodingBytes = std::size_t{64} << 20;
+
+/// Throws if it is too large to be read back.
+std::string encoding_json(const Encoding& encoding);
+
+/// Errors call the text `name`. Refuses sizes past the limits, and a later version.
+Encoding parse_encoding(std::string_view text, const std::string& name);
+
+/// Null if `path` is not an archive, or has no such member.
+SharedEncoding read_saved_encoding(const std::string& path);
+
+/// What would make a sample mean something else by one than by the other, such as "the classes".
+/// Empty if nothing would, or if either is null.
+std::string encoding_difference(const SharedEncoding& a, const SharedEncoding& b, bool labelled);
+
+}  // namespace surefit

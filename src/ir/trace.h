@@ -1,0 +1,84 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "core/tensor_impl.h"
+#include "ir/dispatch.h"
+#include "ir/eager_scope.h"
+#include "ir/graph.h"
+
+namespace surefit {
+
+using TensorFunction = std::function<Tensors(const Tensors&)>;
+
+/// While it lives, the operations called on this thread become nodes of its graph.
+class Trace final : public Tracer {
+ public:
+  /// What becomes of a tensor from outside. One that has elements may be a constant either way.
+  enum class Outside : std::uint8_t { Refused, Captured };
+
+  explicit Trace(Outside outside = Outside::Refused);
+  Trace(const Trace&) = delete;
+  Trace& operator=(const Trace&) = delete;
+
+  Tensor add_argument(const TensorType& type);
+  /// Ends the trace.
+  Graph finish(const Tensors& results);
+
+  Tensors record(const OpDef& op, const Attrs& attrs, const Tensors& inputs,
+                 const Types& results) override;
+  Tensor read(const Variable& variable) override;
+  void assign(const Variable& variable, const Tensor& value) override;
+
+  bool captures() const override { return captures_; }
+  bool is_taped_outside(const Tensor& x) const override;
+  /// The tensors from outside that became arguments, in their order.
+  const Tensors& captured() const { return captured_; }
+
+  /// What each variable holds now, for `restore_variables`.
+  std::vector<ValueId> save_variables() const;
+  /// Undoes every assignment since then.
+  void restore_variables(const std::vector<ValueId>& saved);
+
+  /// A tensor that has elements becomes a constant.
+  ValueId value_of(const Tensor& tensor);
+  /// A tensor of its own identity. That of a constant has elements.
+  Tensor tensor_of(ValueId value) const;
+  /// A copy of the node that computes `tensor`, if one does.
+  std::optional<Node> producer(const Tensor& tensor) const;
+
+ private:
+  State& state_of(const Variable& variable);
+  ValueId add_value(const TensorType& type, Value::Origin origin, std::size_t index);
+
+  bool captures_;
+  Dispatch outer_ = dispatch();
+  Tensors captured_;
+  std::unordered_map<const TensorImpl*, ValueId> arguments_of_captured_;
+  EagerScope outside_;  // Hides the caller's trace and tapes, and restores them.
+  std::uint64_t id_;
+  Graph graph_;
+  std::unordered_map<std::string, ValueId> constants_;
+  std::unordered_map<const VariableImpl*, std::size_t> states_;
+};
+
+Graph trace(const TensorFunction& function, const Types& arguments);
+
+/// Calls the graph's operations, as the function that was traced would.
+Tensors replay(const Graph& graph, const Tensors& arguments);
+/// The same, with `call` giving the outputs of each node.
+Tensors replay(const Graph& graph, const Tensors& arguments,
+               const std::function<Tensors(const Node& node, const Tensors& inputs)>& call);
+
+/// Gives the tensors that replace a node's outputs, or nothing to keep the node. It builds them
+/// with ordinary operations. Constant inputs arrive as tensors that have elements.
+using Rewrite =
+    std::function<std::optional<Tensors>(Trace& trace, const Node& node, const Tensors& inputs)>;
+
+/// Traces `graph` again, node by node, through `rule`.
+Graph rewrite(const Graph& graph, const Rewrite& rule);
+
+}  // namespace surefit

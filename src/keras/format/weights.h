@@ -1,0 +1,52 @@
+#pragma once
+
+// Keras's weights file. A layer's place in it follows from its class and its position in the
+// model, such as "layers/dense_1/vars/0", and not from its name.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/hdf5.h"
+#include "surefit/model.h"
+
+namespace surefit::keras {
+
+void require_built(const Model& model);
+
+/// The file for a built model, with the optimizer's state if the model is compiled.
+std::string write_weights(const Model& model);
+
+/// What a weights file holds. Each `load` checks everything before it changes anything: a value
+/// that is missing, left over or of another shape throws an InputError that names its path.
+class SavedWeights {
+ public:
+  /// Errors call the file `name`.
+  SavedWeights(std::string_view image, std::string name);
+
+  /// Whether the model's layers have exactly these values.
+  bool equal_layers_of(const Model& model) const;
+  void load_layers(const Model& model) const;
+  /// Gives `optimizer` the state for the model's trainable weights, if the file has any.
+  void load_optimizer(const Optimizer& optimizer, const Model& model) const;
+  /// The layers, and the optimizer if the model is compiled.
+  void load_all(const Model& model) const;
+
+ private:
+  struct Assignment {
+    Variable variable;
+    Tensor value;
+  };
+  using Assignments = std::vector<Assignment>;
+
+  Assignments match_layers(const Model& model) const;
+  Assignments match_optimizer(const Optimizer& optimizer, const Model& model) const;
+  Assignment match(const Variable& variable, Datasets& left, const std::string& path,
+                   std::string_view remedy) const;
+
+  std::string name_;
+  Datasets layers_;
+  Datasets optimizer_;
+};
+
+}  // namespace surefit::keras

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "compiler/schedule/schedule.h"
+#include "compiler/target.h"
+#include "core/device.h"
+
+namespace surefit {
+
+class Staging;
+
+/// A schedule that a device is ready to run.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+  /// Runs every wave, `count` times over, with slot i at `addresses[i]`. It may return before the
+  /// device is done. One thread at a time.
+  virtual void run(std::span<void* const> addresses, std::int64_t count) = 0;
+};
+
+/// All that the engine asks of a device.
+class Backend : public DeviceMemory {
+ public:
+  virtual const Target& target() const = 0;
+  virtual std::unique_ptr<Executable> prepare(const Schedule& schedule) = 0;
+  virtual std::unique_ptr<Staging> make_staging() = 0;
+  /// About how much more could be allocated.
+  virtual std::size_t free_bytes() = 0;
+  /// Waits for the device, and throws any error that its work met.
+  virtual void synchronize() = 0;
+};
+
+/// Opens the device on first use. Defined with the back ends.
+Backend& backend_for(Device device);
+
+}  // namespace surefit

@@ -1,0 +1,114 @@
+#include "runtime/plan.h"
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "compiler/pipeline.h"
+#include "compiler/spmd/exchanges.h"
+#include "core/tensor_impl.h"
+#include "core/terminal.h"
+#include "ir/variable_impl.h"
+#include "runtime/faults.h"
+#include "runtime/region_runner.h"
+
+namespace surefit {
+
+Device choose_device(const Graph& graph, const Tensors& arguments, const CompileOptions& options) {
+  if (options.device) return *options.device;
+  for (const Tensor& argument : arguments) {
+    if (argument.device().is_gpu()) return argument.device();
+  }
+  for (const State& state : graph.states) {
+    if (state.variable.device().is_gpu()) return state.variable.device();
+  }
+  for (const Tensor& constant : graph.constants) {
+    if (constant.device().is_gpu()) return constant.device();
+  }
+  return device_from_environment().value_or(Device::cpu());
+}
+
+Plan::Plan(Graph graph, Device device, const CompileOptions& options, Memory memory,
+           const Target* target)
+    : device_(device), memory_(memory) {
+  Backend& backend = backend_for(device);
+  const bool prints = memory == Memory::Kept && std::getenv("SUREFIT_PRINT_GRAPHS") != nullptr;
+  std::string listing;
+  if (memory == Memory::Kept) traced_ = graph;
+  schedule_ = run_passes(graph, target != nullptr ? *target : backend.target(), options,
+                         prints ? &listing : nullptr);
+  if (prints) write_stream(stderr, escape_lines(listing));
+
+  states_ = graph.states;
+  keeps_arguments_ = device.is_gpu() && link_of(schedule_) != nullptr;
+  if (faults().in_compiler) faults().in_compiler(schedule_);
+  for (const ValueId result : graph.results) result_types_.push_back(graph.type(result));
+  for (const Slot& slot : schedule_.slots) {
+    const bool is_constant = slot.role == Slot::Role::Constant;
+    constants_.push_back(is_constant
+                             ? TensorImpl::of(transfer(graph.constants[slot.index], device)).buffer
+                             : nullptr);
+  }
+  if (memory == Memory::Kept) blocks_ = allocate_blocks();
+  executable_ = prepare_schedule(device, schedule_);
+  if (memory == Memory::PerRun) schedule_.waves.clear();
+}
+
+std::vector<Buffer> Plan::allocate_blocks() const {
+  std::vector<Buffer> blocks;
+  for (const std::size_t bytes : schedule_.blocks)
+    blocks.push_back(memory_of(device_).allocate(bytes));
+  return blocks;
+}
+
+const Tensors& Plan::kept(const Tensors& arguments) {
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const Tensor& given = arguments[i];
+    if (i == arguments_.size()) arguments_.push_back(uninitialized(type_of(given), device_));
+    copy_bytes(device_, mutable_data(arguments_[i]), given.device(), given.data(),
+               type_of(given).bytes());
+  }
+  return arguments_;
+}
+
+Plan::Binding Plan::bind(const Tensors& arguments) const {
+  for (const State& state : states_) {
+    state.variable.move_to(device_);
+    if (state.changes()) VariableImpl::of(state.variable).snapshot.reset();
+  }
+  const std::vector<Buffer> blocks = memory_ == Memory::Kept ? blocks_ : allocate_blocks();
+  std::vector<Buffer> buffers = constants_;
+  std::vector<void*> addresses(schedule_.slots.size());
+  for (std::size_t id = 0; id < addresses.size(); ++id) {
+    const Slot& slot = schedule_.slots[id];
+    switch (slot.role) {
+      case Slot::Role::Argument:
+        buffers[id] = TensorImpl::of(transfer(arguments[slot.index], device_)).buffer;
+        break;
+      case Slot::Role::State:
+        buffers[id] = VariableImpl::of(states_[slot.index].variable).storage;
+        break;
+      case Slot::Role::Result: buffers[id] = memory_of(device_).allocate(slot.type.bytes()); break;
+      case Slot::Role::Temporary: buffers[id] = blocks[slot.index]; break;
+      case Slot::Role::Constant: break;
+    }
+    addresses[id] = static_cast<std::byte*>(buffers[id].get()) + slot.offset;
+  }
+  return {std::move(buffers), std::move(addresses)};
+}
+
+Tensors Plan::run(const Tensors& arguments, std::int64_t count) {
+  const std::lock_guard lock(mutex_);
+  const auto [buffers, addresses] = bind(keeps_arguments_ ? kept(arguments) : arguments);
+  for (const State& state : states_) {
+    if (state.changes()) ++VariableImpl::of(state.variable).version;
+  }
+  executable_->run(addresses, count);
+
+  Tensors results;
+  for (std::size_t i = 0; i < schedule_.results.size(); ++i) {
+    results.push_back(TensorImpl::make(result_types_[i], device_, buffers[schedule_.results[i]]));
+  }
+  return results;
+}
+
+}  // namespace surefit

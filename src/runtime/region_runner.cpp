@@ -1,0 +1,62 @@
+#include "runtime/region_runner.h"
+
+#include <map>
+#include <set>
+
+#include "compiler/schedule/regions.h"
+#include "runtime/faults.h"
+
+namespace surefit {
+namespace {
+
+class RegionRunner final : public Executable, private RegionWalker {
+ public:
+  RegionRunner(Device device, const Schedule& schedule) : device_(device), outline_(schedule) {
+    std::set<std::size_t> cuts{0, schedule.waves.size()};
+    for_each_region(schedule.regions, [&](const Region& region) {
+      for (const Block& block : region.blocks) cuts.insert({block.waves.begin, block.waves.end});
+    });
+    Schedule part = schedule;
+    part.regions.clear();
+    for (auto end = std::next(cuts.begin()); end != cuts.end(); ++end) {
+      const std::size_t begin = *std::prev(end);
+      part.waves.assign(schedule.waves.begin() + static_cast<std::ptrdiff_t>(begin),
+                        schedule.waves.begin() + static_cast<std::ptrdiff_t>(*end));
+      parts_[begin] = prepare_with_faults(backend_for(device), part);
+    }
+    for (Wave& wave : outline_.waves) wave.clear();
+  }
+
+  void run(std::span<void* const> addresses, std::int64_t count) override {
+    addresses_ = addresses;
+    for (std::int64_t i = 0; i < count; ++i) walk(outline_);
+  }
+
+ private:
+  void run(WaveRange waves, std::int64_t count) override {
+    parts_.at(waves.begin)->run(addresses_, count);
+  }
+
+  std::int64_t read(int slot) override {
+    std::int32_t index = 0;
+    std::uint8_t condition = 0;
+    const DType dtype = outline_.slots[slot].type.dtype;
+    copy_bytes(Device::cpu(), dtype == DType::Bool ? static_cast<void*>(&condition) : &index,
+               device_, addresses_[slot], size_of(dtype));
+    return index + condition;
+  }
+
+  Device device_;
+  Schedule outline_;                                          ///< Without its kernels.
+  std::map<std::size_t, std::unique_ptr<Executable>> parts_;  ///< By their first waves.
+  std::span<void* const> addresses_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> prepare_schedule(Device device, const Schedule& schedule) {
+  if (schedule.regions.empty()) return prepare_with_faults(backend_for(device), schedule);
+  return std::make_unique<RegionRunner>(device, schedule);
+}
+
+}  // namespace surefit

@@ -1,0 +1,29 @@
+#pragma once
+
+// Whether a job ends sooner on the CPU or on a GPU. Nothing here touches the driver.
+
+#include <string>
+
+#include "train/placement/cost_model.h"
+
+namespace surefit {
+
+struct Choice {
+  bool gpu = false;
+  std::string reason{};
+};
+
+/// Where the estimate is not clear-cut it times the step on the CPU. That time is kept beside the
+/// kernel cache, so the same job gets the same answer from then on.
+Choice weigh(const Workload& work, bool gpu_is_open);
+
+/// By the estimate alone, with the GPU closed and nothing compiled.
+bool clearly_wants_gpu(const Workload& work);
+
+/// Notes that the kernel cache now holds the job's kernels.
+void remember_compiled(const Workload& work);
+
+/// The seconds that a step will take, from a trial on zeros and on copies of its variables.
+double time_on_cpu(const Graph& step);
+
+}  // namespace surefit

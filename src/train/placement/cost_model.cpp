@@ -1,0 +1,128 @@
+#include "train/placement/cost_model.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backend/cuda/codegen/generate.h"
+#include "compiler/pipeline.h"
+#include "compiler/schedule/regions.h"
+#include "ops/recurrent_kernels.h"
+#include "runtime/backend.h"
+
+namespace surefit {
+namespace {
+
+// Seconds, and rates for each second. benchmarks/placement.py prints what they predict beside the
+// truth. The GPU is an H100: a slower card moves the break-even point little, as start-up sets it.
+constexpr double kCoreFlops = 60e9;
+constexpr double kCoreInstructions = 8e9;
+constexpr double kCoreKernel = 0.4e-6;
+constexpr double kHandOver = 4e-6;
+
+constexpr double kLaunch = 1.5e-6;
+constexpr double kGeneratedFlops = 20e12;
+constexpr double kLibraryFlops = 150e12;
+constexpr double kGpuInstructions = 4e12;
+constexpr double kTimeStepOnChip = 0.6e-6;
+constexpr double kTimeStepByLibrary = 8e-6;
+constexpr double kWait = 60e-6;
+constexpr double kStreamedStep = 10e-6;
+constexpr double kCopiedBytes = 8e9;
+
+constexpr double kOpening = 0.4;
+constexpr double kLoadingBlas = 0.25;
+constexpr double kLoadingDnn = 0.5;
+constexpr double kLoadingKernel = 1e-3;
+constexpr double kFirstCompile = 0.2;    // NVRTC's own start, and the small plans around a step.
+constexpr double kCompilingPlan = 0.25;  // Its slowest kernel: they are compiled side by side.
+constexpr double kCompilingKernel = 0.35;
+
+struct KernelWork {
+  double flops = 0;
+  double instructions = 0;
+  double time_steps = 0;
+  bool by_library = false;
+};
+
+KernelWork work_of(const Kernel& kernel, const Schedule& schedule, const cuda::Card& card) {
+  const auto real = [](std::int64_t count) { return static_cast<double>(count); };
+  KernelWork work;
+  if (kernel.kind != Kernel::Kind::Native) {
+    const ProductSize size = kernel.product_size();
+    const double points = real(size.batch) * real(size.rows) * real(size.columns);
+    for (const Instruction& instruction : kernel.body.instructions) {
+      if ((instruction.axes & axis_bit(kColumn)) != 0) work.instructions += points;
+    }
+    if (kernel.kind == Kernel::Kind::Loop) return work;
+    work.flops = 2 * points * real(size.depth);
+    work.by_library = card.uses_library(size);
+  } else if (kernel.op->name.starts_with("recurrence")) {
+    constexpr double kCellInstructions = 12;
+    const RecurrenceSize size = kernel.attrs.as<RecurrenceSize>();
+    const double gates = real(size.batch * size.steps) * real(size.gates() * size.units);
+    work = {2 * gates * real(size.units), kCellInstructions * gates, real(size.steps),
+            card.uses_library(*kernel.op, kernel.attrs, DType::Float32)};
+  } else {
+    for (const auto* slots : {&kernel.inputs, &kernel.outputs}) {
+      for (const int slot : *slots) work.instructions += 4 * real(schedule.slots[slot].type.size());
+    }
+  }
+  return work;
+}
+
+/// Short work gains little from more threads.
+double on_threads(double seconds, int threads) {
+  return std::min(seconds, seconds / threads + std::sqrt(seconds * kHandOver));
+}
+
+}  // namespace
+
+StepCost step_cost(const Graph& step, int threads) {
+  const cuda::Card card(90, 132);
+  Graph graph = step;
+  const Schedule schedule = run_passes(graph, backend_for(Device::cpu()).target(), {});
+  StepCost cost{.launches = static_cast<int>(schedule.waves.size())};
+  bool uses_blas = false;
+  const std::vector<double> runs = runs_by_wave(schedule);
+  for (std::size_t wave = 0; wave < runs.size(); ++wave) {
+    double on_one_core = 0;
+    double on_gpu = kLaunch;
+    for (const Kernel& kernel : schedule.waves[wave]) {
+      const KernelWork work = work_of(kernel, schedule, card);
+      on_one_core += kCoreKernel + work.flops / kCoreFlops + work.instructions / kCoreInstructions;
+      on_gpu += work.flops / (work.by_library ? kLibraryFlops : kGeneratedFlops) +
+                work.instructions / kGpuInstructions +
+                work.time_steps * (work.by_library ? kTimeStepByLibrary : kTimeStepOnChip);
+      uses_blas = uses_blas || work.by_library;
+    }
+    cost.cpu += runs[wave] * on_threads(on_one_core, threads);
+    cost.gpu += runs[wave] * on_gpu;
+  }
+  const bool uses_dnn = std::ranges::any_of(step.nodes, [&](const Node& node) {
+    return node.op->name == "conv" && card.uses_library(*node.op, node.attrs, DType::Float32);
+  });
+  cost.libraries = (uses_blas ? kLoadingBlas : 0) + (uses_dnn ? kLoadingDnn : 0);
+  return cost;
+}
+
+JobCost job_cost(const Workload& work, const StepCost& step, GpuState gpu, int threads) {
+  const double plans = 1 + work.more_plans;
+  JobCost cost{.cpu = work.steps * step.cpu};
+  cost.gpu_start = work.resident_bytes / kCopiedBytes + plans * step.launches * kLoadingKernel;
+  if (!gpu.is_open) cost.gpu_start += kOpening + step.libraries;
+  if (!gpu.has_kernels) {
+    cost.gpu_start +=
+        kFirstCompile + plans * (kCompilingPlan + step.launches * kCompilingKernel / threads);
+  }
+  double pace = step.gpu;
+  if (work.streamed) {
+    double bytes = 0;
+    for (const ValueId argument : work.step->arguments)
+      bytes += static_cast<double>(work.step->type(argument).bytes());
+    pace = std::max(pace, kStreamedStep + bytes / kCopiedBytes);
+  }
+  cost.gpu_steps = work.steps * pace + work.waits * kWait;
+  return cost;
+}
+
+}  // namespace surefit

@@ -1,9 +1,0 @@
-#pragma once
-
-#include "train/verify/samples.h"
-
-namespace surefit::verify {
-
-Samples sample_attention(const Kernel& kernel, Buffers& buffers, bool tf32);
-
-}  // namespace surefit::verify

@@ -1,0 +1,166 @@
+#include "verify/sample_attention.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backend/scalar_math.h"
+#include "ops/attention.h"
+
+namespace surefit::verify {
+namespace {
+
+using std::int64_t;
+
+/// Each row of an output is a weighted sum of the other side's rows.
+class AttentionSampler {
+ public:
+  AttentionSampler(const Kernel& kernel, Buffers& buffers, bool tf32)
+      : a_(kernel.attrs.as<Attention>()),
+        mask_strides_(a_.mask_strides()),
+        kernel_(kernel),
+        buffers_(buffers),
+        is_half_(a_.dtype != DType::Float32),
+        product_error_(tf32 && !is_half_ ? 0x1p-10 : 0x1p-19) {}
+
+  Samples sample() {
+    const bool owns_keys = a_.gives == Attention::Gives::KeyAndValueGradients;
+    const int64_t count = owns_keys ? a_.keys : a_.queries;
+    for (const int64_t row : choose_places(a_.batch * count * a_.heads, 1 << 20)) {
+      sample_ = row / a_.heads / count;
+      head_ = row % a_.heads;
+      if (a_.gives == Attention::Gives::Result) {
+        add_result(row / a_.heads % count);
+      } else {
+        add_gradients(row / a_.heads % count, owns_keys);
+      }
+    }
+    return std::move(samples_);
+  }
+
+ private:
+  double read(Attention::Input input, int64_t position) {
+    return buffers_.element(kernel_.inputs[input], position);
+  }
+  int64_t row_of(Attention::Input input, int64_t time) const {
+    const bool of_keys = input == Attention::kKey || input == Attention::kValue;
+    return (sample_ * (of_keys ? a_.keys : a_.queries) + time) * a_.heads + head_;
+  }
+
+  Bounds dot(Attention::Input left, int64_t query, Attention::Input right, int64_t key) {
+    double sum = 0;
+    double magnitudes = 0;
+    for (int64_t i = 0; i < a_.width; ++i) {
+      const double term = read(left, row_of(left, query) * a_.width + i) *
+                          read(right, row_of(right, key) * a_.width + i);
+      sum += term;
+      magnitudes += std::abs(term);
+    }
+    return Bounds::around(sum, product_error_ * magnitudes);
+  }
+
+  bool sees(int64_t query, int64_t key) {
+    const Ints& s = mask_strides_;
+    return (!a_.causal || key <= query) &&
+           read(Attention::kMask, sample_ * s[0] + head_ * s[1] + query * s[2] + key * s[3]) != 0;
+  }
+
+  static Bounds combine(ScalarOp op, Bounds a, Bounds b = Bounds::exactly(0)) {
+    return apply(op, DType::Float32, a, b, {});
+  }
+  static Bounds times(Bounds a, double b) {
+    return combine(ScalarOp::Multiply, a, Bounds::exactly(b));
+  }
+  static Bounds power(Bounds score, Bounds largest) {
+    return combine(ScalarOp::Exp, combine(ScalarOp::Subtract, score, largest));
+  }
+
+  Bounds score(int64_t query, int64_t key) {
+    return sees(query, key) ? times(dot(Attention::kQuery, query, Attention::kKey, key), a_.scale)
+                            : Bounds::exactly(Attention::kUnseen);
+  }
+
+  double kept(int64_t query, int64_t key) {
+    if (a_.dropout == 0) return 1;
+    const int draw = scalar::random_bits(
+        static_cast<int>(read(Attention::kRandomKey, 0)),
+        static_cast<int>(read(Attention::kRandomKey, 1)),
+        (((a_.first_sample + sample_) * a_.heads + head_) * a_.queries + query) *
+                a_.draws_per_query() +
+            key);
+    return draw < a_.keep_threshold() ? 1 / (1 - a_.dropout) : 0;
+  }
+
+  /// Some columns of a row of an output. The weights are rounded to the operands' format.
+  void add_row(int output, int64_t row, const std::vector<Bounds>& weights,
+               Attention::Input others) {
+    const Bounds rounding = Bounds::around(1, is_half_ ? 0x1p-8 : 2 * product_error_);
+    for (const int64_t column : choose_places(a_.width, 1 << 20)) {
+      Sum sum(false);
+      for (int64_t i = 0; i < std::ssize(weights); ++i) {
+        sum.add(combine(ScalarOp::Multiply, weights[i], rounding),
+                Bounds::exactly(read(others, row_of(others, i) * a_.width + column)));
+      }
+      samples_.push_back({kernel_.outputs[output], row * a_.width + column, sum.total(a_.dtype)});
+    }
+  }
+
+  void add_result(int64_t query) {
+    std::vector<Bounds> weights(a_.keys);
+    Bounds largest = Bounds::exactly(std::numeric_limits<float>::lowest());
+    for (int64_t key = 0; key < a_.keys; ++key) {
+      weights[key] = score(query, key);
+      largest = combine(ScalarOp::Maximum, largest, weights[key]);
+    }
+    Sum powers(false);
+    for (Bounds& weight : weights) powers.add(weight = power(weight, largest));
+    const Bounds total = powers.total(DType::Float32);
+    for (int64_t key = 0; key < a_.keys; ++key)
+      weights[key] = times(combine(ScalarOp::Divide, weights[key], total), kept(query, key));
+    const int64_t row = row_of(Attention::kQuery, query);
+    add_row(0, row, weights, Attention::kValue);
+    samples_.push_back({kernel_.outputs[1], row, largest});
+    samples_.push_back({kernel_.outputs[2], row, total});
+  }
+
+  void add_gradients(int64_t own, bool owns_keys) {
+    std::vector<Bounds> weights;
+    std::vector<Bounds> of_scores;
+    for (int64_t other = 0; other < (owns_keys ? a_.queries : a_.keys); ++other) {
+      const auto [query, key] = owns_keys ? std::pair{other, own} : std::pair{own, other};
+      const auto statistic = [&, row = row_of(Attention::kQuery, query)](Attention::Input input) {
+        return Bounds::exactly(read(input, row));
+      };
+      const Bounds weight =
+          combine(ScalarOp::Divide, power(score(query, key), statistic(Attention::kLargest)),
+                  statistic(Attention::kTotal));
+      const double factor = kept(query, key);
+      const Bounds of_weight =
+          combine(ScalarOp::Subtract,
+                  times(dot(Attention::kUpstream, query, Attention::kValue, key), factor),
+                  statistic(Attention::kDelta));
+      weights.push_back(times(weight, factor));
+      of_scores.push_back(
+          times(combine(ScalarOp::Multiply, weight, of_weight), sees(query, key) ? a_.scale : 0));
+    }
+    const int64_t row = row_of(owns_keys ? Attention::kKey : Attention::kQuery, own);
+    add_row(0, row, of_scores, owns_keys ? Attention::kQuery : Attention::kKey);
+    if (owns_keys) add_row(1, row, weights, Attention::kUpstream);
+  }
+
+  Attention a_;
+  Ints mask_strides_;
+  const Kernel& kernel_;
+  Buffers& buffers_;
+  bool is_half_;
+  double product_error_;  // As a share of a term.
+  int64_t sample_ = 0, head_ = 0;
+  Samples samples_;
+};
+
+}  // namespace
+
+Samples sample_attention(const Kernel& kernel, Buffers& buffers, bool tf32) {
+  return AttentionSampler(kernel, buffers, tf32).sample();
+}
+
+}  // namespace surefit::verify

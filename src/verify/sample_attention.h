@@ -1,0 +1,9 @@
+#pragma once
+
+#include "verify/samples.h"
+
+namespace surefit::verify {
+
+Samples sample_attention(const Kernel& kernel, Buffers& buffers, bool tf32);
+
+}  // namespace surefit::verify

@@ -1,0 +1,183 @@
+// References for the kernels that are not programs.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "ops/convolution.h"
+#include "verify/sample_attention.h"
+#include "verify/sample_recurrence.h"
+#include "verify/samples.h"
+
+namespace surefit::verify {
+namespace {
+
+using std::int64_t;
+
+Samples sample_scatter_sum(const Kernel& kernel, Buffers& buffers) {
+  const int updates = kernel.inputs[0];
+  const int indices = kernel.inputs[1];
+  const int table = kernel.outputs[0];
+  const int64_t outer = kernel.attrs.as<ShapeAttrs>().shape[0];
+  const int64_t size = kernel.attrs.as<ShapeAttrs>().shape[1];
+  const int64_t inner = kernel.attrs.as<ShapeAttrs>().shape[2];
+  const int64_t count = buffers.type(updates).size() / (outer * inner);
+  const int64_t stride = buffers.type(indices).size() == count ? 0 : count;
+  const auto row_of = [&](int64_t part, int64_t i) {
+    return static_cast<int64_t>(buffers.element(indices, part * stride + i));
+  };
+
+  // Most of a table stays zero, so half of the samples are where an update lands.
+  std::vector<int64_t> positions = choose_places(outer * size * inner, count);
+  for (const int64_t update : choose_places(outer * count * inner, count)) {
+    const int64_t part = update / inner / count;
+    const int64_t row = row_of(part, update / inner % count);
+    if (row >= 0 && row < size) positions.push_back((part * size + row) * inner + update % inner);
+  }
+  Samples samples;
+  for (const int64_t position : positions) {
+    const int64_t part = position / inner / size;
+    Sum sum(false);
+    for (int64_t i = 0; i < count; ++i) {
+      if (row_of(part, i) != position / inner % size) continue;
+      sum.add(
+          Bounds::exactly(buffers.element(updates, (part * count + i) * inner + position % inner)));
+    }
+    samples.push_back({table, position, sum.total(buffers.type(table).dtype)});
+  }
+  return samples;
+}
+
+/// Each term of a convolution ties an element of x, one of the kernel and one of y together. An
+/// element of any of them is the sum, over the terms that it is in, of the other two's product.
+class LibraryConvolution {
+ public:
+  LibraryConvolution(const Kernel& kernel, Buffers& buffers)
+      : c_(kernel.attrs.as<Convolution>()), kernel_(kernel), buffers_(buffers) {}
+
+  Samples sample(bool tf32) {
+    const int result = kernel_.outputs[0];
+    const int64_t size = buffers_.type(result).size();
+    const int64_t depth = element_count(c_.output()) * taps() * c_.group_channels() / size;
+    Samples samples;
+    double largest = 0;
+    for (const int64_t position : choose_places(size, depth)) {
+      sum_ = Sum(tf32);
+      add_terms_of(position);
+      samples.push_back({result, position, sum_.total(DType::Float32)});
+      const double magnitude = std::abs(samples.back().bounds.middle());
+      if (magnitude > largest) largest = magnitude;
+    }
+    // Winograd's and Fourier's methods err by a share of the neighbouring values.
+    const double slack =
+        largest / 50 + 0x1p-9 * typical(0) * typical(1) * std::sqrt(static_cast<double>(depth));
+    for (Sample& each : samples) {
+      each.bounds = held_in(DType::Float32, {each.bounds.low - slack, each.bounds.high + slack});
+    }
+    return samples;
+  }
+
+ private:
+  using Gives = Convolution::Gives;
+
+  int64_t taps() const { return c_.sliding.taps[0] * c_.sliding.taps[1]; }
+  int64_t windows() const { return c_.sliding.count[0] * c_.sliding.count[1]; }
+  int64_t filters() const { return c_.kernel.back(); }
+
+  /// The root mean square of an operand.
+  double typical(int operand) {
+    const int slot = kernel_.inputs[operand];
+    const std::vector<int64_t> places = choose_places(buffers_.type(slot).size(), 1);
+    double squares = 0;
+    for (const int64_t place : places) squares += std::pow(buffers_.element(slot, place), 2);
+    return std::sqrt(squares / static_cast<double>(places.size()));
+  }
+
+  /// The pixel that a tap reads, in the whole batch, or -1 in the padding.
+  int64_t pixel_of(int64_t window, int64_t tap) const {
+    const Sliding& s = c_.sliding;
+    const int64_t row = window / s.count[1] % s.count[0] * s.strides[0] +
+                        tap / s.taps[1] * s.dilations[0] - s.before[0];
+    const int64_t column =
+        window % s.count[1] * s.strides[1] + tap % s.taps[1] * s.dilations[1] - s.before[1];
+    if (row < 0 || row >= c_.input[1] || column < 0 || column >= c_.input[2]) return -1;
+    return (window / windows() * c_.input[1] + row) * c_.input[2] + column;
+  }
+
+  /// `channel` is within the filter's group.
+  void add_term(int64_t window, int64_t tap, int64_t channel, int64_t filter) {
+    const int64_t pixel = pixel_of(window, tap);
+    if (pixel < 0) return;
+    const int64_t x =
+        pixel * c_.input[3] + filter / c_.group_filters() * c_.group_channels() + channel;
+    const int64_t w = (filter * taps() + tap) * c_.group_channels() + channel;
+    const int64_t y = window * filters() + filter;
+    sum_.add(
+        Bounds::exactly(
+            buffers_.element(kernel_.inputs[0], c_.gives == Gives::InputGradient ? w : x)),
+        Bounds::exactly(buffers_.element(kernel_.inputs[1], c_.gives == Gives::Output ? w : y)));
+  }
+
+  void add_terms_of(int64_t position) {
+    const int64_t channels = c_.group_channels();
+    if (c_.gives == Gives::Output) {
+      for (int64_t k = 0; k < taps() * channels; ++k)
+        add_term(position / filters(), k / channels, k % channels, position % filters());
+    } else if (c_.gives == Gives::KernelGradient) {
+      for (int64_t window = 0; window < c_.input[0] * windows(); ++window) {
+        add_term(window, position / channels % taps(), position % channels,
+                 position / channels / taps());
+      }
+    } else {
+      add_terms_of_input(position / c_.input[3], position % c_.input[3]);
+    }
+  }
+
+  void add_terms_of_input(int64_t pixel, int64_t channel) {
+    const Sliding& s = c_.sliding;
+    const int64_t image = pixel / c_.input[2] / c_.input[1];
+    const int64_t first = channel / c_.group_channels() * c_.group_filters();
+    for (int64_t tap = 0; tap < taps(); ++tap) {
+      const int64_t row =
+          (pixel / c_.input[2] % c_.input[1] + s.before[0] - tap / s.taps[1] * s.dilations[0]) /
+          s.strides[0];
+      const int64_t column =
+          (pixel % c_.input[2] + s.before[1] - tap % s.taps[1] * s.dilations[1]) / s.strides[1];
+      if (row < 0 || row >= s.count[0] || column < 0 || column >= s.count[1]) continue;
+      const int64_t window = image * windows() + row * s.count[1] + column;
+      if (pixel_of(window, tap) != pixel) continue;  // The stride steps over it.
+      for (int64_t filter = first; filter < first + c_.group_filters(); ++filter)
+        add_term(window, tap, channel % c_.group_channels(), filter);
+    }
+  }
+
+  Convolution c_;
+  const Kernel& kernel_;
+  Buffers& buffers_;
+  Sum sum_{false};
+};
+
+}  // namespace
+
+bool is_all_known(const Schedule& schedule) {
+  constexpr auto kKnown =
+      std::to_array<std::string_view>({"scatter_sum", "library_conv", "all_reduce", "await",
+                                       "fused_attention", "recurrence", "recurrence_gradient"});
+  return std::ranges::all_of(schedule.waves, [&](const Wave& wave) {
+    return std::ranges::all_of(wave, [&](const Kernel& kernel) {
+      return kernel.kind != Kernel::Kind::Native || std::ranges::count(kKnown, kernel.op->name) > 0;
+    });
+  });
+}
+
+Samples sample_native(const Kernel& kernel, Buffers& buffers, bool tf32) {
+  const std::string_view name = kernel.op->name;
+  if (name == "scatter_sum") return sample_scatter_sum(kernel, buffers);
+  if (name == "fused_attention") return sample_attention(kernel, buffers, tf32);
+  if (name == "library_conv") return LibraryConvolution(kernel, buffers).sample(tf32);
+  if (name == "recurrence" || name == "recurrence_gradient")
+    return sample_recurrence(kernel, buffers);
+  return {};
+}
+
+}  // namespace surefit::verify

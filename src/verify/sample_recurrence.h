@@ -1,0 +1,10 @@
+#pragma once
+
+#include "verify/samples.h"
+
+namespace surefit::verify {
+
+/// For "recurrence" and "recurrence_gradient": a few of the batch's sequences, run by the CPU.
+Samples sample_recurrence(const Kernel& kernel, Buffers& buffers);
+
+}  // namespace surefit::verify

@@ -1,0 +1,84 @@
+#include "verify/verifier.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/spmd/exchanges.h"
+#include "core/tensor_impl.h"
+#include "runtime/faults.h"
+#include "runtime/ledger.h"
+#include "verify/samples.h"
+#include "verify/verdicts.h"
+#include "verify/whole_step.h"
+
+namespace surefit::verify {
+namespace {
+
+// While no weight moves, as at the start of a warm-up, a plan is checked again after 1, 2, 4...
+// more steps.
+constexpr int kMostChecks = 6;
+
+/// The data set need not be downloaded if the host still has it.
+Tensor to_host(const Tensor& tensor, const Sweep::Upcoming& next) {
+  for (const auto& [copy, original] : next.originals) {
+    if (tensor.size() == 0 || copy.data() != tensor.data() || original.device().is_gpu()) continue;
+    return TensorImpl::make(type_of(tensor), original.device(), TensorImpl::of(original).buffer);
+  }
+  return transfer(tensor, Device::cpu());
+}
+
+}  // namespace
+
+bool Verifier::covers(Device device) { return device.is_gpu() || faults().distrusts_cpu; }
+
+std::int64_t Verifier::admit(Sweep& sweep, std::int64_t most) {
+  const Sweep::Upcoming next = sweep.upcoming();
+  if (next.plan == nullptr) return most;
+  if (!records_.contains(next.plan))
+    std::erase_if(records_, [](const auto& entry) { return entry.first.expired(); });
+  Record& record = records_[next.plan];
+  if (!record.done && record.steps_to_next == 0) check(next, record);
+  if (record.done) return most;
+  const std::int64_t steps = std::min({most, next.steps, record.steps_to_next});
+  record.steps_to_next -= steps;
+  return steps;
+}
+
+void Verifier::check(const Sweep::Upcoming& next, Record& record) {
+  const PartScope part(Breakdown::Startup);
+  const std::string key = verdict_key(*next.plan);
+  record.done = has_passed(key);
+  if (record.done) return;
+  record.steps_to_next = std::int64_t{1} << record.checks;
+  record.done = ++record.checks == kMostChecks;
+  synchronize(next.plan->device());  // An error of the steps before is not the trial's to drop.
+  try {
+    Trial trial(*next.plan, next.arguments);
+    const Snapshot after = trial.check(std::min<std::int64_t>(next.steps, 2));
+    if (link_of(next.plan->schedule()) == nullptr) {
+      check_whole_step(next.plan->traced(), next.arguments, trial.before(), after,
+                       [&](const Tensor& tensor) { return to_host(tensor, next); });
+    }
+    if (trial.was_idle()) return;
+  } catch (const InputError&) {
+    return;  // Such as a label out of range, which the step itself is about to report.
+  }
+  record.done = true;
+  // The key says nothing of the code of a user's kernel.
+  if (is_all_known(next.plan->schedule())) remember_pass(key);
+}
+
+Finding finding_of(const Mismatch& mismatch, Device device, bool goes_on) {
+  return {
+      .id = "device-mismatch",
+      .severity = goes_on ? Severity::Warning : Severity::Error,
+      .message = fmt::format("{} computes this step wrongly, so training {}; {}", to_string(device),
+                             goes_on ? "goes on with the CPU" : "was stopped before taking it",
+                             mismatch.what()),
+      .fix = fmt::format("{}update the driver and NVIDIA's libraries, or try another card; if it "
+                         "remains, report it with this message",
+                         goes_on ? "" : "train on the device \"cpu\", or ")};
+}
+
+}  // namespace surefit::verify

@@ -1,0 +1,187 @@
+#include "verify/whole_step.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "compiler/passes/passes.h"
+#include "compiler/sizes.h"
+#include "core/dtypes.h"
+#include "core/errors.h"
+#include "ir/subgraph.h"
+#include "ir/trace.h"
+#include "surefit/ops.h"
+#include "surefit/random.h"
+
+namespace surefit::verify {
+namespace {
+
+// Either is some tens of milliseconds on one core.
+constexpr double kMostMultiplications = 1e9;
+constexpr double kMostElements = 3e7;
+constexpr int kMostShakes = 16;
+
+struct Effort {
+  double multiplications = 0;
+  double elements = 0;
+
+  /// Counts `times` runs of an expanded graph.
+  void add(const Graph& graph, double times) {
+    for (const Node& node : graph.nodes) {
+      if (node.op->kind == OpKind::Reshape) continue;
+      if (node.op->kind == OpKind::Control) {
+        constexpr double kUnknownIterations = 64;
+        const auto* loop = node.attrs.find<LoopAttrs>();
+        const double runs = loop == nullptr    ? 1
+                            : loop->length < 0 ? kUnknownIterations
+                                               : static_cast<double>(loop->length);
+        for (const Subgraph& body : subgraphs_of(node.attrs))
+          add(expand(*body, backend_for(Device::cpu()).target()), times * runs);
+        continue;
+      }
+      const double size = times * static_cast<double>(graph.type(node.outputs[0]).size());
+      elements += node.op->kind == OpKind::Update ? 0 : size;
+      if (node.op->kind == OpKind::Product)
+        multiplications += size * static_cast<double>(product_size(graph, node).depth);
+      // Of the native operations, the recurrent ones multiply by a matrix as wide as their output.
+      if (node.op->name.starts_with("recurrence"))
+        multiplications += 2 * size * static_cast<double>(graph.type(node.outputs[0]).shape.back());
+    }
+  }
+};
+
+bool is_affordable(const Graph& graph) {
+  Effort effort;
+  effort.add(graph, 1);
+  return effort.multiplications <= kMostMultiplications && effort.elements <= kMostElements;
+}
+
+Plan unfused(Graph graph) {
+  std::vector<std::string> passes = pass_names();
+  std::erase(passes, "drop-dead");
+  return {std::move(graph), Device::cpu(), {.disabled_passes = passes}};
+}
+
+bool is_approximate(const OpDef& op) {
+  return op.kind == OpKind::Elementwise && op.scalar >= ScalarOp::Exp && op.scalar <= ScalarOp::Erf;
+}
+
+/// The graph with noise wherever a device may round differently, of several times that size.
+Graph shaken(const Graph& graph, const Variable& key, const Variable& sign) {
+  const bool has_halves =
+      std::ranges::any_of(graph.values, [](const Value& each) { return is_half(each.type.dtype); });
+  int draws = 0;
+  const auto shake = [&](const Tensor& x, double size) {
+    if (!is_floating(x.dtype())) return x;
+    const Tensor noise = random::uniform(key.value() + ++draws, x.shape(), -size, size);
+    return cast(x * (noise * sign.value() + 1), x.dtype());
+  };
+  return rewrite(graph, [&](Trace&, const Node& node, Tensors inputs) -> std::optional<Tensors> {
+    const OpDef& op = *node.op;
+    if (is_approximate(op)) return Tensors{shake(invoke(op, inputs, node.attrs), 0x1p-20)};
+    const bool adds = op.kind == OpKind::Product || is_opaque(op.kind) ||
+                      (op.kind == OpKind::Reduce && op.scalar == ScalarOp::Add);
+    if (!adds) return std::nullopt;
+    for (Tensor& input : inputs) input = shake(input, has_halves ? 0x1p-6 : 0x1p-9);
+    return invoke_all(op, inputs, node.attrs);
+  });
+}
+
+/// The step on the CPU, with variables of its own.
+class Reference {
+ public:
+  Reference(Graph traced, const Snapshot& before) : before_(before), graph_(std::move(traced)) {
+    copies_.resize(before.entries.size());
+    for (State& state : graph_.states) {
+      const auto entry = std::ranges::find_if(
+          before.entries, [&](const auto& each) { return each.variable.same_as(state.variable); });
+      const bool is_written = entry != before.entries.end();
+      state.variable =
+          Variable(is_written ? entry->value : transfer(state.variable, Device::cpu()));
+      if (is_written) copies_[entry - before.entries.begin()] = state.variable;
+    }
+  }
+
+  Graph& graph() { return graph_; }
+
+  /// The written variables after a step.
+  Tensors run(Plan& plan, const Tensors& arguments) const {
+    for (std::size_t i = 0; i < copies_.size(); ++i) copies_[i].assign(before_.entries[i].value);
+    plan.run(arguments);
+    return {copies_.begin(), copies_.end()};
+  }
+
+ private:
+  const Snapshot& before_;
+  Graph graph_;
+  Variables copies_;
+};
+
+/// What storing `value` may have rounded away.
+double rounding_of(const Tensor& value) {
+  if (!is_floating(value.dtype())) return 0;
+  double squares = 0;
+  const void* data = value.data();
+  const DType dtype = value.dtype();
+  for (std::int64_t i = value.size(); i-- > 0;) {
+    const double x = element_of(data, dtype, i);
+    squares += x * x + 1e-60;
+  }
+  return std::sqrt(squares) * (is_half(dtype) ? 0x1p-7 : 0x1p-21);
+}
+
+struct Difference {
+  double error, change, rounding;
+  double noise = 0;
+
+  double allowed() const { return change / 100 + rounding + 2 * noise; }
+  /// Where the CPU's own values are not finite, there is nothing to hold the device to.
+  bool is_wrong() const { return std::isfinite(allowed()) && error > allowed(); }
+};
+
+}  // namespace
+
+void check_whole_step(const Graph& traced, const Tensors& arguments, const Snapshot& before,
+                      const Snapshot& after, const ToHost& to_host) {
+  const Target& cpu = backend_for(Device::cpu()).target();
+  Graph expanded = drop_dead(expand(traced, cpu));
+  if (!is_affordable(expanded)) return;
+  Reference reference(std::move(expanded), before);
+  for (Tensor& constant : reference.graph().constants) constant = to_host(constant);
+  Tensors given;
+  for (const Tensor& argument : arguments) given.push_back(transfer(argument, Device::cpu()));
+
+  Plan plain = unfused(reference.graph());
+  const Tensors expected = reference.run(plain, given);
+  std::vector<Difference> differences;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    differences.push_back({distance(after.entries[i].value, expected[i]),
+                           distance(before.entries[i].value, expected[i]),
+                           rounding_of(expected[i])});
+  }
+  const auto first_wrong = [&] { return std::ranges::find_if(differences, &Difference::is_wrong); };
+  if (first_wrong() == differences.end()) return;
+
+  // No fixed tolerance suits a ReLU that tips, Adam's step for a gradient near zero, or a gradient
+  // that is nothing but rounding. So a difference is excused if noise moves the CPU as far. Each
+  // draw is used with both signs, of which one pushes any tie the way that the device took it.
+  const Variable key(random::key(0));
+  const Variable sign(Tensor::from<float>({1}, {}));
+  Plan noisy = unfused(shaken(reference.graph(), key, sign));
+  for (int trial = 0; trial < kMostShakes; ++trial) {
+    key.assign(Tensor::from<std::int32_t>({trial / 2, 0}));
+    sign.assign(Tensor::from<float>({trial % 2 == 0 ? 1.0F : -1.0F}, {}));
+    const Tensors moved = reference.run(noisy, given);
+    for (std::size_t i = 0; i < moved.size(); ++i)
+      differences[i].noise = std::max(differences[i].noise, distance(moved[i], expected[i]));
+    if (first_wrong() == differences.end()) return;
+  }
+  const Difference& wrong = *first_wrong();
+  fail<Mismatch>(
+      "each kernel does what the compiler asked of it, but a step leaves \"{}\" {:.2g} from where "
+      "the unfused step does, with {:.2g} allowed in a change of {:.2g}",
+      after.entries[first_wrong() - differences.begin()].variable.name(), wrong.error,
+      wrong.allowed(), wrong.change);
+}
+
+}  // namespace surefit::verify
