@@ -33,7 +33,7 @@ ExitStatus run(const std::function<void()>& action, Report& report) {
     try {
       action();
     } catch (const std::exception& error) {
-      parallel::tell_of_failure(error);
+      distributed::tell_of_failure(error);
       throw;
     }
     return report.failed() ? RunFailed : Success;
@@ -75,12 +75,12 @@ int main(int argc, char** argv) {
   }));
   Command command;
   // The ranks join first, so that none exits before rank 0 has reported.
-  ExitStatus status = run(surefit::parallel::join_ranks, report);
+  ExitStatus status = run(surefit::distributed::join_ranks, report);
   if (status == Success) status = run([&] { command = parse_arguments(argc, argv); }, report);
   if (status == Success && !command) return Success;
   if (status == Success) status = run([&] { command(report); }, report);
   status = std::max(status, run([&] { report.finish(); }, report));
-  surefit::parallel::leave_ranks();
+  surefit::distributed::leave_ranks();
   Interruption::pass_on();
   return status;
 }

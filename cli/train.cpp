@@ -20,8 +20,8 @@
 #include "running.h"
 #include "saving.h"
 #include "surefit/random.h"
+#include "train/epoch_runner.h"
 #include "train/placement/placement.h"
-#include "train/sweep.h"
 
 namespace surefit::cli {
 namespace {

@@ -35,7 +35,7 @@ class CompiledFunction {
   Tensors operator()(const Tensors& arguments = {}) const;
 
   /// The graph as traced and after each pass that rewrites it, then the fused kernels in their
-  /// waves and the memory plan. Runs nothing.
+  /// stages and the memory plan. Runs nothing.
   std::string explain(const Tensors& arguments = {}) const;
 
   /// How often the function has been traced for a call. The 32 most recently used plans are kept.

@@ -42,9 +42,9 @@ template <class Work>
 auto interruptibly(Work work) {
   constexpr std::chrono::milliseconds kPatience{50};
   const WithoutGil unlocked;
-  std::packaged_task<decltype(work())()> task(std::move(work));
-  auto result = task.get_future();
-  std::thread(std::move(task)).detach();
+  std::packaged_task<decltype(work())()> step_function(std::move(work));
+  auto result = step_function.get_future();
+  std::thread(std::move(step_function)).detach();
   while (result.wait_for(kPatience) != std::future_status::ready) check_signals();
   return result.get();
 }

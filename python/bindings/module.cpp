@@ -129,7 +129,7 @@ void bind_devices(nb::module_& m) {
       "device"_a.none(), "every_gpu"_a = false);
   m.def("rank", [] { return ranks().world.rank; });
   m.def("rank_count", [] { return ranks().world.size; });
-  m.def("from_first_rank", &parallel::from_first_rank, "value"_a, nb::call_guard<WithoutGil>());
+  m.def("from_first_rank", &distributed::from_first_rank, "value"_a, nb::call_guard<WithoutGil>());
 }
 
 }  // namespace

@@ -36,8 +36,8 @@ Placement place_job(const TrainingJob& job, nb::handle placer) {
   Placement placement = place("auto", [&] {
     Workload work = workload_of(job);
     const WithGil gil;
-    if (job.training.source && !job.training.task.eager)
-      work.step = step_graph(job.training.task, types_of(placer.attr("sample")()));
+    if (job.training.source && !job.training.step_function.eager)
+      work.step = step_graph(job.training.step_function, types_of(placer.attr("sample")()));
     work.add_validation(nb::cast<double>(placer.attr("validation_batches")()), work.waits);
     return work;
   });

@@ -17,8 +17,8 @@
 #include "train/dataset_phase.h"
 #include "train/inference.h"
 #include "train/loop.h"
-#include "train/pacer.h"
 #include "train/step_graphs.h"
+#include "train/step_scheduler.h"
 
 namespace surefit::python {
 namespace {
@@ -44,33 +44,33 @@ void make_rows(BatchedRows* self, nb::handle given, std::int64_t batch_size,
   new (self) BatchedRows{all_rows(arrays, names), {batch_size, shuffle_seed, steps}};
 }
 
-/// `task` must outlive every call of the result's functions.
-Task borrowed_task(nb::handle task) {
-  const auto reset = [task] {
+/// `step_function` must outlive every call of the result's functions.
+StepFunction borrowed_step_function(nb::handle step_function) {
+  const auto reset = [step_function] {
     const WithGil gil;
-    task.attr("reset")();
+    step_function.attr("reset")();
   };
-  const bool resets = !nb::getattr(task, "reset", nb::none()).is_none();
+  const bool resets = !nb::getattr(step_function, "reset", nb::none()).is_none();
   return {.step =
-              [task](const Tensors& batch) {
+              [step_function](const Tensors& batch) {
                 const WithGil gil;
-                if (task.attr("step")(Tensors(batch)).is(Py_False)) throw Untraceable();
+                if (step_function.attr("step")(Tensors(batch)).is(Py_False)) throw Untraceable();
               },
           .reset_metrics = resets ? std::function<void()>(reset) : nullptr,
           .read_metrics =
-              [task] {
+              [step_function] {
                 const WithGil gil;
                 NamedTensors metrics;
-                const auto read = nb::cast<nb::dict>(task.attr("read")());
+                const auto read = nb::cast<nb::dict>(step_function.attr("read")());
                 for (const auto [name, value] : read)
                   metrics[nb::str(name).c_str()] = operand(value);
                 return metrics;
               },
-          .eager = nb::cast<bool>(task.attr("eager")),
+          .eager = nb::cast<bool>(step_function.attr("eager")),
           .version =
-              [task] {
+              [step_function] {
                 const WithGil gil;
-                return nb::cast<std::uint64_t>(task.attr("version")());
+                return nb::cast<std::uint64_t>(step_function.attr("version")());
               }};
 }
 
@@ -83,25 +83,27 @@ struct Work {
 enum class Passes { One, Many };
 
 /// `data` is Rows or a source. Both arguments must outlive the result.
-Work borrowed_work(nb::handle task, nb::handle data, Passes passes) {
-  if (!nb::isinstance<BatchedRows>(data)) return {{borrowed_task(task), {}, borrowed_source(data)}};
+Work borrowed_work(nb::handle step_function, nb::handle data, Passes passes) {
+  if (!nb::isinstance<BatchedRows>(data))
+    return {{borrowed_step_function(step_function), {}, borrowed_source(data)}};
   const auto& [rows, batching, dataset, edits] = nb::cast<const BatchedRows&>(data);
-  Work work{{borrowed_task(task), rows}, batching};
+  Work work{{borrowed_step_function(step_function), rows}, batching};
   work.phase.rows_version = [count = &edits] { return *count; };
   if (!dataset) return work;
   const WithoutGil unlocked;
   if (passes == Passes::One) {
     work.phase.source = DatasetImpl::of(*dataset).source(batching);
   } else {
-    work.phase = phase_of(work.phase.task, DatasetImpl::of(*dataset), check_signals, work.findings);
+    work.phase =
+        phase_of(work.phase.step_function, DatasetImpl::of(*dataset), check_signals, work.findings);
   }
   return work;
 }
 
-class PythonObserver final : public Observer {
+class PythonHook final : public Hook {
  public:
-  explicit PythonObserver(nb::handle observer)
-      : observer_(observer), group_size_(nb::cast<std::int64_t>(observer.attr("group_size"))) {}
+  explicit PythonHook(nb::handle hook)
+      : hook_(hook), group_size_(nb::cast<std::int64_t>(hook.attr("group_size"))) {}
 
   // Even with nothing to show, the pauses are when Ctrl-C is noticed.
   bool wants_progress() const override { return true; }
@@ -120,11 +122,11 @@ class PythonObserver final : public Observer {
   void tell(const char* method, Argument argument) {
     const WithGil gil;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    observer_.attr(method)(std::move(argument));
-    stop_ = nb::cast<bool>(observer_.attr("stopped"));
+    hook_.attr(method)(std::move(argument));
+    stop_ = nb::cast<bool>(hook_.attr("stopped"));
   }
 
-  nb::handle observer_;
+  nb::handle hook_;
   std::int64_t group_size_;
   bool stop_ = false;
 };
@@ -137,9 +139,9 @@ void print(const std::string& text) {
 
 struct Validator {
   nb::object held;
-  std::unique_ptr<Sweep> sweep;
+  std::unique_ptr<EpochRunner> runner;
   HeldOut data;
-  Pacer pacer{*sweep};
+  StepScheduler scheduler{*runner};
 };
 
 /// Takes what the listener's `validated` holds, if it has that: a Validator and its loss.
@@ -151,12 +153,12 @@ std::optional<Validated> take_validated(nb::handle listener) {
   return Validated{nb::cast<const Validator&>(held[0]).data, nb::cast<double>(held[1])};
 }
 
-void run_training(nb::handle task, nb::handle data, nb::handle listener, nb::handle device,
+void run_training(nb::handle step_function, nb::handle data, nb::handle listener, nb::handle device,
                   std::int64_t epochs, std::int64_t initial_epoch,
                   const std::vector<std::string>& disabled_checks, RunRecorder* recorder,
                   bool profile, bool tf32) {
   const ProfileOptions profiling{profile, recorder ? recorder->record().folder : "", print};
-  const auto [phase, batching, findings] = borrowed_work(task, data, Passes::Many);
+  const auto [phase, batching, findings] = borrowed_work(step_function, data, Passes::Many);
   TrainingJob job{.training = phase,
                   .epochs = epochs,
                   .batch_size = batching.batch_size,
@@ -168,45 +170,45 @@ void run_training(nb::handle task, nb::handle data, nb::handle listener, nb::han
                   .guarding = guard_context(listener),
                   .validated_elsewhere = [listener] { return take_validated(listener); },
                   .profile = profiling};
-  PythonObserver observer(listener);
+  PythonHook hook(listener);
   const bool is_named = nb::isinstance<nb::str>(device);
   Placement placement;
   if (is_named) placement.device = Device::parse(nb::cast<std::string>(device));
   placement.every_gpu = placement.device.is_gpu() && names_every_gpu();
   const WithoutGil unlocked;
-  job.training.task = traced_once(job.training.task);
+  job.training.step_function = traced_once(job.training.step_function);
   if (!is_named) placement = place_job(job, device);
   placement.findings.insert(placement.findings.end(), findings.begin(), findings.end());
-  recorder ? recorder->train(job, placement, {&observer}) : train(job, placement, {&observer});
+  recorder ? recorder->train(job, placement, {&hook}) : train(job, placement, {&hook});
 }
 
-void make_validator(Validator* self, nb::handle task, nb::handle data, const std::string& device,
-                    bool tf32) {
+void make_validator(Validator* self, nb::handle step_function, nb::handle data,
+                    const std::string& device, bool tf32) {
   const PartScope part(Breakdown::Validation);
-  Work work = borrowed_work(task, data, Passes::Many);
-  work.phase.task = traced_once(work.phase.task);
+  Work work = borrowed_work(step_function, data, Passes::Many);
+  work.phase.step_function = traced_once(work.phase.step_function);
   const HeldOut held_out(work.phase);
-  std::unique_ptr<Sweep> sweep;
+  std::unique_ptr<EpochRunner> runner;
   {
     const WithoutGil unlocked;
     const EagerScope eager;
-    SweepMaker make(Device::parse(device), tf32);
-    sweep = parallel::sweep_of_run(make, work.phase, work.batching);
-    for (const Finding& finding : work.findings) sweep->note(finding);
+    EpochRunnerFactory make(Device::parse(device), tf32);
+    runner = distributed::make_runner_for_run(make, work.phase, work.batching);
+    for (const Finding& finding : work.findings) runner->note(finding);
     try {
       check_labels(work.phase, work.batching.batch_size);
     } catch (const Refusal& error) {
       fail_about("the validation data", error);
     }
   }
-  new (self) Validator{nb::make_tuple(task, data), std::move(sweep), held_out};
+  new (self) Validator{nb::make_tuple(step_function, data), std::move(runner), held_out};
 }
 
 void validate(Validator& self, nb::handle listener) {
-  PythonObserver observer(listener);
+  PythonHook hook(listener);
   const WithoutGil unlocked;
   const PartScope part(Breakdown::Validation);
-  self.pacer.measure({&observer});
+  self.scheduler.measure({&hook});
 }
 
 struct PythonEvaluator {
@@ -214,8 +216,10 @@ struct PythonEvaluator {
   Evaluator evaluator;
 };
 
-void make_evaluator(PythonEvaluator* self, const nb::object& task, const std::string& device) {
-  new (self) PythonEvaluator{task, {borrowed_task(task), Device::parse(device)}};
+void make_evaluator(PythonEvaluator* self, const nb::object& step_function,
+                    const std::string& device) {
+  new (self) PythonEvaluator{step_function,
+                             {borrowed_step_function(step_function), Device::parse(device)}};
 }
 
 /// Judges data that the engine has, before the pass over it.
@@ -233,10 +237,10 @@ void evaluate(const PythonEvaluator& self, nb::handle data, nb::handle listener)
   } else {
     work.phase.source = guards.watched(work.phase.source);
   }
-  PythonObserver observer(listener);
+  PythonHook hook(listener);
   const WithoutGil unlocked;
-  self.evaluator(source_of(work.phase, work.batching), {&observer}, work.phase.rows_version);
-  for (const Finding& finding : guards.findings()) observer.on_finding(finding);
+  self.evaluator(source_of(work.phase, work.batching), {&hook}, work.phase.rows_version);
+  for (const Finding& finding : guards.findings()) hook.on_finding(finding);
 }
 
 struct PythonPredictor {
@@ -250,19 +254,19 @@ void make_predictor(PythonPredictor* self, const nb::callable& function,
 }
 
 Tensors predict(const PythonPredictor& self, const BatchedRows& data, nb::handle listener) {
-  PythonObserver observer(listener);
+  PythonHook hook(listener);
   guard_ahead(data, listener);
   Rows rows = data.rows;
   if (data.dataset) rows.count = data.dataset->size();
   const std::int64_t size = data.batching.batch_size;
   rows.count = std::min(rows.count, data.batching.span_of(0, rows.count).count * size);
   const WithoutGil unlocked;
-  if (!data.dataset) return self.predictor(rows, size, &observer);
+  if (!data.dataset) return self.predictor(rows, size, &hook);
   const std::shared_ptr<Prefetcher> batches = DatasetImpl::of(*data.dataset).prefetcher(0);
   const auto take = [&](std::int64_t, std::int64_t) {
     return Tensors{batches->next(check_signals).at(0)};
   };
-  return self.predictor(take, rows.count, size, &observer);
+  return self.predictor(take, rows.count, size, &hook);
 }
 
 }  // namespace
@@ -280,18 +284,18 @@ void bind_training(nb::module_& m) {
       .def_ro("seconds", &Progress::seconds)
       .def_ro("seconds_starved", &Progress::seconds_starved)
       .def_ro("logs", &Progress::logs);
-  m.def("train", &run_training, "task"_a, "data"_a, "observer"_a, "device"_a, "epochs"_a = 1,
+  m.def("train", &run_training, "step_function"_a, "data"_a, "hook"_a, "device"_a, "epochs"_a = 1,
         "initial_epoch"_a = 0, "disabled_checks"_a = std::vector<std::string>(),
         "recorder"_a = nb::none(), "profile"_a = false, "tf32"_a = true);
   nb::class_<Validator>(m, "Validator", collectable<Validator>())
-      .def("__init__", &make_validator, "task"_a, "data"_a, "device"_a, "tf32"_a = true)
-      .def("__call__", &validate, "observer"_a);
+      .def("__init__", &make_validator, "step_function"_a, "data"_a, "device"_a, "tf32"_a = true)
+      .def("__call__", &validate, "hook"_a);
   nb::class_<PythonEvaluator>(m, "Evaluator", collectable<PythonEvaluator>())
-      .def("__init__", &make_evaluator, "task"_a, "device"_a)
-      .def("__call__", &evaluate, "data"_a, "observer"_a);
+      .def("__init__", &make_evaluator, "step_function"_a, "device"_a)
+      .def("__call__", &evaluate, "data"_a, "hook"_a);
   nb::class_<PythonPredictor>(m, "Predictor", collectable<PythonPredictor>())
       .def("__init__", &make_predictor, "function"_a, "device"_a)
-      .def("__call__", &predict, "rows"_a, "observer"_a);
+      .def("__call__", &predict, "rows"_a, "hook"_a);
 }
 
 }  // namespace surefit::python

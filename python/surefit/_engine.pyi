@@ -566,7 +566,7 @@ class Slots:
     ) -> None: ...
     def are_untouched(self) -> bool: ...
 
-class Task(Protocol):
+class StepFunction(Protocol):
     """The work on each batch. Unless it is eager both methods are traced, so state is in variables.
 
     If it has a function `reset`, that is traced too, and resets the metrics as an epoch begins.
@@ -631,7 +631,7 @@ class Progress:
     seconds_starved: float
     logs: Logs
 
-class Observer(Protocol):
+class Hook(Protocol):
     """Called while the device is idle and the variables are current. Ctrl-C is checked first."""
 
     @property
@@ -683,9 +683,9 @@ class RunRecorder:
         """Returns what could not be written."""
 
 def train(
-    task: Task,
+    step_function: StepFunction,
     data: Rows | Source,
-    observer: Observer,
+    hook: Hook,
     device: str | Placer,
     epochs: int = 1,
     initial_epoch: int = 0,
@@ -710,7 +710,7 @@ class TrainingMemory:
 
 @final
 class Guarding:
-    """An observer's property `guarding`, if it has one, connects the guards to its model."""
+    """A hook's property `guarding`, if it has one, connects the guards to its model."""
 
     def __init__(
         self,
@@ -724,20 +724,22 @@ class Guarding:
 class Validator:
     """Runs one epoch of the same data at each call. Rows stay on the device if they fit."""
 
-    def __init__(self, task: Task, data: Rows | Source, device: str, tf32: bool = True) -> None: ...
-    def __call__(self, observer: Observer) -> None: ...
+    def __init__(
+        self, step_function: StepFunction, data: Rows | Source, device: str, tf32: bool = True
+    ) -> None: ...
+    def __call__(self, hook: Hook) -> None: ...
 
 @final
 class Evaluator:
     """Runs one epoch of any data, which it streams. It keeps the compiled steps."""
 
-    def __init__(self, task: Task, device: str) -> None: ...
-    def __call__(self, data: Rows | Source, observer: Observer) -> None: ...
+    def __init__(self, step_function: StepFunction, device: str) -> None: ...
+    def __call__(self, data: Rows | Source, hook: Hook) -> None: ...
 
 @final
 class Predictor:
     """Runs `function` on each batch of any rows, and joins the results on the CPU."""
 
     def __init__(self, function: TensorFunction, device: str) -> None: ...
-    def __call__(self, rows: Rows, observer: Observer) -> list[Tensor]:
-        """The observer gets only `on_progress`."""
+    def __call__(self, rows: Rows, hook: Hook) -> list[Tensor]:
+        """The hook gets only `on_progress`."""

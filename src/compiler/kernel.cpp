@@ -36,7 +36,7 @@ std::string describe(const Instruction& instruction, const std::vector<std::stri
     case Code::Scalar: return fmt::format("{}({})", to_string(instruction.op), operands);
     case Code::Reduce:
       return fmt::format("{} over columns of {}", to_string(instruction.op), operands);
-    case Code::Product: return "the product";
+    case Code::Gemm: return "the product";
     case Code::RandomBits: return fmt::format("random bits({})[{}]", operands, index);
     case Code::Permutation: return fmt::format("permutation({})[{}]", operands, index);
     case Code::Axis:
@@ -46,7 +46,7 @@ std::string describe(const Instruction& instruction, const std::vector<std::stri
 }
 
 std::string describe(const Program& program, std::string_view result_name) {
-  std::vector<std::string> names{"batch", "row", "column", "depth"};
+  std::vector<std::string> names{"batch", "row", "column", "k"};
   std::string text;
   for (int id = kAxisCount; id < program.size(); ++id) {
     names.push_back(fmt::format("r{}", id));
@@ -81,12 +81,12 @@ int Program::add(Instruction instruction) {
   }
   for (const int used : instruction.uses()) {
     instruction.axes |= instructions[used].axes;
-    instruction.stage = std::max(instruction.stage, instructions[used].stage);
+    instruction.phase = std::max(instruction.phase, instructions[used].phase);
   }
   if (instruction.code == Code::Reduce) {
     instruction.axes = axis_bit(kRow);
-    ++instruction.stage;
-  } else if (instruction.code == Code::Product) {
+    ++instruction.phase;
+  } else if (instruction.code == Code::Gemm) {
     instruction.axes = axis_bit(kBatch) | axis_bit(kRow) | axis_bit(kColumn);
   }
   instructions.push_back(std::move(instruction));
@@ -135,7 +135,7 @@ std::optional<StridedMatrix> as_strided_matrix(const Kernel& kernel, const Progr
 }
 
 std::string to_string(const Kernel& kernel) {
-  const auto& [batch, rows, columns, depth] = kernel.extents;
+  const auto& [batch, rows, columns, k_size] = kernel.extents;
   if (kernel.kind == Kernel::Kind::Native) {
     return fmt::format("    b{} <- {}(b{})\n", fmt::join(kernel.outputs, ", b"), kernel.op->name,
                        fmt::join(kernel.inputs, ", b"));
@@ -145,8 +145,8 @@ std::string to_string(const Kernel& kernel) {
                        columns, describe(kernel.body, ""));
   }
   return fmt::format("    {}product of {} x ({} x {}) by ({} x {})\n{}{}{}",
-                     kernel.kind == Kernel::Kind::LibraryProduct ? "library " : "", batch, rows,
-                     depth, depth, columns, describe(kernel.left, "left"),
+                     kernel.kind == Kernel::Kind::LibraryGemm ? "library " : "", batch, rows,
+                     k_size, k_size, columns, describe(kernel.left, "left"),
                      describe(kernel.right, "right"), describe(kernel.body, ""));
 }
 

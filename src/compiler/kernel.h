@@ -17,7 +17,7 @@
 namespace surefit {
 
 /// A kernel's axes. They are also the first four instructions of every program.
-enum Axis : int { kBatch, kRow, kColumn, kDepth };
+enum Axis : int { kBatch, kRow, kColumn, kK };
 constexpr int kAxisCount = 4;
 
 /// A set of axes, one bit each.
@@ -33,7 +33,7 @@ struct Instruction {
     Position,     ///< `index` itself.
     Scalar,       ///< `op` of `operands`.
     Reduce,       ///< `op` of the operand over all columns of this row.
-    Product,      ///< This element of the kernel's matrix product.
+    Gemm,         ///< This element of the kernel's GEMM.
     RandomBits,   ///< Draw number `index`. The operands are the key.
     Permutation,  ///< Place `index` in an order of `literal.integer`. The operands are the key.
   };
@@ -46,7 +46,7 @@ struct Instruction {
   int buffer = -1;
   Literal literal{};
   AxisSet axes = 0;  ///< The axes along which the value can change.
-  int stage = 0;     ///< How many reductions, one after another, it waits for.
+  int phase = 0;     ///< How many reductions, one after another, it waits for.
 
   /// The operands, and the sources of the index.
   std::vector<int> uses() const;
@@ -64,11 +64,11 @@ struct Store {
 struct Program {
   std::vector<Instruction> instructions;
   std::vector<Store> stores;
-  int result = -1;  ///< In the program of a product's operand: the element.
+  int result = -1;  ///< In the program of a GEMM's operand: the element.
 
   /// A program of the four axes alone.
   Program();
-  /// Appends `instruction`, unless an equal one is there, and fills in its axes and stage.
+  /// Appends `instruction`, unless an equal one is there, and fills in its axes and phase.
   int add(Instruction instruction);
   /// Which instructions `values` need, themselves included.
   std::vector<bool> needed_for(const std::vector<int>& values) const;
@@ -78,10 +78,10 @@ struct Program {
 
 struct Kernel {
   enum class Kind : std::uint8_t {
-    Loop,     ///< `body` over rows and columns.
-    Product,  ///< `left`(batch, row, depth) times `right`(batch, depth, column), then `body`.
-    LibraryProduct,  ///< The same, with strided operands, and a body that only stores the product.
-    Native,          ///< The back end's own kernel for `op`.
+    Loop,         ///< `body` over rows and columns.
+    Gemm,         ///< `left`(batch, row, K) times `right`(batch, K, column), then `body`.
+    LibraryGemm,  ///< The same, with strided operands, and a body that only stores the GEMM.
+    Native,       ///< The back end's own kernel for `op`.
   };
 
   Kind kind = Kind::Loop;
@@ -90,11 +90,12 @@ struct Kernel {
   bool across_rows = false;  ///< See ReductionSize.
   Program body, left, right;
 
-  /// The chain that it is in, or -1, and its place there. See chain_rows.h. A chain's links are in
-  /// successive waves, and those after the first share theirs only with links of other chains.
-  int chain = -1, link = 0;
+  /// The chain that it is in, or -1, and its position there. See chain_rows.h. A chain's kernels
+  /// are in successive stages, and those after the first share theirs only with kernels of other
+  /// chains.
+  int chain = -1, chain_position = 0;
 
-  /// The operations that it stands for: any product or reduction, and then the others in order.
+  /// The operations that it stands for: any GEMM or reduction, and then the others in order.
   /// Those that it only repeats, such as views, are left out.
   struct Member {
     const OpDef* op;
@@ -116,8 +117,8 @@ struct Kernel {
 
   std::vector<int> reads() const;
   std::vector<int> writes() const;
-  ProductSize product_size() const {
-    return {extents[kBatch], extents[kRow], extents[kColumn], extents[kDepth]};
+  GemmSize gemm_size() const {
+    return {extents[kBatch], extents[kRow], extents[kColumn], extents[kK]};
   }
 
   /// Calls `visit(int&)` on every buffer that is read, or on every one that is written.
@@ -137,7 +138,7 @@ struct Kernel {
   }
 };
 
-/// A product's operand that a BLAS can read where it lies.
+/// A GEMM's operand that a BLAS can read where it lies.
 struct StridedMatrix {
   int buffer = -1;
   std::int64_t batch_stride = 0;

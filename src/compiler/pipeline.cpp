@@ -10,7 +10,7 @@
 #include "compiler/fusion/fuse.h"
 #include "compiler/passes/passes.h"
 #include "compiler/schedule/regions.h"
-#include "compiler/spmd/exchanges.h"
+#include "compiler/spmd/collectives.h"
 #include "core/errors.h"
 #include "ir/subgraph.h"
 
@@ -39,7 +39,7 @@ bool multiplies_bfloat16(const Graph& graph) {
                                  [](const Subgraph& body) { return multiplies_bfloat16(*body); });
     }
     const std::string_view name = node.op->name;
-    return (node.op->kind == OpKind::Product || name == "conv" || name == "attention") &&
+    return (node.op->kind == OpKind::Matmul || name == "conv" || name == "attention") &&
            graph.type(node.outputs[0]).dtype == DType::BFloat16;
   });
 }
@@ -64,7 +64,7 @@ class Pipeline {
       run("lower-control", [&](const Graph& before) { return lower_control(before, target_); });
     }
     run("expand", [&](const Graph& before) { return expand(before, target_); });
-    if (link_of(graph) != nullptr) {
+    if (communicator_of(graph) != nullptr) {
       run("split-batch", split_batch);
       run("fill-buckets", fill_buckets);
     }
@@ -80,13 +80,13 @@ class Pipeline {
   /// All the rest but the memory plan.
   Schedule schedule(Graph& graph, bool is_shared) const {
     separate_outputs(graph);
-    // Overlapping moves kernels between waves, which would tear a chain.
+    // Overlapping moves kernels between stages, which would tear a chain.
     const bool chains = is_on("merge-launches") && is_on("chain-rows") && !is_shared;
     const FusionOptions fusion{is_on("fuse-loops"), is_on("fuse-products"), is_on("recompute"),
                                is_on("fill-frames")};
     Schedule schedule = schedule_kernels(graph, fuse(graph, target_, fusion),
                                          is_on("merge-launches"), chains ? &target_ : nullptr);
-    if (is_shared) overlap_exchanges(schedule);
+    if (is_shared) overlap_collectives(schedule);
     inline_regions(graph, schedule, [&](Graph& body, const std::vector<std::size_t>& carried) {
       optimize(body, nullptr);
       carry_in_place(body, carried);
@@ -115,7 +115,7 @@ Schedule run_passes(Graph& graph, const Target& target, const CompileOptions& op
   const Pipeline pipeline(target, options);
   if (listing != nullptr) *listing += "traced:\n" + to_string(graph);
   const bool in_bfloat16 = multiplies_bfloat16(graph);
-  const bool is_shared = link_of(graph) != nullptr;
+  const bool is_shared = communicator_of(graph) != nullptr;
   pipeline.optimize(graph, listing);
   Schedule schedule = pipeline.schedule(graph, is_shared);
   plan_memory(schedule, pipeline.is_on("share-memory"));

@@ -11,7 +11,7 @@ bool overlaps(const Graph& graph, const Node& node) {
          std::ranges::count(node.op->view(input.shape, node.attrs).strides, 0) == 0;
 }
 
-ProductSize product_size(const Graph& graph, const Node& product) {
+GemmSize gemm_size(const Graph& graph, const Node& product) {
   const Shape& left = graph.type(product.inputs[0]).shape;
   const std::size_t rank = left.size();
   const Node* under = graph.producer(product.inputs[0]);

@@ -8,7 +8,7 @@ namespace surefit {
 /// Whether `node` is a view of windows that share elements, as opposed to a broadcast.
 bool overlaps(const Graph& graph, const Node& node);
 
-ProductSize product_size(const Graph& graph, const Node& product);
+GemmSize gemm_size(const Graph& graph, const Node& product);
 ReductionSize reduction_size(const Graph& graph, const Node& reduction);
 
 }  // namespace surefit

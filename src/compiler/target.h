@@ -6,10 +6,10 @@
 
 namespace surefit {
 
-/// `batch` products of [rows, depth] by [depth, columns].
-struct ProductSize {
-  std::int64_t batch, rows, columns, depth;
-  bool has_windows =
+/// `batch` GEMMs of [rows, K] by [K, columns].
+struct GemmSize {
+  std::int64_t batch, rows, columns, k_size;
+  bool is_im2col =
       false;  ///< The left operand is a view of overlapping windows, as in a convolution.
 };
 
@@ -25,8 +25,8 @@ struct ReductionSize {
 class Target {
  public:
   virtual ~Target() = default;
-  /// Whether a vendor's library runs this product. Nothing is fused into it then.
-  virtual bool uses_library(const ProductSize& size) const = 0;
+  /// Whether a vendor's library runs this GEMM. Nothing is fused into it then.
+  virtual bool uses_library(const GemmSize& size) const = 0;
   /// Whether that library multiplies this 16-bit float as it is, with sums in float32.
   virtual bool library_takes(DType /*half*/) const { return false; }
   /// Whether to use an operation's expansion for a library, when its first input has this dtype.
@@ -35,15 +35,15 @@ class Target {
   }
   /// Whether element-wise values of this size are quicker to compute again than to store.
   virtual bool recomputes(std::int64_t /*elements*/) const { return false; }
-  /// Whether a load is far slower if its place is computed for each point, and not for whole rows
-  /// or columns.
+  /// Whether a load is far slower if its position is computed for each point, and not for whole
+  /// rows or columns.
   virtual bool minds_scattered_loads() const { return false; }
-  /// Whether a kernel is light enough to join a chain. A loop has a depth of 1.
-  virtual bool chains(const ProductSize& /*size*/) const { return false; }
+  /// Whether a kernel is light enough to join a chain. A loop has a K of 1.
+  virtual bool chains(const GemmSize& /*size*/) const { return false; }
   /// The element-wise operations that take as long as a branch does, which the host must steer.
   virtual double cost_of_a_branch() const { return 1e4; }
   /// Into about how many parts the summed axis should be cut to keep the device busy.
-  virtual std::int64_t parts_for(const ProductSize& size) const = 0;
+  virtual std::int64_t parts_for(const GemmSize& size) const = 0;
   virtual std::int64_t parts_for(const ReductionSize& size) const = 0;
 };
 

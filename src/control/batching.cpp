@@ -64,7 +64,7 @@ class Batcher {
     const Attrs& attrs = node_.attrs;
     if (op.kind == OpKind::Native || op.kind == OpKind::Update || node_.outputs.size() > 1)
       return {};
-    if (op.kind == OpKind::Product) return product();
+    if (op.kind == OpKind::Matmul) return product();
     if (op.kind == OpKind::Gather) return gather();
     if (attrs.find<ShapeAttrs>() != nullptr) {
       if (op.kind == OpKind::View) return broadcast_to(aligned()[0], stacked(shape_));
@@ -107,7 +107,7 @@ class Batcher {
   }
 
   Tensor convolve(Convolution convolution) const {
-    if (convolution.gives != Convolution::Gives::Output || is_stacked_[1]) return {};
+    if (convolution.kind != Convolution::ConvKind::Output || is_stacked_[1]) return {};
     convolution.input[0] *= length_;
     return call({reshape(inputs_[0], convolution.input), inputs_[1]}, convolution);
   }

@@ -117,7 +117,7 @@ bool is_worth_saving(const Node& node) {
   const OpDef& op = *node.op;
   if (op.kind == OpKind::Elementwise)
     return op.scalar == ScalarOp::Pow || (op.scalar >= ScalarOp::Exp && op.scalar <= ScalarOp::Erf);
-  return op.kind == OpKind::Reduce || op.kind == OpKind::Product || op.kind == OpKind::Composite ||
+  return op.kind == OpKind::Reduce || op.kind == OpKind::Matmul || op.kind == OpKind::Composite ||
          op.kind == OpKind::Native || op.kind == OpKind::Control;
 }
 

@@ -28,7 +28,7 @@ Tensor take_products(const Trace& trace, const Tensor& x, Tensors& operands) {
   if (!node) return x;
   const auto input = [&](std::size_t i) { return trace.tensor_of(node->inputs[i]); };
   const OpDef& op = *node->op;
-  if (op.kind == OpKind::Product && x.rank() == 2) {
+  if (op.kind == OpKind::Matmul && x.rank() == 2) {
     // The left operand is the transposed input of a layer, which may be a saved row as it is.
     const std::optional<Node> left = trace.producer(input(0));
     const bool is_transposed = left && left->attrs.find<TransposeAttrs>() != nullptr;

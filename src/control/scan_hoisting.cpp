@@ -92,7 +92,7 @@ class Hoister {
   bool is_hoisted(const Node& node) const {
     const Varies varies = outside_[node.outputs[0]].varies;
     if (varies == Varies::ByRow)
-      return is_map_ || node.op->kind == OpKind::Product ||
+      return is_map_ || node.op->kind == OpKind::Matmul ||
              node.attrs.find<Convolution>() != nullptr;
     const bool spreads = node.op->kind == OpKind::View &&
                          body_.type(node.outputs[0]).size() > body_.type(node.inputs[0]).size();

@@ -22,15 +22,15 @@ int number_set_in(const char* variable) {
   return given != nullptr ? static_cast<int>(std::strtol(given, nullptr, 10)) : 0;
 }
 
-Share share_set_in(const char* rank, const char* size) {
-  const Share share{number_set_in(rank), number_set_in(size)};
-  return share.rank >= 0 && share.rank < share.size ? share : Share();
+Shard shard_set_in(const char* rank, const char* size) {
+  const Shard shard{number_set_in(rank), number_set_in(size)};
+  return shard.rank >= 0 && shard.rank < shard.size ? shard : Shard();
 }
 
 Ranks read_ranks() {
   if (number_set_in("OMPI_COMM_WORLD_SIZE") < 1 || parallel_setting() == "never") return {};
-  return {.world = share_set_in("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-          .machine = share_set_in("OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"),
+  return {.world = shard_set_in("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+          .machine = shard_set_in("OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"),
           .launched = true,
           .bound = number_set_in("OMPI_MCA_orte_bound_at_launch") != 0 ||
                    number_set_in("PRTE_LAUNCHED") != 0};

@@ -8,7 +8,7 @@
 namespace surefit {
 
 /// One of `size` devices' part of every batch.
-struct Share {
+struct Shard {
   int rank = 0;
   int size = 1;
 
@@ -19,8 +19,8 @@ struct Share {
 };
 
 struct Ranks {
-  Share world;
-  Share machine;          ///< Among the ranks on this machine.
+  Shard world;
+  Shard machine;          ///< Among the ranks on this machine.
   bool launched = false;  ///< By Open MPI, though perhaps alone.
   bool bound = false;     ///< Whether the launcher has tied the process to some of the cores.
 };

@@ -17,7 +17,7 @@
 namespace surefit {
 namespace {
 
-// A step's waves follow one another within microseconds, far sooner than a sleeping thread wakes.
+// A step's stages follow one another within microseconds, far sooner than a sleeping thread wakes.
 // So threads spin this long before they sleep; an idle engine then uses no CPU time.
 constexpr std::chrono::microseconds kSpinTime{500};
 

@@ -24,7 +24,7 @@ struct Batching {
   std::optional<std::int64_t> steps_per_epoch{};
   std::int64_t first_epoch = 0;  ///< It begins a pass, of the same number.
   /// The rows of each batch that this process trains on. A source may put any rows for the others.
-  Share share{};
+  Shard shard{};
 
   /// An epoch's part of a pass, in batches.
   struct Span {
@@ -45,7 +45,7 @@ TensorType stacked(TensorType row, std::int64_t count);
 /// The type of one row of each array.
 std::vector<TensorType> row_types(const Tensors& arrays);
 
-/// The batches that a resident sweep would take from this many rows.
+/// The batches that a resident runner would take from this many rows.
 class OrderedSource : public BatchSource {
  public:
   std::optional<std::int64_t> count() const final { return span_.count; }

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "data/batching.h"
-#include "data/crew.h"
 #include "data/reader.h"
+#include "data/worker_pool.h"
 #include "surefit/dataset.h"
 
 namespace surefit {

@@ -127,14 +127,14 @@ class DatasetSource final : public OrderedSource {
 
   // No thread outlives the epoch, so a process may fork between two.
   void produce(BatchSink& sink) override {
-    Crew crew;
-    crew_ = &crew;
+    WorkerPool workers;
+    workers_ = &workers;
     try {
       OrderedSource::produce(sink);
     } catch (const Cancelled&) {
       // The batch that was being written does not count.
     }
-    crew_ = nullptr;
+    workers_ = nullptr;
   }
 
   void cancel() noexcept override { cancelled_ = true; }
@@ -146,10 +146,10 @@ class DatasetSource final : public OrderedSource {
              int /*spare_threads*/) override {
     const Places places{arrays.front().data(), arrays.back().data()};
     const std::uint64_t seed = mix_seeds(batching().shuffle_seed.value_or(0), batch.pass);
-    const Share share = batching().share.splits(batch.size) ? batching().share : Share();
-    const std::int64_t first = share.first(batch.size);
-    const std::int64_t count = share.count(batch.size);
-    crew_->run(count, [&](std::int64_t i) {
+    const Shard shard = batching().shard.splits(batch.size) ? batching().shard : Shard();
+    const std::int64_t first = shard.first(batch.size);
+    const std::int64_t count = shard.count(batch.size);
+    workers_->run(count, [&](std::int64_t i) {
       if (cancelled_) throw Cancelled();
       writer_.write(batch.row(first + i), seed, places, first + i);
     });
@@ -165,7 +165,7 @@ class DatasetSource final : public OrderedSource {
   }
 
   RowWriter writer_;
-  Crew* crew_ = nullptr;
+  WorkerPool* workers_ = nullptr;
   std::atomic<bool> cancelled_{false};
 };
 
@@ -201,7 +201,7 @@ Tensors DatasetImpl::read_first(std::int64_t count, const Poll& poll) const {
   const Places places{bytes_of(arrays.front()), bytes_of(arrays.back())};
   const RowWriter writer(*this);
   const std::uint64_t seed = mix_seeds(shuffle_seed.value_or(0), 0);
-  Crew().run(
+  WorkerPool().run(
       count, [&](std::int64_t sample) { writer.write(sample, seed, places, sample); }, poll);
   return arrays;
 }

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "data/batch_source.h"
-#include "data/crew.h"
+#include "data/worker_pool.h"
 
 namespace surefit {
 

@@ -32,7 +32,7 @@ Indices classes_of(const Reader& reader, const Encoding& encoding, const Poll& p
       }
     }
   };
-  Crew().run(ceil_div(reader.size(), kRun), read_run, poll);
+  WorkerPool().run(ceil_div(reader.size(), kRun), read_run, poll);
   return classes;
 }
 

@@ -12,7 +12,7 @@
 #include "core/errors.h"
 #include "core/terminal.h"
 
-namespace surefit::parallel {
+namespace surefit::distributed {
 namespace {
 
 constexpr double kPatienceAfterFailure = 120;  // Seconds.
@@ -123,4 +123,4 @@ void leave_ranks() {
   mpi::finish();
 }
 
-}  // namespace surefit::parallel
+}  // namespace surefit::distributed

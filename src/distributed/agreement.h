@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-namespace surefit::parallel {
+namespace surefit::distributed {
 
 /// Connects the ranks, if there are several. The functions below do so when they need to.
 void join_ranks();
@@ -30,4 +30,4 @@ void tell_of_failure(const std::exception& error);
 /// It is called at exit in any case.
 void leave_ranks();
 
-}  // namespace surefit::parallel
+}  // namespace surefit::distributed

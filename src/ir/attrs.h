@@ -124,7 +124,7 @@ struct TransposeAttrs {
 };
 
 /// A slice or a pad. Along each axis, the smaller tensor lies in the larger one from `starts` on,
-/// at every `steps`-th place.
+/// at every `steps`-th position.
 struct SliceAttrs {
   Shape shape;  ///< Of the result.
   Ints starts;

@@ -19,17 +19,17 @@ enum class OpKind : std::uint8_t {
   Elementwise,  ///< `scalar` of its broadcast operands.
   Reshape,      ///< The operand's elements, in the same order.
   View,         ///< The operand read through `view`.
-  Pad,          ///< Zeros, with the operand at `starts` and every `steps`-th place on.
+  Pad,          ///< Zeros, with the operand at `starts` and every `steps`-th position on.
   Concatenate,
   Gather,  ///< [outer, size, inner] read at int32 [1 or outer, n], giving [outer, n, inner].
-  /// The second operand, with the first in its place along `axis` from the third, an int32, on. It
-  /// takes over the second operand's memory where it can.
+  /// The second operand, with the first in its position along `axis` from the third, an int32, on.
+  /// It takes over the second operand's memory where it can.
   Update,
   Iota,
   RandomBits,
   Permutation,
   Reduce,     ///< `scalar` over `axes`, which are dropped.
-  Product,    ///< [..., m, k] times [..., k, n], with equal leading axes.
+  Matmul,     ///< [..., m, k] times [..., k, n], with equal leading axes.
   Composite,  ///< Replaced by `expand` before any kernel is made.
   Native,     ///< Each back end has a kernel of its own, which nothing fuses with.
   Control,    ///< A branch, a loop or a call, whose attributes hold subgraphs.

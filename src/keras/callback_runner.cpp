@@ -37,10 +37,10 @@ CallbackRunner::~CallbackRunner() {
   for (Callback* callback : callbacks_) callback->runner_ = nullptr;
 }
 
-void CallbackRunner::call_each(const std::function<void(Callback&, std::size_t)>& hook) {
+void CallbackRunner::call_each(const std::function<void(Callback&, std::size_t)>& call) {
   if (callbacks_.empty()) return;
   const auto paused = ModelImpl::of(model_).pause_lock();
-  for (std::size_t i = 0; i < callbacks_.size(); ++i) hook(*callbacks_[i], i);
+  for (std::size_t i = 0; i < callbacks_.size(); ++i) call(*callbacks_[i], i);
 }
 
 void CallbackRunner::on_train_begin() {

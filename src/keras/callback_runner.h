@@ -18,7 +18,7 @@ struct AfterCallbacks {
 };
 
 /// Lets the callbacks of one `fit` observe the loop. They can reach the model while it lives.
-class CallbackRunner : public Observer {
+class CallbackRunner : public Hook {
  public:
   /// The runner of the `fit` that `callback` is in.
   static CallbackRunner& of(const Callback& callback);
@@ -44,8 +44,8 @@ class CallbackRunner : public Observer {
   std::map<std::string, callbacks::Mode> logs_for(const Callback& reader) const;
 
  private:
-  /// Calls `hook` with each callback and its place, while other threads may use the model.
-  void call_each(const std::function<void(Callback&, std::size_t)>& hook);
+  /// Calls `call` with each callback and its place, while other threads may use the model.
+  void call_each(const std::function<void(Callback&, std::size_t)>& call);
 
   Model& model_;
   bool validates_;

@@ -33,7 +33,7 @@ uLong checksum_of_samples(const Reader& reader, const Poll& poll) {
         sums[block] = add_bytes(sums[block], array.data(), array.size());
     }
   };
-  Crew().run(std::ssize(sums), sum_block, poll);
+  WorkerPool().run(std::ssize(sums), sum_block, poll);
   return add_bytes(0, sums.data(), sums.size() * sizeof(uLong));
 }
 

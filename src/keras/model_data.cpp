@@ -124,7 +124,8 @@ ModelData checked_data(const Model& model, const Objectives& objectives, const T
     if (!sample_weight[i].defined()) continue;
     layout.sample_weights[i] = all.add("sample_weight", sample_weight, i);
   }
-  const BatchLayout::Place shared = sample_weight.empty() ? std::nullopt : layout.sample_weights[0];
+  const BatchLayout::Position shared =
+      sample_weight.empty() ? std::nullopt : layout.sample_weights[0];
   layout.sample_weights.resize(outputs, shared);
 
   ModelData data{all_rows(all.arrays, all.names), layout};

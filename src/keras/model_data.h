@@ -7,23 +7,25 @@
 #include <vector>
 
 #include "nn/objectives.h"
-#include "train/task.h"
+#include "train/step_function.h"
 
 namespace surefit {
 
 /// Which of a batch's arrays is what. The inputs come first.
 struct BatchLayout {
-  using Place = std::optional<std::size_t>;
+  using Position = std::optional<std::size_t>;
 
   std::size_t inputs = 0;
-  std::vector<Place> labels{};          ///< By output.
-  std::vector<Place> sample_weights{};  ///< By output.
+  std::vector<Position> labels{};          ///< By output.
+  std::vector<Position> sample_weights{};  ///< By output.
 
   bool operator==(const BatchLayout&) const = default;
 
   Tensors inputs_of(const Tensors& batch) const;
   /// Not defined if there is no such array.
-  static Tensor at(const Tensors& batch, Place place) { return place ? batch[*place] : Tensor(); }
+  static Tensor at(const Tensors& batch, Position position) {
+    return position ? batch[*position] : Tensor();
+  }
 };
 
 struct ModelData {

@@ -1,5 +1,5 @@
-// Model's fit, which turns a model into tasks for the loop. The loop itself knows nothing of
-// layers.
+// Model's fit, which turns a model into step functions for the loop. The loop itself knows nothing
+// of layers.
 
 #include "keras/model_fit.h"
 
@@ -10,7 +10,7 @@
 #include "keras/model_findings.h"
 #include "keras/model_guards.h"
 #include "keras/model_report.h"
-#include "keras/model_tasks.h"
+#include "keras/model_step_functions.h"
 #include "nn/model.h"
 #include "surefit/random.h"
 #include "train/loop.h"
@@ -64,7 +64,9 @@ ModelData given_validation(const Model& model, const Objectives& objectives,
   }
 }
 
-LaidOut laid_out(const ModelData& data) { return {{.task = {}, .rows = data.rows}, data.layout}; }
+LaidOut laid_out(const ModelData& data) {
+  return {{.step_function = {}, .rows = data.rows}, data.layout};
+}
 
 void check_fit_options(const FitOptions& options) {
   if (options.resume && options.run_dir.empty()) fail("resume needs a run_dir to resume from");
@@ -73,7 +75,7 @@ void check_fit_options(const FitOptions& options) {
 History run_fit(Model& handle, const Objectives& objectives, const FitData& data,
                 const FitOptions& options) {
   ModelImpl& model = ModelImpl::of(handle);
-  ModelTasks tasks(handle, data, options.class_weight);
+  ModelStepFunctions step_functions(handle, data, options.class_weight);
 
   TrainingJob job{.training = data.training.phase,
                   .epochs = options.epochs,
@@ -84,7 +86,7 @@ History run_fit(Model& handle, const Objectives& objectives, const FitData& data
                   .checkpoint_seconds = options.checkpoint_seconds,
                   .interrupt = options.interrupt,
                   .profile = {.enabled = options.profile, .folder = options.run_dir}};
-  job.training.task = tasks.training();
+  job.training.step_function = step_functions.training();
   job.stored_elsewhere = [&handle] {
     Variables stored = handle.setup().optimizer.variables();
     for (const Variable& weight : handle.weights()) stored.push_back(weight);
@@ -93,7 +95,7 @@ History run_fit(Model& handle, const Objectives& objectives, const FitData& data
   job.guarding = guard_context(model);
   if (data.validation) {
     job.validation = data.validation->phase;
-    job.validation->task = tasks.validation();
+    job.validation->step_function = step_functions.validation();
   }
   if (options.shuffle) job.shuffle_seed = options.seed ? *options.seed : random::next_seed();
 
@@ -113,10 +115,11 @@ History run_fit(Model& handle, const Objectives& objectives, const FitData& data
   const auto restore = [&] {
     if (checkpoints) checkpoints->restore_model();
   };
-  CallbackRunner runner(handle, data.validation.has_value(), options.callbacks,
-                        {.train_begun = restore, .before_steps = [&] { tasks.refresh(); }});
-  const auto run = [&](const std::vector<Observer*>& observers) {
-    return train_and_record(handle, data, options, job, placement, observers);
+  CallbackRunner runner(
+      handle, data.validation.has_value(), options.callbacks,
+      {.train_begun = restore, .before_steps = [&] { step_functions.refresh(); }});
+  const auto run = [&](const std::vector<Hook*>& hooks) {
+    return train_and_record(handle, data, options, job, placement, hooks);
   };
   if (!options.verbose || !is_first_rank()) return run({&runner});
 

@@ -13,7 +13,7 @@ void check_data(const Model& model, const Arrays& x, const Arrays& y);
 
 // What `fit` on arrays and `fit` on a Dataset share.
 
-/// A phase that lacks only its task.
+/// A phase that lacks only its step function.
 struct LaidOut {
   Phase phase;
   BatchLayout layout;

@@ -91,7 +91,7 @@ const Evaluator& evaluator_for(ModelImpl& model, const Objectives& objectives,
                                const BatchLayout& layout, const Pass& pass) {
   InferenceCache& cache = inference_for(model, pass);
   if (!cache.evaluate || cache.evaluated != layout) {
-    cache.evaluate.emplace(testing_task(model, objectives, layout), cache.device);
+    cache.evaluate.emplace(testing_step_function(model, objectives, layout), cache.device);
     cache.evaluated = layout;
   }
   return *cache.evaluate;

@@ -109,8 +109,8 @@ void ReportScope::add_failure(const std::string& message) {
 
 History train_and_record(Model& model, const FitData& data, const FitOptions& options,
                          const TrainingJob& job, const Placement& placement,
-                         const std::vector<Observer*>& observers) {
-  if (options.run_dir.empty() || !is_first_rank()) return train(job, placement, observers);
+                         const std::vector<Hook*>& hooks) {
+  if (options.run_dir.empty() || !is_first_rank()) return train(job, placement, hooks);
   RunRecorder recorder(options.run_dir, {model.name(), [&] { return named_weights(model); },
                                          [&] { return model.setup().optimizer.learning_rate(); }});
   RunRecord& record = recorder.record();
@@ -122,7 +122,7 @@ History train_and_record(Model& model, const FitData& data, const FitOptions& op
   };
   History history;
   try {
-    history = recorder.train(job, placement, observers);
+    history = recorder.train(job, placement, hooks);
   } catch (const TrainingError&) {
     finish();
     throw;
@@ -138,7 +138,7 @@ History train_and_record(Model& model, const FitData& data, const FitOptions& op
   }
   if (const std::optional<Finding> problem = finish()) {
     history.findings.push_back(*problem);
-    for (Observer* observer : observers) observer->on_finding(*problem);
+    for (Hook* hook : hooks) hook->on_finding(*problem);
   }
   return history;
 }

@@ -36,6 +36,6 @@ class ReportScope {
 /// `train`, which leaves its records in `options.run_dir` however it ends, if there is one.
 History train_and_record(Model& model, const FitData& data, const FitOptions& options,
                          const TrainingJob& job, const Placement& placement,
-                         const std::vector<Observer*>& observers);
+                         const std::vector<Hook*>& hooks);
 
 }  // namespace surefit

@@ -73,7 +73,7 @@ class Scorer {
   Pass forward(const Tensors& batch, bool training) const {
     CallContext context{.training = training};
     Pass pass{(*model_)(layout_.inputs_of(batch), context)};
-    for (const BatchLayout::Place place : layout_.sample_weights) {
+    for (const BatchLayout::Position place : layout_.sample_weights) {
       pass.sample_weights.push_back(BatchLayout::at(batch, place));
     }
     const auto add = [&](const Tensor& part) {
@@ -128,17 +128,18 @@ class Scorer {
   std::vector<RunningMean> means_;  ///< Of the whole loss, then of each term if there are several.
 };
 
-Task task_of(const std::shared_ptr<Scorer>& scorer, std::function<void(const Tensors&)> step) {
+StepFunction step_function_of(const std::shared_ptr<Scorer>& scorer,
+                              std::function<void(const Tensors&)> step) {
   return {std::move(step), [scorer] { scorer->reset(); }, [scorer] { return scorer->read(); }};
 }
 
 }  // namespace
 
-Task training_task(ModelImpl& model, const Objectives& objectives, const BatchLayout& layout,
-                   const Optimizer& optimizer, const Variables& weights,
-                   const ClassWeights& class_weight) {
+StepFunction training_step_function(ModelImpl& model, const Objectives& objectives,
+                                    const BatchLayout& layout, const Optimizer& optimizer,
+                                    const Variables& weights, const ClassWeights& class_weight) {
   const auto scorer = std::make_shared<Scorer>(model, objectives, layout, class_weight);
-  return task_of(scorer, [scorer, optimizer, weights](const Tensors& batch) {
+  return step_function_of(scorer, [scorer, optimizer, weights](const Tensors& batch) {
     GradientTape tape;
     const Pass pass = scorer->forward(batch, true);
     tape.stop();
@@ -147,9 +148,10 @@ Task training_task(ModelImpl& model, const Objectives& objectives, const BatchLa
   });
 }
 
-Task testing_task(ModelImpl& model, const Objectives& objectives, const BatchLayout& layout) {
+StepFunction testing_step_function(ModelImpl& model, const Objectives& objectives,
+                                   const BatchLayout& layout) {
   const auto scorer = std::make_shared<Scorer>(model, objectives, layout, ClassWeights());
-  return task_of(scorer, [scorer](const Tensors& batch) {
+  return step_function_of(scorer, [scorer](const Tensors& batch) {
     scorer->record(batch, scorer->forward(batch, false));
   });
 }

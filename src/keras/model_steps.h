@@ -1,6 +1,6 @@
 #pragma once
 
-// What a compiled model does with one batch, as tasks for the loop.
+// What a compiled model does with one batch, as step functions for the loop.
 
 #include <cstdint>
 #include <map>
@@ -12,10 +12,11 @@ namespace surefit {
 
 using ClassWeights = std::map<std::int64_t, double>;
 
-/// Both tasks point to `model`, and feed the metrics of `objectives`.
-Task training_task(ModelImpl& model, const Objectives& objectives, const BatchLayout& layout,
-                   const Optimizer& optimizer, const Variables& weights,
-                   const ClassWeights& class_weight);
-Task testing_task(ModelImpl& model, const Objectives& objectives, const BatchLayout& layout);
+/// Both step functions point to `model`, and feed the metrics of `objectives`.
+StepFunction training_step_function(ModelImpl& model, const Objectives& objectives,
+                                    const BatchLayout& layout, const Optimizer& optimizer,
+                                    const Variables& weights, const ClassWeights& class_weight);
+StepFunction testing_step_function(ModelImpl& model, const Objectives& objectives,
+                                   const BatchLayout& layout);
 
 }  // namespace surefit

@@ -86,24 +86,23 @@ Tensors attention_gradient_in_parts(const Tensors& in, const Attrs& attrs) {
           swap_heads(matmul(swap_last(w.dropped(w.weights)), upstream))};
 }
 
-constexpr OpDef kFusedAttention{.name = "fused_attention",
-                                .kind = OpKind::Native,
-                                .infer =
-                                    [](const Types& inputs, const Attrs& attrs) {
-                                      const Attention::Gives gives = attrs.as<Attention>().gives;
-                                      if (gives == Attention::Gives::Result)
-                                        return attention_types(inputs, attrs);
-                                      return gives == Attention::Gives::QueryGradient
-                                                 ? Types{inputs[Attention::kQuery]}
-                                                 : Types{inputs[Attention::kKey],
-                                                         inputs[Attention::kValue]};
-                                    },
-                                .gradient = no_gradient};
+constexpr OpDef kFusedAttention{
+    .name = "fused_attention",
+    .kind = OpKind::Native,
+    .infer =
+        [](const Types& inputs, const Attrs& attrs) {
+          const Attention::AttentionKind kind = attrs.as<Attention>().kind;
+          if (kind == Attention::AttentionKind::Result) return attention_types(inputs, attrs);
+          return kind == Attention::AttentionKind::QueryGradient
+                     ? Types{inputs[Attention::kQuery]}
+                     : Types{inputs[Attention::kKey], inputs[Attention::kValue]};
+        },
+    .gradient = no_gradient};
 
 /// Runs a fused kernel, with zeros after every head's columns up to a width that it takes.
-Tensors run_fused(Attention::Gives gives, Tensors in, const Attrs& given) {
+Tensors run_fused(Attention::AttentionKind kind, Tensors in, const Attrs& given) {
   Attention a = given.as<Attention>();
-  a.gives = gives;
+  a.kind = kind;
   a.width = round_up(a.width, Attention::kWidthUnit);
   for (const std::size_t i :
        {Attention::kQuery, Attention::kKey, Attention::kValue, Attention::kUpstream}) {
@@ -117,14 +116,14 @@ Tensors run_fused(Attention::Gives gives, Tensors in, const Attrs& given) {
 Tensor as_wide_as(const Tensor& x, const Tensor& model) { return narrow(x, 3, 0, model.dim(3)); }
 
 Tensors fused_attention(const Tensors& in, const Attrs& attrs) {
-  Tensors outputs = run_fused(Attention::Gives::Result, in, attrs);
+  Tensors outputs = run_fused(Attention::AttentionKind::Result, in, attrs);
   outputs[0] = as_wide_as(outputs[0], in[Attention::kValue]);
   return outputs;
 }
 
 Tensors fused_attention_gradient(const Tensors& in, const Attrs& attrs) {
-  const Tensors others = run_fused(Attention::Gives::KeyAndValueGradients, in, attrs);
-  return {as_wide_as(run_fused(Attention::Gives::QueryGradient, in, attrs)[0], in[0]),
+  const Tensors others = run_fused(Attention::AttentionKind::KeyAndValueGradients, in, attrs);
+  return {as_wide_as(run_fused(Attention::AttentionKind::QueryGradient, in, attrs)[0], in[0]),
           as_wide_as(others[0], in[Attention::kKey]), as_wide_as(others[1], in[Attention::kValue])};
 }
 
@@ -175,7 +174,7 @@ void Attention::list(AttrWriter& write) const {
   write("has_mask", has_mask);
   write("causal", causal);
   write("mask", mask);
-  write("gives", gives);
+  write("gives", kind);
   write("first_sample", first_sample);
   write("dtype", dtype);
 }

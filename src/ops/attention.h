@@ -29,7 +29,7 @@ struct Attention {
   };
 
   /// What a kernel of the native operation "fused_attention" writes.
-  enum class Gives : std::uint8_t {
+  enum class AttentionKind : std::uint8_t {
     Result,  ///< The result, and then what kLargest and kTotal take.
     QueryGradient,
     KeyAndValueGradients,
@@ -40,7 +40,7 @@ struct Attention {
   double scale, dropout;
   bool has_mask, causal;
   Shape mask;
-  Gives gives = Gives::Result;
+  AttentionKind kind = AttentionKind::Result;
   /// Of a fused kernel that has only some samples of a batch, and draws their dropout.
   std::int64_t first_sample = 0;
   DType dtype = DType::Float32;  ///< Of a fused kernel's operands.

@@ -13,27 +13,27 @@ std::atomic<std::int64_t> links_made{0};
 
 }  // namespace
 
-Link::Link(Share share) : share_(share), number_(links_made++) {}
+Communicator::Communicator(Shard shard) : shard_(shard), number_(links_made++) {}
 
 constexpr OpDef kBatchRows{"batch_rows", OpKind::Reshape, same_as_input, no_gradient};
 constexpr OpDef kAllReduce{"all_reduce", OpKind::Native, same_as_input, no_gradient};
 constexpr OpDef kAwait{"await", OpKind::Native, same_as_input, no_gradient};
 
 void Collective::list(AttrWriter& write) const {
-  write("link", link->number());
+  write("link", communicator->number());
   write("op", op);
   write("gathers", gathers);
   write("shape", type.shape);
   write("dtype", type.dtype);
 }
 
-Tensors shared_over(Link& link, Tensors batch) {
+Tensors shared_over(Communicator& communicator, Tensors batch) {
   const auto first = std::ranges::find_if(batch, [](const Tensor& x) { return x.rank() > 0; });
-  if (first == batch.end() || !link.share().splits(first->dim(0))) return batch;
+  if (first == batch.end() || !communicator.shard().splits(first->dim(0))) return batch;
   const std::int64_t rows = first->dim(0);
   for (Tensor& array : batch) {
     if (array.rank() > 0 && array.dim(0) == rows)
-      array = invoke(kBatchRows, {array}, Collective{&link});
+      array = invoke(kBatchRows, {array}, Collective{&communicator});
   }
   return batch;
 }

@@ -10,15 +10,15 @@
 namespace surefit {
 
 /// One device's connection to the others. All must make the same calls in the same order.
-class Link {
+class Communicator {
  public:
-  explicit Link(Share share);
-  virtual ~Link() = default;
-  Link(const Link&) = delete;
-  Link& operator=(const Link&) = delete;
+  explicit Communicator(Shard shard);
+  virtual ~Communicator() = default;
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
 
-  Share share() const { return share_; }
-  /// No other link of this process has had it.
+  Shard shard() const { return shard_; }
+  /// No other communicator of this process has had it.
   std::int64_t number() const { return number_; }
 
   /// Begins to combine every device's `part` into `total`, which may be the same memory. Neither
@@ -35,7 +35,7 @@ class Link {
   virtual void give_up() noexcept {}
 
  private:
-  Share share_;
+  Shard shard_;
   std::int64_t number_;
 };
 
@@ -48,7 +48,7 @@ extern const OpDef kAwait;
 
 /// The attributes of all three.
 struct Collective {
-  Link* link;
+  Communicator* communicator;
   ScalarOp op = ScalarOp::Add;
   bool gathers = false;  ///< It joins the parts of a tensor, for an operation that cannot be split.
   TensorType type{};
@@ -56,8 +56,9 @@ struct Collective {
   void list(AttrWriter& write) const;
 };
 
-/// `batch`, with the arrays that have as many rows as the first marked to be split over `link`.
-Tensors shared_over(Link& link, Tensors batch);
+/// `batch`, with the arrays that have as many rows as the first marked to be split over
+/// `communicator`.
+Tensors shared_over(Communicator& communicator, Tensors batch);
 
 Tensor all_reduce(const Tensor& part, Collective how, const Tensor& after = {});
 

@@ -11,23 +11,23 @@
 namespace surefit {
 namespace {
 
-using Gives = Convolution::Gives;
+using ConvKind = Convolution::ConvKind;
 
-Tensor convolve(Convolution convolution, Gives gives, const Tensor& first, const Tensor& second);
+Tensor convolve(Convolution convolution, ConvKind kind, const Tensor& first, const Tensor& second);
 
 Tensors convolution_gradient(const GradArgs& a) {
   const Convolution c = a.attrs.as<Convolution>();
   // The upstream gradient stands in for the tensor that this operation gave.
   Tensors all = a.inputs;
-  const std::size_t given = c.gives == Gives::InputGradient    ? 0
-                            : c.gives == Gives::KernelGradient ? 1
-                                                               : 2;
+  const std::size_t given = c.kind == ConvKind::InputGradient    ? 0
+                            : c.kind == ConvKind::KernelGradient ? 1
+                                                                 : 2;
   all.insert(all.begin() + static_cast<std::ptrdiff_t>(given), a.upstream());
   const auto of_operand = [&](std::size_t operand) {
     switch (operand < given ? operand : operand + 1) {
-      case 0: return convolve(c, Gives::InputGradient, all[1], all[2]);
-      case 1: return convolve(c, Gives::KernelGradient, all[0], all[2]);
-      default: return convolve(c, Gives::Output, all[0], all[1]);
+      case 0: return convolve(c, ConvKind::InputGradient, all[1], all[2]);
+      case 1: return convolve(c, ConvKind::KernelGradient, all[0], all[2]);
+      default: return convolve(c, ConvKind::Output, all[0], all[1]);
     }
   };
   return a.each([&] { return of_operand(0); }, [&] { return of_operand(1); });
@@ -49,8 +49,8 @@ SUREFIT_OP(
           return Tensors{convolution_for_library(attrs.as<Convolution>(), in[0], in[1])};
         });
 
-Tensor convolve(Convolution convolution, Gives gives, const Tensor& first, const Tensor& second) {
-  convolution.gives = gives;
+Tensor convolve(Convolution convolution, ConvKind kind, const Tensor& first, const Tensor& second) {
+  convolution.kind = kind;
   const DType dtype = floating_dtype({first, second});
   return invoke(kConv, {cast(first, dtype), cast(second, dtype)}, convolution);
 }
@@ -83,20 +83,20 @@ Tensor forward(std::string_view operation, const Tensor& x, const Tensor& kernel
                                         options.strides, options.dilations, options.padding);
   return convolve(
       {.sliding = sliding, .groups = groups, .input = x.shape(), .kernel = kernel.shape()},
-      Gives::Output, x, kernel);
+      ConvKind::Output, x, kernel);
 }
 
 }  // namespace
 
 Shape Convolution::result() const {
-  if (gives == Gives::Output) return output();
-  return gives == Gives::InputGradient ? input : kernel;
+  if (kind == ConvKind::Output) return output();
+  return kind == ConvKind::InputGradient ? input : kernel;
 }
 
 void Convolution::list(AttrWriter& write) const {
   sliding.list(write);
   write("groups", groups);
-  write("gives", gives);
+  write("gives", kind);
   write("input", input);
   write("kernel", kernel);
 }
@@ -148,7 +148,7 @@ Tensor conv_transpose(const Tensor& x, const Tensor& kernel, const ConvolutionOp
   return convolve({.sliding = sliding,
                    .input = joined({{x.dim(0)}, sizes, {kernel.dim(-2)}}),
                    .kernel = kernel.shape()},
-                  Gives::InputGradient, kernel, x);
+                  ConvKind::InputGradient, kernel, x);
 }
 
 }  // namespace surefit

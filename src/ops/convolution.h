@@ -8,16 +8,16 @@
 namespace surefit {
 
 struct Convolution {
-  enum class Gives : std::uint8_t { Output, InputGradient, KernelGradient };
+  enum class ConvKind : std::uint8_t { Output, InputGradient, KernelGradient };
 
   Sliding sliding;
   std::int64_t groups = 1;
-  Gives gives = Gives::Output;
+  ConvKind kind = ConvKind::Output;
   Shape input;   ///< [batch, spatial..., channels]
   Shape kernel;  ///< [taps..., channels / groups, filters]
 
   Shape output() const { return joined({{input[0]}, sliding.count, {kernel.back()}}); }
-  /// The shape of what `gives` names.
+  /// The shape of what `kind` names.
   Shape result() const;
   std::int64_t group_channels() const { return input.back() / groups; }
   std::int64_t group_filters() const { return kernel.back() / groups; }

@@ -11,7 +11,7 @@
 namespace surefit {
 namespace {
 
-using Gives = Convolution::Gives;
+using ConvKind = Convolution::ConvKind;
 
 // A window of up to this many taps is summed in one element-wise kernel.
 constexpr std::int64_t kFewTaps = 25;
@@ -19,8 +19,8 @@ constexpr std::int64_t kFewTaps = 25;
 Types library_conv_types(const Types& inputs, const Attrs& attrs) {
   const auto& c = attrs.as<Convolution>();
   const std::int64_t filters = c.kernel.back();
-  return {{c.gives == Gives::KernelGradient ? Shape{filters, element_count(c.kernel) / filters}
-                                            : c.result(),
+  return {{c.kind == ConvKind::KernelGradient ? Shape{filters, element_count(c.kernel) / filters}
+                                              : c.result(),
            inputs[0].dtype}};
 }
 
@@ -33,16 +33,16 @@ constexpr OpDef kLibraryConv{.name = "library_conv",
 bool is_depthwise(const Convolution& c) { return c.groups > 1 && c.group_channels() == 1; }
 
 /// [windows, taps, groups, channels of a group].
-Tensor grouped_windows(const Convolution& c, const Tensor& x) {
+Tensor grouped_im2col(const Convolution& c, const Tensor& x) {
   const Sliding& sliding = c.sliding;
-  return reshape(windows_of(framed(x, sliding.before, sliding.spans()), sliding),
+  return reshape(im2col_view(pad_or_crop(x, sliding.before, sliding.spans()), sliding),
                  {x.dim(0) * element_count(sliding.count), element_count(sliding.taps), c.groups,
                   c.group_channels()});
 }
 
 /// [groups, windows, taps * channels of a group].
-Tensor window_matrices(const Convolution& c, const Tensor& x) {
-  const Tensor windows = grouped_windows(c, x);
+Tensor im2col_matrices(const Convolution& c, const Tensor& x) {
+  const Tensor windows = grouped_im2col(c, x);
   return reshape(transpose(windows, {2, 0, 1, 3}), {c.groups, windows.dim(0), -1});
 }
 
@@ -56,14 +56,15 @@ Tensor from_groups(const Tensor& x, const Shape& shape) {
 
 Tensor output(const Convolution& c, const Tensor& x, const Tensor& kernel) {
   if (!is_depthwise(c))
-    return from_groups(matmul(window_matrices(c, x), by_group(c, kernel)), c.output());
+    return from_groups(matmul(im2col_matrices(c, x), by_group(c, kernel)), c.output());
   const std::int64_t taps = element_count(c.sliding.taps);
   const Tensor weights = reshape(kernel, {taps, c.groups, c.group_filters()});
-  if (taps > kFewTaps) return reshape(sum(grouped_windows(c, x) * weights, 1), c.output());
-  const Tensor frame = framed(x, c.sliding.before, c.sliding.spans());
+  if (taps > kFewTaps) return reshape(sum(grouped_im2col(c, x) * weights, 1), c.output());
+  const Tensor padded_input = pad_or_crop(x, c.sliding.before, c.sliding.spans());
   Tensor total;
   for (std::int64_t tap = 0; tap < taps; ++tap) {
-    const Tensor term = expand_dims(tap_of(frame, c.sliding, tap), -1) * narrow(weights, 0, tap, 1);
+    const Tensor term =
+        expand_dims(tap_of(padded_input, c.sliding, tap), -1) * narrow(weights, 0, tap, 1);
     total = tap == 0 ? term : total + term;
   }
   return reshape(total, c.output());
@@ -71,9 +72,9 @@ Tensor output(const Convolution& c, const Tensor& x, const Tensor& kernel) {
 
 Tensor kernel_gradient(const Convolution& c, const Tensor& x, const Tensor& y) {
   if (is_depthwise(c))
-    return reshape(sum(grouped_windows(c, x) * reshape(y, {-1, 1, c.groups, c.group_filters()}), 0),
+    return reshape(sum(grouped_im2col(c, x) * reshape(y, {-1, 1, c.groups, c.group_filters()}), 0),
                    c.kernel);
-  return from_groups(matmul(swap_last(window_matrices(c, x)), by_group(c, y)), c.kernel);
+  return from_groups(matmul(swap_last(im2col_matrices(c, x)), by_group(c, y)), c.kernel);
 }
 
 /// Turns the stride of one axis into zeros between the elements of `y`.
@@ -109,9 +110,9 @@ Tensor phase_kernel(const Convolution& c, const Tensor& kernel, const Ints& roun
   return reshape(transpose(parts, order), joined({rounds, {c.group_filters(), -1}}));
 }
 
-/// Place `q * stride + phase` of the frame gets y[q - round] times tap `round * stride + phase`.
-/// That is a convolution of y with no stride, whose filters are the phases of every channel, so
-/// almost no work goes on zeros.
+/// Place `q * stride + phase` of the padded input gets y[q - round] times tap `round * stride +
+/// phase`. That is a convolution of y with no stride, whose filters are the phases of every
+/// channel, so almost no work goes on zeros.
 Tensor input_gradient(Convolution c, const Tensor& kernel, Tensor y) {
   Sliding& sliding = c.sliding;
   const auto rank = static_cast<int>(sliding.rank());
@@ -140,8 +141,8 @@ Tensor input_gradient(Convolution c, const Tensor& kernel, Tensor y) {
       reshape(phases,
               joined({{y.dim(0)}, back.count, {c.groups}, sliding.strides, {c.group_channels()}})),
       order);
-  return unframed(reshape(woven, joined({{y.dim(0)}, covered, {c.input.back()}})), skipped,
-                  spatial_sizes(c.input));
+  return unpad(reshape(woven, joined({{y.dim(0)}, covered, {c.input.back()}})), skipped,
+               spatial_sizes(c.input));
 }
 
 /// Whether padding both ends by `before` gives the windows that are wanted.
@@ -167,9 +168,9 @@ Convolution with_two_axes(Convolution c) {
 
 Tensor expand_convolution(const Convolution& convolution, const Tensor& first,
                           const Tensor& second) {
-  if (convolution.gives == Gives::Output) return output(convolution, first, second);
-  return convolution.gives == Gives::InputGradient ? input_gradient(convolution, first, second)
-                                                   : kernel_gradient(convolution, first, second);
+  if (convolution.kind == ConvKind::Output) return output(convolution, first, second);
+  return convolution.kind == ConvKind::InputGradient ? input_gradient(convolution, first, second)
+                                                     : kernel_gradient(convolution, first, second);
 }
 
 Tensor convolution_for_library(Convolution convolution, Tensor first, Tensor second) {
@@ -179,19 +180,19 @@ Tensor convolution_for_library(Convolution convolution, Tensor first, Tensor sec
   if (!pads_evenly(c)) {
     std::swap(added, c.sliding.before);
     c.input = joined({{c.input[0]}, c.sliding.spans(), {c.input.back()}});
-    if (c.gives != Gives::InputGradient) first = framed(first, added, c.sliding.spans());
+    if (c.kind != ConvKind::InputGradient) first = pad_or_crop(first, added, c.sliding.spans());
   }
-  const Shape frame = c.input;
+  const Shape padded_input = c.input;
   if (c.sliding.rank() == 1) c = with_two_axes(c);
   const auto filters_first = [&](const Tensor& kernel) {
     return transpose(reshape(kernel, {-1, c.kernel.back()}));
   };
 
-  if (c.gives == Gives::Output)
+  if (c.kind == ConvKind::Output)
     return reshape(invoke(kLibraryConv, {first, filters_first(second)}, c), given.output());
-  if (c.gives == Gives::InputGradient) {
+  if (c.kind == ConvKind::InputGradient) {
     const Tensor gradient = invoke(kLibraryConv, {filters_first(first), second}, c);
-    return unframed(reshape(gradient, frame), added, spatial_sizes(given.input));
+    return unpad(reshape(gradient, padded_input), added, spatial_sizes(given.input));
   }
   return reshape(transpose(invoke(kLibraryConv, {first, second}, c)), given.kernel);
 }

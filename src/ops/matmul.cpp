@@ -9,7 +9,7 @@ namespace surefit {
 namespace {
 
 SUREFIT_OP(
-    kMatmul, .name = "matmul", .kind = OpKind::Product,
+    kMatmul, .name = "matmul", .kind = OpKind::Matmul,
     .infer =
         [](const Types& inputs, const Attrs&) {
           TensorType result = inputs[0];

@@ -28,16 +28,16 @@ Shape interleaved(std::int64_t batch, const Ints& outer, const Ints& inner, std:
   return shape;
 }
 
-Tensor frame_of(const Tensor& x, const Sliding& sliding) {
-  return framed(x, sliding.before, sliding.spans());
+Tensor pad_for_windows(const Tensor& x, const Sliding& sliding) {
+  return pad_or_crop(x, sliding.before, sliding.spans());
 }
 
-/// bool [1, spans..., 1]: which places of the frame are not padding. Undefined if all.
+/// bool [1, spans..., 1]: which positions of the padded input are not padding. Undefined if all.
 Tensor real_places(const Tensor& x, const Sliding& sliding) {
   const Ints sizes = spatial_sizes(x.shape());
   const Ints spans = sliding.spans();
   if (std::equal(spans.begin(), spans.end(), sizes.begin(), std::less_equal())) return {};
-  return frame_of(ones(joined({{1}, sizes, {1}}), DType::Bool, x.device()), sliding);
+  return pad_for_windows(ones(joined({{1}, sizes, {1}}), DType::Bool, x.device()), sliding);
 }
 
 /// The largest element of each window, and the number of its tap.
@@ -50,19 +50,20 @@ Tensors expand_max_pool(const Tensors& inputs, const Attrs& attrs) {
   const Sliding& sliding = attrs.as<WindowAttrs>().sliding;
   const Shape& shape = attrs.as<WindowAttrs>().shape;
   const std::int64_t taps = element_count(sliding.taps);
-  Tensor frame = frame_of(inputs[0], sliding);
+  Tensor padded_input = pad_for_windows(inputs[0], sliding);
   if (const Tensor real = real_places(inputs[0], sliding); real.defined()) {
-    frame = where(real, frame, -std::numeric_limits<double>::infinity());
+    padded_input = where(real, padded_input, -std::numeric_limits<double>::infinity());
   }
   if (taps > kFewTaps) {
-    const Tensor windows = reshape(windows_of(frame, sliding), {-1, taps, frame.dim(-1)});
+    const Tensor windows =
+        reshape(im2col_view(padded_input, sliding), {-1, taps, padded_input.dim(-1)});
     return {reshape(max(windows, 1), shape),
             reshape(cast(argmax(windows, 1), tap_dtype(sliding)), shape)};
   }
-  Tensor largest = tap_of(frame, sliding, 0);
+  Tensor largest = tap_of(padded_input, sliding, 0);
   Tensor chosen = zeros(shape, tap_dtype(sliding));
   for (std::int64_t tap = 1; tap < taps; ++tap) {
-    const Tensor next = tap_of(frame, sliding, tap);
+    const Tensor next = tap_of(padded_input, sliding, tap);
     chosen = where(next > largest, tap, chosen);
     largest = maximum(largest, next);
   }
@@ -73,11 +74,11 @@ Tensors expand_max_pool(const Tensors& inputs, const Attrs& attrs) {
 Tensor tap_numbers(const Ints& taps, const Ints& sizes, Device device) {
   const Shape shape = joined({{1}, taps, {1}});
   const Tensor numbers = reshape(arange(element_count(taps), DType::Int32, device), shape);
-  return sizes == taps ? numbers : framed(numbers + 1, Ints(taps.size(), 0), sizes) - 1;
+  return sizes == taps ? numbers : pad_or_crop(numbers + 1, Ints(taps.size(), 0), sizes) - 1;
 }
 
-/// Place `q * stride + phase` of the frame is tap `round * stride + phase` of window `q - round`.
-/// So it has a term for each round, and with windows that do not overlap there is one.
+/// Place `q * stride + phase` of the padded input is tap `round * stride + phase` of window `q -
+/// round`. So it has a term for each round, and with windows that do not overlap there is one.
 Tensors max_pool_gradient(const GradArgs& a) {
   Sliding sliding = a.attrs.as<WindowAttrs>().sliding;
   const Shape& shape = a.input().shape();
@@ -95,14 +96,14 @@ Tensors max_pool_gradient(const GradArgs& a) {
     reached.push_back(rounds * stride);
     covered.push_back(back.count.back() * stride);
   }
-  const Tensor chosen = frame_of(cast(a.outputs[1], DType::Int32), back);
-  const Tensor upstream = frame_of(a.upstream(), back);
+  const Tensor chosen = pad_for_windows(cast(a.outputs[1], DType::Int32), back);
+  const Tensor upstream = pad_for_windows(a.upstream(), back);
   const Tensor numbers = tap_numbers(sliding.taps, reached, chosen.device());
   const Sliding by_round{back.taps, ones, sliding.strides, {}, sliding.strides};
   const Shape windows = interleaved(shape[0], back.count, ones, shape.back());
   const Shape phases = interleaved(1, ones, sliding.strides, 1);
   const std::int64_t rounds = element_count(back.taps);
-  Tensor frame;
+  Tensor padded_input;
   for (std::int64_t round = 0; round < rounds; ++round) {
     const auto earlier = [&](const Tensor& x) {
       return reshape(tap_of(x, back, rounds - 1 - round), windows);
@@ -110,10 +111,10 @@ Tensors max_pool_gradient(const GradArgs& a) {
     const Tensor part =
         where(equal(earlier(chosen), reshape(tap_of(numbers, by_round, round), phases)),
               earlier(upstream), 0);
-    frame = round == 0 ? part : frame + part;
+    padded_input = round == 0 ? part : padded_input + part;
   }
-  return {unframed(reshape(frame, joined({{shape[0]}, covered, {shape.back()}})), sliding.before,
-                   spatial_sizes(shape))};
+  return {unpad(reshape(padded_input, joined({{shape[0]}, covered, {shape.back()}})),
+                sliding.before, spatial_sizes(shape))};
 }
 
 SUREFIT_OP(
@@ -131,16 +132,16 @@ Tensor window_maxima(const Tensor& x, const Sliding& sliding) {
 }
 
 Tensor window_sums(const Tensor& x, const Sliding& sliding) {
-  const Tensor frame = frame_of(x, sliding);
+  const Tensor padded_input = pad_for_windows(x, sliding);
   if (tiles(sliding)) {
     std::vector<int> within(sliding.rank());
     for (int axis = 0; axis < x.rank() - 2; ++axis) within[axis] = 2 * axis + 2;
-    return sum(reshape(frame, interleaved(x.dim(0), sliding.count, sliding.taps, x.dim(-1))),
+    return sum(reshape(padded_input, interleaved(x.dim(0), sliding.count, sliding.taps, x.dim(-1))),
                within);
   }
-  Tensor total = tap_of(frame, sliding, 0);
+  Tensor total = tap_of(padded_input, sliding, 0);
   for (std::int64_t tap = 1; tap < element_count(sliding.taps); ++tap)
-    total = total + tap_of(frame, sliding, tap);
+    total = total + tap_of(padded_input, sliding, tap);
   return total;
 }
 

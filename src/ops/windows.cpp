@@ -13,7 +13,7 @@ namespace {
 constexpr std::int64_t kLargestSize = std::int64_t{1} << 24;
 
 SUREFIT_OP(
-    kWindows, .name = "windows", .kind = OpKind::View, .infer = shape_from<WindowAttrs>,
+    kIm2col, .name = "windows", .kind = OpKind::View, .infer = shape_from<WindowAttrs>,
     .gradient = no_gradient, .view = [](const Shape& input, const Attrs& attrs) {
       const Sliding& sliding = attrs.as<WindowAttrs>().sliding;
       const Ints strides = contiguous_strides(input);
@@ -104,7 +104,7 @@ void Sliding::list(AttrWriter& write) const {
   write("count", count);
 }
 
-Tensor framed(const Tensor& x, const Ints& before, const Ints& sizes) {
+Tensor pad_or_crop(const Tensor& x, const Ints& before, const Ints& sizes) {
   std::vector<Slice> kept(1);
   Ints starts{0};
   for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
@@ -117,20 +117,23 @@ Tensor framed(const Tensor& x, const Ints& before, const Ints& sizes) {
                 Ints(starts.size(), 1));
 }
 
-Tensor unframed(const Tensor& frame, Ints before, const Ints& sizes) {
+Tensor unpad(const Tensor& padded_input, Ints before, const Ints& sizes) {
   for (std::int64_t& place : before) place = -place;
-  return framed(frame, before, sizes);
+  return pad_or_crop(padded_input, before, sizes);
 }
 
-Tensor tap_of(const Tensor& frame, const Sliding& sliding, std::int64_t tap) {
-  return strided_slice(frame, joined({{frame.dim(0)}, sliding.count, {frame.dim(-1)}}),
+Tensor tap_of(const Tensor& padded_input, const Sliding& sliding, std::int64_t tap) {
+  return strided_slice(padded_input,
+                       joined({{padded_input.dim(0)}, sliding.count, {padded_input.dim(-1)}}),
                        tap_starts(sliding, tap), joined({{1}, sliding.strides, {1}}));
 }
 
-Tensor windows_of(const Tensor& frame, const Sliding& sliding) {
+Tensor im2col_view(const Tensor& padded_input, const Sliding& sliding) {
   return invoke(
-      kWindows, {frame},
-      WindowAttrs{sliding, joined({{frame.dim(0)}, sliding.count, sliding.taps, {frame.dim(-1)}})});
+      kIm2col, {padded_input},
+      WindowAttrs{
+          sliding,
+          joined({{padded_input.dim(0)}, sliding.count, sliding.taps, {padded_input.dim(-1)}})});
 }
 
 }  // namespace surefit

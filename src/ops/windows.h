@@ -11,7 +11,7 @@
 namespace surefit {
 
 /// Each list has one entry for each spatial axis. Tap k of window i is at
-/// `i * stride + k * dilation - before`; places outside the tensor are padding.
+/// `i * stride + k * dilation - before`; positions outside the tensor are padding.
 struct Sliding {
   Ints taps, strides, dilations, before, count;
 
@@ -50,13 +50,14 @@ Shape joined(std::initializer_list<Ints> parts);
 
 /// `x` padded with zeros or cut along its spatial axes to `sizes`, with its first element at
 /// `before`.
-Tensor framed(const Tensor& x, const Ints& before, const Ints& sizes);
-/// The reverse: what lies in `frame` from `before` on, padded or cut to `sizes`.
-Tensor unframed(const Tensor& frame, Ints before, const Ints& sizes);
+Tensor pad_or_crop(const Tensor& x, const Ints& before, const Ints& sizes);
+/// The reverse: what lies in `padded_input` from `before` on, padded or cut to `sizes`.
+Tensor unpad(const Tensor& padded_input, Ints before, const Ints& sizes);
 
-/// Views of a tensor that is framed to the windows' spans. `tap` counts in row-major order.
-Tensor tap_of(const Tensor& frame, const Sliding& sliding, std::int64_t tap);
+/// Views of a tensor that is padded or cropped to the windows' spans. `tap` counts in row-major
+/// order.
+Tensor tap_of(const Tensor& padded_input, const Sliding& sliding, std::int64_t tap);
 /// [batch, count..., taps..., channels]. It has no gradient: only expansions use it.
-Tensor windows_of(const Tensor& frame, const Sliding& sliding);
+Tensor im2col_view(const Tensor& padded_input, const Sliding& sliding);
 
 }  // namespace surefit

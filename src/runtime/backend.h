@@ -16,7 +16,7 @@ class Staging;
 class Executable {
  public:
   virtual ~Executable() = default;
-  /// Runs every wave, `count` times over, with slot i at `addresses[i]`. It may return before the
+  /// Runs every stage, `count` times over, with slot i at `addresses[i]`. It may return before the
   /// device is done. One thread at a time.
   virtual void run(std::span<void* const> addresses, std::int64_t count) = 0;
 };

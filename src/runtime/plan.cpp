@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "compiler/pipeline.h"
-#include "compiler/spmd/exchanges.h"
+#include "compiler/spmd/collectives.h"
 #include "core/tensor_impl.h"
 #include "core/terminal.h"
 #include "ir/variable_impl.h"
@@ -39,7 +39,7 @@ Plan::Plan(Graph graph, Device device, const CompileOptions& options, Memory mem
   if (prints) write_stream(stderr, escape_lines(listing));
 
   states_ = graph.states;
-  keeps_arguments_ = device.is_gpu() && link_of(schedule_) != nullptr;
+  keeps_arguments_ = device.is_gpu() && communicator_of(schedule_) != nullptr;
   if (faults().in_compiler) faults().in_compiler(schedule_);
   for (const ValueId result : graph.results) result_types_.push_back(graph.type(result));
   for (const Slot& slot : schedule_.slots) {
@@ -50,7 +50,7 @@ Plan::Plan(Graph graph, Device device, const CompileOptions& options, Memory mem
   }
   if (memory == Memory::Kept) blocks_ = allocate_blocks();
   executable_ = prepare_schedule(device, schedule_);
-  if (memory == Memory::PerRun) schedule_.waves.clear();
+  if (memory == Memory::PerRun) schedule_.stages.clear();
 }
 
 std::vector<Buffer> Plan::allocate_blocks() const {

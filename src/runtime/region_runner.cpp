@@ -12,19 +12,19 @@ namespace {
 class RegionRunner final : public Executable, private RegionWalker {
  public:
   RegionRunner(Device device, const Schedule& schedule) : device_(device), outline_(schedule) {
-    std::set<std::size_t> cuts{0, schedule.waves.size()};
+    std::set<std::size_t> cuts{0, schedule.stages.size()};
     for_each_region(schedule.regions, [&](const Region& region) {
-      for (const Block& block : region.blocks) cuts.insert({block.waves.begin, block.waves.end});
+      for (const Block& block : region.blocks) cuts.insert({block.stages.begin, block.stages.end});
     });
     Schedule part = schedule;
     part.regions.clear();
     for (auto end = std::next(cuts.begin()); end != cuts.end(); ++end) {
       const std::size_t begin = *std::prev(end);
-      part.waves.assign(schedule.waves.begin() + static_cast<std::ptrdiff_t>(begin),
-                        schedule.waves.begin() + static_cast<std::ptrdiff_t>(*end));
+      part.stages.assign(schedule.stages.begin() + static_cast<std::ptrdiff_t>(begin),
+                         schedule.stages.begin() + static_cast<std::ptrdiff_t>(*end));
       parts_[begin] = prepare_with_faults(backend_for(device), part);
     }
-    for (Wave& wave : outline_.waves) wave.clear();
+    for (Stage& stage : outline_.stages) stage.clear();
   }
 
   void run(std::span<void* const> addresses, std::int64_t count) override {
@@ -33,8 +33,8 @@ class RegionRunner final : public Executable, private RegionWalker {
   }
 
  private:
-  void run(WaveRange waves, std::int64_t count) override {
-    parts_.at(waves.begin)->run(addresses_, count);
+  void run(StageRange stages, std::int64_t count) override {
+    parts_.at(stages.begin)->run(addresses_, count);
   }
 
   std::int64_t read(int slot) override {
@@ -48,7 +48,7 @@ class RegionRunner final : public Executable, private RegionWalker {
 
   Device device_;
   Schedule outline_;                                          ///< Without its kernels.
-  std::map<std::size_t, std::unique_ptr<Executable>> parts_;  ///< By their first waves.
+  std::map<std::size_t, std::unique_ptr<Executable>> parts_;  ///< By their first stages.
   std::span<void* const> addresses_;
 };
 

@@ -22,9 +22,9 @@ void add_shares(Work& work, const Kernel& kernel, const std::vector<Slot>& slots
   for (const auto& [op, site] : kernel.members) {
     work.shares.push_back({op, site, common / static_cast<double>(kernel.members.size())});
   }
-  if (kernel.kind == Kernel::Kind::Product || kernel.kind == Kernel::Kind::LibraryProduct) {
+  if (kernel.kind == Kernel::Kind::Gemm || kernel.kind == Kernel::Kind::LibraryGemm) {
     work.shares[first].cost +=
-        points * static_cast<double>(kernel.extents[kDepth]) / kMultiplicationsPerOperation;
+        points * static_cast<double>(kernel.extents[kK]) / kMultiplicationsPerOperation;
   }
 }
 

@@ -21,7 +21,7 @@ inline std::int64_t nanoseconds_now() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-/// Kernels that run as one, and so can only be timed together: a wave on the CPU, a launch on a
+/// Kernels that run as one, and so can only be timed together: a stage on the CPU, a launch on a
 /// GPU.
 struct Work {
   struct Share {
@@ -37,7 +37,7 @@ struct Work {
 };
 using Works = std::shared_ptr<const std::vector<Work>>;
 
-/// A product's multiplications go to the product, and the rest of the kernel to all its members
+/// A GEMM's multiplications go to the GEMM, and the rest of the kernel to all its members
 /// alike.
 void add_shares(Work& work, const Kernel& kernel, const std::vector<Slot>& slots);
 
@@ -59,7 +59,7 @@ struct KernelLog {
     std::int64_t runs;
   };
 
-  /// The CPU adds each wave to `activities`, and a GPU each run of a plan to `queued`.
+  /// The CPU adds each stage to `activities`, and a GPU each run of a plan to `queued`.
   std::vector<Activity> activities;
   std::vector<Queued> queued;
   std::size_t launches = 0;  ///< In `queued`.

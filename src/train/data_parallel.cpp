@@ -11,29 +11,30 @@
 #include "core/tensor_impl.h"
 #include "core/thread_pool.h"
 #include "distributed/agreement.h"
-#include "train/shared_sweep.h"
+#include "train/data_parallel_runner.h"
 
-namespace surefit::parallel {
+namespace surefit::distributed {
 namespace {
 
-thread_local std::shared_ptr<Team> team_of_run;
+thread_local std::shared_ptr<ReplicaGroup> group_of_run;
 
 /// By their cards. Connecting takes seconds, so they serve every run of the process, and are never
 /// destroyed.
-std::map<std::vector<int>, std::vector<Link*>>& gpu_links() {
-  static auto* const instance = new std::map<std::vector<int>, std::vector<Link*>>;
+std::map<std::vector<int>, std::vector<Communicator*>>& gpu_communicators() {
+  static auto* const instance = new std::map<std::vector<int>, std::vector<Communicator*>>;
   return *instance;
 }
 
-std::vector<Link*> connect(const std::vector<int>& cards) {
+std::vector<Communicator*> connect(const std::vector<int>& cards) {
   if (!ranks().launched || cards.size() > 1) {
-    std::vector<Link*> links;
-    for (std::unique_ptr<Link>& link : cuda::link_cards(cards)) links.push_back(link.release());
-    return links;
+    std::vector<Communicator*> communicators;
+    for (std::unique_ptr<Communicator>& communicator : cuda::connect_cards(cards))
+      communicators.push_back(communicator.release());
+    return communicators;
   }
   bool others_wait = false;
   try {
-    return {cuda::link_card(cards[0], ranks().world, [&](std::span<std::byte> bytes) {
+    return {cuda::connect_card(cards[0], ranks().world, [&](std::span<std::byte> bytes) {
               least_of_ranks({});
               mpi::broadcast(bytes);
               others_wait = true;
@@ -45,12 +46,12 @@ std::vector<Link*> connect(const std::vector<int>& cards) {
 }
 
 /// None, if the run is one device's alone.
-std::vector<Team::Member> members_for(const Placement& placement) {
+std::vector<ReplicaGroup::Replica> members_for(const Placement& placement) {
   const bool is_rank = has_other_ranks() || (ranks().launched && parallel_is_forced());
   if (!is_rank && !placement.every_gpu) return {};
   require_alike(placement.device.is_gpu() ? 1 : 0, "their kind of device",
                 "name one, or give every rank a usable GPU");
-  if (!placement.device.is_gpu()) return {{placement.device, &mpi::link()}};
+  if (!placement.device.is_gpu()) return {{placement.device, &mpi::communicator()}};
 
   std::vector<int> cards{placement.device.index()};
   for (const DeviceInfo& info :
@@ -58,31 +59,31 @@ std::vector<Team::Member> members_for(const Placement& placement) {
     if (info.device != placement.device) cards.push_back(info.device.index());
   }
   if (!is_rank && cards.size() == 1 && !parallel_is_forced()) return {};
-  if (least_of_ranks({gpu_links().contains(cards) ? 1 : 0})[0] == 0) {
-    const std::vector<Link*> links = connect(cards);
-    gpu_links()[cards] = links;
+  if (least_of_ranks({gpu_communicators().contains(cards) ? 1 : 0})[0] == 0) {
+    const std::vector<Communicator*> communicators = connect(cards);
+    gpu_communicators()[cards] = communicators;
   }
-  std::vector<Team::Member> members;
+  std::vector<ReplicaGroup::Replica> replicas;
   for (std::size_t i = 0; i < cards.size(); ++i)
-    members.push_back({Device::gpu(cards[i]), gpu_links()[cards][i]});
-  return members;
+    replicas.push_back({Device::gpu(cards[i]), gpu_communicators()[cards][i]});
+  return replicas;
 }
 
-/// A link that adds wrongly would otherwise train on unnoticed.
-void test_links(Team& team) {
+/// A communicator that adds wrongly would otherwise train on unnoticed.
+void test_links(ReplicaGroup& group) {
   constexpr std::int64_t kCount = 1024;
   Tensors sums;
-  for (const auto& [device, link] : team.members()) {
-    const auto own = static_cast<float>(link->share().rank + 1);
+  for (const auto& [device, communicator] : group.replicas()) {
+    const auto own = static_cast<float>(communicator->shard().rank + 1);
     sums.push_back(transfer(Tensor::from(std::vector<float>(kCount, own)), device));
   }
   least_of_ranks({});
-  team.on_each([&](std::size_t member) {
-    const auto [device, link] = team.members()[member];
-    const Tensor& sum = sums[member];
-    link->start(sum.data(), mutable_data(sum), type_of(sum), ScalarOp::Add);
-    link->wait();
-    const int size = link->share().size;
+  group.on_each([&](std::size_t replica) {
+    const auto [device, communicator] = group.replicas()[replica];
+    const Tensor& sum = sums[replica];
+    communicator->start(sum.data(), mutable_data(sum), type_of(sum), ScalarOp::Add);
+    communicator->wait();
+    const int size = communicator->shard().size;
     const int expected = size * (size + 1) / 2;
     if (std::ranges::count(sum.to_vector<float>(), static_cast<float>(expected)) != kCount) {
       fail<DeviceError>("a sum over {} devices came out wrong on {}; check the installation of {}",
@@ -124,19 +125,19 @@ TrainingJob agreed_job(TrainingJob job) {
   return job;
 }
 
-class TeamScope {
+class ReplicaGroupScope {
  public:
-  explicit TeamScope(std::shared_ptr<Team> team)
-      : outer_(std::exchange(team_of_run, std::move(team))) {}
-  ~TeamScope() {
-    if (team_of_run != nullptr && team_of_run->is_broken()) gpu_links().clear();
-    team_of_run = std::move(outer_);
+  explicit ReplicaGroupScope(std::shared_ptr<ReplicaGroup> group)
+      : outer_(std::exchange(group_of_run, std::move(group))) {}
+  ~ReplicaGroupScope() {
+    if (group_of_run != nullptr && group_of_run->is_broken()) gpu_communicators().clear();
+    group_of_run = std::move(outer_);
   }
-  TeamScope(const TeamScope&) = delete;
-  TeamScope& operator=(const TeamScope&) = delete;
+  ReplicaGroupScope(const ReplicaGroupScope&) = delete;
+  ReplicaGroupScope& operator=(const ReplicaGroupScope&) = delete;
 
  private:
-  std::shared_ptr<Team> outer_;
+  std::shared_ptr<ReplicaGroup> outer_;
 };
 
 }  // namespace
@@ -144,10 +145,11 @@ class TeamScope {
 History run_together(const TrainingJob& job, const Placement& placement, const Training& train) {
   join_ranks();
   try {
-    std::vector<Team::Member> members = members_for(placement);
-    const TeamScope scope(members.empty() ? nullptr : std::make_shared<Team>(std::move(members)));
-    if (team_of_run == nullptr) return train(job, placement);
-    test_links(*team_of_run);
+    std::vector<ReplicaGroup::Replica> replicas = members_for(placement);
+    const ReplicaGroupScope scope(
+        replicas.empty() ? nullptr : std::make_shared<ReplicaGroup>(std::move(replicas)));
+    if (group_of_run == nullptr) return train(job, placement);
+    test_links(*group_of_run);
     Placement fixed = placement;
     fixed.automatic = false;
     note_idle_cores(fixed);
@@ -160,10 +162,10 @@ History run_together(const TrainingJob& job, const Placement& placement, const T
   }
 }
 
-std::unique_ptr<Sweep> sweep_of_run(SweepMaker& make, const Phase& phase,
-                                    const Batching& batching) {
-  return team_of_run ? make_shared_sweep(team_of_run, make, phase, batching)
-                     : make(phase, batching);
+std::unique_ptr<EpochRunner> make_runner_for_run(EpochRunnerFactory& make, const Phase& phase,
+                                                 const Batching& batching) {
+  return group_of_run ? make_data_parallel_runner(group_of_run, make, phase, batching)
+                      : make(phase, batching);
 }
 
-}  // namespace surefit::parallel
+}  // namespace surefit::distributed

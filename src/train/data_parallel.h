@@ -5,10 +5,10 @@
 #include <functional>
 #include <memory>
 
+#include "train/epoch_runner.h"
 #include "train/loop.h"
-#include "train/sweep.h"
 
-namespace surefit::parallel {
+namespace surefit::distributed {
 
 using Training = std::function<History(const TrainingJob&, const Placement&)>;
 
@@ -16,7 +16,8 @@ using Training = std::function<History(const TrainingJob&, const Placement&)>;
 /// agree on. If it throws on one rank, it does on all.
 History run_together(const TrainingJob& job, const Placement& placement, const Training& train);
 
-/// The sweep that `make` gives. Within `run_together`, its batches are shared among the devices.
-std::unique_ptr<Sweep> sweep_of_run(SweepMaker& make, const Phase& phase, const Batching& batching);
+/// The runner that `make` gives. Within `run_together`, its batches are shared among the devices.
+std::unique_ptr<EpochRunner> make_runner_for_run(EpochRunnerFactory& make, const Phase& phase,
+                                                 const Batching& batching);
 
-}  // namespace surefit::parallel
+}  // namespace surefit::distributed

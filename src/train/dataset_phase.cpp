@@ -8,7 +8,7 @@
 #include "core/errors.h"
 #include "data/length_buckets.h"
 #include "io/encoding_file.h"
-#include "train/sweep.h"
+#include "train/epoch_runner.h"
 
 namespace surefit {
 namespace {
@@ -19,11 +19,11 @@ uLong checksum(uLong before, const void* bytes, std::size_t size) {
 
 }  // namespace
 
-Phase phase_of(Task task, const DatasetImpl& data, const Poll& poll,
+Phase phase_of(StepFunction step_function, const DatasetImpl& data, const Poll& poll,
                std::vector<Finding>& findings) {
   const bool asked = data.streamed || is_bucketed(data) || streaming_is_forced();
   const Tensors arrays = asked ? Tensors() : data.hold(poll);
-  if (!arrays.empty() && !data.map) return {std::move(task), {arrays, 0, data.size()}};
+  if (!arrays.empty() && !data.map) return {std::move(step_function), {arrays, 0, data.size()}};
   if (arrays.empty() && !asked) {
     findings.push_back(
         {.id = "data-streamed",
@@ -33,7 +33,7 @@ Phase phase_of(Task task, const DatasetImpl& data, const Poll& poll,
                                 data.name, data.bytes() >> 20),
          .fix = "if there is room for them, say so with SUREFIT_DATA_MIB"});
   }
-  return {.task = std::move(task),
+  return {.step_function = std::move(step_function),
           .batched = [data](const Batching& batching) { return data.source(batching); }};
 }
 
@@ -49,7 +49,7 @@ std::string identity_of(const DatasetImpl& data, const Poll& poll) {
     data.reader->read(i * data.size() / count, places);
     for (const auto& array : arrays) sums[i] = checksum(sums[i], array.data(), array.size());
   };
-  Crew().run(count, sum_up, poll);
+  WorkerPool().run(count, sum_up, poll);
   const std::string learnt = data.encoding ? encoding_json(*data.encoding) : "";
   const uLong total =
       checksum(checksum(0, learnt.data(), learnt.size()), sums.data(), sums.size() * sizeof(uLong));

@@ -6,13 +6,13 @@
 #include <vector>
 
 #include "data/dataset.h"
-#include "train/task.h"
+#include "train/step_function.h"
 
 namespace surefit {
 
 /// For data that is seen in every epoch. If it fits in memory it is decoded now, and becomes rows
 /// unless it has a map. Otherwise it is streamed, and a finding says why.
-Phase phase_of(Task task, const DatasetImpl& data, const Poll& poll,
+Phase phase_of(StepFunction step_function, const DatasetImpl& data, const Poll& poll,
                std::vector<Finding>& findings);
 
 /// What a checkpoint knows the data by, whether or not it is streamed: its types, its Encoding and

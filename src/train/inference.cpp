@@ -10,8 +10,8 @@
 #include "core/tensor_impl.h"
 #include "data/row_source.h"
 #include "ir/eager_scope.h"
-#include "train/pacer.h"
-#include "train/streamed_sweep.h"
+#include "train/step_scheduler.h"
+#include "train/streamed_runner.h"
 
 namespace surefit {
 namespace {
@@ -86,25 +86,26 @@ class Joiner {
 }  // namespace
 
 struct Evaluator::State {
-  State(const Task& task, Device device) : sweep(task, {.device = device}) {}
+  State(const StepFunction& step_function, Device device)
+      : runner(step_function, {.device = device}) {}
 
   std::mutex mutex;
-  StreamedSweep sweep;
+  StreamedRunner runner;
 };
 
-Evaluator::Evaluator(const Task& task, Device device) {
+Evaluator::Evaluator(const StepFunction& step_function, Device device) {
   const EagerScope eager;
-  state_ = std::make_shared<State>(task, device);
+  state_ = std::make_shared<State>(step_function, device);
 }
 
-Logs Evaluator::operator()(std::shared_ptr<BatchSource> source,
-                           const std::vector<Observer*>& observers, Version rows_version) const {
+Logs Evaluator::operator()(std::shared_ptr<BatchSource> source, const std::vector<Hook*>& hooks,
+                           Version rows_version) const {
   const std::lock_guard lock(state_->mutex);
   // The plans are kept, but the data must not be.
-  const auto let_go = [](StreamedSweep* sweep) { sweep->set_source(nullptr); };
-  const std::unique_ptr<StreamedSweep, decltype(let_go)> sweep(&state_->sweep);
-  sweep->set_source(std::move(source), std::move(rows_version));
-  return Pacer(*sweep).measure(observers);
+  const auto let_go = [](StreamedRunner* runner) { runner->set_source(nullptr); };
+  const std::unique_ptr<StreamedRunner, decltype(let_go)> runner(&state_->runner);
+  runner->set_source(std::move(source), std::move(rows_version));
+  return StepScheduler(*runner).measure(hooks);
 }
 
 Logs Evaluator::operator()(const Rows& rows, std::int64_t batch_size) const {
@@ -114,19 +115,18 @@ Logs Evaluator::operator()(const Rows& rows, std::int64_t batch_size) const {
 Predictor::Predictor(std::function<Tensors(const Tensors&)> function, Device device)
     : function_(compile(std::move(function), {.device = device})) {}
 
-Tensors Predictor::operator()(const Rows& rows, std::int64_t batch_size, Observer* observer) const {
+Tensors Predictor::operator()(const Rows& rows, std::int64_t batch_size, Hook* hook) const {
   const auto take = [&](std::int64_t first, std::int64_t count) {
     Tensors batch;
     for (const Tensor& array : rows.arrays)
       batch.push_back(take_rows(array, rows.first + first, count));
     return batch;
   };
-  return (*this)(take, rows.count, batch_size, observer);
+  return (*this)(take, rows.count, batch_size, hook);
 }
 
 Tensors Predictor::operator()(const std::function<Tensors(std::int64_t, std::int64_t)>& take,
-                              std::int64_t rows, std::int64_t batch_size,
-                              Observer* observer) const {
+                              std::int64_t rows, std::int64_t batch_size, Hook* hook) const {
   constexpr double kProgressSeconds = 0.1;
   const EagerScope eager;
   Progress progress{.epochs = 1, .steps = Batching{batch_size}.span_of(0, rows).count};
@@ -145,9 +145,9 @@ Tensors Predictor::operator()(const std::function<Tensors(std::int64_t, std::int
       }
       joiners[i].add(output);
     }
-    if (observer == nullptr || watch.seconds() < kProgressSeconds) continue;
-    observer->on_progress(progress);
-    if (observer->cuts_epoch_short()) break;
+    if (hook == nullptr || watch.seconds() < kProgressSeconds) continue;
+    hook->on_progress(progress);
+    if (hook->cuts_epoch_short()) break;
     watch = {};
   }
   Tensors results;

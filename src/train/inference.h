@@ -7,18 +7,18 @@
 #include <memory>
 
 #include "surefit/compile.h"
-#include "train/observer.h"
-#include "train/task.h"
+#include "train/hook.h"
+#include "train/step_function.h"
 
 namespace surefit {
 
 /// Calls from several threads take turns.
 class Evaluator {
  public:
-  Evaluator(const Task& task, Device device);
+  Evaluator(const StepFunction& step_function, Device device);
 
-  /// The task's metrics over one epoch of the source.
-  Logs operator()(std::shared_ptr<BatchSource> source, const std::vector<Observer*>& observers = {},
+  /// The step function's metrics over one epoch of the source.
+  Logs operator()(std::shared_ptr<BatchSource> source, const std::vector<Hook*>& hooks = {},
                   Version rows_version = {}) const;
   /// The same over all the rows.
   Logs operator()(const Rows& rows, std::int64_t batch_size) const;
@@ -33,13 +33,12 @@ class Predictor {
   /// Each result of `function` has one row for each row of the batch.
   Predictor(std::function<Tensors(const Tensors& batch)> function, Device device);
 
-  /// The results for all the rows, on the CPU. The observer gets `on_progress`, and if it cuts the
+  /// The results for all the rows, on the CPU. The hook gets `on_progress`, and if it cuts the
   /// pass short the results have fewer rows.
-  Tensors operator()(const Rows& rows, std::int64_t batch_size, Observer* observer = nullptr) const;
+  Tensors operator()(const Rows& rows, std::int64_t batch_size, Hook* hook = nullptr) const;
   /// The same for the first `rows` rows of data that `take` gives in order, batch by batch.
   Tensors operator()(const std::function<Tensors(std::int64_t first, std::int64_t count)>& take,
-                     std::int64_t rows, std::int64_t batch_size,
-                     Observer* observer = nullptr) const;
+                     std::int64_t rows, std::int64_t batch_size, Hook* hook = nullptr) const;
 
  private:
   CompiledFunction function_;

@@ -9,11 +9,11 @@
 #include "core/stopwatch.h"
 #include "ir/eager_scope.h"
 #include "train/data_parallel.h"
-#include "train/pacer.h"
+#include "train/epoch_runner.h"
 #include "train/placement/batch_advice.h"
 #include "train/placement/choice.h"
 #include "train/step_graphs.h"
-#include "train/sweep.h"
+#include "train/step_scheduler.h"
 #include "verify/verifier.h"
 
 namespace surefit {
@@ -21,9 +21,9 @@ namespace {
 
 class Run {
  public:
-  Run(const TrainingJob& job, const Placement& placement, const std::vector<Observer*>& observers)
+  Run(const TrainingJob& job, const Placement& placement, const std::vector<Hook*>& hooks)
       : job_(job),
-        observers_(observers),
+        hooks_(hooks),
         shuffle_seed_(job.resume ? job.resume->shuffle_seed : job.shuffle_seed),
         guards_(job.training, batching(), job.tf32, job.checks, job.guarding,
                 [this](const Finding& finding) { report(finding); }) {
@@ -37,17 +37,17 @@ class Run {
     }
     {
       const PartScope part(Breakdown::Callbacks);
-      for (Observer* observer : observers_) observer->on_train_begin();
+      for (Hook* hook : hooks_) hook->on_train_begin();
     }
 
-    SweepMaker make_sweep(placement.device, job.tf32);
-    training_ = parallel::sweep_of_run(make_sweep, guards_.watched(), batching());
-    training_pace_.emplace(*training_);
+    EpochRunnerFactory make_runner(placement.device, job.tf32);
+    training_ = distributed::make_runner_for_run(make_runner, guards_.watched(), batching());
+    training_scheduler_.emplace(*training_);
     if (job.validation) {
       Phase validation = *job.validation;
       held_out_ = HeldOut(validation);
-      validation_ = parallel::sweep_of_run(make_sweep, validation, {job.batch_size});
-      validation_pace_.emplace(*validation_);
+      validation_ = distributed::make_runner_for_run(make_runner, validation, {job.batch_size});
+      validation_scheduler_.emplace(*validation_);
     }
     progress_.epoch = job.resume ? job.resume->epoch : job.initial_epoch;
     progress_.epochs = job.epochs;
@@ -76,7 +76,7 @@ class Run {
     }
     guards_.after_run();
     const PartScope part(Breakdown::Callbacks);
-    for (Observer* observer : observers_) observer->on_train_end();
+    for (Hook* hook : hooks_) hook->on_train_end();
     return std::move(history_);
   }
 
@@ -119,7 +119,7 @@ class Run {
       }
       {
         const PartScope part(Breakdown::Callbacks);
-        for (Observer* observer : observers_) observer->on_epoch_begin(progress_.epoch);
+        for (Hook* hook : hooks_) hook->on_epoch_begin(progress_.epoch);
       }
       if (training_->refresh()) follow_retrace();
       const PartScope part(Breakdown::Compute);
@@ -127,14 +127,14 @@ class Run {
       training_->begin(progress_.epoch, 0);
       progress_.seconds += watch.seconds();
     }
-    Pacer::Hooks hooks = common_hooks();
-    hooks.observers = observers_;
-    if (verifier_) hooks.admit = [this](std::int64_t most) { return admit(most); };
-    hooks.retraced = [this] { follow_retrace(); };
-    hooks.prepare = [this] { guards_.before_steps(progress_, history_.device); };
-    hooks.inspect = [this] { stop_if(guards_.check_loss(progress_)); };
+    StepScheduler::Actions actions = common_actions();
+    actions.hooks = hooks_;
+    if (verifier_) actions.admit = [this](std::int64_t most) { return admit(most); };
+    actions.retraced = [this] { follow_retrace(); };
+    actions.prepare = [this] { guards_.before_steps(progress_, history_.device); };
+    actions.inspect = [this] { stop_if(guards_.check_loss(progress_)); };
     if (job_.checkpoint) {
-      hooks.pause = [this] {
+      actions.pause = [this] {
         if (since_checkpoint_.seconds() < job_.checkpoint_seconds) return;
         stop_if(guards_.check_weights(progress_));
         checkpoint();
@@ -142,7 +142,7 @@ class Run {
     }
     bool finished = false;
     try {
-      finished = training_pace_->finish(progress_, hooks);
+      finished = training_scheduler_->finish(progress_, actions);
     } catch (const IndexError&) {
       guards_.blame_labels();
       throw;
@@ -182,7 +182,7 @@ class Run {
     Progress measured;
     validation_->refresh();
     validation_->begin(progress_.epoch, 0);
-    if (!validation_pace_->finish(measured, common_hooks())) {
+    if (!validation_scheduler_->finish(measured, common_actions())) {
       if (before) job_.checkpoint(*before);
       return false;
     }
@@ -192,22 +192,22 @@ class Run {
     return true;
   }
 
-  Pacer::Hooks common_hooks() {
+  StepScheduler::Actions common_actions() {
     return {.interrupt = job_.interrupt,
             .report = [this](const Finding& finding) { report(finding); }};
   }
 
   void end_epoch() {
     std::optional<PartScope> part(Breakdown::Callbacks);
-    for (Observer* observer : observers_) observer->review_epoch(progress_.epoch, progress_.logs);
+    for (Hook* hook : hooks_) hook->review_epoch(progress_.epoch, progress_.logs);
     for (const auto& [name, value] : progress_.logs) history_.metrics[name].push_back(value);
     history_.epoch_seconds.push_back(progress_.seconds);
     history_.steps_per_epoch = std::max(history_.steps_per_epoch, progress_.steps_done);
-    for (Observer* observer : observers_) observer->on_epoch_end(progress_);
+    for (Hook* hook : hooks_) hook->on_epoch_end(progress_);
     if (const auto validated = job_.validated_elsewhere ? job_.validated_elsewhere() : std::nullopt)
       guards_.after_validation(progress_, *validated);
     guards_.after_epoch(progress_);
-    stopped_ = training_->anywhere(std::ranges::any_of(observers_, &Observer::wants_stop));
+    stopped_ = training_->anywhere(std::ranges::any_of(hooks_, &Hook::wants_stop));
     part.reset();
     ++progress_.epoch;
     progress_.steps_done = 0;
@@ -240,8 +240,7 @@ class Run {
                  .shuffle_seed = shuffle_seed_,
                  .history = history_};
     if (variables_) add_under(now.tensors, "step/", variables_->read());
-    for (const Observer* observer : observers_)
-      add_under(now.tensors, "observer/", observer->state());
+    for (const Hook* hook : hooks_) add_under(now.tensors, "observer/", hook->state());
     return now;
   }
 
@@ -258,7 +257,7 @@ class Run {
     if (variables_)
       saved.step_changed ? variables_->write_matching(values) : variables_->write(values);
     const NamedTensors kept = take_under(saved.tensors, "observer/");
-    for (Observer* observer : observers_) observer->restore(kept);
+    for (Hook* hook : hooks_) hook->restore(kept);
     progress_.steps_done = saved.step;
     progress_.seconds = saved.seconds;
     stopped_ = saved.stopped;
@@ -268,7 +267,7 @@ class Run {
 
   void report(const Finding& finding) {
     history_.findings.push_back(finding);
-    for (Observer* observer : observers_) observer->on_finding(finding);
+    for (Hook* hook : hooks_) hook->on_finding(finding);
   }
 
   void stop_if(const std::optional<Finding>& finding) {
@@ -278,14 +277,14 @@ class Run {
   }
 
   const TrainingJob& job_;
-  std::vector<Observer*> observers_;
+  std::vector<Hook*> hooks_;
   std::optional<std::uint64_t> shuffle_seed_;
   Guards guards_;
   HeldOut held_out_;
-  std::unique_ptr<Sweep> training_;
-  std::unique_ptr<Sweep> validation_;
-  std::optional<Pacer> training_pace_;
-  std::optional<Pacer> validation_pace_;
+  std::unique_ptr<EpochRunner> training_;
+  std::unique_ptr<EpochRunner> validation_;
+  std::optional<StepScheduler> training_scheduler_;
+  std::optional<StepScheduler> validation_scheduler_;
   std::optional<NamedVariables> variables_;
   std::optional<verify::Verifier> verifier_;
   bool may_move_ = false;
@@ -299,7 +298,7 @@ class Run {
 };
 
 History train_here(const TrainingJob& job, const Placement& placement,
-                   const std::vector<Observer*>& observers) {
+                   const std::vector<Hook*>& hooks) {
   if (job.epochs < 0) fail("epochs cannot be negative, got {}", job.epochs);
   if (job.initial_epoch < 0) fail("initial_epoch cannot be negative, got {}", job.initial_epoch);
   if (!(job.checkpoint_seconds >= 0)) {
@@ -307,9 +306,9 @@ History train_here(const TrainingJob& job, const Placement& placement,
   }
   check_batch_size(job.batch_size);
   TrainingJob traced = job;
-  traced.training.task = traced_once(job.training.task);
+  traced.training.step_function = traced_once(job.training.step_function);
   try {
-    History history = with_profile(traced, observers, [&](const std::vector<Observer*>& all) {
+    History history = with_profile(traced, hooks, [&](const std::vector<Hook*>& all) {
       return Run(traced, placement, all).finish();
     });
     if (history.device.is_gpu()) {
@@ -324,13 +323,12 @@ History train_here(const TrainingJob& job, const Placement& placement,
 
 }  // namespace
 
-History train(const TrainingJob& job, const Placement& placement,
-              const std::vector<Observer*>& observers) {
+History train(const TrainingJob& job, const Placement& placement, const std::vector<Hook*>& hooks) {
   const EagerScope eager;
-  return parallel::run_together(job, placement,
-                                [&](const TrainingJob& own, const Placement& where) {
-                                  return train_here(own, where, observers);
-                                });
+  return distributed::run_together(job, placement,
+                                   [&](const TrainingJob& own, const Placement& where) {
+                                     return train_here(own, where, hooks);
+                                   });
 }
 
 }  // namespace surefit

@@ -13,10 +13,10 @@
 #include "surefit/history.h"
 #include "surefit/variable.h"
 #include "train/checks.h"
-#include "train/observer.h"
+#include "train/hook.h"
 #include "train/placement/placement.h"
 #include "train/run_state.h"
-#include "train/task.h"
+#include "train/step_function.h"
 
 namespace surefit {
 
@@ -45,7 +45,7 @@ struct TrainingJob {
   std::function<Variables()> stored_elsewhere{};
   /// Once it is true, the run ends within about 0.1 s with `History::interrupted` set.
   const std::atomic<bool>* interrupt = nullptr;
-  /// For a caller whose observer validates. Asked after each epoch's `on_epoch_end`.
+  /// For a caller whose hook validates. Asked after each epoch's `on_epoch_end`.
   std::function<std::optional<Validated>()> validated_elsewhere{};
   ProfileOptions profile{};
 };
@@ -53,6 +53,6 @@ struct TrainingJob {
 /// Brings the data to the device, compiles the steps and runs the epochs. Throws TrainingError
 /// when the training metric named "loss", or a weight, is not finite.
 History train(const TrainingJob& job, const Placement& placement,
-              const std::vector<Observer*>& observers = {});
+              const std::vector<Hook*>& hooks = {});
 
 }  // namespace surefit

@@ -5,10 +5,10 @@
 
 namespace surefit {
 
-MetricReader::MetricReader(const Task& task, const CompileOptions& options) {
+MetricReader::MetricReader(const StepFunction& step_function, const CompileOptions& options) {
   const auto pack = [&] {
     Tensors values;
-    for (const auto& [name, value] : task.read_metrics()) {
+    for (const auto& [name, value] : step_function.read_metrics()) {
       names_.push_back(name);
       values.push_back(cast(value, DType::Float32));
     }
@@ -30,10 +30,10 @@ Logs MetricReader::operator()() const {
   return logs;
 }
 
-Logs read_eagerly(const Task& task, Device device) {
+Logs read_eagerly(const StepFunction& step_function, Device device) {
   synchronize(device);
   Logs logs;
-  for (const auto& [name, value] : task.read_metrics()) logs[name] = value.item<float>();
+  for (const auto& [name, value] : step_function.read_metrics()) logs[name] = value.item<float>();
   return logs;
 }
 

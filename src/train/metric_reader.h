@@ -5,15 +5,16 @@
 #include <vector>
 
 #include "runtime/step.h"
-#include "train/task.h"
+#include "train/step_function.h"
 
 namespace surefit {
 
-/// Reads a task's metrics with one kernel and one download.
+/// Reads a step function's metrics with one kernel and one download.
 class MetricReader {
  public:
-  /// Make it after the task's step is traced, which may be what creates the metrics' variables.
-  MetricReader(const Task& task, const CompileOptions& options);
+  /// Make it after the step function's step is traced, which may be what creates the metrics'
+  /// variables.
+  MetricReader(const StepFunction& step_function, const CompileOptions& options);
 
   /// Waits for the device.
   Logs operator()() const;
@@ -24,7 +25,7 @@ class MetricReader {
   std::optional<Step> pack_;
 };
 
-/// The metrics of an eager task. Waits for the device.
-Logs read_eagerly(const Task& task, Device device);
+/// The metrics of an eager step function. Waits for the device.
+Logs read_eagerly(const StepFunction& step_function, Device device);
 
 }  // namespace surefit

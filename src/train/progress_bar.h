@@ -9,7 +9,7 @@ namespace surefit {
 
 /// Prints one line for each epoch, and the findings. On a terminal a bar moves during the epoch;
 /// anywhere else the text is plain, with no control characters but the ends of lines.
-class ProgressBar : public Observer {
+class ProgressBar : public Hook {
  public:
   explicit ProgressBar(std::FILE* out = stderr);
   ~ProgressBar() override;

@@ -15,11 +15,11 @@ struct RunState {
   std::int64_t epoch = 0;  ///< The next to run, or the one under way. From 0.
   std::int64_t step = 0;   ///< Steps done in that epoch.
   double seconds = 0;      ///< Spent on those steps.
-  bool stopped = false;    ///< An observer has ended training, so no epoch is left to run.
+  bool stopped = false;    ///< A hook has ended training, so no epoch is left to run.
   std::optional<std::uint64_t> shuffle_seed{};
   History history{};  ///< Of the completed epochs. Only `metrics` and `epoch_seconds` are resumed.
   /// Under "step/", the other variables that a step changes: the running metrics and
-  /// the layers' random generators. Under "observer/", what observers keep. Of any dtype and rank.
+  /// the layers' random generators. Under "observer/", what hooks keep. Of any dtype and rank.
   NamedTensors tensors{};
   /// Whether the step may have other variables than when `tensors` were read. It is not stored.
   bool step_changed = false;

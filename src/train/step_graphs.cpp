@@ -69,27 +69,31 @@ class StepGraphs {
   bool untraceable_ = false;
 };
 
-Task traced_once(Task task) {
-  if (task.graphs != nullptr) return task;
-  task.graphs = std::make_shared<StepGraphs>(std::move(task.step));
-  task.step = [graphs = task.graphs](const Tensors& batch) { graphs->step(batch); };
-  return task;
+StepFunction traced_once(StepFunction step_function) {
+  if (step_function.graphs != nullptr) return step_function;
+  step_function.graphs = std::make_shared<StepGraphs>(std::move(step_function.step));
+  step_function.step = [graphs = step_function.graphs](const Tensors& batch) {
+    graphs->step(batch);
+  };
+  return step_function;
 }
 
-void forget_traces(const Task& task) {
-  if (task.graphs != nullptr) task.graphs->clear();
+void forget_traces(const StepFunction& step_function) {
+  if (step_function.graphs != nullptr) step_function.graphs->clear();
 }
 
-std::shared_ptr<const Graph> step_graph(const Task& task, const BatchType& type) {
-  const auto traced = task.eager ? nullptr : task.graphs->find(type);
+std::shared_ptr<const Graph> step_graph(const StepFunction& step_function, const BatchType& type) {
+  const auto traced = step_function.eager ? nullptr : step_function.graphs->find(type);
   return {traced, traced ? &traced->graph : nullptr};
 }
 
-std::shared_ptr<const Notes> step_notes(const Task& task, const BatchType& type) {
-  const auto traced = task.eager ? nullptr : task.graphs->find(type);
+std::shared_ptr<const Notes> step_notes(const StepFunction& step_function, const BatchType& type) {
+  const auto traced = step_function.eager ? nullptr : step_function.graphs->find(type);
   return {traced, traced ? &traced->notes : nullptr};
 }
 
-std::shared_ptr<const Graph> largest_step_graph(const Task& task) { return task.graphs->largest(); }
+std::shared_ptr<const Graph> largest_step_graph(const StepFunction& step_function) {
+  return step_function.graphs->largest();
+}
 
 }  // namespace surefit

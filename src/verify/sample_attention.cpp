@@ -23,12 +23,12 @@ class AttentionSampler {
         product_error_(tf32 && !is_half_ ? 0x1p-10 : 0x1p-19) {}
 
   Samples sample() {
-    const bool owns_keys = a_.gives == Attention::Gives::KeyAndValueGradients;
+    const bool owns_keys = a_.kind == Attention::AttentionKind::KeyAndValueGradients;
     const int64_t count = owns_keys ? a_.keys : a_.queries;
-    for (const int64_t row : choose_places(a_.batch * count * a_.heads, 1 << 20)) {
+    for (const int64_t row : choose_positions(a_.batch * count * a_.heads, 1 << 20)) {
       sample_ = row / a_.heads / count;
       head_ = row % a_.heads;
-      if (a_.gives == Attention::Gives::Result) {
+      if (a_.kind == Attention::AttentionKind::Result) {
         add_result(row / a_.heads % count);
       } else {
         add_gradients(row / a_.heads % count, owns_keys);
@@ -46,7 +46,7 @@ class AttentionSampler {
     return (sample_ * (of_keys ? a_.keys : a_.queries) + time) * a_.heads + head_;
   }
 
-  Bounds dot(Attention::Input left, int64_t query, Attention::Input right, int64_t key) {
+  Interval dot(Attention::Input left, int64_t query, Attention::Input right, int64_t key) {
     double sum = 0;
     double magnitudes = 0;
     for (int64_t i = 0; i < a_.width; ++i) {
@@ -55,7 +55,7 @@ class AttentionSampler {
       sum += term;
       magnitudes += std::abs(term);
     }
-    return Bounds::around(sum, product_error_ * magnitudes);
+    return Interval::around(sum, product_error_ * magnitudes);
   }
 
   bool sees(int64_t query, int64_t key) {
@@ -64,19 +64,19 @@ class AttentionSampler {
            read(Attention::kMask, sample_ * s[0] + head_ * s[1] + query * s[2] + key * s[3]) != 0;
   }
 
-  static Bounds combine(ScalarOp op, Bounds a, Bounds b = Bounds::exactly(0)) {
+  static Interval combine(ScalarOp op, Interval a, Interval b = Interval::exactly(0)) {
     return apply(op, DType::Float32, a, b, {});
   }
-  static Bounds times(Bounds a, double b) {
-    return combine(ScalarOp::Multiply, a, Bounds::exactly(b));
+  static Interval times(Interval a, double b) {
+    return combine(ScalarOp::Multiply, a, Interval::exactly(b));
   }
-  static Bounds power(Bounds score, Bounds largest) {
+  static Interval power(Interval score, Interval largest) {
     return combine(ScalarOp::Exp, combine(ScalarOp::Subtract, score, largest));
   }
 
-  Bounds score(int64_t query, int64_t key) {
+  Interval score(int64_t query, int64_t key) {
     return sees(query, key) ? times(dot(Attention::kQuery, query, Attention::kKey, key), a_.scale)
-                            : Bounds::exactly(Attention::kUnseen);
+                            : Interval::exactly(Attention::kUnseen);
   }
 
   double kept(int64_t query, int64_t key) {
@@ -91,29 +91,29 @@ class AttentionSampler {
   }
 
   /// Some columns of a row of an output. The weights are rounded to the operands' format.
-  void add_row(int output, int64_t row, const std::vector<Bounds>& weights,
+  void add_row(int output, int64_t row, const std::vector<Interval>& weights,
                Attention::Input others) {
-    const Bounds rounding = Bounds::around(1, is_half_ ? 0x1p-8 : 2 * product_error_);
-    for (const int64_t column : choose_places(a_.width, 1 << 20)) {
+    const Interval rounding = Interval::around(1, is_half_ ? 0x1p-8 : 2 * product_error_);
+    for (const int64_t column : choose_positions(a_.width, 1 << 20)) {
       Sum sum(false);
       for (int64_t i = 0; i < std::ssize(weights); ++i) {
         sum.add(combine(ScalarOp::Multiply, weights[i], rounding),
-                Bounds::exactly(read(others, row_of(others, i) * a_.width + column)));
+                Interval::exactly(read(others, row_of(others, i) * a_.width + column)));
       }
       samples_.push_back({kernel_.outputs[output], row * a_.width + column, sum.total(a_.dtype)});
     }
   }
 
   void add_result(int64_t query) {
-    std::vector<Bounds> weights(a_.keys);
-    Bounds largest = Bounds::exactly(std::numeric_limits<float>::lowest());
+    std::vector<Interval> weights(a_.keys);
+    Interval largest = Interval::exactly(std::numeric_limits<float>::lowest());
     for (int64_t key = 0; key < a_.keys; ++key) {
       weights[key] = score(query, key);
       largest = combine(ScalarOp::Maximum, largest, weights[key]);
     }
     Sum powers(false);
-    for (Bounds& weight : weights) powers.add(weight = power(weight, largest));
-    const Bounds total = powers.total(DType::Float32);
+    for (Interval& weight : weights) powers.add(weight = power(weight, largest));
+    const Interval total = powers.total(DType::Float32);
     for (int64_t key = 0; key < a_.keys; ++key)
       weights[key] = times(combine(ScalarOp::Divide, weights[key], total), kept(query, key));
     const int64_t row = row_of(Attention::kQuery, query);
@@ -123,18 +123,18 @@ class AttentionSampler {
   }
 
   void add_gradients(int64_t own, bool owns_keys) {
-    std::vector<Bounds> weights;
-    std::vector<Bounds> of_scores;
+    std::vector<Interval> weights;
+    std::vector<Interval> of_scores;
     for (int64_t other = 0; other < (owns_keys ? a_.queries : a_.keys); ++other) {
       const auto [query, key] = owns_keys ? std::pair{other, own} : std::pair{own, other};
       const auto statistic = [&, row = row_of(Attention::kQuery, query)](Attention::Input input) {
-        return Bounds::exactly(read(input, row));
+        return Interval::exactly(read(input, row));
       };
-      const Bounds weight =
+      const Interval weight =
           combine(ScalarOp::Divide, power(score(query, key), statistic(Attention::kLargest)),
                   statistic(Attention::kTotal));
       const double factor = kept(query, key);
-      const Bounds of_weight =
+      const Interval of_weight =
           combine(ScalarOp::Subtract,
                   times(dot(Attention::kUpstream, query, Attention::kValue, key), factor),
                   statistic(Attention::kDelta));

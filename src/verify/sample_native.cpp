@@ -28,8 +28,8 @@ Samples sample_scatter_sum(const Kernel& kernel, Buffers& buffers) {
   };
 
   // Most of a table stays zero, so half of the samples are where an update lands.
-  std::vector<int64_t> positions = choose_places(outer * size * inner, count);
-  for (const int64_t update : choose_places(outer * count * inner, count)) {
+  std::vector<int64_t> positions = choose_positions(outer * size * inner, count);
+  for (const int64_t update : choose_positions(outer * count * inner, count)) {
     const int64_t part = update / inner / count;
     const int64_t row = row_of(part, update / inner % count);
     if (row >= 0 && row < size) positions.push_back((part * size + row) * inner + update % inner);
@@ -40,8 +40,8 @@ Samples sample_scatter_sum(const Kernel& kernel, Buffers& buffers) {
     Sum sum(false);
     for (int64_t i = 0; i < count; ++i) {
       if (row_of(part, i) != position / inner % size) continue;
-      sum.add(
-          Bounds::exactly(buffers.element(updates, (part * count + i) * inner + position % inner)));
+      sum.add(Interval::exactly(
+          buffers.element(updates, (part * count + i) * inner + position % inner)));
     }
     samples.push_back({table, position, sum.total(buffers.type(table).dtype)});
   }
@@ -61,24 +61,25 @@ class LibraryConvolution {
     const int64_t depth = element_count(c_.output()) * taps() * c_.group_channels() / size;
     Samples samples;
     double largest = 0;
-    for (const int64_t position : choose_places(size, depth)) {
+    for (const int64_t position : choose_positions(size, depth)) {
       sum_ = Sum(tf32);
       add_terms_of(position);
       samples.push_back({result, position, sum_.total(DType::Float32)});
-      const double magnitude = std::abs(samples.back().bounds.middle());
+      const double magnitude = std::abs(samples.back().interval.middle());
       if (magnitude > largest) largest = magnitude;
     }
     // Winograd's and Fourier's methods err by a share of the neighbouring values.
     const double slack =
         largest / 50 + 0x1p-9 * typical(0) * typical(1) * std::sqrt(static_cast<double>(depth));
     for (Sample& each : samples) {
-      each.bounds = held_in(DType::Float32, {each.bounds.low - slack, each.bounds.high + slack});
+      each.interval =
+          held_in(DType::Float32, {each.interval.low - slack, each.interval.high + slack});
     }
     return samples;
   }
 
  private:
-  using Gives = Convolution::Gives;
+  using ConvKind = Convolution::ConvKind;
 
   int64_t taps() const { return c_.sliding.taps[0] * c_.sliding.taps[1]; }
   int64_t windows() const { return c_.sliding.count[0] * c_.sliding.count[1]; }
@@ -87,7 +88,7 @@ class LibraryConvolution {
   /// The root mean square of an operand.
   double typical(int operand) {
     const int slot = kernel_.inputs[operand];
-    const std::vector<int64_t> places = choose_places(buffers_.type(slot).size(), 1);
+    const std::vector<int64_t> places = choose_positions(buffers_.type(slot).size(), 1);
     double squares = 0;
     for (const int64_t place : places) squares += std::pow(buffers_.element(slot, place), 2);
     return std::sqrt(squares / static_cast<double>(places.size()));
@@ -112,18 +113,18 @@ class LibraryConvolution {
         pixel * c_.input[3] + filter / c_.group_filters() * c_.group_channels() + channel;
     const int64_t w = (filter * taps() + tap) * c_.group_channels() + channel;
     const int64_t y = window * filters() + filter;
-    sum_.add(
-        Bounds::exactly(
-            buffers_.element(kernel_.inputs[0], c_.gives == Gives::InputGradient ? w : x)),
-        Bounds::exactly(buffers_.element(kernel_.inputs[1], c_.gives == Gives::Output ? w : y)));
+    sum_.add(Interval::exactly(
+                 buffers_.element(kernel_.inputs[0], c_.kind == ConvKind::InputGradient ? w : x)),
+             Interval::exactly(
+                 buffers_.element(kernel_.inputs[1], c_.kind == ConvKind::Output ? w : y)));
   }
 
   void add_terms_of(int64_t position) {
     const int64_t channels = c_.group_channels();
-    if (c_.gives == Gives::Output) {
+    if (c_.kind == ConvKind::Output) {
       for (int64_t k = 0; k < taps() * channels; ++k)
         add_term(position / filters(), k / channels, k % channels, position % filters());
-    } else if (c_.gives == Gives::KernelGradient) {
+    } else if (c_.kind == ConvKind::KernelGradient) {
       for (int64_t window = 0; window < c_.input[0] * windows(); ++window) {
         add_term(window, position / channels % taps(), position % channels,
                  position / channels / taps());
@@ -163,8 +164,8 @@ bool is_all_known(const Schedule& schedule) {
   constexpr auto kKnown =
       std::to_array<std::string_view>({"scatter_sum", "library_conv", "all_reduce", "await",
                                        "fused_attention", "recurrence", "recurrence_gradient"});
-  return std::ranges::all_of(schedule.waves, [&](const Wave& wave) {
-    return std::ranges::all_of(wave, [&](const Kernel& kernel) {
+  return std::ranges::all_of(schedule.stages, [&](const Stage& stage) {
+    return std::ranges::all_of(stage, [&](const Kernel& kernel) {
       return kernel.kind != Kernel::Kind::Native || std::ranges::count(kKnown, kernel.op->name) > 0;
     });
   });

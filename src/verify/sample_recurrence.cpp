@@ -41,22 +41,23 @@ class Excerpt {
       schedule.slots.push_back({{{std::ssize(input)}}, Slot::Role::Argument});
     for (const int64_t width : widths_)
       schedule.slots.push_back({{{width * size.batch}}, Slot::Role::Result});
-    schedule.waves = {{small}};
+    schedule.stages = {{small}};
     executable_ = backend_for(Device::cpu()).prepare(schedule);
   }
 
   /// Errors can grow from step to step without bound, so the allowance is measured: it follows how
-  /// far the outputs move when the recurrent weights are shaken by more than TF32 rounds them.
+  /// far the outputs move when the recurrent weights are perturbed by more than TF32 rounds them.
   Samples sample() {
     const std::vector<Floats> outputs = run(0, 0);
     std::vector<double> slack(outputs.size());
     for (int trial = 0; trial < 4; ++trial) {
-      const std::vector<Floats> shaken = run(trial / 2, trial % 2 == 0 ? 0x1p-9F : -0x1p-9F);
+      const std::vector<Floats> perturbed = run(trial / 2, trial % 2 == 0 ? 0x1p-9F : -0x1p-9F);
       for (std::size_t i = 0; i < outputs.size(); ++i) {
         for (std::size_t j = 0; j < outputs[i].size(); ++j) {
           const double value = outputs[i][j];
           if (std::isnan(value)) continue;
-          const double wanted = 4 * std::abs(shaken[i][j] - value) + std::abs(value) / 200 + 1e-30;
+          const double wanted =
+              4 * std::abs(perturbed[i][j] - value) + std::abs(value) / 200 + 1e-30;
           slack[i] = std::isnan(wanted) ? kInfinity : std::max(slack[i], wanted);
         }
       }
@@ -66,10 +67,10 @@ class Excerpt {
       if (!is_result(i)) continue;
       // A cell's activations are off by this much even where they are near zero.
       const double least = forwards_ ? 1e-5 : 0;
-      for (const int64_t j : choose_places(std::ssize(outputs[i]), 1)) {
+      for (const int64_t j : choose_positions(std::ssize(outputs[i]), 1)) {
         samples.push_back(
             {kernel_.outputs[i], rows_[j / widths_[i]] * widths_[i] + j % widths_[i],
-             held_in(DType::Float32, Bounds::around(outputs[i][j], slack[i] + least))});
+             held_in(DType::Float32, Interval::around(outputs[i][j], slack[i] + least))});
       }
     }
     return samples;
@@ -109,10 +110,11 @@ class Excerpt {
   }
 
   /// What the kernel does not write stays NaN.
-  std::vector<Floats> run(int seed, float shake) {
+  std::vector<Floats> run(int seed, float perturbation) {
     Floats matrix = inputs_[matrix_];
     for (std::size_t i = 0; i < matrix.size(); ++i)
-      matrix[i] *= 1 + shake * 0x1p-31F * static_cast<float>(scalar::random_bits(seed, 0, i));
+      matrix[i] *=
+          1 + perturbation * 0x1p-31F * static_cast<float>(scalar::random_bits(seed, 0, i));
     std::vector<Floats> outputs;
     for (const int64_t width : widths_) {
       outputs.emplace_back(std::max<int64_t>(width, 1) * std::ssize(rows_),

@@ -7,20 +7,20 @@
 #include <vector>
 
 #include "compiler/kernel.h"
-#include "verify/bounds.h"
 #include "verify/buffers.h"
+#include "verify/interval.h"
 
 namespace surefit::verify {
 
 struct Sample {
   int slot;
   std::int64_t position;
-  Bounds bounds;
+  Interval interval;
 };
 
 using Samples = std::vector<Sample>;
 
-/// For a loop, a reduction or a product.
+/// For a loop, a reduction or a matmul.
 Samples sample_program(const Kernel& kernel, Buffers& buffers, bool tf32);
 /// Empty for an operation that has no reference here, such as a user's own.
 Samples sample_native(const Kernel& kernel, Buffers& buffers, bool tf32);
@@ -30,6 +30,6 @@ bool is_all_known(const Schedule& schedule);
 
 /// Places in [0, size), each of which costs about `cost` operations: all of them if that is cheap,
 /// and otherwise the first, the last and some at random. They are the same in every run.
-std::vector<std::int64_t> choose_places(std::int64_t size, std::int64_t cost);
+std::vector<std::int64_t> choose_positions(std::int64_t size, std::int64_t cost);
 
 }  // namespace surefit::verify

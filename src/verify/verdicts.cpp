@@ -71,11 +71,11 @@ std::string verdict_key(const Plan& plan) {
     text += fmt::format("region {} {} {}", static_cast<int>(region.kind), region.count,
                         region.selector);
     for (const Block& block : region.blocks)
-      text += fmt::format(" {}-{}", block.waves.begin, block.waves.end);
+      text += fmt::format(" {}-{}", block.stages.begin, block.stages.end);
   });
-  for (const Wave& wave : schedule.waves) {
-    text += "wave\n";
-    for (const Kernel& kernel : wave) {
+  for (const Stage& stage : schedule.stages) {
+    text += "stage\n";
+    for (const Kernel& kernel : stage) {
       text += to_string(kernel);
       append_key(text, kernel.attrs);
       for (const int slot : kernel.inputs) append_key(text, schedule.slots[slot].type);

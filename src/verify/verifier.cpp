@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "compiler/spmd/exchanges.h"
+#include "compiler/spmd/collectives.h"
 #include "core/tensor_impl.h"
 #include "runtime/faults.h"
-#include "runtime/ledger.h"
+#include "runtime/phase_timer.h"
 #include "verify/samples.h"
 #include "verify/verdicts.h"
 #include "verify/whole_step.h"
@@ -20,7 +20,7 @@ namespace {
 constexpr int kMostChecks = 6;
 
 /// The data set need not be downloaded if the host still has it.
-Tensor to_host(const Tensor& tensor, const Sweep::Upcoming& next) {
+Tensor to_host(const Tensor& tensor, const EpochRunner::Upcoming& next) {
   for (const auto& [copy, original] : next.originals) {
     if (tensor.size() == 0 || copy.data() != tensor.data() || original.device().is_gpu()) continue;
     return TensorImpl::make(type_of(tensor), original.device(), TensorImpl::of(original).buffer);
@@ -32,8 +32,8 @@ Tensor to_host(const Tensor& tensor, const Sweep::Upcoming& next) {
 
 bool Verifier::covers(Device device) { return device.is_gpu() || faults().distrusts_cpu; }
 
-std::int64_t Verifier::admit(Sweep& sweep, std::int64_t most) {
-  const Sweep::Upcoming next = sweep.upcoming();
+std::int64_t Verifier::admit(EpochRunner& runner, std::int64_t most) {
+  const EpochRunner::Upcoming next = runner.upcoming();
   if (next.plan == nullptr) return most;
   if (!records_.contains(next.plan))
     std::erase_if(records_, [](const auto& entry) { return entry.first.expired(); });
@@ -45,22 +45,23 @@ std::int64_t Verifier::admit(Sweep& sweep, std::int64_t most) {
   return steps;
 }
 
-void Verifier::check(const Sweep::Upcoming& next, Record& record) {
+void Verifier::check(const EpochRunner::Upcoming& next, Record& record) {
   const PartScope part(Breakdown::Startup);
   const std::string key = verdict_key(*next.plan);
   record.done = has_passed(key);
   if (record.done) return;
   record.steps_to_next = std::int64_t{1} << record.checks;
   record.done = ++record.checks == kMostChecks;
-  synchronize(next.plan->device());  // An error of the steps before is not the trial's to drop.
+  synchronize(
+      next.plan->device());  // An error of the steps before is not the verification run's to drop.
   try {
-    Trial trial(*next.plan, next.arguments);
-    const Snapshot after = trial.check(std::min<std::int64_t>(next.steps, 2));
-    if (link_of(next.plan->schedule()) == nullptr) {
-      check_whole_step(next.plan->traced(), next.arguments, trial.before(), after,
+    VerificationRun verification(*next.plan, next.arguments);
+    const Snapshot after = verification.check(std::min<std::int64_t>(next.steps, 2));
+    if (communicator_of(next.plan->schedule()) == nullptr) {
+      check_whole_step(next.plan->traced(), next.arguments, verification.before(), after,
                        [&](const Tensor& tensor) { return to_host(tensor, next); });
     }
-    if (trial.was_idle()) return;
+    if (verification.was_idle()) return;
   } catch (const InputError&) {
     return;  // Such as a label out of range, which the step itself is about to report.
   }

@@ -19,7 +19,7 @@ namespace {
 // Either is some tens of milliseconds on one core.
 constexpr double kMostMultiplications = 1e9;
 constexpr double kMostElements = 3e7;
-constexpr int kMostShakes = 16;
+constexpr int kMostPerturbations = 16;
 
 struct Effort {
   double multiplications = 0;
@@ -41,8 +41,8 @@ struct Effort {
       }
       const double size = times * static_cast<double>(graph.type(node.outputs[0]).size());
       elements += node.op->kind == OpKind::Update ? 0 : size;
-      if (node.op->kind == OpKind::Product)
-        multiplications += size * static_cast<double>(product_size(graph, node).depth);
+      if (node.op->kind == OpKind::Matmul)
+        multiplications += size * static_cast<double>(gemm_size(graph, node).k_size);
       // Of the native operations, the recurrent ones multiply by a matrix as wide as their output.
       if (node.op->name.starts_with("recurrence"))
         multiplications += 2 * size * static_cast<double>(graph.type(node.outputs[0]).shape.back());
@@ -67,22 +67,22 @@ bool is_approximate(const OpDef& op) {
 }
 
 /// The graph with noise wherever a device may round differently, of several times that size.
-Graph shaken(const Graph& graph, const Variable& key, const Variable& sign) {
+Graph perturbed(const Graph& graph, const Variable& key, const Variable& sign) {
   const bool has_halves =
       std::ranges::any_of(graph.values, [](const Value& each) { return is_half(each.type.dtype); });
   int draws = 0;
-  const auto shake = [&](const Tensor& x, double size) {
+  const auto perturb = [&](const Tensor& x, double size) {
     if (!is_floating(x.dtype())) return x;
     const Tensor noise = random::uniform(key.value() + ++draws, x.shape(), -size, size);
     return cast(x * (noise * sign.value() + 1), x.dtype());
   };
   return rewrite(graph, [&](Trace&, const Node& node, Tensors inputs) -> std::optional<Tensors> {
     const OpDef& op = *node.op;
-    if (is_approximate(op)) return Tensors{shake(invoke(op, inputs, node.attrs), 0x1p-20)};
-    const bool adds = op.kind == OpKind::Product || is_opaque(op.kind) ||
+    if (is_approximate(op)) return Tensors{perturb(invoke(op, inputs, node.attrs), 0x1p-20)};
+    const bool adds = op.kind == OpKind::Matmul || is_opaque(op.kind) ||
                       (op.kind == OpKind::Reduce && op.scalar == ScalarOp::Add);
     if (!adds) return std::nullopt;
-    for (Tensor& input : inputs) input = shake(input, has_halves ? 0x1p-6 : 0x1p-9);
+    for (Tensor& input : inputs) input = perturb(input, has_halves ? 0x1p-6 : 0x1p-9);
     return invoke_all(op, inputs, node.attrs);
   });
 }
@@ -167,8 +167,8 @@ void check_whole_step(const Graph& traced, const Tensors& arguments, const Snaps
   // draw is used with both signs, of which one pushes any tie the way that the device took it.
   const Variable key(random::key(0));
   const Variable sign(Tensor::from<float>({1}, {}));
-  Plan noisy = unfused(shaken(reference.graph(), key, sign));
-  for (int trial = 0; trial < kMostShakes; ++trial) {
+  Plan noisy = unfused(perturbed(reference.graph(), key, sign));
+  for (int trial = 0; trial < kMostPerturbations; ++trial) {
     key.assign(Tensor::from<std::int32_t>({trial / 2, 0}));
     sign.assign(Tensor::from<float>({trial % 2 == 0 ? 1.0F : -1.0F}, {}));
     const Tensors moved = reference.run(noisy, given);

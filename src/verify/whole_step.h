@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "ir/graph.h"
-#include "verify/trial.h"
+#include "verify/verification_run.h"
 
 namespace surefit::verify {
 

@@ -63,7 +63,7 @@ TEST(Attention, ACardNeverStoresTheScores) {
     Graph graph =
         trace(attending(dtype, {.causal = true, .dropout = 0.1, .random_key = random::key(1)}),
               Types(4, {{1, kTime, 2, 40}}));
-    for (const Slot& slot : run_passes(graph, cuda::Card(90, 132), {}).slots)
+    for (const Slot& slot : run_passes(graph, cuda::CudaTarget(90, 132), {}).slots)
       EXPECT_LT(slot.type.size(), kTime * kTime / 32);
   }
 }

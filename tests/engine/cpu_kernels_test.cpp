@@ -164,7 +164,7 @@ TEST(CpuKernels, ProductsOfEveryLayoutMatchFloat64) {
   }
 }
 
-// A chain writes straight to a variable, which other links and stores may still need.
+// A strip loop writes straight to a variable, which other strip ops and stores may still need.
 TEST(CpuKernels, ChainsThatUpdateInPlaceGiveTheBitsOfTheirParts) {
   for (const Shape& shape : {Shape{3, 5}, Shape{301, 77}, Shape{64, 128}, Shape{2, 5000}}) {
     const auto run = [&](const std::vector<std::string>& off) {

@@ -18,11 +18,11 @@ namespace surefit::testing {
 namespace {
 
 Schedule schedule_for(const TensorFunction& function, const Tensors& arguments,
-                      const cuda::Card& card, bool tf32) {
+                      const cuda::CudaTarget& target, bool tf32) {
   Types types;
   for (const Tensor& argument : arguments) types.push_back(type_of(argument));
   Graph graph = trace(function, types);
-  return run_passes(graph, card, {.tf32 = tf32});
+  return run_passes(graph, target, {.tf32 = tf32});
 }
 
 /// A training step on rows gathered from a uint8 data set.
@@ -44,17 +44,17 @@ Tensors training_data() {
 }
 
 TEST(CudaSource, ASmallNetworksStepIsThreeLaunches) {
-  const cuda::Card card(90, 132);
-  const Schedule schedule = schedule_for(training_step(), training_data(), card, true);
+  const cuda::CudaTarget target(90, 132);
+  const Schedule schedule = schedule_for(training_step(), training_data(), target, true);
   // The first layer; the rest forwards, the loss and the way back; and all the updates.
-  EXPECT_EQ(cuda::generate(schedule, card).size(), 3) << to_string(schedule);
+  EXPECT_EQ(cuda::generate(schedule, target).size(), 3) << to_string(schedule);
 }
 
 TEST(CudaSource, LargeProductsGoToTheLibraryThroughTheirTransposes) {
-  const cuda::Card card(90, 132);
+  const cuda::CudaTarget target(90, 132);
   const auto product = [](const Tensors& in) { return Tensors{matmul(transpose(in[0]), in[0])}; };
-  const Schedule schedule = schedule_for(product, {zeros({600, 1024})}, card, false);
-  const std::vector<cuda::Launch> launches = cuda::generate(schedule, card);
+  const Schedule schedule = schedule_for(product, {zeros({600, 1024})}, target, false);
+  const std::vector<cuda::Launch> launches = cuda::generate(schedule, target);
   ASSERT_EQ(launches.size(), 1) << to_string(schedule);
   EXPECT_NE(launches[0].library, nullptr);
 }
@@ -77,11 +77,11 @@ TEST_P(Architecture, EveryGeneratedKernelCompiles) {
     GTEST_SKIP() << "NVRTC " << compiler->version() << " does not know this architecture";
   }
 
-  const cuda::Card card(GetParam(), 132);
+  const cuda::CudaTarget target(GetParam(), 132);
   std::set<std::string> distinct;
   const auto add = [&](const TensorFunction& function, const Tensors& arguments, bool tf32) {
-    const Schedule schedule = schedule_for(function, arguments, card, tf32);
-    for (const cuda::Launch& launch : cuda::generate(schedule, card)) {
+    const Schedule schedule = schedule_for(function, arguments, target, tf32);
+    for (const cuda::Launch& launch : cuda::generate(schedule, target)) {
       if (!launch.source.empty()) distinct.insert(launch.source);
     }
   };

@@ -25,12 +25,12 @@ constexpr double kInf = std::numeric_limits<double>::infinity();
 constexpr DType kDTypes[] = {Bool, UInt8, Int32, Int64, Float32};
 
 /// What an operation returns, given its operands' promoted dtype.
-enum class Gives { Same, Arithmetic, Float, Truth };
+enum class ResultKind { Same, Arithmetic, Float, Truth };
 
-DType result_of(Gives gives, DType operands) {
-  if (gives == Gives::Float) return Float32;
-  if (gives == Gives::Truth) return Bool;
-  return gives == Gives::Arithmetic && operands == Bool ? Int32 : operands;
+DType result_of(ResultKind result_kind, DType operands) {
+  if (result_kind == ResultKind::Float) return Float32;
+  if (result_kind == ResultKind::Truth) return Bool;
+  return result_kind == ResultKind::Arithmetic && operands == Bool ? Int32 : operands;
 }
 
 double larger(double a, double b) { return std::isnan(a) || a > b ? a : b; }
@@ -41,13 +41,13 @@ struct Unary {
   const char* name;
   Tensor (*run)(T);
   double (*expected)(double);
-  Gives gives = Gives::Float;
+  ResultKind result_kind = ResultKind::Float;
   Derivatives derivatives = Second;
   double low = -4;
 };
 
 std::vector<Unary> unary_operations() {
-  using enum Gives;
+  using enum ResultKind;
   return {
       {"negate", [](T x) { return -x; }, [](double x) { return -x; }, Same},
       {"abs", abs, std::fabs, Same, First},
@@ -97,7 +97,7 @@ struct Binary {
   const char* name;
   Tensor (*run)(T, T);
   double (*expected)(double, double);
-  Gives gives = Gives::Arithmetic;
+  ResultKind result_kind = ResultKind::Arithmetic;
   Derivatives derivatives = Second;
 };
 
@@ -107,7 +107,7 @@ double python_mod(double a, double b) {
 }
 
 std::vector<Binary> binary_operations() {
-  using enum Gives;
+  using enum ResultKind;
   using D = double;
   return {
       {"add", [](T a, T b) { return a + b; }, [](D a, D b) { return a + b; }},
@@ -131,7 +131,7 @@ std::vector<Binary> binary_operations() {
 }
 
 OpCase binary_case(const Binary& op, const Input& a, const Input& b, Derivatives derivatives) {
-  const DType result = result_of(op.gives, std::max(a.dtype, b.dtype));
+  const DType result = result_of(op.result_kind, std::max(a.dtype, b.dtype));
   const auto expected = [=](const Arrays& x) {
     return reference::zip(x, [&](const Values& v) {
       const double value = op.expected(v[0], v[1]);
@@ -188,7 +188,7 @@ OpCases unary_cases() {
                        {input},
                        [=](Ts x) { return op.run(x[0]); },
                        expected,
-                       result_of(op.gives, input.dtype),
+                       result_of(op.result_kind, input.dtype),
                        derivatives});
     };
     const Shape rare[] = {{}, {0, 3}, {1}, {4, 16}, {3, 1500}};
@@ -196,7 +196,7 @@ OpCases unary_cases() {
     add({rare[turn++ % std::size(rare)], Float32, op.low, 4}, op.derivatives);
     add(extreme_values(), None);
     add(any_values({19}, Int32), None);
-    if (op.gives != Gives::Float) {
+    if (op.result_kind != ResultKind::Float) {
       add(any_values({67}, UInt8), None);
       add(any_values({19}, Int64), None);
     }
@@ -262,13 +262,14 @@ OpCases binary_cases() {
                                 fixed_values({std::ssize(edge)}, edge), None));
 
     std::vector<std::pair<DType, DType>> dtypes{{Int32, Int32}, mixed[turn % mixed.size()]};
-    if (op.gives != Gives::Float) dtypes.insert(dtypes.end(), {{UInt8, UInt8}, {Int64, Int64}});
-    if (op.gives != Gives::Float && !rounds) dtypes.emplace_back(Bool, Bool);
+    if (op.result_kind != ResultKind::Float)
+      dtypes.insert(dtypes.end(), {{UInt8, UInt8}, {Int64, Int64}});
+    if (op.result_kind != ResultKind::Float && !rounds) dtypes.emplace_back(Bool, Bool);
     for (const auto& [a, b] : dtypes) {
       if (rounds && std::max(a, b) == Float32) continue;
       cases.push_back(binary_case(op, any_values({9, 1}, a), any_values({37}, b), None));
     }
-    if (op.gives == Gives::Arithmetic) {
+    if (op.result_kind == ResultKind::Arithmetic) {
       cases.push_back(binary_case(op, fixed_values({3, 1}, {-0x1p31, 0x1p31 - 1, 0}, Int32),
                                   fixed_values({5}, {-1, 0, 1, 7, -65'537}, Int32), None));
     }

@@ -104,10 +104,10 @@ TEST(SplitSums, AVarianceFarFromZeroKeepsItsDigits) {
 class Recomputing final : public Target {
  public:
   using Target::uses_library;
-  bool uses_library(const ProductSize&) const override { return false; }
+  bool uses_library(const GemmSize&) const override { return false; }
   bool recomputes(std::int64_t) const override { return true; }
-  bool chains(const ProductSize& size) const override { return size.batch == 1; }
-  std::int64_t parts_for(const ProductSize&) const override { return 1; }
+  bool chains(const GemmSize& size) const override { return size.batch == 1; }
+  std::int64_t parts_for(const GemmSize&) const override { return 1; }
   std::int64_t parts_for(const ReductionSize&) const override { return 1; }
 };
 
@@ -149,8 +149,8 @@ TEST(Recompute, KeepsOneTensorForTheGradientOfAChain) {
 
 std::int64_t kernels_reading(const Schedule& schedule, std::int64_t elements) {
   std::int64_t count = 0;
-  for (const Wave& wave : schedule.waves) {
-    count += std::ranges::count_if(wave, [&](const Kernel& kernel) {
+  for (const Stage& stage : schedule.stages) {
+    count += std::ranges::count_if(stage, [&](const Kernel& kernel) {
       return std::ranges::any_of(
           kernel.reads(), [&](int slot) { return schedule.slots[slot].type.size() >= elements; });
     });
@@ -158,7 +158,7 @@ std::int64_t kernels_reading(const Schedule& schedule, std::int64_t elements) {
   return count;
 }
 
-TEST(Frames, AConvolutionStoresStraightIntoTheNextOnesPadding) {
+TEST(PaddedBuffers, AConvolutionStoresStraightIntoTheNextOnesPadding) {
   const auto step = [](const Tensors& in) {
     const Tensor x = relu(conv(in[0], in[1]));
     return Tensors{x + conv(x, in[1], {.padding = Padding::Same})};
@@ -177,8 +177,8 @@ std::int64_t work_of(const TensorFunction& step, const Types& arguments,
                      const CompileOptions& options = {}) {
   Graph graph = trace(step, arguments);
   std::int64_t work = 0;
-  for (const Wave& wave : run_passes(graph, Recomputing(), options).waves) {
-    for (const Kernel& kernel : wave)
+  for (const Stage& stage : run_passes(graph, Recomputing(), options).stages) {
+    for (const Kernel& kernel : stage)
       work += kernel.extents[kRow] * kernel.extents[kColumn] * kernel.body.size();
   }
   return work;
@@ -247,7 +247,7 @@ TEST(Fusion, AnAxisThatCannotBeDividedUpLeavesTheOthersAlone) {
     return Tensors{matmul(in[0], reshape(transpose(in[1], {0, 2, 1, 3}), {4, 15, 32}))};
   };
   Graph graph = trace(step, {{{4, 8, 15}}, {{6, 2, 10, 16}}});
-  const Program operand = run_passes(graph, Recomputing(), {}).waves.at(0).at(0).right;
+  const Program operand = run_passes(graph, Recomputing(), {}).stages.at(0).at(0).right;
   for (const Term& term : operand[operand.result].index.terms)
     EXPECT_TRUE(term.source == kColumn || (operand[term.source].axes & axis_bit(kColumn)) == 0);
 }
@@ -257,7 +257,7 @@ TEST(Fusion, ChannelsStayNeighboursUnderAStridedConvolutionsGradient) {
     return Tensors{relu(conv_transpose(in[0], in[1], {.strides = {2}, .padding = Padding::Same}))};
   };
   Graph graph = trace(step, {{{2, 5, 5, 3}}, {{4, 4, 8, 3}}});
-  const Program body = run_passes(graph, Recomputing(), {}).waves.back().at(0).body;
+  const Program body = run_passes(graph, Recomputing(), {}).stages.back().at(0).body;
   const auto load =
       std::ranges::find(body.instructions, Instruction::Code::Load, &Instruction::code);
   ASSERT_NE(load, body.instructions.end());

@@ -7,7 +7,7 @@
 
 #include "backend/cuda/codegen/generate.h"
 #include "compiler/pipeline.h"
-#include "compiler/spmd/exchanges.h"
+#include "compiler/spmd/collectives.h"
 #include "core/dtypes.h"
 #include "engine/op_cases.h"
 #include "engine/random_graph.h"
@@ -22,10 +22,10 @@ namespace surefit::testing {
 namespace {
 
 /// Does each all-reduce at the last moment, so that whatever touches its buffers too early shows.
-class ThreadLink final : public Link {
+class ThreadCommunicator final : public Communicator {
  public:
-  ThreadLink(Share share, std::deque<ThreadLink>& all, std::barrier<>& barrier)
-      : Link(share), all_(all), barrier_(barrier) {}
+  ThreadCommunicator(Shard shard, std::deque<ThreadCommunicator>& all, std::barrier<>& barrier)
+      : Communicator(shard), all_(all), barrier_(barrier) {}
 
   void start(const void* part, void* total, const TensorType& type, ScalarOp op) override {
     started_.push_back({part, total, type, op});
@@ -70,23 +70,24 @@ class ThreadLink final : public Link {
     std::ranges::copy(totals, static_cast<T*>(present_.total));
   }
 
-  std::deque<ThreadLink>& all_;
+  std::deque<ThreadCommunicator>& all_;
   std::barrier<>& barrier_;
   std::vector<Started> started_;
   Started present_{};
 };
 
-class ThreadTeam {
+class ThreadReplicas {
  public:
-  explicit ThreadTeam(int size) : barrier_(size) {
+  explicit ThreadReplicas(int size) : barrier_(size) {
     for (int rank = 0; rank < size; ++rank)
-      links_.emplace_back(Share{rank, size}, links_, barrier_);
+      communicators_.emplace_back(Shard{rank, size}, communicators_, barrier_);
   }
 
   Graph traced(int rank, const TensorFunction& function, const Tensors& arguments) {
     Types types;
     for (const Tensor& argument : arguments) types.push_back(type_of(argument));
-    return trace([&](const Tensors& in) { return function(shared_over(links_[rank], in)); }, types);
+    return trace([&](const Tensors& in) { return function(shared_over(communicators_[rank], in)); },
+                 types);
   }
 
   /// The results of each rank, with a function for each.
@@ -107,7 +108,7 @@ class ThreadTeam {
 
  private:
   std::barrier<> barrier_;
-  std::deque<ThreadLink> links_;
+  std::deque<ThreadCommunicator> communicators_;
 };
 
 TEST(SplitBatch, EveryOperationGivesItsWholeValueAndGradients) {
@@ -121,7 +122,8 @@ TEST(SplitBatch, EveryOperationGivesItsWholeValueAndGradients) {
         return row.value_and_gradients(in);
       };
       const Tensors expected = compile(function, {.device = Device::cpu()})(arguments);
-      for (const Tensors& found : ThreadTeam(size).run(std::vector(size, function), arguments)) {
+      for (const Tensors& found :
+           ThreadReplicas(size).run(std::vector(size, function), arguments)) {
         for (std::size_t i = 0; i < expected.size(); ++i) {
           const double tolerance = is_half(expected[i].dtype()) ? 0.03 : 10 * row.tolerance;
           EXPECT_TRUE(same(found[i], expected[i], tolerance)) << row.label() << ", result " << i;
@@ -142,7 +144,7 @@ TEST(SplitBatch, RandomGraphsGiveTheirWholeResultsAndVariables) {
     copies.reserve(size);
     for (int rank = 0; rank < size; ++rank) copies.emplace_back(recipe);
     const Tensors expected = whole.compiled({.device = Device::cpu()})(whole.arguments(0));
-    const auto found = ThreadTeam(size).run({copies.begin(), copies.end()}, whole.arguments(0));
+    const auto found = ThreadReplicas(size).run({copies.begin(), copies.end()}, whole.arguments(0));
     for (int rank = 0; rank < size; ++rank) {
       for (std::size_t i = 0; i < expected.size(); ++i)
         EXPECT_TRUE(same(found[rank][i], expected[i], 1e-3)) << "seed " << seed;
@@ -154,7 +156,7 @@ TEST(SplitBatch, RandomGraphsGiveTheirWholeResultsAndVariables) {
 }
 
 /// Rank 1's part of a training step, on a batch of 8 rows over 4 cards.
-Schedule step_on_a_card(ThreadTeam& team, const std::function<Tensor(const Tensor&)>& forward,
+Schedule step_on_a_card(ThreadReplicas& group, const std::function<Tensor(const Tensor&)>& forward,
                         const Shape& batch, const Variables& weights) {
   const Adam optimizer({.global_clipnorm = 1});
   const auto step = [&](const Tensors& in) {
@@ -163,14 +165,14 @@ Schedule step_on_a_card(ThreadTeam& team, const std::function<Tensor(const Tenso
     optimizer.apply(tape.gradient(loss, weights), weights);
     return Tensors{loss};
   };
-  Graph graph = team.traced(1, step, {zeros(batch)});
-  return run_passes(graph, cuda::Card(90, 132), {.tf32 = true}, nullptr);
+  Graph graph = group.traced(1, step, {zeros(batch)});
+  return run_passes(graph, cuda::CudaTarget(90, 132), {.tf32 = true}, nullptr);
 }
 
-std::vector<Collective> exchanges_in(const Schedule& schedule) {
+std::vector<Collective> collectives_in(const Schedule& schedule) {
   std::vector<Collective> found;
-  for (const Wave& wave : schedule.waves) {
-    if (wave[0].op == &kAllReduce) found.push_back(wave[0].attrs.as<Collective>());
+  for (const Stage& stage : schedule.stages) {
+    if (stage[0].op == &kAllReduce) found.push_back(stage[0].attrs.as<Collective>());
   }
   return found;
 }
@@ -178,27 +180,27 @@ std::vector<Collective> exchanges_in(const Schedule& schedule) {
 TEST(SplitBatch, GradientsLeaveInBucketsWhileTheBackwardPassGoesOn) {
   const Sequential model{surefit::Input({600}), Dense(512, "relu"), Dropout(0.5),
                          Dense(512, "relu"),    Dense(512, "relu"), Dense(4)};
-  ThreadTeam team(4);
+  ThreadReplicas group(4);
   const Schedule schedule = step_on_a_card(
-      team, [&](const Tensor& x) { return model(x, {.training = true}); }, {8, 600},
+      group, [&](const Tensor& x) { return model(x, {.training = true}); }, {8, 600},
       model.trainable_weights());
   std::int64_t elements = 0;
-  for (const Collective& exchange : exchanges_in(schedule)) elements += exchange.type.size();
+  for (const Collective& collective : collectives_in(schedule)) elements += collective.type.size();
   EXPECT_EQ(elements, model.count_params() + 1);  // With the loss.
-  EXPECT_EQ(exchanges_in(schedule).size(), 4);
+  EXPECT_EQ(collectives_in(schedule).size(), 4);
 
   std::string course;
-  for (const Wave& wave : schedule.waves) {
-    const Kernel& first = wave[0];
+  for (const Stage& stage : schedule.stages) {
+    const Kernel& first = stage[0];
     if (first.op == &kAllReduce) {
       EXPECT_EQ(first.inputs, first.outputs);
     }
-    for (const Kernel& kernel : wave) {
-      if (kernel.kind != Kernel::Kind::Product) continue;
-      EXPECT_TRUE(kernel.extents[kRow] == 2 || kernel.extents[kDepth] == 2);
+    for (const Kernel& kernel : stage) {
+      if (kernel.kind != Kernel::Kind::Gemm) continue;
+      EXPECT_TRUE(kernel.extents[kRow] == 2 || kernel.extents[kK] == 2);
       course += 'p';
     }
-    if (is_exchange(first)) course += first.op == &kAwait ? 'w' : 's';
+    if (is_collective(first)) course += first.op == &kAwait ? 'w' : 's';
   }
   EXPECT_LT(course.find('s'), course.rfind('p')) << course;
   EXPECT_EQ(course.find('w'), course.size() - 1) << course;
@@ -220,17 +222,17 @@ TEST(SplitBatch, CommonLayersGatherNothing) {
         heads, heads, heads,
         {.mask = reshape(x > 0, {8, 1, 1, 6}), .dropout = 0.1, .random_key = random::key(1)});
   };
-  ThreadTeam team(4);
+  ThreadReplicas group(4);
   int attentions = 0;
   for (const Schedule& schedule :
        {step_on_a_card(
-            team, [&](const Tensor& x) { return images(x, {.training = true}); }, {8, 32, 32, 64},
+            group, [&](const Tensor& x) { return images(x, {.training = true}); }, {8, 32, 32, 64},
             images.trainable_weights()),
-        step_on_a_card(team, attends, {8, 6}, texts.trainable_weights())}) {
-    EXPECT_FALSE(exchanges_in(schedule).empty());
-    for (const Collective& exchange : exchanges_in(schedule)) EXPECT_FALSE(exchange.gathers);
-    for (const Wave& wave : schedule.waves) {
-      for (const Kernel& kernel : wave) {
+        step_on_a_card(group, attends, {8, 6}, texts.trainable_weights())}) {
+    EXPECT_FALSE(collectives_in(schedule).empty());
+    for (const Collective& collective : collectives_in(schedule)) EXPECT_FALSE(collective.gathers);
+    for (const Stage& stage : schedule.stages) {
+      for (const Kernel& kernel : stage) {
         if (kernel.op == nullptr || kernel.op->name != "fused_attention") continue;
         EXPECT_EQ(kernel.attrs.as<Attention>().first_sample, 2);
         ++attentions;

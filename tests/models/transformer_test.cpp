@@ -317,7 +317,7 @@ TEST(MixedPrecision, ACardWithoutBFloat16IsRefused) {
     const Dense dense(size, "relu", {.kernel_initializer = "zeros"});
     dense.set_dtype_policy(policy);
     Graph graph = trace([&](const Tensors& x) { return dense.call(x); }, {{{size, size}}});
-    const cuda::Card card(architecture, 40);
+    const cuda::CudaTarget card(architecture, 40);
     cuda::require_precision(run_passes(graph, card, {}), card);
   };
   for (const std::int64_t size : {1, 8, 1024}) {

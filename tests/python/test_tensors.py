@@ -183,7 +183,7 @@ def test_devices():
 
 
 class Summing:
-    """A task that adds up its rows, and its observer."""
+    """A task that adds up its rows, and its hook."""
 
     eager, stopped, group_size = False, False, 0
 

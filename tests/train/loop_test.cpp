@@ -1,4 +1,4 @@
-// The training loop with tasks of its own, placement, and the progress bar.
+// The training loop with step functions of its own, placement, and the progress bar.
 
 #include "train/loop.h"
 
@@ -22,15 +22,16 @@ namespace {
 
 using Visits = std::vector<std::int32_t>;
 
-/// A task over (row numbers, 3 times those as bytes) that notes the rows in the order they come.
-class Logbook : public Observer {
+/// A step function over (row numbers, 3 times those as bytes) that notes the rows in the order they
+/// come.
+class Logbook : public Hook {
  public:
   Logbook(std::int64_t rows, bool live)
       : arrays{arange(rows), cast(arange(rows) * 3, DType::UInt8)},
         live_(live),
         visits_(zeros({rows}, DType::Int32)) {}
 
-  Task task() {
+  StepFunction step_function() {
     const auto step = [this](const Tensors& batch) {
       ++traces;
       EXPECT_EQ(batch[1].dtype(), DType::UInt8);
@@ -77,7 +78,7 @@ class Loop : public DeviceTest {
  protected:
   static std::vector<Visits> run(Logbook& book, std::int64_t first, std::int64_t count,
                                  std::int64_t batch_size, std::optional<std::uint64_t> seed) {
-    train({.training = {book.task(), {book.arrays, first, count}},
+    train({.training = {book.step_function(), {book.arrays, first, count}},
            .epochs = 3,
            .batch_size = batch_size,
            .shuffle_seed = seed},
@@ -126,7 +127,7 @@ TEST_P(Loop, OrderDependsOnlyOnTheSeedAndTheEpoch) {
 
 TEST_P(Loop, EvaluatorIsTracedOnceForDataOfOneShape) {
   Logbook book(40, false);
-  const Evaluator evaluate(book.task(), device());
+  const Evaluator evaluate(book.step_function(), device());
   EXPECT_EQ(evaluate({book.arrays, 0, 21}, 8), (Logs{{"seen", 21}, {"mismatches", 0}}));
   EXPECT_EQ(evaluate({book.arrays, 3, 37}, 8), (Logs{{"seen", 37}, {"mismatches", 0}}));
   EXPECT_EQ(book.traces, 2);

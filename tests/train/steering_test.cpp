@@ -250,9 +250,10 @@ TEST_P(Steering, AResumedRunEndsLikeAnUnbrokenOneFromEveryCheckpoint) {
 
     ModelImpl& impl = ModelImpl::of(model);
     TrainingJob job{
-        .training = {training_task(impl, objectives, data.layout, optimizer, model.weights(), {}),
+        .training = {training_step_function(impl, objectives, data.layout, optimizer,
+                                            model.weights(), {}),
                      data.rows},
-        .validation = {{testing_task(impl, objectives, data.layout), data.rows}},
+        .validation = {{testing_step_function(impl, objectives, data.layout), data.rows}},
         .epochs = 14,
         .batch_size = 5,
         .shuffle_seed = random::next_seed(),

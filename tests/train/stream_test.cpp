@@ -57,9 +57,9 @@ struct Script : BatchSource {
   std::atomic<bool> cancelled = false;
 };
 
-/// A task whose metric depends on every batch and on their order.
-struct Digest : Observer {
-  Task task() {
+/// A step function whose metric depends on every batch and on their order.
+struct Digest : Hook {
+  StepFunction step_function() {
     const auto step = [this](const Tensors& batch) {
       if (++calls == untraceable_at) throw Untraceable();
       const Tensor grown = hash.value() * 31 + sum(batch[0]) + cast(batch[1], DType::Int32);
@@ -89,14 +89,14 @@ class Stream : public DeviceTest {
   void TearDown() override { unsetenv("SUREFIT_STREAM"); }
 
   static TrainingJob job_of(Digest& digest, const std::shared_ptr<Script>& script) {
-    return {.training = {digest.task(), {}, script}};
+    return {.training = {digest.step_function(), {}, script}};
   }
 };
 ON_EACH_DEVICE(Stream);
 
 TEST_P(Stream, RunsEveryBatchInOrderWhateverItsShape) {
   std::mt19937 engine(3);
-  const Sizes kinds{5, 0, 9, 300'000, 1'100'000};  // Up to one that fills a parcel alone.
+  const Sizes kinds{5, 0, 9, 300'000, 1'100'000};  // Up to one that fills a staging buffer alone.
   Sizes sizes;
   for (const std::size_t kind : {0, 2, 3, 1, 4, 0, 2, 0}) {
     sizes.insert(sizes.end(), 1 + engine() % (kind < 3 ? 90 : 5), kinds[kind]);
@@ -134,7 +134,7 @@ TEST_P(Stream, GroupsSeeCurrentMetricsAndMayCutTheEpochShort) {
   Digest cut;
   cut.group = 3;
   cut.cut_after = 2;
-  const Evaluator evaluate(cut.task(), device());
+  const Evaluator evaluate(cut.step_function(), device());
   EXPECT_EQ(evaluate(script, {&cut}).at("hash"), script->digest(0, 6));
   EXPECT_TRUE(script->cancelled);
   EXPECT_EQ(evaluate(script).at("hash"), script->digest(0, 200));
@@ -158,7 +158,7 @@ TEST_P(Stream, AStuckSourceIsInterruptedAndResumed) {
   script->before_writing = [&](std::int64_t i) {
     while (i == 40 && !script->cancelled) std::this_thread::yield();
   };
-  struct Impatient : Observer {
+  struct Impatient : Hook {
     void on_progress(const Progress& now) override {
       leave = now.steps_done > 0 && now.seconds_starved > 0.05;
     }
@@ -200,12 +200,13 @@ TEST_P(Stream, StepsPerEpochGoOnThroughEachPass) {
   for (const char* streamed : {"0", "1"}) {
     setenv("SUREFIT_STREAM", streamed, 1);
     const Variable total(zeros({}, DType::Int32));
-    const Task task{[&](const Tensors& batch) { total.assign_add(sum(batch[0])); },
-                    [&] { total.assign(0); },
-                    [&] {
-                      return NamedTensors{{"sum", total}};
-                    }};
-    TrainingJob job{.training = {task, {{arange(12)}, 1, 9}}, .epochs = 6, .batch_size = 2};
+    const StepFunction step_function{[&](const Tensors& batch) { total.assign_add(sum(batch[0])); },
+                                     [&] { total.assign(0); },
+                                     [&] {
+                                       return NamedTensors{{"sum", total}};
+                                     }};
+    TrainingJob job{
+        .training = {step_function, {{arange(12)}, 1, 9}}, .epochs = 6, .batch_size = 2};
     job.steps_per_epoch = 2;
     job.initial_epoch = 1;
     EXPECT_EQ(train(job, {device()}).metrics.at("sum"), (std::vector<double>{10, 26, 9, 10, 26}));

@@ -24,9 +24,9 @@ namespace fs = std::filesystem;
 /// and is spared.
 std::function<void(Schedule&)> scaling(const Choice& chosen, double factor) {
   return [=](Schedule& schedule) {
-    for (Wave& wave : schedule.waves) {
-      for (Kernel& kernel : wave) {
-        if (!schedule.tf32 || kernel.kind != Kernel::Kind::Product || !chosen(kernel)) continue;
+    for (Stage& stage : schedule.stages) {
+      for (Kernel& kernel : stage) {
+        if (!schedule.tf32 || kernel.kind != Kernel::Kind::Gemm || !chosen(kernel)) continue;
         Program& left = kernel.left;
         const int by =
             left.add({.code = Code::Literal, .dtype = DType::Float32, .literal = {factor}});
@@ -112,19 +112,20 @@ class Verify : public DeviceTest {
   static Tensor regress(const Placement& placement, DType dtype, History* history = nullptr) {
     const Variable weights(random_floats({8, 4}, 3), "weights");
     const Variable loss(zeros({}), "loss", false);
-    const Task task{.step =
-                        [&](const Tensors& batch) {
-                          const Tensor x = cast(batch[0], dtype);
-                          const Tensor miss = relu(matmul(x, cast(weights, dtype))) - 1;
-                          weights.assign_sub(cast(matmul(transpose(x), miss), DType::Float32) / 64);
-                          loss.assign_add(cast(sum(miss * miss), DType::Float32));
-                        },
-                    .reset_metrics = [&] { loss.assign(0); },
-                    .read_metrics =
-                        [&] {
-                          return NamedTensors{{"loss", loss}};
-                        }};
-    const Phase phase{task, all_rows({random_floats({37, 8}, 4)}, {"x"})};
+    const StepFunction step_function{
+        .step =
+            [&](const Tensors& batch) {
+              const Tensor x = cast(batch[0], dtype);
+              const Tensor miss = relu(matmul(x, cast(weights, dtype))) - 1;
+              weights.assign_sub(cast(matmul(transpose(x), miss), DType::Float32) / 64);
+              loss.assign_add(cast(sum(miss * miss), DType::Float32));
+            },
+        .reset_metrics = [&] { loss.assign(0); },
+        .read_metrics =
+            [&] {
+              return NamedTensors{{"loss", loss}};
+            }};
+    const Phase phase{step_function, all_rows({random_floats({37, 8}, 4)}, {"x"})};
     const History result = train(
         {.training = phase, .validation = phase, .epochs = 2, .batch_size = 16, .shuffle_seed = 5},
         placement);
@@ -158,13 +159,13 @@ TEST_P(Verify, SeesAGradientFivePercentOffThroughAnyOptimizer) {
 
 TEST_P(Verify, SeesAStaleBuffer) {
   const auto skip_head = [](Schedule& schedule) {
-    for (Wave& wave : schedule.waves) std::erase_if(wave, in_layer("head", false));
+    for (Stage& stage : schedule.stages) std::erase_if(stage, in_layer("head", false));
   };
   faults().on_device = skip_head;
   expect_mismatch(small_cnn(), {"matmul in Dense \"head\""});
-  // The same when each wave is right alone, and only the plan's own executable is not.
+  // The same when each stage is right alone, and only the plan's own executable is not.
   faults().on_device = [&](Schedule& schedule) {
-    if (schedule.waves.size() > 1) skip_head(schedule);
+    if (schedule.stages.size() > 1) skip_head(schedule);
   };
   expect_mismatch(small_cnn(), {"each kernel is right alone"});
 }
@@ -259,7 +260,7 @@ TEST_P(Verify, DropsNoErrorOfAnEarlierStep) {
   const Variable table(random_floats({4, 2}, 1));
   std::vector<std::int32_t> places(9, 0);
   places[6] = 4;  // After the steps that are tried, and before the short last batch.
-  const Task task{
+  const StepFunction step_function{
       .step =
           [&](const Tensors& batch) { table.assign_add(table * mean(gather(table, batch[0]))); },
       .reset_metrics = [] {},
@@ -267,7 +268,7 @@ TEST_P(Verify, DropsNoErrorOfAnEarlierStep) {
           [&] {
             return NamedTensors{{"loss", sum(table)}};
           }};
-  const TrainingJob job{.training = {task, all_rows({Tensor::from(places)}, {"x"})},
+  const TrainingJob job{.training = {step_function, all_rows({Tensor::from(places)}, {"x"})},
                         .batch_size = 2};
   EXPECT_THROW(train(job, {device()}), Error);
 }
@@ -282,13 +283,12 @@ TEST(LibraryConvolution, TheReferenceAllowsTheCpusResultsButNotFivePercentMore) 
   const Tensor y = random_floats(c.output(), 3);
   const auto stored = [](const Tensor& kernel) { return transpose(reshape(kernel, {-1, 6})); };
   const OpDef op{"library_conv", OpKind::Native, same_as_input, no_gradient};
-  using enum Convolution::Gives;
-  for (const auto gives : {Output, InputGradient, KernelGradient}) {
-    c.gives = gives;
-    Tensor expected =
-        expand_convolution(c, gives == InputGradient ? w : x, gives == Output ? w : y);
-    if (gives == KernelGradient) expected = stored(expected);
-    const Tensors arrays{gives == InputGradient ? stored(w) : x, gives == Output ? stored(w) : y,
+  using enum Convolution::ConvKind;
+  for (const auto kind : {Output, InputGradient, KernelGradient}) {
+    c.kind = kind;
+    Tensor expected = expand_convolution(c, kind == InputGradient ? w : x, kind == Output ? w : y);
+    if (kind == KernelGradient) expected = stored(expected);
+    const Tensors arrays{kind == InputGradient ? stored(w) : x, kind == Output ? stored(w) : y,
                          expected};
     std::vector<Slot> slots;
     std::vector<void*> addresses;
@@ -301,8 +301,8 @@ TEST(LibraryConvolution, TheReferenceAllowsTheCpusResultsButNotFivePercentMore) 
     int refused = 0;
     for (const verify::Sample& sample : verify::sample_native(kernel, buffers, true)) {
       const double value = buffers.element(2, sample.position);
-      EXPECT_TRUE(sample.bounds.allows(value));
-      refused += sample.bounds.allows(value * 1.05) ? 0 : 1;
+      EXPECT_TRUE(sample.interval.allows(value));
+      refused += sample.interval.allows(value * 1.05) ? 0 : 1;
     }
     EXPECT_GT(refused, 0);
   }

@@ -40,39 +40,39 @@ class Layout {
       : lines(access.level == kFull ? frame.major.size() : 1),
         width(access.level == kFull ? frame.minor.size() : frame.count(access.level)),
         offset(access.offset + part(access, frame, kUniform).first +
-               (access.level == kPerLine ? part(access, frame, kPerPlace).first : 0)),
+               (access.level == kPerLine ? part(access, frame, kPerCoord).first : 0)),
         of_line(access.level == kFull ? part(access, frame, kPerLine) : kNone),
-        of_place(part(access, frame, access.level == kPerLine ? kPerLine : kPerPlace)),
+        of_coord(part(access, frame, access.level == kPerLine ? kPerLine : kPerCoord)),
         of_point(part(access, frame, kFull)) {}
 
   bool has_runs() const {
-    return &of_point == &kNone && of_place.is_even && (of_place.step == 1 || width == 1);
+    return &of_point == &kNone && of_coord.is_even && (of_coord.step == 1 || width == 1);
   }
 
-  /// Calls `visit(place, width, lines, repeats)` for bands of places, if there are such. In every
-  /// line of a buffer they are consecutive, or with `repeats` all the same, as the clamped places
-  /// beyond a concatenation's part are.
+  /// Calls `visit(coord, width, lines, repeats)` for bands of coordinates, if there are such. In
+  /// every line of a buffer they are consecutive, or with `repeats` all the same, as the clamped
+  /// coordinates beyond a concatenation's part are.
   template <class Visit>
   bool for_each_band(const void* buffer, const Visit& visit) const {
-    const auto lines_at = [&](int64_t place) {
+    const auto lines_at = [&](int64_t coord) {
       return Lines{buffer, of_line.step, of_line.is_even ? nullptr : of_line.table(),
-                   offset + of_place[place] + (of_line.is_even ? of_line.first : 0)};
+                   offset + of_coord[coord] + (of_line.is_even ? of_line.first : 0)};
     };
     if (has_runs()) {
       visit(0, width, lines_at(0), false);
       return true;
     }
-    if (&of_point != &kNone || of_place.is_even) return false;
-    const int64_t* places = of_place.table();
+    if (&of_point != &kNone || of_coord.is_even) return false;
+    const int64_t* coords = of_coord.table();
     const auto repeats = [&](int64_t begin) {
-      return begin + 1 < width && places[begin + 1] == places[begin];
+      return begin + 1 < width && coords[begin + 1] == coords[begin];
     };
     std::array<int64_t, kTilePoints / kShortestBand> ends;  // NOLINT(*-member-init)
     int64_t bands = 0;
     for (int64_t end = 0; end < width; ends[bands++] = end) {
       if ((bands + 1) * kShortestBand > width) return false;
       const int64_t step = repeats(end++) ? 0 : 1;
-      while (end < width && places[end] == places[end - 1] + step) ++end;
+      while (end < width && coords[end] == coords[end - 1] + step) ++end;
     }
     for (int64_t band = 0, begin = 0; band < bands; begin = ends[band++])
       visit(begin, ends[band] - begin, lines_at(begin), repeats(begin));
@@ -84,24 +84,24 @@ class Layout {
   void for_each_point(const Visit& visit) const {
     // Copies, which what `visit` stores cannot be taken to change.
     const int64_t count = width;
-    const int64_t step = of_place.step;
-    const int64_t* places = of_place.table();
+    const int64_t step = of_coord.step;
+    const int64_t* coords = of_coord.table();
     for (int64_t line = 0, point = 0; line < lines; ++line, point += count) {
       const int64_t start = offset + of_line[line];
       if (&of_point != &kNone) {
         for (int64_t i = 0; i < count; ++i)
-          visit(point + i, start + of_place[i] + of_point[point + i]);
-      } else if (of_place.is_even) {
-        for (int64_t i = 0, at = start + of_place.first; i < count; ++i, at += step)
+          visit(point + i, start + of_coord[i] + of_point[point + i]);
+      } else if (of_coord.is_even) {
+        for (int64_t i = 0, at = start + of_coord.first; i < count; ++i, at += step)
           visit(point + i, at);
       } else {
-        for (int64_t i = 0; i < count; ++i) visit(point + i, start + places[i]);
+        for (int64_t i = 0; i < count; ++i) visit(point + i, start + coords[i]);
       }
     }
   }
 
   int64_t lines, width, offset;
-  const Offsets &of_line, &of_place, &of_point;
+  const Offsets &of_line, &of_coord, &of_point;
 
  private:
   static constexpr Offsets kNone{};
@@ -163,14 +163,14 @@ std::optional<int64_t> Access::single_run(const Frame& frame) const {
   const bool lines_touch =
       layout.lines == 1 || (layout.of_line.is_even && layout.of_line.step == layout.width);
   if (!layout.has_runs() || !lines_touch) return std::nullopt;
-  return layout.offset + layout.of_line.first + layout.of_place.first;
+  return layout.offset + layout.of_line.first + layout.of_coord.first;
 }
 
 bool Access::line_starts(const Frame& frame, int64_t* out) const {
   const Layout layout(*this, frame);
   if (!layout.has_runs()) return false;
   for (int64_t line = 0; line < layout.lines; ++line)
-    out[line] = layout.offset + layout.of_line[line] + layout.of_place.first;
+    out[line] = layout.offset + layout.of_line[line] + layout.of_coord.first;
   return true;
 }
 
@@ -180,12 +180,12 @@ void Access::load(const Frame& frame, const void* buffer, DType dtype, CopyFunct
     const auto* from = static_cast<const Stored*>(buffer);
     auto* to = static_cast<Held<Stored>*>(values);
     const Layout layout(*this, frame);
-    const auto copy_band = [&](int64_t place, int64_t width, const Lines& lines, bool repeats) {
-      if (!repeats) return copy({to + place, layout.width}, lines, layout.lines, width);
+    const auto copy_band = [&](int64_t coord, int64_t width, const Lines& lines, bool repeats) {
+      if (!repeats) return copy({to + coord, layout.width}, lines, layout.lines, width);
       for (int64_t line = 0; line < layout.lines; ++line) {
         // NOLINTNEXTLINE(*-signed-char-misuse)
         const Held<Stored> value = from[lines.start_of(line)];
-        std::fill_n(to + line * layout.width + place, width, value);
+        std::fill_n(to + line * layout.width + coord, width, value);
       }
     };
     if (layout.for_each_band(buffer, copy_band)) return;
@@ -201,8 +201,8 @@ void Access::store(const Frame& frame, void* buffer, DType dtype, CopyFunction c
     auto* to = static_cast<Stored*>(buffer);
     const auto* from = static_cast<const Held<Stored>*>(values);
     const Layout layout(*this, frame);
-    const auto copy_band = [&](int64_t place, int64_t width, const Lines& lines, bool /*repeats*/) {
-      copy(lines, {from + place, layout.width}, layout.lines, width);
+    const auto copy_band = [&](int64_t coord, int64_t width, const Lines& lines, bool /*repeats*/) {
+      copy(lines, {from + coord, layout.width}, layout.lines, width);
     };
     if (layout.for_each_band(buffer, copy_band)) return;
     layout.for_each_point(

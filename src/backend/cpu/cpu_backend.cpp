@@ -13,7 +13,7 @@
 
 #include "backend/cpu/routine.h"
 #include "backend/cpu/vector_ops.h"
-#include "compiler/spmd/exchanges.h"
+#include "compiler/spmd/collectives.h"
 #include "core/errors.h"
 #include "core/staging.h"
 #include "core/thread_pool.h"
@@ -55,20 +55,20 @@ class CustomRoutine final : public Routine {
   CustomKernel kernel_;
 };
 
-/// Alone in its wave, so the calling thread runs it.
-class ExchangeRoutine final : public Routine {
+/// Alone in its stage, so the calling thread runs it.
+class CollectiveRoutine final : public Routine {
  public:
-  explicit ExchangeRoutine(const Kernel& kernel) : exchange_(kernel) {}
-  void run(int /*task*/, const Bindings& bindings) const override { exchange_(bindings.addresses); }
+  explicit CollectiveRoutine(const Kernel& kernel) : call_(kernel) {}
+  void run(int /*task*/, const Bindings& bindings) const override { call_(bindings.addresses); }
 
  private:
-  Exchange exchange_;
+  CollectiveCall call_;
 };
 
 std::unique_ptr<Routine> make_routine(const Kernel& kernel, const std::vector<Slot>& slots) {
   if (kernel.kind == Kernel::Kind::Loop) return make_loop(kernel);
-  if (kernel.kind != Kernel::Kind::Native) return make_product(kernel);
-  if (is_exchange(kernel)) return std::make_unique<ExchangeRoutine>(kernel);
+  if (kernel.kind != Kernel::Kind::Native) return make_gemm(kernel);
+  if (is_collective(kernel)) return std::make_unique<CollectiveRoutine>(kernel);
   if (is_custom(*kernel.op)) return std::make_unique<CustomRoutine>(kernel);
   if (kernel.op->name == "scatter_sum") return make_scatter_sum(kernel, slots);
   if (kernel.op->name == "recurrence") return make_recurrence(kernel);
@@ -76,12 +76,12 @@ std::unique_ptr<Routine> make_routine(const Kernel& kernel, const std::vector<Sl
   fail<Error>("{} has no CPU kernel", kernel.op->name);
 }
 
-/// A wave's tasks in one list, so that a wave costs one barrier.
-class WaveTasks {
+/// A stage's tasks in one list, so that a stage costs one barrier.
+class StageTasks {
  public:
-  WaveTasks(const Wave& wave, const std::vector<Slot>& slots) {
-    for (const Kernel& kernel : wave) routines_.push_back(make_routine(kernel, slots));
-    // The costliest first: their tasks then go to the same threads in every wave.
+  StageTasks(const Stage& stage, const std::vector<Slot>& slots) {
+    for (const Kernel& kernel : stage) routines_.push_back(make_routine(kernel, slots));
+    // The costliest first: their tasks then go to the same threads in every stage.
     std::stable_sort(routines_.begin(), routines_.end(),
                      [](const auto& a, const auto& b) { return a->cycles() > b->cycles(); });
     double cycles = 0;
@@ -107,12 +107,12 @@ class WaveTasks {
 
 class CpuExecutable final : public Executable {
  public:
-  explicit CpuExecutable(const Schedule& schedule) : link_(link_of(schedule)) {
+  explicit CpuExecutable(const Schedule& schedule) : communicator_(communicator_of(schedule)) {
     std::vector<Work> works;
-    for (const Wave& wave : schedule.waves) {
-      waves_.emplace_back(wave, schedule.slots);
+    for (const Stage& stage : schedule.stages) {
+      stages_.emplace_back(stage, schedule.slots);
       Work& work = works.emplace_back();
-      for (const Kernel& kernel : wave) add_shares(work, kernel, schedule.slots);
+      for (const Kernel& kernel : stage) add_shares(work, kernel, schedule.slots);
     }
     works_ = std::make_shared<const std::vector<Work>>(std::move(works));
   }
@@ -122,13 +122,14 @@ class CpuExecutable final : public Executable {
     KernelLog* log = KernelLog::current();
     if (log != nullptr && !log->is_full()) log->kept.push_back(works_);
     for (std::int64_t step = 0; step < count; ++step) {
-      for (std::size_t i = 0; i < waves_.size(); ++i) {
+      for (std::size_t i = 0; i < stages_.size(); ++i) {
         const bool timed = log != nullptr && !log->is_full();
         const std::int64_t start = timed ? nanoseconds_now() : 0;
-        waves_[i].run({addresses, &index_failed});
+        stages_[i].run({addresses, &index_failed});
         if (timed) log->activities.push_back({start, nanoseconds_now(), &(*works_)[i]});
-        if (link_ != nullptr) {
-          link_->advance();  // The other devices count on every step, whatever this one finds.
+        if (communicator_ != nullptr) {
+          communicator_
+              ->advance();  // The other devices count on every step, whatever this one finds.
         } else if (index_failed.load(std::memory_order_relaxed)) {
           fail_index_check();
         }
@@ -138,9 +139,9 @@ class CpuExecutable final : public Executable {
   }
 
  private:
-  Link* link_;
-  std::vector<WaveTasks> waves_;
-  Works works_;  // By wave.
+  Communicator* communicator_;
+  std::vector<StageTasks> stages_;
+  Works works_;  // By stage.
 };
 
 class HostStaging final : public Staging {
@@ -180,16 +181,16 @@ class CpuBackend final : public Backend, public Target {
   }
 
   using Target::uses_library;
-  bool uses_library(const ProductSize& /*size*/) const override { return false; }
+  bool uses_library(const GemmSize& /*size*/) const override { return false; }
 
   // Smaller tensors stay in the second-level cache.
   bool recomputes(std::int64_t elements) const override { return elements >= 1 << 16; }
 
   bool minds_scattered_loads() const override { return true; }
 
-  std::int64_t parts_for(const ProductSize& size) const override {
+  std::int64_t parts_for(const GemmSize& size) const override {
     const std::int64_t pieces = size.batch * ceil_div(size.rows, 24) * ceil_div(size.columns, 64);
-    return std::min(kPieces / pieces, size.depth / 1024);
+    return std::min(kPieces / pieces, size.k_size / 1024);
   }
 
   std::int64_t parts_for(const ReductionSize& size) const override {

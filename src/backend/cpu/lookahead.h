@@ -10,7 +10,7 @@ namespace surefit::cpu {
 constexpr std::int64_t kCachedBytes = 128 << 10;
 
 /// A queue of the cache lines that will be needed next. A core waits far longer for memory than it
-/// takes to read it, so a product fetches them while it computes.
+/// takes to read it, so a GEMM fetches them while it computes.
 class Lookahead {
  public:
   void clear() {

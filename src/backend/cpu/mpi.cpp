@@ -81,9 +81,9 @@ struct OpenMpi {
 };
 
 /// A communicator of our own, and what is under way on it.
-class Channel final : public Link {
+class Channel final : public Communicator {
  public:
-  explicit Channel(const OpenMpi& api) : Link(ranks().world), api_(api) {
+  explicit Channel(const OpenMpi& api) : Communicator(ranks().world), api_(api) {
     api.comm_dup(api.world, &communicator_);
   }
 
@@ -176,7 +176,7 @@ struct MpiSession {
   Channel decisions{api};
 };
 
-MpiSession* mpi_session = nullptr;  // Never destroyed: plans point to its link.
+MpiSession* mpi_session = nullptr;  // Never destroyed: plans point to its communicator.
 
 }  // namespace
 
@@ -202,7 +202,7 @@ void abort(const std::string& message) {
   std::_Exit(1);
 }
 
-Link& link() { return mpi_session->steps; }
+Communicator& communicator() { return mpi_session->steps; }
 
 bool take_least(std::span<std::int64_t> values, double seconds) {
   Channel& channel = mpi_session->decisions;

@@ -21,9 +21,10 @@ void finish();
 [[noreturn]] void abort(const std::string& message);
 
 /// For steps on the CPU.
-Link& link();
+Communicator& communicator();
 
-// For the host's own decisions. These are in an order of their own, apart from the link's calls.
+// For the host's own decisions. These are in an order of their own, apart from the communicator's
+// calls.
 
 /// Replaces each value by the least that any rank has. False if `seconds` pass first, after which
 /// nothing but `abort` may be called.

@@ -1,5 +1,5 @@
 // Samples do not depend on one another, so a task takes its samples through every time step with
-// no barrier. It packs the recurrent kernel once, and runs each step's product on the tiled kernel.
+// no barrier. It packs the recurrent kernel once, and runs each step's GEMM on the tiled kernel.
 
 #include <algorithm>
 #include <array>
@@ -7,8 +7,8 @@
 #include <numeric>
 
 #include "backend/cpu/cell_rows.h"
+#include "backend/cpu/gemm_tile.h"
 #include "backend/cpu/lookahead.h"
-#include "backend/cpu/product_tile.h"
 #include "backend/cpu/routine.h"
 #include "core/thread_pool.h"
 
@@ -21,23 +21,23 @@ using std::int64_t;
 // together fit the second-level cache.
 constexpr int64_t kBlockSamples = 4 * kTileRows;
 constexpr int64_t kBlockUnits = 64;
-constexpr int64_t kBlockDepth = 256;
-// Between the gates of a block's product. Not a multiple of 4 KiB, which caches confuse.
+constexpr int64_t kBlockK = 256;
+// Between the gates of a block's GEMM. Not a multiple of 4 KiB, which caches confuse.
 constexpr int64_t kGateSpacing = (kBlockSamples + 4) * kBlockUnits;
 
-/// Matrices [depth, units], packed so that any block of units of any of these groups can be
+/// Matrices [K, units], packed so that any block of units of any of these groups can be
 /// multiplied. They are given side by side, or else one below the other.
 class PackedMatrix {
  public:
-  PackedMatrix(int64_t depth, int64_t groups, int64_t units, bool side_by_side)
-      : depth_(depth),
+  PackedMatrix(int64_t k_range, int64_t groups, int64_t units, bool side_by_side)
+      : k_size_(k_range),
         groups_(groups),
         units_(units),
         padded_(round_up(units, tile_.lanes)),
-        group_stride_(side_by_side ? units : depth * units),
+        group_stride_(side_by_side ? units : k_range * units),
         row_stride_(side_by_side ? groups * units : units) {
     std::iota(counting_.begin(), counting_.end(), 0);
-    for (int64_t k = 0; k < kBlockDepth; ++k) row_starts_[k] = k * row_stride_;
+    for (int64_t k = 0; k < kBlockK; ++k) row_starts_[k] = k * row_stride_;
   }
 
   /// Lasts until this thread packs another.
@@ -46,11 +46,11 @@ class PackedMatrix {
     auto* packed = scratch.reserve<float>(floats());
     for (int64_t group = 0; group < groups_; ++group) {
       for_pieces({0, units_}, kBlockUnits, [&](const Range& units) {
-        for_pieces({0, depth_}, kBlockDepth, [&](const Range& depth) {
+        for_pieces({0, k_size_}, kBlockK, [&](const Range& k_range) {
           const float* corner =
-              matrix + group * group_stride_ + depth.begin * row_stride_ + units.begin;
-          tile_.pack(packed + place(group, units, depth),
-                     {corner, counting_.data(), row_starts_.data()}, units.size(), depth.size());
+              matrix + group * group_stride_ + k_range.begin * row_stride_ + units.begin;
+          tile_.pack(packed + offset_of(group, units, k_range),
+                     {corner, counting_.data(), row_starts_.data()}, units.size(), k_range.size());
         });
       });
     }
@@ -61,31 +61,31 @@ class PackedMatrix {
   /// apart. Each part of the matrix fetches its share of `ahead`.
   void multiply(float* result, const float* left, const int64_t* starts, int64_t rows,
                 const float* packed, int64_t group, const Range& units, Lookahead& ahead) const {
-    for_pieces({0, depth_}, kBlockDepth, [&](const Range& depth) {
-      const int64_t first = place(group, units, depth);
-      tile_.multiply(result, depth.begin > 0, {left + depth.begin, starts, counting_.data()},
-                     {packed + first}, rows, units.size(), depth.size(), ahead,
-                     ahead.size() * depth.size() * stride(units) / (floats() - first));
+    for_pieces({0, k_size_}, kBlockK, [&](const Range& k_range) {
+      const int64_t first = offset_of(group, units, k_range);
+      tile_.multiply(result, k_range.begin > 0, {left + k_range.begin, starts, counting_.data()},
+                     {packed + first}, rows, units.size(), k_range.size(), ahead,
+                     ahead.size() * k_range.size() * stride(units) / (floats() - first));
     });
   }
 
-  int64_t floats() const { return groups_ * padded_ * depth_; }
+  int64_t floats() const { return groups_ * padded_ * k_size_; }
   int64_t stride(const Range& units) const { return round_up(units.size(), tile_.lanes); }
 
  private:
-  int64_t place(int64_t group, const Range& units, const Range& depth) const {
-    return units.begin * groups_ * depth_ + group * stride(units) * depth_ +
-           depth.begin * stride(units);
+  int64_t offset_of(int64_t group, const Range& units, const Range& k_range) const {
+    return units.begin * groups_ * k_size_ + group * stride(units) * k_size_ +
+           k_range.begin * stride(units);
   }
 
-  ProductTile tile_ = product_tile();
-  int64_t depth_, groups_, units_, padded_, group_stride_, row_stride_;
-  std::array<int64_t, kBlockDepth> counting_{}, row_starts_{};
+  GemmTile tile_ = gemm_tile();
+  int64_t k_size_, groups_, units_, padded_, group_stride_, row_stride_;
+  std::array<int64_t, kBlockK> counting_{}, row_starts_{};
 };
 
 class OverTime : public Routine {
  protected:
-  /// Rows of the product's left operand are `width` floats long, with all time steps in between.
+  /// Rows of the GEMM's left operand are `width` floats long, with all time steps in between.
   OverTime(const Kernel& kernel, bool backwards)
       : size_(kernel.attrs.as<RecurrenceSize>()),
         inputs_(kernel.inputs),

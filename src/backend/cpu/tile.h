@@ -9,8 +9,8 @@
 #include <optional>
 #include <vector>
 
-#include "backend/cpu/chain.h"
 #include "backend/cpu/routine.h"
+#include "backend/cpu/strip_loop.h"
 #include "backend/cpu/vector_ops.h"
 #include "compiler/kernel.h"
 
@@ -20,13 +20,13 @@ namespace surefit::cpu {
 constexpr std::int64_t kTilePoints = 2048;
 
 /// Along which of a tile's axes a value changes, and so how many elements its register holds.
-enum Level : unsigned { kUniform = 0, kPerLine = 1, kPerPlace = 2, kFull = kPerLine | kPerPlace };
+enum Level : unsigned { kUniform = 0, kPerLine = 1, kPerCoord = 2, kFull = kPerLine | kPerCoord };
 
 /// A rectangle of points to run a program on.
 struct Region {
   std::int64_t batch = 0;
   Range major, minor;
-  /// The matrix product at the region's points, or where the program's result goes.
+  /// The GEMM at the region's points, or where the program's result goes.
   void* data = nullptr;
   std::int64_t stride = 0;  ///< Elements between the lines of `data`.
 };
@@ -40,20 +40,20 @@ struct Frame {
   const void** registers;  ///< Where each register's elements are: in `storage`, or in a buffer.
 
   std::int64_t lines(Level level) const { return (level & kPerLine) != 0 ? major.size() : 1; }
-  std::int64_t width(Level level) const { return (level & kPerPlace) != 0 ? minor.size() : 1; }
+  std::int64_t width(Level level) const { return (level & kPerCoord) != 0 ? minor.size() : 1; }
   std::int64_t count(Level level) const { return lines(level) * width(level); }
 };
 
-/// The sum of an index's terms for one axis, at consecutive places on that axis.
+/// The sum of an index's terms for one axis, at consecutive coordinates on that axis.
 class AxisSum {
  public:
   void add(const Term& term);
 
-  /// The change from each place to the next, if that is the same everywhere.
+  /// The change from each coordinate to the next, if that is the same everywhere.
   std::optional<std::int64_t> stride() const;
-  /// Writes `offset` plus the sum for each place, and then up to kPadding more elements.
-  void fill(std::int64_t offset, const Range& places, std::int64_t* out) const {
-    fill_(quotients_, offset, places.begin, places.size(), out);
+  /// Writes `offset` plus the sum for each coordinate, and then up to kPadding more elements.
+  void fill(std::int64_t offset, const Range& coords, std::int64_t* out) const {
+    fill_(quotients_, offset, coords.begin, coords.size(), out);
   }
 
  private:
@@ -88,7 +88,7 @@ struct Terms {
 };
 
 /// An Index, as an offset and a register of Offsets for each level that it has terms of. If it is
-/// only for each line, any terms for each place are the same all across the tile.
+/// only for each line, any terms for each coordinate are the same all across the tile.
 struct Access {
   Level level = kUniform;  ///< Of the register that it fills or empties.
   std::int64_t offset = 0;

@@ -22,13 +22,13 @@ class TileAssembler {
   }
 
   TileProgram::Code assemble() {
-    int stages = 0;
+    int phases = 0;
     for (const Instruction& instruction : program_.instructions)
-      stages = std::max(stages, instruction.stage);
-    for (int stage = 0; stage <= stages; ++stage) {
+      phases = std::max(phases, instruction.phase);
+    for (int phase = 0; phase <= phases; ++phase) {
       begin_phase();
       for (int id = 0; id < program_.size(); ++id) {
-        if (program_[id].code == Code::Reduce && program_[id].stage == stage + 1) accumulate(id);
+        if (program_[id].code == Code::Reduce && program_[id].phase == phase + 1) accumulate(id);
       }
     }
     write_stores();
@@ -40,7 +40,7 @@ class TileAssembler {
     const AxisSet axes = program_[id].axes;
     const auto level =
         static_cast<Level>(((axes & axis_bit(layout_.major)) != 0 ? kPerLine : kUniform) |
-                           ((axes & axis_bit(layout_.minor)) != 0 ? kPerPlace : kUniform));
+                           ((axes & axis_bit(layout_.minor)) != 0 ? kPerCoord : kUniform));
     return level == kFull && !varies_in_line_[id] ? kPerLine : level;
   }
 
@@ -58,16 +58,16 @@ class TileAssembler {
            std::ranges::any_of(instruction.index.terms, term_varies);
   }
 
-  Level row_level() const { return layout_.major == kRow ? kPerLine : kPerPlace; }
+  Level row_level() const { return layout_.major == kRow ? kPerLine : kPerCoord; }
 
   /// How long a register keeps its elements.
   enum class Scope : std::uint8_t { Region, Block, Tile };
 
   Scope scope_of(Level level) const {
     const bool along = layout_.reduces_along_lines();
-    if (level == kUniform || (level == kPerPlace && along && layout_.whole_rows))
+    if (level == kUniform || (level == kPerCoord && along && layout_.whole_rows))
       return Scope::Region;
-    return level == (along ? kPerLine : kPerPlace) ? Scope::Block : Scope::Tile;
+    return level == (along ? kPerLine : kPerCoord) ? Scope::Block : Scope::Tile;
   }
 
   /// When a row spans several tiles, each pass over it computes its values anew.
@@ -84,7 +84,7 @@ class TileAssembler {
 
   int emit(TileStep step) {
     step.out = out_.registers++;
-    scopes_.push_back(scope_of(step.action == Action::Replicate ? kPerPlace : step.level));
+    scopes_.push_back(scope_of(step.action == Action::Replicate ? kPerCoord : step.level));
     steps_for(scopes_.back()).push_back(std::move(step));
     return out_.registers - 1;
   }
@@ -95,7 +95,7 @@ class TileAssembler {
     if (own == level) return value(id);
     return remember(id, level, [&] {
       const DType dtype = program_[id].dtype;
-      return emit({.action = own == kPerPlace ? Action::Replicate : Action::Repeat,
+      return emit({.action = own == kPerCoord ? Action::Replicate : Action::Repeat,
                    .level = level,
                    .dtype = dtype,
                    .in = {value(id), -1, -1},
@@ -108,7 +108,7 @@ class TileAssembler {
   void set_operand(TileStep& step, std::size_t position, int id) {
     const bool is_of_only_line = level_of(id) == kPerLine && step.level == kFull &&
                                  layout_.reduces_along_lines() && layout_.rows == 1;
-    const bool is_same_in_line = level_of(id) == kPerPlace && step.level == kPerLine;
+    const bool is_same_in_line = level_of(id) == kPerCoord && step.level == kPerLine;
     const bool is_uniform = level_of(id) == kUniform || is_of_only_line || is_same_in_line;
     step.mask[position] = is_uniform ? 0 : -1;
     step.in[position] = is_uniform ? value(id) : widened(id, step.level);
@@ -134,7 +134,7 @@ class TileAssembler {
 
   Access access(const Index& index, Level level) {
     Access result{level, index.offset};
-    for (const Level part : {kUniform, kPerLine, kPerPlace, kFull}) {
+    for (const Level part : {kUniform, kPerLine, kPerCoord, kFull}) {
       std::vector<Term> terms = index.terms;
       std::erase_if(terms, [&](const Term& term) { return level_of(term.source) != part; });
       if (!terms.empty()) result.parts[part] = offsets(terms, part);
@@ -187,7 +187,7 @@ class TileAssembler {
         step.may_borrow = may_borrow(id);
         break;
       case Code::Position: step.action = Action::Position; break;
-      case Code::Product: step.action = Action::LoadData; break;
+      case Code::Gemm: step.action = Action::LoadData; break;
       case Code::Permutation: step.action = Action::Permutation; break;
       case Code::RandomBits:
         step.action = Action::RandomBits;
@@ -206,7 +206,7 @@ class TileAssembler {
     std::fill_n(forms.begin() + 1, scalar.operands.size() - 1, Form::Array);
     if (step.op == ScalarOp::CheckIndex) {
       step.action = Action::CheckIndex;
-    } else if (chain_functions().operation(step.op, step.from, step.dtype, forms) != nullptr) {
+    } else if (strip_functions().operation(step.op, step.from, step.dtype, forms) != nullptr) {
       step.action = Action::Operation;
     } else {
       step.action = Action::Map;

@@ -30,7 +30,7 @@ std::vector<TileProgram::Steps*> TileProgram::Code::lists() {
 
 TileProgram::TileProgram(const Program& program, const TileLayout& layout)
     : layout_(layout), code_(assemble(program, layout)) {
-  form_chains(code_, layout_);
+  form_strip_loops(code_, layout_);
   allocate_storage(code_);
 }
 
@@ -74,7 +74,8 @@ double TileProgram::cycles_per_point() const {
   double cycles = 0;
   for (const Phase& phase : code_.phases) {
     for (const TileStep& step : phase.each_tile) {
-      const double each = step.action == Chain ? 0.12 * static_cast<double>(step.chain.links.size())
+      const double each = step.action == StripLoop
+                              ? 0.12 * static_cast<double>(step.strip_loop.strip_ops.size())
                           : step.action == RandomBits || step.action == Map ? 2
                                                                             : 0.3;
       cycles += step.action == Permutation ? 150 : step.level == kFull ? each : each / 8;

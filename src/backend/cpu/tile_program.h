@@ -18,7 +18,7 @@ struct TileLayout {
   bool whole_rows = true;
   bool whole_vectors = false;
 
-  /// A block is tiles that have the same lines if this holds, and otherwise the same places.
+  /// A block is tiles that have the same lines if this holds, and otherwise the same coordinates.
   bool reduces_along_lines() const { return rows > 0 && major == kRow; }
 };
 
@@ -46,7 +46,7 @@ class TileProgram {
   };
 
   /// Does the program's stores. If it has a result, writes that to the region's data; if it uses a
-  /// matrix product, reads that from there.
+  /// GEMM, reads that from there.
   TileProgram(const Program& program, const TileLayout& layout);
 
   /// A program that reduces must be given whole rows.
@@ -62,8 +62,8 @@ class TileProgram {
 
 /// One step for each value of the program, with no storage yet.
 TileProgram::Code assemble(const Program& program, const TileLayout& layout);
-/// Joins the operations into chains.
-void form_chains(TileProgram::Code& code, const TileLayout& layout);
+/// Joins the operations into strip loops.
+void form_strip_loops(TileProgram::Code& code, const TileLayout& layout);
 void allocate_storage(TileProgram::Code& code);
 
 }  // namespace surefit::cpu

@@ -102,10 +102,10 @@ void* in_place(const Frame& frame, const Access& access, int buffer, std::size_t
          *first * static_cast<int64_t>(element_size);
 }
 
-void run_chain(const Chain& chain, Frame& frame, int64_t count) {
-  const auto own = [&](const Chain::Port& port) { return frame.storage + port.storage; };
-  for (const Chain::Port& port : chain.inner) frame.registers[port.reg] = own(port);
-  for (const Chain::Port& port : chain.ports) {
+void run_strip_loop(const StripLoop& strip_loop, Frame& frame, int64_t count) {
+  const auto own = [&](const StripLoop::Port& port) { return frame.storage + port.storage; };
+  for (const StripLoop::Port& port : strip_loop.inner) frame.registers[port.reg] = own(port);
+  for (const StripLoop::Port& port : strip_loop.ports) {
     if (!port.is_written) continue;
     void* stored = port.buffer < 0 || count < kStrip
                        ? nullptr
@@ -113,28 +113,28 @@ void run_chain(const Chain& chain, Frame& frame, int64_t count) {
     frame.registers[port.reg] = stored != nullptr ? stored : own(port);
   }
   const int64_t whole = count - count % kStrip;
-  chain.run(chain.links.data(), frame.registers, 0, whole);
+  strip_loop.run(strip_loop.strip_ops.data(), frame.registers, 0, whole);
   if (whole == count) return;
 
   // Buffers have no padding, so the last strip runs in the registers' own storage.
-  thread_local std::vector<const void*> places;
-  places.resize(std::max(places.size(), chain.ports.size()));
+  thread_local std::vector<const void*> coords;
+  coords.resize(std::max(coords.size(), strip_loop.ports.size()));
   const auto copy_end = [&](const void* to, const void* from) {
     if (to == from) return;
     std::memcpy(static_cast<float*>(const_cast<void*>(to)) + whole,
                 static_cast<const float*>(from) + whole, (count - whole) * sizeof(float));
   };
-  const void** place = places.data();
-  for (const Chain::Port& port : chain.ports) {
-    *place = std::exchange(frame.registers[port.reg], own(port));
-    if (!port.is_written) copy_end(own(port), *place);
-    ++place;
+  const void** coord = coords.data();
+  for (const StripLoop::Port& port : strip_loop.ports) {
+    *coord = std::exchange(frame.registers[port.reg], own(port));
+    if (!port.is_written) copy_end(own(port), *coord);
+    ++coord;
   }
-  chain.run(chain.links.data(), frame.registers, whole, count);
-  place = places.data();
-  for (const Chain::Port& port : chain.ports) {
-    if (port.is_written) copy_end(*place, own(port));
-    frame.registers[port.reg] = *place++;
+  strip_loop.run(strip_loop.strip_ops.data(), frame.registers, whole, count);
+  coord = coords.data();
+  for (const StripLoop::Port& port : strip_loop.ports) {
+    if (port.is_written) copy_end(*coord, own(port));
+    frame.registers[port.reg] = *coord++;
   }
 }
 
@@ -156,7 +156,7 @@ void TileStep::run(Frame& frame) const {
   const int64_t width = frame.width(level);
   switch (action) {
     case Action::Operation:
-    case Action::Chain: return run_chain(chain, frame, lines * width);
+    case Action::StripLoop: return run_strip_loop(strip_loop, frame, lines * width);
     case Action::Map: {
       const auto operand = [&](int i) { return in[i] >= 0 ? frame.registers[in[i]] : nullptr; };
       map({own, {first, operand(1), operand(2)}, mask}, lines * width);
@@ -171,7 +171,7 @@ void TileStep::run(Frame& frame) const {
       result = own;
       break;
     case Action::LoadData:
-      // The product's own memory is padded, so it can always be borrowed.
+      // The GEMM's own memory is padded, so it can always be borrowed.
       if (lines == 1 || frame.region.stride == width) {
         result = data_of(frame, dtype);
       } else {

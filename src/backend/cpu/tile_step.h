@@ -9,21 +9,21 @@
 namespace surefit::cpu {
 
 /// Element-wise operations of one level that run together, strip by strip.
-struct Chain {
-  /// A register with an element for each point, that the chain reads or that outlives it.
+struct StripLoop {
+  /// A register with an element for each point, that the strip loop reads or that outlives it.
   struct Port {
     int reg;
     bool is_written = false;
     std::size_t storage = 0;
-    /// If it is written and then stored: where. The chain writes straight there when it can.
+    /// If it is written and then stored: where. The strip loop writes straight there when it can.
     int buffer = -1;
     Access access{};
   };
 
-  std::vector<Link> links;
+  std::vector<StripOp> strip_ops;
   std::vector<Port> ports;
-  std::vector<Port> inner;  ///< Registers that hold one strip, between two links.
-  decltype(ChainFunctions::run) run = nullptr;
+  std::vector<Port> inner;  ///< Registers that hold one strip, between two strip ops.
+  decltype(StripFunctions::run) run = nullptr;
 };
 
 /// One instruction of the tile interpreter: a loop over whole registers.
@@ -34,14 +34,14 @@ struct TileStep {
     Load,      ///< From `buffer`.
     LoadData,  ///< From the region's data.
     Position,
-    Operation,  ///< `op` of values of the dtype `from`. The assembler puts these in chains.
-    Chain,
-    Map,  ///< An operation that chains lack.
+    Operation,  ///< `op` of values of the dtype `from`. The assembler puts these in strip loops.
+    StripLoop,
+    Map,  ///< An operation that strip loops lack.
     CheckIndex,
     RandomBits,
     Permutation,
     Repeat,      ///< A value for each line, or a uniform one, to `level`.
-    Replicate,   ///< A value for each place in a line to every line.
+    Replicate,   ///< A value for each coordinate in a line to every line.
     Accumulate,  ///< Into the register `out`, which an earlier Fill owns.
     Store,
     StoreData,
@@ -61,7 +61,7 @@ struct TileStep {
   Terms terms{};
   ScalarOp op = ScalarOp::Add;
   DType from = DType::Float32;
-  Chain chain{};
+  StripLoop strip_loop{};
 
   MapFunction map = nullptr;
   ReduceFunction reduce = nullptr;
@@ -69,7 +69,7 @@ struct TileStep {
   RepeatFunction repeat = nullptr;
   RandomFunction random = nullptr;
 
-  /// The registers that it needs. Not for a Chain.
+  /// The registers that it needs. Not for a StripLoop.
   std::vector<int> reads() const;
   void run(Frame& frame) const;
 };

@@ -13,9 +13,9 @@ constexpr std::size_t kTileBytes = (kTilePoints + 2 * kPadding) * 8 + 64 + kStri
 constexpr std::size_t kStripBytes = kStrip * 4;
 
 std::vector<int> registers_read(const TileStep& step) {
-  if (step.action != TileStep::Action::Chain) return step.reads();
+  if (step.action != TileStep::Action::StripLoop) return step.reads();
   std::vector<int> read;
-  for (const Chain::Port& port : step.chain.ports) {
+  for (const StripLoop::Port& port : step.strip_loop.ports) {
     if (!port.is_written) read.push_back(port.reg);
   }
   return read;
@@ -41,7 +41,7 @@ void allocate_storage(TileProgram::Code& code) {
     const bool for_each_tile = std::ranges::any_of(
         code.phases, [&](const TileProgram::Phase& phase) { return &phase.each_tile == steps; });
     for (TileStep& step : *steps) {
-      const auto place = [&](int reg) {
+      const auto coord = [&](int reg) {
         is_shared[reg] = for_each_tile;
         if (!for_each_tile || free.empty()) {
           offsets[reg] = grow(step.level == kUniform ? kStripBytes : kTileBytes);
@@ -50,11 +50,11 @@ void allocate_storage(TileProgram::Code& code) {
           free.pop_back();
         }
       };
-      if (step.out >= 0 && step.action != TileStep::Action::Accumulate) place(step.out);
+      if (step.out >= 0 && step.action != TileStep::Action::Accumulate) coord(step.out);
       if (step.out >= 0) step.storage = offsets[step.out];
-      for (Chain::Port& port : step.chain.inner) port.storage = grow(kStripBytes);
-      for (Chain::Port& port : step.chain.ports) {
-        if (port.is_written) place(port.reg);
+      for (StripLoop::Port& port : step.strip_loop.inner) port.storage = grow(kStripBytes);
+      for (StripLoop::Port& port : step.strip_loop.ports) {
+        if (port.is_written) coord(port.reg);
         port.storage = offsets[port.reg];
       }
       for (const int reg : registers_read(step)) {

@@ -98,7 +98,7 @@ MapFunction choose_division(ScalarOp op) {
 }
 #endif
 
-/// The places from `column` on in `kLines` lines, combined in pairs.
+/// The coordinates from `column` on in `kLines` lines, combined in pairs.
 template <ScalarOp kOp, int64_t kLines, class T>
 HWY_INLINE auto combined(const T* column, int64_t width) {
   if constexpr (kLines == 1) {

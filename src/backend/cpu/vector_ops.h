@@ -24,13 +24,13 @@ struct Operands {
 
 using MapFunction = void (*)(const Operands& operands, std::int64_t count);
 
-/// `op` on operands of dtype `from` (for Select, the two values), giving `to`. Only for what chains
-/// lack, and not CheckIndex.
+/// `op` on operands of dtype `from` (for Select, the two values), giving `to`. Only for what strip
+/// loops lack, and not CheckIndex.
 MapFunction map_function(ScalarOp op, DType from, DType to);
 
 /// Combines a tile of `lines` lines of `width` elements into `totals`: one total for each line,
-/// or with `across`, one for each place in a line. Those take in kReducedLines lines at a time, so
-/// tiles of any multiple of that give the same sums.
+/// or with `across`, one for each coordinate in a line. Those take in kReducedLines lines at a
+/// time, so tiles of any multiple of that give the same sums.
 constexpr std::int64_t kReducedLines = 8;
 using ReduceFunction = void (*)(void* totals, const void* tile, std::int64_t lines,
                                 std::int64_t width);

@@ -44,7 +44,7 @@ if(cuda_version GREATER_EQUAL 12000)
   if(SUREFIT_CUDNN_INCLUDE)
     target_sources(surefit PRIVATE dnn.cpp)
     target_include_directories(surefit SYSTEM PRIVATE ${SUREFIT_CUDNN_INCLUDE})
-    set_property(SOURCE cuda_backend.cpp codegen/card.cpp TARGET_DIRECTORY surefit APPEND
+    set_property(SOURCE cuda_backend.cpp codegen/cuda_target.cpp TARGET_DIRECTORY surefit APPEND
                  PROPERTY COMPILE_DEFINITIONS SUREFIT_HAS_CUDNN)
   endif()
 else()

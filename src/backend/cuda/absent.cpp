@@ -20,9 +20,9 @@ void follow_default_stream(int /*index*/) { throw DeviceError(kProblem); }
 void wait_for_own_stream(int /*index*/) noexcept {}
 void wait_for_all_streams(int /*index*/) noexcept {}
 
-Links link_cards(const std::vector<int>& /*cards*/) { throw DeviceError(kProblem); }
-std::unique_ptr<Link> link_card(int /*card*/, Share /*share*/,
-                                const std::function<void(std::span<std::byte>)>& /*broadcast*/) {
+Communicators connect_cards(const std::vector<int>& /*cards*/) { throw DeviceError(kProblem); }
+std::unique_ptr<Communicator> connect_card(
+    int /*card*/, Shard /*shard*/, const std::function<void(std::span<std::byte>)>& /*broadcast*/) {
   throw DeviceError(kProblem);
 }
 

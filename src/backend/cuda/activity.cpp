@@ -24,7 +24,7 @@ class Matcher {
   bool take(const Work& work) {
     if (work.generated == 0) calls_.push_back(&work);
     for (std::int64_t i = 0; i < work.generated; ++i) {
-      if (i > 0) calls_.push_back(&work);  // Its product, between two time steps.
+      if (i > 0) calls_.push_back(&work);  // Its GEMM, between two time steps.
       close_calls();
       if (is_over()) return true;
       if (kernels_[next_]->blocks != work.blocks) return false;

@@ -9,7 +9,7 @@
 namespace surefit::cuda {
 
 struct Blas::State {
-  // What NVIDIA recommends for Hopper. The products of a stream share one.
+  // What NVIDIA recommends for Hopper. The GEMMs of a stream share one.
   static constexpr std::size_t kWorkspaceBytes = std::size_t{32} << 20;
 
   Gpu& gpu;
@@ -31,7 +31,7 @@ struct Blas::State {
 
   cublasLtHandle_t handle = nullptr;
   Buffer workspace = gpu.allocate(kWorkspaceBytes);
-  Buffer side_workspace{};  // Taken when a product first runs aside.
+  Buffer side_workspace{};  // Taken when a GEMM first runs aside.
 };
 
 namespace {
@@ -49,27 +49,27 @@ cudaDataType element_of(DType dtype) {
 }
 
 /// cuBLAS keeps matrices by column, so it is asked for the transposed result: right' times left'.
-class PlannedProduct final : public BlasProduct {
+class PlannedGemm final : public BlasGemm {
  public:
-  PlannedProduct(const Blas::State& api, const ProductLayout& layout)
+  PlannedGemm(const Blas::State& api, const GemmLayout& layout)
       : api_(api),
         size_(layout.size),
         element_(element_of(layout.dtype)),
-        left_layout_(layout_of(layout.left, size_.rows, size_.depth)),
-        right_layout_(layout_of(layout.right, size_.depth, size_.columns)),
+        left_layout_(layout_of(layout.left, size_.rows, size_.k_size)),
+        right_layout_(layout_of(layout.right, size_.k_size, size_.columns)),
         result_layout_(layout_of(layout.result, size_.rows, size_.columns)) {
-    cublasLtMatmulDesc_t product = nullptr;
-    check(api.cublasLtMatmulDescCreate(&product,
+    cublasLtMatmulDesc_t gemm = nullptr;
+    check(api.cublasLtMatmulDescCreate(&gemm,
                                        layout.tf32 && element_ == CUDA_R_32F
                                            ? CUBLAS_COMPUTE_32F_FAST_TF32
                                            : CUBLAS_COMPUTE_32F,
                                        CUDA_R_32F),
           kPlanning);
-    product_.reset(product, api.cublasLtMatmulDescDestroy);
+    product_.reset(gemm, api.cublasLtMatmulDescDestroy);
     for (const auto& [attribute, matrix] : {std::pair{CUBLASLT_MATMUL_DESC_TRANSA, layout.right},
                                             std::pair{CUBLASLT_MATMUL_DESC_TRANSB, layout.left}}) {
       const cublasOperation_t operation = matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
-      check(api.cublasLtMatmulDescSetAttribute(product, attribute, &operation, sizeof operation),
+      check(api.cublasLtMatmulDescSetAttribute(gemm, attribute, &operation, sizeof operation),
             kPlanning);
     }
     choose_algorithm(static_cast<std::uint32_t>(layout.alignment));
@@ -136,28 +136,28 @@ class PlannedProduct final : public BlasProduct {
           kPlanning);
     if (found == 0) {
       fail<DeviceError>("cuBLASLt has no algorithm for {} products of [{}, {}] by [{}, {}]",
-                        size_.batch, size_.rows, size_.depth, size_.depth, size_.columns);
+                        size_.batch, size_.rows, size_.k_size, size_.k_size, size_.columns);
     }
   }
 
   const Blas::State& api_;
-  ProductSize size_;
+  GemmSize size_;
   cudaDataType element_;
   Owned<cublasLtMatrixLayout_t> left_layout_, right_layout_, result_layout_;
   Owned<cublasLtMatmulDesc_t> product_;
   cublasLtMatmulHeuristicResult_t choice_{};
 };
 
-class LibraryProduct final : public Command {
+class LibraryGemm final : public Command {
  public:
-  LibraryProduct(const Blas& blas, const Kernel& kernel, bool tf32)
+  LibraryGemm(const Blas& blas, const Kernel& kernel, bool tf32)
       : blas_(blas),
         dtype_(kernel.left[kernel.left.result].dtype),
-        left_(as_strided_matrix(kernel, kernel.left, kRow, kDepth).value()),
-        right_(as_strided_matrix(kernel, kernel.right, kDepth, kColumn).value()),
+        left_(as_strided_matrix(kernel, kernel.left, kRow, kK).value()),
+        right_(as_strided_matrix(kernel, kernel.right, kK, kColumn).value()),
         result_(kernel.body.stores[0].buffer),
         product_(
-            blas.plan({.size = kernel.product_size(),
+            blas.plan({.size = kernel.gemm_size(),
                        .left = left_,
                        .right = right_,
                        .result = {.batch_stride = kernel.extents[kRow] * kernel.extents[kColumn],
@@ -180,7 +180,7 @@ class LibraryProduct final : public Command {
   DType dtype_;
   StridedMatrix left_, right_;
   int result_;
-  std::unique_ptr<BlasProduct> product_;
+  std::unique_ptr<BlasGemm> product_;
 };
 
 }  // namespace
@@ -192,9 +192,9 @@ Blas::Blas(Gpu& gpu) : state_(new State{gpu}) {
 
 Blas::~Blas() = default;
 
-std::unique_ptr<BlasProduct> Blas::plan(const ProductLayout& layout) const {
+std::unique_ptr<BlasGemm> Blas::plan(const GemmLayout& layout) const {
   const auto held = state_->gpu.lock();
-  return std::make_unique<PlannedProduct>(*state_, layout);
+  return std::make_unique<PlannedGemm>(*state_, layout);
 }
 
 void Blas::reserve_side_workspace() const {
@@ -203,8 +203,8 @@ void Blas::reserve_side_workspace() const {
     state_->side_workspace = state_->gpu.allocate(State::kWorkspaceBytes);
 }
 
-std::unique_ptr<Command> Blas::product(const Kernel& kernel, bool tf32) const {
-  return std::make_unique<LibraryProduct>(*this, kernel, tf32);
+std::unique_ptr<Command> Blas::gemm(const Kernel& kernel, bool tf32) const {
+  return std::make_unique<LibraryGemm>(*this, kernel, tf32);
 }
 
 }  // namespace surefit::cuda

@@ -40,10 +40,10 @@ class Branches final : public Command {
 
 }  // namespace
 
-Commands in_branches(Gpu& gpu, Commands wave) {
-  if (wave.size() < 2 || std::ranges::none_of(wave, &Command::can_run_aside)) return wave;
+Commands in_branches(Gpu& gpu, Commands stage) {
+  if (stage.size() < 2 || std::ranges::none_of(stage, &Command::can_run_aside)) return stage;
   Commands joined;
-  joined.push_back(std::make_unique<Branches>(gpu, std::move(wave)));
+  joined.push_back(std::make_unique<Branches>(gpu, std::move(stage)));
   return joined;
 }
 

@@ -10,8 +10,8 @@ namespace surefit::cuda {
 
 using Commands = std::vector<std::unique_ptr<Command>>;
 
-/// A wave's commands, joined into one with two branches if some can run aside. A library's product
+/// A stage's commands, joined into one with two branches if some can run aside. A library's GEMM
 /// seldom fills its last round of multiprocessors, and the other branch takes those.
-Commands in_branches(Gpu& gpu, Commands wave);
+Commands in_branches(Gpu& gpu, Commands stage);
 
 }  // namespace surefit::cuda

@@ -16,7 +16,7 @@
 #include "backend/cuda/pinned_staging.h"
 #include "backend/cuda/replay.h"
 #include "backend/cuda/time_steps.h"
-#include "compiler/spmd/exchanges.h"
+#include "compiler/spmd/collectives.h"
 #include "core/errors.h"
 #include "ops/custom_op.h"
 
@@ -29,7 +29,7 @@ const Compiler& compiler() {
 }
 
 struct Inspection {
-  Card card;
+  CudaTarget target;
   DeviceInfo info;
 };
 
@@ -62,11 +62,11 @@ Inspection inspect(int index) {
         index, name.data(), architecture, compiler().version(), known.front(), known.back(),
         architecture < known.front() ? "an older" : "a newer");
   }
-  const Card card(architecture, attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+  const CudaTarget target(architecture, attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
   const std::string detail = fmt::format(
       "sm_{}, {} multiprocessors, driver for CUDA {}.{}, NVRTC {}", architecture,
-      card.multiprocessors(), api.version / 1000, api.version % 1000 / 10, compiler().version());
-  return {card, {Device::gpu(index), name.data(), detail, static_cast<std::int64_t>(memory)}};
+      target.multiprocessors(), api.version / 1000, api.version % 1000 / 10, compiler().version());
+  return {target, {Device::gpu(index), name.data(), detail, static_cast<std::int64_t>(memory)}};
 }
 
 /// A user's own function, which launches on the card's stream.
@@ -84,17 +84,17 @@ class CustomLaunch final : public Command {
   CUstream stream_;
 };
 
-class ExchangeLaunch final : public Command {
+class CollectiveLaunch final : public Command {
  public:
-  explicit ExchangeLaunch(const Kernel& kernel) : exchange_(kernel) {}
+  explicit CollectiveLaunch(const Kernel& kernel) : call_(kernel) {}
 
   void enqueue(std::span<void* const> addresses, bool /*may_overlap*/) const override {
-    exchange_(addresses);
+    call_(addresses);
   }
   bool is_collective() const override { return true; }
 
  private:
-  Exchange exchange_;
+  CollectiveCall call_;
 };
 
 Work work_of(const Launch& launch, const Command& command, const Schedule& schedule) {
@@ -106,7 +106,8 @@ Work work_of(const Launch& launch, const Command& command, const Schedule& sched
 
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(int index) : gpu_(index, inspect(index).card), modules_(gpu_, compiler()) {}
+  explicit CudaBackend(int index)
+      : gpu_(index, inspect(index).target), modules_(gpu_, compiler()) {}
 
   Buffer allocate(std::size_t bytes) override { return gpu_.allocate(bytes); }
 
@@ -135,24 +136,25 @@ class CudaBackend final : public Backend {
   std::size_t free_bytes() override { return gpu_.free_bytes(); }
 
   void synchronize() override { gpu_.synchronize(); }
-  const Target& target() const override { return gpu_.card(); }
+  const Target& target() const override { return gpu_.target(); }
   Gpu& gpu() { return gpu_; }
 
   std::unique_ptr<Executable> prepare(const Schedule& schedule) override {
-    require_precision(schedule, gpu_.card());
-    const std::vector<Launch> launches = generate(schedule, gpu_.card());
+    require_precision(schedule, gpu_.target());
+    const std::vector<Launch> launches = generate(schedule, gpu_.target());
     std::vector<std::unique_ptr<KernelLaunch>> generated = modules_.load(launches);
     Commands commands;
-    Commands wave;
+    Commands stage;
     std::vector<Work> works;
     for (std::size_t i = 0; i < launches.size(); ++i) {
       const Kernel* kernel = launches[i].library;
-      wave.push_back(kernel == nullptr
-                         ? std::move(generated[i])
-                         : library_command(*kernel, std::move(generated[i]), schedule.tf32));
-      works.push_back(work_of(launches[i], *wave.back(), schedule));
-      if (launches[i].ends_wave)
-        std::ranges::move(in_branches(gpu_, std::exchange(wave, {})), std::back_inserter(commands));
+      stage.push_back(kernel == nullptr
+                          ? std::move(generated[i])
+                          : library_command(*kernel, std::move(generated[i]), schedule.tf32));
+      works.push_back(work_of(launches[i], *stage.back(), schedule));
+      if (launches[i].ends_stage)
+        std::ranges::move(in_branches(gpu_, std::exchange(stage, {})),
+                          std::back_inserter(commands));
     }
     return make_replay(gpu_, std::move(commands), std::move(works));
   }
@@ -160,7 +162,7 @@ class CudaBackend final : public Backend {
  private:
   std::unique_ptr<Command> library_command(const Kernel& kernel,
                                            std::unique_ptr<KernelLaunch> generated, bool tf32) {
-    if (is_exchange(kernel)) return std::make_unique<ExchangeLaunch>(kernel);
+    if (is_collective(kernel)) return std::make_unique<CollectiveLaunch>(kernel);
     if (kernel.op != nullptr && is_custom(*kernel.op))
       return std::make_unique<CustomLaunch>(kernel, gpu_.stream());
     const auto held = gpu_.lock();
@@ -169,7 +171,7 @@ class CudaBackend final : public Backend {
       return opened(dnn_).convolution(kernel, tf32);
 #endif
     return generated == nullptr
-               ? opened(blas_).product(kernel, tf32)
+               ? opened(blas_).gemm(kernel, tf32)
                : make_time_steps(kernel, std::move(generated),
                                  steps_use_library(kernel) ? &opened(blas_) : nullptr, tf32);
   }

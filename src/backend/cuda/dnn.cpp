@@ -61,7 +61,7 @@ struct Dnn::State {
 
 namespace {
 
-using Gives = Convolution::Gives;
+using ConvKind = Convolution::ConvKind;
 
 constexpr std::string_view kPlanningConvolution = "planning a convolution";
 constexpr std::size_t kMostWorkspace = std::size_t{256} << 20;
@@ -71,14 +71,14 @@ class LibraryConvolution final : public Command {
   LibraryConvolution(Dnn::State& api, const Kernel& kernel, bool tf32)
       : api_(api), first_(kernel.inputs[0]), second_(kernel.inputs[1]), result_(kernel.outputs[0]) {
     const Convolution c = kernel.attrs.as<Convolution>();
-    gives_ = c.gives;
+    kind_ = c.kind;
     describe(c, tf32);
     cudnnHandle_t handle = api.handle;
-    if (gives_ == Gives::Output) {
+    if (kind_ == ConvKind::Output) {
       choose<cudnnConvolutionFwdAlgoPerf_t>(api.cudnnGetConvolutionForwardAlgorithm_v7,
                                             api.cudnnGetConvolutionForwardWorkspaceSize, handle,
                                             x_.get(), w_.get(), windows_.get(), y_.get());
-    } else if (gives_ == Gives::InputGradient) {
+    } else if (kind_ == ConvKind::InputGradient) {
       choose<cudnnConvolutionBwdDataAlgoPerf_t>(api.cudnnGetConvolutionBackwardDataAlgorithm_v7,
                                                 api.cudnnGetConvolutionBackwardDataWorkspaceSize,
                                                 handle, w_.get(), y_.get(), windows_.get(),
@@ -101,10 +101,10 @@ class LibraryConvolution final : public Command {
                           result, addresses[result_]),
                  "a convolution");
     };
-    if (gives_ == Gives::Output) {
+    if (kind_ == ConvKind::Output) {
       call(api_.cudnnConvolutionForward, x_.get(), w_.get(),
            static_cast<cudnnConvolutionFwdAlgo_t>(algorithm_), y_.get());
-    } else if (gives_ == Gives::InputGradient) {
+    } else if (kind_ == ConvKind::InputGradient) {
       call(api_.cudnnConvolutionBackwardData, w_.get(), y_.get(),
            static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm_), x_.get());
     } else {
@@ -169,7 +169,7 @@ class LibraryConvolution final : public Command {
 
   const Dnn::State& api_;
   int first_, second_, result_;
-  Gives gives_ = Gives::Output;
+  ConvKind kind_ = ConvKind::Output;
   std::shared_ptr<cudnnTensorStruct> x_, y_;
   std::shared_ptr<cudnnFilterStruct> w_;
   std::shared_ptr<cudnnConvolutionStruct> windows_;

@@ -19,7 +19,7 @@ void* as_pointer(CUdeviceptr address) {
 
 }  // namespace
 
-Gpu::Gpu(int index, const Card& card) : index_(index), card_(card) {
+Gpu::Gpu(int index, const CudaTarget& target) : index_(index), target_(target) {
   const Driver& api = driver();
   const std::string doing = fmt::format("opening gpu:{}", index);
   CUdevice device = 0;

@@ -11,13 +11,13 @@ namespace surefit::cuda {
 /// An open card: its context, its memory, and the one stream that orders all its work.
 class Gpu {
  public:
-  Gpu(int index, const Card& card);
+  Gpu(int index, const CudaTarget& target);
 
   /// Gives this thread the stream, and makes the context its current one. Every use of the card
   /// is under such a lock, so that nothing strays into a graph that is being captured.
   [[nodiscard]] std::unique_lock<std::recursive_mutex> lock();
 
-  const Card& card() const { return card_; }
+  const CudaTarget& target() const { return target_; }
   CUstream stream() const { return stream_; }
   /// For staged copies alone. `stream` is made to wait for each.
   CUstream copy_stream() const { return copy_stream_; }
@@ -50,7 +50,7 @@ class Gpu {
   void make_wait(CUstream waiting, CUstream awaited);
 
   int index_;
-  Card card_;
+  CudaTarget target_;
   std::recursive_mutex mutex_;
   CUcontext context_ = nullptr;
   CUstream stream_ = nullptr;

@@ -61,7 +61,7 @@ void KernelLaunch::enqueue_step(std::span<void* const> addresses, bool may_overl
   CUlaunchAttribute overlap{};
   overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
   overlap.value.programmaticStreamSerializationAllowed = 1;
-  const bool overlaps = may_overlap && gpu_.card().architecture() >= 90;
+  const bool overlaps = may_overlap && gpu_.target().architecture() >= 90;
   const CUlaunchConfig config{
       blocks_, 1, 1, kBlockThreads, 1, 1, 0, gpu_.stream(), &overlap, overlaps ? 1U : 0U};
   driver().check(
@@ -70,7 +70,7 @@ void KernelLaunch::enqueue_step(std::span<void* const> addresses, bool may_overl
 }
 
 std::string Modules::binary_for(const std::string& source) {
-  const int architecture = gpu_.card().architecture();
+  const int architecture = gpu_.target().architecture();
   const std::string key = compiler_.settings(architecture) + source;
   if (std::optional<std::string> cached = cache_.find(key)) return std::move(*cached);
   std::string binary = compiler_.compile(source, architecture);

@@ -18,7 +18,7 @@ namespace {
 struct NcclId {
   std::array<std::byte, 128> bytes{};
 };
-using Communicator = void*;
+using NcclHandle = void*;
 enum NcclType : int {
   kNcclUint8 = 1,
   kNcclInt32 = 2,
@@ -40,14 +40,14 @@ struct Nccl {
 #define SUREFIT_IMPORT_NCCL(name, ...) \
   std::add_pointer_t<__VA_ARGS__> name = find<__VA_ARGS__>(#name)
   SUREFIT_IMPORT_NCCL(ncclGetErrorString, const char*(int));
-  SUREFIT_IMPORT_NCCL(ncclGetLastError, const char*(Communicator));
+  SUREFIT_IMPORT_NCCL(ncclGetLastError, const char*(NcclHandle));
   SUREFIT_IMPORT_NCCL(ncclGetUniqueId, int(NcclId*));
-  SUREFIT_IMPORT_NCCL(ncclCommInitRank, int(Communicator*, int, NcclId, int));
-  SUREFIT_IMPORT_NCCL(ncclCommAbort, int(Communicator));
+  SUREFIT_IMPORT_NCCL(ncclCommInitRank, int(NcclHandle*, int, NcclId, int));
+  SUREFIT_IMPORT_NCCL(ncclCommAbort, int(NcclHandle));
   SUREFIT_IMPORT_NCCL(ncclAllReduce,
-                      int(const void*, void*, std::size_t, int, int, Communicator, CUstream));
+                      int(const void*, void*, std::size_t, int, int, NcclHandle, CUstream));
   SUREFIT_IMPORT_NCCL(ncclBroadcast,
-                      int(const void*, void*, std::size_t, int, int, Communicator, CUstream));
+                      int(const void*, void*, std::size_t, int, int, NcclHandle, CUstream));
 #undef SUREFIT_IMPORT_NCCL
 
   void check(int result, std::string_view doing) const {
@@ -104,16 +104,16 @@ class Meeting {
   std::condition_variable changed_;
 };
 
-/// Exchanges run on a stream of their own, which forks from the card's and joins it again. In a
+/// Collectives run on a stream of their own, which forks from the card's and joins it again. In a
 /// capture, that makes them a branch of the graph.
-class NcclLink final : public Link {
+class NcclCommunicator final : public Communicator {
  public:
-  NcclLink(Gpu& gpu, Share share, std::shared_ptr<Meeting> meeting)
-      : Link(share), gpu_(gpu), meeting_(std::move(meeting)) {
+  NcclCommunicator(Gpu& gpu, Shard shard, std::shared_ptr<Meeting> meeting)
+      : Communicator(shard), gpu_(gpu), meeting_(std::move(meeting)) {
     const Driver& api = driver();
     const std::string_view doing = "making a stream for NCCL";
     const auto held = gpu_.lock();
-    // Above the card's own, or an exchange would queue for multiprocessors behind long kernels.
+    // Above the card's own, or a collective would queue for multiprocessors behind long kernels.
     api.check(PeerCalls().cuStreamCreateWithPriority(&stream_, CU_STREAM_NON_BLOCKING, -1), doing);
     api.check(api.cuEventCreate(&forked_, CU_EVENT_DISABLE_TIMING), doing);
     api.check(api.cuEventCreate(&joined_, CU_EVENT_DISABLE_TIMING), doing);
@@ -122,7 +122,7 @@ class NcclLink final : public Link {
   /// Returns once all ranks have called it.
   void connect(const NcclId& id) {
     const auto held = gpu_.lock();
-    nccl().check(nccl().ncclCommInitRank(&communicator_, share().size, id, share().rank),
+    nccl().check(nccl().ncclCommInitRank(&handle_, shard().size, id, shard().rank),
                  "connecting the GPUs with NCCL");
   }
 
@@ -136,16 +136,15 @@ class NcclLink final : public Link {
                        : op == ScalarOp::Maximum  ? kNcclMax
                                                   : kNcclMin;
     launch([&] {
-      return nccl().ncclAllReduce(part, total, type.size(), dtype, how, communicator_, stream_);
+      return nccl().ncclAllReduce(part, total, type.size(), dtype, how, handle_, stream_);
     });
   }
 
   void wait() override { order(stream_, joined_, gpu_.stream()); }
 
   void broadcast(void* bytes, std::size_t count) override {
-    launch([&] {
-      return nccl().ncclBroadcast(bytes, bytes, count, kNcclUint8, 0, communicator_, stream_);
-    });
+    launch(
+        [&] { return nccl().ncclBroadcast(bytes, bytes, count, kNcclUint8, 0, handle_, stream_); });
     wait();
   }
 
@@ -153,7 +152,7 @@ class NcclLink final : public Link {
   void give_up() noexcept override {
     meeting_->cancel();
     if (!gave_up_.exchange(true))
-      std::thread([communicator = communicator_] { nccl().ncclCommAbort(communicator); }).detach();
+      std::thread([communicator = handle_] { nccl().ncclCommAbort(communicator); }).detach();
   }
 
  private:
@@ -178,7 +177,7 @@ class NcclLink final : public Link {
   CUstream stream_ = nullptr;
   CUevent forked_ = nullptr;
   CUevent joined_ = nullptr;
-  Communicator communicator_ = nullptr;
+  NcclHandle handle_ = nullptr;
   std::atomic<bool> gave_up_{false};
 };
 
@@ -213,34 +212,35 @@ NcclId new_id(Gpu& gpu) {
 
 }  // namespace
 
-Links link_cards(const std::vector<int>& cards) {
+Communicators connect_cards(const std::vector<int>& cards) {
   const NcclId id = new_id(opened_gpu(cards[0]));
   const auto meeting = std::make_shared<Meeting>(cards.size());
-  std::vector<std::unique_ptr<NcclLink>> links;
+  std::vector<std::unique_ptr<NcclCommunicator>> communicators;
   for (const int card : cards) {
-    const Share share{static_cast<int>(links.size()), static_cast<int>(cards.size())};
-    links.push_back(std::make_unique<NcclLink>(opened_gpu(card), share, meeting));
+    const Shard shard{static_cast<int>(communicators.size()), static_cast<int>(cards.size())};
+    communicators.push_back(std::make_unique<NcclCommunicator>(opened_gpu(card), shard, meeting));
     for (const int peer : cards) {
       if (peer != card) open_pool(card, peer);
     }
   }
   std::vector<std::future<void>> connecting;
-  connecting.reserve(links.size());
-  for (const auto& link : links)
-    connecting.push_back(std::async(std::launch::async, [&] { link->connect(id); }));
+  connecting.reserve(communicators.size());
+  for (const auto& communicator : communicators)
+    connecting.push_back(std::async(std::launch::async, [&] { communicator->connect(id); }));
   for (std::future<void>& each : connecting) each.get();
-  return {std::make_move_iterator(links.begin()), std::make_move_iterator(links.end())};
+  return {std::make_move_iterator(communicators.begin()),
+          std::make_move_iterator(communicators.end())};
 }
 
-std::unique_ptr<Link> link_card(int card, Share share,
-                                const std::function<void(std::span<std::byte>)>& broadcast) {
+std::unique_ptr<Communicator> connect_card(
+    int card, Shard shard, const std::function<void(std::span<std::byte>)>& broadcast) {
   Gpu& gpu = opened_gpu(card);
   nccl();  // Whatever can fail on one rank alone comes before the others start to wait.
-  auto link = std::make_unique<NcclLink>(gpu, share, std::make_shared<Meeting>(1));
-  NcclId id = share.rank == 0 ? new_id(gpu) : NcclId();
+  auto communicator = std::make_unique<NcclCommunicator>(gpu, shard, std::make_shared<Meeting>(1));
+  NcclId id = shard.rank == 0 ? new_id(gpu) : NcclId();
   broadcast(id.bytes);
-  link->connect(id);
-  return link;
+  communicator->connect(id);
+  return communicator;
 }
 
 }  // namespace surefit::cuda

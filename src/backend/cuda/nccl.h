@@ -1,6 +1,6 @@
 #pragma once
 
-// Links between GPUs, through NCCL, which is opened at run time.
+// Communicators between GPUs, through NCCL, which is opened at run time.
 
 #include <functional>
 #include <memory>
@@ -11,14 +11,15 @@
 
 namespace surefit::cuda {
 
-using Links = std::vector<std::unique_ptr<Link>>;
+using Communicators = std::vector<std::unique_ptr<Communicator>>;
 
-/// A link for each of these cards, which one thread each must drive. They stay connected for as
-/// long as the process lives. Throws DeviceError, naming the cause, if NCCL cannot connect them.
-Links link_cards(const std::vector<int>& cards);
+/// A communicator for each of these cards, which one thread each must drive. They stay connected
+/// for as long as the process lives. Throws DeviceError, naming the cause, if NCCL cannot connect
+/// them.
+Communicators connect_cards(const std::vector<int>& cards);
 
 /// The same for one card of each process. `broadcast` gives every process the bytes of rank 0.
-std::unique_ptr<Link> link_card(int card, Share share,
-                                const std::function<void(std::span<std::byte>)>& broadcast);
+std::unique_ptr<Communicator> connect_card(
+    int card, Shard shard, const std::function<void(std::span<std::byte>)>& broadcast);
 
 }  // namespace surefit::cuda

@@ -38,9 +38,9 @@ class TimeSteps final : public Command {
       weights_ = kernel.inputs[kKernel];
       result_ = {kernel.outputs[kSaved], size_.saved() * units};
     }
-    // With a pattern for each gate, the gates' products form a batch.
-    const ProductSize size{patterns, size_.batch, backwards_ ? units : width / patterns,
-                           left_.width / patterns};
+    // With a pattern for each gate, the gates' GEMMs form a batch.
+    const GemmSize size{patterns, size_.batch, backwards_ ? units : width / patterns,
+                        left_.width / patterns};
     const bool gates_are_rows = backwards_ != size_.kernel_is_swapped;
     product_ = blas->plan(
         {.size = size,
@@ -75,7 +75,7 @@ class TimeSteps final : public Command {
   std::unique_ptr<KernelLaunch> cell_;
   StepSlice left_{}, result_{};
   int weights_ = 0;
-  std::unique_ptr<BlasProduct> product_;
+  std::unique_ptr<BlasGemm> product_;
 };
 
 }  // namespace

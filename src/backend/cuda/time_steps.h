@@ -7,8 +7,8 @@
 
 namespace surefit::cuda {
 
-/// A wide recurrent layer or its gradient: for each time step, a product and then `cell`. Without
-/// `blas`, the cell does the product too.
+/// A wide recurrent layer or its gradient: for each time step, a GEMM and then `cell`. Without
+/// `blas`, the cell does the GEMM too.
 std::unique_ptr<Command> make_time_steps(const Kernel& kernel, std::unique_ptr<KernelLaunch> cell,
                                          const Blas* blas, bool tf32);
 

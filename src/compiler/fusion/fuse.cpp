@@ -8,8 +8,8 @@
 #include <set>
 #include <utility>
 
-#include "compiler/fusion/frames.h"
 #include "compiler/fusion/lower.h"
+#include "compiler/fusion/padded_buffers.h"
 #include "compiler/sizes.h"
 #include "ir/subgraph.h"
 
@@ -19,7 +19,7 @@ namespace {
 // Bounds a kernel's registers on a GPU, and its tiles in a CPU's first-level cache.
 constexpr int kMostInstructions = 192;
 
-/// The loads of the body whose place needs a value that is computed for each point.
+/// The loads of the body whose position needs a value that is computed for each point.
 std::int64_t scattered_loads(const Kernel& kernel) {
   constexpr AxisSet kBoth = axis_bit(kRow) | axis_bit(kColumn);
   const auto is_per_point = [&](const Term& term) {
@@ -33,18 +33,18 @@ std::int64_t scattered_loads(const Kernel& kernel) {
 
 class Fusion {
  public:
-  Fusion(const Graph& graph, const Target& target, const ValuePlacement& placement,
+  Fusion(const Graph& graph, const Target& target, const Materialization& materialization,
          const FusionOptions& options)
       : graph_(graph),
         target_(target),
-        placement_(placement),
+        materialization_(materialization),
         sources_(graph.nodes.size()),
         reduced_by_(graph.nodes.size(), -1),
         groups_(graph.nodes.size()),
         group_of_(graph.nodes.size()) {
     for (int node = 0; node < std::ssize(graph.nodes); ++node) {
       find_sources(node);
-      if (placement_.is_inlined[output(node)]) continue;
+      if (materialization_.is_inlined[output(node)]) continue;
       group_of_[node] = node;
       groups_[node] = {node};
       if (!options.loops) continue;
@@ -56,7 +56,7 @@ class Fusion {
   }
 
   std::vector<Kernel> kernels() const {
-    std::vector<bool> is_stored = placement_.is_pinned;
+    std::vector<bool> is_stored = materialization_.is_pinned;
     for (const std::vector<int>& group : groups_) {
       for (const int node : group) {
         for (const int source : sources_[node]) {
@@ -73,8 +73,8 @@ class Fusion {
         continue;
       }
       Kernel kernel = lower_group(group, [&](ValueId value) { return is_stored[value]; }).value();
-      if (first.op->kind == OpKind::Product && target_.uses_library(product_size(graph_, first))) {
-        kernel.kind = Kernel::Kind::LibraryProduct;
+      if (first.op->kind == OpKind::Matmul && target_.uses_library(gemm_size(graph_, first))) {
+        kernel.kind = Kernel::Kind::LibraryGemm;
       }
       if (!kernel.body.stores.empty()) result.push_back(std::move(kernel));
     }
@@ -88,7 +88,7 @@ class Fusion {
     for (const ValueId input : graph_.nodes[node].inputs) {
       if (graph_.producer(input) == nullptr) continue;
       const int producer = graph_.values[input].index;
-      if (placement_.is_inlined[input]) {
+      if (materialization_.is_inlined[input]) {
         sources_[node].insert(sources_[producer].begin(), sources_[producer].end());
       } else {
         sources_[node].insert(producer);
@@ -133,7 +133,7 @@ class Fusion {
     std::vector<ValueId> members(group.size());
     std::transform(group.begin(), group.end(), members.begin(),
                    [&](int node) { return output(node); });
-    return lower(graph_, members, placement_, is_stored);
+    return lower(graph_, members, materialization_, is_stored);
   }
 
   /// A reduction's axes may cut across those by which the other group finds its elements.
@@ -146,7 +146,8 @@ class Fusion {
   }
 
   void try_to_merge(int from, int into) {
-    if (from == into || placement_.is_alone[output(from)] || placement_.is_alone[output(into)])
+    if (from == into || materialization_.is_alone[output(from)] ||
+        materialization_.is_alone[output(into)])
       return;
     std::vector<int> both;
     std::merge(groups_[from].begin(), groups_[from].end(), groups_[into].begin(),
@@ -176,7 +177,7 @@ class Fusion {
 
   const Graph& graph_;
   const Target& target_;
-  const ValuePlacement& placement_;
+  const Materialization& materialization_;
   // All by node. A group is named after its last node.
   std::vector<std::set<int>>
       sources_;                  // The nodes with kernels that it reads, through inlined ones.
@@ -188,13 +189,14 @@ class Fusion {
 }  // namespace
 
 std::vector<Kernel> fuse(const Graph& graph, const Target& target, const FusionOptions& options) {
-  ValuePlacement placement = place_values(graph, target, options);
-  std::vector<Kernel> kernels = Fusion(graph, target, placement, options).kernels();
-  if (options.loops && options.recomputing && recompute(graph, target, kernels, placement))
-    kernels = Fusion(graph, target, placement, options).kernels();
+  Materialization materialization = choose_materialization(graph, target, options);
+  std::vector<Kernel> kernels = Fusion(graph, target, materialization, options).kernels();
+  if (options.loops && options.recomputing && recompute(graph, target, kernels, materialization))
+    kernels = Fusion(graph, target, materialization, options).kernels();
   for (const Node& node : graph.nodes) {
-    if (!placement.is_frame[node.outputs[0]]) continue;
-    if (!placement.is_pinned[graph.storage(node.inputs[0])]) read_from_frame(graph, node, kernels);
+    if (!materialization.is_padded_buffer[node.outputs[0]]) continue;
+    if (!materialization.is_pinned[graph.storage(node.inputs[0])])
+      read_from_padded_buffer(graph, node, kernels);
     std::ranges::move(margin_kernels(graph, node), std::back_inserter(kernels));
   }
   return kernels;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/fusion/frames.h"
+#include "compiler/fusion/padded_buffers.h"
 #include "compiler/fusion/program_writer.h"
 #include "compiler/sizes.h"
 
@@ -31,14 +31,15 @@ Index reduction_index(const Graph& graph, const Node& node) {
 
 class Lowering {
  public:
-  Lowering(const Graph& graph, const std::vector<ValueId>& members, const ValuePlacement& placement)
-      : graph_(graph), members_(members), placement_(placement) {}
+  Lowering(const Graph& graph, const std::vector<ValueId>& members,
+           const Materialization& materialization)
+      : graph_(graph), members_(members), materialization_(materialization) {}
 
   std::optional<Kernel> run(const std::function<bool(ValueId)>& is_stored) {
     if (!choose_axes()) return std::nullopt;
-    if (kernel_.kind == Kernel::Kind::Product) {
-      write_operand(kernel_.left, anchor_->inputs[0], kRow, kDepth);
-      write_operand(kernel_.right, anchor_->inputs[1], kDepth, kColumn);
+    if (kernel_.kind == Kernel::Kind::Gemm) {
+      write_operand(kernel_.left, anchor_->inputs[0], kRow, kK);
+      write_operand(kernel_.right, anchor_->inputs[1], kK, kColumn);
     }
     if (anchor_ != nullptr) kernel_.members.push_back({anchor_->op, anchor_->site});
     for (const ValueId member : members_) {
@@ -66,7 +67,7 @@ class Lowering {
   }
   /// Whether the kernel computes only a member's first operand, and stores that inside the member.
   bool is_partial(ValueId member) const {
-    return placement_.is_frame[member] || node_of(member).op->kind == OpKind::Update;
+    return materialization_.is_padded_buffer[member] || node_of(member).op->kind == OpKind::Update;
   }
   ValueId computed(ValueId member) const {
     return is_partial(member) ? node_of(member).inputs[0] : member;
@@ -88,7 +89,8 @@ class Lowering {
   /// Where in its buffer a point's element of `member` is stored.
   std::optional<Index> place_of(ValueId member) {
     const Node& node = node_of(member);
-    if (placement_.is_frame[member]) return place_in_frame(graph_, node, own_index(member));
+    if (materialization_.is_padded_buffer[member])
+      return index_in_padded_buffer(graph_, node, own_index(member));
     if (node.op->kind != OpKind::Update) return own_index(member);
 
     const Shape& whole = graph_.type(member).shape;
@@ -103,11 +105,11 @@ class Lowering {
     return layout.position(*at) + Index::of(start, whole[axis] - part[axis] + 1) * strides[axis];
   }
 
-  /// A product or a reduction sets the axes. Without one, the last member's shape does.
+  /// A matmul or a reduction sets the axes. Without one, the last member's shape does.
   bool choose_axes() {
     for (const ValueId member : members_) {
       const Node& node = node_of(member);
-      if (node.op->kind != OpKind::Product && node.op->kind != OpKind::Reduce) continue;
+      if (node.op->kind != OpKind::Matmul && node.op->kind != OpKind::Reduce) continue;
       const bool agrees = anchor_ == nullptr ||
                           (node.op->kind == OpKind::Reduce && anchor_->op->kind == OpKind::Reduce &&
                            reduction_index(graph_, node) == reduction_index(graph_, *anchor_));
@@ -120,10 +122,10 @@ class Lowering {
                                      [](std::int64_t size) { return size > 1; });
       const std::int64_t columns = last == type.shape.rend() ? 1 : *last;
       kernel_.extents = {1, type.size() / columns, columns, 1};
-    } else if (anchor_->op->kind == OpKind::Product) {
-      const ProductSize size = product_size(graph_, *anchor_);
-      kernel_.kind = Kernel::Kind::Product;
-      kernel_.extents = {size.batch, size.rows, size.columns, size.depth};
+    } else if (anchor_->op->kind == OpKind::Matmul) {
+      const GemmSize size = gemm_size(graph_, *anchor_);
+      kernel_.kind = Kernel::Kind::Gemm;
+      kernel_.extents = {size.batch, size.rows, size.columns, size.k_size};
     } else {
       const ReductionSize size = reduction_size(graph_, *anchor_);
       kernel_.extents = {1, size.rows, size.columns, 1};
@@ -141,13 +143,14 @@ class Lowering {
   void write_operand(Program& program, ValueId operand, Axis first, Axis second) {
     ProgramWriter writer(graph_, program, [&](ValueId value, const Index& index) {
       fits_ = fits_ && !is_member(value);
-      return placement_.is_inlined[value] ? std::nullopt : std::optional(writer.load(value, index));
+      return materialization_.is_inlined[value] ? std::nullopt
+                                                : std::optional(writer.load(value, index));
     });
     program.result = writer.element(operand, matrix_index(first, second));
   }
 
   std::optional<int> body_source(ValueId value, const Index& index) {
-    if (placement_.is_inlined[value]) return std::nullopt;
+    if (materialization_.is_inlined[value]) return std::nullopt;
     if (!is_member(value)) return body_.load(value, index);
     if (index != own_index(value) || is_partial(value)) {
       fits_ = false;
@@ -155,8 +158,8 @@ class Lowering {
     }
     const Node& node = node_of(value);
     const DType dtype = graph_.type(value).dtype;
-    if (node.op->kind == OpKind::Product)
-      return kernel_.body.add({.code = Code::Product, .dtype = dtype});
+    if (node.op->kind == OpKind::Matmul)
+      return kernel_.body.add({.code = Code::Gemm, .dtype = dtype});
     if (node.op->kind != OpKind::Reduce) return std::nullopt;
     const int operand = body_.element(node.inputs[0], full_index_);
     return kernel_.body.add(
@@ -165,7 +168,7 @@ class Lowering {
 
   const Graph& graph_;
   const std::vector<ValueId>& members_;
-  const ValuePlacement& placement_;
+  const Materialization& materialization_;
   const Node* anchor_ = nullptr;
   Kernel kernel_;
   Index full_index_;
@@ -178,9 +181,9 @@ class Lowering {
 }  // namespace
 
 std::optional<Kernel> lower(const Graph& graph, const std::vector<ValueId>& members,
-                            const ValuePlacement& placement,
+                            const Materialization& materialization,
                             const std::function<bool(ValueId)>& is_stored) {
-  return Lowering(graph, members, placement).run(is_stored);
+  return Lowering(graph, members, materialization).run(is_stored);
 }
 
 }  // namespace surefit

@@ -23,7 +23,7 @@ class ProgramWriter {
 
   /// The element at the row-major position `index`.
   int element(ValueId value, const Index& index);
-  /// The same, from the node's inputs. Not for reductions, products and native operations.
+  /// The same, from the node's inputs. Not for reductions, matmuls and native operations.
   int compute(const Node& node, const Index& index);
   int load(ValueId value, const Index& index);
 

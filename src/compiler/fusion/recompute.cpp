@@ -70,14 +70,14 @@ class Cut {
   }
 
   /// Whether anything changes.
-  bool apply(ValuePlacement& placement) {
+  bool apply(Materialization& materialization) {
     const std::vector<bool> after = network_.after_cut();
     bool changed = false;
     for (const auto& [value, exit] : exits_) {
       if (!after[exit] || is_in_memory(value)) continue;
       const bool inlined = after[exit - 1];
-      changed = changed || placement.is_inlined[value] != inlined;
-      placement.is_inlined[value] = inlined;
+      changed = changed || materialization.is_inlined[value] != inlined;
+      materialization.is_inlined[value] = inlined;
     }
     return changed;
   }
@@ -131,9 +131,9 @@ class Cut {
 }  // namespace
 
 bool recompute(const Graph& graph, const Target& target, const std::vector<Kernel>& kernels,
-               ValuePlacement& placement) {
+               Materialization& materialization) {
   // A kernel that reads an element many times would compute it as often.
-  std::vector<bool> must_stay = placement.is_pinned;
+  std::vector<bool> must_stay = materialization.is_pinned;
   std::vector<bool> is_stored(graph.values.size());
   for (const Kernel& kernel : kernels) {
     for (const int value : kernel.writes()) is_stored[value] = true;
@@ -154,7 +154,7 @@ bool recompute(const Graph& graph, const Target& target, const std::vector<Kerne
       return must_stay[value] || graph.producer(value)->op->kind != OpKind::Elementwise ||
              !target.recomputes(graph.type(value).size());
     });
-    if (!wanted.empty()) changed = Cut(graph, is_stored, wanted).apply(placement) || changed;
+    if (!wanted.empty()) changed = Cut(graph, is_stored, wanted).apply(materialization) || changed;
   }
   return changed;
 }

@@ -45,7 +45,7 @@ bool needs_widening(const Graph& graph, const Node& node) {
   const DType dtype = graph.type(node.outputs[0]).dtype;
   if (kind == OpKind::Composite) return is_half(dtype);
   if (is_custom(*node.op) || node.attrs.find<Attention>() != nullptr) return false;
-  return (kind == OpKind::Product || kind == OpKind::Native) && held_as(dtype) != dtype;
+  return (kind == OpKind::Matmul || kind == OpKind::Native) && held_as(dtype) != dtype;
 }
 
 Tensors widened(const Graph& graph, const Node& node, Tensors inputs) {
@@ -59,35 +59,35 @@ Tensors widened(const Graph& graph, const Node& node, Tensors inputs) {
   return outputs;
 }
 
-/// The product kernels are float32's. Any other product is a reduction, with the terms fused in.
-bool is_other_product(const Graph& graph, const Node& node) {
-  return node.op->kind == OpKind::Product && graph.type(node.outputs[0]).dtype != DType::Float32;
+/// The matmul kernels are float32's. Any other matmul is a reduction, with the terms fused in.
+bool is_other_matmul(const Graph& graph, const Node& node) {
+  return node.op->kind == OpKind::Matmul && graph.type(node.outputs[0]).dtype != DType::Float32;
 }
 
-bool is_half_product_of_library(const Graph& graph, const Node& node, const Target& target) {
+bool is_half_library_matmul(const Graph& graph, const Node& node, const Target& target) {
   const DType dtype = graph.type(node.outputs[0]).dtype;
-  return node.op->kind == OpKind::Product && is_half(dtype) && target.library_takes(dtype) &&
-         target.uses_library(product_size(graph, node));
+  return node.op->kind == OpKind::Matmul && is_half(dtype) && target.library_takes(dtype) &&
+         target.uses_library(gemm_size(graph, node));
 }
 
 bool is_expanded(const Graph& graph, const Target& target) {
   return std::none_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
-    if (is_half_product_of_library(graph, node, target)) return false;
+    if (is_half_library_matmul(graph, node, target)) return false;
     return node.op->kind == OpKind::Composite || needs_widening(graph, node) ||
-           is_other_product(graph, node);
+           is_other_matmul(graph, node);
   });
 }
 
 Graph expand_once(const Graph& graph, const Target& target) {
   return rewrite(graph, [&](Trace&, const Node& node, const Tensors& inputs) {
     std::optional<Tensors> outputs = without_empties(graph, node, inputs);
-    if (outputs || is_half_product_of_library(graph, node, target)) return outputs;
+    if (outputs || is_half_library_matmul(graph, node, target)) return outputs;
     if (node.op->expand_for_library != nullptr &&
         target.uses_library(*node.op, node.attrs, inputs[0].dtype())) {
       outputs = node.op->expand_for_library(inputs, node.attrs);
     } else if (needs_widening(graph, node)) {
       outputs = widened(graph, node, inputs);
-    } else if (is_other_product(graph, node)) {
+    } else if (is_other_matmul(graph, node)) {
       outputs = Tensors{sum(expand_dims(inputs[0], -1) * expand_dims(inputs[1], -3), -2)};
     } else if (node.op->kind == OpKind::Composite) {
       outputs = node.op->expand(inputs, node.attrs);

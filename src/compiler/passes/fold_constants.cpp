@@ -52,7 +52,7 @@ std::vector<int> constant_costs(const Graph& graph) {
     if (std::ranges::any_of(node.inputs, [&](ValueId in) { return costs[in] == kVaries; }))
       continue;
     const bool is_view = kind == OpKind::Reshape || kind == OpKind::View;
-    int cost = is_view ? 0 : kind == OpKind::Reduce || kind == OpKind::Product ? kCostly : 1;
+    int cost = is_view ? 0 : kind == OpKind::Reduce || kind == OpKind::Matmul ? kCostly : 1;
     for (const ValueId input : node.inputs) cost = std::min(cost + costs[input], kCostly);
     // A table is kept as it is before a broadcast.
     const bool spreads = is_view && size > graph.type(node.inputs[0]).size();

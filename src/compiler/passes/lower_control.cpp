@@ -2,7 +2,7 @@
 
 #include "compiler/passes/passes.h"
 #include "compiler/sizes.h"
-#include "compiler/spmd/exchanges.h"
+#include "compiler/spmd/collectives.h"
 #include "control/closure.h"
 #include "control/operations.h"
 #include "ir/trace.h"
@@ -60,10 +60,10 @@ class ControlLowering {
         const OpKind kind = node.op->kind;
         if (kind == OpKind::Control || is_custom(*node.op)) return false;
         if (kind == OpKind::Reshape || kind == OpKind::View) continue;
-        multiplies = multiplies || kind == OpKind::Product || kind == OpKind::Native;
+        multiplies = multiplies || kind == OpKind::Matmul || kind == OpKind::Native;
         auto size = static_cast<double>(expanded.type(node.outputs[0]).size());
-        if (kind == OpKind::Product)
-          size *= 1 + static_cast<double>(product_size(expanded, node).depth) / 16;
+        if (kind == OpKind::Matmul)
+          size *= 1 + static_cast<double>(gemm_size(expanded, node).k_size) / 16;
         if (kind == OpKind::Reduce)
           size = static_cast<double>(expanded.type(node.inputs[0]).size());
         elements += kind == OpKind::Native ? 64 * size : size;
@@ -155,7 +155,7 @@ class ControlLowering {
 }  // namespace
 
 Graph lower_control(const Graph& graph, const Target& target) {
-  return ControlLowering(target, link_of(graph) != nullptr).lowered(graph);
+  return ControlLowering(target, communicator_of(graph) != nullptr).lowered(graph);
 }
 
 }  // namespace surefit

@@ -37,7 +37,7 @@ Tensor rest(const Tensor& x, int axis, std::int64_t length) {
   return narrow(x, axis, x.dim(axis) - count, count);
 }
 
-Tensor split_product(const Tensor& a, const Tensor& b, std::int64_t parts) {
+Tensor split_k(const Tensor& a, const Tensor& b, std::int64_t parts) {
   const int rank = a.rank();
   const std::int64_t length = part_length(a.dim(-1), parts, 4);
   std::vector<int> order(rank + 1);
@@ -152,9 +152,9 @@ Tensor split_reduction(Trace& trace, const Node& node, const Tensor& x, std::int
 Graph split_sums(const Graph& graph, const Target& target) {
   return rewrite(
       graph, [&](Trace& trace, const Node& node, const Tensors& inputs) -> std::optional<Tensors> {
-        if (node.op->kind == OpKind::Product) {
-          const std::int64_t parts = target.parts_for(product_size(graph, node));
-          if (parts > 1) return Tensors{split_product(inputs[0], inputs[1], parts)};
+        if (node.op->kind == OpKind::Matmul) {
+          const std::int64_t parts = target.parts_for(gemm_size(graph, node));
+          if (parts > 1) return Tensors{split_k(inputs[0], inputs[1], parts)};
         } else if (node.op->kind == OpKind::Reduce) {
           const std::int64_t parts = target.parts_for(reduction_size(graph, node));
           if (parts > 1) return Tensors{split_reduction(trace, node, inputs[0], parts)};

@@ -46,9 +46,8 @@ std::vector<std::vector<int>> find_chains(const Graph& graph, const std::vector<
       return !updates.contains(store.buffer) &&
              is_in_own_row(graph, kernel, store.buffer, store.index);
     };
-    return (kernel.kind != Kernel::Kind::Loop && kernel.kind != Kernel::Kind::Product) ||
-           kernel.across_rows || !kernel.overwrites.empty() ||
-           !target.chains(kernel.product_size()) ||
+    return (kernel.kind != Kernel::Kind::Loop && kernel.kind != Kernel::Kind::Gemm) ||
+           kernel.across_rows || !kernel.overwrites.empty() || !target.chains(kernel.gemm_size()) ||
            !std::ranges::all_of(kernel.body.stores, is_plain);
   });
   std::ranges::stable_sort(free, {}, [&](int id) { return levels[id]; });
@@ -58,20 +57,20 @@ std::vector<std::vector<int>> find_chains(const Graph& graph, const std::vector<
     const int first = free.front();
     std::vector<int> chain;
     std::set<int> written;
-    const auto is_link = [&](int id) { return std::ranges::count(chain, id) > 0; };
-    const auto is_ready = [&](int id) { return is_link(id) || levels[id] < levels[first]; };
+    const auto is_in_chain = [&](int id) { return std::ranges::count(chain, id) > 0; };
+    const auto is_ready = [&](int id) { return is_in_chain(id) || levels[id] < levels[first]; };
     for (const int id : free) {
       const Kernel& kernel = kernels[id];
       if (id != first &&
           (chain.size() == kLongestChain || kernel.extents[kRow] != kernels[first].extents[kRow] ||
-           std::ranges::none_of(after[id], is_link) || !std::ranges::all_of(after[id], is_ready) ||
-           !reads_own_rows(graph, kernel, written))) {
+           std::ranges::none_of(after[id], is_in_chain) ||
+           !std::ranges::all_of(after[id], is_ready) || !reads_own_rows(graph, kernel, written))) {
         continue;
       }
       chain.push_back(id);
       for (const int buffer : kernel.writes()) written.insert(buffer);
     }
-    std::erase_if(free, is_link);
+    std::erase_if(free, is_in_chain);
     if (chain.size() > 1) chains.push_back(std::move(chain));
   }
   return chains;

@@ -13,7 +13,7 @@ namespace surefit {
 
 /// Lists of two or more kernels, in which each reads of those before it only its own rows.
 /// Whatever else they read is ready before the first. `after` has the kernels that each one waits
-/// for, and `levels` the earliest wave of each.
+/// for, and `levels` the earliest stage of each.
 std::vector<std::vector<int>> find_chains(const Graph& graph, const std::vector<Kernel>& kernels,
                                           const std::vector<std::set<int>>& after,
                                           const std::vector<int>& levels, const Target& target);

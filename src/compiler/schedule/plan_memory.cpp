@@ -13,14 +13,14 @@ struct Life {
   Slot* slot = nullptr;
   std::size_t bytes = 0;
   std::size_t first = 0;
-  std::size_t last = 0;  // Waves, inclusive.
+  std::size_t last = 0;  // Stages, inclusive.
 };
 
 std::vector<Life> lives_of_temporaries(Schedule& schedule) {
-  // The time of each wave, and of the end. The waves of a chain overlap, and so have one time.
+  // The time of each stage, and of the end. The stages of a chain overlap, and so have one time.
   std::vector<std::size_t> times;
-  for (const Wave& wave : schedule.waves)
-    times.push_back(times.empty() ? 0 : times.back() + (continues_chains(wave) ? 0 : 1));
+  for (const Stage& stage : schedule.stages)
+    times.push_back(times.empty() ? 0 : times.back() + (continues_chains(stage) ? 0 : 1));
   times.push_back(times.empty() ? 0 : times.back() + 1);
 
   std::vector<Life> lives(schedule.slots.size());
@@ -34,16 +34,16 @@ std::vector<Life> lives_of_temporaries(Schedule& schedule) {
     }
     life.last = std::max(life.last, time);
   };
-  for (std::size_t wave = 0; wave < schedule.waves.size(); ++wave) {
-    for (const Kernel& kernel : schedule.waves[wave]) {
-      Kernel::visit_reads(kernel, [&](int buffer) { use(buffer, times[wave]); });
-      Kernel::visit_writes(kernel, [&](int buffer) { use(buffer, times[wave]); });
+  for (std::size_t stage = 0; stage < schedule.stages.size(); ++stage) {
+    for (const Kernel& kernel : schedule.stages[stage]) {
+      Kernel::visit_reads(kernel, [&](int buffer) { use(buffer, times[stage]); });
+      Kernel::visit_writes(kernel, [&](int buffer) { use(buffer, times[stage]); });
     }
   }
-  // A region's waves run again or out of turn, so what crosses its border lives through all of it.
+  // A region's stages run again or out of turn, so what crosses its border lives through all of it.
   for_each_region(schedule.regions, [&](const Region& region) {
-    const std::size_t first = times[region.waves().begin];
-    const std::size_t end = times[region.waves().end];
+    const std::size_t first = times[region.stages().begin];
+    const std::size_t end = times[region.stages().end];
     if (region.selector >= 0) use(region.selector, first);
     for (Life& life : lives) {
       const bool is_inside = life.first >= first && life.last < end;

@@ -50,8 +50,8 @@ BoundBody body_of_branch(const Kernel& kernel, const Subgraph& branch) {
   return bound;
 }
 
-void shift(Block& block, std::size_t waves) {
-  block.waves = {block.waves.begin + waves, block.waves.end + waves};
+void shift(Block& block, std::size_t stages) {
+  block.stages = {block.stages.begin + stages, block.stages.end + stages};
 }
 
 class Inliner {
@@ -60,22 +60,22 @@ class Inliner {
       : graph_(graph), schedule_(schedule), compile_(compile) {}
 
   void run() {
-    Wave waiting;
-    for (Wave& wave : std::exchange(schedule_.waves, {})) {
-      if (!continues_chains(wave)) add_regions(std::exchange(waiting, {}));
+    Stage waiting;
+    for (Stage& stage : std::exchange(schedule_.stages, {})) {
+      if (!continues_chains(stage)) add_regions(std::exchange(waiting, {}));
       const auto control =
-          std::stable_partition(wave.begin(), wave.end(), [](const Kernel& kernel) {
+          std::stable_partition(stage.begin(), stage.end(), [](const Kernel& kernel) {
             return kernel.op == nullptr || kernel.op->kind != OpKind::Control;
           });
-      std::move(control, wave.end(), std::back_inserter(waiting));
-      wave.erase(control, wave.end());
-      if (!wave.empty()) schedule_.waves.push_back(std::move(wave));
+      std::move(control, stage.end(), std::back_inserter(waiting));
+      stage.erase(control, stage.end());
+      if (!stage.empty()) schedule_.stages.push_back(std::move(stage));
     }
     add_regions(waiting);
   }
 
  private:
-  void add_regions(const Wave& kernels) {
+  void add_regions(const Stage& kernels) {
     std::map<std::int64_t, std::vector<const Kernel*>> by_length;
     for (const Kernel& kernel : kernels) {
       if (const auto* choice = kernel.attrs.find<BranchAttrs>()) {
@@ -119,20 +119,20 @@ class Inliner {
       schedule_.slots.push_back(std::move(slot));
     }
     const auto rename = [&](int& buffer) { buffer = slots[buffer]; };
-    Block block{{0, inner.waves.size()}, std::move(inner.regions)};
+    Block block{{0, inner.stages.size()}, std::move(inner.regions)};
     move_into_schedule(block, rename);
-    for (Wave& wave : inner.waves) {
-      for (Kernel& kernel : wave) {
+    for (Stage& stage : inner.stages) {
+      for (Kernel& kernel : stage) {
         Kernel::visit_reads(kernel, rename);
         Kernel::visit_writes(kernel, rename);
       }
-      schedule_.waves.push_back(std::move(wave));
+      schedule_.stages.push_back(std::move(stage));
     }
     return block;
   }
 
   void move_into_schedule(Block& block, const std::function<void(int&)>& rename) const {
-    shift(block, schedule_.waves.size());
+    shift(block, schedule_.stages.size());
     for (Region& region : block.regions) {
       if (region.selector >= 0) rename(region.selector);
       for (Block& inner : region.blocks) move_into_schedule(inner, rename);
@@ -160,13 +160,13 @@ void inline_regions(Graph& graph, Schedule& schedule, const BodyCompiler& compil
   Inliner(graph, schedule, compile).run();
 }
 
-void RegionWalker::walk(WaveRange waves, const std::vector<Region>& regions) {
+void RegionWalker::walk(StageRange stages, const std::vector<Region>& regions) {
   for (const Region& region : regions) {
-    if (waves.begin < region.waves().begin) run({waves.begin, region.waves().begin}, 1);
+    if (stages.begin < region.stages().begin) run({stages.begin, region.stages().begin}, 1);
     enter(region);
-    waves.begin = region.waves().end;
+    stages.begin = region.stages().end;
   }
-  if (waves.begin < waves.end) run(waves, 1);
+  if (stages.begin < stages.end) run(stages, 1);
 }
 
 void RegionWalker::enter(const Region& region) {
@@ -177,8 +177,8 @@ void RegionWalker::enter(const Region& region) {
     while (read(region.selector) != 0) walk(body);
   } else if (!body.regions.empty()) {
     for (std::int64_t i = 0; i < region.count; ++i) walk(body);
-  } else if (body.waves.begin < body.waves.end) {
-    run(body.waves, region.count);
+  } else if (body.stages.begin < body.stages.end) {
+    run(body.stages, region.count);
   }
 }
 
@@ -192,14 +192,14 @@ void for_each_region(const std::vector<Region>& regions,
 
 std::vector<double> runs_by_wave(const Schedule& schedule) {
   constexpr double kTypicalIterations = 32;
-  std::vector<double> runs(schedule.waves.size(), 1);
+  std::vector<double> runs(schedule.stages.size(), 1);
   for_each_region(schedule.regions, [&](const Region& region) {
     const double factor =
         region.kind == Region::Kind::While
             ? kTypicalIterations
             : static_cast<double>(region.count) / static_cast<double>(region.blocks.size());
-    for (std::size_t wave = region.waves().begin; wave < region.waves().end; ++wave)
-      runs[wave] *= factor;
+    for (std::size_t stage = region.stages().begin; stage < region.stages().end; ++stage)
+      runs[stage] *= factor;
   });
   return runs;
 }

@@ -1,8 +1,8 @@
 #pragma once
 
-// Branches and loops in a schedule. Their bodies are scheduled like any graph, and their waves and
+// Branches and loops in a schedule. Their bodies are scheduled like any graph, and their stages and
 // slots then join the outer schedule's. So memory is planned once for the whole, and a back end
-// only ever sees straight runs of waves.
+// only ever sees straight runs of stages.
 
 #include <cstdint>
 #include <functional>
@@ -27,25 +27,25 @@ class RegionWalker {
  public:
   virtual ~RegionWalker() = default;
 
-  void walk(const Schedule& schedule) { walk({0, schedule.waves.size()}, schedule.regions); }
+  void walk(const Schedule& schedule) { walk({0, schedule.stages.size()}, schedule.regions); }
 
  protected:
-  /// Runs waves with no region among them, `count` times over.
-  virtual void run(WaveRange waves, std::int64_t count) = 0;
+  /// Runs stages with no region among them, `count` times over.
+  virtual void run(StageRange stages, std::int64_t count) = 0;
   /// The present value of a region's selector.
   virtual std::int64_t read(int slot) = 0;
   virtual void enter(const Region& region);
-  void walk(const Block& block) { walk(block.waves, block.regions); }
+  void walk(const Block& block) { walk(block.stages, block.regions); }
 
  private:
-  void walk(WaveRange waves, const std::vector<Region>& regions);
+  void walk(StageRange stages, const std::vector<Region>& regions);
 };
 
 /// Calls `visit` on every region, the outer ones first.
 void for_each_region(const std::vector<Region>& regions,
                      const std::function<void(const Region&)>& visit);
 
-/// About how often each wave runs when the schedule runs once.
+/// About how often each stage runs when the schedule runs once.
 std::vector<double> runs_by_wave(const Schedule& schedule);
 
 }  // namespace surefit

@@ -19,7 +19,7 @@ using Code = Instruction::Code;
 
 constexpr OpDef kCopy{"copy", OpKind::Elementwise, same_as_input, no_gradient, ScalarOp::Cast};
 
-// A variable up to this size is worth copying to save a wave.
+// A variable up to this size is worth copying to save a stage.
 constexpr std::size_t kSmallBytes = 4096;
 
 Slot::Role role_of(Value::Origin origin) {
@@ -57,7 +57,7 @@ class Scheduler {
         readers_(graph.values.size()) {
     for (const Value& value : graph.values)
       slots_.push_back({value.type, role_of(value.origin), value.index});
-    std::multimap<int, int> margins;  // A frame's further writers.
+    std::multimap<int, int> margins;  // A padded buffer's further writers.
     for (int kernel = 0; kernel < std::ssize(kernels_); ++kernel) {
       for (const int buffer : kernels_[kernel].writes()) {
         if (writer_[buffer] < 0) {
@@ -79,20 +79,21 @@ class Scheduler {
           after_[kernel].insert(each->second);
       }
     }
-    // Any earlier, the frame would hold its memory for longer.
-    for (const auto& [frame, kernel] : margins) after_[kernel] = after_[writer_[frame]];
+    // Any earlier, the padded buffer would hold its memory for longer.
+    for (const auto& [padded_buffer, kernel] : margins)
+      after_[kernel] = after_[writer_[padded_buffer]];
     first_writer_ = writer_;
-    for (const auto& [frame, kernel] : margins) first_writer_[frame] = -1;
+    for (const auto& [padded_buffer, kernel] : margins) first_writer_[padded_buffer] = -1;
   }
 
-  /// A chain's first link waits for all that the others wait for, and they get its level.
+  /// A chain's first kernel waits for all that the others wait for, and they get its level.
   void chain_rows(const Target& target) {
     for (const std::vector<int>& chain : find_chains(graph_, kernels_, after_, levels(), target)) {
-      for (int link = 0; link < std::ssize(chain); ++link) {
-        kernels_[chain[link]].chain = chain[0];
-        kernels_[chain[link]].link = link;
-        if (link == 0) continue;
-        for (const int earlier : std::exchange(after_[chain[link]], {chain[0]})) {
+      for (int chain_position = 0; chain_position < std::ssize(chain); ++chain_position) {
+        kernels_[chain[chain_position]].chain = chain[0];
+        kernels_[chain[chain_position]].chain_position = chain_position;
+        if (chain_position == 0) continue;
+        for (const int earlier : std::exchange(after_[chain[chain_position]], {chain[0]})) {
           if (kernels_[earlier].chain != chain[0]) after_[chain[0]].insert(earlier);
         }
       }
@@ -112,7 +113,7 @@ class Scheduler {
       const int updated = graph_.storage(state->after);
       if (renamed(updated) == state->before) continue;
       if (merge && state >= small && !overwritten_.contains(state->before))
-        spare_last_wave(state->before, writer_[updated]);
+        spare_last_stage(state->before, writer_[updated]);
       write_back(state->before, updated);
     }
     for (Kernel& kernel : kernels_) rename(kernel, [&](int buffer) { return renamed(buffer); });
@@ -147,7 +148,7 @@ class Scheduler {
     return static_cast<int>(kernels_.size()) - 1;
   }
 
-  /// Each kernel's wave: the first in which all that it waits for is done.
+  /// Each kernel's stage: the first in which all that it waits for is done.
   std::vector<int> levels() const {
     std::vector<int> level(kernels_.size(), 0);
     for (bool changed = true; changed;) {
@@ -178,9 +179,9 @@ class Scheduler {
     return false;
   }
 
-  /// A counter that the last wave reads, such as the place in the epoch, would need one more wave
-  /// just for its update. So the last wave reads a copy, which the first wave makes.
-  void spare_last_wave(int variable, int writer) {
+  /// A counter that the last stage reads, such as the position in the epoch, would need one more
+  /// stage just for its update. So the last stage reads a copy, which the first stage makes.
+  void spare_last_stage(int variable, int writer) {
     const std::vector<int> level = levels();
     const int last = *std::max_element(level.begin(), level.end());
     std::vector<int>& readers = readers_[variable];
@@ -256,7 +257,7 @@ class Scheduler {
   /// The kernel that computes a variable's new value writes it in place if it can run after
   /// everything that reads the old one. Otherwise a copy does.
   void write_back(int variable, int updated) {
-    // A value that was updated in place began in another buffer, and that one takes its place.
+    // A value that was updated in place began in another buffer, and that one takes its position.
     const int origin = renamed(updated);
     int writer = first_writer_[origin];
     if (writer >= 0 && (origin == updated || kernels_[writer].chain < 0) &&
@@ -272,30 +273,30 @@ class Scheduler {
     }
   }
 
-  /// A kernel cannot share a launch with a library's product. If it has only those for company,
-  /// and nothing in the next wave waits for it, it goes there.
-  void leave_library_waves(std::vector<int>& level) const {
+  /// A kernel cannot share a launch with a library's matmul. If it has only those for company,
+  /// and nothing in the next stage waits for it, it goes there.
+  void leave_library_stages(std::vector<int>& level) const {
     const auto is_library = [&](int kernel) {
-      return kernels_[kernel].kind == Kernel::Kind::LibraryProduct;
+      return kernels_[kernel].kind == Kernel::Kind::LibraryGemm;
     };
-    std::map<int, std::vector<int>> waves;
+    std::map<int, std::vector<int>> stages;
     for (int kernel = 0; kernel < std::ssize(level); ++kernel)
-      waves[level[kernel]].push_back(kernel);
-    for (auto& [number, wave] : waves) {
-      const auto next = waves.find(number + 1);
-      if (next == waves.end() || std::ranges::none_of(wave, is_library)) continue;
-      std::erase_if(wave, is_library);
+      stages[level[kernel]].push_back(kernel);
+    for (auto& [number, stage] : stages) {
+      const auto next = stages.find(number + 1);
+      if (next == stages.end() || std::ranges::none_of(stage, is_library)) continue;
+      std::erase_if(stage, is_library);
       const auto is_awaited = [&](int kernel) {
         return std::ranges::any_of(next->second,
                                    [&](int later) { return after_[later].contains(kernel); });
       };
-      if (std::ranges::any_of(wave, is_awaited)) continue;
-      for (const int kernel : wave) ++level[kernel];
-      next->second.insert(next->second.end(), wave.begin(), wave.end());
+      if (std::ranges::any_of(stage, is_awaited)) continue;
+      for (const int kernel : stage) ++level[kernel];
+      next->second.insert(next->second.end(), stage.begin(), stage.end());
     }
   }
 
-  /// Sorts the kernels into waves, and numbers the slots that are used.
+  /// Sorts the kernels into stages, and numbers the slots that are used.
   Schedule assemble(bool merge) {
     Schedule schedule;
     std::vector<int> numbers(slots_.size(), -1);
@@ -307,17 +308,19 @@ class Scheduler {
       return numbers[buffer];
     };
     std::vector<int> level = levels();
-    if (merge) leave_library_waves(level);
+    if (merge) leave_library_stages(level);
     std::vector<int> order(kernels_.size());
     std::iota(order.begin(), order.end(), 0);
-    const auto place = [&](int kernel) { return std::pair{level[kernel], kernels_[kernel].link}; };
+    const auto place = [&](int kernel) {
+      return std::pair{level[kernel], kernels_[kernel].chain_position};
+    };
     std::ranges::stable_sort(order, {}, place);
     std::pair last{-1, 0};
     for (const int kernel : order) {
       if (std::exchange(last, place(kernel)) != place(kernel) || !merge)
-        schedule.waves.emplace_back();
+        schedule.stages.emplace_back();
       rename(kernels_[kernel], number);
-      schedule.waves.back().push_back(std::move(kernels_[kernel]));
+      schedule.stages.back().push_back(std::move(kernels_[kernel]));
     }
     for (const ValueId result : graph_.results) {
       schedule.results.push_back(number(renamed(graph_.storage(result))));
@@ -379,27 +382,27 @@ std::string to_string(const Schedule& schedule) {
   std::map<std::size_t, std::string> headings;
   for_each_region(schedule.regions, [&](const Region& region) {
     for (std::size_t i = 0; i < region.blocks.size(); ++i) {
-      const auto [begin, end] = region.blocks[i].waves;
+      const auto [begin, end] = region.blocks[i].stages;
       if (begin == end) continue;
       const std::string when =
           region.kind == Region::Kind::Repeat  ? fmt::format("{} times", region.count)
           : region.kind == Region::Kind::While ? fmt::format("while b{}", region.selector)
                                                : fmt::format("if b{} is {}", region.selector, i);
-      headings[begin] += fmt::format("  {}, waves {} to {}:\n", when, begin, end - 1);
+      headings[begin] += fmt::format("  {}, stages {} to {}:\n", when, begin, end - 1);
     }
   });
   std::size_t kernels = 0;
-  for (std::size_t wave = 0; wave < schedule.waves.size(); ++wave) {
-    text += headings[wave];
-    text += fmt::format("  wave {}{}\n", wave,
-                        continues_chains(schedule.waves[wave]) ? ", chained" : "");
-    for (const Kernel& kernel : schedule.waves[wave]) text += to_string(kernel);
-    kernels += schedule.waves[wave].size();
+  for (std::size_t stage = 0; stage < schedule.stages.size(); ++stage) {
+    text += headings[stage];
+    text += fmt::format("  stage {}{}\n", stage,
+                        continues_chains(schedule.stages[stage]) ? ", chained" : "");
+    for (const Kernel& kernel : schedule.stages[stage]) text += to_string(kernel);
+    kernels += schedule.stages[stage].size();
   }
-  return text +
-         fmt::format(
-             "  {} kernels in {} waves, {} bytes of temporaries\n", kernels, schedule.waves.size(),
-             std::accumulate(schedule.blocks.begin(), schedule.blocks.end(), std::size_t{0}));
+  return text + fmt::format("  {} kernels in {} stages, {} bytes of temporaries\n", kernels,
+                            schedule.stages.size(),
+                            std::accumulate(schedule.blocks.begin(), schedule.blocks.end(),
+                                            std::size_t{0}));
 }
 
 }  // namespace surefit

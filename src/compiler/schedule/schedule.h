@@ -19,27 +19,27 @@ struct Slot {
 };
 
 /// Kernels that do not depend on one another, so a device may run them side by side.
-using Wave = std::vector<Kernel>;
+using Stage = std::vector<Kernel>;
 
-/// Whether a wave holds only later links of chains. A device may then start on some of its rows
-/// before the wave before it has ended.
-inline bool continues_chains(const Wave& wave) { return wave.front().link > 0; }
+/// Whether a stage holds only later kernels of chains. A device may then start on some of its rows
+/// before the stage before it has ended.
+inline bool continues_chains(const Stage& stage) { return stage.front().chain_position > 0; }
 
-/// The waves from `begin` up to, but not including, `end`.
-struct WaveRange {
+/// The stages from `begin` up to, but not including, `end`.
+struct StageRange {
   std::size_t begin = 0;
   std::size_t end = 0;
 };
 
 struct Region;
 
-/// The body of a loop, or one branch. Its regions are in the order of their waves.
+/// The body of a loop, or one branch. Its regions are in the order of their stages.
 struct Block {
-  WaveRange waves;
+  StageRange stages;
   std::vector<Region> regions;
 };
 
-/// Waves that do not simply run once. See regions.h.
+/// Stages that do not simply run once. See regions.h.
 struct Region {
   enum class Kind : std::uint8_t {
     Repeat,  ///< Its one block runs `count` times.
@@ -51,13 +51,13 @@ struct Region {
   std::int64_t count = 1;
   int selector = -1;  ///< A slot.
 
-  WaveRange waves() const { return {blocks.front().waves.begin, blocks.back().waves.end}; }
+  StageRange stages() const { return {blocks.front().stages.begin, blocks.back().stages.end}; }
 };
 
 /// A compiled function, before any device has seen it. Kernels name buffers by slot.
 struct Schedule {
   std::vector<Slot> slots;
-  std::vector<Wave> waves;
+  std::vector<Stage> stages;
   std::vector<Region> regions;
   std::vector<int> results;         ///< The slot of each of the graph's results.
   std::vector<std::size_t> blocks;  ///< The bytes of each allocation that temporaries live in.
@@ -70,8 +70,8 @@ struct Schedule {
 void separate_outputs(Graph& graph);
 
 /// Orders the kernels, and lets them update variables in place where that is safe. With `merge`
-/// a wave holds every kernel that is ready; without, one kernel. Chains are made for the target, if
-/// one is given.
+/// a stage holds every kernel that is ready; without, one kernel. Chains are made for the target,
+/// if one is given.
 Schedule schedule_kernels(const Graph& graph, std::vector<Kernel> kernels, bool merge,
                           const Target* chaining);
 

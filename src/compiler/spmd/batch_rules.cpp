@@ -31,7 +31,7 @@ class BatchRule {
       case OpKind::Gather: return lookup(false);
       case OpKind::Update: return update();
       case OpKind::Reduce: return reduction();
-      case OpKind::Product: return product();
+      case OpKind::Matmul: return product();
       case OpKind::Native: return native();
       default: return std::nullopt;
     }
@@ -42,7 +42,7 @@ class BatchRule {
   const Shape& result() const { return graph_.type(node_.outputs[0]).shape; }
   BatchAxis at(std::size_t axis) const { return {static_cast<int>(axis), where_.inner}; }
   BatchAxis widened() const { return at(where_.axis + result().size() - operand(input_).size()); }
-  /// Whether so many places along the split axis hold whole batches.
+  /// Whether so many positions along the split axis hold whole batches.
   bool is_whole(std::int64_t size) const { return size % (rows_.all * where_.inner) == 0; }
 
   Answer giving(std::optional<BatchAxis> outputs) {
@@ -78,12 +78,12 @@ class BatchRule {
     return where_.axis == 0 ? shaped<WindowAttrs>(where_) : std::nullopt;
   }
 
-  /// A slice or a pad, of which `frame` is the larger side.
-  Answer placed(const Shape& frame) {
+  /// A slice or a pad, of which `larger` is the larger side.
+  Answer placed(const Shape& larger) {
     const int axis = where_.axis;
     SliceAttrs part = node_.attrs.as<SliceAttrs>();
     std::int64_t& start = part.starts[axis];
-    if (part.steps[axis] != 1 || !is_whole(start) || !is_whole(frame[axis]) ||
+    if (part.steps[axis] != 1 || !is_whole(start) || !is_whole(larger[axis]) ||
         !is_whole(result()[axis])) {
       return std::nullopt;
     }
@@ -181,10 +181,10 @@ class BatchRule {
   }
 
   Answer convolution() {
-    using Gives = Convolution::Gives;
+    using ConvKind = Convolution::ConvKind;
     Convolution c = node_.attrs.as<Convolution>();
-    const bool sums = c.gives == Gives::KernelGradient;
-    const std::size_t kernel = c.gives == Gives::Output ? 1 : 0;
+    const bool sums = c.kind == ConvKind::KernelGradient;
+    const std::size_t kernel = c.kind == ConvKind::Output ? 1 : 0;
     if (!(sums ? split_all_but({}) : split_all_but({kernel}))) return std::nullopt;
     c.input = rows_.part_of(c.input, where_);
     split_.attrs = c;

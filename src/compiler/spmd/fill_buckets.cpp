@@ -2,7 +2,7 @@
 #include <map>
 #include <utility>
 
-#include "compiler/spmd/exchanges.h"
+#include "compiler/spmd/collectives.h"
 #include "ir/trace.h"
 #include "ops/layout.h"
 #include "surefit/ops.h"
@@ -10,7 +10,7 @@
 namespace surefit {
 namespace {
 
-// From this size on, an exchange takes longer than its latency. Such a tensor goes alone, where it
+// From this size on, a collective takes longer than its latency. Such a tensor goes alone, where it
 // lies, and smaller ones are copied together until they reach it.
 constexpr std::size_t kBucketBytes = std::size_t{1} << 20;
 

@@ -7,7 +7,7 @@
 
 #include "compiler/passes/passes.h"
 #include "compiler/spmd/batch_rules.h"
-#include "compiler/spmd/exchanges.h"
+#include "compiler/spmd/collectives.h"
 #include "core/dtypes.h"
 #include "ir/trace.h"
 #include "ops/layout.h"
@@ -18,8 +18,8 @@ namespace {
 
 class BatchSplitter {
  public:
-  BatchSplitter(const Graph& graph, Link& link)
-      : graph_(graph), link_(link), forms_(graph.values.size()) {}
+  BatchSplitter(const Graph& graph, Communicator& communicator)
+      : graph_(graph), communicator_(communicator), forms_(graph.values.size()) {}
 
   Graph run() {
     for (const ValueId id : graph_.arguments)
@@ -50,7 +50,7 @@ class BatchSplitter {
   void visit(const Node& node) {
     if (node.op == &kBatchRows) {
       const std::int64_t all = graph_.type(node.inputs[0]).shape[0];
-      rows_ = {all, link_.share().first(all), link_.share().count(all)};
+      rows_ = {all, communicator_.shard().first(all), communicator_.shard().count(all)};
       keep_part(node.outputs[0], {}, part(node.inputs[0], {}));
       return;
     }
@@ -82,7 +82,7 @@ class BatchSplitter {
     }
   }
 
-  /// Adds up a shared weight's gradients, and widens one, before the devices exchange it.
+  /// Adds up a shared weight's gradients, and widens one, before the devices all-reduce it.
   bool carry_terms(const Node& node) {
     const TensorType& result = graph_.type(node.outputs[0]);
     const OpDef& op = *node.op;
@@ -119,13 +119,13 @@ class BatchSplitter {
     const DType held = held_as(value.type.dtype);
     Tensor total;
     if (forms.split) {
-      // A sum of parts among zeros, so that a link needs only one operation.
+      // A sum of parts among zeros, so that a communicator needs only one operation.
       const Tensor own = by_rows(cast(forms.parts[*forms.split], held), *forms.split, rows_.own);
       total =
           all_reduce(pad(own, {{0, 0}, {rows_.first, rows_.all - rows_.first - rows_.own}, {0, 0}}),
-                     {.link = &link_, .gathers = true});
+                     {.communicator = &communicator_, .gathers = true});
     } else {
-      total = all_reduce(cast(forms.term, held), {&link_, forms.combine});
+      total = all_reduce(cast(forms.term, held), {&communicator_, forms.combine});
     }
     return forms.whole = cast(reshape(total, value.type.shape), value.type.dtype);
   }
@@ -161,7 +161,7 @@ class BatchSplitter {
   }
 
   const Graph& graph_;
-  Link& link_;
+  Communicator& communicator_;
   BatchRows rows_;
   Trace trace_;
   std::vector<Forms> forms_;
@@ -169,14 +169,14 @@ class BatchSplitter {
 
 }  // namespace
 
-Link* link_of(const Graph& graph) {
+Communicator* communicator_of(const Graph& graph) {
   const auto mark = std::ranges::find(graph.nodes, &kBatchRows, &Node::op);
-  return mark == graph.nodes.end() ? nullptr : mark->attrs.as<Collective>().link;
+  return mark == graph.nodes.end() ? nullptr : mark->attrs.as<Collective>().communicator;
 }
 
 Graph split_batch(const Graph& graph) {
   const Graph live = merge_common(drop_dead(graph));
-  const Graph split = BatchSplitter(live, *link_of(graph)).run();
+  const Graph split = BatchSplitter(live, *communicator_of(graph)).run();
   return drop_dead(split);
 }
 

@@ -32,7 +32,7 @@ std::optional<double> least_loss(std::string_view formula, std::vector<double> l
 
 }  // namespace
 
-Baseline baseline_of(const Anatomy& step, const Roles& roles, const Rows& rows) {
+Baseline baseline_of(const GraphAnalysis& step, const Roles& roles, const Rows& rows) {
   constexpr std::int64_t kValuesRead = 1 << 17;
   constexpr std::int64_t kRowsRead = 1 << 13;
   constexpr std::int64_t kColumnsRead = 256;

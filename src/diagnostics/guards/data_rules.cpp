@@ -49,7 +49,7 @@ std::vector<double> shares_of(std::span<const std::int64_t> classes, const Objec
 }
 
 /// Whether the step tests the array for NaN or infinity, as it does to mask missing values.
-bool expects_gaps(const Anatomy& step, std::size_t array) {
+bool expects_gaps(const GraphAnalysis& step, std::size_t array) {
   return std::ranges::any_of(step.graph().nodes, [&](const Node& node) {
     if (!is_one_of(&node, {"equal", "not_equal", "less", "less_equal"})) return false;
     const ValueId tested = node.inputs[0];
@@ -59,7 +59,7 @@ bool expects_gaps(const Anatomy& step, std::size_t array) {
   });
 }
 
-void find_non_finite(const Anatomy& step, const DataSample& data, Findings& found) {
+void find_non_finite(const GraphAnalysis& step, const DataSample& data, Findings& found) {
   for (std::size_t i = 0; i < data.arrays.size(); ++i) {
     const auto& [values, rows] = data.arrays[i];
     const auto place = values.defined() ? first_non_finite(values) : std::nullopt;
@@ -71,14 +71,14 @@ void find_non_finite(const Anatomy& step, const DataSample& data, Findings& foun
 }
 
 /// The first layer that multiplies the array by its weights at the scale that it came in.
-const Site* takes_raw(const Anatomy& step, std::size_t array) {
+const Site* takes_raw(const GraphAnalysis& step, std::size_t array) {
   const Graph& graph = step.graph();
   std::vector<bool> raw(graph.values.size());
   raw[graph.arguments[array]] = true;
   for (const Node& node : graph.nodes) {
     if (node.site != nullptr && !is_in(node, Site::Part::Layer)) continue;
     if (std::ranges::none_of(node.inputs, [&](ValueId x) { return raw[x]; })) continue;
-    if (is_product(&node) && step.depends_on_weights(node.outputs[0])) return node.site;
+    if (is_matmul(&node) && step.depends_on_weights(node.outputs[0])) return node.site;
     raw[node.outputs[0]] = (node.site != nullptr && node.site->kind.ends_with("Dropout")) ||
                            is_one_of(&node, {"cast", "reshape", "transpose", "slice", "pad",
                                              "concatenate", "windows", "max_pool"});
@@ -86,7 +86,7 @@ const Site* takes_raw(const Anatomy& step, std::size_t array) {
   return nullptr;
 }
 
-void find_unscaled(const Anatomy& step, const DataSample& data, Findings& found) {
+void find_unscaled(const GraphAnalysis& step, const DataSample& data, Findings& found) {
   constexpr double kLargest = 100;
   constexpr double kTypical = 10;
   const Graph& graph = step.graph();
@@ -166,7 +166,7 @@ void find_multi_label(const Objective& loss, const Tensor& labels, Findings& fou
                    "for classes that can hold together, use a sigmoid with binary_crossentropy"});
 }
 
-void find_imbalance(const Anatomy& step, const DataSample& data, const Objective& loss,
+void find_imbalance(const GraphAnalysis& step, const DataSample& data, const Objective& loss,
                     Findings& found) {
   constexpr std::size_t kFewestRows = 100;
   constexpr double kDominant = 0.9;
@@ -217,7 +217,7 @@ Finding non_finite_input(const std::string& place, const char* what) {
           "drop such rows, or fill in their missing values"};
 }
 
-void check_labels(const Anatomy& step, const Tensors& batch) {
+void check_labels(const GraphAnalysis& step, const Tensors& batch) {
   for (const Objective& loss : step.objectives()) {
     if (loss.kind != Kind::Sparse || !loss.labels || !batch[*loss.labels].defined()) continue;
     check_label_values("sparse_categorical_crossentropy", batch[*loss.labels],
@@ -225,7 +225,7 @@ void check_labels(const Anatomy& step, const Tensors& batch) {
   }
 }
 
-Findings judge_data(const Anatomy& step, const DataSample& training) {
+Findings judge_data(const GraphAnalysis& step, const DataSample& training) {
   Findings found;
   if (training.arrays.size() != step.graph().arguments.size()) return found;
   find_non_finite(step, training, found);
@@ -241,7 +241,7 @@ Findings judge_data(const Anatomy& step, const DataSample& training) {
   return found;
 }
 
-Findings judge_balance(const Anatomy& step, const DataSample& training) {
+Findings judge_balance(const GraphAnalysis& step, const DataSample& training) {
   Findings found;
   for (const Objective& loss : step.objectives()) find_imbalance(step, training, loss, found);
   return found;

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "train/task.h"
+#include "train/step_function.h"
 
 namespace surefit::guards {
 

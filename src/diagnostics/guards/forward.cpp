@@ -38,7 +38,7 @@ std::int64_t Forward::affordable_batches() const {
     double depth = 0;
     if (is_one_of(node, {"matmul"})) {
       depth = static_cast<double>(graph_.type(node->inputs[0]).shape.back());
-    } else if (is_product(node)) {
+    } else if (is_matmul(node)) {
       depth = size(node->inputs[1]) / static_cast<double>(std::max<std::int64_t>(
                                           graph_.type(node->outputs[0]).shape.back(), 1));
     }

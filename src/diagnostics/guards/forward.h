@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "ir/graph.h"
-#include "train/task.h"
+#include "train/step_function.h"
 
 namespace surefit::guards {
 

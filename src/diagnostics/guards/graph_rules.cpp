@@ -13,7 +13,7 @@ std::int64_t softmax_width(const Graph& graph, const Node& softmax) {
   return graph.type(softmax.inputs[0]).shape[softmax.attrs.as<AxisAttrs>().axis];
 }
 
-void find_double_softmax(const Anatomy& step, Findings& found) {
+void find_double_softmax(const GraphAnalysis& step, Findings& found) {
   const Graph& graph = step.graph();
   for (const Objective& loss : step.objectives()) {
     if (!loss.from_logits || !is_one_of(loss.output, {"softmax", "sigmoid"})) continue;
@@ -39,7 +39,7 @@ void find_double_softmax(const Anatomy& step, Findings& found) {
   }
 }
 
-void find_single_unit_softmax(const Anatomy& step, Findings& found) {
+void find_single_unit_softmax(const GraphAnalysis& step, Findings& found) {
   for (const Node& node : step.graph().nodes) {
     if (!is_one_of(&node, {"softmax"}) || !is_in(node, Part::Layer)) continue;
     if (softmax_width(step.graph(), node) != 1) continue;
@@ -53,7 +53,7 @@ void find_single_unit_softmax(const Anatomy& step, Findings& found) {
   }
 }
 
-void find_outer_broadcast(const Anatomy& step, Findings& found) {
+void find_outer_broadcast(const GraphAnalysis& step, Findings& found) {
   const Graph& graph = step.graph();
   const std::int64_t rows = step.batch_size();
   for (const Node& node : graph.nodes) {
@@ -78,13 +78,13 @@ void find_outer_broadcast(const Anatomy& step, Findings& found) {
 }
 
 /// Whether the node's values are surely not probabilities.
-bool lacks_activation(const Anatomy& step, const Node* output) {
+bool lacks_activation(const GraphAnalysis& step, const Node* output) {
   const Node* last = output;
   if (is_one_of(last, {"add"})) last = step.graph().producer(step.origin(last->inputs[0]));
-  return is_product(last) || is_one_of(output, {"relu", "tanh", "log_softmax"});
+  return is_matmul(last) || is_one_of(output, {"relu", "tanh", "log_softmax"});
 }
 
-void find_misfit_terms(const Anatomy& step, Findings& found) {
+void find_misfit_terms(const GraphAnalysis& step, Findings& found) {
   for (const Notes::Term& term : step.notes().terms) {
     const auto is_any = [&](std::initializer_list<std::string_view> formulas) {
       return std::ranges::find(formulas, term.formula) != formulas.end();
@@ -130,7 +130,7 @@ void find_misfit_terms(const Anatomy& step, Findings& found) {
   }
 }
 
-void find_wrong_squashing(const Anatomy& step, Findings& found) {
+void find_wrong_squashing(const GraphAnalysis& step, Findings& found) {
   for (const Objective& loss : step.objectives()) {
     if (loss.kind == Notes::Kind::Binary && loss.width > 2 && is_one_of(loss.output, {"softmax"})) {
       found.push_back(
@@ -153,7 +153,7 @@ void find_wrong_squashing(const Anatomy& step, Findings& found) {
   }
 }
 
-void find_missing_activation(const Anatomy& step, Findings& found) {
+void find_missing_activation(const GraphAnalysis& step, Findings& found) {
   for (const Objective& loss : step.objectives()) {
     if (loss.kind == Notes::Kind::Regression || loss.from_logits) continue;
     if (!lacks_activation(step, loss.output)) continue;
@@ -193,7 +193,7 @@ std::vector<bool> zeros_of(const Graph& graph) {
   return zero;
 }
 
-void find_zero_gradients(const Anatomy& step, Findings& found) {
+void find_zero_gradients(const GraphAnalysis& step, Findings& found) {
   constexpr std::size_t kMostNamed = 6;
   const std::vector<bool> zero = zeros_of(step.graph());
   const std::vector<Notes::Gradient>& gradients = step.notes().gradients;
@@ -223,9 +223,9 @@ void find_zero_gradients(const Anatomy& step, Findings& found) {
                    "integers on the way to the loss; if it is meant, make them not trainable"});
 }
 
-void find_slow_dtype(const Anatomy& step, Findings& found) {
+void find_slow_dtype(const GraphAnalysis& step, Findings& found) {
   for (const Node& node : step.graph().nodes) {
-    if (!is_product(&node) || step.graph().type(node.outputs[0]).dtype != DType::Float64) continue;
+    if (!is_matmul(&node) || step.graph().type(node.outputs[0]).dtype != DType::Float64) continue;
     found.push_back({"slow-dtype", Severity::Warning,
                      fmt::format("{} multiplies matrices in float64, which can be 100 times "
                                  "slower than in float32",
@@ -237,7 +237,7 @@ void find_slow_dtype(const Anatomy& step, Findings& found) {
 
 }  // namespace
 
-Findings judge_graph(const Anatomy& step) {
+Findings judge_graph(const GraphAnalysis& step) {
   Findings found;
   find_double_softmax(step, found);
   find_single_unit_softmax(step, found);

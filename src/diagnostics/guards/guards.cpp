@@ -9,7 +9,7 @@
 
 #include "core/refusal.h"
 #include "core/tensor_impl.h"
-#include "diagnostics/guards/autopsy.h"
+#include "diagnostics/guards/nan_diagnosis.h"
 #include "diagnostics/guards/review.h"
 
 namespace surefit {
@@ -54,7 +54,7 @@ Finding shuffled_state(const std::string& layer) {
           "give fit shuffle=False, or make the layer not stateful"};
 }
 
-void check_labels_ahead(const Anatomy& step, Tensors arrays) {
+void check_labels_ahead(const GraphAnalysis& step, Tensors arrays) {
   for (Tensor& array : arrays) {
     if (array.size() > kLabelsCheckedAhead) array = {};
   }
@@ -74,46 +74,47 @@ class Guards::Impl {
         log_(std::move(checks), std::move(report)),
         active_(log_.checks().any_on()) {
     if (!active_ || !(phase_.source || phase_.batched)) return;
-    const bool rewinds = phase_.source && log_.wants({"non-finite"});
-    tap_ = std::make_shared<Tap>(phase_.task.eager ? Tap::Latest::None
-                                 : rewinds         ? Tap::Latest::Whole
-                                                   : Tap::Latest::Small);
+    const bool rolls_back = phase_.source && log_.wants({"non-finite"});
+    recorder_ =
+        std::make_shared<BatchRecorder>(phase_.step_function.eager ? BatchRecorder::Latest::None
+                                        : rolls_back               ? BatchRecorder::Latest::Whole
+                                                                   : BatchRecorder::Latest::Small);
   }
 
-  Phase watched() const { return tap_ == nullptr ? phase_ : tapped(phase_, tap_); }
+  Phase watched() const { return recorder_ == nullptr ? phase_ : recorded(phase_, recorder_); }
 
   void know(const Finding& finding) { log_.count_as_reported(finding.id); }
 
   void step_changed() {
     started_ = false;
     if (review_) review_->follow(nullptr, nullptr, done_);
-    rewind_.reset();
+    rollback_.reset();
     weights_.reset();
     step_.reset();
   }
 
   void before_steps(const Progress& now, Device device) {
     if (!std::exchange(started_, true)) start(device);
-    stretch_ = {now.epoch, now.steps_done};
-    done_before_stretch_ = done_;
-    if (!rewind_) return;
-    rewind_->run_on(device);
-    rewind_->before_steps(stretch_, done_);
+    chunk_ = {now.epoch, now.steps_done};
+    done_before_chunk_ = done_;
+    if (!rollback_) return;
+    rollback_->run_on(device);
+    rollback_->before_steps(chunk_, done_);
   }
 
   std::optional<Finding> check_loss(const Progress& now) {
     count_steps(now);
     const double loss = logged(now.logs, "loss").value_or(0);
     if (!std::isfinite(loss) && log_.checks().on("non-finite")) return stop(now, loss);
-    if (tap_ != nullptr && !sampled_ && tap_->has_full_sample()) judge_sample();
+    if (recorder_ != nullptr && !sampled_ && recorder_->has_full_sample()) judge_sample();
     return std::nullopt;
   }
 
   std::optional<Finding> check_weights(const Progress& now) {
     count_steps(now);
     const double loss = logged(now.logs, "loss").value_or(0);
-    // A loss that is not finite gets this far only if an observer has chosen to deal with it.
-    if (!rewind_ || !std::isfinite(loss) || weights_.value().finite()) return std::nullopt;
+    // A loss that is not finite gets this far only if a hook has chosen to deal with it.
+    if (!rollback_ || !std::isfinite(loss) || weights_.value().finite()) return std::nullopt;
     return stop(now, loss);
   }
 
@@ -122,10 +123,11 @@ class Guards::Impl {
     judge_first_epoch();
     if (review_ && !std::exchange(split_judged_, true)) {
       const Rows& rows = validated.data.rows();
-      const std::shared_ptr<Tap>& tap = validated.data.tap();
-      review_->see_validation(tap == nullptr ? SeenData{rows, rows, rows.count}
-                                             : SeenData{tap->take_sample(), tap->take_first_epoch(),
-                                                        tap->first_epoch_rows()});
+      const std::shared_ptr<BatchRecorder>& recorder = validated.data.recorder();
+      review_->see_validation(recorder == nullptr
+                                  ? SeenData{rows, rows, rows.count}
+                                  : SeenData{recorder->take_sample(), recorder->take_first_epoch(),
+                                             recorder->first_epoch_rows()});
     }
     if (std::isfinite(validated.loss) || !log_.wants({"non-finite"})) return;
     if (!std::isfinite(logged(now.logs, "loss").value_or(0))) return;
@@ -152,8 +154,8 @@ class Guards::Impl {
 
   void blame_labels() const {
     if (!step_ || !log_.checks().on("label-out-of-range")) return;
-    if (tap_ == nullptr) return guards::check_labels(*step_, phase_.rows.arrays);
-    for (const auto& [moment, batch] : tap_->latest()) {
+    if (recorder_ == nullptr) return guards::check_labels(*step_, phase_.rows.arrays);
+    for (const auto& [moment, batch] : recorder_->latest()) {
       if (batch.size() != step_->graph().arguments.size()) continue;
       try {
         guards::check_labels(*step_, batch);
@@ -167,44 +169,46 @@ class Guards::Impl {
   void report(const Findings& findings) { log_.report(findings); }
 
   void count_steps(const Progress& now) {
-    if (now.epoch == stretch_.epoch) done_ = done_before_stretch_ + now.steps_done - stretch_.step;
+    if (now.epoch == chunk_.epoch) done_ = done_before_chunk_ + now.steps_done - chunk_.step;
   }
 
   void start(Device device) {
     if (context_.remember && !sampled_) context_.remember(nullptr);
     if (!active_) return;
-    const std::optional<BatchType> type =
-        tap_ != nullptr ? tap_->first_type() : batch_type(phase_.rows, batching_.batch_size);
-    if (type) step_ = Anatomy::of(phase_.task, *type);
+    const std::optional<BatchType> type = recorder_ != nullptr
+                                              ? recorder_->first_type()
+                                              : batch_type(phase_.rows, batching_.batch_size);
+    if (type) step_ = GraphAnalysis::of(phase_.step_function, *type);
     const bool shuffles =
         phase_.source ? context_.source_shuffles : batching_.shuffle_seed.has_value();
     if (shuffles && !context_.stateful_layer.empty())
       report({shuffled_state(context_.stateful_layer)});
     if (step_) {
       report(judge_graph(*step_));
-      if (tap_ == nullptr && log_.wants({"label-out-of-range"}))
+      if (recorder_ == nullptr && log_.wants({"label-out-of-range"}))
         check_labels_ahead(*step_, phase_.rows.arrays);
       weights_.emplace(*step_);
     }
     if (!review_) review_.emplace(log_);
     review_->follow(step_ ? &*step_ : nullptr, weights_ ? &*weights_ : nullptr, done_);
-    if (tap_ == nullptr) judge_sample();
+    if (recorder_ == nullptr) judge_sample();
     if (weights_ && log_.checks().on("non-finite")) {
-      rewind_.emplace(phase_, batching_, CompileOptions{.device = device, .tf32 = tf32_}, *step_,
-                      *weights_, tap_);
+      rollback_.emplace(phase_, batching_, CompileOptions{.device = device, .tf32 = tf32_}, *step_,
+                        *weights_, recorder_);
     }
   }
 
   void judge_sample() {
     if (!review_ || std::exchange(sampled_, true)) return;
-    review_->see_training(tap_ != nullptr ? tap_->take_sample() : phase_.rows, tap_ != nullptr);
+    review_->see_training(recorder_ != nullptr ? recorder_->take_sample() : phase_.rows,
+                          recorder_ != nullptr);
     if (context_.remember) context_.remember(review_->memory());
   }
 
   void judge_first_epoch() {
     judge_sample();
-    if (review_ && tap_ != nullptr && !std::exchange(first_epoch_judged_, true))
-      review_->see_whole_epoch(tap_->take_first_epoch(), tap_->first_epoch_rows());
+    if (review_ && recorder_ != nullptr && !std::exchange(first_epoch_judged_, true))
+      review_->see_whole_epoch(recorder_->take_first_epoch(), recorder_->first_epoch_rows());
   }
 
   std::string bad_row_in(const Rows& rows) const {
@@ -225,7 +229,7 @@ class Guards::Impl {
 
   Finding stop(const Progress& now, double loss) {
     judge_sample();
-    if (!rewind_ || !weights_ || !step_) {
+    if (!rollback_ || !weights_ || !step_) {
       return {"non-finite", Severity::Error,
               fmt::format("{} in epoch {}, by step {}, so training was stopped. The step is not "
                           "compiled, so the weights could not be taken back",
@@ -233,43 +237,43 @@ class Guards::Impl {
               "lower the learning rate, scale the inputs, and check the data for NaN and infinity"};
     }
     const std::string symptom = became(loss, weights_->spoiled());
-    if (const std::optional<Culprit> culprit = rewind_->find(done_)) return explain(*culprit);
-    const std::int64_t kept = rewind_->restore_last();
+    if (const std::optional<Culprit> culprit = rollback_->find(done_)) return explain(*culprit);
+    const std::int64_t kept = rollback_->restore_last();
     report(bad_streamed_input());
-    const Autopsy autopsy = suspect(*step_, weights_->growth());
+    const NanDiagnosis diagnosis = suspect(*step_, weights_->growth());
     return {"non-finite", Severity::Error,
             fmt::format("{} in epoch {}, by step {}, so training was stopped. The steps could not "
                         "be repeated to find the first bad one. {}. {}",
-                        symptom, now.epoch + 1, now.steps_done, autopsy.cause, kept_from(kept)),
-            autopsy.fix};
+                        symptom, now.epoch + 1, now.steps_done, diagnosis.cause, kept_from(kept)),
+            diagnosis.fix};
   }
 
   Finding explain(const Culprit& culprit) {
-    Rewind& rewind = rewind_.value();
+    Rollback& rollback = rollback_.value();
     BatchType type;
     for (const Tensor& array : culprit.batch) type.push_back(type_of(array));
-    const Autopsy autopsy =
-        examine(Anatomy::of(phase_.task, type).value(), culprit, weights_.value().growth());
-    if (autopsy.bad_input) report({*autopsy.bad_input});
+    const NanDiagnosis diagnosis = examine(GraphAnalysis::of(phase_.step_function, type).value(),
+                                           culprit, weights_.value().growth());
+    if (diagnosis.bad_input) report({*diagnosis.bad_input});
     // Weights that give a bad loss on good data are no good themselves, though they are finite.
-    const bool tainted = !std::isfinite(culprit.loss) && !autopsy.bad_input;
-    const std::int64_t kept = tainted ? rewind.go_back_to(culprit.step - 1) : culprit.step;
-    const Moment moment = rewind.moment_of(culprit.step);
+    const bool tainted = !std::isfinite(culprit.loss) && !diagnosis.bad_input;
+    const std::int64_t kept = tainted ? rollback.go_back_to(culprit.step - 1) : culprit.step;
+    const Moment moment = rollback.moment_of(culprit.step);
     return {"non-finite", Severity::Error,
             fmt::format("{} in epoch {}, at step {}, so training was stopped. {}. {}",
                         became(culprit.loss, culprit.spoiled), moment.epoch + 1, moment.step + 1,
-                        autopsy.cause, kept_from(kept)),
-            autopsy.fix};
+                        diagnosis.cause, kept_from(kept)),
+            diagnosis.fix};
   }
 
   std::string kept_from(std::int64_t steps) const {
     return "The model has the last good weights and optimizer state, from before " +
-           describe(rewind_.value().moment_of(steps));
+           describe(rollback_.value().moment_of(steps));
   }
 
   Findings bad_streamed_input() const {
-    if (tap_ == nullptr) return {};
-    for (const auto& [moment, batch] : tap_->latest()) {
+    if (recorder_ == nullptr) return {};
+    for (const auto& [moment, batch] : recorder_->latest()) {
       for (std::size_t i = 0; i < batch.size(); ++i) {
         const auto place = batch[i].defined() ? first_non_finite(batch[i]) : std::nullopt;
         if (!place) continue;
@@ -288,16 +292,16 @@ class Guards::Impl {
   FindingLog log_;
   bool active_;
   bool started_ = false;
-  std::shared_ptr<Tap> tap_;
+  std::shared_ptr<BatchRecorder> recorder_;
 
-  std::optional<Anatomy> step_;
+  std::optional<GraphAnalysis> step_;
   std::optional<Weights> weights_;
-  std::optional<Rewind> rewind_;
+  std::optional<Rollback> rollback_;
   std::optional<Review> review_;
 
   std::int64_t done_ = 0;  ///< The steps of this run.
-  Moment stretch_{-1, 0};  ///< Where the last stretch began.
-  std::int64_t done_before_stretch_ = 0;
+  Moment chunk_{-1, 0};    ///< Where the last chunk began.
+  std::int64_t done_before_chunk_ = 0;
   std::optional<double> validation_loss_;
   bool sampled_ = false;
   bool first_epoch_judged_ = false;
@@ -306,8 +310,8 @@ class Guards::Impl {
 
 HeldOut::HeldOut(Phase& phase) : rows_(phase.rows) {
   if (!phase.source && !phase.batched) return;
-  tap_ = std::make_shared<Tap>(Tap::Latest::None);
-  phase = tapped(phase, tap_);
+  recorder_ = std::make_shared<BatchRecorder>(BatchRecorder::Latest::None);
+  phase = recorded(phase, recorder_);
 }
 
 Guards::Guards(const Phase& training, const Batching& batching, bool tf32, Checks checks,
@@ -333,7 +337,7 @@ void Guards::blame_labels() const { impl_->blame_labels(); }
 
 void check_labels(const Phase& phase, std::int64_t batch_size) {
   if (phase.source || phase.batched) return;
-  if (const auto step = Anatomy::of(phase.task, batch_type(phase.rows, batch_size)))
+  if (const auto step = GraphAnalysis::of(phase.step_function, batch_type(phase.rows, batch_size)))
     check_labels_ahead(*step, phase.rows.arrays);
 }
 

@@ -10,14 +10,14 @@
 
 #include "surefit/finding.h"
 #include "train/checks.h"
-#include "train/observer.h"
-#include "train/task.h"
+#include "train/hook.h"
+#include "train/step_function.h"
 
 namespace surefit {
 
 class TrainingMemory;
 namespace guards {
-class Tap;
+class BatchRecorder;
 }
 
 /// Validation data, as the guards get to see it.
@@ -28,11 +28,11 @@ class HeldOut {
   explicit HeldOut(Phase& phase);
 
   const Rows& rows() const { return rows_; }  ///< None if they are streamed.
-  const std::shared_ptr<guards::Tap>& tap() const { return tap_; }
+  const std::shared_ptr<guards::BatchRecorder>& recorder() const { return recorder_; }
 
  private:
   Rows rows_;
-  std::shared_ptr<guards::Tap> tap_;
+  std::shared_ptr<guards::BatchRecorder> recorder_;
 };
 
 /// One epoch's validation.
@@ -56,7 +56,7 @@ class Guards {
  public:
   using Report = std::function<void(const Finding&)>;
 
-  /// The task must be `traced_once`. `report` gets each id at most once.
+  /// The step function must be `traced_once`. `report` gets each id at most once.
   Guards(const Phase& training, const Batching& batching, bool tf32, Checks checks,
          GuardContext context, Report report);
   ~Guards();
@@ -66,12 +66,12 @@ class Guards {
   /// The phase to train on, so that streamed batches are seen.
   Phase watched() const;
 
-  /// The task has been traced anew, so its graph is judged again before the next steps.
+  /// The step function has been traced anew, so its graph is judged again before the next steps.
   void step_changed();
   /// The user has been told this already, as by a reader of the data.
   void know(const Finding& finding);
 
-  /// Comes before each stretch of steps, once its first batch is there. May throw a Refusal.
+  /// Comes before each chunk of steps, once its first batch is there. May throw a Refusal.
   void before_steps(const Progress& now, Device device);
   [[nodiscard]] std::optional<Finding> check_loss(const Progress& now);
   /// Comes before anything may store the weights.
@@ -87,7 +87,7 @@ class Guards {
   std::unique_ptr<Impl> impl_;
 };
 
-/// Throws a Refusal for a label in the phase's rows that is no class. The task must be
+/// Throws a Refusal for a label in the phase's rows that is no class. The step function must be
 /// `traced_once`.
 void check_labels(const Phase& phase, std::int64_t batch_size);
 

@@ -18,7 +18,7 @@ bool is_among(std::string_view kind, std::initializer_list<std::string_view> kin
 /// One metric, with what it is given.
 class MetricCase {
  public:
-  MetricCase(const Anatomy& step, const Notes::Metric& metric, const DataSample& data)
+  MetricCase(const GraphAnalysis& step, const Notes::Metric& metric, const DataSample& data)
       : metric_(metric),
         output_(step.graph().producer(step.origin(metric.predictions))),
         kind_(metric.kind) {
@@ -192,7 +192,7 @@ class MetricCase {
 
 }  // namespace
 
-Findings judge_metrics(const Anatomy& step, const DataSample& training) {
+Findings judge_metrics(const GraphAnalysis& step, const DataSample& training) {
   for (const Notes::Metric& metric : step.notes().metrics) {
     if (step.graph().producer(step.origin(metric.predictions)) == nullptr) continue;
     if (Findings found = MetricCase(step, metric, training).judge(); !found.empty()) return found;

@@ -17,7 +17,7 @@ constexpr double kSkilled = 0.7;
 
 }  // namespace
 
-MovingStatistics::MovingStatistics(const Anatomy& step) : step_(step) {
+MovingStatistics::MovingStatistics(const GraphAnalysis& step) : step_(step) {
   std::map<const Site*, Average> means;
   for (const char* name : {"moving_mean", "moving_variance"}) {
     for (const State& state : step.graph().states) {

@@ -13,7 +13,7 @@ namespace surefit::guards {
 class MovingStatistics {
  public:
   /// `step` must outlive this.
-  explicit MovingStatistics(const Anatomy& step);
+  explicit MovingStatistics(const GraphAnalysis& step);
 
   /// Finds statistics that are so far behind, after `steps` steps, that the model does much worse
   /// with them. `guess` is a loss that shows no skill.
@@ -41,7 +41,7 @@ class MovingStatistics {
   std::optional<std::string> measure_harm(const Roles& roles, const Rows& training,
                                           double guess) const;
 
-  const Anatomy& step_;
+  const GraphAnalysis& step_;
   std::vector<Layer> layers_;
 };
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "data/dataset.h"
-#include "diagnostics/guards/tap.h"
+#include "diagnostics/guards/batch_recorder.h"
 
 namespace surefit {
 
@@ -33,14 +33,14 @@ void PassGuards::see(const DatasetImpl& data) {
 
 std::shared_ptr<BatchSource> PassGuards::watched(std::shared_ptr<BatchSource> source) {
   if (memory_ == nullptr) return source;
-  tap_ = std::make_shared<guards::Tap>(guards::Tap::Latest::None);
-  return guards::tapped(std::move(source), tap_);
+  recorder_ = std::make_shared<guards::BatchRecorder>(guards::BatchRecorder::Latest::None);
+  return guards::recorded(std::move(source), recorder_);
 }
 
 std::vector<Finding> PassGuards::findings() const {
   if (memory_ == nullptr) return {};
-  if (tap_ == nullptr) return memory_->judge(purpose_, rows_, total_, checks_);
-  return memory_->judge(purpose_, tap_->take_sample(), tap_->first_epoch_rows(), checks_);
+  if (recorder_ == nullptr) return memory_->judge(purpose_, rows_, total_, checks_);
+  return memory_->judge(purpose_, recorder_->take_sample(), recorder_->first_epoch_rows(), checks_);
 }
 
 }  // namespace surefit

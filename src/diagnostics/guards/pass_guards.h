@@ -9,7 +9,7 @@ namespace surefit {
 
 struct DatasetImpl;
 namespace guards {
-class Tap;
+class BatchRecorder;
 }
 
 /// The guards of one call of `evaluate` or `predict`.
@@ -35,7 +35,7 @@ class PassGuards {
   Checks checks_;
   Rows rows_;
   std::int64_t total_ = 0;
-  std::shared_ptr<guards::Tap> tap_;
+  std::shared_ptr<guards::BatchRecorder> recorder_;
 };
 
 }  // namespace surefit

@@ -38,7 +38,7 @@ bool rows_are_alike(const Tensor& array) {
 
 }  // namespace
 
-std::optional<Score> rescore(const Anatomy& step, const Roles& roles, const Rows& rows,
+std::optional<Score> rescore(const GraphAnalysis& step, const Roles& roles, const Rows& rows,
                              const std::map<ValueId, Tensor>& replaced) {
   constexpr std::int64_t kRowsScored = 256;
   constexpr std::int64_t kMostBatches = 16;
@@ -74,7 +74,7 @@ std::optional<Score> rescore(const Anatomy& step, const Roles& roles, const Rows
   return score;
 }
 
-bool predicts_one_thing(const Anatomy& step, const Roles& roles, const Rows& rows) {
+bool predicts_one_thing(const GraphAnalysis& step, const Roles& roles, const Rows& rows) {
   constexpr std::int64_t kFewestRows = 8;
   if (step.notes().terms.empty() || roles.labels.empty() || step.batch_size() < kFewestRows)
     return false;

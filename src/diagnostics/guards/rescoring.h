@@ -19,10 +19,10 @@ struct Score {
 
 /// Scores the same rows at each call, with the values in `replaced` as given. Empty if the step
 /// has no one loss, or if even one batch would take long.
-std::optional<Score> rescore(const Anatomy& step, const Roles& roles, const Rows& rows,
+std::optional<Score> rescore(const GraphAnalysis& step, const Roles& roles, const Rows& rows,
                              const std::map<ValueId, Tensor>& replaced = {});
 
 /// Whether rows with different labels all get the same prediction.
-bool predicts_one_thing(const Anatomy& step, const Roles& roles, const Rows& rows);
+bool predicts_one_thing(const GraphAnalysis& step, const Roles& roles, const Rows& rows);
 
 }  // namespace surefit::guards

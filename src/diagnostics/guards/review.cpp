@@ -16,7 +16,7 @@ constexpr std::int64_t kStepsOfPatience = 3000;
 
 }  // namespace
 
-void Review::follow(const Anatomy* step, const Weights* weights, std::int64_t steps) {
+void Review::follow(const GraphAnalysis* step, const Weights* weights, std::int64_t steps) {
   step_ = step;
   weights_ = weights;
   steps_before_ = steps;

@@ -28,7 +28,7 @@ class Review {
 
   /// The step from now on, after `steps` steps. Both are null if it is eager, and must otherwise
   /// live until the next call.
-  void follow(const Anatomy* step, const Weights* weights, std::int64_t steps);
+  void follow(const GraphAnalysis* step, const Weights* weights, std::int64_t steps);
 
   /// Comes once, before the calls below.
   void see_training(const Rows& rows, bool streamed);
@@ -49,7 +49,7 @@ class Review {
   Course course_of(std::int64_t steps) const;
 
   FindingLog& log_;
-  const Anatomy* step_ = nullptr;
+  const GraphAnalysis* step_ = nullptr;
   const Weights* weights_ = nullptr;
   std::int64_t steps_before_ = 0;  ///< Those that were taken before this step's first.
   std::optional<MovingStatistics> statistics_;

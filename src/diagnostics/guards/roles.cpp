@@ -12,7 +12,7 @@ namespace surefit::guards {
 namespace {
 
 /// Empty if the array reaches no layer.
-std::optional<InputRole> follow_to_layers(const Anatomy& step, std::size_t array) {
+std::optional<InputRole> follow_to_layers(const GraphAnalysis& step, std::size_t array) {
   const Graph& graph = step.graph();
   const bool is_sequence = graph.type(graph.arguments[array]).shape.size() == 3;
   std::vector<bool> reached(graph.values.size());
@@ -24,7 +24,7 @@ std::optional<InputRole> follow_to_layers(const Anatomy& step, std::size_t array
     if (node.site != nullptr && !is_in(node, Site::Part::Layer)) continue;
     if (std::ranges::none_of(node.inputs, [&](ValueId x) { return reached[x]; })) continue;
     const bool direct = std::ranges::any_of(node.inputs, [&](ValueId x) { return unweighted[x]; });
-    is_input |= node.site != nullptr || is_product(&node);
+    is_input |= node.site != nullptr || is_matmul(&node);
     role.series |= is_sequence && is_one_of(&node, {"recurrence", "conv", "attention"});
     const bool looks_up = is_one_of(&node, {"gather"}) && unweighted[node.inputs[1]];
     const bool encodes =
@@ -32,7 +32,7 @@ std::optional<InputRole> follow_to_layers(const Anatomy& step, std::size_t array
     if (looks_up || encodes) role.use = InputRole::Use::Ids;
     for (const ValueId output : node.outputs) {
       reached[output] = true;
-      unweighted[output] = direct && !is_product(&node);
+      unweighted[output] = direct && !is_matmul(&node);
     }
   }
   return is_input ? std::optional(role) : std::nullopt;
@@ -71,7 +71,7 @@ bool labels_come_back(const Tensor& inputs, const Tensor& labels, const Rows& ro
   return false;
 }
 
-void add_labels(const Anatomy& step, Roles& roles) {
+void add_labels(const GraphAnalysis& step, Roles& roles) {
   const auto add = [&](std::optional<std::size_t> array, LabelRole::Use use, std::int64_t units) {
     if (array && std::ranges::count(roles.labels, *array, &LabelRole::array) == 0)
       roles.labels.push_back({*array, use, units});
@@ -113,7 +113,7 @@ Indices numbered_classes(const Excerpt& labels, const LabelRole& role) {
 
 bool Roles::has_series() const { return std::ranges::any_of(inputs, &InputRole::series); }
 
-Roles roles_of(const Anatomy* step, const Rows& training) {
+Roles roles_of(const GraphAnalysis* step, const Rows& training) {
   Roles roles;
   std::vector<std::size_t> others;
   for (std::size_t i = 0; i < training.arrays.size(); ++i) {

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "diagnostics/guards/anatomy.h"
 #include "diagnostics/guards/excerpt.h"
+#include "diagnostics/guards/graph_analysis.h"
 
 namespace surefit::guards {
 
@@ -39,7 +39,7 @@ struct Roles {
 
 /// `step` is null if it runs eagerly. The first array is then the input and, if there is just one
 /// more, that is the labels.
-Roles roles_of(const Anatomy* step, const Rows& training);
+Roles roles_of(const GraphAnalysis* step, const Rows& training);
 
 /// Such as "the input" or "array 1 of the data".
 std::string name_of_input(std::size_t array);

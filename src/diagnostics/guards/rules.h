@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "diagnostics/guards/anatomy.h"
+#include "diagnostics/guards/graph_analysis.h"
 #include "diagnostics/guards/numbers.h"
 #include "diagnostics/guards/roles.h"
 #include "surefit/finding.h"
@@ -19,7 +19,7 @@ using Findings = std::vector<Finding>;
 
 // The graph alone.
 
-Findings judge_graph(const Anatomy& step);
+Findings judge_graph(const GraphAnalysis& step);
 
 // Samples of the data.
 
@@ -29,9 +29,9 @@ struct DataSample {
 };
 
 DataSample sample_of(const Rows& rows);
-Findings judge_data(const Anatomy& step, const DataSample& training);
-Findings judge_balance(const Anatomy& step, const DataSample& training);
-Findings judge_metrics(const Anatomy& step, const DataSample& training);
+Findings judge_data(const GraphAnalysis& step, const DataSample& training);
+Findings judge_balance(const GraphAnalysis& step, const DataSample& training);
+Findings judge_metrics(const GraphAnalysis& step, const DataSample& training);
 Findings judge_label_copies(const Roles& roles, const Rows& training);
 Findings judge_id_columns(const Roles& roles, const Rows& training);
 /// With `only_sorted`, amounts count as skewed only if the rows are in their order.
@@ -40,7 +40,7 @@ Findings judge_split(const Roles& roles, const Rows& training, const Rows& valid
 /// `place` is such as "row 7 of the labels", and `what` is "NaN" or "infinite".
 Finding non_finite_input(const std::string& place, const char* what);
 /// Throws a Refusal for the first label that is no class. `batch` may have undefined arrays.
-void check_labels(const Anatomy& step, const Tensors& batch);
+void check_labels(const GraphAnalysis& step, const Tensors& batch);
 
 /// What a model scores that ignores its input.
 struct Baseline {
@@ -51,7 +51,7 @@ struct Baseline {
   double largest_target = 0;
   std::int64_t rows = 0;
 };
-Baseline baseline_of(const Anatomy& step, const Roles& roles, const Rows& rows);
+Baseline baseline_of(const GraphAnalysis& step, const Roles& roles, const Rows& rows);
 
 // The curves.
 

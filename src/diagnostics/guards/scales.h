@@ -7,7 +7,7 @@
 #include <string>
 
 #include "io/input_summary.h"
-#include "train/task.h"
+#include "train/step_function.h"
 
 namespace surefit::guards {
 

@@ -27,7 +27,7 @@ Tensor peek(const Variable& variable) {
   return transfer(TensorImpl::make(impl.type, impl.device, impl.storage), Device::cpu());
 }
 
-Weights::Weights(const Anatomy& step) {
+Weights::Weights(const GraphAnalysis& step) {
   for (const State& state : step.graph().states) {
     if (!state.changes() || !is_floating(state.variable.dtype())) continue;
     // Layers' statistics count. Metrics may be infinite, and the optimizer's state shows in the
@@ -89,7 +89,7 @@ double Weights::inflation() const {
 }
 
 // Whole layers are judged, because a bias before a normalisation or a softmax rightly stays put.
-std::optional<Findings> Weights::judge_movement(const Anatomy& step, std::int64_t steps,
+std::optional<Findings> Weights::judge_movement(const GraphAnalysis& step, std::int64_t steps,
                                                 bool must) const {
   std::vector<const Site*> moved;
   std::vector<const Site*> still;

@@ -16,7 +16,7 @@ Tensor peek(const Variable& variable);
 /// step, and used while the device is idle.
 class Weights {
  public:
-  explicit Weights(const Anatomy& step);
+  explicit Weights(const GraphAnalysis& step);
 
   /// One that was not finite to begin with does not count.
   bool finite();
@@ -35,7 +35,8 @@ class Weights {
 
   /// Finds the layers of which no weight has changed at all in `steps` steps. Unless it `must`
   /// judge, it gives no verdict while a warm-up may be the reason.
-  std::optional<Findings> judge_movement(const Anatomy& step, std::int64_t steps, bool must) const;
+  std::optional<Findings> judge_movement(const GraphAnalysis& step, std::int64_t steps,
+                                         bool must) const;
 
  private:
   struct Weight {

@@ -41,7 +41,7 @@ void add_step(SpeedFacts& facts, const TrainingJob& job, Device device) {
   facts.precision = device.is_gpu() && job.tf32 ? "tf32" : "float32";
   facts.step = "eager";
   facts.batch_size = job.training.source ? 0 : job.batch_size;
-  const std::shared_ptr<const Graph> graph = largest_step_graph(job.training.task);
+  const std::shared_ptr<const Graph> graph = largest_step_graph(job.training.step_function);
   if (graph == nullptr) return;
   facts.step = identity_of(*graph);
   if (!graph->arguments.empty() && !graph->type(graph->arguments[0]).shape.empty()) {

@@ -18,7 +18,8 @@ struct ThreadUsage {
   std::int64_t involuntary_switches = 0;
 };
 
-/// Of a run that began on this thread at `before`, and has ended. Its task is `traced_once`.
+/// Of a run that began on this thread at `before`, and has ended. Its step function is
+/// `traced_once`.
 SpeedFacts gather_facts(const TrainingJob& job, Device device, const ThreadUsage& before,
                         const Breakdown& breakdown);
 

@@ -12,8 +12,8 @@
 #include "diagnostics/profile/timeline.h"
 #include "diagnostics/profile/verdict.h"
 #include "io/atomic_file.h"
+#include "train/epoch_runner.h"
 #include "train/loop.h"
-#include "train/sweep.h"
 
 namespace surefit {
 namespace {
@@ -22,16 +22,16 @@ class Profiler;
 thread_local Profiler* innermost = nullptr;
 thread_local const ProfileSession* open_session = nullptr;
 
-class Profiler final : public Observer {
+class Profiler final : public Hook {
  public:
   explicit Profiler(const TrainingJob& job)
       : job_(job),
         options_(job.profile),
         session_(options_.enabled ? open_session : nullptr),
         watch_(job.checks),
-        ledger_(std::chrono::nanoseconds(options_.start.time_since_epoch()).count()),
+        timer_(std::chrono::nanoseconds(options_.start.time_since_epoch()).count()),
         outer_(std::exchange(innermost, this)) {
-    if (options_.enabled) ledger_.spans = &timeline_.spans;
+    if (options_.enabled) timer_.spans = &timeline_.spans;
     if (needs_facts()) usage_ = ThreadUsage::now();
   }
   ~Profiler() override {
@@ -44,7 +44,7 @@ class Profiler final : public Observer {
   void begin_steps(Device device) {
     device_ = device;
     recorder_.reset();  // The run may be leaving a GPU.
-    if (ledger_.spans != nullptr && KernelLog::current() == nullptr) {
+    if (timer_.spans != nullptr && KernelLog::current() == nullptr) {
       without_kernels_on_error([&] {
         if (device.is_gpu()) {
           synchronize(device);
@@ -54,12 +54,12 @@ class Profiler final : public Observer {
         KernelLog::current() = &log_;
       });
     }
-    ledger_.turn_to(Breakdown::Host);
+    timer_.turn_to(Breakdown::Host);
   }
 
   std::optional<Finding> after_wait(bool was_late, std::int64_t steps) {
-    Breakdown& totals = ledger_.totals;
-    if (ledger_.part() == Breakdown::Host) totals.steps += steps;  // Not validation's.
+    Breakdown& totals = timer_.totals;
+    if (timer_.part() == Breakdown::Host) totals.steps += steps;  // Not validation's.
     return was_late ? watch_.missed(static_cast<double>(nanoseconds_now()) * 1e-9, totals.steps)
                     : watch_.served(totals);
   }
@@ -69,15 +69,15 @@ class Profiler final : public Observer {
   void on_epoch_end(const Progress& /*progress*/) override { stop_if_full(); }
   bool cuts_epoch_short() const override { return wants_stop(); }
   bool wants_stop() const override {
-    const Breakdown& totals = ledger_.totals;
+    const Breakdown& totals = timer_.totals;
     return session_ != nullptr && session_->most_seconds > 0 &&
            totals.wall() - totals.seconds[Breakdown::Startup] >= session_->most_seconds;
   }
 
   /// Returns what went wrong with the profile, which is never a reason for the run to fail.
-  std::vector<Finding> finish(const std::vector<Observer*>& observers) {
-    ledger_.turn_to(Breakdown::Host);
-    RunProfile record{ledger_.totals, {}};
+  std::vector<Finding> finish(const std::vector<Hook*>& hooks) {
+    timer_.turn_to(Breakdown::Host);
+    RunProfile record{timer_.totals, {}};
     if (needs_facts()) record.facts = gather_facts(job_, device_, usage_, record.breakdown);
     stop_timing();
     tidy(timeline_);
@@ -93,9 +93,9 @@ class Profiler final : public Observer {
           (timeline.empty() ? "" : fmt::format("Timeline: {}\n", escape_controls(timeline)));
       options_.show ? options_.show(text) : void(write_stream(stderr, text));
     }
-    for (Observer* observer : observers) {
-      for (const Finding& finding : findings_) observer->on_finding(finding);
-      observer->on_breakdown(record.breakdown);
+    for (Hook* hook : hooks) {
+      for (const Finding& finding : findings_) hook->on_finding(finding);
+      hook->on_breakdown(record.breakdown);
     }
     return findings_;
   }
@@ -126,16 +126,16 @@ class Profiler final : public Observer {
   }
 
   void stop_if_full() {
-    if (ledger_.spans == nullptr) return;
+    if (timer_.spans == nullptr) return;
     if (!log_.is_full() && timeline_.spans.size() < KernelLog::kCapacity) return;
-    const Breakdown::Part part = ledger_.part();
-    ledger_.turn_to(Breakdown::Startup);  // Like the rest of that, it is paid once.
+    const Breakdown::Part part = timer_.part();
+    timer_.turn_to(Breakdown::Startup);  // Like the rest of that, it is paid once.
     stop_timing();
-    ledger_.turn_to(part);
+    timer_.turn_to(part);
   }
 
   void stop_timing() {
-    if (std::exchange(ledger_.spans, nullptr) == nullptr) return;
+    if (std::exchange(timer_.spans, nullptr) == nullptr) return;
     stop_logging();
     if (!device_.is_gpu()) timeline_.activities = std::move(log_.activities);
     const auto recorder = std::move(recorder_);
@@ -174,7 +174,7 @@ class Profiler final : public Observer {
   const ProfileOptions& options_;
   const ProfileSession* session_;
   InputWatch watch_;
-  Ledger ledger_;
+  PhaseTimer timer_;
   Profiler* outer_;
   Device device_;
   ThreadUsage usage_;
@@ -186,23 +186,22 @@ class Profiler final : public Observer {
 
 }  // namespace
 
-History with_profile(const TrainingJob& job, std::vector<Observer*> observers,
-                     const std::function<History(const std::vector<Observer*>&)>& run) {
+History with_profile(const TrainingJob& job, std::vector<Hook*> hooks,
+                     const std::function<History(const std::vector<Hook*>&)>& run) {
   Profiler profiler(job);
-  observers.push_back(&profiler);
+  hooks.push_back(&profiler);
   History history;
   try {
-    history = run(observers);
+    history = run(hooks);
   } catch (const std::exception&) {
     try {
-      profiler.finish(observers);
+      profiler.finish(hooks);
     } catch (const std::exception&) {
       // The first error matters more.
     }
     throw;
   }
-  for (Finding& finding : profiler.finish(observers))
-    history.findings.push_back(std::move(finding));
+  for (Finding& finding : profiler.finish(hooks)) history.findings.push_back(std::move(finding));
   return history;
 }
 
@@ -210,10 +209,10 @@ void profile_steps_on(Device device) {
   if (innermost != nullptr) innermost->begin_steps(device);
 }
 
-bool profile_wait(Sweep& sweep, bool was_late, std::int64_t steps) {
+bool profile_wait(EpochRunner& runner, bool was_late, std::int64_t steps) {
   if (innermost == nullptr) return false;
   const std::optional<Finding> finding = innermost->after_wait(was_late, steps);
-  if (finding) sweep.note(*finding);
+  if (finding) runner.note(*finding);
   return finding.has_value();
 }
 

@@ -8,13 +8,13 @@
 #include <string>
 #include <vector>
 
-#include "runtime/ledger.h"
+#include "runtime/phase_timer.h"
 #include "surefit/history.h"
 
 namespace surefit {
 
-class Observer;
-class Sweep;
+class Hook;
+class EpochRunner;
 struct RunProfile;
 struct TrainingJob;
 
@@ -27,18 +27,18 @@ struct ProfileOptions {
   std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
 };
 
-/// Calls `run` with the observers and one of the profiler's. However that ends, it then saves the
+/// Calls `run` with the hooks and one of the profiler's. However that ends, it then saves the
 /// run's record and gives them the breakdown.
-History with_profile(const TrainingJob& job, std::vector<Observer*> observers,
-                     const std::function<History(const std::vector<Observer*>&)>& run);
+History with_profile(const TrainingJob& job, std::vector<Hook*> hooks,
+                     const std::function<History(const std::vector<Hook*>&)>& run);
 
 // For the loop, on its thread. Outside `with_profile` they do nothing.
 
 /// Start-up is over, and the steps will run on `device`. Called again if they move to the CPU.
 void profile_steps_on(Device device);
-/// After each wait for a batch, and the `steps` that followed it. True if it has left the sweep a
+/// After each wait for a batch, and the `steps` that followed it. True if it has left the runner a
 /// finding.
-bool profile_wait(Sweep& sweep, bool was_late, std::int64_t steps);
+bool profile_wait(EpochRunner& runner, bool was_late, std::int64_t steps);
 
 /// Directs the profiled runs of this thread while it lives, for a caller that reaches the loop
 /// through `fit`.

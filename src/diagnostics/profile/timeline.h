@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/ledger.h"
+#include "runtime/phase_timer.h"
 #include "runtime/timing.h"
 
 namespace surefit {

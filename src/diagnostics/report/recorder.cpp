@@ -64,8 +64,7 @@ bool RunRecorder::Allowance::spend_on(const std::function<void()>& chore) {
 RunRecorder::RunRecorder(const std::string& folder, RecordedModel model)
     : model_(std::move(model)), record_{.model = model_.name, .folder = folder} {}
 
-History RunRecorder::train(TrainingJob job, const Placement& placement,
-                           std::vector<Observer*> observers) {
+History RunRecorder::train(TrainingJob job, const Placement& placement, std::vector<Hook*> hooks) {
   record_.device = to_string(placement.device);
   record_.reason = placement.reason;
   record_.epochs = job.epochs;
@@ -87,7 +86,7 @@ History RunRecorder::train(TrainingJob job, const Placement& placement,
       save(state);
     };
   }
-  observers.push_back(this);
+  hooks.push_back(this);
   const auto note = [&](const History& history) {
     if (history.device != placement.device)
       record_.reason = "moved from " + to_string(placement.device);
@@ -97,7 +96,7 @@ History RunRecorder::train(TrainingJob job, const Placement& placement,
   };
   record_.outcome = RunRecord::Outcome::Failed;
   try {
-    History history = surefit::train(job, placement, observers);
+    History history = surefit::train(job, placement, hooks);
     note(history);
     record_.outcome =
         history.interrupted ? RunRecord::Outcome::Interrupted : RunRecord::Outcome::Finished;

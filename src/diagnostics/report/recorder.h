@@ -27,12 +27,12 @@ std::optional<Finding> write_report(const RunRecord& record);
 
 /// Keeps a run's records in its folder: TensorBoard's events as it goes, and report.html at the
 /// end. Records that cannot be written never stop the run; they make a finding.
-class RunRecorder final : public Observer {
+class RunRecorder final : public Hook {
  public:
   RunRecorder(const std::string& folder, RecordedModel model);
 
   /// `surefit::train`, recorded. The findings of the result are this object's too.
-  History train(TrainingJob job, const Placement& placement, std::vector<Observer*> observers);
+  History train(TrainingJob job, const Placement& placement, std::vector<Hook*> hooks);
   /// Gives the logs of the epoch that is ending, where the loop does not know them all.
   void use_logs(Logs logs) { given_logs_ = std::move(logs); }
   /// Adds findings that the loop does not know, such as those of the data's readers.

@@ -9,8 +9,8 @@
 #include "core/host_memory.h"
 #include "core/tensor_impl.h"
 #include "runtime/backend.h"
+#include "train/epoch_runner.h"
 #include "train/step_graphs.h"
-#include "train/sweep.h"
 
 namespace surefit {
 namespace {
@@ -35,7 +35,7 @@ Need need_of(Graph graph, Device device, bool has_short_batch) {
   Need need{std::accumulate(schedule.blocks.begin(), schedule.blocks.end(), batch)};
   for (const ValueId result : graph.results) need.plans += graph.type(result).bytes();
   if (has_short_batch) need.plans *= 2;
-  // A feed has four parcels, each of up to 32 batches or about 4 MiB.
+  // A prefetcher has four staging buffers, each of up to 32 batches or about 4 MiB.
   need.stream = 4 * std::clamp(std::uint64_t{4} << 20, batch, 32 * batch);
   for (const State& state : graph.states) {
     if (state.variable.device() != device) need.variables += graph.type(state.before).bytes();
@@ -46,7 +46,8 @@ Need need_of(Graph graph, Device device, bool has_short_batch) {
 /// Throws Untraceable if there is no plan to ask, or no batch size to change.
 Need need_of(const Phase& phase, std::int64_t size, Device device) {
   const std::optional<BatchType> type = batch_type_of(phase, size);
-  const auto step = type && !phase.source ? step_graph(traced_once(phase.task), *type) : nullptr;
+  const auto step =
+      type && !phase.source ? step_graph(traced_once(phase.step_function), *type) : nullptr;
   if (!step) throw Untraceable();
   const std::int64_t rows = phase.rows.count;
   Need need = need_of(*step, device, rows == 0 || (rows > size && rows % size != 0));

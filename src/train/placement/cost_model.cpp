@@ -44,17 +44,17 @@ struct KernelWork {
   bool by_library = false;
 };
 
-KernelWork work_of(const Kernel& kernel, const Schedule& schedule, const cuda::Card& card) {
+KernelWork work_of(const Kernel& kernel, const Schedule& schedule, const cuda::CudaTarget& card) {
   const auto real = [](std::int64_t count) { return static_cast<double>(count); };
   KernelWork work;
   if (kernel.kind != Kernel::Kind::Native) {
-    const ProductSize size = kernel.product_size();
+    const GemmSize size = kernel.gemm_size();
     const double points = real(size.batch) * real(size.rows) * real(size.columns);
     for (const Instruction& instruction : kernel.body.instructions) {
       if ((instruction.axes & axis_bit(kColumn)) != 0) work.instructions += points;
     }
     if (kernel.kind == Kernel::Kind::Loop) return work;
-    work.flops = 2 * points * real(size.depth);
+    work.flops = 2 * points * real(size.k_size);
     work.by_library = card.uses_library(size);
   } else if (kernel.op->name.starts_with("recurrence")) {
     constexpr double kCellInstructions = 12;
@@ -78,16 +78,16 @@ double on_threads(double seconds, int threads) {
 }  // namespace
 
 StepCost step_cost(const Graph& step, int threads) {
-  const cuda::Card card(90, 132);
+  const cuda::CudaTarget card(90, 132);
   Graph graph = step;
   const Schedule schedule = run_passes(graph, backend_for(Device::cpu()).target(), {});
-  StepCost cost{.launches = static_cast<int>(schedule.waves.size())};
+  StepCost cost{.launches = static_cast<int>(schedule.stages.size())};
   bool uses_blas = false;
   const std::vector<double> runs = runs_by_wave(schedule);
-  for (std::size_t wave = 0; wave < runs.size(); ++wave) {
+  for (std::size_t stage = 0; stage < runs.size(); ++stage) {
     double on_one_core = 0;
     double on_gpu = kLaunch;
-    for (const Kernel& kernel : schedule.waves[wave]) {
+    for (const Kernel& kernel : schedule.stages[stage]) {
       const KernelWork work = work_of(kernel, schedule, card);
       on_one_core += kCoreKernel + work.flops / kCoreFlops + work.instructions / kCoreInstructions;
       on_gpu += work.flops / (work.by_library ? kLibraryFlops : kGeneratedFlops) +
@@ -95,8 +95,8 @@ StepCost step_cost(const Graph& step, int threads) {
                 work.time_steps * (work.by_library ? kTimeStepByLibrary : kTimeStepOnChip);
       uses_blas = uses_blas || work.by_library;
     }
-    cost.cpu += runs[wave] * on_threads(on_one_core, threads);
-    cost.gpu += runs[wave] * on_gpu;
+    cost.cpu += runs[stage] * on_threads(on_one_core, threads);
+    cost.gpu += runs[stage] * on_gpu;
   }
   const bool uses_dnn = std::ranges::any_of(step.nodes, [&](const Node& node) {
     return node.op->name == "conv" && card.uses_library(*node.op, node.attrs, DType::Float32);

@@ -52,7 +52,7 @@ Workload workload_of(const TrainingJob& job) {
   if (job.steps_per_epoch) steps = std::min(steps, static_cast<double>(*job.steps_per_epoch));
   Workload work{.steps = steps * epochs, .waits = epochs, .streamed = phase.rows.arrays.empty()};
   if (const auto type = batch_type_of(phase, job.batch_size))
-    work.step = step_graph(traced_once(phase.task), *type);
+    work.step = step_graph(traced_once(phase.step_function), *type);
   if (phase.rows.count > job.batch_size && phase.rows.count % job.batch_size != 0)
     ++work.more_plans;
   for (const Tensor& array : phase.rows.arrays) {

@@ -15,7 +15,7 @@ from surefit import _engine
 
 
 class Reporter:
-    """The observer of one kind of step. Callbacks run while its turn is paused."""
+    """The hook of one kind of step. Callbacks run while its turn is paused."""
 
     def __init__(
         self,

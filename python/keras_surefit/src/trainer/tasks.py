@@ -158,12 +158,12 @@ class RowPredictor:
         self._nest: Any = None  # Of the outputs.
         self._applies = True
 
-    def __call__(self, rows: _engine.Rows, observer: "_engine.Observer") -> Any:
+    def __call__(self, rows: _engine.Rows, hook: "_engine.Hook") -> Any:
         """The outputs, or None if an OutputTask must make them."""
         if not self._applies or self._function.is_eager:
             return None
         try:
-            outputs = iter(self._predictor(rows, observer))
+            outputs = iter(self._predictor(rows, hook))
         except Exception as error:
             if self._applies and not self._function.gives_up_on(error):
                 raise

@@ -13,7 +13,7 @@ void write_attention(Source& source, const Kernel& kernel, bool tf32) {
   constexpr std::int64_t kMostSharedBytes = 40 << 10;
   const Attention a = kernel.attrs.as<Attention>();
   const DType dtype = a.dtype;
-  const bool owns_keys = a.gives == Attention::Gives::KeyAndValueGradients;
+  const bool owns_keys = a.kind == Attention::AttentionKind::KeyAndValueGradients;
   const auto row_bytes = a.width * static_cast<std::int64_t>(size_of(dtype));
   const std::int64_t staged_bytes = 2 * (row_bytes + 16) + 16;
   std::int64_t chunk = 16;
@@ -39,7 +39,7 @@ void write_attention(Source& source, const Kernel& kernel, bool tf32) {
         number(a.scale), number(Attention::kUnseen), a.causal, a.has_mask, a.dropout > 0,
         fmt::join(a.mask_strides(), ", "), a.keep_threshold(), number(1 / (1 - a.dropout)),
         fmt::join(pointers.begin(), pointers.begin() + Attention::kUpstream, ", "));
-    if (a.gives == Attention::Gives::Result) {
+    if (a.kind == Attention::AttentionKind::Result) {
       source.line("attention.result({}, block, shared);", fmt::join(outputs, pointers.end(), ", "));
     } else {
       source.line("attention.gradient<{}>({}, {}, {}, block, shared);", owns_keys, outputs[0],

@@ -7,7 +7,7 @@
 
 #include "backend/cuda/codegen/custom.h"
 #include "backend/cuda/codegen/writers.h"
-#include "compiler/spmd/exchanges.h"
+#include "compiler/spmd/collectives.h"
 #include "core/errors.h"
 #include "ops/custom_op.h"
 
@@ -30,13 +30,13 @@ bool may_join(const Kernel& kernel, std::span<const Kernel* const> others) {
          });
 }
 
-void write_kernel(Source& source, const Kernel& kernel, const Card& card, bool tf32) {
+void write_kernel(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32) {
   if (kernel.kind == Kernel::Kind::Native) {
-    write_native(source, kernel, card, tf32);
-  } else if (kernel.kind == Kernel::Kind::Product) {
-    write_product(source, kernel, card, tf32);
+    write_native(source, kernel, target, tf32);
+  } else if (kernel.kind == Kernel::Kind::Gemm) {
+    write_gemm(source, kernel, target, tf32);
   } else if (kernel.reduces || kernel.chain >= 0) {
-    write_reduction(source, kernel, card);
+    write_reduction(source, kernel, target);
   } else {
     write_map(source, kernel);
   }
@@ -44,29 +44,29 @@ void write_kernel(Source& source, const Kernel& kernel, const Card& card, bool t
 
 using Chain = std::vector<const Kernel*>;
 
-void write_chain(Source& source, const Chain& chain, const Card& card, bool tf32) {
+void write_chain(Source& source, const Chain& chain, const CudaTarget& target, bool tf32) {
   const std::int64_t blocks = ceil_div(chain[0]->extents[kRow], kChainRows);
-  if (card.runs_apart(blocks)) source.need_all_registers();
+  if (target.runs_apart(blocks)) source.need_all_registers();
   source.add_part(blocks, [&] {
     for (const Kernel* kernel : chain) {
       if (kernel != chain[0]) source.line("__syncthreads();  // The block's rows are stored.");
-      write_kernel(source, *kernel, card, tf32);
+      write_kernel(source, *kernel, target, tf32);
     }
   });
 }
 
 }  // namespace
 
-std::vector<Launch> generate(const Schedule& schedule, const Card& card) {
+std::vector<Launch> generate(const Schedule& schedule, const CudaTarget& target) {
   std::vector<Launch> launches;
-  for (auto wave = schedule.waves.begin(); wave != schedule.waves.end();) {
+  for (auto stage = schedule.stages.begin(); stage != schedule.stages.end();) {
     std::vector<const Kernel*> pending;
     std::map<int, Chain> chains;
-    for (const Kernel& kernel : *wave) {
+    for (const Kernel& kernel : *stage) {
       if (kernel.chain >= 0) {
         chains[kernel.chain] = {&kernel};
         pending.push_back(&kernel);
-      } else if (kernel.kind == Kernel::Kind::LibraryProduct || is_exchange(kernel) ||
+      } else if (kernel.kind == Kernel::Kind::LibraryGemm || is_collective(kernel) ||
                  (kernel.op != nullptr && kernel.op->name == "library_conv")) {
         launches.push_back({.library = &kernel});
       } else if (kernel.op != nullptr && is_custom(*kernel.op)) {
@@ -74,14 +74,14 @@ std::vector<Launch> generate(const Schedule& schedule, const Card& card) {
         if (launches.back().library == nullptr) launches.back().merged = {&kernel};
       } else if (runs_step_by_step(kernel)) {
         Source source(schedule.slots);
-        write_time_step(source, kernel, card, schedule.tf32);
+        write_time_step(source, kernel, target, schedule.tf32);
         launches.push_back({&kernel, source.text(), source.blocks(), source.parameters()});
       } else {
         pending.push_back(&kernel);
       }
     }
-    for (++wave; wave != schedule.waves.end() && continues_chains(*wave); ++wave) {
-      for (const Kernel& kernel : *wave) chains[kernel.chain].push_back(&kernel);
+    for (++stage; stage != schedule.stages.end() && continues_chains(*stage); ++stage) {
+      for (const Kernel& kernel : *stage) chains[kernel.chain].push_back(&kernel);
     }
     // The smallest first: each is a chain of waits in a block or two, and should not start late.
     std::stable_sort(pending.begin(), pending.end(), [](const Kernel* a, const Kernel* b) {
@@ -93,10 +93,10 @@ std::vector<Launch> generate(const Schedule& schedule, const Card& card) {
       do {
         if (const Kernel& kernel = **next++; kernel.chain >= 0) {
           const Chain& chain = chains[kernel.chain];
-          write_chain(source, chain, card, schedule.tf32);
+          write_chain(source, chain, target, schedule.tf32);
           merged.insert(merged.end(), chain.begin(), chain.end());
         } else {
-          write_kernel(source, kernel, card, schedule.tf32);
+          write_kernel(source, kernel, target, schedule.tf32);
           merged.push_back(&kernel);
         }
       } while (next != pending.end() && may_join(**next, merged) &&
@@ -109,7 +109,7 @@ std::vector<Launch> generate(const Schedule& schedule, const Card& card) {
                           .slots = source.parameters(),
                           .merged = std::move(merged)});
     }
-    if (!launches.empty()) launches.back().ends_wave = true;
+    if (!launches.empty()) launches.back().ends_stage = true;
   }
   return launches;
 }

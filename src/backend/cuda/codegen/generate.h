@@ -19,10 +19,10 @@ constexpr int kBlockThreads = 256;
 constexpr int kChainRows = 16;
 
 /// What the generated code depends on of a GPU.
-class Card final : public Target {
+class CudaTarget final : public Target {
  public:
   /// `architecture` is 90 for sm_90.
-  Card(int architecture, int multiprocessors)
+  CudaTarget(int architecture, int multiprocessors)
       : architecture_(architecture), multiprocessors_(multiprocessors) {}
 
   int architecture() const { return architecture_; }
@@ -36,11 +36,11 @@ class Card final : public Target {
   bool library_takes(DType half) const override {
     return half == DType::Float16 || architecture_ >= 80;
   }
-  bool uses_library(const ProductSize& size) const override;
+  bool uses_library(const GemmSize& size) const override;
   bool recomputes(std::int64_t elements) const override { return elements >= 1 << 18; }
   double cost_of_a_branch() const override { return 1e5 * multiprocessors_; }
-  bool chains(const ProductSize& size) const override;
-  std::int64_t parts_for(const ProductSize& size) const override;
+  bool chains(const GemmSize& size) const override;
+  std::int64_t parts_for(const GemmSize& size) const override;
   std::int64_t parts_for(const ReductionSize& size) const override;
 
  private:
@@ -57,10 +57,10 @@ struct Launch {
   /// which it sets if an index is out of range.
   std::vector<int> slots{};
   std::vector<const Kernel*> merged{};  ///< Those in `source`, unless there is a `library`.
-  bool ends_wave = false;
+  bool ends_stage = false;
 };
 
-/// A wave's generated kernels share a launch, each with a range of its blocks.
-std::vector<Launch> generate(const Schedule& schedule, const Card& card);
+/// A stage's generated kernels share a launch, each with a range of its blocks.
+std::vector<Launch> generate(const Schedule& schedule, const CudaTarget& target);
 
 }  // namespace surefit::cuda

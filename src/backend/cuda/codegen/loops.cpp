@@ -24,15 +24,15 @@ std::string_view block_for(int64_t reach) {
 
 /// How many neighbouring threads take neighbouring rows: a whole sector of memory at least, and
 /// more for as long as that leaves enough blocks.
-int64_t threads_across(int64_t rows, const Card& card) {
-  return std::min<int64_t>(power_of_two_from(rows), rows >= 64 * card.multiprocessors() ? 32 : 8);
+int64_t threads_across(int64_t rows, const CudaTarget& target) {
+  return std::min<int64_t>(power_of_two_from(rows), rows >= 64 * target.multiprocessors() ? 32 : 8);
 }
 
 /// A block owns whole rows. Each row is shared by `lanes` threads, which go along it side by side,
 /// `run` columns each at a time. Where rows are the neighbours in memory, a thread may have four.
 class ReductionWriter {
  public:
-  ReductionWriter(Source& source, const Kernel& kernel, const Card& card)
+  ReductionWriter(Source& source, const Kernel& kernel, const CudaTarget& target)
       : source_(source),
         program_(kernel.body),
         rows_(kernel.extents[kRow]),
@@ -43,10 +43,10 @@ class ReductionWriter {
       run_ = columns_ % 4 == 0 && columns_ >= 4 * lanes_ ? 4 : 1;
     } else if (across_) {
       rows_each_ = rows_of_a_thread(rows_, columns_);
-      const int64_t most = kBlockThreads / threads_across(rows_ / rows_each_, card);
+      const int64_t most = kBlockThreads / threads_across(rows_ / rows_each_, target);
       lanes_ = columns_ <= 16 ? 1 : std::min(power_of_two_from(ceil_div(columns_, 4)), most);
     } else {
-      const bool fills_card = rows_ >= 16 * card.multiprocessors();
+      const bool fills_card = rows_ >= 16 * target.multiprocessors();
       run_ = columns_ % 4 == 0 && columns_ >= 128 ? 4 : 1;
       const int64_t runs = columns_ / run_;
       lanes_ = std::min<int64_t>(
@@ -69,35 +69,35 @@ class ReductionWriter {
           fmt::format("({} * {} + thread {} {}) * {}", block_for(reach), block_rows,
                       across_ ? "%" : "/", across_ ? block_rows : lanes_, rows_each_);
       Patch patch(source_, program_);
-      patch.set_places(kRow, Places::declare(source_, {row}, rows_each_, rows_, reach));
+      patch.set_coords(kRow, Coords::declare(source_, {row}, rows_each_, rows_, reach));
       if (stays_in_registers()) {
         std::vector<std::string> starts;
         for (int64_t turn = 0; turn < turns_; ++turn)
           starts.push_back(fmt::format("lane * {} + {}", run_, turn * lanes_ * run_));
-        patch.set_places(kColumn, declare_columns(starts));
+        patch.set_coords(kColumn, declare_columns(starts));
       }
-      write_stages(patch);
+      write_phases(patch);
     });
   }
 
  private:
-  /// Whether a thread holds its part of the row throughout, or reads it again for every stage.
+  /// Whether a thread holds its part of the row throughout, or reads it again for every phase.
   bool stays_in_registers() const { return turns_ * run_ * rows_each_ <= 16; }
 
   /// Whether no column waits for a reduction, so that it can be stored as soon as it is summed.
   bool needs_one_pass() const {
     return std::ranges::none_of(program_.instructions,
                                 [](const Instruction& each) {
-                                  return each.stage >
+                                  return each.phase >
                                          ((each.axes & axis_bit(kColumn)) != 0 ? 0 : 1);
                                 }) &&
            std::ranges::all_of(program_.stores, [&](const Store& store) {
-             return store.per_row || program_[store.value].stage == 0;
+             return store.per_row || program_[store.value].phase == 0;
            });
   }
 
-  Places declare_columns(const std::vector<std::string>& starts) {
-    return Places::declare(source_, starts, run_, columns_, turns_ * lanes_ * run_);
+  Coords declare_columns(const std::vector<std::string>& starts) {
+    return Coords::declare(source_, starts, run_, columns_, turns_ * lanes_ * run_);
   }
 
   template <class Body>
@@ -107,22 +107,22 @@ class ReductionWriter {
     source_.line("for ({} turn = 0; turn < {}; ++turn) {{",
                  columns_ < (int64_t{1} << 30) ? "int" : "long long", turns_);
     Patch inner = patch;
-    inner.set_places(kColumn,
+    inner.set_coords(kColumn,
                      declare_columns({fmt::format("(turn * {} + lane) * {}", lanes_, run_)}));
     body(inner);
     source_.line("}}");
   }
 
-  void write_stages(Patch& patch) {
+  void write_phases(Patch& patch) {
     const std::vector<int> roots = stored_values(program_);
-    for (int stage = 0;; ++stage) {
+    for (int phase = 0;; ++phase) {
       // What belongs to the whole row is loaded before the lanes meet, so lane 0 may overwrite it.
       patch.write(roots, [&](const Instruction& each) {
-        return each.stage <= stage && (each.axes & axis_bit(kColumn)) == 0;
+        return each.phase <= phase && (each.axes & axis_bit(kColumn)) == 0;
       });
       std::vector<int> reductions;
       for (int id = 0; id < program_.size(); ++id) {
-        if (program_[id].code == Code::Reduce && program_[id].stage == stage + 1)
+        if (program_[id].code == Code::Reduce && program_[id].phase == phase + 1)
           reductions.push_back(id);
       }
       if (reductions.empty()) break;
@@ -155,9 +155,9 @@ class ReductionWriter {
     over_columns(patch, [&](Patch& inner) {
       inner.write(operands, [](const Instruction&) { return true; });
       for (const auto& [id, row, name] : totals) {
-        for (Point point = row; point[kColumn] < inner.places(kColumn).count(); ++point[kColumn]) {
+        for (Point point = row; point[kColumn] < inner.coords(kColumn).count(); ++point[kColumn]) {
           source_.line("if ({0}) {1} = op::{2}({1}, {3});",
-                       inner.places(kColumn).inside[point[kColumn]], name,
+                       inner.coords(kColumn).inside[point[kColumn]], name,
                        to_string(program_[id].op), inner.value(program_[id].operands[0], point));
         }
       }
@@ -199,10 +199,10 @@ void write_map(Source& source, const Kernel& kernel) {
                 kBlockThreads);
     source.line("if (item < {}U) {{", items);
     Patch patch(source, kernel.body);
-    patch.set_places(
-        kRow, Places::declare(source, {fmt::format("item / {}U * {}", runs, rows_each)}, rows_each,
+    patch.set_coords(
+        kRow, Coords::declare(source, {fmt::format("item / {}U * {}", runs, rows_each)}, rows_each,
                               rows, rows));
-    patch.set_places(kColumn, Places::declare(source, {fmt::format("item % {}U * {}", runs, run)},
+    patch.set_coords(kColumn, Coords::declare(source, {fmt::format("item % {}U * {}", runs, run)},
                                               run, columns, columns));
     patch.write(stored_values(kernel.body), [](const Instruction&) { return true; });
     patch.store(false);
@@ -210,8 +210,8 @@ void write_map(Source& source, const Kernel& kernel) {
   });
 }
 
-void write_reduction(Source& source, const Kernel& kernel, const Card& card) {
-  ReductionWriter(source, kernel, card).write();
+void write_reduction(Source& source, const Kernel& kernel, const CudaTarget& target) {
+  ReductionWriter(source, kernel, target).write();
 }
 
 }  // namespace surefit::cuda

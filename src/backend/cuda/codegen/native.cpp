@@ -32,9 +32,9 @@ void write_scatter_sum(Source& source, const Kernel& kernel) {
 
 }  // namespace
 
-void write_native(Source& source, const Kernel& kernel, const Card& card, bool tf32) {
+void write_native(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32) {
   if (kernel.op->name == "fused_attention") return write_attention(source, kernel, tf32);
-  if (is_recurrence(kernel)) return write_recurrence(source, kernel, card);
+  if (is_recurrence(kernel)) return write_recurrence(source, kernel, target);
   if (kernel.op->name == "scatter_sum") return write_scatter_sum(source, kernel);
   fail<Error>("{} has no CUDA kernel", kernel.op->name);
 }

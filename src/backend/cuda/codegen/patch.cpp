@@ -25,27 +25,27 @@ std::string cast_text(DType to, const std::string& operand) {
 
 }  // namespace
 
-Places Places::declare(Source& source, const std::vector<std::string>& starts, int run,
+Coords Coords::declare(Source& source, const std::vector<std::string>& starts, int run,
                        std::int64_t extent, std::int64_t reach) {
-  Places places{{}, {}, static_cast<int>(std::gcd<std::int64_t>(run, extent))};
+  Coords coords{{}, {}, static_cast<int>(std::gcd<std::int64_t>(run, extent))};
   const std::string_view type = is_narrow(reach) ? "int" : "long long";
   for (const std::string& start : starts) {
-    for (int offset = 0; offset < run; offset += places.group) {
+    for (int offset = 0; offset < run; offset += coords.group) {
       std::string first = source.constant(
           type, "at", fmt::format("{}{}", start, offset > 0 ? fmt::format(" + {}", offset) : ""));
       std::string inside = "true";
       if (reach > extent) {
         inside = source.constant("bool", "inside", fmt::format("{} < {}", first, extent));
         first = source.constant(type, "at",
-                                fmt::format("{} ? {} : {}", inside, first, extent - places.group));
+                                fmt::format("{} ? {} : {}", inside, first, extent - coords.group));
       }
-      for (int i = 0; i < places.group; ++i) {
-        places.names.push_back(i == 0 ? first : fmt::format("({} + {})", first, i));
-        places.inside.push_back(inside);
+      for (int i = 0; i < coords.group; ++i) {
+        coords.names.push_back(i == 0 ? first : fmt::format("({} + {})", first, i));
+        coords.inside.push_back(inside);
       }
     }
   }
-  return places;
+  return coords;
 }
 
 Patch::Patch(Source& source, const Program& program) : source_(&source), program_(&program) {
@@ -53,7 +53,7 @@ Patch::Patch(Source& source, const Program& program) : source_(&source), program
     const Instruction& instruction = program[id];
     Point grains{};
     for (int axis = 0; axis < kAxisCount; ++axis) {
-      const bool is_own = instruction.code == Code::Axis || instruction.code == Code::Product ||
+      const bool is_own = instruction.code == Code::Axis || instruction.code == Code::Gemm ||
                           instruction.code == Code::Reduce;
       grains[axis] = is_own && (instruction.axes & axis_bit(axis)) != 0 ? 1 : kWidestRun;
       if (is_own) continue;
@@ -75,7 +75,7 @@ Point Patch::canonical(int id, Point point) const {
   for (int axis = 0; axis < kAxisCount; ++axis) {
     const bool varies = ((*program_)[id].axes & axis_bit(axis)) != 0;
     point[axis] =
-        varies ? point[axis] - point[axis] % std::min(grains_[id][axis], places_[axis].group) : 0;
+        varies ? point[axis] - point[axis] % std::min(grains_[id][axis], coords_[axis].group) : 0;
   }
   return point;
 }
@@ -86,7 +86,7 @@ std::vector<Point> Patch::points(AxisSet axes) const {
     if ((axes & axis_bit(axis)) == 0) continue;
     std::vector<Point> longer;
     for (Point point : result) {
-      for (point[axis] = 0; point[axis] < places_[axis].count(); ++point[axis])
+      for (point[axis] = 0; point[axis] < coords_[axis].count(); ++point[axis])
         longer.push_back(point);
     }
     result = std::move(longer);
@@ -100,7 +100,7 @@ Patch::Run Patch::run_of(const Index& index, int widest) const {
   });
   if (unit == index.terms.end()) return {};
   std::int64_t width =
-      std::gcd<std::int64_t>(std::gcd(widest, places_[unit->source].group), index.offset);
+      std::gcd<std::int64_t>(std::gcd(widest, coords_[unit->source].group), index.offset);
   if (unit->wraps()) width = std::gcd(width, unit->count);
   for (const Term& term : index.terms) {
     if (&term != &*unit)
@@ -174,7 +174,7 @@ std::string Patch::load_run(int id, const Run& run, Point point) {
 }
 
 std::string Patch::value(int id, Point point) {
-  if (id < kAxisCount) return places_[id].names[point[id]];
+  if (id < kAxisCount) return coords_[id].names[point[id]];
   point = canonical(id, point);
   if (const auto known = names_.find({id, point}); known != names_.end()) return known->second;
 
@@ -214,8 +214,8 @@ void Patch::store(bool per_row, const std::string& condition) {
         if (!storing) continue;
         const std::string index = index_text(each.index, first);
         source_->line("if ({} && {} && {}) store<{}>({} + ({}), {{{{{}}}}});", condition,
-                      places_[kRow].inside[first[kRow]],
-                      per_row ? "true" : places_[kColumn].inside[first[kColumn]], run.width,
+                      coords_[kRow].inside[first[kRow]],
+                      per_row ? "true" : coords_[kColumn].inside[first[kColumn]], run.width,
                       source_->pointer(each.buffer), index, fmt::join(values, ", "));
       }
     }

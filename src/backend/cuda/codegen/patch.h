@@ -11,24 +11,24 @@
 
 namespace surefit::cuda {
 
-/// The places along one axis that a thread works on. They come in groups of consecutive places
-/// that start at a multiple of the group's size.
+/// The coordinates along one axis that a thread works on. They come in groups of consecutive
+/// coordinates that start at a multiple of the group's size.
 ///
-/// A place past the end of the axis is replaced by one inside, so that loads need no branch.
-struct Places {
+/// A coordinate past the end of the axis is replaced by one inside, so that loads need no branch.
+struct Coords {
   std::vector<std::string> names{"0"};
-  std::vector<std::string> inside{"true"};  ///< For each place: whether it is real.
+  std::vector<std::string> inside{"true"};  ///< For each coordinate: whether it is real.
   int group = 1;
 
   int count() const { return static_cast<int>(names.size()); }
 
-  /// Declares `run` places from each of `starts`, which are multiples of `run`. `reach` is the end
-  /// of the places that any thread is given.
-  static Places declare(Source& source, const std::vector<std::string>& starts, int run,
+  /// Declares `run` coordinates from each of `starts`, which are multiples of `run`. `reach` is the
+  /// end of the coordinates that any thread is given.
+  static Coords declare(Source& source, const std::vector<std::string>& starts, int run,
                         std::int64_t extent, std::int64_t reach);
 };
 
-/// A position in each axis's list of places.
+/// A position in each axis's list of coordinates.
 using Point = std::array<int, kAxisCount>;
 
 /// Writes a program's values at the points of a thread's patch, each when it is first asked for.
@@ -40,12 +40,12 @@ class Patch {
  public:
   Patch(Source& source, const Program& program);
 
-  void set_places(Axis axis, Places places) { places_[axis] = std::move(places); }
-  const Places& places(Axis axis) const { return places_[axis]; }
+  void set_coords(Axis axis, Coords coords) { coords_[axis] = std::move(coords); }
+  const Coords& coords(Axis axis) const { return coords_[axis]; }
 
   /// The name of value `id` at `point`.
   std::string value(int id, Point point);
-  /// Gives a value that the kernel computes itself: a reduction, or the product.
+  /// Gives a value that the kernel computes itself: a reduction, or the GEMM.
   void define(int id, const Point& point, std::string name);
 
   /// Writes, at every point, the instructions that `roots` need for which `wanted(id)` holds.
@@ -71,7 +71,7 @@ class Patch {
   };
 
   Point canonical(int id, Point point) const;
-  /// Over how many aligned places along `axis`, up to 4, a term stays the same.
+  /// Over how many aligned coordinates along `axis`, up to 4, a term stays the same.
   int grain(const Term& term, int axis) const;
   /// The widest aligned run of points at which `index` is consecutive.
   Run run_of(const Index& index, int widest) const;
@@ -81,7 +81,7 @@ class Patch {
 
   Source* source_;
   const Program* program_;
-  std::array<Places, kAxisCount> places_;
+  std::array<Coords, kAxisCount> coords_;
   std::vector<Point> grains_;  // By instruction and axis.
   std::map<std::pair<int, Point>, std::string> names_;
 };

@@ -4,12 +4,12 @@
 
 namespace surefit::cuda {
 
-void require_precision(const Schedule& schedule, const Card& card) {
-  if (!schedule.multiplies_bfloat16 || card.architecture() >= 80) return;
+void require_precision(const Schedule& schedule, const CudaTarget& target) {
+  if (!schedule.multiplies_bfloat16 || target.architecture() >= 80) return;
   fail<DeviceError>(
       "this GPU has no bfloat16 arithmetic: its compute capability is {}.{}, and mixed_bfloat16 "
       "needs 8.0 or more; use the dtype policy \"float32\", or the CPU",
-      card.architecture() / 10, card.architecture() % 10);
+      target.architecture() / 10, target.architecture() % 10);
 }
 
 }  // namespace surefit::cuda

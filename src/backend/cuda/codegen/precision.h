@@ -6,6 +6,6 @@
 namespace surefit::cuda {
 
 /// Throws DeviceError if `schedule` multiplies bfloat16 matrices, and the card has no units for it.
-void require_precision(const Schedule& schedule, const Card& card);
+void require_precision(const Schedule& schedule, const CudaTarget& target);
 
 }  // namespace surefit::cuda

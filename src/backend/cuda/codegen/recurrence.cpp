@@ -30,7 +30,7 @@ int64_t kept_weights(const RecurrenceSize& size) {
 /// The struct of functions for this layer, and the argument that holds its tensors.
 std::pair<std::string, std::string> layer_and_tensors(Source& source, const Kernel& kernel) {
   for (const char* file :
-       {"tensor_cores.cuh", "product.cuh", "real.cuh", "cell_math.h", "recurrence.cuh"})
+       {"tensor_cores.cuh", "gemm.cuh", "real.cuh", "cell_math.h", "recurrence.cuh"})
     source.include(file);
   const RecurrenceSize size = kernel.attrs.as<RecurrenceSize>();
   std::vector<std::string> pointers;
@@ -61,13 +61,13 @@ bool is_too_wide(const RecurrenceSize& size) {
 }
 
 bool steps_use_library(const Kernel& kernel) {
-  // Above this, cuBLASLt's better product makes up for a second launch in each step.
+  // Above this, cuBLASLt's better GEMM makes up for a second launch in each step.
   const RecurrenceSize size = kernel.attrs.as<RecurrenceSize>();
-  // Each pattern of dropout has a product of its own, which only cuBLASLt can batch.
+  // Each pattern of dropout has a GEMM of its own, which only cuBLASLt can batch.
   return size.patterns > 1 || size.batch * size.gates() * size.units * size.units >= 1 << 27;
 }
 
-void write_time_step(Source& source, const Kernel& kernel, const Card& card, bool tf32) {
+void write_time_step(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32) {
   const RecurrenceSize size = kernel.attrs.as<RecurrenceSize>();
   const int64_t results = kernel.op->name == "recurrence" ? size.gates() : size.patterns;
   source.add_step_parameter();
@@ -80,26 +80,26 @@ void write_time_step(Source& source, const Kernel& kernel, const Card& card, boo
   }
   const Tiling tiling = choose_staged_tiling(
       {1, size.batch, results * size.units, size.gates() / results * size.units},
-      static_cast<int>(results), card);
+      static_cast<int>(results), target);
   const int64_t blocks =
       ceil_div(size.batch, tiling.rows()) * ceil_div(size.units, tiling.columns() / results);
-  if (card.runs_apart(blocks)) source.need_all_registers();
+  if (target.runs_apart(blocks)) source.need_all_registers();
   source.need_shared_bytes(tiling.shared_bytes());
   source.add_part(blocks, [&] {
     const auto [layer, tensors] = layer_and_tensors(source, kernel);
-    source.include("staged_product.cuh");
+    source.include("staged_gemm.cuh");
     source.line(
-        "{}::with_product<{}, StagedProduct<{}, {}, {}, {}, {}, {}>>({}, block, step, shared);",
-        layer, results, tiling.m, tiling.n, tiling.row_warps, tiling.column_warps, tiling.depth(),
-        tf32, tensors);
+        "{}::with_product<{}, StagedGemm<{}, {}, {}, {}, {}, {}>>({}, block, step, shared);", layer,
+        results, tiling.m, tiling.n, tiling.row_warps, tiling.column_warps, tiling.k_size(), tf32,
+        tensors);
   });
 }
 
-void write_recurrence(Source& source, const Kernel& kernel, const Card& card) {
+void write_recurrence(Source& source, const Kernel& kernel, const CudaTarget& target) {
   const RecurrenceSize size = kernel.attrs.as<RecurrenceSize>();
   // A time step is a chain of waits, so samples share a block only once the card is full.
   const int64_t rows = std::min(
-      {ceil_div(size.batch, card.multiprocessors()), kBlockThreads / size.units, int64_t{4}});
+      {ceil_div(size.batch, target.multiprocessors()), kBlockThreads / size.units, int64_t{4}});
   if (kept_weights(size) * columns_per_thread(size) > kFewWeights) source.need_all_registers();
   source.need_shared_bytes(2 * rows * size.gates() * round_up(size.units, 4) * 4);
   source.add_part(ceil_div(size.batch, rows), [&] {

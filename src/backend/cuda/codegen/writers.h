@@ -17,19 +17,19 @@ constexpr int rows_of_a_thread(std::int64_t rows, std::int64_t columns) {
 // Each adds one kernel to a launch.
 
 void write_map(Source& source, const Kernel& kernel);
-void write_reduction(Source& source, const Kernel& kernel, const Card& card);
-void write_product(Source& source, const Kernel& kernel, const Card& card, bool tf32);
-void write_native(Source& source, const Kernel& kernel, const Card& card, bool tf32);
+void write_reduction(Source& source, const Kernel& kernel, const CudaTarget& target);
+void write_gemm(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
+void write_native(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
 void write_attention(Source& source, const Kernel& kernel, bool tf32);
-void write_recurrence(Source& source, const Kernel& kernel, const Card& card);
-void write_time_step(Source& source, const Kernel& kernel, const Card& card, bool tf32);
+void write_recurrence(Source& source, const Kernel& kernel, const CudaTarget& target);
+void write_time_step(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
 
 bool is_recurrence(const Kernel& kernel);
 /// Whether a recurrent layer's weights do not fit on a multiprocessor.
 bool is_too_wide(const RecurrenceSize& size);
 /// Whether it is such a layer, whose generated kernel is one time step.
 bool runs_step_by_step(const Kernel& kernel);
-/// Whether cuBLASLt does each step's product for that kernel.
+/// Whether cuBLASLt does each step's GEMM for that kernel.
 bool steps_use_library(const Kernel& kernel);
 
 }  // namespace surefit::cuda

@@ -2,7 +2,7 @@
 //
 // A narrow layer is one kernel for the whole sequence: a block owns kRows samples and keeps the
 // recurrent weights on chip, so only h crosses the two barriers of a time step. A wide layer is
-// a launch for each time step: `with_product`, or cuBLASLt's product and then `one_step`.
+// a launch for each time step: `with_product`, or cuBLASLt's GEMM and then `one_step`.
 
 struct ForwardTensors {
   const float *projected, *kernel, *bias, *first_h, *first_c;
@@ -18,15 +18,15 @@ struct BackwardTensors {
   float *of_projected, *of_product, *of_first_h, *of_first_c, *workspace;
 };
 
-/// A block's product of kRows vectors with a matrix, for which each thread owns the columns
+/// A block's GEMM of kRows vectors with a matrix, for which each thread owns the columns
 /// `thread + 256 i`. The first kKept weights of each stay in its registers; the others come from
 /// the first-level cache every time.
 ///
-/// Column (gate, unit) has weight k at `gate * kGateStride + unit + k * kDepthStride`, and meets
+/// Column (gate, unit) has weight k at `gate * kGateStride + unit + k * kStrideK`, and meets
 /// the vector `gate * kVectorStride` floats into its row.
-template <int kUnits, int kGates, int kRows, int kKept, int kGateStride, int kDepthStride,
+template <int kUnits, int kGates, int kRows, int kKept, int kGateStride, int kStrideK,
           int kVectorStride>
-struct OnChipProduct {
+struct OnChipGemm {
   static constexpr int kColumns = kGates * kUnits;
   static constexpr int kOwned = (kColumns + kBlockThreads - 1) / kBlockThreads;
   static constexpr int kPadded = (kUnits + 3) / 4 * 4;
@@ -35,12 +35,12 @@ struct OnChipProduct {
   const float* columns[kOwned];
   float weights[kOwned][kKept];
 
-  SUREFIT_SCALAR explicit OnChipProduct(const float* matrix) {
+  SUREFIT_SCALAR explicit OnChipGemm(const float* matrix) {
 #pragma unroll
     for (int i = 0; i < kOwned; ++i) {
       columns[i] = matrix + column(i) / kUnits * kGateStride + column(i) % kUnits;
 #pragma unroll
-      for (int k = 0; k < kKept; ++k) weights[i][k] = columns[i][k * kDepthStride];
+      for (int k = 0; k < kKept; ++k) weights[i][k] = columns[i][k * kStrideK];
     }
   }
 
@@ -66,7 +66,7 @@ struct OnChipProduct {
           for (int e = 0; e < 4; ++e) {
             if (k + e >= kUnits) continue;
             const float weight =
-                k + e < kKept ? weights[i][(k + e) % kKept] : columns[i][(k + e) * kDepthStride];
+                k + e < kKept ? weights[i][(k + e) % kKept] : columns[i][(k + e) * kStrideK];
             sums[i][row][e % kChains] = fmaf(x.at[e], weight, sums[i][row][e % kChains]);
           }
         }
@@ -173,8 +173,8 @@ struct Recurrent {
 
   template <int kRows, int kKept>
   static SUREFIT_SCALAR void on_chip(const ForwardTensors& t, long long block, float* shared) {
-    const OnChipProduct<kUnits, kGates, kRows, kKept, kUnits, kGates * kUnits,
-                        kPatterns == 1 ? 0 : kPadded>
+    const OnChipGemm<kUnits, kGates, kRows, kKept, kUnits, kGates * kUnits,
+                     kPatterns == 1 ? 0 : kPadded>
         product(t.kernel);
     float* results = shared + kRows * kPatterns * kPadded;
     const int row = threadIdx.x / kUnits;
@@ -207,7 +207,7 @@ struct Recurrent {
   /// A thread's column sums over one gate only, and the unit's thread adds the gates up.
   template <int kRows, int kKept>
   static SUREFIT_SCALAR void on_chip(const BackwardTensors& t, long long block, float* shared) {
-    const OnChipProduct<kUnits, kGates, kRows, kKept, kUnits * kUnits, kUnits, kPadded> product(
+    const OnChipGemm<kUnits, kGates, kRows, kKept, kUnits * kUnits, kUnits, kPadded> product(
         t.transposed_kernel);
     float* results = shared + kRows * kGates * kPadded;
     const int row = threadIdx.x / kUnits;
@@ -241,7 +241,7 @@ struct Recurrent {
     t.of_first_c[own.state()] = of_c;
   }
 
-  /// All that a unit of a wide layer reads for a step, but for the product.
+  /// All that a unit of a wide layer reads for a step, but for the GEMM.
   struct Inputs {
     Operands operands;
     float h, c;
@@ -254,7 +254,7 @@ struct Recurrent {
             (step < 0 ? t.first_c : t.last_c)[state()], dropout_in(t.dropout)};
   }
 
-  /// For steps down to -1, which only adds the last product.
+  /// For steps down to -1, which only adds the last GEMM.
   SUREFIT_SCALAR Inputs inputs(const BackwardTensors& t, long long step) const {
     const bool is_last = step == kSteps - 1;
     return {step >= 0 ? operands(t, step) : Operands{},
@@ -285,7 +285,7 @@ struct Recurrent {
     t.of_first_c[state()] = in.c;
   }
 
-  /// Where the library leaves a step's product, with the gates kUnits apart.
+  /// Where the library leaves a step's GEMM, with the gates kUnits apart.
   SUREFIT_SCALAR const float* product_in(const ForwardTensors& t, long long step) const {
     return t.saved + at(step, Step::kSaved);
   }
@@ -293,7 +293,7 @@ struct Recurrent {
     return t.workspace + sample * kPatterns * kUnits + unit;
   }
 
-  /// A step's product: the first sample's row, or null if there is none, and the weights.
+  /// A step's GEMM: the first sample's row, or null if there is none, and the weights.
   struct Factors {
     const float *rows, *weights;
   };
@@ -305,7 +305,7 @@ struct Recurrent {
     return {step == kSteps - 1 ? nullptr : all + (step + 1) * kGates * kUnits, t.transposed_kernel};
   }
 
-  /// A product has kResults values for each unit: the gates going forwards, and going back one
+  /// A GEMM has kResults values for each unit: the gates going forwards, and going back one
   /// for each pattern of dropout.
   template <int kResults, class Tensors>
   static SUREFIT_SCALAR void one_step(const Tensors& t, long long block, long long step) {
@@ -320,16 +320,16 @@ struct Recurrent {
     own.finish(t, step, own.inputs(t, step), product);
   }
 
-  /// The same with the product. A block's tile of it holds all the results of some units.
-  template <int kResults, class Product, class Tensors>
+  /// The same with the GEMM. A block's tile of it holds all the results of some units.
+  template <int kResults, class Gemm, class Tensors>
   static SUREFIT_SCALAR void with_product(const Tensors& t, long long block, long long step,
                                           float* shared) {
     static_assert(kPatterns == 1, "all of a tile's columns meet the same rows");
-    constexpr int kDepth = kGates / kResults * kUnits;
-    constexpr int kTileUnits = Product::kColumns / kResults;
+    constexpr int kK = kGates / kResults * kUnits;
+    constexpr int kTileUnits = Gemm::kColumns / kResults;
     constexpr int kAcross = (kUnits + kTileUnits - 1) / kTileUnits;
-    constexpr int kItems = (Product::kRows * kTileUnits + kBlockThreads - 1) / kBlockThreads;
-    const long long first_sample = block / kAcross * Product::kRows;
+    constexpr int kItems = (Gemm::kRows * kTileUnits + kBlockThreads - 1) / kBlockThreads;
+    const long long first_sample = block / kAcross * Gemm::kRows;
     const int first_unit = block % kAcross * kTileUnits;
     const auto place = [&](int row, int column) {
       return Recurrent{min(first_sample + row, kBatch - 1), min(first_unit + column, kUnits - 1)};
@@ -337,7 +337,7 @@ struct Recurrent {
     const auto row_of = [](int i) { return int(threadIdx.x + i * kBlockThreads) / kTileUnits; };
     const int column = threadIdx.x % kTileUnits;
     const auto works = [&](int i) {
-      return row_of(i) < Product::kRows && first_sample + row_of(i) < kBatch &&
+      return row_of(i) < Gemm::kRows && first_sample + row_of(i) < kBatch &&
              first_unit + column < kUnits;
     };
     Inputs in[kItems];
@@ -347,22 +347,22 @@ struct Recurrent {
         in[i] = works(i) ? place(row_of(i), column).inputs(t, step) : Inputs{};
     };
 
-    if (kItems <= 4) fetch();  // They arrive during the product.
+    if (kItems <= 4) fetch();  // They arrive during the GEMM.
     if (const Factors from = factors(t, step); from.rows != nullptr) {
-      Product product;
-      product.template run<kDepth>(shared, [&](int k) {
+      Gemm product;
+      product.template run<kK>(shared, [&](int k) {
 #pragma unroll
         for (int i = 0; i < product.left.kPacks; ++i) {
           const long long sample = place(product.left.line(i), 0).sample;
           product.left.packs[i] =
-              four_of<kDepth>(from.rows + sample * kSteps * kDepth, k + product.left.offset());
+              four_of<kK>(from.rows + sample * kSteps * kK, k + product.left.offset());
         }
 #pragma unroll
         for (int i = 0; i < product.right.kPacks; ++i) {
-          const int line = product.right.line(i) % Product::kColumns;
+          const int line = product.right.line(i) % Gemm::kColumns;
           const long long result = line / kTileUnits * kUnits + place(0, line % kTileUnits).unit;
           product.right.packs[i] =
-              four_of<kDepth>(from.weights + result * kDepth, k + product.right.offset());
+              four_of<kK>(from.weights + result * kK, k + product.right.offset());
         }
       });
     }
@@ -374,8 +374,8 @@ struct Recurrent {
 #pragma unroll
       for (int j = 0; j < kResults; ++j) {
         if (factors(t, step).rows == nullptr) break;
-        product[j] = sum_parts<1, Product::kDepthWarps, Product::kRows * Product::kPitch>(
-                         shared + row_of(i) * Product::kPitch + j * kTileUnits + column)
+        product[j] = sum_parts<1, Gemm::kWarpsK, Gemm::kRows * Gemm::kPitch>(
+                         shared + row_of(i) * Gemm::kPitch + j * kTileUnits + column)
                          .at[0];
       }
       place(row_of(i), column).finish(t, step, in[i], product);

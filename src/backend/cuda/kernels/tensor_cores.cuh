@@ -49,7 +49,7 @@ SUREFIT_LOAD_MATRICES(load_matrices_transposed, "ldmatrix.sync.aligned.m8n8.x4.t
 
 #endif
 
-/// The same product in full float32, without tensor cores.
+/// The same GEMM in full float32, without tensor cores.
 SUREFIT_SCALAR void mma_float32(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
   const int lane = threadIdx.x % 32;
   const auto from = [](unsigned word, int source) {

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+
+#include "backend/cpu/gemm_tile.h"
+#include "backend/cpu/lookahead.h"
+#include "backend/cpu/tile_program.h"
+
+namespace surefit::cpu {
+
+/// One side of a GEMM. If its program is a load whose position is a sum of a part for
+/// the row (or column) and a part for k, blocks are read where they lie. Otherwise the program is
+/// run to fill them.
+class GemmOperand {
+ public:
+  struct Piece {
+    std::int64_t batch = -1;
+    Range outer{}, ks{};
+
+    bool operator==(const Piece&) const = default;
+  };
+
+  /// `outer` is kRow for the left operand and kColumn for the right.
+  GemmOperand(const Kernel& kernel, Axis outer);
+
+  /// The block lasts until `scratch` is used again.
+  Block block(const Piece& piece, const Bindings& bindings, Scratch& scratch) const;
+  /// Lists the lines of a block that is in place.
+  void look_ahead(const Piece& piece, const Block& block, Lookahead& ahead) const;
+
+  bool is_in_place() const { return !elements_; }
+  /// Whether its blocks are likely to be out of the cache, and worth fetching ahead.
+  bool streams() const { return streams_; }
+  /// Whether neighbours in memory differ in k.
+  bool runs_along_k() const { return along_k_; }
+  /// Whether in every block each four values of k are neighbours.
+  bool comes_in_fours() const { return comes_in_fours_; }
+  /// From one k to the next, if it is a matrix whose neighbours differ in the row (or column).
+  std::optional<std::int64_t> k_stride() const { return k_stride_; }
+  double cycles_per_element() const { return elements_ ? elements_->cycles_per_point() : 0; }
+
+ private:
+  /// One of the two parts of a position.
+  class Part {
+   public:
+    Part() = default;
+    Part(const Program& program, const Index& index, Axis axis, Axis other);
+    /// May write kPadding more elements.
+    void fill(std::int64_t batch, const Range& coords, std::int64_t* out,
+              const Bindings& bindings) const;
+    std::optional<std::int64_t> stride() const;
+
+   private:
+    std::int64_t offset_ = 0;
+    AxisSum of_batch_, of_axis_;
+    std::optional<TileProgram> program_;  // Instead, if a term's source is computed.
+  };
+
+  bool along_k_ = true;
+  bool streams_ = false;
+  bool comes_in_fours_ = false;
+  int buffer_ = -1;
+  std::optional<std::int64_t> k_stride_;
+  Part by_outer_, by_k_;
+  std::optional<TileProgram> elements_;
+};
+
+}  // namespace surefit::cpu

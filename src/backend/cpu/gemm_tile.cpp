@@ -1,0 +1,382 @@
+#include "backend/cpu/gemm_tile.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/shape.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/gemm_tile.cpp"
+#include <hwy/foreach_target.h>
+// These come after foreach_target.h, which compiles this file once for each instruction set.
+#include <hwy/highway.h>
+
+#include "backend/cpu/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace surefit::cpu::HWY_NAMESPACE {
+namespace {
+
+using std::int64_t;
+
+// Tiles are arrays of vectors, which vectors of a size unknown to the compiler cannot form; the
+// build leaves those instruction sets out.
+constexpr Tag<float> kTag;
+// The widest tile's sums take 12 of 16 vector registers, or 24 of 32.
+constexpr int kTileVectors = kLanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr int64_t kTileColumns = kTileVectors * kLanes;
+// A narrower one has more rows, or its multiply-adds would wait for one another.
+constexpr int kWideRows = 6;
+constexpr int kNarrowRows = 8;
+// Fetches are spread out, since a core can wait for only about ten at a time.
+constexpr int64_t kFetchGap = 16;
+
+bool is_consecutive(const int64_t* offsets, int64_t count) {
+  for (int64_t i = 1; i < count; ++i) {
+    if (offsets[i] != offsets[0] + i) return false;
+  }
+  return true;
+}
+
+HWY_INLINE bool comes_in_fours(const int64_t* offsets, int64_t count) {
+  for (int64_t i = 0; i < count; i += 4) {
+    if (i + 4 > count || !is_consecutive(offsets + i, 4)) return false;
+  }
+  return true;
+}
+
+using Four = std::array<Floats, 4>;
+
+#if HWY_TARGET != HWY_SCALAR
+/// Transposes the 4 x 4 matrix that the vectors hold in each group of four lanes.
+HWY_INLINE Four transposed(const Four& in) {
+  const Floats low0 = hn::InterleaveLower(kTag, in[0], in[2]);
+  const Floats low1 = hn::InterleaveLower(kTag, in[1], in[3]);
+  const Floats high0 = hn::InterleaveUpper(kTag, in[0], in[2]);
+  const Floats high1 = hn::InterleaveUpper(kTag, in[1], in[3]);
+  return {hn::InterleaveLower(kTag, low0, low1), hn::InterleaveUpper(kTag, low0, low1),
+          hn::InterleaveLower(kTag, high0, high1), hn::InterleaveUpper(kTag, high0, high1)};
+}
+
+HWY_INLINE Four load_four(const float* from, int64_t stride) {
+  return {hn::LoadU(kTag, from), hn::LoadU(kTag, from + stride), hn::LoadU(kTag, from + 2 * stride),
+          hn::LoadU(kTag, from + 3 * stride)};
+}
+
+HWY_INLINE void store_four(const Four& four, float* to, int64_t stride) {
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) hn::Store(four[i], kTag, to + i * stride);
+}
+
+/// Four consecutive elements of every fourth column.
+template <class D>
+HWY_INLINE hn::Vec<D> load_fours(D d, const float* base, const int64_t* columns) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return hn::LoadU(d, base + *columns);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, load_fours(half, base, columns + hn::MaxLanes(half)),
+                       load_fours(half, base, columns));
+  }
+}
+#endif
+
+/// Copies one vector of columns that are not neighbours, to rows that are `stride` apart.
+void pack_apart(float* to, int64_t stride, const Block& right, int64_t count, int64_t k_size) {
+  std::array<int64_t, kLanes> columns{};
+  for (int64_t i = 0; i < kLanes; ++i) columns[i] = right.outer[std::min(i, count - 1)];
+  for (int64_t k = 0; k < k_size;) {
+    const float* base = right.base + right.k_offsets[k];
+#if HWY_TARGET != HWY_SCALAR
+    if (k + 4 <= k_size && is_consecutive(right.k_offsets + k, 4)) {
+      const auto in = [&](int i) HWY_ATTR { return load_fours(kTag, base, columns.data() + i); };
+      store_four(transposed({in(0), in(1), in(2), in(3)}), to + k * stride, stride);
+      k += 4;
+      continue;
+    }
+#endif
+    for (int64_t i = 0; i < kLanes; ++i) to[k * stride + i] = base[columns[i]];
+    ++k;
+  }
+}
+
+/// Panels of kTileColumns columns, the last perhaps fewer vectors wide, each k by k.
+void pack(float* packed, const Block& right, int64_t columns, int64_t k_size) {
+  int64_t done = 0;
+  if (is_consecutive(right.outer, columns)) {
+    // Row by row, which reads the source in order.
+    done = columns / kTileColumns * kTileColumns;
+    for (int64_t k = 0; k < k_size; ++k) {
+      const float* row = right.base + right.outer[0] + right.k_offsets[k];
+      for (int64_t column = 0; column < done; column += kTileColumns) {
+        float* to = packed + column * k_size + k * kTileColumns;
+        for (int64_t i = 0; i < kTileColumns; i += kLanes)
+          hn::Store(hn::LoadU(kTag, row + column + i), kTag, to + i);
+      }
+    }
+  }
+  for (int64_t column = done; column < columns; column += kLanes) {
+    const int64_t panel = column - column % kTileColumns;
+    const int64_t stride = round_up(std::min(kTileColumns, columns - panel), kLanes);
+    const int64_t count = std::min(kLanes, columns - column);
+    float* to = packed + panel * k_size + (column - panel);
+    if (!is_consecutive(right.outer + column, count)) {
+      pack_apart(to, stride, {right.base, right.outer + column, right.k_offsets}, count, k_size);
+      continue;
+    }
+    for (int64_t k = 0; k < k_size; ++k) {
+      const float* from = right.base + right.outer[column] + right.k_offsets[k];
+      hn::Store(count == kLanes ? hn::LoadU(kTag, from) : load_first(from, count), kTag,
+                to + k * stride);
+    }
+  }
+}
+
+/// What the tiles of one panel share.
+struct PanelWork {
+  const Block& left;
+  int64_t rows, k_size, result_stride;
+  bool adds;
+  const float* panel = nullptr;
+  int64_t panel_stride = 0;
+  Lookahead& ahead;
+  int64_t pace = 0;  // Lines to fetch with each kFetchGap values of k.
+};
+
+/// Calls `step(offset)` for every `kStep`-th k, with its offset in the left operand, and fetches
+/// lines meanwhile.
+template <int kStep, class Step>
+HWY_INLINE void along_k(PanelWork& work, int64_t fetches, const Step& step) {
+  const int64_t* offset = work.left.k_offsets;
+  const int64_t* const end = offset + work.k_size;
+  for (fetches = std::min(fetches, work.ahead.size()); offset < end;) {
+    const int64_t* stop = end;
+    if (fetches > 0) {
+      work.ahead.fetch(std::min(fetches, work.pace));
+      fetches -= work.pace;
+      stop = offset + std::min(kFetchGap, end - offset);
+    }
+    do {
+      step(*offset);
+    } while ((offset += kStep) < stop);
+  }
+}
+
+/// Keeps the compiler from taking the sum apart, and adding it up again for every k.
+HWY_INLINE const float* start_of_row(const PanelWork& work, int64_t row) {
+  const float* start = work.left.base + work.left.outer[row];
+  asm("" : "+r"(start));
+  return start;
+}
+
+/// Every `kStep` values of k are neighbours in the left operand. Longer steps take fewer
+/// instructions, which a core that runs two threads is short of.
+template <int kRows, int kVectors, int kStep = 1>
+HWY_NOINLINE void multiply_tile(PanelWork& work, int64_t first_row, float* result,
+                                int64_t fetches) {
+  Floats sums[kRows][kVectors];  // NOLINT(*-avoid-c-arrays)
+  const float* rows[kRows];      // NOLINT(*-avoid-c-arrays)
+  const int64_t stride = work.result_stride;
+#pragma GCC unroll 8
+  for (int i = 0; i < kRows; ++i) {
+    rows[i] = start_of_row(work, std::min(first_row + i, work.rows - 1));
+#pragma GCC unroll 4
+    for (int j = 0; j < kVectors; ++j)
+      sums[i][j] = work.adds ? hn::Load(kTag, result + i * stride + j * kLanes) : hn::Zero(kTag);
+  }
+  const float* panel = work.panel;
+  const int64_t panel_stride = kStep > 1 ? kVectors * kLanes : work.panel_stride;
+  along_k<kStep>(
+      work, fetches, [&](int64_t offset) HWY_ATTR __attribute__((always_inline)) {
+#pragma GCC unroll 4
+        for (int k = 0; k < kStep; ++k, panel += panel_stride) {
+          Floats right[kVectors];  // NOLINT(*-avoid-c-arrays)
+#pragma GCC unroll 4
+          for (int j = 0; j < kVectors; ++j) right[j] = hn::LoadU(kTag, panel + j * kLanes);
+#pragma GCC unroll 8
+          for (int i = 0; i < kRows; ++i) {
+            const Floats factor = hn::Set(kTag, (rows[i] + k)[offset]);
+#pragma GCC unroll 4
+            for (int j = 0; j < kVectors; ++j)
+              sums[i][j] = hn::MulAdd(factor, right[j], sums[i][j]);
+          }
+        }
+      });
+#pragma GCC unroll 8
+  for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 4
+    for (int j = 0; j < kVectors; ++j)
+      hn::Store(sums[i][j], kTag, result + i * stride + j * kLanes);
+  }
+}
+
+/// Runs `tile(first row, its result, lines to fetch)` down the panel. It says how many rows it
+/// took.
+template <class Tile>
+HWY_INLINE void for_each_tile(PanelWork& work, float* result, int64_t height, int64_t fetches,
+                              const Tile& tile) {
+  const int64_t each = ceil_div(fetches, ceil_div(work.rows, height));
+  work.pace = std::max<int64_t>(ceil_div(each, ceil_div(work.k_size, kFetchGap)), 6);
+  for (int64_t row = 0; row < work.rows;) row += tile(row, result + row * work.result_stride, each);
+}
+
+template <int kVectors = kTileVectors>
+HWY_INLINE void multiply_panel(PanelWork& work, float* result, int64_t width, int64_t fetches) {
+  if constexpr (kVectors > 1) {
+    if (width <= (kVectors - 1) * kLanes)
+      return multiply_panel<kVectors - 1>(work, result, width, fetches);
+  }
+  constexpr int kRows = kVectors == kTileVectors ? kWideRows : kNarrowRows;
+  const bool unrolls =
+      work.panel_stride == width && comes_in_fours(work.left.k_offsets, work.k_size);
+  const auto whole_tile =
+      unrolls ? multiply_tile<kRows, kVectors, 4> : multiply_tile<kRows, kVectors>;
+  for_each_tile(work, result, kRows, fetches, [&](int64_t row, float* to, int64_t lines) {
+    const int64_t left = work.rows - row;
+    // Eight rows go as four and four, since a tile of two is half as fast.
+    const bool is_whole = left > 4 && (kRows != kWideRows || round_up(left, 2) != 8);
+    (is_whole   ? whole_tile
+     : left > 2 ? multiply_tile<4, kVectors>
+                : multiply_tile<2, kVectors>)(work, row, to, lines);
+    return is_whole ? kRows : 4;
+  });
+}
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+// With a single vector of columns, each multiply-add would need a load of its own. So these tiles
+// load four neighbours of the left operand at once, and have a vector for every four columns: lane
+// 4g + t of vector j is neighbour t times column 4j + g.
+
+/// Swaps lanes 4g + j and 4j + g.
+HWY_INLINE Floats crossed(Floats row) {
+  static constexpr std::array<std::int32_t, kLanes> kOrder{0, 4, 8,  12, 1, 5, 9,  13,
+                                                           2, 6, 10, 14, 3, 7, 11, 15};
+  return hn::TableLookupLanes(row, hn::SetTableIndices(kTag, kOrder.data()));
+}
+
+HWY_INLINE Four crossed(const Four& rows) {
+  return {crossed(rows[0]), crossed(rows[1]), crossed(rows[2]), crossed(rows[3])};
+}
+
+/// Column 4j + g of a row in each lane 4g + t.
+HWY_INLINE Floats four_columns(Floats row, int j) {
+  const Tag<std::int32_t> d;
+  const Ints columns = hn::Add(hn::ShiftRight<2>(hn::Iota(d, 0)), hn::Set(d, 4 * j));
+  return hn::TableLookupLanes(row, hn::IndicesFromVec(kTag, columns));
+}
+
+/// The neighbours are four rows, or else four values of k, for which the panel is interleaved.
+template <int kHeight, int kVectors, bool kOfRows>
+HWY_NOINLINE void multiply_fours(PanelWork& work, int64_t first_row, float* result,
+                                 int64_t fetches) {
+  constexpr int kRowsEach = kOfRows ? 4 : 1;
+  const Floats zero = hn::Zero(kTag);
+  Four sums[kHeight];          // NOLINT(*-avoid-c-arrays)
+  const float* rows[kHeight];  // NOLINT(*-avoid-c-arrays)
+#pragma GCC unroll 6
+  for (int i = 0; i < kHeight; ++i) {
+    rows[i] = start_of_row(work, std::min(first_row + i * kRowsEach, work.rows - kRowsEach));
+    sums[i] = kOfRows && work.adds ? transposed(crossed(load_four(result + 4 * i * kLanes, kLanes)))
+                                   : Four{zero, zero, zero, zero};
+  }
+  const float* panel = work.panel;
+  const int64_t panel_step = kOfRows ? work.panel_stride : 4 * kLanes;
+  along_k<4 / kRowsEach>(
+      work, fetches, [&](int64_t offset) HWY_ATTR __attribute__((always_inline)) {
+        Floats right[kVectors];  // NOLINT(*-avoid-c-arrays)
+#pragma GCC unroll 4
+        for (int j = 0; j < kVectors; ++j)
+          right[j] = kOfRows ? four_columns(hn::LoadU(kTag, panel), j)
+                             : hn::LoadU(kTag, panel + j * kLanes);
+        panel += panel_step;
+#pragma GCC unroll 6
+        for (int i = 0; i < kHeight; ++i) {
+          const Floats factors = hn::LoadDup128(kTag, rows[i] + offset);
+#pragma GCC unroll 4
+          for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::MulAdd(factors, right[j], sums[i][j]);
+        }
+      });
+#pragma GCC unroll 6
+  for (int i = 0; i < kHeight; ++i) {
+    const Four parts = transposed(sums[i]);
+    float* to = result + i * kRowsEach * kLanes;
+    if constexpr (kOfRows) {
+      store_four(crossed(parts), to, kLanes);
+    } else {
+      const Floats total =
+          crossed(hn::Add(hn::Add(parts[0], parts[1]), hn::Add(parts[2], parts[3])));
+      hn::Store(work.adds ? hn::Add(hn::Load(kTag, to), total) : total, kTag, to);
+    }
+  }
+}
+
+template <bool kOfRows, int kVectors = 4>
+void multiply_panel_in_fours(PanelWork& work, float* result, int64_t columns, int64_t fetches) {
+  if constexpr (kVectors > 1) {
+    if (columns <= 4 * (kVectors - 1))
+      return multiply_panel_in_fours<kOfRows, kVectors - 1>(work, result, columns, fetches);
+  }
+  constexpr int64_t kRows = kOfRows ? 4 * kWideRows : kWideRows;
+  for_each_tile(work, result, kRows, fetches, [&](int64_t row, float* to, int64_t lines) {
+    const bool is_whole = work.rows - row > kRows / 2;
+    (is_whole ? multiply_fours<kWideRows, kVectors, kOfRows>
+              : multiply_fours<kWideRows / 2, kVectors, kOfRows>)(work, row, to, lines);
+    return kRows;
+  });
+}
+
+/// False if the GEMM does not suit these tiles.
+bool multiply_narrow(PanelWork& work, float* result, const Panels& right, int64_t columns,
+                     int64_t fetches) {
+  if (right.is_interleaved) {
+    multiply_panel_in_fours<false>(work, result, columns, fetches);
+  } else if (work.result_stride == kLanes && comes_in_fours(work.left.outer, work.rows)) {
+    multiply_panel_in_fours<true>(work, result, columns, fetches);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void interleave(float* packed, int64_t k_size) {
+  for (int64_t k = 0; k < k_size; k += 4)
+    store_four(transposed(crossed(load_four(packed + k * kLanes, kLanes))), packed + k * kLanes,
+               kLanes);
+}
+#else
+bool multiply_narrow(PanelWork&, float*, const Panels&, int64_t, int64_t) { return false; }
+constexpr decltype(GemmTile::interleave) interleave = nullptr;
+#endif
+
+void multiply(float* result, bool adds, const Block& left, const Panels& right, int64_t rows,
+              int64_t columns, int64_t k_size, Lookahead& ahead, int64_t fetches) {
+  PanelWork work{.left = left,
+                 .rows = rows,
+                 .k_size = k_size,
+                 .result_stride = round_up(columns, kLanes),
+                 .adds = adds,
+                 .ahead = ahead};
+  for (int64_t column = 0; column < columns; column += kTileColumns) {
+    const int64_t width = std::min(kTileColumns, work.result_stride - column);
+    work.panel = right.first + column * (right.stride == 0 ? k_size : 1);
+    work.panel_stride = right.stride == 0 ? width : right.stride;
+    if (multiply_narrow(work, result, right, columns, fetches)) return;
+    multiply_panel(work, result + column, width, ceil_div(fetches * width, work.result_stride));
+  }
+}
+
+GemmTile choose_tile() { return {kLanes, kTileColumns, pack, interleave, multiply}; }
+
+}  // namespace
+}  // namespace surefit::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace surefit::cpu {
+
+HWY_EXPORT(choose_tile);
+
+GemmTile gemm_tile() { return HWY_DYNAMIC_DISPATCH(choose_tile)(); }
+
+}  // namespace surefit::cpu
+#endif

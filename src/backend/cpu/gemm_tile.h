@@ -1,0 +1,53 @@
+#pragma once
+
+// The register-tiled kernel that every GEMM on the CPU runs on.
+
+#include <cstdint>
+
+#include "backend/cpu/lookahead.h"
+
+namespace surefit::cpu {
+
+/// A block of an operand. Element (i, k), where k runs along the summed axis, is at
+/// `base[outer[i] + k_offsets[k]]`. That covers plain, transposed and gathered matrices and the
+/// windows of a convolution, so the left operand is read where it lies.
+struct Block {
+  const float* base;
+  const std::int64_t* outer;
+  const std::int64_t* k_offsets;
+};
+
+/// A block of the right operand, in whole vectors. Its rows are `stride` apart, or if that is 0,
+/// it is packed.
+struct Panels {
+  const float* first;
+  std::int64_t stride = 0;
+  bool is_interleaved = false;
+};
+
+/// A multiple of the rows in every register tile. A result must have room for a multiple of it.
+constexpr std::int64_t kTileRows = 24;
+
+struct GemmTile {
+  std::int64_t lanes;    ///< Floats in a vector.
+  std::int64_t columns;  ///< In the widest register tile.
+
+  /// Lays the right operand out for `multiply`, in `round_up(columns, lanes) * k_size` floats.
+  void (*pack)(float* packed, const Block& right, std::int64_t columns, std::int64_t k_size);
+
+  /// Null unless it pays on this processor. Rearranges a packed operand of one vector of columns,
+  /// for a left operand in which every four values of k are neighbours.
+  void (*interleave)(float* packed, std::int64_t k_size);
+
+  /// Sets or adds to `result`, whose rows are `round_up(columns, lanes)` apart. Each element is
+  /// summed in the order of k, so cutting a GEMM into blocks does not change it, unless
+  /// `right` is interleaved. Meanwhile it fetches up to `fetches` lines of `ahead`, evenly.
+  void (*multiply)(float* result, bool adds, const Block& left, const Panels& right,
+                   std::int64_t rows, std::int64_t columns, std::int64_t k_size, Lookahead& ahead,
+                   std::int64_t fetches);
+};
+
+/// For the best instruction set that this processor has.
+GemmTile gemm_tile();
+
+}  // namespace surefit::cpu

@@ -1,0 +1,81 @@
+#include <algorithm>
+#include <cstdlib>
+
+#include "backend/cuda/codegen/generate.h"
+#include "backend/cuda/codegen/writers.h"
+#include "core/errors.h"
+#include "ops/attention.h"
+#include "ops/convolution.h"
+
+namespace surefit::cuda {
+
+#ifdef SUREFIT_HAS_CUDNN
+constexpr bool kHasCudnn = true;
+#else
+constexpr bool kHasCudnn = false;
+#endif
+
+bool CudaTarget::uses_library(const GemmSize& size) const {
+  // Below this a GEMM takes a few microseconds, and what is fused into it matters more than
+  // the rate of its arithmetic. A skinny one is bound by memory at any size.
+  constexpr double kMultiplications = 1 << 28;
+  const double count =
+      static_cast<double>(size.batch * size.rows * size.columns) * static_cast<double>(size.k_size);
+  // Windows would have to be copied out, at several times the size of the image.
+  return count >= kMultiplications && !size.is_im2col &&
+         std::min({size.rows, size.columns, size.k_size}) >= 48;
+}
+
+bool CudaTarget::uses_library(const OpDef& op, const Attrs& attrs, DType dtype) const {
+  if (op.name.starts_with("attention")) {
+    // A wider head would not fit a warp's registers.
+    return attrs.as<Attention>().width <= 128 &&
+           (dtype == DType::Float32 || (dtype == DType::BFloat16 && library_takes(dtype)));
+  }
+  if (dtype != DType::Float32) return false;
+  if (op.name != "conv") {
+    const RecurrenceSize size = attrs.as<RecurrenceSize>();
+    return is_too_wide(size) && !size.kernel_is_swapped;
+  }
+  const char* given = std::getenv("SUREFIT_CUDNN");
+  const std::string_view choice = given != nullptr && *given != '\0' ? given : "auto";
+  if (choice != "auto" && choice != "always" && choice != "never") {
+    fail("SUREFIT_CUDNN is \"{}\": expected auto, always or never", choice);
+  }
+  const Convolution c = attrs.as<Convolution>();
+  // cuDNN takes two spatial axes here, and counts elements in an int.
+  const bool suits =
+      c.sliding.rank() <= 2 &&
+      std::max(element_count(c.input), element_count(c.output())) < (std::int64_t{1} << 30);
+  const GemmSize size{c.groups, c.input[0] * element_count(c.sliding.count), c.group_filters(),
+                      element_count(c.kernel) / c.kernel.back()};
+  // cuDNN's repeatable kernels pay from about twice the size that cuBLASLt's do.
+  const bool pays =
+      uses_library(size) && size.batch * size.rows * size.columns >= (1 << 29) / size.k_size;
+  return kHasCudnn && suits && (choice == "auto" ? pays : choice == "always");
+}
+
+bool CudaTarget::chains(const GemmSize& size) const {
+  // Every block reads all the weights. With more of them, that takes longer than a launch does.
+  return size.batch == 1 && size.rows > 1 && size.rows <= 4 * kChainRows * multiprocessors() &&
+         size.columns <= 256 && size.k_size <= 1024 && size.columns * size.k_size <= 5000;
+}
+
+std::int64_t CudaTarget::parts_for(const GemmSize& size) const {
+  // The warps of one block share out a K of up to about 2,000 without another kernel.
+  if (size.k_size < 2048 || uses_library(size)) return 1;
+  const std::int64_t tiles = size.batch * ceil_div(size.rows, 32) * ceil_div(size.columns, 32);
+  return std::min(2 * multiprocessors() / tiles, size.k_size / 512);
+}
+
+std::int64_t CudaTarget::parts_for(const ReductionSize& size) const {
+  const std::int64_t points = size.rows * size.columns;
+  // Across rows, a block is at least 8 threads wide.
+  const std::int64_t together =
+      size.across_rows ? 8 * rows_of_a_thread(size.rows, size.columns) : 1;
+  const std::int64_t blocks = ceil_div(size.rows, together);
+  const std::int64_t per_block = points / blocks;
+  return per_block < 16384 ? 1 : std::min(8 * multiprocessors() / blocks, per_block / 4096);
+}
+
+}  // namespace surefit::cuda

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "data/batch_source.h"
+#include "data/staging_buffer.h"
+
+namespace surefit {
+
+/// Runs a source on a thread of its own, and passes its batches to one consumer through a ring of
+/// staging buffers.
+///
+/// The consumer stays one staging buffer ahead of the device and no more, so a copy overlaps the
+/// steps before it, and the source meanwhile fills the next staging buffer. It never waits for a
+/// staging buffer to fill: the slower the source, the fewer batches are in each.
+class DevicePrefetcher final : private BatchSink {
+ public:
+  explicit DevicePrefetcher(Device device);
+  ~DevicePrefetcher() override { stop(); }
+  DevicePrefetcher(const DevicePrefetcher&) = delete;
+  DevicePrefetcher& operator=(const DevicePrefetcher&) = delete;
+
+  /// Begins the source's epoch, less its first `skipped` batches.
+  void start(BatchSource& source, std::int64_t epoch, std::int64_t skipped);
+  /// The next batches, for the caller to `send` and use before it calls this again. Null if none
+  /// came within `patience`, or if the epoch is over. Throws what the source threw, in its turn.
+  StagingBuffer* take(std::chrono::milliseconds patience);
+  bool is_over() const { return source_ == nullptr; }
+  /// Gives up what is left of the epoch, and hands the source the batches that were not taken.
+  void stop() noexcept;
+
+  /// How long `take` has waited in this epoch while the device was idle.
+  double seconds_starved() const { return starved_.count(); }
+
+ private:
+  bool put(const BatchType& type, const Writer& write) override;
+  bool await_demand() override;
+  int spare_threads() const override { return spare_threads_; }
+
+  /// Makes the open staging buffer ready, if it holds anything. Needs the lock.
+  void seal();
+  /// Frees the staging buffers that the device is done with, and waits for all but `kept`.
+  void reclaim(std::size_t kept);
+  void finish();
+
+  int spare_threads_;
+  std::vector<StagingBuffer> buffers_;
+
+  // The consumer's own.
+  BatchSource* source_ = nullptr;
+  std::thread producer_;
+  StagingBuffer* taken_ = nullptr;
+  std::deque<StagingBuffer*> in_use_;
+  std::chrono::duration<double> starved_{};
+
+  // Under the lock.
+  std::mutex mutex_;
+  std::condition_variable has_room_;
+  std::condition_variable has_batches_;
+  std::vector<StagingBuffer*> free_;
+  StagingBuffer* open_ = nullptr;  ///< Null while the source writes to it.
+  std::deque<StagingBuffer*> ready_;
+  std::int64_t to_drop_ = 0;
+  bool wanted_ = false;  ///< The consumer is waiting.
+  bool produced_ = false;
+  bool stopped_ = false;
+  std::exception_ptr error_;
+};
+
+}  // namespace surefit

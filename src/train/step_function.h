@@ -1,0 +1,91 @@
+#pragma once
+
+// What a way in hands to the training loop, which knows nothing of models or layers.
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "data/batching.h"
+#include "surefit/history.h"
+#include "surefit/tensor.h"
+
+namespace surefit {
+
+class StepGraphs;
+
+/// A number that changes whenever something else does. It may be empty, for what never changes.
+using Version = std::function<std::uint64_t()>;
+
+/// Tells when a Version has moved on.
+class VersionWatch {
+ public:
+  explicit VersionWatch(Version version = {})
+      : version_(std::move(version)), seen_(version_ ? version_() : 0) {}
+
+  /// Whether it has since the last call.
+  bool changed() {
+    const std::uint64_t now = version_ ? version_() : 0;
+    return std::exchange(seen_, now) != now;
+  }
+
+ private:
+  Version version_;
+  std::uint64_t seen_;
+};
+
+/// The work done on each batch. Unless it is eager, all three functions are traced, so all state is
+/// in variables.
+struct StepFunction {
+  /// Adds to the metrics and, in training, takes a step. While it is traced it may throw
+  /// Untraceable, and the step function is eager from then on.
+  std::function<void(const Tensors& batch)> step;
+  /// May be empty, if a hook does that.
+  std::function<void()> reset_metrics;
+  /// Scalars.
+  std::function<NamedTensors()> read_metrics;
+  /// The functions are called each time, with a batch that is on the device and theirs to keep.
+  bool eager = false;
+  /// When this changes, all three functions are traced again. It is asked on the loop's thread,
+  /// before each epoch and whenever hooks have had their turn.
+  Version version{};
+  std::shared_ptr<StepGraphs> graphs{};  ///< See `traced_once`.
+};
+
+class Untraceable : public Error {
+ public:
+  Untraceable() : Error("the step cannot be traced") {}
+};
+
+/// A run of rows of some arrays, which all have the same first axis. The arrays are not copied.
+struct Rows {
+  Tensors arrays;
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+};
+
+/// A step function and its data: `source` or `batched` if there is one, and otherwise the rows.
+struct Phase {
+  StepFunction step_function;
+  Rows rows{};
+  std::shared_ptr<BatchSource> source{};
+  /// For rows that are not in memory.
+  std::function<std::shared_ptr<BatchSource>(const Batching&)> batched{};
+  /// What a checkpoint knows the data by, if not by the rows.
+  std::string identity{};
+  /// Changes when the rows, which must then be on the host, have been written to between steps.
+  Version rows_version{};
+};
+
+/// Every row. Throws unless the arrays have the same number of rows, from 1 to 2^31 - 1. Errors
+/// call each array by its entry in `names`.
+Rows all_rows(const Tensors& arrays, const std::vector<std::string>& names);
+
+/// Takes the last rows off `rows`, leaving floor(count * (1 - fraction)), and returns them.
+Rows split_off(Rows& rows, double fraction);
+
+}  // namespace surefit

@@ -1,0 +1,175 @@
+#include "train/step_scheduler.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <utility>
+
+#include "core/stopwatch.h"
+#include "diagnostics/profile/profiler.h"
+#include "ir/eager_scope.h"
+
+namespace surefit {
+namespace {
+
+constexpr double kChunkSeconds = 0.125;
+constexpr std::chrono::milliseconds kPatience{25};
+
+/// The steps for the next chunk. Powers of two keep the number of distinct GPU graphs small.
+std::int64_t adapted(std::int64_t steps, double seconds) {
+  constexpr double kMaxGrowth = 16;
+  const double wanted = static_cast<double>(steps) * std::min(kChunkSeconds / seconds, kMaxGrowth);
+  return static_cast<std::int64_t>(
+      std::bit_floor(static_cast<std::uint64_t>(std::max(wanted, 1.0))));
+}
+
+}  // namespace
+
+class StepScheduler::Epoch {
+ public:
+  Epoch(StepScheduler& scheduler, Progress& progress, const Actions& actions)
+      : runner_(scheduler.runner_),
+        chunk_(scheduler.chunk_),
+        now_(progress),
+        actions_(actions),
+        paced_(actions.pause || actions.interrupt != nullptr ||
+               std::ranges::any_of(actions.hooks, &Hook::wants_progress)) {
+    for (Hook* hook : actions.hooks) {
+      if (const std::int64_t size = hook->group_size(); size > 0) {
+        groups_.push_back({hook, size});
+      }
+    }
+    now_.steps = runner_.steps().value_or(0);
+    now_.logs.clear();
+  }
+  ~Epoch() { runner_.abandon(); }
+  Epoch(const Epoch&) = delete;
+  Epoch& operator=(const Epoch&) = delete;
+
+  bool finish() {
+    while (true) {
+      const std::int64_t before = now_.steps_done;
+      const bool over = run_chunk();
+      const bool last = over || (now_.steps_done > before && now_.steps_done == now_.steps);
+      pass_on_findings();
+      close_groups(last);
+      if (now_.steps_done > 0 && runner_.anywhere(is_cut())) return true;
+      if (actions_.inspect) actions_.inspect();
+      if (over) return true;
+      if (last) continue;  // The data has yet to confirm its end, or to give its error.
+
+      if (groups_.empty() || since_progress_.seconds() >= kChunkSeconds) {
+        const PartScope part(Breakdown::Callbacks);
+        for (Hook* hook : actions_.hooks) hook->on_progress(now_);
+        since_progress_ = {};
+      }
+      if (runner_.anywhere(actions_.interrupt != nullptr && actions_.interrupt->load()))
+        return false;
+      if (actions_.pause) actions_.pause();
+    }
+  }
+
+ private:
+  struct Group {
+    Hook* hook;
+    std::int64_t size;
+    bool open = false;
+  };
+
+  bool is_cut() const {
+    return std::ranges::none_of(groups_, &Group::open) &&
+           std::ranges::any_of(actions_.hooks, &Hook::cuts_epoch_short);
+  }
+
+  std::int64_t steps_allowed() const {
+    std::int64_t most = paced_ ? chunk_ : std::numeric_limits<std::int64_t>::max();
+    for (const Group& group : groups_) {
+      most = std::min(most, group.size - now_.steps_done % group.size);
+    }
+    if (now_.steps_done < now_.steps) most = std::min(most, now_.steps - now_.steps_done);
+    return is_cut() ? 1 : most;
+  }
+
+  /// Runs some steps and reads the metrics. True if the data has ended.
+  bool run_chunk() {
+    const Stopwatch watch;
+    const std::int64_t most = runner_.agreed(steps_allowed());
+    std::int64_t count = 0;
+    EpochRunner::Input input = EpochRunner::Input::Ready;
+    bool has_news = false;
+    do {
+      input = runner_.await(kPatience);
+      const std::int64_t steps =
+          input == EpochRunner::Input::Ready ? run_steps(most - count, count == 0) : 0;
+      count += steps;
+      has_news = profile_wait(runner_, input == EpochRunner::Input::Late, steps);
+    } while (input != EpochRunner::Input::Over && count < most &&
+             !runner_.anywhere(has_news || (paced_ && watch.seconds() >= kChunkSeconds)));
+
+    now_.steps_done += count;
+    if (count > 0 || (now_.steps_done > 0 && now_.logs.empty())) {
+      const PartScope part(Breakdown::Compute);
+      now_.logs = runner_.read();
+    }
+    now_.seconds += watch.seconds();
+    now_.seconds_starved = runner_.seconds_starved();
+    // A chunk that something else ended says little about the pace.
+    if (count == chunk_) chunk_ = adapted(count, watch.seconds());
+    return input == EpochRunner::Input::Over;
+  }
+
+  std::int64_t run_steps(std::int64_t most, bool is_first) {
+    for (Group& group : groups_) {
+      if (std::exchange(group.open, true)) continue;
+      const PartScope part(Breakdown::Callbacks);
+      group.hook->on_group_begin(now_.steps_done);
+    }
+    if (is_first && runner_.refresh() && actions_.retraced) actions_.retraced();
+    if (is_first && actions_.prepare) actions_.prepare();
+    if (actions_.admit) most = actions_.admit(most);
+    const PartScope part(Breakdown::Compute);
+    return runner_.run(most);
+  }
+
+  void close_groups(bool last) {
+    for (Group& group : groups_) {
+      if (!last && now_.steps_done % group.size != 0) continue;
+      const PartScope part(Breakdown::Callbacks);
+      if (std::exchange(group.open, false)) group.hook->on_group_end(now_);
+    }
+  }
+
+  void pass_on_findings() {
+    for (const Finding& finding : runner_.take_findings()) {
+      if (actions_.report) {
+        actions_.report(finding);
+      } else {
+        for (Hook* hook : actions_.hooks) hook->on_finding(finding);
+      }
+    }
+  }
+
+  EpochRunner& runner_;
+  std::int64_t& chunk_;
+  Progress& now_;
+  const Actions& actions_;
+  bool paced_;
+  std::vector<Group> groups_;
+  Stopwatch since_progress_;
+};
+
+bool StepScheduler::finish(Progress& progress, const Actions& actions) {
+  return Epoch(*this, progress, actions).finish();
+}
+
+Logs StepScheduler::measure(const std::vector<Hook*>& hooks) {
+  const EagerScope eager;
+  Progress progress{.epochs = 1};
+  runner_.refresh();
+  runner_.begin(0, 0);
+  finish(progress, {.hooks = hooks});
+  for (Hook* hook : hooks) hook->on_epoch_end(progress);
+  return progress.logs;
+}
+
+}  // namespace surefit

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "train/epoch_runner.h"
+#include "train/hook.h"
+
+namespace surefit {
+
+/// Runs a runner's epochs in chunks, between which the host can act. One ends with a hook's
+/// group and, if anything wants progress, after about a tenth of a second.
+class StepScheduler {
+ public:
+  struct Actions {
+    std::vector<Hook*> hooks{};
+    const std::atomic<bool>* interrupt = nullptr;
+    /// Judges the logs after each chunk, by throwing.
+    std::function<void()> inspect{};
+    /// Called before each chunk, once its first batch has come and its groups have begun.
+    std::function<void()> prepare{};
+    /// Comes before `prepare` if the hooks have changed the step function, which was then traced
+    /// anew.
+    std::function<void()> retraced{};
+    /// Called after each chunk but the last. Asks for progress.
+    std::function<void()> pause{};
+    /// Takes the runner's findings in place of the hooks.
+    std::function<void(const Finding&)> report{};
+    /// Comes before each `EpochRunner::run`, and may lower its number of steps.
+    std::function<std::int64_t(std::int64_t most)> admit{};
+  };
+
+  explicit StepScheduler(EpochRunner& runner) : runner_(runner) {}
+
+  /// Runs the rest of the epoch that the runner has begun, from `progress.steps_done` on, and keeps
+  /// `progress` current. False if it was interrupted.
+  bool finish(Progress& progress, const Actions& actions);
+  /// The metrics of a whole epoch.
+  Logs measure(const std::vector<Hook*>& hooks);
+
+ private:
+  class Epoch;
+
+  EpochRunner& runner_;
+  std::int64_t chunk_ = 1;  ///< The steps that take about a tenth of a second.
+};
+
+}  // namespace surefit

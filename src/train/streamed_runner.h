@@ -1,0 +1,69 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "data/device_prefetcher.h"
+#include "runtime/plan_cache.h"
+#include "runtime/step.h"
+#include "train/epoch_runner.h"
+#include "train/metric_reader.h"
+
+namespace surefit {
+
+/// A runner over the batches of a source. The step is compiled for each type of batch when it first
+/// comes, and walks through a staging buffer by a cursor on the device.
+class StreamedRunner final : public EpochRunner {
+ public:
+  /// `options` must name the device.
+  StreamedRunner(StepFunction step_function, const CompileOptions& options);
+
+  /// The compiled steps serve every source. Null lets go of the last. `rows_version` is the
+  /// phase's.
+  void set_source(std::shared_ptr<BatchSource> source, Version rows_version = {});
+  /// Compiles now for the batches that the source expects.
+  void compile_expected();
+
+  std::optional<std::int64_t> steps() const override { return source_->count(); }
+  Variables changed() const override;
+  void begin(std::int64_t epoch, std::int64_t skipped) override;
+  Input await(std::chrono::milliseconds patience) override;
+  std::int64_t run(std::int64_t most) override;
+  Upcoming upcoming() override;
+  bool refresh() override;
+  /// Batches still come by way of the first device, so that the source need not start again.
+  void move_to_cpu() override;
+  Logs read() override;
+  void abandon() noexcept override;
+  double seconds_starved() const override { return prefetcher_.seconds_starved(); }
+
+ private:
+  /// Null if the step function is eager.
+  std::shared_ptr<Plan> plan_for(const BatchType& type);
+  void compile(const BatchType& type, const std::string& key);
+  Tensors copy_of_next_batch() const;
+
+  StepFunction step_function_;
+  VersionWatch version_watch_;
+  CompileOptions options_;
+  Device device_;
+  Variable
+      cursor_;  ///< A batch of the staging buffer. The staging buffer's last step leaves it at 0.
+  PlanCache plans_;
+  std::size_t compilations_ = 0;
+  std::optional<Variables> changed_;
+  std::optional<Step> reset_;
+  std::optional<MetricReader> read_;
+  bool needs_reset_ = false;
+
+  std::shared_ptr<BatchSource> source_;
+  VersionWatch rows_watch_;
+  DevicePrefetcher prefetcher_;
+  std::int64_t epoch_ = 0;
+  std::int64_t done_ = 0;                  ///< The steps of that epoch.
+  const StagingBuffer* buffer_ = nullptr;  ///< Null unless it has batches left.
+  Tensors contents_;
+  std::int64_t used_ = 0;
+};
+
+}  // namespace surefit
