@@ -17,6 +17,7 @@ from typing import Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack
 
 from surefit import _engine
 from surefit._convert import tensor
+from surefit._terminal import escape_controls
 
 __all__ = [
     "Dataset",
@@ -116,12 +117,13 @@ class Encoding:
         native = _engine.read_saved_encoding(os.fspath(path))
         if native is None:
             raise _engine.InputError(
-                f"{path}: holds no Encoding; call `data.encoding.save` after `model.save`"
+                f"{escape_controls(os.fspath(path))}: holds no Encoding; add that of the training "
+                "set with `data.encoding.save`"
             )
         return Encoding(native)
 
     def save(self, path: _Path) -> None:
-        """Adds it to the .keras file at `path`, atomically. Keras's own `save` drops it again."""
+        """Adds it to the .keras file at `path`, atomically, in place of any that it holds."""
         target = Path(path).resolve()
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
             copy = Path(folder, target.name)

@@ -139,7 +139,9 @@ def test_the_encoding_is_saved_with_a_model_that_keras_still_loads(table):
         model.predict(surefit.data.open_train(table))
 
     path = table / "model.keras"
-    model.save(path)
+    untrained = keras.models.clone_model(model)
+    untrained.set_weights(model.get_weights())
+    untrained.save(path)
     with pytest.raises(surefit.InputError, match="holds no Encoding"):
         surefit.data.Encoding.load(path)
     data.encoding.save(path)

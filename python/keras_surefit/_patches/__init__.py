@@ -14,13 +14,16 @@ from keras_surefit._patches import (
     generation,
     guards,
     inputs,
+    members,
     precision,
     randomness,
     saving,
+    schedules,
     sequences,
     singularities,
     tracing,
     training_flag,
+    wiring,
 )
 
 # `precision` wraps functions that others replace, so it comes last.
@@ -30,12 +33,15 @@ _SUBJECTS = (
     generation,
     guards,
     inputs,
+    members,
     randomness,
     saving,
+    schedules,
     sequences,
     singularities,
     tracing,
     training_flag,
+    wiring,
     precision,
 )
 

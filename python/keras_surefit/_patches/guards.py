@@ -1,4 +1,4 @@
-"""What the guards must learn from Keras: its losses and metrics, and the files of a model."""
+"""What the guards must learn from Keras: its losses and metrics."""
 
 import functools
 from collections.abc import Callable
@@ -37,27 +37,7 @@ def _note_metrics(module: Any) -> None:
     module.MetricsList.update_state = update_state
 
 
-def _carry_input_summary(module: Any) -> None:
-    from keras_surefit.src.guarding import load_summary, save_summary
-
-    save, load = module.save_model, module.load_model
-
-    @functools.wraps(save)
-    def save_model(model: Any, filepath: Any, *args: Any, **kwargs: Any) -> None:
-        save(model, filepath, *args, **kwargs)
-        save_summary(model, filepath)
-
-    @functools.wraps(load)
-    def load_model(filepath: Any, *args: Any, **kwargs: Any) -> Any:
-        model = load(filepath, *args, **kwargs)
-        load_summary(model, filepath)
-        return model
-
-    module.save_model, module.load_model = save_model, load_model
-
-
 PATCHES: dict[str, Callable[[Any], None]] = {
     "keras.src.losses.loss": _note_losses,
     "keras.src.trainers.compile_utils": _note_metrics,
-    "keras.src.saving.saving_lib": _carry_input_summary,
 }

@@ -27,8 +27,14 @@ def _save_models_whole(module: Any) -> None:
             asks = not overwrite and Path(filepath).exists()
             if asks and not module.io_utils.ask_to_proceed_with_overwrite(filepath):
                 return None
+            from keras_surefit.src.members import left_over
+
             with staged(filepath) as path:
-                return by_keras(model, str(path), True, *args, **kwargs)
+                result = by_keras(model, str(path), True, *args, **kwargs)
+                stale = left_over(Path(filepath), path)
+            for member in stale:
+                member.unlink(missing_ok=True)
+            return result
 
         return save
 

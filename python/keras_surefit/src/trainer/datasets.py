@@ -1,6 +1,6 @@
 """The data sets of `surefit.data`, whose batches the engine makes."""
 
-import weakref
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,14 +8,13 @@ import numpy as np
 from keras.src import tree
 from keras.src.backend import KerasTensor
 
+from keras_surefit.src.guarding import encodings
 from keras_surefit.src.trainer.class_weights import ClassWeights
 from keras_surefit.src.trainer.data import Batches, as_tensors
 from keras_surefit.src.trainer.nests import Nests
+from keras_surefit.src.trainer.step import FindingWarning
 from surefit import _engine
 from surefit.data import Dataset
-
-# What each model was last trained by.
-_encodings: "weakref.WeakKeyDictionary[Any, _engine.Encoding]" = weakref.WeakKeyDictionary()
 
 
 def batches_of(
@@ -46,16 +45,25 @@ def batches_of(
 
 def scaled_to_continue(model: Any, data: Any) -> Any:
     """A model that was trained on a part of the data goes on with that part's standardization."""
-    known = _encodings.get(model)
+    known = encodings.get(model)
     if known is None or not isinstance(data, Dataset):
         return data
     return data._with(data._native.scaled_to_continue(known))
 
 
-def remember_encoding(model: Any, data: Any) -> None:
-    if isinstance(data, Dataset) and data._native.encoding is not None:
-        _encodings[model] = data._native.encoding
-        data._trained.record(data._native.encoding)
+def remember_encoding(model: Any, data: Any, warns: bool) -> None:
+    if not isinstance(data, Dataset) or (encoding := data._native.encoding) is None:
+        return
+    known = encodings.get(model)
+    if warns and known is not None and (difference := known.difference(encoding, True)):
+        warnings.warn(
+            f"the data differs in {difference} from what the model was trained on; unless that is "
+            "meant, open the data with the model's Encoding [encoding-replaced]",
+            FindingWarning,
+            stacklevel=2,
+        )
+    encodings[model] = encoding
+    data._trained.record(encoding)
 
 
 def scaled_to_match(model: Any, data: Any, labelled: bool = True) -> Any:
@@ -65,7 +73,7 @@ def scaled_to_match(model: Any, data: Any, labelled: bool = True) -> Any:
     """
     if not isinstance(data, Dataset) or data._native.encoding is None:
         return data
-    known = _encodings.get(model)
+    known = encodings.get(model)
     if known is None:
         return data._as_last_trained()
     native = data._native.scaled_to_match(known)

@@ -116,7 +116,8 @@ class Trainer(Steps):
             )
             batches.keeps_float64 = takes_float64(self)
             batches.order = ranks.shared_random()
-            remember_encoding(self, x)
+            warns = ranks.is_first() and "encoding-replaced" not in disabled_checks
+            remember_encoding(self, x, warns)
             if validation:
                 validation["x"] = scaled_to_match(self, validation["x"])
             self._symbolic_build(iterator=batches.samples())

@@ -1,0 +1,88 @@
+"""Connects a loaded functional model by its own calls of each layer.
+
+A config names a tensor by its layer and the number of the call, counted within that model. Keras
+looks that number up among all the calls of the layer, which include those in nested models.
+"""
+
+import functools
+from contextvars import ContextVar
+from typing import Any
+
+from keras_surefit._patches._tools import Overlay
+
+
+class _Calls:
+    """The calls that have been made for one model's config."""
+
+    def __init__(self, config: Any) -> None:
+        self._called = {
+            id(node): entry["name"] for entry in config["layers"] for node in entry["inbound_nodes"]
+        }
+        self._created: dict[str, Any] = {}
+        self._pending: tuple[str, int] | None = None  # A layer, and how many calls it had before.
+        self.layers: dict[str, Any] = {}  # Each has only this model's calls as its nodes.
+
+    def begin(self, node: Any, created: dict[str, Any]) -> None:
+        """Keras is about to make the call that `node` describes, if its inputs exist."""
+        if not self.layers:
+            called = set(self._called.values())
+            self._created = created
+            self.layers = {
+                name: Overlay(layer, _inbound_nodes=[]) if name in called else layer
+                for name, layer in created.items()
+            }
+        self.finish()
+        name = self._called[id(node)]
+        self._pending = name, len(created[name]._inbound_nodes)
+
+    def finish(self) -> None:
+        if self._pending is not None:
+            (name, known), self._pending = self._pending, None
+            self.layers[name]._inbound_nodes.extend(self._created[name]._inbound_nodes[known:][-1:])
+
+    def tensors(self, ends: Any, functional: type) -> Any:
+        """The model's inputs or outputs."""
+        if isinstance(ends, dict):
+            return {key: self.tensors(end, functional) for key, end in ends.items()}
+        if isinstance(ends, list) and len(ends) == 3 and isinstance(ends[0], str):
+            name, call, output = ends
+            call -= isinstance(self._created[name], functional)  # Only here do they count from 1.
+            return self.layers[name]._inbound_nodes[call].output_tensors[output]
+        tensors = [self.tensors(end, functional) for end in ends]
+        return tuple(tensors) if isinstance(ends, tuple) else tensors
+
+
+_calls: ContextVar[_Calls] = ContextVar("calls")
+
+
+def _count_own_calls(module: Any) -> None:
+    load_model, load_node = module.functional_from_config, module.deserialize_node
+
+    @functools.wraps(load_model)
+    def functional_from_config(cls: Any, config: Any, custom_objects: Any = None) -> Any:
+        calls, ends = _Calls(config), (config["input_layers"], config["output_layers"])
+
+        def construct(inputs: Any, outputs: Any, **options: Any) -> Any:
+            calls.finish()
+            if calls.layers:
+                inputs, outputs = calls.tensors(ends, module.Functional)
+            return cls(inputs=inputs, outputs=outputs, **options)
+
+        token = _calls.set(calls)
+        try:
+            return load_model(construct, config, custom_objects)
+        finally:
+            _calls.reset(token)
+
+    @functools.wraps(load_node)
+    def deserialize_node(node: Any, created_layers: dict[str, Any]) -> Any:
+        if (calls := _calls.get(None)) is None:
+            return load_node(node, created_layers)
+        calls.begin(node, created_layers)
+        return load_node(node, calls.layers)
+
+    module.functional_from_config = functional_from_config
+    module.deserialize_node = deserialize_node
+
+
+PATCHES = {"keras.src.models.functional": _count_own_calls}
