@@ -1,0 +1,46 @@
+"""Keras gives a layer its input's mask only if the call has no other tensor, such as a state.
+
+Here the mask is handed over when the layer runs, and is not recorded in a functional model's graph.
+There it would change the order of the layers, by which a file's weights are matched.
+"""
+
+import functools
+from typing import Any
+
+
+def _takes_inputs_mask(layer: Any) -> bool:
+    """In a layer of the user's, `mask` beside other tensors may mean anything."""
+    from keras.src.layers import RNN, Bidirectional
+
+    return isinstance(layer, RNN | Bidirectional) or type(layer).call.__module__.startswith(
+        "keras.src.layers."
+    )
+
+
+def _hand_over_masks(module: Any) -> None:
+    backend, tree = module.backend, module.tree
+    by_keras = module.Layer.__call__
+
+    def is_absent(mask: Any) -> bool:
+        return all(x is None for x in tree.flatten(mask))
+
+    @functools.wraps(by_keras)
+    def call(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if len(args) + len(kwargs) < 2 or not getattr(self, "_call_has_mask_arg", False):
+            return by_keras(self, *args, **kwargs)
+        names = list(self._call_signature.parameters)
+        given = dict(zip(names, args, strict=False)) | kwargs
+        if is_absent(given.get("mask")) and _takes_inputs_mask(self):
+            inputs = given.get(names[0])
+            mask = tree.map_structure(backend.get_keras_mask, inputs)
+            if not is_absent(mask) and not module.any_symbolic_tensors(args, kwargs):
+                if (place := names.index("mask")) < len(args):
+                    args = (*args[:place], mask, *args[place + 1 :])
+                else:
+                    kwargs["mask"] = mask
+        return by_keras(self, *args, **kwargs)
+
+    module.Layer.__call__ = call
+
+
+PATCHES = {"keras.src.layers.layer": _hand_over_masks}
