@@ -10,6 +10,7 @@ from typing import Any
 
 from keras_surefit._patches import (
     backend,
+    cropping,
     float64,
     generation,
     guards,
@@ -31,6 +32,7 @@ from keras_surefit._patches import (
 # `precision` wraps functions that others replace, so it comes last.
 _SUBJECTS = (
     backend,
+    cropping,
     float64,
     generation,
     guards,
