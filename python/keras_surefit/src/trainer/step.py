@@ -15,6 +15,7 @@ from keras_surefit.src.ops.core.tracing import traced_read_behind
 from keras_surefit.src.trainer.watch import Watch
 from keras_surefit.src.watching.snapshot import NeedsPythonError
 from surefit import _engine
+from surefit._terminal import escape_controls
 
 _MANY_TRACES = 33  # One more than `surefit.compile` keeps.
 # Tracing and compiling cost more than this many eager steps. So a step whose last traces, this
@@ -147,7 +148,7 @@ class StepFunction:
         self.is_eager = True
         warnings.warn(
             f"Surefit cannot compile {self.name} and runs it eagerly, which is much slower: "
-            f"{reason}. Compiling the model with run_eagerly=True silences this.",
+            f"{escape_controls(reason)}. Compiling the model with run_eagerly=True silences this.",
             RuntimeWarning,
             stacklevel=2,
         )
