@@ -21,6 +21,7 @@ from test_keras_training import (  # noqa: F401
     linear,
     on_the_cpu,
     pytestmark,
+    surefit,
 )
 
 
@@ -74,6 +75,20 @@ def test_a_generator_that_predicts_sees_the_weights_of_the_step_before():
     model, seen = linear(), []
     model.fit(batches(), shuffle=False, verbose=0)
     assert_allclose(seen[2:], [X @ w for w in descend(BATCHES)[0][1:-1]], atol=1e-5)
+
+
+@pytest.mark.parametrize("call", ["predict", "predict_on_batch"])
+def test_a_datasets_map_may_predict_with_the_model_that_it_feeds(call):
+    def relabel(x, y):
+        found = model.predict(x, verbose=0) if call == "predict" else model.predict_on_batch(x)
+        return x, found + 2
+
+    model = linear()
+    data = surefit.data.from_arrays(X, Y).batch(4).map(relabel)
+    assert_allclose(model.evaluate(data, verbose=0), 4, rtol=1e-5)
+    assert_allclose(model.predict(data, verbose=0), X @ START, atol=1e-5)
+    history = model.fit(data, validation_data=data, epochs=2, shuffle=False, verbose=0).history
+    assert_allclose([history["loss"], history["val_loss"]], 4, rtol=1e-5)
 
 
 EXITING = """
