@@ -98,6 +98,24 @@ def test_a_folder_does_not_keep_the_encoding_of_the_model_before(trained, tmp_pa
     assert_allclose(found, other.predict(X, verbose=0), rtol=1e-5)
 
 
+@keras.saving.register_keras_serializable("loading")
+class WithoutBuild(keras.Model):
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.dense = layers.Dense(1)
+
+    def call(self, x):
+        return self.dense(x)
+
+
+@pytest.mark.parametrize("first_use", ["fit", "predict", "train_on_batch"])
+def test_a_model_that_its_first_step_built_loads_with_its_weights(first_use, tmp_path):
+    model = WithoutBuild()
+    model.compile("sgd", "mse")
+    getattr(model, first_use)(*([X] if first_use == "predict" else [X, np.sin(X.sum(1))]))
+    assert_allclose(through_a_file(model, tmp_path)(X), model(X), atol=1e-6)
+
+
 def decaying(exclude, wrap=lambda optimizer: optimizer):
     """No gradient is other than 0, so a step only halves the weights that decay."""
     model = keras.Sequential([keras.Input((2,)), layers.Dense(2), layers.Dense(1)])

@@ -67,14 +67,14 @@ def _try(fn: Callable[..., Any], arguments: Any, size: int) -> Any:
     types = [
         (tuple(size if n is None else n for n in x.shape), _held_as(x.dtype))
         for x in tree.flatten(arguments)
-        if isinstance(x, KerasTensor)
+        if _has_only_a_type(x)
     ]
     results = []
 
     def call(tensors: list[Tensor]) -> list[Tensor]:
         rest = iter(tensors)
         args, kwargs = tree.map_structure(
-            lambda x: next(rest) if isinstance(x, KerasTensor) else x, arguments
+            lambda x: next(rest) if _has_only_a_type(x) else x, arguments
         )
         with StatelessScope(), SymbolicScope():
             results.append(fn(*args, **kwargs))
@@ -89,6 +89,11 @@ def _try(fn: Callable[..., Any], arguments: Any, size: int) -> Any:
         with _engine.EagerScope():
             call([_engine.full(shape, int("float" in dtype), dtype) for shape, dtype in types])
     return results[-1]
+
+
+def _has_only_a_type(x: Any) -> bool:
+    """A tensor of an enclosing trace cannot enter this one, so it gets a stand-in too."""
+    return isinstance(x, KerasTensor) or (isinstance(x, Tensor) and x.is_traced)
 
 
 def _held_as(dtype: str) -> str:
