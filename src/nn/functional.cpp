@@ -78,15 +78,7 @@ Tensors run(const LayerCall& call, const std::function<Tensor(const Symbol&)>& v
                                   value_of(i == 0 ? call.lengths : Symbol())));
   }
   for (const Symbol& state : call.states) inputs.push_back(value_of(state));
-  if (!call.skips_mask) return call.impl()(inputs, context);
-
-  const Tensor mask = mask_of(inputs[0]);
-  inputs[0] = with_mask(inputs[0], {});
-  Tensors outputs = call.impl()(inputs, context);
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (call.outputs[i].mask_rank > 0) outputs[i] = with_mask(outputs[i], mask);
-  }
-  return outputs;
+  return call.impl()(inputs, context);
 }
 
 /// `name`, or else the first of "name_1", "name_2" and so on that is not taken. Takes it.

@@ -95,7 +95,7 @@ void spell_out_masks(LayerCall& call) {
     const Symbol& input = call.inputs[i];
     masks[i] = LayerCall::of(input).keras_output_masks[LayerCall::output_of(input)];
   }
-  const bool passed = keras_takes_mask(call.impl()) && !call.skips_mask &&
+  const bool passed = keras_takes_mask(call.impl()) && !call.omits_mask &&
                       std::ranges::any_of(masks, &Symbol::defined);
   call.keras_masks = passed ? masks : call.masks;
 

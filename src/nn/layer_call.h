@@ -36,9 +36,10 @@ struct LayerCall {
   /// The masks given at the call: none, or one for each input, which need not be defined.
   Symbols masks{};
   Symbol lengths{};
-  /// Keras does not hand a layer its input's mask if the call has initial states, yet passes that
-  /// mask on. Calls that are read from its files do the same.
-  bool skips_mask = false;
+  /// Keras records no mask for a call that has initial states, unless one was given. The layer
+  /// heeds its input's mask all the same, but spelling it out would change the order of a file's
+  /// layers.
+  bool omits_mask = false;
   /// The mode that the call states. Without one it has that of the model.
   std::optional<bool> training{};
   /// How a call of MultiHeadAttention is spelt in Keras, which decides the order of the layers: how

@@ -72,14 +72,17 @@ def encoder_decoder():
     real = keras.Input((None,), dtype="bool", name="real")
     _, *state = layers.LSTM(3, return_state=True)(layers.Embedding(6, 2, mask_zero=True)(source))
     decoder = layers.LSTM(3, return_sequences=True)
-    # Keras heeds the second call's mask, and only passes the first one's on.
-    implied = decoder(layers.Masking()(target), initial_state=state)
+    masked, reader = layers.Masking()(target), layers.GRU(2)
+    implied = decoder(masked, initial_state=state)
     stated = decoder(target, initial_state=state, mask=real)
-    steps = draw(3, 4, 2) * (OTHER_IDS != 0)[..., None]
-    outputs = [implied, stated, layers.GRU(2)(implied)]
+    model = keras.Model([source, target, real], [implied, stated, reader(implied)])
+    # Keras heeds only a mask that the call states, so a twin that does gives the outputs.
+    heeded = decoder(masked, initial_state=state, mask=ops.any(ops.not_equal(target, 0), -1))
+    twin = keras.Model(model.input, [heeded, stated, reader(heeded)])
     # Keras's back ends differ on what a masked first step outputs after an initial state.
-    mask = (IDS != 0) | (np.arange(4) == 0)
-    return keras.Model([source, target, real], outputs), [IDS, steps, mask]
+    first = np.arange(4) == 0
+    steps = draw(3, 4, 2) * ((OTHER_IDS != 0) | first)[..., None]
+    return model, [IDS, steps, (IDS != 0) | first], twin
 
 
 def self_attention():
@@ -114,9 +117,10 @@ def array(values):
 
 
 def record(make):
-    model, inputs = make()
+    model, inputs, *twins = make()
     model.set_weights([draw(*weight.shape) for weight in model.weights])
-    outputs = model(keras.tree.pack_sequence_as(model.input, inputs), training=False)
+    computing = twins[0] if twins else model
+    outputs = computing(keras.tree.pack_sequence_as(model.input, inputs), training=False)
     return {
         "model": json.loads(model.to_json()),
         "layers": [x.name for x in model.layers if not isinstance(x, layers.InputLayer)],

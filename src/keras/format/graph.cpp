@@ -210,7 +210,7 @@ class GraphReader {
       }
       for (const Json& mask : masks) call.masks.push_back(mask.is_null() ? Symbol() : symbol(mask));
     }
-    call.skips_mask = !call.states.empty() && call.masks.empty();
+    call.omits_mask = !call.states.empty() && call.masks.empty();
     return LayerCall::record(std::move(call));
   }
 

@@ -119,8 +119,8 @@ class Connections {
     if (!call.masks.empty() && !custom && !keras_takes_mask(layer)) {
       layer.refuse("Keras's layer takes no mask, so this call cannot be saved");
     }
-    // With initial states, Keras heeds only a mask that the call spells out.
-    if (!call.states.empty() && call.keras_masks.empty() && !call.skips_mask &&
+    // With initial states, Keras's other backends heed only a mask that the call spells out.
+    if (!call.states.empty() && call.keras_masks.empty() && !call.omits_mask &&
         LayerCall::spec_of(call.inputs[0]).mask_rank > 0) {
       layer.refuse(
           "a call with initial states cannot be saved if its mask comes from a nested model or a "
