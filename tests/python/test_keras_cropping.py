@@ -29,6 +29,12 @@ def test_a_smaller_image_is_resized_as_in_training(size):
     assert_array_equal(found, layer(IMAGES, training=True))
 
 
+def test_the_window_moves_in_training_if_only_one_side_is_too_long():
+    tall, wide = layers.RandomCrop(5, 10, seed=0), layers.RandomCrop(7, 8, seed=0)
+    assert {float(tall(IMAGES)[0, 0, 0, 0]) for _ in range(40)} == set(IMAGES[0, :3, 0, 0])
+    assert {float(wide(IMAGES)[0, 0, 0, 0]) for _ in range(40)} == set(IMAGES[0, 0, :3, 0])
+
+
 @pytest.mark.parametrize("training", [False, True])
 def test_masks_and_boxes_move_with_their_image(training):
     layer = layers.RandomCrop(4, 3, seed=3, bounding_box_format="xyxy")

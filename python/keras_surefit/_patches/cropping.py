@@ -1,4 +1,4 @@
-"""Outside training, Keras's RandomCrop gives the whole image, and not the size that it promises."""
+"""Keras's RandomCrop gives the whole image outside training, and misplaces windows and boxes."""
 
 import functools
 from typing import Any
@@ -11,11 +11,21 @@ def _crop_the_centre(module: Any) -> None:
 
     @functools.wraps(place)
     def place_window(self: Any, data: Any, training: bool = True, seed: Any = None) -> Any:
-        corner = place(self, data, training, seed)
         shape = self.backend.shape(data["images"] if isinstance(data, dict) else data)
-        spare = shape[self.height_axis] - self.height, shape[self.width_axis] - self.width
-        # A smaller image is resized, as it is in training.
-        return corner if training or min(spare) < 0 else (spare[0] // 2, spare[1] // 2)
+        sizes = shape[self.height_axis], shape[self.width_axis]
+        if any(size is None for size in sizes):  # Keras says why that cannot be.
+            return place(self, data, training, seed)
+        spare = sizes[0] - self.height, sizes[1] - self.width
+        if min(spare) < 0 or (training and min(spare) > 0):  # A smaller image is always resized.
+            return place(self, data, training, seed)
+        if not training or max(spare) == 0:
+            return spare[0] // 2, spare[1] // 2
+        # If only one side is too long, Keras would never move the window.
+        if seed is None:
+            seed = self._get_seed_generator(self.backend._backend)
+        drawn = self.backend.random.uniform((), 0, float(max(spare) + 1), seed=seed)
+        start = self.backend.cast(drawn, "int32")
+        return (start, 0) if spare[0] else (0, start)
 
     @functools.wraps(crop)
     def transform_images(self: Any, images: Any, transformation: Any, training: bool = True) -> Any:
