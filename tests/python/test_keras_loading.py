@@ -120,9 +120,9 @@ def decaying(exclude, wrap=lambda optimizer: optimizer):
     """No gradient is other than 0, so a step only halves the weights that decay."""
     model = keras.Sequential([keras.Input((2,)), layers.Dense(2), layers.Dense(1)])
     model.set_weights([np.ones(weight.shape) for weight in model.weights])
-    optimizer = keras.optimizers.SGD(1.0, weight_decay=0.5)
+    optimizer = wrap(keras.optimizers.SGD(1.0, weight_decay=0.5))
     optimizer.exclude_from_weight_decay(**exclude(model))
-    model.compile(wrap(optimizer), "mse", loss_weights=[0.0])
+    model.compile(optimizer, "mse", loss_weights=[0.0])
     return model
 
 

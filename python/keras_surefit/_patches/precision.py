@@ -101,6 +101,15 @@ def _count_in_float32(module: Any) -> None:
     module.Metric.__init__ = initialize
 
 
+def _pass_on_exclusions(module: Any) -> None:
+    """`compile` wraps the optimizer of a float16 model, and only the inner one decays weights."""
+
+    def exclude_from_weight_decay(self: Any, var_list: Any = None, var_names: Any = None) -> None:
+        self.inner_optimizer.exclude_from_weight_decay(var_list, var_names)
+
+    module.LossScaleOptimizer.exclude_from_weight_decay = exclude_from_weight_decay
+
+
 def _reduce_losses_in_float32(module: Any) -> None:
     _widening("Loss.__call__", rounds=False, restores=True)(module)
     by_keras = module.reduce_weighted_values
@@ -159,6 +168,7 @@ PATCHES = {
     ),
     "keras.src.ops.image": _widening("_ssim"),
     "keras.src.optimizers.base_optimizer": _clip_in_float32,
+    "keras.src.optimizers.loss_scale_optimizer": _pass_on_exclusions,
     # A penalty stays in float32, since Keras divides it by the batch size only afterwards.
     "keras.src.regularizers.regularizers": _widening(
         "L1.__call__",
