@@ -1,29 +1,18 @@
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <csignal>
 #include <cstdlib>
 #include <new>
 #include <string_view>
 
 #include "commands.h"
+#include "core/os/process.h"
+#include "core/os/signals.h"
 #include "core/refusal.h"
 #include "distributed/agreement.h"
-#include "interruption.h"
 
 namespace surefit::cli {
 namespace {
 
 enum ExitStatus { Success = 0, RunFailed = 1, BadInput = 2 };
-
-/// A file that took the number of a closed standard stream would get that stream's text. Writes to
-/// these stand-ins fail, as they would have.
-void occupy_closed_streams() {
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
-  }
-}
 
 ExitStatus run(const std::function<void()>& action, Report& report) {
   const auto show = [&](const char* id, const char* message, const char* fix = "") {
@@ -63,12 +52,11 @@ ExitStatus run(const std::function<void()>& action, Report& report) {
 
 int main(int argc, char** argv) {
   using namespace surefit::cli;
-  std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files then fails as a full disk does.
-  std::signal(SIGPIPE, SIG_IGN);  // A reader that leaves does not end the work.
-  occupy_closed_streams();
+  surefit::os::let_writes_fail();
+  surefit::os::occupy_closed_streams();
   // Under a launcher, every copy of any other command is a run of its own.
   const std::string_view name = argc > 1 ? argv[1] : "";
-  if (name != "train" && name != "profile") setenv("SUREFIT_PARALLEL", "never", 1);
+  if (name != "train" && name != "profile") surefit::os::set_variable("SUREFIT_PARALLEL", "never");
   // Looked for here, so that a program that asked for JSON gets it for bad usage too.
   Report report(std::any_of(argv, argv + argc, [](std::string_view argument) {
     return argument == "--json" || argument == "--json=true";
@@ -81,6 +69,6 @@ int main(int argc, char** argv) {
   if (status == Success) status = run([&] { command(report); }, report);
   status = std::max(status, run([&] { report.finish(); }, report));
   surefit::distributed::leave_ranks();
-  Interruption::pass_on();
+  surefit::os::Interruption::pass_on();
   return status;
 }

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "core/errors.h"
+#include "core/os/file.h"
 #include "surefit/pretrained.h"
 
 namespace surefit::cli {
@@ -29,9 +30,9 @@ fs::path free_name(const fs::path& folder, const fs::path& out, const std::strin
 
 /// Others can list and write to the temporary folder, so the model gets a private one inside it.
 fs::path make_private_folder() {
-  std::string path = fs::temp_directory_path() / "surefit-XXXXXX";
-  if (mkdtemp(path.data()) == nullptr)
-    fail<Error>("{}: cannot be made: {}", path, std::generic_category().message(errno));
+  std::string path = fs::temp_directory_path() / "surefit-";
+  if (!os::create_private_folder(path))
+    fail<Error>("{}: cannot be made: {}", path, os::last_error());
   return path;
 }
 

@@ -3,13 +3,13 @@
 #include <cmath>
 
 #include "commands.h"
+#include "core/os/signals.h"
 #include "core/ranks.h"
 #include "data.h"
 #include "data/length_buckets.h"
 #include "data/rescaling.h"
 #include "early_gpu.h"
 #include "fine_tuning.h"
-#include "interruption.h"
 #include "keras/format/archive.h"
 #include "keras/model_dataset.h"
 #include "keras/model_guards.h"
@@ -161,16 +161,16 @@ void fit_and_save(ReadyToTrain& ready, FitOptions options, const TrainArguments&
   BestEpoch best(ready.model);
   if (keeps_best_epoch && ready.data.validation) options.callbacks.emplace_back(best);
   // It lasts until the model is saved, so that no signal ends the process in between.
-  std::optional<Interruption> interruption;
+  std::optional<os::Interruption> interruption;
   if (!options.run_dir.empty() || !arguments.out.empty()) {
     interruption.emplace();
-    options.interrupt = &Interruption::flag();
+    options.interrupt = &os::Interruption::flag();
   }
   fit(ready.model, ready.data, options, arguments, report);
   if (!is_first_rank()) return;
   best.report_to(report);
   save_finished(ready.model, arguments, report);
-  if (Interruption::flag())
+  if (os::Interruption::flag())
     end_as_interrupted({}, "the run was interrupted after training had finished", "");
 }
 

@@ -1,13 +1,11 @@
 #include "core/device.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
 
 #include "core/errors.h"
-#include "core/host_memory.h"
+#include "core/os/memory.h"
 #include "core/out_of_memory.h"
 
 namespace surefit {
@@ -47,19 +45,13 @@ std::optional<Device> device_from_environment() {
 }
 
 Buffer allocate_host(std::size_t bytes) {
-  // Shuffled rows of a data set touch a new page each, so large buffers ask for huge pages.
-  constexpr std::size_t kHugePage = std::size_t{2} << 20;
-  const bool huge = bytes >= 2 * kHugePage;
-  void* memory = nullptr;
   // Linux grants memory that it does not have, and kills the process that then touches it.
   constexpr std::size_t kCheckedBytes = std::size_t{256} << 20;
-  if ((bytes >= kCheckedBytes && bytes > available_host_memory() + free_swap()) ||
-      posix_memalign(&memory, huge ? kHugePage : 64, std::max<std::size_t>(bytes, 1)) != 0) {
-    fail<OutOfMemory>("out of memory on the CPU: needed {} more, and {} are free",
-                      describe_bytes(bytes), describe_bytes(available_host_memory()));
+  if (bytes < kCheckedBytes || bytes <= os::available_host_memory() + os::free_swap()) {
+    if (Buffer memory = os::allocate_aligned(bytes)) return memory;
   }
-  if (huge) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-  return {memory, std::free};
+  fail<OutOfMemory>("out of memory on the CPU: needed {} more, and {} are free",
+                    describe_bytes(bytes), describe_bytes(os::available_host_memory()));
 }
 
 void copy_bytes(Device to_device, void* to, Device from_device, const void* from,

@@ -1,13 +1,10 @@
 #include "core/ranks.h"
 
-#include <sched.h>
-
 #include <cstdlib>
-#include <cstring>
 #include <string_view>
-#include <thread>
 
 #include "core/errors.h"
+#include "core/os/threads.h"
 
 namespace surefit {
 namespace {
@@ -62,24 +59,6 @@ void check_launcher() {
   }
 }
 
-int allowed_cores() {
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0
-             ? CPU_COUNT(&allowed)
-             : static_cast<int>(std::thread::hardware_concurrency());
-}
-
-int cores_of_machine() {
-  int count = allowed_cores();
-  if (!ranks().bound) return count;
-  // A thread that asks for every core gets those of its cgroup.
-  std::thread([&] {
-    cpu_set_t all;
-    std::memset(&all, 0xFF, sizeof all);
-    sched_setaffinity(0, sizeof all, &all);
-    count = allowed_cores();
-  }).join();
-  return count;
-}
+int cores_of_machine() { return ranks().bound ? os::cores_without_binding() : os::allowed_cores(); }
 
 }  // namespace surefit

@@ -39,8 +39,6 @@ bool parallel_is_forced();
 /// which would all train alone.
 void check_launcher();
 
-/// The cores that this thread may run on.
-int allowed_cores();
 /// The cores that the launcher could have given to this machine's ranks.
 int cores_of_machine();
 

@@ -4,9 +4,8 @@
 #include <utf8proc.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <csignal>
-#include <ctime>
+
+#include "core/os/signals.h"
 
 namespace surefit {
 namespace {
@@ -18,28 +17,6 @@ bool acts_on_terminal(utf8proc_int32_t code) {
   return is_control || is_direction_mark || (code >= 0x2028 && code <= 0x202e) ||
          (code >= 0x2066 && code <= 0x2069);
 }
-
-/// Keeps the SIGPIPE of this thread's writes from the process, whose handlers are not a library's
-/// to change.
-class SigpipeBlock {
- public:
-  SigpipeBlock() {
-    sigemptyset(&sigpipe_);
-    sigaddset(&sigpipe_, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &sigpipe_, &before_);
-  }
-  ~SigpipeBlock() {
-    const timespec at_once{};
-    if (sigismember(&before_, SIGPIPE) == 0) sigtimedwait(&sigpipe_, nullptr, &at_once);
-    pthread_sigmask(SIG_SETMASK, &before_, nullptr);
-  }
-  SigpipeBlock(const SigpipeBlock&) = delete;
-  SigpipeBlock& operator=(const SigpipeBlock&) = delete;
-
- private:
-  sigset_t sigpipe_{};
-  sigset_t before_{};
-};
 
 }  // namespace
 
@@ -74,9 +51,7 @@ std::string escape_lines(std::string_view text) {
 }
 
 int write_stream(std::FILE* stream, std::string_view text) {
-  const SigpipeBlock blocked;
-  const bool written = std::fwrite(text.data(), 1, text.size(), stream) == text.size();
-  return written && std::fflush(stream) == 0 ? 0 : errno;
+  return os::write_without_signal(stream, text);
 }
 
 void print_note(std::string_view line) { write_stream(stderr, escape_controls(line) + '\n'); }

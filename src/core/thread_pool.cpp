@@ -1,7 +1,5 @@
 #include "core/thread_pool.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -13,6 +11,9 @@
 #include <thread>
 #include <utility>
 #include <vector>
+
+#include "core/os/process.h"
+#include "core/os/threads.h"
 
 namespace surefit {
 namespace {
@@ -138,7 +139,7 @@ class Pool {
   }
 
   [[noreturn]] void serve(int index) {
-    pthread_setname_np(pthread_self(), "surefit-worker");
+    os::name_this_thread("surefit-worker");
     Seat& seat = seats_[index];
     while (true) {
       seat.worker.wait([&] { return seat.has_work(); });
@@ -161,7 +162,7 @@ class Pool {
 /// pool of its own.
 Pool& pool() {
   static Pool* instance = [] {
-    pthread_atfork(nullptr, nullptr, [] { new (&pool()) Pool(thread_count()); });
+    os::call_in_forked_child([] { new (&pool()) Pool(thread_count()); });
     return new Pool(thread_count());
   }();
   return *instance;

@@ -1,16 +1,10 @@
 #pragma once
 
-#include <string>
-
 namespace surefit {
 
 /// The threads that parallel work uses: SUREFIT_THREADS, or else as many as the process's
 /// affinity and its cgroup's quota allow.
 int thread_count();
-
-/// The CPUs that a cgroup's quota pays for, rounded up; 0 without a quota. `membership` is the
-/// text of /proc/self/cgroup and `root` the folder where cgroups are mounted.
-int cgroup_cpu_limit(const std::string& membership, const std::string& root);
 
 /// The untyped form of `parallel_for`.
 void run_tasks(int tasks, int threads, void (*function)(const void* context, int task),

@@ -1,10 +1,9 @@
 #include "data/device_prefetcher.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <utility>
 
+#include "core/os/threads.h"
 #include "core/thread_pool.h"
 #include "runtime/phase_timer.h"
 
@@ -42,7 +41,7 @@ void DevicePrefetcher::start(BatchSource& source, std::int64_t epoch, std::int64
   source_ = &source;
   to_drop_ = skipped > 0 ? skipped - source.skip(skipped) : 0;
   producer_ = std::thread([this, &source] {
-    pthread_setname_np(pthread_self(), "surefit-feed");
+    os::name_this_thread("surefit-feed");
     std::exception_ptr error;
     try {
       source.produce(*this);

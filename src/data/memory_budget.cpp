@@ -18,7 +18,7 @@ std::uint64_t memory_budget() {
     }
     return std::uint64_t{mebibytes} << 20;
   }
-  return available_host_memory() / 2;
+  return os::available_host_memory() / 2;
 }
 
 }  // namespace surefit

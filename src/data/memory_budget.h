@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "core/host_memory.h"
+#include "core/os/memory.h"
 
 namespace surefit {
 

@@ -1,10 +1,9 @@
 #include "data/prefetcher.h"
 
-#include <pthread.h>
-
 #include <chrono>
 #include <utility>
 
+#include "core/os/threads.h"
 #include "core/tensor_impl.h"
 
 namespace surefit {
@@ -13,7 +12,7 @@ Prefetcher::Prefetcher(std::shared_ptr<BatchSource> source, std::int64_t epoch, 
     : source_(std::move(source)), depth_(depth) {
   source_->begin(epoch);
   producer_ = std::thread([this] {
-    pthread_setname_np(pthread_self(), "surefit-batches");
+    os::name_this_thread("surefit-batches");
     std::exception_ptr error;
     try {
       source_->produce(*this);

@@ -1,12 +1,11 @@
 #include "data/worker_pool.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <chrono>
 #include <system_error>
 #include <utility>
 
+#include "core/os/threads.h"
 #include "core/thread_pool.h"
 
 namespace surefit {
@@ -95,7 +94,7 @@ std::int64_t WorkerPool::work(const Body& body) {
 }
 
 void WorkerPool::serve() {
-  pthread_setname_np(pthread_self(), "surefit-decode");
+  os::name_this_thread("surefit-decode");
   for (std::uint64_t seen = 0;;) {
     spin_briefly([&] { return jobs_ != seen; });
     std::unique_lock lock(mutex_);

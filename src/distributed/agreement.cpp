@@ -1,7 +1,5 @@
 #include "distributed/agreement.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdio>
@@ -10,6 +8,7 @@
 
 #include "backend/cpu/mpi.h"
 #include "core/errors.h"
+#include "core/os/process.h"
 #include "core/terminal.h"
 
 namespace surefit::distributed {
@@ -33,7 +32,7 @@ struct LastWords {
 
 /// Whether the last roll showed a failure, of which every rank then knows.
 bool failure_is_known = false;
-pid_t joined_process = 0;
+std::int64_t joined_process = 0;
 
 /// `words` are this rank's if it has failed, and afterwards those of the first rank that has.
 void call_roll(Roll& roll, LastWords& words) {
@@ -60,7 +59,7 @@ void join_ranks() {
   if (!has_other_ranks() && !(ranks().launched && parallel_is_forced())) return;
   mpi::start();
   if (joined_process != 0) return;
-  joined_process = getpid();
+  joined_process = os::process_id();
   std::atexit(leave_ranks);
 }
 
@@ -110,7 +109,7 @@ void tell_of_failure(const std::exception& error) {
 }
 
 void leave_ranks() {
-  if (getpid() != joined_process || !mpi::is_running()) return;
+  if (os::process_id() != joined_process || !mpi::is_running()) return;
   std::fflush(nullptr);
   for (bool all = !has_other_ranks(); !all;) {
     Roll roll;

@@ -1,11 +1,8 @@
-#include <pwd.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <cstdlib>
 
+#include "core/os/machine.h"
 #include "doctor/redaction.h"
 #include "doctor/snapshot_fields.h"
 #include "doctor/snapshot_file.h"
@@ -104,12 +101,11 @@ Identity own_identity() {
   for (const char* name : {"USER", "LOGNAME", "SUDO_USER"}) add(identity.users, std::getenv(name));
   add(identity.homes, std::getenv("HOME"));
   add(identity.hosts, std::getenv("HOSTNAME"));
-  if (const passwd* account = getpwuid(getuid())) {
-    add(identity.users, account->pw_name);
-    add(identity.homes, account->pw_dir);
+  if (const auto account = os::own_account()) {
+    identity.users.push_back(account->name);
+    identity.homes.push_back(account->home);
   }
-  std::array<char, 256> host{};
-  if (gethostname(host.data(), host.size() - 1) == 0) add(identity.hosts, host.data());
+  if (const auto host = os::host_name()) identity.hosts.push_back(*host);
   return identity;
 }
 

@@ -1,38 +1,16 @@
 #include "doctor/wording.h"
 
-#include <regex.h>
-
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
 
 #include "core/errors.h"
+#include "core/os/regex.h"
 #include "core/terminal.h"
 
 namespace surefit::doctor {
 namespace {
-
-// std::regex recurses on the text's length, and takes longer to build than a whole diagnosis.
-class Pattern {
- public:
-  explicit Pattern(const std::string& pattern) {
-    if (regcomp(&compiled_, pattern.c_str(), REG_EXTENDED | REG_ICASE) != 0) {
-      fail<Error>("doctor: the pattern {} is not valid", pattern);
-    }
-  }
-  ~Pattern() { regfree(&compiled_); }
-  Pattern(const Pattern&) = delete;
-  Pattern& operator=(const Pattern&) = delete;
-
-  static const regex_t* of(const std::string& pattern) {
-    thread_local std::map<std::string, Pattern> known;
-    return &known.try_emplace(pattern, pattern).first->second.compiled_;
-  }
-
- private:
-  regex_t compiled_{};
-};
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
@@ -67,14 +45,11 @@ std::string join(const Words& words, std::string_view separator) {
 }
 
 bool says(const Text& text, const std::string& pattern) {
-  return text && regexec(Pattern::of(pattern), text->c_str(), 0, nullptr, 0) == 0;
+  return text && os::regex_matches(*text, pattern);
 }
 
 Text capture(const Text& text, const std::string& pattern) {
-  std::array<regmatch_t, 2> groups{};
-  if (!text || regexec(Pattern::of(pattern), text->c_str(), 2, groups.data(), 0) != 0) return {};
-  if (groups[1].rm_so < 0) return {};
-  return text->substr(groups[1].rm_so, groups[1].rm_eo - groups[1].rm_so);
+  return text ? os::regex_capture(*text, pattern) : Text();
 }
 
 Number size_in_gb(const Text& text) {

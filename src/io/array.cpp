@@ -1,7 +1,5 @@
 #include "io/array.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -10,6 +8,7 @@
 #include <vector>
 
 #include "core/half.h"
+#include "core/os/memory.h"
 #include "core/tensor_impl.h"
 
 namespace surefit {
@@ -141,10 +140,6 @@ std::string contents(const ArrayLayout& layout) {
 
 }  // namespace
 
-std::uint64_t physical_memory() {
-  return static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-}
-
 ArrayLayout read_array_header(InputStream& stream) {
   std::array<char, 4> start{};
   const std::string_view magic(start.data(), stream.read_up_to(start.data(), start.size()));
@@ -182,9 +177,9 @@ void read_array_elements(InputStream& stream, const ArrayLayout& layout, void* t
 Tensor read_array(InputStream& stream) {
   const ArrayLayout layout = read_array_header(stream);
   const TensorType type = checked_array_type(stream, layout);
-  if (type.bytes() > physical_memory()) {
+  if (type.bytes() > os::physical_memory()) {
     stream.fail_at(stream.offset(), "a {} needs {} bytes, but this machine's memory has {}",
-                   to_string(type), type.bytes(), physical_memory());
+                   to_string(type), type.bytes(), os::physical_memory());
   }
 
   Tensor tensor = uninitialized(type);

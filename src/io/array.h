@@ -19,9 +19,6 @@ struct ArrayLayout {
   bool column_major = false;
 };
 
-/// In bytes: the bound on what a file may ask for.
-std::uint64_t physical_memory();
-
 /// Reads the whole of a .npy or IDX stream, which are told apart by their first bytes.
 Tensor read_array(InputStream& stream);
 

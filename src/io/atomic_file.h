@@ -3,27 +3,10 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
-#include <utility>
+
+#include "core/os/file.h"
 
 namespace surefit {
-
-/// Owns a file descriptor, or -1.
-class Descriptor {
- public:
-  explicit Descriptor(int number = -1) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~Descriptor();
-
-  int get() const { return number_; }
-  bool open() const { return number_ >= 0; }
-
- private:
-  int number_;
-};
 
 /// A file that appears whole or not at all. Until `commit` returns, whatever was at the path is
 /// untouched; once it has, the new contents survive a power cut. Without `commit` nothing is left.
@@ -53,10 +36,7 @@ class AtomicFile {
   std::filesystem::path target_;
   std::filesystem::path temporary_;
   bool named_ = false;  ///< Whether `temporary_` exists.
-  Descriptor file_;
+  os::File file_;
 };
-
-/// Makes the entries of a folder survive a power cut. Returns false, with errno set, on failure.
-bool sync_folder(const std::filesystem::path& folder);
 
 }  // namespace surefit

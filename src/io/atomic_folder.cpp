@@ -1,15 +1,11 @@
 #include "io/atomic_folder.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
 #include <utility>
 
 #include "core/errors.h"
+#include "core/os/file.h"
 #include "io/atomic_file.h"
 #include "io/stream.h"
 
@@ -18,13 +14,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string last_error() { return std::generic_category().message(errno); }
-
 bool is_swappable(const fs::path& folder) {
-  struct statx facts {};
   std::error_code error;
-  return statx(AT_FDCWD, folder.c_str(), 0, 0, &facts) == 0 &&
-         (facts.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0 && !fs::equivalent(folder, ".", error);
+  return os::can_be_renamed(folder) && !fs::equivalent(folder, ".", error);
 }
 
 }  // namespace
@@ -39,8 +31,8 @@ AtomicFolder::AtomicFolder(std::string path, std::vector<std::string> names)
   if (exists) {
     if (!fs::is_directory(target_, error))
       fail("{}: expected a folder to write, got a file", path_);
-    if (access(target_.c_str(), R_OK | W_OK | X_OK) != 0)
-      fail("{}: cannot be written: {}", path_, last_error());
+    if (!os::may_access(target_, os::kRead | os::kWrite | os::kExecute))
+      fail("{}: cannot be written: {}", path_, os::last_error());
     if (const std::string entry = foreign_entry(); !entry.empty()) {
       fail("{}: is not replaced, since it holds other things, such as \"{}\"; name a new folder",
            path_, printable(entry));
@@ -49,7 +41,7 @@ AtomicFolder::AtomicFolder(std::string path, std::vector<std::string> names)
   if ((!exists || is_swappable(target_)) && stage_in(target_.parent_path())) return;
   if (exists && stage_in(target_)) return;
   fail("{}: cannot be written: {}", path_,
-       errno == ENOENT ? "its folder does not exist; create that first" : last_error());
+       errno == ENOENT ? "its folder does not exist; create that first" : os::last_error());
 }
 
 AtomicFolder::~AtomicFolder() {
@@ -70,25 +62,26 @@ std::string AtomicFolder::foreign_entry() const {
 
 bool AtomicFolder::stage_in(const fs::path& folder) {
   staging_ = folder / AtomicFile::temporary_name();
-  return mkdir(staging_.c_str(), ACCESSPERMS) == 0;
+  return os::create_folder(staging_);
 }
 
 // Afterwards the staging folder is the old one, if there was one.
 bool AtomicFolder::swap() {
-  struct stat old {};
-  if (stat(target_.c_str(), &old) != 0) return std::rename(staging_.c_str(), target_.c_str()) == 0;
+  const std::optional<os::FileStatus> old = os::status_of(target_);
+  if (!old) return os::rename(staging_, target_);
   if (staging_.parent_path() == target_ || !foreign_entry().empty()) return false;
-  chmod(staging_.c_str(), old.st_mode & ALLPERMS);
-  return renameat2(AT_FDCWD, staging_.c_str(), AT_FDCWD, target_.c_str(), RENAME_EXCHANGE) == 0;
+  std::error_code harmless;
+  fs::permissions(staging_, old->permissions, harmless);
+  return os::swap_folders(staging_, target_);
 }
 
 void AtomicFolder::commit() {
   const auto move = [&](const std::string& name) {
-    return std::rename((staging_ / name).c_str(), (target_ / name).c_str()) == 0;
+    return os::rename(staging_ / name, target_ / name);
   };
-  if (!(swap() || std::ranges::all_of(names_, move)) || !sync_folder(target_) ||
-      !sync_folder(target_.parent_path())) {
-    fail<Error>("{}: cannot be written: {}", path_, last_error());
+  if (!(swap() || std::ranges::all_of(names_, move)) || !os::sync_folder(target_) ||
+      !os::sync_folder(target_.parent_path())) {
+    fail<Error>("{}: cannot be written: {}", path_, os::last_error());
   }
 }
 

@@ -1,8 +1,5 @@
 #include "io/event_file.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -120,27 +117,22 @@ void EventFile::create() {
   std::filesystem::create_directories(folder_, seen_by_open);
   do {
     const auto path = folder_ / fmt::format("{}{:.6f}", kEventFilePrefix, seconds_since_1970());
-    file_ = Descriptor(open(path.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666));
-  } while (!file_.open() && errno == EEXIST);
+    file_ = os::File::create(path);
+  } while (!file_.is_open() && errno == EEXIST);
 }
 
 void EventFile::flush() {
   if (pending_.empty()) return;
-  if (!file_.open()) {
+  if (!file_.is_open()) {
     pending_.insert(
         0, event(0, bytes_field(kFileVersion, "brain.Event:2")) +
                event(first_step_,
                      bytes_field(kSessionLog, integer_field(kSessionStatus, kSessionStart))));
     create();
   }
-  while (file_.open() && !pending_.empty()) {
-    const ssize_t count = write(file_.get(), pending_.data(), pending_.size());
-    if (count < 0 && errno != EINTR) break;
-    pending_.erase(0, std::max<ssize_t>(count, 0));
-  }
+  if (file_.is_open()) pending_.erase(0, file_.write(pending_));
   if (pending_.empty()) return;
-  fail<Error>("{}: events cannot be written: {}", folder_.string(),
-              std::generic_category().message(errno));
+  fail<Error>("{}: events cannot be written: {}", folder_.string(), os::last_error());
 }
 
 }  // namespace surefit

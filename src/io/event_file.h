@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "io/atomic_file.h"
+#include "core/os/file.h"
 
 namespace surefit {
 
@@ -35,7 +35,7 @@ class EventFile {
   std::filesystem::path folder_;
   std::int64_t first_step_;
   std::string pending_;
-  Descriptor file_;
+  os::File file_;
 };
 
 }  // namespace surefit

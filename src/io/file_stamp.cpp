@@ -1,33 +1,26 @@
 #include "io/file_stamp.h"
 
-#include <sys/stat.h>
 #include <zlib.h>
 
 #include <array>
 
 #include "core/errors.h"
+#include "core/os/file.h"
 
 namespace surefit {
 namespace {
 
-FileStamp stamp_from(const struct stat& status) {
-  if (!S_ISREG(status.st_mode)) return 0;
-  const std::array<std::int64_t, 3> facts{status.st_size, status.st_mtim.tv_sec,
-                                          status.st_mtim.tv_nsec};
+FileStamp stamp_from(const std::optional<os::FileStatus>& status) {
+  if (!status || !status->is_regular()) return 0;
+  const std::array facts{status->size, status->modified_seconds, status->modified_nanoseconds};
   return crc32(0, reinterpret_cast<const Bytef*>(facts.data()), sizeof facts) | 1;
 }
 
 }  // namespace
 
-FileStamp stamp_of(int descriptor) {
-  struct stat status {};
-  return fstat(descriptor, &status) == 0 ? stamp_from(status) : 0;
-}
+FileStamp stamp_of(int descriptor) { return stamp_from(os::status_of(descriptor)); }
 
-FileStamp stamp_of(const std::string& path) {
-  struct stat status {};
-  return stat(path.c_str(), &status) == 0 ? stamp_from(status) : 0;
-}
+FileStamp stamp_of(const std::string& path) { return stamp_from(os::status_of(path)); }
 
 void require_unchanged(const std::string& path, FileStamp before, FileStamp now) {
   if (before == now) return;

@@ -1,12 +1,7 @@
 #include "io/random_access_file.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <system_error>
 #include <utility>
 
@@ -15,51 +10,39 @@
 namespace surefit {
 namespace {
 
-std::string temporary_folder() {
-  const char* folder = std::getenv("TMPDIR");
-  if (folder != nullptr && *folder != 0) return folder;
-  return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
-}
-
 [[noreturn]] void cannot_unpack(const std::string& name) {
-  const std::string reason = std::generic_category().message(errno);
+  const std::string reason = os::last_error();
   fail<Error>("{}: cannot be unpacked into {}: {}; set TMPDIR to a folder with room for it", name,
-              temporary_folder(), reason);
+              os::large_temporary_folder(), reason);
 }
 
 }  // namespace
 
-// Without O_NONBLOCK, opening a named pipe would wait for a writer.
 RandomAccessFile::RandomAccessFile(std::string path)
-    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  if (!descriptor_.open()) {
-    fail("{}: cannot be opened: {}", path_, std::generic_category().message(errno));
-  }
-  stamp_ = stamp_of(descriptor_.get());
-  struct stat status {};
-  if (fstat(descriptor_.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
+    : path_(std::move(path)), file_(os::File::open_without_waiting(path_)) {
+  if (!file_.is_open()) fail("{}: cannot be opened: {}", path_, os::last_error());
+  stamp_ = stamp_of(file_.descriptor());
+  const std::optional<os::FileStatus> status = os::status_of(file_.descriptor());
+  if (!status || !status->is_regular()) {
     fail("{}: expected a file, got a {}", path_,
-         S_ISDIR(status.st_mode) ? "folder" : "pipe or a device");
+         status && status->is_folder() ? "folder" : "pipe or a device");
   }
-  size_ = status.st_size;
+  size_ = status->size;
 }
 
 RandomAccessFile RandomAccessFile::temporary(std::string name) {
-  std::string path = temporary_folder() + "/surefit-XXXXXX";
-  Descriptor descriptor(mkostemp(path.data(), O_CLOEXEC));
-  if (!descriptor.open()) cannot_unpack(name);
-  unlink(path.c_str());
-  return {std::move(name), std::move(descriptor)};
+  std::string path = os::large_temporary_folder() + "/surefit-";
+  os::File file = os::File::create_private(path);
+  if (!file.is_open()) cannot_unpack(name);
+  std::error_code harmless;
+  std::filesystem::remove(path, harmless);
+  return {std::move(name), std::move(file)};
 }
 
 void RandomAccessFile::append(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = write(descriptor_.get(), bytes.data(), bytes.size());
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) cannot_unpack(path_);
-    bytes.remove_prefix(count);
-    size_ += count;
-  }
+  const std::size_t written = file_.write(bytes);
+  size_ += written;
+  if (written < bytes.size()) cannot_unpack(path_);
 }
 
 void RandomAccessFile::append(InputStream& rest) {
@@ -68,30 +51,19 @@ void RandomAccessFile::append(InputStream& rest) {
     append({piece.data(), size});
 }
 
-void RandomAccessFile::read(std::uint64_t place, void* to, std::size_t size) const {
+void RandomAccessFile::read(std::uint64_t offset, void* to, std::size_t size) const {
   std::size_t done = 0;
-  while (done < size) {
-    const ssize_t count = pread(descriptor_.get(), static_cast<char*>(to) + done, size - done,
-                                static_cast<off_t>(place + done));
-    if (count > 0) {
-      done += count;
-    } else if (count == 0) {
-      break;
-    } else if (errno != EINTR) {
-      fail("{}: at byte {}: cannot be read: {}", path_, place + done,
-           std::generic_category().message(errno));
-    }
-  }
-  if (stamp_ != 0) require_unchanged(path_, stamp_, stamp_of(descriptor_.get()));
+  if (!file_.read_at(offset, to, size, done))
+    fail("{}: at byte {}: cannot be read: {}", path_, offset + done, os::last_error());
+  if (stamp_ != 0) require_unchanged(path_, stamp_, stamp_of(file_.descriptor()));
   if (done == size) return;
-  fail("{}: at byte {}: the file is cut short: expected {} more bytes", path_, place + done,
+  fail("{}: at byte {}: the file is cut short: expected {} more bytes", path_, offset + done,
        size - done);
 }
 
 std::string first_bytes(const std::string& path, std::size_t size) {
   // Even opening a pipe disturbs its writer.
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return "";
+  if (const auto status = os::status_of(path); !status || !status->is_regular()) return "";
   try {
     const RandomAccessFile file(path);
     std::string bytes(std::min<std::uint64_t>(size, file.size()), '\0');

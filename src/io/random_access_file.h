@@ -6,14 +6,14 @@
 #include <string_view>
 #include <utility>
 
-#include "io/atomic_file.h"
+#include "core/os/file.h"
 #include "io/file_stamp.h"
 
 namespace surefit {
 
 class InputStream;
 
-/// A regular file that any number of threads read at once, each at its own place.
+/// A regular file that any number of threads read at once, each at its own offset.
 class RandomAccessFile {
  public:
   /// Throws an InputError that names the file.
@@ -32,14 +32,14 @@ class RandomAccessFile {
   FileStamp stamp() const { return stamp_; }
   /// Reads exactly `size` bytes. Throws if it cannot, or if the file has changed since it was
   /// opened.
-  void read(std::uint64_t place, void* to, std::size_t size) const;
+  void read(std::uint64_t offset, void* to, std::size_t size) const;
 
  private:
-  RandomAccessFile(std::string path, Descriptor descriptor)
-      : path_(std::move(path)), descriptor_(std::move(descriptor)) {}
+  RandomAccessFile(std::string path, os::File file)
+      : path_(std::move(path)), file_(std::move(file)) {}
 
   std::string path_;
-  Descriptor descriptor_;
+  os::File file_;
   std::uint64_t size_ = 0;
   FileStamp stamp_ = 0;
 };

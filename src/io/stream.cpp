@@ -1,15 +1,11 @@
 #include "io/stream.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <limits>
-#include <system_error>
 
+#include "core/os/file.h"
 #include "io/file_stamp.h"
 
 namespace surefit {
@@ -100,19 +96,17 @@ void InputStream::expect_end(std::string_view after) {
 }
 
 std::unique_ptr<InputStream> open_file(const std::string& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  GzFile file(gzdopen(descriptor, "rb"), gzclose);
-  struct stat status {};
-  if (file == nullptr || fstat(descriptor, &status) != 0) {
-    const std::string reason = std::generic_category().message(errno);
-    if (file == nullptr && descriptor >= 0) close(descriptor);
-    fail("{}: cannot be opened: {}", path, reason);
-  }
-  if (S_ISDIR(status.st_mode)) fail("{}: expected a file, got a folder", path);
+  os::File opened = os::File::open(path);
+  const int descriptor = opened.descriptor();
+  const auto status = opened.is_open() ? os::status_of(descriptor) : std::nullopt;
+  GzFile file(status ? gzdopen(descriptor, "rb") : nullptr, gzclose);
+  if (!status || file == nullptr) fail("{}: cannot be opened: {}", path, os::last_error());
+  opened.release();
+  if (status->is_folder()) fail("{}: expected a file, got a folder", path);
   gzbuffer(file.get(), 64 << 10);
   std::uint64_t limit = std::numeric_limits<std::uint64_t>::max();
-  if (S_ISREG(status.st_mode)) {
-    limit = status.st_size * (gzdirect(file.get()) != 0 ? 1 : kMaxDeflateRatio);
+  if (status->is_regular()) {
+    limit = status->size * (gzdirect(file.get()) != 0 ? 1 : kMaxDeflateRatio);
   }
   return std::make_unique<FileStream>(path, std::move(file), descriptor, limit);
 }

@@ -1,8 +1,5 @@
 #include "keras/checkpoint_folder.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
@@ -10,6 +7,7 @@
 #include <utility>
 
 #include "core/ranks.h"
+#include "io/atomic_file.h"
 #include "io/encoding_file.h"
 #include "io/input_summary.h"
 #include "keras/checkpoint_changes.h"
@@ -97,13 +95,13 @@ CheckpointFolder::CheckpointFolder(Model model, const FitOptions& options,
 // The kernel lets go of the lock when the process ends, however it ends.
 void CheckpointFolder::lock(std::vector<Finding>& findings) {
   std::error_code error;
-  if (fs::create_directories(folder_, error)) sync_folder(folder_ / "..");
+  if (fs::create_directories(folder_, error)) os::sync_folder(folder_ / "..");
   if (!error) {
-    lock_ = Descriptor(open((folder_ / ".lock").c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0666));
-    if (!lock_.open()) error.assign(errno, std::generic_category());
+    lock_ = os::File::open_or_create(folder_ / ".lock");
+    if (!lock_.is_open()) error.assign(errno, std::generic_category());
   }
   if (error) fail("{}: cannot be a run's folder: {}", folder_.string(), error.message());
-  if (flock(lock_.get(), LOCK_EX | LOCK_NB) == 0) return;
+  if (lock_.try_lock()) return;
   if (errno == EWOULDBLOCK) {
     fail("{}: another run is using this folder; stop that run, or give another folder",
          folder_.string());

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "io/atomic_file.h"
+#include "core/os/file.h"
 #include "keras/checkpoint.h"
 #include "nn/model_state.h"
 #include "train/loop.h"
@@ -50,7 +50,7 @@ class CheckpointFolder {
 
   Model model_;
   std::filesystem::path folder_;
-  Descriptor lock_;
+  os::File lock_;
   RunFacts facts_;
   ModelState first_state_;
   std::optional<keras::SavedWeights> resumed_weights_;

@@ -1,9 +1,8 @@
 // An eager operation is a compiled function of one node, so both modes run the same kernels.
 
-#include <pthread.h>
-
 #include <mutex>
 
+#include "core/os/process.h"
 #include "ir/trace.h"
 #include "runtime/plan.h"
 #include "runtime/plan_cache.h"
@@ -20,7 +19,7 @@ struct EagerPlans {
 /// since another thread of its parent may have held a lock.
 EagerPlans& eager_plans() {
   static EagerPlans* plans = [] {
-    pthread_atfork(nullptr, nullptr, [] { new (&eager_plans()) EagerPlans; });
+    os::call_in_forked_child([] { new (&eager_plans()) EagerPlans; });
     return new EagerPlans;
   }();
   return *plans;

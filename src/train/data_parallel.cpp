@@ -7,6 +7,7 @@
 #include "backend/cuda/cuda_backend.h"
 #include "backend/cuda/nccl.h"
 #include "core/errors.h"
+#include "core/os/threads.h"
 #include "core/out_of_memory.h"
 #include "core/tensor_impl.h"
 #include "core/thread_pool.h"
@@ -97,14 +98,14 @@ void test_links(ReplicaGroup& group) {
 void note_idle_cores(Placement& placement) {
   const int cores = cores_of_machine() / ranks().machine.size;
   if (placement.device.is_gpu() || !ranks().bound || std::getenv("SUREFIT_THREADS") != nullptr ||
-      allowed_cores() * 2 > cores) {
+      os::allowed_cores() * 2 > cores) {
     return;
   }
   placement.findings.push_back(
       {.id = "ranks-bound",
        .severity = Severity::Warning,
        .message = fmt::format("mpirun lets each rank use {} of the {} cores that there are for it",
-                              allowed_cores(), cores),
+                              os::allowed_cores(), cores),
        .fix = "give mpirun the option --bind-to none"});
 }
 

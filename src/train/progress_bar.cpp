@@ -1,8 +1,6 @@
 #include "train/progress_bar.h"
 
 #include <fmt/core.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -10,6 +8,7 @@
 #include <string_view>
 
 #include "core/finding_text.h"
+#include "core/os/process.h"
 #include "core/terminal.h"
 
 namespace surefit {
@@ -19,12 +18,12 @@ constexpr const char* kEraseLine = "\r\x1b[K";
 
 bool can_redraw(std::FILE* out) {
   const char* terminal = std::getenv("TERM");
-  return isatty(fileno(out)) == 1 && (terminal == nullptr || std::string_view(terminal) != "dumb");
+  return os::is_terminal(out) && (terminal == nullptr || std::string_view(terminal) != "dumb");
 }
 
 std::size_t columns_of(std::FILE* out) {
-  winsize size{};
-  return ioctl(fileno(out), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+  const int columns = os::terminal_columns(out);
+  return columns > 0 ? columns : 80;
 }
 
 bool continues_character(char byte) { return (byte & 0xc0) == 0x80; }

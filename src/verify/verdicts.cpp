@@ -1,7 +1,6 @@
 #include "verify/verdicts.h"
 
 #include <fmt/format.h>
-#include <link.h>
 
 #include <algorithm>
 #include <array>
@@ -10,6 +9,7 @@
 #include "backend/cuda/cuda_backend.h"
 #include "backend/cuda/kernel_cache.h"
 #include "compiler/schedule/regions.h"
+#include "core/os/shared_library.h"
 
 namespace surefit::verify {
 namespace {
@@ -21,30 +21,22 @@ cuda::KernelCache verdicts() {
   return cuda::KernelCache(kernels.empty() ? kernels : kernels.parent_path() / "verified");
 }
 
-bool holds_surefit(const dl_phdr_info& object) {
-  const auto here = reinterpret_cast<ElfW(Addr)>(&holds_surefit) - object.dlpi_addr;
-  return std::any_of(object.dlpi_phdr, object.dlpi_phdr + object.dlpi_phnum, [&](const auto& part) {
-    return part.p_type == PT_LOAD && here - part.p_vaddr < part.p_memsz;
-  });
-}
-
 /// A file's path, size and time tell more versions apart than the number that it reports.
 std::string loaded_code() {
-  std::vector<std::string> files;
-  const auto visit = [](dl_phdr_info* object, std::size_t /*size*/, void* found) {
+  std::vector<fs::path> paths = os::loaded_libraries();
+  std::erase_if(paths, [](const fs::path& path) {
     constexpr std::array kStems{"libcuda.so", "libnvrtc.so", "libcublasLt.so", "libcudnn.so"};
-    const fs::path name = *object->dlpi_name != 0 ? object->dlpi_name : "/proc/self/exe";
-    const auto matches = [&](const char* stem) {
-      return name.filename().string().starts_with(stem);
-    };
-    if (!holds_surefit(*object) && std::ranges::none_of(kStems, matches)) return 0;
+    const std::string name = path.filename();
+    return std::ranges::none_of(kStems, [&](const char* stem) { return name.starts_with(stem); });
+  });
+  paths.push_back(os::file_of_this_code());
+  std::vector<std::string> files;
+  for (const fs::path& path : paths) {
     std::error_code error;
-    static_cast<std::vector<std::string>*>(found)->push_back(
-        fmt::format("{} {} {}\n", fs::canonical(name, error).string(), fs::file_size(name, error),
-                    fs::last_write_time(name, error).time_since_epoch().count()));
-    return 0;
-  };
-  dl_iterate_phdr(visit, &files);
+    files.push_back(fmt::format("{} {} {}\n", fs::canonical(path, error).string(),
+                                fs::file_size(path, error),
+                                fs::last_write_time(path, error).time_since_epoch().count()));
+  }
   std::ranges::sort(files);
   return fmt::format("{}", fmt::join(files, ""));
 }

@@ -12,6 +12,7 @@
 #include "backend/cuda/kernel_cache.h"
 #include "backend/cuda/library.h"
 #include "compiler/index.h"
+#include "core/os/threads.h"
 #include "core/thread_pool.h"
 #include "support/files.h"
 #include "support/testing.h"
@@ -91,10 +92,10 @@ TEST(ThreadPool, ReadsTheTightestCgroupQuota) {
   root.write("cpu,cpuacct/old/cpu.cfs_period_us", "100000\n");
   root.write("cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
   root.write("cpu,cpuacct/cpu.cfs_period_us", "100000\n");
-  EXPECT_EQ(cgroup_cpu_limit("0::/\n", root.path()), 0);
-  EXPECT_EQ(cgroup_cpu_limit("0::/jobs/one\n", root.path()), 3);
-  EXPECT_EQ(cgroup_cpu_limit("5:cpuset:/jobs\n4:cpu,cpuacct:/old\n", root.path()), 2);
-  EXPECT_EQ(cgroup_cpu_limit("4:cpu,cpuacct:/\n", root.path()), 0);
+  EXPECT_EQ(os::cgroup_cpu_limit("0::/\n", root.path()), 0);
+  EXPECT_EQ(os::cgroup_cpu_limit("0::/jobs/one\n", root.path()), 3);
+  EXPECT_EQ(os::cgroup_cpu_limit("5:cpuset:/jobs\n4:cpu,cpuacct:/old\n", root.path()), 2);
+  EXPECT_EQ(os::cgroup_cpu_limit("4:cpu,cpuacct:/\n", root.path()), 0);
 }
 
 TEST(KernelCache, ADamagedFileIsAMissAndIsReplaced) {

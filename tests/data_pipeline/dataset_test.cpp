@@ -266,9 +266,9 @@ TEST(MemoryBudget, HeedsTheLowestLimitOfAnyEnclosingCgroup) {
   root.write("a/memory.max", "3000\n");
   root.write("a/b/memory.max", "max\n");
   root.write("memory/memory.limit_in_bytes", "2000\n");
-  EXPECT_EQ(cgroup_memory_limit("0::/a/b\n", root.path()), 3000);
-  EXPECT_EQ(cgroup_memory_limit("5:cpu:/a\n4:memory:/docker/1\n", root.path()), 2000);
-  EXPECT_EQ(cgroup_memory_limit("0::/\n", root.path()), UINT64_MAX);
+  EXPECT_EQ(os::cgroup_memory_limit("0::/a/b\n", root.path()), 3000);
+  EXPECT_EQ(os::cgroup_memory_limit("5:cpu:/a\n4:memory:/docker/1\n", root.path()), 2000);
+  EXPECT_EQ(os::cgroup_memory_limit("0::/\n", root.path()), UINT64_MAX);
 }
 
 }  // namespace

@@ -1,10 +1,7 @@
 #include "backend/cpu/cpu_backend.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstring>
-#include <fstream>
 #include <limits>
 
 #if defined(__x86_64__)
@@ -15,6 +12,8 @@
 #include "backend/cpu/vector_ops.h"
 #include "compiler/spmd/collectives.h"
 #include "core/errors.h"
+#include "core/os/machine.h"
+#include "core/os/memory.h"
 #include "core/staging.h"
 #include "core/thread_pool.h"
 #include "ops/custom_op.h"
@@ -206,15 +205,6 @@ class CpuBackend final : public Backend, public Target {
   static constexpr std::int64_t kPieces = 16;
 };
 
-std::string processor_name() {
-  std::ifstream file("/proc/cpuinfo");
-  for (std::string line; std::getline(file, line);) {
-    const std::size_t colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
-  }
-  return "CPU";
-}
-
 }  // namespace
 
 Backend& backend() {
@@ -224,9 +214,9 @@ Backend& backend() {
 
 DeviceInfo describe() {
   const int threads = thread_count();
-  return {Device::cpu(), processor_name(),
+  return {Device::cpu(), os::processor_name().value_or("CPU"),
           fmt::format("{} thread{}, {}", threads, threads == 1 ? "" : "s", instruction_set()),
-          sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
+          static_cast<std::int64_t>(os::physical_memory())};
 }
 
 }  // namespace surefit::cpu

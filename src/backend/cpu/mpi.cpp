@@ -1,7 +1,5 @@
 #include "backend/cpu/mpi.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -10,6 +8,7 @@
 #include <vector>
 
 #include "core/errors.h"
+#include "core/os/shared_library.h"
 #include "core/terminal.h"
 
 namespace surefit::mpi {
@@ -27,13 +26,13 @@ constexpr const char* kOpenMpiRemedy =
 
 const void* in_place() { return reinterpret_cast<const void*>(1); }  // NOLINT(*-int-to-ptr)
 
-void* load_open_mpi() {
+os::SharedLibrary load_open_mpi() {
   // Its plug-ins look for its symbols in the global scope.
-  void* library = dlopen("libmpi.so.40", RTLD_NOW | RTLD_GLOBAL);
-  if (library == nullptr) {
+  const os::SharedLibrary library("libmpi.so.40", os::SharedLibrary::Mode::Global);
+  if (!library.is_open()) {
     fail<DeviceError>(
-        "mpirun started this program, but Open MPI's library cannot be loaded ({}). {}", dlerror(),
-        kOpenMpiRemedy);
+        "mpirun started this program, but Open MPI's library cannot be loaded ({}). {}",
+        os::last_loader_error(), kOpenMpiRemedy);
   }
   return library;
 }
@@ -42,8 +41,8 @@ struct OpenMpi {
   template <class T = void>
   T* find(const char* name) const {
     // A program that links MPI holds the predefined objects itself.
-    void* address = dlsym(RTLD_DEFAULT, name);
-    if (address == nullptr) address = dlsym(library, name);
+    void* address = os::global_symbol(name);
+    if (address == nullptr) address = library.symbol(name);
     if (address == nullptr)
       fail<DeviceError>("libmpi.so.40 is not Open MPI's: it has no {}. {}", name, kOpenMpiRemedy);
     return reinterpret_cast<T*>(address);
@@ -56,7 +55,7 @@ struct OpenMpi {
     int (*call)(Arguments...);
   };
 
-  void* library = load_open_mpi();
+  os::SharedLibrary library = load_open_mpi();
   Handle world = find("ompi_mpi_comm_world");
   Function<int*> initialized{this, "MPI_Initialized"};
   Function<int*> finalized{this, "MPI_Finalized"};

@@ -1,7 +1,5 @@
 #include "backend/cuda/cuda_backend.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
 #include <map>
@@ -18,6 +16,7 @@
 #include "backend/cuda/time_steps.h"
 #include "compiler/spmd/collectives.h"
 #include "core/errors.h"
+#include "core/os/shared_library.h"
 #include "ops/custom_op.h"
 
 namespace surefit::cuda {
@@ -233,7 +232,9 @@ std::size_t most_bytes_used(int index) {
   return is_open(index) ? open_card(index).gpu().most_bytes_used() : 0;
 }
 
-bool driver_present() { return dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) != nullptr; }
+bool driver_present() {
+  return os::SharedLibrary("libcuda.so.1", os::SharedLibrary::Mode::Lazy).is_open();
+}
 
 std::optional<CardLoad> load_of(int index) {
   const Driver& api = driver();

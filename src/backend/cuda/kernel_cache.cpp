@@ -1,7 +1,6 @@
 #include "backend/cuda/kernel_cache.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -9,6 +8,8 @@
 #include <fstream>
 #include <tuple>
 #include <vector>
+
+#include "core/os/file.h"
 
 namespace surefit::cuda {
 namespace {
@@ -28,16 +29,11 @@ std::string header_for(const std::string& key, std::string_view binary) {
 }  // namespace
 
 fs::path KernelCache::default_folder() {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);
-    return fs::path(value != nullptr ? value : "");
-  };
-  if (const fs::path own = variable("SUREFIT_CACHE_DIR"); !own.empty()) return own / "kernels";
-  if (const fs::path shared = variable("XDG_CACHE_HOME"); shared.is_absolute())
-    return shared / "surefit/kernels";
+  const char* own = std::getenv("SUREFIT_CACHE_DIR");
+  if (own != nullptr && *own != '\0') return fs::path(own) / "kernels";
   // Never a folder that other users can write to, such as /tmp: its files are code.
-  const fs::path home = variable("HOME");
-  return home.empty() ? home : home / ".cache/surefit/kernels";
+  const fs::path caches = os::user_cache_folder();
+  return caches.empty() ? caches : caches / "surefit/kernels";
 }
 
 fs::path KernelCache::path_for(const std::string& key) const {
@@ -64,13 +60,12 @@ bool KernelCache::store(const std::string& key, const std::string& binary) const
   std::error_code error;
   fs::create_directories(folder_, error);
   const fs::path path = path_for(key);
-  std::string temporary = path.string() + ".XXXXXX";
-  const int file = mkstemp(temporary.data());
-  if (file < 0) return false;
+  std::string temporary = path.string() + ".";
+  os::File file = os::File::create_private(temporary);
+  if (!file.is_open()) return false;
   const std::string text = header_for(key, binary) + key + binary;
-  const bool written = write(file, text.data(), text.size()) == std::ssize(text);
-  if (close(file) == 0 && written && rename(temporary.c_str(), path.c_str()) == 0) return true;
-  unlink(temporary.c_str());
+  if (file.write(text) == text.size() && file.close() && os::rename(temporary, path)) return true;
+  fs::remove(temporary, error);
   return false;
 }
 

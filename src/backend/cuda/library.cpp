@@ -1,8 +1,6 @@
 #include "backend/cuda/library.h"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
-#include <link.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -42,18 +40,6 @@ void add_pip_packages(const fs::path& site_packages, std::vector<std::string>& f
     folders.push_back(package / "lib");
 }
 
-/// The extension or the program that this code is part of.
-fs::path file_of_this_code() {
-  Dl_info info{};
-  link_map* object = nullptr;
-  dladdr1(reinterpret_cast<void*>(&entries), &info, reinterpret_cast<void**>(&object),
-          RTLD_DL_LINKMAP);
-  // A program has no name there, and dladdr's is only argv[0].
-  if (object != nullptr && *object->l_name != '\0') return object->l_name;
-  std::error_code error;
-  return fs::read_symlink("/proc/self/exe", error);
-}
-
 }  // namespace
 
 std::vector<std::string> library_folders(const std::string& code_file) {
@@ -84,22 +70,21 @@ std::vector<std::string> library_folders(const std::string& code_file) {
   return folders;
 }
 
-bool Library::try_open(const std::string& path, int flags) {
-  handle_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | flags);
+bool Library::try_open(const std::string& path, Mode mode) {
+  handle_ = os::SharedLibrary(path, mode);
   path_ = path;
-  const char* reason = handle_ == nullptr ? dlerror() : nullptr;
-  reason_ = reason == nullptr ? "" : reason;
-  return handle_ != nullptr;
+  reason_ = handle_.is_open() ? "" : os::last_loader_error();
+  return handle_.is_open();
 }
 
 Library::Library(std::string_view what, const std::vector<std::string>& names,
                  std::string_view remedy) {
-  const std::vector<std::string> folders = library_folders(file_of_this_code());
+  const std::vector<std::string> folders = library_folders(os::file_of_this_code());
   const bool is_directed = !listed_in("SUREFIT_CUDA_PATH").empty();
   std::string broken;
   for (const std::string& name : names) {
     // PyTorch or JAX may have loaded it. A second copy would be served by the first one's parts.
-    if (!is_directed && try_open(name, RTLD_NOLOAD)) return;
+    if (!is_directed && try_open(name, Mode::IfLoaded)) return;
     for (const fs::path folder : folders) {
       std::error_code error;
       if (!folder.empty() && !fs::exists(folder / name, error)) continue;
@@ -110,7 +95,7 @@ Library::Library(std::string_view what, const std::vector<std::string>& names,
       // NVRTC opens this by its name alone, which finds it only if it is loaded already.
       if (!folder.empty() && name.starts_with("libnvrtc")) {
         for (const fs::path& builtins : entries(folder, "libnvrtc-builtins.so."))
-          dlopen(builtins.c_str(), RTLD_NOW);
+          const os::SharedLibrary loaded(builtins);
       }
       return;
     }
@@ -128,7 +113,7 @@ Library Library::from_system(std::string_view what, const std::string& name,
 }
 
 void* Library::symbol(const char* name) const {
-  void* address = dlsym(handle_, name);
+  void* address = handle_.symbol(name);
   if (address == nullptr)
     fail<DeviceError>("{} is too old: it has no {}. Surefit needs CUDA 12 or later", path_, name);
   return address;

@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/os/shared_library.h"
+
 namespace surefit::cuda {
 
 /// Where to look for NVIDIA's libraries, in order. An empty folder stands for the system's loader.
@@ -27,10 +29,12 @@ class Library {
   void* symbol(const char* name) const;
 
  private:
-  Library() = default;
-  bool try_open(const std::string& path, int flags = 0);
+  using Mode = os::SharedLibrary::Mode;
 
-  void* handle_ = nullptr;
+  Library() = default;
+  bool try_open(const std::string& path, Mode mode = Mode::Private);
+
+  os::SharedLibrary handle_;
   std::string path_;
   std::string reason_;
 };

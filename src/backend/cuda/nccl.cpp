@@ -9,6 +9,7 @@
 
 #include "backend/cuda/gpu.h"
 #include "core/errors.h"
+#include "core/os/process.h"
 
 namespace surefit::cuda {
 namespace {
@@ -61,7 +62,7 @@ struct Nccl {
 const Nccl& nccl() {
   static const Nccl* const instance = [] {
     // In a graph NCCL would try to map our buffers into other processes, which a pool's cannot be.
-    setenv("NCCL_GRAPH_REGISTER", "0", 0);  // NOLINT(concurrency-mt-unsafe)
+    os::set_variable_if_unset("NCCL_GRAPH_REGISTER", "0");
     return new Nccl;
   }();
   return *instance;

@@ -1,25 +1,19 @@
 #include "diagnostics/profile/facts.h"
 
 #include <fmt/core.h>
-#include <sched.h>
-#include <sys/resource.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <fstream>
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cuda/cuda_backend.h"
+#include "core/os/machine.h"
+#include "core/os/threads.h"
 #include "core/thread_pool.h"
 #include "train/loop.h"
 #include "train/step_graphs.h"
 
 namespace surefit {
 namespace {
-
-double seconds_in(const timeval& time) {
-  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) * 1e-6;
-}
 
 /// Names and values are left out, as they do not change the work.
 std::string identity_of(const Graph& graph) {
@@ -57,12 +51,9 @@ void add_machine(SpeedFacts& facts, Device device) {
   facts.device = device.is_gpu() ? "gpu" : "cpu";
   facts.cpu = cpu::describe().name;
   facts.threads = thread_count();
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) facts.cpus = CPU_COUNT(&allowed);
-  std::string membership;
-  std::getline(std::ifstream("/proc/self/cgroup"), membership, '\0');
-  facts.quota = cgroup_cpu_limit(membership, "/sys/fs/cgroup");
-  getloadavg(&facts.load, 1);
+  facts.cpus = os::allowed_cores();
+  facts.quota = os::cpu_quota();
+  facts.load = os::load_average();
   if (!device.is_gpu()) return;
   for (const DeviceInfo& info : cuda::list_gpus().usable) {
     if (info.device != device) continue;
@@ -73,18 +64,9 @@ void add_machine(SpeedFacts& facts, Device device) {
 
 }  // namespace
 
-ThreadUsage ThreadUsage::now() {
-  rusage usage{};
-  getrusage(RUSAGE_THREAD, &usage);
-  double running = 0;
-  double queued = 0;
-  std::ifstream("/proc/thread-self/schedstat") >> running >> queued;
-  return {seconds_in(usage.ru_utime) + seconds_in(usage.ru_stime), queued * 1e-9, usage.ru_nivcsw};
-}
-
-SpeedFacts gather_facts(const TrainingJob& job, Device device, const ThreadUsage& before,
+SpeedFacts gather_facts(const TrainingJob& job, Device device, const os::ThreadUsage& before,
                         const Breakdown& breakdown) {
-  const ThreadUsage after = ThreadUsage::now();
+  const os::ThreadUsage after = os::ThreadUsage::now();
   SpeedFacts facts;
   facts.involuntary_switches = after.involuntary_switches - before.involuntary_switches;
   // Without the system's count: the thread does not sleep in a step on the CPU, so the steps took

@@ -32,7 +32,7 @@ class Profiler final : public Hook {
         timer_(std::chrono::nanoseconds(options_.start.time_since_epoch()).count()),
         outer_(std::exchange(innermost, this)) {
     if (options_.enabled) timer_.spans = &timeline_.spans;
-    if (needs_facts()) usage_ = ThreadUsage::now();
+    if (needs_facts()) usage_ = os::ThreadUsage::now();
   }
   ~Profiler() override {
     stop_logging();
@@ -177,7 +177,7 @@ class Profiler final : public Hook {
   PhaseTimer timer_;
   Profiler* outer_;
   Device device_;
-  ThreadUsage usage_;
+  os::ThreadUsage usage_;
   KernelLog log_;
   std::unique_ptr<cuda::ActivityRecorder> recorder_;
   Timeline timeline_;

@@ -7,6 +7,7 @@
 
 #include "diagnostics/report/earlier_records.h"
 #include "diagnostics/report/page.h"
+#include "io/atomic_file.h"
 #include "ir/eager_scope.h"
 
 namespace surefit {

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <random>
 
+#include "core/os/process.h"
 #include "core/staging.h"
 #include "doctor/probes/child.h"
 #include "doctor/probes/host.h"
@@ -140,7 +141,7 @@ bool is_surefits_lack(const std::string& problem) {
 
 void test_card(int index) {
   // No folder can be made there, so the test leaves no compiled kernels behind.
-  setenv("SUREFIT_CACHE_DIR", "/dev/null", 0);
+  os::set_variable_if_unset("SUREFIT_CACHE_DIR", "/dev/null");
   const Device gpu = Device::gpu(index);
   Snapshot facts{.live = {{.framework = "surefit", .device = to_string(gpu)}}};
   LiveResult& result = facts.live[0];

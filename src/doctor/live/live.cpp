@@ -59,7 +59,7 @@ void add_framework_tests(Snapshot& snapshot, double time_limit_s) {
     if (std::ranges::none_of(snapshot.packages, is_it)) continue;
     const Words command{*snapshot.python_path, "-B", "-c", kLauncher, script, framework};
     children.emplace_back(std::piecewise_construct, std::tuple(framework),
-                          std::tuple([&] { Child::execute(command); }, time_limit_s));
+                          std::tuple([&] { os::ChildProcess::execute(command); }, time_limit_s));
   }
   for (auto& [framework, child] : children) add_results(child, framework, snapshot);
 }

@@ -1,11 +1,10 @@
 // The cards as the kernel sees them, joined with what the driver says.
 
 #include <fmt/format.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 
+#include "core/os/file.h"
 #include "doctor/probes/system.h"
 
 namespace surefit::doctor {
@@ -57,17 +56,17 @@ void name_processes(const Host& host, bool confined, Gpu& gpu) {
 
 DeviceNode describe_node(const Host& host, const Path& path) {
   DeviceNode node{.path = path};
-  struct stat status {};
-  if (stat(host.locate(path).c_str(), &status) != 0) {
+  const std::optional<os::FileStatus> status = os::status_of(host.locate(path));
+  if (!status) {
     if (errno == ENOENT) node.present = false;
     return node;
   }
   node.present = true;
-  node.accessible = access(host.locate(path).c_str(), R_OK | W_OK) == 0;
-  node.mode = fmt::format("{:04o}", status.st_mode & 0777);
+  node.accessible = os::may_access(host.locate(path), os::kRead | os::kWrite);
+  node.mode = fmt::format("{:04o}", static_cast<unsigned>(status->permissions) & 0777);
   // From the file, since getgrgid may wait for a directory server.
   for (const std::string& line : split_at(host.read("/etc/group").value_or(""), "\n")) {
-    if (contains(line, fmt::format(":{}:", status.st_gid)))
+    if (contains(line, fmt::format(":{}:", status->group)))
       node.group = line.substr(0, line.find(':'));
   }
   return node;

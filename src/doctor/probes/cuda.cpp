@@ -39,13 +39,13 @@ void ask_cuda(const std::string& library) {
   Driver& driver = facts.driver;
   const StatusLibrary cuda(library);
   if (!cuda.loaded() || cuda.symbol("cuInit") == nullptr) {
-    const char* reason = dlerror();
-    driver.error = reason != nullptr ? reason : library + " could not be loaded";
+    const std::string reason = os::last_loader_error();
+    driver.error = !reason.empty() ? reason : library + " could not be loaded";
     Child::report(facts);
     return;
   }
-  if (Dl_info info{}; dladdr(cuda.symbol("cuInit"), &info) != 0)
-    facts.libraries.push_back({.name = "libcuda.so.1", .dir = Path(info.dli_fname).parent_path()});
+  if (const std::string file = os::library_holding(cuda.symbol("cuInit")); !file.empty())
+    facts.libraries.push_back({.name = "libcuda.so.1", .dir = Path(file).parent_path()});
   if (const int version = cuda.get<int>("cuDriverGetVersion").value_or(0); version > 0)
     driver.cuda = cuda_version_name(version);
   Child::report(facts);

@@ -1,13 +1,13 @@
 #include "doctor/probes/host.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
 #include <fstream>
 #include <sstream>
+
+#include "core/os/process.h"
 
 namespace surefit::doctor {
 namespace {
@@ -27,15 +27,7 @@ Path absolute_path(const Path& path) {
 
 }  // namespace
 
-Environment process_environment() {
-  Environment variables;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    if (const std::size_t sign = text.find('='); sign != std::string_view::npos)
-      variables.emplace(text.substr(0, sign), text.substr(sign + 1));
-  }
-  return variables;
-}
+Environment process_environment() { return os::environment(); }
 
 Host::Host(const ProbeOptions& options) : environment_(options.environment) {
   std::error_code error;

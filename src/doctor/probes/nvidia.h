@@ -3,10 +3,9 @@
 // What NVIDIA's libraries say of the cards. Either may crash or hang, so these are the work of a
 // Child, and report as they go. Neither makes a context, and neither needs NVIDIA's headers.
 
-#include <dlfcn.h>
-
 #include <string>
 
+#include "core/os/shared_library.h"
 #include "doctor/snapshot.h"
 
 namespace surefit::doctor {
@@ -21,10 +20,10 @@ class StatusLibrary {
  public:
   static constexpr int kMissing = -1;
 
-  explicit StatusLibrary(const std::string& name) : handle_(dlopen(name.c_str(), RTLD_LAZY)) {}
+  explicit StatusLibrary(const std::string& name) : library_(name, os::SharedLibrary::Mode::Lazy) {}
 
-  bool loaded() const { return handle_ != nullptr; }
-  void* symbol(const char* name) const { return dlsym(handle_, name); }
+  bool loaded() const { return library_.is_open(); }
+  void* symbol(const char* name) const { return library_.symbol(name); }
 
   template <class... Arguments>
   int status(const char* name, Arguments... arguments) const {
@@ -39,7 +38,7 @@ class StatusLibrary {
   }
 
  private:
-  void* handle_;
+  os::SharedLibrary library_;
 };
 
 /// "12.4" for 12040.

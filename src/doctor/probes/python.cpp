@@ -1,10 +1,9 @@
 #include "doctor/probes/python.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "core/errors.h"
+#include "core/os/file.h"
 #include "doctor/probes/child.h"
 
 namespace surefit::doctor {
@@ -18,7 +17,7 @@ namespace {
 bool is_program(const Host& host, const Path& path) {
   std::error_code error;
   return std::filesystem::is_regular_file(host.locate(path), error) &&
-         access(host.locate(path).c_str(), X_OK) == 0;
+         os::may_access(host.locate(path), os::kExecute);
 }
 
 /// The folders that a site's .pth files name. Their lines of code name none.
@@ -56,8 +55,8 @@ Path find_python(const Host& host, const std::string& wanted) {
 }
 
 void ask_python(const Host& host, const Path& python) {
-  Child::execute({host.locate(python), "-I", "-S", "-B", "-c",
-                  std::string(scripts::embedded_text("find_sites.py"))});
+  os::ChildProcess::execute({host.locate(python), "-I", "-S", "-B", "-c",
+                             std::string(scripts::embedded_text("find_sites.py"))});
 }
 
 PythonFolders read_python_report(const Host& host, const std::string& report, Snapshot& snapshot) {

@@ -1,13 +1,9 @@
 #include "doctor/probes/system.h"
 
-#include <sched.h>
-#include <sys/statvfs.h>
-#include <sys/utsname.h>
-#include <unistd.h>
-
 #include <algorithm>
 
-#include "core/thread_pool.h"
+#include "core/os/machine.h"
+#include "core/os/threads.h"
 
 namespace surefit::doctor {
 namespace {
@@ -31,7 +27,7 @@ constexpr std::string_view kVariables =
 void add_operating_system(const Host& host, Snapshot& snapshot) {
   snapshot.os =
       value_of(host.read("/etc/os-release").value_or(""), "PRETTY_NAME").value_or("Linux");
-  if (utsname names{}; uname(&names) == 0) snapshot.machine = names.machine;
+  snapshot.machine = os::processor_architecture();
   snapshot.kernel = host.line("/proc/sys/kernel/osrelease");
   if (snapshot.kernel) {
     // WSL 1 says "4.4.0-19041-Microsoft", and WSL 2 "5.15.90.1-microsoft-standard-WSL2".
@@ -51,17 +47,16 @@ void add_processor(const Host& host, Snapshot& snapshot) {
   for (const char* flag : {"sse4_1", "sse4_2", "avx", "avx2", "fma", "avx512f"}) {
     if (!flags.empty()) snapshot.cpu_flags[flag] = std::ranges::count(flags, flag) > 0;
   }
-  if (cpu_set_t allowed; sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-    snapshot.cpu_cores = CPU_COUNT(&allowed);
-  if (const long online = sysconf(_SC_NPROCESSORS_ONLN); online > 0) snapshot.host_cores = online;
+  snapshot.cpu_cores = os::allowed_cores();
+  if (const int online = os::online_cores(); online > 0) snapshot.host_cores = online;
 }
 
 void add_memory(const Host& host, Snapshot& snapshot) {
   if (const Number kib = number_in(value_of(host.read("/proc/meminfo").value_or(""), "MemTotal")))
     snapshot.memory_gb = *kib * 1024 / kGiB;
-  struct statvfs shared {};
-  if (statvfs(host.locate("/dev/shm").c_str(), &shared) == 0 && shared.f_blocks > 0)
-    snapshot.shm_gb = static_cast<double>(shared.f_blocks) * shared.f_frsize / kGiB;
+  std::error_code error;
+  const std::uintmax_t shared = std::filesystem::space(host.locate("/dev/shm"), error).capacity;
+  if (!error && shared > 0) snapshot.shm_gb = static_cast<double>(shared) / kGiB;
 }
 
 /// This process's group and those above it, each of which limits it, in both versions' layouts.
@@ -82,7 +77,7 @@ std::vector<Path> cgroups(const std::string& membership) {
 
 void add_limits(const Host& host, const std::string& membership, Snapshot& snapshot) {
   Container& container = snapshot.container;
-  if (const int cores = cgroup_cpu_limit(membership, host.locate("/sys/fs/cgroup")); cores > 0)
+  if (const int cores = os::cgroup_cpu_limit(membership, host.locate("/sys/fs/cgroup")); cores > 0)
     container.cpu_quota_cores = cores;
   for (const Path& group : cgroups(membership)) {
     const std::string counts = host.read(group / "cpu.stat").value_or("");

@@ -4,6 +4,8 @@
 #include <array>
 #include <ctime>
 
+#include "core/os/machine.h"
+#include "core/os/memory.h"
 #include "io/array.h"
 #include "io/atomic_file.h"
 #include "io/encoding_file.h"
@@ -44,10 +46,9 @@ ZipMember config_member(const Model& model) {
 ZipMember weights_member(const Model& model) { return {kWeights, write_weights(model)}; }
 
 ZipMember metadata_member() {
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
+  const std::tm local = os::local_time();
   std::array<char, 32> date{};
-  std::strftime(date.data(), date.size(), "%Y-%m-%d@%H:%M:%S", localtime_r(&now, &local));
+  std::strftime(date.data(), date.size(), "%Y-%m-%d@%H:%M:%S", &local);
   return {"metadata.json", json_object({{"keras_version", json_string(kKerasVersion)},
                                         {"date_saved", json_string(date.data())}})};
 }
@@ -69,7 +70,7 @@ Json read_archive_config(const std::string& path) {
 SavedWeights read_weights(const std::string& path) {
   const auto stream = is_zip(path) ? open_member(path, kWeights) : open_file(path);
   // The bytes, the library's copy of them and the tensors are in memory together.
-  return {stream->read_rest(physical_memory() / 3), stream->name()};
+  return {stream->read_rest(os::physical_memory() / 3), stream->name()};
 }
 
 void require_extension(const std::string& path, std::string_view extension) {

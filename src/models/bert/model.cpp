@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/host_memory.h"
+#include "core/os/memory.h"
 #include "models/bert/layers.h"
 #include "nn/layers/arguments.h"
 #include "nn/model.h"
@@ -139,7 +139,7 @@ class BertModel : public ModelImpl {
     const std::int64_t rows = c.vocab_size + c.max_position_embeddings + c.type_vocab_size +
                               c.num_hidden_layers * (4 * c.hidden_size + 2 * c.intermediate_size);
     const double bytes = static_cast<double>(rows) * static_cast<double>(c.hidden_size) * 4;
-    if (const auto room = static_cast<double>(available_host_memory()); bytes > room) {
+    if (const auto room = static_cast<double>(os::available_host_memory()); bytes > room) {
       refuse("its weights would take {:.3g} GB, and {:.3g} GB of memory are available", bytes / 1e9,
              room / 1e9);
     }

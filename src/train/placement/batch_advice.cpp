@@ -6,7 +6,7 @@
 
 #include "compiler/pipeline.h"
 #include "core/errors.h"
-#include "core/host_memory.h"
+#include "core/os/memory.h"
 #include "core/tensor_impl.h"
 #include "runtime/backend.h"
 #include "train/epoch_runner.h"
@@ -78,7 +78,7 @@ using Needs = std::function<Need(std::int64_t batch_size)>;
 
 std::string advice_from(const Needs& needs, std::int64_t batch_size, Device device) {
   const std::uint64_t free =
-      device.is_gpu() ? backend_for(device).free_bytes() : available_host_memory();
+      device.is_gpu() ? backend_for(device).free_bytes() : os::available_host_memory();
   const std::uint64_t room = free - free / 8;  // For what plans leave out, such as scratch space.
   const auto streams = [&](const Need& need) { return need.data > free; };
   const Need now = needs(batch_size);

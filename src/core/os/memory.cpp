@@ -1,16 +1,18 @@
-#include "core/host_memory.h"
+#include "core/os/memory.h"
 
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <limits>
 #include <optional>
 #include <sstream>
 
-namespace surefit {
+namespace surefit::os {
 namespace {
 
 /// From a file of lines such as "MemAvailable:  1024 kB".
@@ -43,6 +45,10 @@ std::uint64_t cgroup_memory_limit(const std::string& membership, const std::stri
   return lowest;
 }
 
+std::uint64_t physical_memory() {
+  return static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+}
+
 std::uint64_t available_host_memory() {
   const auto left = [](std::uint64_t limit, std::string_view used) {
     return limit - std::min(bytes_listed("/proc/self/status", used).value_or(0), limit);
@@ -51,12 +57,21 @@ std::uint64_t available_host_memory() {
   membership << std::ifstream("/proc/self/cgroup").rdbuf();
   rlimit addresses{RLIM_INFINITY, RLIM_INFINITY};
   getrlimit(RLIMIT_AS, &addresses);
-  const auto physical = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  return std::min({bytes_listed("/proc/meminfo", "MemAvailable:").value_or(physical),
+  return std::min({bytes_listed("/proc/meminfo", "MemAvailable:").value_or(physical_memory()),
                    left(cgroup_memory_limit(membership.str(), "/sys/fs/cgroup"), "RssAnon:"),
                    left(addresses.rlim_cur, "VmSize:")});
 }
 
 std::uint64_t free_swap() { return bytes_listed("/proc/meminfo", "SwapFree:").value_or(0); }
 
-}  // namespace surefit
+std::shared_ptr<void> allocate_aligned(std::size_t bytes) {
+  constexpr std::size_t kHugePage = std::size_t{2} << 20;
+  const bool huge = bytes >= 2 * kHugePage;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, huge ? kHugePage : 64, std::max<std::size_t>(bytes, 1)) != 0)
+    return nullptr;
+  if (huge) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  return {memory, std::free};
+}
+
+}  // namespace surefit::os

@@ -1,0 +1,72 @@
+#include "core/os/machine.h"
+
+#include <pwd.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+
+namespace surefit::os {
+
+std::optional<std::string> processor_name() {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    const std::size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> processor_architecture() {
+  utsname names{};
+  if (uname(&names) != 0) return std::nullopt;
+  return names.machine;
+}
+
+int online_cores() { return static_cast<int>(std::max(sysconf(_SC_NPROCESSORS_ONLN), 0L)); }
+
+double load_average() {
+  double load = 0;
+  getloadavg(&load, 1);
+  return load;
+}
+
+std::vector<std::uint32_t> display_vendors() {
+  constexpr std::uint32_t kDisplayClass = 0x03;
+  std::vector<std::uint32_t> vendors;
+  std::error_code error;
+  for (const auto& device : std::filesystem::directory_iterator("/sys/bus/pci/devices", error)) {
+    std::uint32_t vendor = 0;
+    std::uint32_t kind = 0;
+    std::ifstream(device.path() / "vendor") >> std::hex >> vendor;
+    std::ifstream(device.path() / "class") >> std::hex >> kind;
+    if (kind >> 16 == kDisplayClass) vendors.push_back(vendor);
+  }
+  return vendors;
+}
+
+std::optional<std::string> host_name() {
+  std::array<char, 256> name{};
+  if (gethostname(name.data(), name.size() - 1) != 0) return std::nullopt;
+  return name.data();
+}
+
+std::optional<Account> own_account() {
+  const passwd* account = getpwuid(getuid());
+  if (account == nullptr) return std::nullopt;
+  const auto text = [](const char* field) { return field != nullptr ? field : ""; };
+  return Account{text(account->pw_name), text(account->pw_dir)};
+}
+
+std::tm local_time() {
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  return local;
+}
+
+}  // namespace surefit::os
