@@ -2,10 +2,10 @@
 
 #include <filesystem>
 
-#include "backend/cuda/kernel_cache.h"
 #include "data/dataset.h"
 #include "nn/model.h"
 #include "running.h"
+#include "runtime/kernel_cache.h"
 #include "train/placement/choice.h"
 
 namespace surefit::cli {
@@ -30,7 +30,7 @@ EarlyGpu::EarlyGpu(const TrainArguments& arguments) : options_(arguments.fit) {
                      std::filesystem::absolute(arguments.model.path, ignored).string(),
                      std::filesystem::absolute(arguments.data.path, ignored).string(),
                      options_.epochs, options_.batch_size);
-  took_gpu_ = cuda::run_notes().find(key_) == "gpu";
+  took_gpu_ = run_notes().find(key_) == "gpu";
   if (took_gpu_) {
     ahead_ = open_gpu_ahead();
   } else if (outlasts_the_drivers_start(arguments)) {
@@ -55,7 +55,7 @@ std::string EarlyGpu::request(Report& report) {
 
 void EarlyGpu::remember(Device used) const {
   if (!key_.empty() && used.is_gpu() != took_gpu_)
-    cuda::run_notes().store(key_, used.is_gpu() ? "gpu" : "cpu");
+    run_notes().store(key_, used.is_gpu() ? "gpu" : "cpu");
 }
 
 }  // namespace surefit::cli

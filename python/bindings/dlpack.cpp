@@ -11,11 +11,11 @@
 #include <memory>
 #include <optional>
 
-#include "backend/cuda/cuda_backend.h"
 #include "bindings.h"
 #include "core/errors.h"
 #include "core/tensor_impl.h"
 #include "ir/eager_scope.h"
+#include "runtime/gpu_platform.h"
 #include "surefit/ops.h"
 
 namespace surefit::python {
@@ -50,11 +50,11 @@ std::string name_of(nb::dlpack::dtype type) {
 }
 
 /// Deleters run on any thread, and the work that they wait for may call Python.
-void wait_without_gil(void (*wait)(int) noexcept, Device device) noexcept {
+void wait_without_gil(void (GpuPlatform::*wait)(int) const noexcept, Device device) noexcept {
   if (!device.is_gpu()) return;
   std::optional<WithoutGil> released;
   if (Py_IsInitialized() != 0 && PyGILState_Check() != 0) released.emplace();
-  wait(device.index());
+  (gpu_platform().*wait)(device.index());
 }
 
 // ---- Lending. The two layouts are DLPack's, before version 1.0 and since. ----
@@ -99,7 +99,7 @@ nb::object lend(const Tensor& x, const Managed& header) {
   loan->managed.context = loan.get();
   loan->managed.deleter = [](Managed* managed) {
     const std::unique_ptr<Loan> ended(static_cast<Loan*>(managed->context));
-    wait_without_gil(cuda::wait_for_all_streams, ended->x.device());
+    wait_without_gil(&GpuPlatform::wait_for_all_streams, ended->x.device());
   };
   PyObject* capsule = PyCapsule_New(&loan->managed, Managed::kCapsule, [](PyObject* self) {
     if (PyCapsule_IsValid(self, Managed::kCapsule) == 0) return;  // A consumer renames it.
@@ -145,9 +145,9 @@ Device device_of(const ForeignArray& array) {
 /// `type.size()` consecutive elements from `first`, which `array` owns.
 Tensor borrow(const ForeignArray& array, const void* first, const TensorType& type, bool copy) {
   const Device device = device_of(array);
-  if (device.is_gpu()) cuda::follow_default_stream(device.index());
+  if (device.is_gpu()) gpu_platform().follow_default_stream(device.index());
   const Buffer memory(const_cast<void*>(first), [owner = array, device](void*) {
-    wait_without_gil(cuda::wait_for_own_stream, device);
+    wait_without_gil(&GpuPlatform::wait_for_own_stream, device);
   });
   const std::size_t alignment = device.is_gpu() ? kGpuAlignment : size_of(type.dtype);
   if (copy || type.size() <= 1 || reinterpret_cast<std::uintptr_t>(first) % alignment != 0)

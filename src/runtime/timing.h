@@ -51,6 +51,15 @@ struct Activity {
   bool is_copy = false;
 };
 
+/// Records a GPU's kernels and copies while it lives. The GPU must be idle when it starts and
+/// stops.
+class ActivityRecorder {
+ public:
+  virtual ~ActivityRecorder() = default;
+  /// In the order of their starts, without `work`. Throws DeviceError if they cannot be trusted.
+  virtual std::vector<Activity> stop() = 0;
+};
+
 /// What the plans that one thread runs leave for its profiler.
 struct KernelLog {
   static constexpr std::size_t kCapacity = 200'000;

@@ -4,14 +4,13 @@
 #include <utility>
 
 #include "backend/cpu/mpi.h"
-#include "backend/cuda/cuda_backend.h"
-#include "backend/cuda/nccl.h"
 #include "core/errors.h"
 #include "core/os/threads.h"
 #include "core/out_of_memory.h"
 #include "core/tensor_impl.h"
 #include "core/thread_pool.h"
 #include "distributed/agreement.h"
+#include "runtime/gpu_platform.h"
 #include "train/data_parallel_runner.h"
 
 namespace surefit::distributed {
@@ -29,17 +28,20 @@ std::map<std::vector<int>, std::vector<Communicator*>>& gpu_communicators() {
 std::vector<Communicator*> connect(const std::vector<int>& cards) {
   if (!ranks().launched || cards.size() > 1) {
     std::vector<Communicator*> communicators;
-    for (std::unique_ptr<Communicator>& communicator : cuda::connect_cards(cards))
+    for (std::unique_ptr<Communicator>& communicator : gpu_platform().connect(cards))
       communicators.push_back(communicator.release());
     return communicators;
   }
   bool others_wait = false;
   try {
-    return {cuda::connect_card(cards[0], ranks().world, [&](std::span<std::byte> bytes) {
-              least_of_ranks({});
-              mpi::broadcast(bytes);
-              others_wait = true;
-            }).release()};
+    return {gpu_platform()
+                .connect_rank(cards[0], ranks().world,
+                              [&](std::span<std::byte> bytes) {
+                                least_of_ranks({});
+                                mpi::broadcast(bytes);
+                                others_wait = true;
+                              })
+                .release()};
   } catch (const DeviceError& error) {
     if (others_wait && has_other_ranks()) mpi::abort(error.what());
     throw;
@@ -56,7 +58,7 @@ std::vector<ReplicaGroup::Replica> members_for(const Placement& placement) {
 
   std::vector<int> cards{placement.device.index()};
   for (const DeviceInfo& info :
-       placement.every_gpu ? cuda::list_gpus().usable : DeviceList().usable) {
+       placement.every_gpu ? gpu_platform().list().usable : DeviceList().usable) {
     if (info.device != placement.device) cards.push_back(info.device.index());
   }
   if (!is_rank && cards.size() == 1 && !parallel_is_forced()) return {};

@@ -6,28 +6,26 @@
 #include <array>
 #include <filesystem>
 
-#include "backend/cuda/cuda_backend.h"
-#include "backend/cuda/kernel_cache.h"
 #include "compiler/schedule/regions.h"
 #include "core/os/shared_library.h"
+#include "runtime/gpu_platform.h"
+#include "runtime/kernel_cache.h"
 
 namespace surefit::verify {
 namespace {
 
 namespace fs = std::filesystem;
 
-cuda::KernelCache verdicts() {
-  const fs::path kernels = cuda::KernelCache::default_folder();
-  return cuda::KernelCache(kernels.empty() ? kernels : kernels.parent_path() / "verified");
+KernelCache verdicts() {
+  const fs::path kernels = KernelCache::default_folder();
+  return KernelCache(kernels.empty() ? kernels : kernels.parent_path() / "verified");
 }
 
 /// A file's path, size and time tell more versions apart than the number that it reports.
 std::string loaded_code() {
   std::vector<fs::path> paths = os::loaded_libraries();
   std::erase_if(paths, [](const fs::path& path) {
-    constexpr std::array kStems{"libcuda.so", "libnvrtc.so", "libcublasLt.so", "libcudnn.so"};
-    const std::string name = path.filename();
-    return std::ranges::none_of(kStems, [&](const char* stem) { return name.starts_with(stem); });
+    return !gpu_platform().computes_with(path.filename().string());
   });
   paths.push_back(os::file_of_this_code());
   std::vector<std::string> files;
@@ -44,7 +42,7 @@ std::string loaded_code() {
 std::string card_of(Device device) {
   std::string card = to_string(device);
   if (!device.is_gpu()) return card;
-  for (const DeviceInfo& info : cuda::list_gpus().usable) {
+  for (const DeviceInfo& info : gpu_platform().list().usable) {
     if (info.device == device) card += fmt::format(" {}, {}", info.name, info.detail);
   }
   return card;
@@ -80,7 +78,7 @@ bool has_passed(const std::string& key) { return verdicts().find(key).has_value(
 
 void remember_pass(const std::string& key) {
   constexpr std::uintmax_t kMostBytes = std::uintmax_t{32} << 20;
-  const cuda::KernelCache cache = verdicts();
+  const KernelCache cache = verdicts();
   if (cache.store(key, "passed")) cache.trim(kMostBytes);
 }
 

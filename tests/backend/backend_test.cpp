@@ -9,11 +9,11 @@
 #include <random>
 #include <thread>
 
-#include "backend/cuda/kernel_cache.h"
 #include "backend/cuda/library.h"
 #include "compiler/index.h"
 #include "core/os/threads.h"
 #include "core/thread_pool.h"
+#include "runtime/kernel_cache.h"
 #include "support/files.h"
 #include "support/testing.h"
 #include "surefit/error.h"
@@ -100,7 +100,7 @@ TEST(ThreadPool, ReadsTheTightestCgroupQuota) {
 
 TEST(KernelCache, ADamagedFileIsAMissAndIsReplaced) {
   const ScratchFolder folder;
-  const cuda::KernelCache cache(folder.path() + "/kernels");
+  const KernelCache cache(folder.path() + "/kernels");
   const std::string binary("\177ELF\0\1\2 machine code", 20);
   EXPECT_FALSE(cache.find("source"));
   ASSERT_TRUE(cache.store("source", binary));
@@ -124,7 +124,7 @@ TEST(KernelCache, ADamagedFileIsAMissAndIsReplaced) {
 
 TEST(KernelCache, ReadersNeverSeeHalfOfAnotherProcesssWrite) {
   const ScratchFolder folder;
-  const cuda::KernelCache cache(folder.path());
+  const KernelCache cache(folder.path());
   const auto binary = [](char fill) { return std::string(100000, fill); };
   ASSERT_TRUE(cache.store("key", binary('a')));
   std::vector<pid_t> writers;
@@ -149,7 +149,7 @@ TEST(KernelCache, ReadersNeverSeeHalfOfAnotherProcesssWrite) {
 
 TEST(KernelCache, TrimsTheLeastRecentlyUsedAndNothingElse) {
   const ScratchFolder folder;
-  const cuda::KernelCache cache(folder.path());
+  const KernelCache cache(folder.path());
   const std::string notes = folder.write("notes.txt", std::string(9000, 'n'));
   for (const char* key : {"a", "b", "c", "d"})
     ASSERT_TRUE(cache.store(key, std::string(1000, 'x')));
@@ -164,7 +164,7 @@ TEST(KernelCache, TrimsTheLeastRecentlyUsedAndNothingElse) {
 
 TEST(KernelCache, AFolderThatCannotBeMadeIsReported) {
   const ScratchFolder folder;
-  EXPECT_FALSE(cuda::KernelCache(folder.write("file", "") + "/kernels").store("key", "binary"));
+  EXPECT_FALSE(KernelCache(folder.write("file", "") + "/kernels").store("key", "binary"));
 }
 
 TEST(CudaLibrary, SaysWhichOneIsMissingOrBroken) {

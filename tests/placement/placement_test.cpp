@@ -142,7 +142,7 @@ TEST(Choice, AShortJobLeavesTheGpuAloneAndNvmlKnowsIt) {
   const FreshCache cache;
   EXPECT_EQ(fit_wide(8, 4, "auto").device, Device::cpu());
   EXPECT_EQ(cuda::any_is_open(), was_open);
-  const cuda::CardLoad load = cuda::load_of(0).value_or(cuda::CardLoad{});
+  const GpuLoad load = cuda::load_of(0).value_or(GpuLoad{});
   EXPECT_GT(load.total_bytes, 0);
   EXPECT_LE(load.free_bytes, load.total_bytes);
   EXPECT_TRUE(place_again("auto", Device::gpu()).device.is_gpu());

@@ -9,7 +9,7 @@ surefit_embed(surefit::cuda ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp ${kernels}
               ${CMAKE_CURRENT_SOURCE_DIR}/../scalar_math.h
               ${CMAKE_CURRENT_SOURCE_DIR}/../cell_math.h)
 target_sources(surefit PRIVATE ${codegen} ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp hardware.cpp
-               kernel_cache.cpp activity.cpp cupti.cpp)
+               platform.cpp activity.cpp cupti.cpp)
 target_link_libraries(surefit PRIVATE ZLIB::ZLIB)
 
 # The rest needs the toolkit's headers. Its libraries are opened at run time, never linked.

@@ -26,7 +26,7 @@ std::unique_ptr<Communicator> connect_card(
   throw DeviceError(kProblem);
 }
 
-std::optional<CardLoad> load_of(int /*index*/) { return std::nullopt; }
+std::optional<GpuLoad> load_of(int /*index*/) { return std::nullopt; }
 bool is_open(int /*index*/) { return false; }
 bool any_is_open() { return false; }
 std::size_t bytes_in_use(int /*index*/) { return 0; }

@@ -10,14 +10,6 @@
 
 namespace surefit::cuda {
 
-/// Collects CUPTI's activity records while it lives. The GPU must be idle when it starts and stops.
-class ActivityRecorder {
- public:
-  virtual ~ActivityRecorder() = default;
-  /// In the order of their starts, without `work`. Throws DeviceError if they cannot be trusted.
-  virtual std::vector<Activity> stop() = 0;
-};
-
 /// Throws DeviceError, naming the cause, if CUPTI is missing or another tool holds it.
 std::unique_ptr<ActivityRecorder> record_activity();
 

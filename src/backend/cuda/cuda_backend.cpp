@@ -236,7 +236,7 @@ bool driver_present() {
   return os::SharedLibrary("libcuda.so.1", os::SharedLibrary::Mode::Lazy).is_open();
 }
 
-std::optional<CardLoad> load_of(int index) {
+std::optional<GpuLoad> load_of(int index) {
   const Driver& api = driver();
   const Library& library = api.library;
   SUREFIT_IMPORT(cuDeviceGetPCIBusId);

@@ -22,7 +22,7 @@ void wait_for_all_streams(int index) noexcept;
 DeviceList list_gpus();
 
 /// Of a usable card, without making a context on it. Empty if that is not known.
-std::optional<CardLoad> load_of(int index);
+std::optional<GpuLoad> load_of(int index);
 
 // These start no driver.
 

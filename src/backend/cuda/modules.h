@@ -10,7 +10,7 @@
 #include "backend/cuda/command.h"
 #include "backend/cuda/compiler.h"
 #include "backend/cuda/gpu.h"
-#include "backend/cuda/kernel_cache.h"
+#include "runtime/kernel_cache.h"
 
 namespace surefit::cuda {
 

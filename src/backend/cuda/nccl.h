@@ -8,10 +8,9 @@
 #include <vector>
 
 #include "ops/collective.h"
+#include "runtime/gpu_platform.h"
 
 namespace surefit::cuda {
-
-using Communicators = std::vector<std::unique_ptr<Communicator>>;
 
 /// A communicator for each of these cards, which one thread each must drive. They stay connected
 /// for as long as the process lives. Throws DeviceError, naming the cause, if NCCL cannot connect

@@ -28,7 +28,7 @@ struct Nvml {
 
 }  // namespace
 
-std::optional<CardLoad> load_of_card(const std::string& pci_address) {
+std::optional<GpuLoad> load_of_card(const std::string& pci_address) {
   try {
     static const Nvml* const nvml = new Nvml;
     void* card = nullptr;
@@ -40,7 +40,7 @@ std::optional<CardLoad> load_of_card(const std::string& pci_address) {
       return std::nullopt;
     }
     nvml->call("nvmlDeviceGetUtilizationRates", card, &use);  // Not every card has it.
-    return CardLoad{static_cast<int>(use.gpu), memory.free, memory.total};
+    return GpuLoad{static_cast<int>(use.gpu), memory.free, memory.total};
   } catch (const DeviceError&) {
     return std::nullopt;
   }

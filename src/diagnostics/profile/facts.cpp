@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "backend/cpu/cpu_backend.h"
-#include "backend/cuda/cuda_backend.h"
 #include "core/os/machine.h"
 #include "core/os/threads.h"
 #include "core/thread_pool.h"
+#include "runtime/gpu_platform.h"
 #include "train/loop.h"
 #include "train/step_graphs.h"
 
@@ -55,7 +55,7 @@ void add_machine(SpeedFacts& facts, Device device) {
   facts.quota = os::cpu_quota();
   facts.load = os::load_average();
   if (!device.is_gpu()) return;
-  for (const DeviceInfo& info : cuda::list_gpus().usable) {
+  for (const DeviceInfo& info : gpu_platform().list().usable) {
     if (info.device != device) continue;
     facts.gpu = info.name;
     facts.driver = info.detail;

@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <utility>
 
-#include "backend/cuda/activity.h"
 #include "core/errors.h"
 #include "core/terminal.h"
 #include "diagnostics/profile/facts.h"
@@ -12,6 +11,7 @@
 #include "diagnostics/profile/timeline.h"
 #include "diagnostics/profile/verdict.h"
 #include "io/atomic_file.h"
+#include "runtime/gpu_platform.h"
 #include "train/epoch_runner.h"
 #include "train/loop.h"
 
@@ -48,7 +48,7 @@ class Profiler final : public Hook {
       without_kernels_on_error([&] {
         if (device.is_gpu()) {
           synchronize(device);
-          recorder_ = cuda::record_activity();
+          recorder_ = gpu_platform().record_activity();
         }
         log_.activities.reserve(device.is_gpu() ? 0 : KernelLog::kCapacity);
         KernelLog::current() = &log_;
@@ -143,7 +143,7 @@ class Profiler final : public Hook {
     without_kernels_on_error([&] {
       synchronize(device_);
       timeline_.activities = recorder->stop();
-      const std::string problem = cuda::match_activities(timeline_.activities, log_);
+      const std::string problem = gpu_platform().match_activities(timeline_.activities, log_);
       if (!problem.empty()) note_gap("compute is not split by layer: " + problem);
     });
   }
@@ -179,7 +179,7 @@ class Profiler final : public Hook {
   Device device_;
   os::ThreadUsage usage_;
   KernelLog log_;
-  std::unique_ptr<cuda::ActivityRecorder> recorder_;
+  std::unique_ptr<ActivityRecorder> recorder_;
   Timeline timeline_;
   std::vector<Finding> findings_;
 };

@@ -7,13 +7,13 @@
 #include <cstring>
 
 #include "backend/cpu/cpu_backend.h"
-#include "backend/cuda/kernel_cache.h"
 #include "core/stopwatch.h"
 #include "core/tensor_impl.h"
 #include "core/terminal.h"
 #include "core/thread_pool.h"
 #include "ir/eager_scope.h"
 #include "ops/custom_op.h"
+#include "runtime/kernel_cache.h"
 #include "runtime/plan.h"
 #include "surefit/error.h"
 
@@ -54,11 +54,10 @@ std::optional<double> remembered_cpu_time(const Graph& step) {
   const DeviceInfo processor = cpu::describe();
   const std::string key =
       fmt::format("cpu step 1 {:x} {} {}", fingerprint(step), processor.name, processor.detail);
-  if (const auto text = cuda::run_notes().find(key))
-    return std::strtod(text->c_str(), nullptr) * 1e-9;
+  if (const auto text = run_notes().find(key)) return std::strtod(text->c_str(), nullptr) * 1e-9;
   try {
     const auto nanoseconds = static_cast<std::int64_t>(time_on_cpu(step) * 1e9);
-    cuda::run_notes().store(key, std::to_string(nanoseconds));
+    run_notes().store(key, std::to_string(nanoseconds));
     return static_cast<double>(nanoseconds) * 1e-9;
   } catch (const Error&) {
     return std::nullopt;
@@ -103,7 +102,7 @@ Choice weigh(const Workload& work, bool gpu_is_open) {
   if (const Node* node = without_gpu_kernel(*work.step))
     return {false, custom_definition(node->attrs).name + " has no GPU kernel"};
   const int threads = thread_count();
-  const GpuState state{gpu_is_open, cuda::run_notes().find(compiled_key(work)).has_value()};
+  const GpuState state{gpu_is_open, run_notes().find(compiled_key(work)).has_value()};
   const StepCost step = step_cost(*work.step, threads);
   JobCost cost = job_cost(work, step, state, threads);
 
@@ -138,7 +137,7 @@ bool clearly_wants_gpu(const Workload& work) {
 void remember_compiled(const Workload& work) {
   if (!work.step) return;
   const std::string key = compiled_key(work);
-  if (!cuda::run_notes().find(key)) cuda::run_notes().store(key, "");
+  if (!run_notes().find(key)) run_notes().store(key, "");
 }
 
 }  // namespace surefit

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backend/cuda/codegen/generate.h"
 #include "compiler/pipeline.h"
 #include "compiler/schedule/regions.h"
 #include "ops/recurrent_kernels.h"
 #include "runtime/backend.h"
+#include "runtime/gpu_platform.h"
 
 namespace surefit {
 namespace {
@@ -44,7 +44,7 @@ struct KernelWork {
   bool by_library = false;
 };
 
-KernelWork work_of(const Kernel& kernel, const Schedule& schedule, const cuda::CudaTarget& card) {
+KernelWork work_of(const Kernel& kernel, const Schedule& schedule, const Target& card) {
   const auto real = [](std::int64_t count) { return static_cast<double>(count); };
   KernelWork work;
   if (kernel.kind != Kernel::Kind::Native) {
@@ -78,7 +78,7 @@ double on_threads(double seconds, int threads) {
 }  // namespace
 
 StepCost step_cost(const Graph& step, int threads) {
-  const cuda::CudaTarget card(90, 132);
+  const Target& card = gpu_platform().typical_target();
   Graph graph = step;
   const Schedule schedule = run_passes(graph, backend_for(Device::cpu()).target(), {});
   StepCost cost{.launches = static_cast<int>(schedule.stages.size())};

@@ -6,11 +6,11 @@
 #include <mutex>
 #include <utility>
 
-#include "backend/cuda/cuda_backend.h"
 #include "core/device.h"
 #include "core/errors.h"
 #include "core/ranks.h"
 #include "core/thread_pool.h"
+#include "runtime/gpu_platform.h"
 #include "train/placement/choice.h"
 
 namespace surefit {
@@ -41,11 +41,11 @@ void rank_cards(std::vector<DeviceInfo>& cards) {
   std::vector<std::pair<int, DeviceInfo>> ranked;
   for (DeviceInfo& card : cards) {
     const int index = card.device.index();
-    const cuda::CardLoad load = cuda::load_of(index).value_or(cuda::CardLoad{});
+    const GpuLoad load = gpu_platform().load_of(index).value_or(GpuLoad{});
     const std::uint64_t taken = load.total_bytes - load.free_bytes;
     const auto full = static_cast<int>(100 * taken / std::max<std::uint64_t>(load.total_bytes, 1));
     // In steps of ten points, so that idle cards tie and keep CUDA's order, the fastest first.
-    ranked.emplace_back(cuda::is_open(index) ? -1 : (load.busy_percent + full) / 10,
+    ranked.emplace_back(gpu_platform().is_open(index) ? -1 : (load.busy_percent + full) / 10,
                         std::move(card));
   }
   std::ranges::stable_sort(ranked, {}, &std::pair<int, DeviceInfo>::first);
@@ -62,7 +62,7 @@ std::string shortage_in(const DeviceList& list) {
 
 /// The cards are dealt out without a word between the ranks, so their load cannot count.
 Placement on_gpu_of_rank() {
-  DeviceList list = cuda::list_gpus();
+  DeviceList list = gpu_platform().list();
   list.gpu_problem = shortage_in(list);
   if (list.gpu_problem.empty())
     return open(list.usable[ranks().machine.rank].device, "each rank has a GPU");
@@ -74,9 +74,9 @@ Placement on_named(std::string_view name, std::string reason) {
   const bool every = name == "gpu:all";
   if (!every && (name != "gpu" || !has_other_ranks()))
     return open(parse_request(name), std::move(reason));
-  const DeviceList list = cuda::list_gpus();
+  const DeviceList list = gpu_platform().list();
   // A scheduler may show each rank only its own card.
-  const bool is_dealt = list.usable.size() == 1 && std::getenv("CUDA_VISIBLE_DEVICES") != nullptr;
+  const bool is_dealt = list.usable.size() == 1 && gpu_platform().is_restricted();
   if (const std::string shortage = shortage_in(list); !shortage.empty() && !is_dealt)
     throw DeviceError(shortage);
   Placement placement =
@@ -92,7 +92,7 @@ Placement on_best_gpu(const std::string& why) {
   if (has_other_ranks()) return on_gpu_of_rank();
   static std::mutex mutex;  // A second caller is to find the first one's card open.
   const std::lock_guard lock(mutex);
-  DeviceList list = cuda::list_gpus();
+  DeviceList list = gpu_platform().list();
   rank_cards(list.usable);
   Placement placement = place_automatically(list);
   while (placement.device.is_gpu()) {
@@ -124,7 +124,7 @@ bool is_automatic(std::string_view request) {
 }
 
 bool gpu_may_exist() {
-  static const bool found = cuda::nvidia_hardware_present() || cuda::driver_present();
+  static const bool found = gpu_platform().may_have_gpu();
   return found;
 }
 
@@ -155,7 +155,7 @@ Placement place(std::string_view request, const std::function<Workload()>& descr
   if (!gpu_may_exist()) return chosen_cpu("no GPU was found");
   if (has_other_ranks()) return on_gpu_of_rank();
   const Workload work = describe();
-  const Choice choice = weigh(work, !opened_ahead.exchange(false) && cuda::any_is_open());
+  const Choice choice = weigh(work, !opened_ahead.exchange(false) && gpu_platform().any_is_open());
   if (!choice.gpu) return chosen_cpu(choice.reason);
   Placement placement = on_best_gpu(choice.reason);
   if (placement.device.is_gpu()) remember_compiled(work);
@@ -169,7 +169,7 @@ Placement place_again(std::string_view request, Device before) {
 }
 
 std::future<void> open_gpu_ahead() {
-  opened_ahead = !cuda::any_is_open();
+  opened_ahead = !gpu_platform().any_is_open();
   return std::async(std::launch::async, [] { on_best_gpu(""); });
 }
 

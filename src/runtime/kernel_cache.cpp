@@ -1,4 +1,4 @@
-#include "backend/cuda/kernel_cache.h"
+#include "runtime/kernel_cache.h"
 
 #include <fmt/core.h>
 #include <zlib.h>
@@ -11,7 +11,7 @@
 
 #include "core/os/file.h"
 
-namespace surefit::cuda {
+namespace surefit {
 namespace {
 
 namespace fs = std::filesystem;
@@ -88,4 +88,4 @@ void KernelCache::trim(std::uintmax_t bytes) const {
   }
 }
 
-}  // namespace surefit::cuda
+}  // namespace surefit

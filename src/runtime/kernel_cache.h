@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-namespace surefit::cuda {
+namespace surefit {
 
 /// Compiled kernels on disk, one file each. Any number of processes may share a folder: a file
 /// appears whole or not at all, and one that is damaged counts as missing and is written again.
@@ -35,4 +35,4 @@ class KernelCache {
 /// them.
 inline KernelCache run_notes() { return KernelCache(KernelCache::default_folder()); }
 
-}  // namespace surefit::cuda
+}  // namespace surefit
