@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "data/dataset.h"
+#include "keras/model_workload.h"
 #include "nn/model.h"
 #include "running.h"
 #include "runtime/kernel_cache.h"

@@ -9,12 +9,12 @@
 #include "data/dataset.h"
 #include "fine_tuning.h"
 #include "io/array.h"
+#include "keras/model_workload.h"
 #include "nn/model.h"
 #include "objective.h"
 #include "predictions.h"
 #include "running.h"
 #include "train/placement/placement.h"
-#include "train/placement/workload.h"
 
 namespace surefit::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include "core/refusal.h"
 #include "data.h"
 #include "data/prefetcher.h"
-#include "data/row_source.h"
+#include "diagnostics/diagnostics.h"
 #include "diagnostics/report/recorder.h"
 #include "guarding.h"
 #include "ir/eager_scope.h"
@@ -166,10 +166,10 @@ void run_training(nb::handle step_function, nb::handle data, nb::handle listener
                   .steps_per_epoch = batching.steps_per_epoch,
                   .tf32 = tf32,
                   .initial_epoch = initial_epoch,
-                  .checks = Checks(disabled_checks),
-                  .guarding = guard_context(listener),
-                  .validated_elsewhere = [listener] { return take_validated(listener); },
-                  .profile = profiling};
+                  .checks = Checks(disabled_checks)};
+  GuardContext guarding = guard_context(listener);
+  guarding.validated_elsewhere = [listener] { return take_validated(listener); };
+  add_diagnostics(job, std::move(guarding), profiling);
   PythonHook hook(listener);
   const bool is_named = nb::isinstance<nb::str>(device);
   Placement placement;

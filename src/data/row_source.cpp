@@ -38,9 +38,4 @@ std::shared_ptr<BatchSource> make_row_source(Rows rows, const Batching& batching
   return std::make_shared<RowSource>(std::move(rows), batching);
 }
 
-std::shared_ptr<BatchSource> source_of(const Phase& phase, const Batching& batching) {
-  if (phase.source) return phase.source;
-  return phase.batched ? phase.batched(batching) : make_row_source(phase.rows, batching);
-}
-
 }  // namespace surefit

@@ -65,4 +65,6 @@ struct Encoding {
   bool is_only_tokenizer() const { return word_pieces && columns.empty(); }
 };
 
+using SharedEncoding = std::shared_ptr<const Encoding>;
+
 }  // namespace surefit

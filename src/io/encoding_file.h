@@ -6,7 +6,6 @@
 #include <string>
 
 #include "io/encoding.h"
-#include "surefit/dataset.h"
 
 namespace surefit {
 

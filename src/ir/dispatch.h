@@ -47,6 +47,9 @@ Tensors invoke_all(const OpDef& op, const Tensors& inputs, const Attrs& attrs = 
 /// The same for an operation with one result.
 Tensor invoke(const OpDef& op, const Tensors& inputs, const Attrs& attrs = {}, Device device = {});
 
+/// Assigns a value that has exactly the type of the variable, in the trace or at once.
+void assign_without_conversion(const Variable& variable, const Tensor& value);
+
 /// Throws if `tensor` belongs to a trace.
 void require_elements(std::string_view operation, const Tensor& tensor);
 

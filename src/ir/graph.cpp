@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/tensor_impl.h"
-#include "ops/promotion.h"
+#include "ir/literal.h"
 
 namespace surefit {
 namespace {

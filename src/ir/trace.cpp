@@ -147,7 +147,7 @@ Tensors replay(const Graph& graph, const Tensors& arguments,
     for (std::size_t i = 0; i < outputs.size(); ++i) renamed[node.outputs[i]] = outputs[i];
   }
   for (const State& state : graph.states) {
-    if (state.changes()) state.variable.assign(lookup({state.after})[0]);
+    if (state.changes()) assign_without_conversion(state.variable, lookup({state.after})[0]);
   }
   return lookup(graph.results);
 }

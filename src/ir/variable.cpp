@@ -4,20 +4,10 @@
 #include "core/errors.h"
 #include "core/tensor_impl.h"
 #include "ir/dispatch.h"
-#include "ir/eager_scope.h"
 #include "ir/variable_impl.h"
-#include "ops/promotion.h"
-#include "surefit/ops.h"
 
 namespace surefit {
 namespace {
-
-void store(VariableImpl& variable, const Tensor& value) {
-  copy_bytes(variable.device, variable.storage.get(), value.device(), value.data(),
-             variable.type.bytes());
-  variable.snapshot.reset();
-  ++variable.version;
-}
 
 Tensor snapshot(VariableImpl& variable) {
   // Reading is const to the user, so several threads may do it at once.
@@ -40,6 +30,12 @@ VariableImpl& VariableImpl::of(const Variable& variable) {
   return *variable.impl_;
 }
 
+void VariableImpl::store(const Tensor& value) {
+  copy_bytes(device, storage.get(), value.device(), value.data(), type.bytes());
+  snapshot.reset();
+  ++version;
+}
+
 Variable::Variable(const Tensor& initial, std::string name, bool trainable) {
   if (is_traced(initial)) {
     fail(
@@ -53,7 +49,7 @@ Variable::Variable(const Tensor& initial, std::string name, bool trainable) {
   impl_->trainable = trainable;
   impl_->device = initial.device();
   impl_->storage = memory_of(impl_->device).allocate(impl_->type.bytes());
-  store(*impl_, initial);
+  impl_->store(initial);
 }
 
 const std::string& Variable::name() const { return VariableImpl::of(*this).name; }
@@ -73,25 +69,14 @@ Tensor Variable::value() const {
   return current;
 }
 
-void Variable::assign(const Tensor& value) const {
-  VariableImpl& impl = VariableImpl::of(*this);
-  const bool converts =
-      TensorImpl::of(value).is_number && common_dtype({scalar_of({}, dtype()), value}) == dtype();
-  const Tensor given = converts ? full(shape(), value, dtype(), impl.device) : value;
-  if (type_of(given) != impl.type) {
-    fail("assign: variable \"{}\" is {}, got {}", impl.name, to_string(impl.type),
-         to_string(type_of(value)));
-  }
+void assign_without_conversion(const Variable& variable, const Tensor& value) {
   if (Tracer* tracer = dispatch().tracer) {
-    tracer->assign(*this, given);
+    tracer->assign(variable, value);
   } else {
-    require_elements("assign", given);
-    store(impl, given);
+    require_elements("assign", value);
+    VariableImpl::of(variable).store(value);
   }
 }
-
-void Variable::assign_add(const Tensor& change) const { assign(value() + change); }
-void Variable::assign_sub(const Tensor& change) const { assign(value() - change); }
 
 void Variable::move_to(Device target) const {
   VariableImpl& impl = VariableImpl::of(*this);

@@ -21,6 +21,9 @@ struct VariableImpl {
   std::uint64_t version =
       0;  ///< Rises with each assignment, and each run of a plan that writes it.
 
+  /// Copies `value`, which has elements and is of the same type, into `storage`.
+  void store(const Tensor& value);
+
   /// Throws if the variable is not defined.
   static VariableImpl& of(const Variable& variable);
 };

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "data/label_values.h"
 #include "nn/loss.h"
 #include "surefit/ops.h"
 

@@ -5,6 +5,7 @@
 
 #include "core/ranks.h"
 #include "core/refusal.h"
+#include "diagnostics/diagnostics.h"
 #include "keras/callback_runner.h"
 #include "keras/checkpoint_folder.h"
 #include "keras/model_findings.h"
@@ -84,15 +85,15 @@ History run_fit(Model& handle, const Objectives& objectives, const FitData& data
                   .initial_epoch = options.initial_epoch,
                   .checks = Checks(options.disabled_checks),
                   .checkpoint_seconds = options.checkpoint_seconds,
-                  .interrupt = options.interrupt,
-                  .profile = {.enabled = options.profile, .folder = options.run_dir}};
+                  .interrupt = options.interrupt};
   job.training.step_function = step_functions.training();
   job.stored_elsewhere = [&handle] {
     Variables stored = handle.setup().optimizer.variables();
     for (const Variable& weight : handle.weights()) stored.push_back(weight);
     return stored;
   };
-  job.guarding = guard_context(model);
+  add_diagnostics(job, guard_context(model),
+                  {.enabled = options.profile, .folder = options.run_dir});
   if (data.validation) {
     job.validation = data.validation->phase;
     job.validation->step_function = step_functions.validation();

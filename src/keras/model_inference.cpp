@@ -10,6 +10,7 @@
 #include "keras/model_findings.h"
 #include "keras/model_guards.h"
 #include "keras/model_steps.h"
+#include "keras/model_workload.h"
 #include "nn/model.h"
 #include "nn/model_state.h"
 #include "train/inference.h"

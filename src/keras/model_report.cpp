@@ -7,9 +7,9 @@
 
 #include "core/ranks.h"
 #include "data/dataset.h"
+#include "data/label_values.h"
 #include "data/prefetcher.h"
 #include "data/rescaling.h"
-#include "data/row_source.h"
 #include "diagnostics/report/recorder.h"
 #include "io/encoding.h"
 #include "nn/loss.h"

@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "data/label_values.h"
 #include "nn/loss.h"
 #include "nn/running_mean.h"
 #include "ops/indexing.h"

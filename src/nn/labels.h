@@ -24,11 +24,4 @@ Tensor class_numbers(std::string_view user, const Tensor& labels, const Tensor& 
 /// Whether the labels are class numbers, going by the shapes alone, as Keras does.
 bool looks_sparse(const Shape& labels, const Shape& predictions);
 
-/// Which values a loss takes as labels.
-enum class LabelRange { Any, UnitInterval, NonNegative, ClassNumbers };
-
-/// Reads the labels, and throws for the first that is outside `range`, naming its row.
-void check_label_values(std::string_view user, const Tensor& labels, LabelRange range,
-                        std::int64_t classes);
-
 }  // namespace surefit

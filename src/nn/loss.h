@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "data/label_values.h"
 #include "nn/description.h"
 #include "nn/labels.h"
 #include "surefit/losses.h"

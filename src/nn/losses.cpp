@@ -3,6 +3,7 @@
 
 #include "core/refusal.h"
 #include "core/tensor_impl.h"
+#include "data/label_values.h"
 #include "ir/notes.h"
 #include "ir/site.h"
 #include "nn/inspect.h"

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/tensor_impl.h"
+#include "data/label_values.h"
 #include "nn/loss.h"
 #include "nn/metric.h"
 #include "nn/model.h"

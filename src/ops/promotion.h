@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/scalar_op.h"
+#include "ir/literal.h"
 #include "surefit/tensor.h"
 
 namespace surefit {
@@ -14,10 +14,5 @@ DType floating_dtype(const Tensors& operands);
 Tensor as_floating(const Tensor& x);
 /// The C++ layers and losses compute in float32, whatever they are given.
 Tensor as_float32(const Tensor& x);
-
-/// The only element of a CPU tensor that has elements.
-Literal literal_of(const Tensor& x);
-/// A CPU scalar. `literal` must be in the range of `dtype`.
-Tensor scalar_of(const Literal& literal, DType dtype);
 
 }  // namespace surefit

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "compiler/passes/passes.h"
 #include "core/os/process.h"
 #include "ir/trace.h"
 #include "runtime/plan.h"
@@ -52,6 +53,11 @@ Tensors run_eagerly(const OpDef& op, const Attrs& attrs, const Tensors& inputs, 
     lock.unlock();
   }
   return plan->run(inputs);
+}
+
+Tensors run_constant_graph(Graph graph) {
+  const CompileOptions options{.disabled_passes = {"fold-constants"}};
+  return Plan(std::move(graph), Device::cpu(), options, Plan::Memory::PerRun).run({});
 }
 
 }  // namespace surefit

@@ -118,10 +118,7 @@ TrainingJob agreed_job(TrainingJob job) {
   constexpr const char* kRemedy = "give every rank the same arguments";
   require_alike(job.epochs, "the number of epochs", kRemedy);
   require_alike(job.initial_epoch, "the first epoch", kRemedy);
-  if (!is_first_rank()) {
-    job.checkpoint = nullptr;
-    job.profile = {};
-  }
+  if (!is_first_rank()) job.checkpoint = nullptr;
   const auto seed = static_cast<std::uint64_t>(
       from_first_rank(static_cast<std::int64_t>(job.shuffle_seed.value_or(0))));
   if (job.shuffle_seed) job.shuffle_seed = seed;

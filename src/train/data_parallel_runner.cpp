@@ -61,7 +61,7 @@ class DataParallelRunner final : public EpochRunner {
   std::optional<std::int64_t> steps() const override { return own_->steps(); }
   Variables changed() const override { return own_->changed(); }
   void begin(std::int64_t epoch, std::int64_t skipped) override { own_->begin(epoch, skipped); }
-  Upcoming upcoming() override { return own_->upcoming(); }
+  UpcomingStep upcoming() override { return own_->upcoming(); }
   bool refresh() override { return own_->refresh(); }
   void abandon() noexcept override { own_->abandon(); }
   double seconds_starved() const override { return own_->seconds_starved(); }
@@ -70,7 +70,7 @@ class DataParallelRunner final : public EpochRunner {
   // All that can fail on one rank alone, such as compiling, comes before the ranks agree to run.
   Input await(std::chrono::milliseconds patience) override {
     const Input input = own_->await(patience);
-    const Upcoming next = input == Input::Ready ? own_->upcoming() : Upcoming();
+    const UpcomingStep next = input == Input::Ready ? own_->upcoming() : UpcomingStep();
     const std::int64_t step = input == Input::Ready ? prepare(next).digest : 0;
     for (const Finding& finding : own_->take_findings()) note(finding);
     const std::vector<std::int64_t> all =
@@ -89,7 +89,7 @@ class DataParallelRunner final : public EpochRunner {
   }
 
   std::int64_t run(std::int64_t most) override {
-    const Upcoming next = own_->upcoming();
+    const UpcomingStep next = own_->upcoming();
     const Prepared& prepared = prepare(next);
     const std::vector<std::int64_t> all =
         least_of_ranks({std::min(most, next.steps), !group_->is_stale(*next.plan)});
@@ -126,7 +126,7 @@ class DataParallelRunner final : public EpochRunner {
     std::vector<Tensors> arguments{};
   };
 
-  const Prepared& prepare(const Upcoming& next) {
+  const Prepared& prepare(const UpcomingStep& next) {
     if (next.plan == nullptr) {
       fail(
           "several devices can share only a step that is compiled, and this one runs eagerly; make "
@@ -165,7 +165,7 @@ class DataParallelRunner final : public EpochRunner {
   }
 
   /// The second argument is the table of the first array's batches.
-  void compare_batch(const Upcoming& next) {
+  void compare_batch(const UpcomingStep& next) {
     const Graph& graph = next.plan->traced();
     const auto mark = std::ranges::find(graph.nodes, &kBatchRows, &Node::op);
     if (mark == graph.nodes.end()) return;

@@ -6,7 +6,6 @@
 
 #include "core/errors.h"
 #include "core/tensor_impl.h"
-#include "data/row_source.h"
 #include "runtime/backend.h"
 #include "runtime/phase_timer.h"
 #include "train/resident_runner.h"

@@ -11,10 +11,9 @@
 #include "surefit/compile.h"
 #include "surefit/variable.h"
 #include "train/step_function.h"
+#include "verify/upcoming_step.h"
 
 namespace surefit {
-
-class Plan;
 
 /// A step function compiled to run over its data, epoch after epoch.
 class EpochRunner {
@@ -38,15 +37,8 @@ class EpochRunner {
   /// queues them.
   virtual std::int64_t run(std::int64_t most) = 0;
 
-  struct Upcoming {
-    std::shared_ptr<Plan> plan{};  ///< Null if the step function is eager.
-    Tensors arguments{};
-    std::int64_t steps = 1;  ///< How many it could take in a row.
-    /// Arrays on the device, each with the one that it was copied from.
-    std::vector<std::pair<Tensor, Tensor>> originals{};
-  };
   /// Once a batch is ready, what `run` would run.
-  virtual Upcoming upcoming() { return {}; }
+  virtual UpcomingStep upcoming() { return {}; }
   /// Catches up with changes to the step function and to its rows, and keeps its place in the
   /// epoch. True if the step function had changed, so that its steps are traced anew.
   virtual bool refresh() = 0;

@@ -8,6 +8,7 @@
 #include "core/refusal.h"
 #include "core/stopwatch.h"
 #include "ir/eager_scope.h"
+#include "runtime/phase_timer.h"
 #include "train/data_parallel.h"
 #include "train/epoch_runner.h"
 #include "train/placement/batch_advice.h"
@@ -21,31 +22,35 @@ namespace {
 
 class Run {
  public:
-  Run(const TrainingJob& job, const Placement& placement, const std::vector<Hook*>& hooks)
+  Run(const TrainingJob& job, const Placement& placement, std::vector<Hook*> hooks,
+      const Instruments& instruments)
       : job_(job),
-        hooks_(hooks),
-        shuffle_seed_(job.resume ? job.resume->shuffle_seed : job.shuffle_seed),
-        guards_(job.training, batching(), job.tf32, job.checks, job.guarding,
-                [this](const Finding& finding) { report(finding); }) {
+        hooks_(std::move(hooks)),
+        instruments_(instruments.all()),
+        shuffle_seed_(job.resume ? job.resume->shuffle_seed : job.shuffle_seed) {
+    for (const auto& instrument : instruments_) {
+      hooks_.push_back(instrument.get());
+      instrument->on_attach(batching(), placement,
+                            [this](const Finding& finding) { report(finding); });
+    }
     history_.device = placement.device;
     may_move_ = placement.automatic;
     if (job.checks.on("device-mismatch") && verify::Verifier::covers(placement.device))
       verifier_.emplace();
-    for (const Finding& finding : placement.findings) {
-      guards_.know(finding);
-      report(finding);
-    }
+    for (const Finding& finding : placement.findings) report(finding);
     {
       const PartScope part(Breakdown::Callbacks);
       for (Hook* hook : hooks_) hook->on_train_begin();
     }
 
     EpochRunnerFactory make_runner(placement.device, job.tf32);
-    training_ = distributed::make_runner_for_run(make_runner, guards_.watched(), batching());
+    Phase training = job.training;
+    for (const auto& instrument : instruments_) instrument->watch_training(training);
+    training_ = distributed::make_runner_for_run(make_runner, training, batching());
     training_scheduler_.emplace(*training_);
     if (job.validation) {
       Phase validation = *job.validation;
-      held_out_ = HeldOut(validation);
+      for (const auto& instrument : instruments_) instrument->watch_validation(validation);
       validation_ = distributed::make_runner_for_run(make_runner, validation, {job.batch_size});
       validation_scheduler_.emplace(*validation_);
     }
@@ -61,7 +66,7 @@ class Run {
     } else {
       checkpoint();
     }
-    profile_steps_on(history_.device);
+    for (const auto& instrument : instruments_) instrument->on_steps_begin(history_.device);
     while (!stopped_ && progress_.epoch < progress_.epochs) {
       const bool trained = train_epoch();
       if (trained && progress_.steps_done == 0) {
@@ -74,7 +79,7 @@ class Run {
       }
       end_epoch();
     }
-    guards_.after_run();
+    for (const auto& instrument : instruments_) instrument->after_epochs();
     const PartScope part(Breakdown::Callbacks);
     for (Hook* hook : hooks_) hook->on_train_end();
     return std::move(history_);
@@ -94,7 +99,7 @@ class Run {
 
   void follow_retrace() {
     find_variables();
-    guards_.step_changed();
+    for (const auto& instrument : instruments_) instrument->on_retrace();
   }
 
   void report_no_data() {
@@ -131,12 +136,15 @@ class Run {
     actions.hooks = hooks_;
     if (verifier_) actions.admit = [this](std::int64_t most) { return admit(most); };
     actions.retraced = [this] { follow_retrace(); };
-    actions.prepare = [this] { guards_.before_steps(progress_, history_.device); };
-    actions.inspect = [this] { stop_if(guards_.check_loss(progress_)); };
+    actions.prepare = [this] {
+      for (const auto& instrument : instruments_)
+        instrument->before_chunk(progress_, history_.device);
+    };
+    actions.inspect = [this] { check(&Instrument::check_chunk); };
     if (job_.checkpoint) {
       actions.pause = [this] {
         if (since_checkpoint_.seconds() < job_.checkpoint_seconds) return;
-        stop_if(guards_.check_weights(progress_));
+        check(&Instrument::check_weights);
         checkpoint();
       };
     }
@@ -144,10 +152,10 @@ class Run {
     try {
       finished = training_scheduler_->finish(progress_, actions);
     } catch (const IndexError&) {
-      guards_.blame_labels();
+      for (const auto& instrument : instruments_) instrument->on_index_error();
       throw;
     }
-    stop_if(guards_.check_weights(progress_));
+    check(&Instrument::check_weights);
     if (!finished) checkpoint();
     return finished;
   }
@@ -155,7 +163,7 @@ class Run {
   /// Leaves a device that would compute the next step wrongly, or fails if it was asked for.
   std::int64_t admit(std::int64_t most) {
     try {
-      return verifier_ ? verifier_->admit(*training_, most) : most;
+      return verifier_ ? verifier_->admit(training_->upcoming(), most) : most;
     } catch (const verify::Mismatch& mismatch) {
       const Finding finding = verify::finding_of(mismatch, history_.device, may_move_);
       if (!may_move_) {
@@ -166,7 +174,7 @@ class Run {
       history_.device = Device::cpu();
       report(finding);
     }
-    profile_steps_on(history_.device);
+    for (const auto& instrument : instruments_) instrument->on_steps_begin(history_.device);
     const PartScope part(Breakdown::Startup);
     training_->move_to_cpu();
     if (validation_) validation_->move_to_cpu();
@@ -187,8 +195,8 @@ class Run {
       return false;
     }
     for (const auto& [name, value] : measured.logs) progress_.logs["val_" + name] = value;
-    if (measured.logs.contains("loss"))
-      guards_.after_validation(progress_, {held_out_, measured.logs["loss"]});
+    for (const auto& instrument : instruments_)
+      instrument->after_validation(progress_, measured.logs);
     return true;
   }
 
@@ -204,9 +212,6 @@ class Run {
     history_.epoch_seconds.push_back(progress_.seconds);
     history_.steps_per_epoch = std::max(history_.steps_per_epoch, progress_.steps_done);
     for (Hook* hook : hooks_) hook->on_epoch_end(progress_);
-    if (const auto validated = job_.validated_elsewhere ? job_.validated_elsewhere() : std::nullopt)
-      guards_.after_validation(progress_, *validated);
-    guards_.after_epoch(progress_);
     stopped_ = training_->anywhere(std::ranges::any_of(hooks_, &Hook::wants_stop));
     part.reset();
     ++progress_.epoch;
@@ -270,17 +275,21 @@ class Run {
     for (Hook* hook : hooks_) hook->on_finding(finding);
   }
 
-  void stop_if(const std::optional<Finding>& finding) {
-    if (!finding) return;
-    history_.findings.push_back(*finding);
-    throw TrainingError(fmt::format("{}; {}", finding->message, finding->fix), std::move(history_));
+  /// Stops the run if an instrument answers `question` with a finding.
+  void check(std::optional<Finding> (Instrument::*question)(const Progress&)) {
+    for (const auto& instrument : instruments_) {
+      const std::optional<Finding> finding = std::invoke(question, instrument, progress_);
+      if (!finding) continue;
+      history_.findings.push_back(*finding);
+      throw TrainingError(fmt::format("{}; {}", finding->message, finding->fix),
+                          std::move(history_));
+    }
   }
 
   const TrainingJob& job_;
-  std::vector<Hook*> hooks_;
+  std::vector<Hook*> hooks_;  ///< The caller's, and then the instruments.
+  const Instruments::List& instruments_;
   std::optional<std::uint64_t> shuffle_seed_;
-  Guards guards_;
-  HeldOut held_out_;
   std::unique_ptr<EpochRunner> training_;
   std::unique_ptr<EpochRunner> validation_;
   std::optional<StepScheduler> training_scheduler_;
@@ -297,6 +306,24 @@ class Run {
   History history_;
 };
 
+History run_with_instruments(const TrainingJob& job, const Placement& placement,
+                             const std::vector<Hook*>& hooks) {
+  Instruments instruments(job);
+  History history;
+  try {
+    history = Run(job, placement, hooks, instruments).finish();
+  } catch (const std::exception&) {
+    try {
+      instruments.finish(hooks);
+    } catch (const std::exception&) {
+      // The first error matters more.
+    }
+    throw;
+  }
+  for (Finding& finding : instruments.finish(hooks)) history.findings.push_back(std::move(finding));
+  return history;
+}
+
 History train_here(const TrainingJob& job, const Placement& placement,
                    const std::vector<Hook*>& hooks) {
   if (job.epochs < 0) fail("epochs cannot be negative, got {}", job.epochs);
@@ -308,9 +335,7 @@ History train_here(const TrainingJob& job, const Placement& placement,
   TrainingJob traced = job;
   traced.training.step_function = traced_once(job.training.step_function);
   try {
-    History history = with_profile(traced, hooks, [&](const std::vector<Hook*>& all) {
-      return Run(traced, placement, all).finish();
-    });
+    History history = run_with_instruments(traced, placement, hooks);
     if (history.device.is_gpu()) {
       synchronize(history.device);  // Gives the run's memory back.
       if (!history.epoch_seconds.empty()) remember_compiled(workload_of(traced));

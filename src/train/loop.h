@@ -8,12 +8,11 @@
 #include <optional>
 #include <vector>
 
-#include "diagnostics/guards/guards.h"
-#include "diagnostics/profile/profiler.h"
 #include "surefit/history.h"
 #include "surefit/variable.h"
 #include "train/checks.h"
 #include "train/hook.h"
+#include "train/instrument.h"
 #include "train/placement/placement.h"
 #include "train/run_state.h"
 #include "train/step_function.h"
@@ -31,7 +30,8 @@ struct TrainingJob {
   bool tf32 = true;
   std::int64_t initial_epoch = 0;
   Checks checks{Checks()};
-  GuardContext guarding{};
+  /// Each makes an instrument for the run. `add_diagnostics` adds the guards and the profiler.
+  std::vector<InstrumentFactory> instruments{};
 
   /// Overrides `initial_epoch` and `shuffle_seed`. The caller restores weights and optimizer.
   std::optional<RunState> resume{};
@@ -45,13 +45,10 @@ struct TrainingJob {
   std::function<Variables()> stored_elsewhere{};
   /// Once it is true, the run ends within about 0.1 s with `History::interrupted` set.
   const std::atomic<bool>* interrupt = nullptr;
-  /// For a caller whose hook validates. Asked after each epoch's `on_epoch_end`.
-  std::function<std::optional<Validated>()> validated_elsewhere{};
-  ProfileOptions profile{};
 };
 
 /// Brings the data to the device, compiles the steps and runs the epochs. Throws TrainingError
-/// when the training metric named "loss", or a weight, is not finite.
+/// if an instrument stops the run, or if a device that was asked for fails its verification.
 History train(const TrainingJob& job, const Placement& placement,
               const std::vector<Hook*>& hooks = {});
 

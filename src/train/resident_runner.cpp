@@ -72,9 +72,9 @@ class ResidentRunner final : public EpochRunner {
     return count;
   }
 
-  Upcoming upcoming() override {
+  UpcomingStep upcoming() override {
     if (step_function_.eager) return {};
-    Upcoming next{.plan = next_step().plan(), .steps = steps_alike()};
+    UpcomingStep next{.plan = next_step().plan(), .steps = steps_alike()};
     for (std::size_t i = 0; i < originals_.size(); ++i)
       next.originals.emplace_back(data_.arrays[i], originals_[i]);
     return next;

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "data/batching.h"
+#include "data/rows.h"
 #include "surefit/history.h"
 #include "surefit/tensor.h"
 
@@ -61,13 +62,6 @@ class Untraceable : public Error {
   Untraceable() : Error("the step cannot be traced") {}
 };
 
-/// A run of rows of some arrays, which all have the same first axis. The arrays are not copied.
-struct Rows {
-  Tensors arrays;
-  std::int64_t first = 0;
-  std::int64_t count = 0;
-};
-
 /// A step function and its data: `source` or `batched` if there is one, and otherwise the rows.
 struct Phase {
   StepFunction step_function;
@@ -81,11 +75,7 @@ struct Phase {
   Version rows_version{};
 };
 
-/// Every row. Throws unless the arrays have the same number of rows, from 1 to 2^31 - 1. Errors
-/// call each array by its entry in `names`.
-Rows all_rows(const Tensors& arrays, const std::vector<std::string>& names);
-
-/// Takes the last rows off `rows`, leaving floor(count * (1 - fraction)), and returns them.
-Rows split_off(Rows& rows, double fraction);
+/// The phase's data as a source, whichever form it has.
+std::shared_ptr<BatchSource> source_of(const Phase& phase, const Batching& batching);
 
 }  // namespace surefit

@@ -6,8 +6,9 @@
 #include <utility>
 
 #include "core/stopwatch.h"
-#include "diagnostics/profile/profiler.h"
 #include "ir/eager_scope.h"
+#include "runtime/phase_timer.h"
+#include "train/instrument.h"
 
 namespace surefit {
 namespace {
@@ -102,7 +103,7 @@ class StepScheduler::Epoch {
       const std::int64_t steps =
           input == EpochRunner::Input::Ready ? run_steps(most - count, count == 0) : 0;
       count += steps;
-      has_news = profile_wait(runner_, input == EpochRunner::Input::Late, steps);
+      has_news = tell_of_wait(input == EpochRunner::Input::Late, steps);
     } while (input != EpochRunner::Input::Over && count < most &&
              !runner_.anywhere(has_news || (paced_ && watch.seconds() >= kChunkSeconds)));
 
@@ -116,6 +117,18 @@ class StepScheduler::Epoch {
     // A chunk that something else ended says little about the pace.
     if (count == chunk_) chunk_ = adapted(count, watch.seconds());
     return input == EpochRunner::Input::Over;
+  }
+
+  /// True if an instrument has left a finding.
+  bool tell_of_wait(bool was_late, std::int64_t steps) {
+    bool has_news = false;
+    for (const auto& instrument : Instruments::current()) {
+      if (std::optional<Finding> finding = instrument->after_wait(was_late, steps)) {
+        runner_.note(std::move(*finding));
+        has_news = true;
+      }
+    }
+    return has_news;
   }
 
   std::int64_t run_steps(std::int64_t most, bool is_first) {

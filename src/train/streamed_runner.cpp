@@ -133,7 +133,7 @@ std::int64_t StreamedRunner::run(std::int64_t most) {
   return count;
 }
 
-EpochRunner::Upcoming StreamedRunner::upcoming() {
+UpcomingStep StreamedRunner::upcoming() {
   return {plan_for(buffer_->type()), contents_, buffer_->count() - used_};
 }
 

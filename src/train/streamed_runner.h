@@ -29,7 +29,7 @@ class StreamedRunner final : public EpochRunner {
   void begin(std::int64_t epoch, std::int64_t skipped) override;
   Input await(std::chrono::milliseconds patience) override;
   std::int64_t run(std::int64_t most) override;
-  Upcoming upcoming() override;
+  UpcomingStep upcoming() override;
   bool refresh() override;
   /// Batches still come by way of the first device, so that the source need not start again.
   void move_to_cpu() override;

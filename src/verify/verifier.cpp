@@ -20,7 +20,7 @@ namespace {
 constexpr int kMostChecks = 6;
 
 /// The data set need not be downloaded if the host still has it.
-Tensor to_host(const Tensor& tensor, const EpochRunner::Upcoming& next) {
+Tensor to_host(const Tensor& tensor, const UpcomingStep& next) {
   for (const auto& [copy, original] : next.originals) {
     if (tensor.size() == 0 || copy.data() != tensor.data() || original.device().is_gpu()) continue;
     return TensorImpl::make(type_of(tensor), original.device(), TensorImpl::of(original).buffer);
@@ -32,8 +32,7 @@ Tensor to_host(const Tensor& tensor, const EpochRunner::Upcoming& next) {
 
 bool Verifier::covers(Device device) { return device.is_gpu() || faults().distrusts_cpu; }
 
-std::int64_t Verifier::admit(EpochRunner& runner, std::int64_t most) {
-  const EpochRunner::Upcoming next = runner.upcoming();
+std::int64_t Verifier::admit(const UpcomingStep& next, std::int64_t most) {
   if (next.plan == nullptr) return most;
   if (!records_.contains(next.plan))
     std::erase_if(records_, [](const auto& entry) { return entry.first.expired(); });
@@ -45,15 +44,15 @@ std::int64_t Verifier::admit(EpochRunner& runner, std::int64_t most) {
   return steps;
 }
 
-void Verifier::check(const EpochRunner::Upcoming& next, Record& record) {
+void Verifier::check(const UpcomingStep& next, Record& record) {
   const PartScope part(Breakdown::Startup);
   const std::string key = verdict_key(*next.plan);
   record.done = has_passed(key);
   if (record.done) return;
   record.steps_to_next = std::int64_t{1} << record.checks;
   record.done = ++record.checks == kMostChecks;
-  synchronize(
-      next.plan->device());  // An error of the steps before is not the verification run's to drop.
+  // An error of the steps before must come out here, since a verification run would drop it.
+  synchronize(next.plan->device());
   try {
     VerificationRun verification(*next.plan, next.arguments);
     const Snapshot after = verification.check(std::min<std::int64_t>(next.steps, 2));

@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "surefit/finding.h"
-#include "train/epoch_runner.h"
+#include "verify/upcoming_step.h"
 #include "verify/verification_run.h"
 
 namespace surefit::verify {
@@ -17,9 +17,9 @@ class Verifier {
   /// Whether plans on `device` are checked.
   static bool covers(Device device);
 
-  /// Checks the runner's next step, unless its plan has passed before, and returns how many of
+  /// Checks the next step, unless its plan has passed before, and returns how many of
   /// `most` steps may run until it is asked again. Changes no variable. Throws Mismatch.
-  std::int64_t admit(EpochRunner& runner, std::int64_t most);
+  std::int64_t admit(const UpcomingStep& next, std::int64_t most);
 
  private:
   struct Record {
@@ -28,7 +28,7 @@ class Verifier {
     std::int64_t steps_to_next = 0;
   };
 
-  static void check(const EpochRunner::Upcoming& next, Record& record);
+  static void check(const UpcomingStep& next, Record& record);
 
   std::map<std::weak_ptr<Plan>, Record, std::owner_less<>> records_;
 };

@@ -2,7 +2,6 @@
 
 #include "compiler/passes/passes.h"
 #include "ir/trace.h"
-#include "runtime/plan.h"
 
 namespace surefit {
 namespace {
@@ -79,9 +78,7 @@ Tensors evaluate(const Graph& graph, const std::vector<int>& costs,
     }
     return lookup(wanted);
   };
-  return Plan(trace(compute, {}), Device::cpu(), {.disabled_passes = {"fold-constants"}},
-              Plan::Memory::PerRun)
-      .run({});
+  return run_constant_graph(trace(compute, {}));
 }
 
 /// Folds what would take kernels at every step to give the same table, such as a causal mask that

@@ -17,6 +17,8 @@ Graph lower_control(const Graph& graph, const Target& target);
 
 /// Computes now what depends only on small constants.
 Graph fold_constants(const Graph& graph);
+/// Runs a graph without arguments on the CPU, for `fold_constants`. The runtime defines it.
+Tensors run_constant_graph(Graph graph);
 
 /// Applies identities such as x * 1 = x, and moves broadcasts after the arithmetic on them.
 Graph simplify(const Graph& graph);

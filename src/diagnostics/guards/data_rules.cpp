@@ -4,8 +4,8 @@
 #include <cmath>
 #include <span>
 
+#include "data/label_values.h"
 #include "diagnostics/guards/rules.h"
-#include "nn/labels.h"
 
 namespace surefit::guards {
 namespace {

@@ -81,7 +81,9 @@ class Guards::Impl {
                                                                    : BatchRecorder::Latest::Small);
   }
 
-  Phase watched() const { return recorder_ == nullptr ? phase_ : recorded(phase_, recorder_); }
+  Phase watched(Phase training) const {
+    return recorder_ == nullptr ? training : recorded(std::move(training), recorder_);
+  }
 
   void know(const Finding& finding) { log_.count_as_reported(finding.id); }
 
@@ -320,7 +322,7 @@ Guards::Guards(const Phase& training, const Batching& batching, bool tf32, Check
                                    std::move(report))) {}
 Guards::~Guards() = default;
 
-Phase Guards::watched() const { return impl_->watched(); }
+Phase Guards::watched(Phase training) const { return impl_->watched(std::move(training)); }
 void Guards::step_changed() { impl_->step_changed(); }
 void Guards::know(const Finding& finding) { impl_->know(finding); }
 void Guards::before_steps(const Progress& now, Device device) { impl_->before_steps(now, device); }

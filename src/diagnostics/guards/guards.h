@@ -48,6 +48,8 @@ struct GuardContext {
   bool source_shuffles = false;  ///< Whether a source gives its batches in a random order.
   /// Gets null when training begins, and then what the model is to remember of its data.
   std::function<void(std::shared_ptr<TrainingMemory>)> remember{};
+  /// For a caller whose own hook validates. It is asked after each epoch's `on_epoch_end`.
+  std::function<std::optional<Validated>()> validated_elsewhere{};
 };
 
 /// Its functions are called while the device is idle. Those that return a finding have found that
@@ -64,7 +66,7 @@ class Guards {
   Guards& operator=(const Guards&) = delete;
 
   /// The phase to train on, so that streamed batches are seen.
-  Phase watched() const;
+  Phase watched(Phase training) const;
 
   /// The step function has been traced anew, so its graph is judged again before the next steps.
   void step_changed();

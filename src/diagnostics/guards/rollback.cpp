@@ -7,7 +7,6 @@
 
 #include "core/errors.h"
 #include "core/tensor_impl.h"
-#include "data/row_source.h"
 #include "ir/variable_impl.h"
 #include "surefit/ops.h"
 

@@ -12,36 +12,29 @@
 #include "diagnostics/profile/verdict.h"
 #include "io/atomic_file.h"
 #include "runtime/gpu_platform.h"
-#include "train/epoch_runner.h"
 #include "train/loop.h"
 
 namespace surefit {
 namespace {
 
-class Profiler;
-thread_local Profiler* innermost = nullptr;
 thread_local const ProfileSession* open_session = nullptr;
 
-class Profiler final : public Hook {
+class Profiler final : public Instrument {
  public:
-  explicit Profiler(const TrainingJob& job)
+  Profiler(const TrainingJob& job, ProfileOptions options)
       : job_(job),
-        options_(job.profile),
+        options_(std::move(options)),
         session_(options_.enabled ? open_session : nullptr),
         watch_(job.checks),
-        timer_(std::chrono::nanoseconds(options_.start.time_since_epoch()).count()),
-        outer_(std::exchange(innermost, this)) {
+        timer_(std::chrono::nanoseconds(options_.start.time_since_epoch()).count()) {
     if (options_.enabled) timer_.spans = &timeline_.spans;
     if (needs_facts()) usage_ = os::ThreadUsage::now();
   }
-  ~Profiler() override {
-    stop_logging();
-    innermost = outer_;
-  }
+  ~Profiler() override { stop_logging(); }
   Profiler(const Profiler&) = delete;
   Profiler& operator=(const Profiler&) = delete;
 
-  void begin_steps(Device device) {
+  void on_steps_begin(Device device) override {
     device_ = device;
     recorder_.reset();  // The run may be leaving a GPU.
     if (timer_.spans != nullptr && KernelLog::current() == nullptr) {
@@ -57,7 +50,7 @@ class Profiler final : public Hook {
     timer_.turn_to(Breakdown::Host);
   }
 
-  std::optional<Finding> after_wait(bool was_late, std::int64_t steps) {
+  std::optional<Finding> after_wait(bool was_late, std::int64_t steps) override {
     Breakdown& totals = timer_.totals;
     if (timer_.part() == Breakdown::Host) totals.steps += steps;  // Not validation's.
     return was_late ? watch_.missed(static_cast<double>(nanoseconds_now()) * 1e-9, totals.steps)
@@ -75,7 +68,7 @@ class Profiler final : public Hook {
   }
 
   /// Returns what went wrong with the profile, which is never a reason for the run to fail.
-  std::vector<Finding> finish(const std::vector<Hook*>& hooks) {
+  std::vector<Finding> on_run_end(const std::vector<Hook*>& hooks) override {
     timer_.turn_to(Breakdown::Host);
     RunProfile record{timer_.totals, {}};
     if (needs_facts()) record.facts = gather_facts(job_, device_, usage_, record.breakdown);
@@ -171,11 +164,10 @@ class Profiler final : public Hook {
   }
 
   const TrainingJob& job_;
-  const ProfileOptions& options_;
+  ProfileOptions options_;
   const ProfileSession* session_;
   InputWatch watch_;
   PhaseTimer timer_;
-  Profiler* outer_;
   Device device_;
   os::ThreadUsage usage_;
   KernelLog log_;
@@ -186,34 +178,8 @@ class Profiler final : public Hook {
 
 }  // namespace
 
-History with_profile(const TrainingJob& job, std::vector<Hook*> hooks,
-                     const std::function<History(const std::vector<Hook*>&)>& run) {
-  Profiler profiler(job);
-  hooks.push_back(&profiler);
-  History history;
-  try {
-    history = run(hooks);
-  } catch (const std::exception&) {
-    try {
-      profiler.finish(hooks);
-    } catch (const std::exception&) {
-      // The first error matters more.
-    }
-    throw;
-  }
-  for (Finding& finding : profiler.finish(hooks)) history.findings.push_back(std::move(finding));
-  return history;
-}
-
-void profile_steps_on(Device device) {
-  if (innermost != nullptr) innermost->begin_steps(device);
-}
-
-bool profile_wait(EpochRunner& runner, bool was_late, std::int64_t steps) {
-  if (innermost == nullptr) return false;
-  const std::optional<Finding> finding = innermost->after_wait(was_late, steps);
-  if (finding) runner.note(*finding);
-  return finding.has_value();
+std::unique_ptr<Instrument> make_profiler(const TrainingJob& job, ProfileOptions options) {
+  return std::make_unique<Profiler>(job, std::move(options));
 }
 
 ProfileSession::ProfileSession() { open_session = this; }

@@ -6,17 +6,13 @@
 #include <cstdint>
 #include <functional>
 #include <string>
-#include <vector>
 
 #include "runtime/phase_timer.h"
-#include "surefit/history.h"
+#include "train/instrument.h"
 
 namespace surefit {
 
-class Hook;
-class EpochRunner;
 struct RunProfile;
-struct TrainingJob;
 
 struct ProfileOptions {
   /// Whether to time kernels, show the breakdown, and write a timeline if there is a folder.
@@ -27,18 +23,9 @@ struct ProfileOptions {
   std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
 };
 
-/// Calls `run` with the hooks and one of the profiler's. However that ends, it then saves the
-/// run's record and gives them the breakdown.
-History with_profile(const TrainingJob& job, std::vector<Hook*> hooks,
-                     const std::function<History(const std::vector<Hook*>&)>& run);
-
-// For the loop, on its thread. Outside `with_profile` they do nothing.
-
-/// Start-up is over, and the steps will run on `device`. Called again if they move to the CPU.
-void profile_steps_on(Device device);
-/// After each wait for a batch, and the `steps` that followed it. True if it has left the runner a
-/// finding.
-bool profile_wait(EpochRunner& runner, bool was_late, std::int64_t steps);
+/// The instrument that accounts for a run's time. However the run ends, it saves the run's record
+/// and gives the hooks the breakdown.
+std::unique_ptr<Instrument> make_profiler(const TrainingJob& job, ProfileOptions options);
 
 /// Directs the profiled runs of this thread while it lives, for a caller that reaches the loop
 /// through `fit`.

@@ -21,9 +21,6 @@ LayerClasses reshaping_layers();
 LayerClasses sequence_layers();
 LayerClasses transformer_layers();
 
-/// A Bert or a BertClassifier: classes of our own, which Keras lacks.
-Model read_bert(const std::string& class_name, const Json& config);
-
 /// Null is "linear".
 std::string read_activation(const Json& value);
 

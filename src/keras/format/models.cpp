@@ -4,6 +4,7 @@
 #include "keras/format/graph.h"
 #include "keras/format/layers.h"
 #include "keras/format/object.h"
+#include "keras/format/own_models.h"
 #include "keras/format/read.h"
 #include "nn/custom_layer.h"
 
@@ -91,7 +92,7 @@ class ModelReader {
   Model model(const Json& object) {
     // Only the outermost model's compile_config counts, and ModelFile reads that.
     object.ignore({"build_config", "compile_config"});
-    if (names_bert(object)) return bert(object);
+    if (names_bert(object)) return own_model(object);
     const std::string name = class_name(object);
     if (!is_model(name)) {
       refuse_class(object, "model", "Functional, Sequential, Bert, BertClassifier");
@@ -112,14 +113,15 @@ class ModelReader {
   static bool names_bert(const Json& object) {
     const auto name = object["class_name"].as<std::string>();
     const auto module = object.find("module");
-    return (name == "Bert" || name == "BertClassifier") &&
+    return reader_of_own_model(name) != nullptr &&
            (module ? module->as<std::string>() == "surefit" : !object.find("registered_name"));
   }
 
-  static Model bert(const Json& object) {
+  static Model own_model(const Json& object) {
     object.ignore({"registered_name", "shared_object_id"});
     const Json config = object.member("config");
-    return config.blame([&] { return read_bert(object["class_name"].as<std::string>(), config); });
+    const auto name = object["class_name"].as<std::string>();
+    return config.blame([&] { return reader_of_own_model(name)(name, config); });
   }
 
   // A frozen model freezes its layers, unless one says that it was thawed afterwards.

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "ir/trace.h"
-#include "nn/model.h"
 #include "train/loop.h"
 #include "train/placement/cost_model.h"
 #include "train/step_graphs.h"
@@ -63,13 +62,9 @@ Workload workload_of(const TrainingJob& job) {
   return work;
 }
 
-Workload workload_of(ModelImpl& model, const Types& row, std::int64_t rows,
+Workload workload_of(const TensorFunction& forward, const Types& row, std::int64_t rows,
                      std::int64_t batch_size) {
   check_batch_size(batch_size);
-  const auto forward = [&](const Tensors& batch) {
-    CallContext context;
-    return model(batch, context);
-  };
   return {.step = std::make_shared<const Graph>(
               trace(forward, batch_of(row, std::min(batch_size, rows)))),
           .steps = static_cast<double>(ceil_div(rows, batch_size)),

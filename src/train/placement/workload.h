@@ -7,10 +7,10 @@
 
 #include "data/batch_source.h"
 #include "ir/graph.h"
+#include "ir/trace.h"
 
 namespace surefit {
 
-class ModelImpl;
 struct Phase;
 struct TrainingJob;
 
@@ -38,8 +38,8 @@ std::optional<BatchType> batch_type_of(const Phase& phase, std::int64_t batch_si
 /// Traces the job's step, unless `traced_once` has. No state changes.
 Workload workload_of(const TrainingJob& job);
 
-/// One forward pass of the model over `rows` rows of these types.
-Workload workload_of(ModelImpl& model, const Types& row, std::int64_t rows,
+/// One pass of `forward` over `rows` rows of these types.
+Workload workload_of(const TensorFunction& forward, const Types& row, std::int64_t rows,
                      std::int64_t batch_size);
 
 }  // namespace surefit

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "surefit/tensor.h"
+
+namespace surefit {
+
+class Plan;
+
+/// The step that a training loop is about to run.
+struct UpcomingStep {
+  std::shared_ptr<Plan> plan{};  ///< Null if the step is eager.
+  Tensors arguments{};
+  std::int64_t steps = 1;  ///< How many times in a row the plan could run.
+  /// Arrays on the device, each with the array that it was copied from.
+  std::vector<std::pair<Tensor, Tensor>> originals{};
+};
+
+}  // namespace surefit
