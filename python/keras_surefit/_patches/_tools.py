@@ -2,6 +2,9 @@
 
 from typing import Any
 
+# `_hook` has its own copy, because it may import nothing at start-up.
+BACKEND_NAME = "surefit"
+
 
 class Overlay:
     """An object with some attributes replaced, to be the `self` of one of Keras's methods."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from keras_surefit._hook import NAME
+from keras_surefit._patches._tools import BACKEND_NAME
 
 
 def _teach_dynamic_backend(module: Any) -> None:
@@ -13,11 +13,11 @@ def _teach_dynamic_backend(module: Any) -> None:
     def look_up_ours(self: Any, name: str) -> Any:
         if name == "_backend":  # An instance that is being copied has none yet.
             raise AttributeError(name)
-        ours = self._backend == NAME
+        ours = self._backend == BACKEND_NAME
         return getattr(module.backend_module, name) if ours else look_up(self, name)
 
     def set_ours(self: Any, backend: str) -> None:
-        if backend == NAME:
+        if backend == BACKEND_NAME:
             self._backend = backend
         else:
             set_backend(self, backend)

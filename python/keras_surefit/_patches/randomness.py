@@ -5,8 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from keras_surefit._hook import NAME
-from keras_surefit._patches._tools import Overlay
+from keras_surefit._patches._tools import BACKEND_NAME, Overlay
 
 _IMAGE_LAYERS = "keras.src.layers.preprocessing.image_preprocessing."
 
@@ -77,7 +76,7 @@ def _distort_masks_like_images(module: Any) -> None:
         from keras_surefit.src.random import draw_seed
 
         # In a tf.data pipeline the layer runs on TensorFlow, which takes no tensor as a seed.
-        return {"seed": draw_seed(drawn["seed"])} if layer.backend._backend == NAME else {}
+        return {"seed": draw_seed(drawn["seed"])} if layer.backend._backend == BACKEND_NAME else {}
 
     _amend_draws(module.RandomElasticTransform, fix_seed)
 

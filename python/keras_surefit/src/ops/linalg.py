@@ -27,61 +27,17 @@ from keras_surefit.src.ops._support import (
     tensor,
 )
 from keras_surefit.src.ops.core.gradients import jvp as jvp
+from keras_surefit.src.ops.numpy._elimination import det as det
+from keras_surefit.src.ops.numpy._elimination import eliminate, square_matrices
+from keras_surefit.src.ops.numpy._elimination import lu_factor as lu_factor
+from keras_surefit.src.ops.numpy._elimination import slogdet as slogdet
 
 __getattr__ = missing("linalg")
 
 
-def _square(name: str, a: Array) -> Tensor:
-    x = floats(a)
-    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
-        raise ValueError(f"{name}: expected square matrices, got shape {x.shape}")
-    return x
-
-
-def _factor(a: Tensor, columns: int) -> tuple[Tensor, Tensor]:
-    """LU with row pivots over the first `columns`, and the row that each round swapped in."""
-    rows, places = engine.arange(a.shape[-2])[:, None], engine.arange(a.shape[-1])
-    pivots = []
-    for k in range(columns):
-        best = engine.argmax(engine.abs(a[..., k:, k : k + 1]), -2, True) + k
-        order = engine.where(rows == k, best, engine.where(rows == best, k, rows))
-        a = engine.take_along_axis(a, order, -2)
-        pivot_row = a[..., k : k + 1, :]
-        pivot = pivot_row[..., k : k + 1]
-        factors = a[..., k : k + 1] / engine.where(pivot, pivot, 1.0)
-        below = engine.where(places == k, factors, a - factors * pivot_row)
-        a = engine.where((rows > k) & (places >= k), below, a)
-        pivots.append(best[..., 0])
-    return a, engine.concatenate(pivots, -1)
-
-
-@in_floats(1)
-def lu_factor(x: Array) -> tuple[Tensor, Tensor]:
-    a = floats(x)
-    return _factor(a, min(a.shape[-2:]))
-
-
-def _pivots_and_parity(name: str, a: Array) -> tuple[Tensor, Tensor]:
-    factors, swaps = lu_factor(_square(name, a))
-    parity = engine.sum(swaps != engine.arange(swaps.shape[-1]), -1) % 2
-    return ops.diagonal(factors, 0, -2, -1), 1 - 2 * parity
-
-
-@in_floats(1)
-def det(a: Array) -> Tensor:
-    pivots, sign = _pivots_and_parity("det", a)
-    return sign * engine.prod(pivots, -1)
-
-
-@in_floats(1)
-def slogdet(a: Array) -> tuple[Tensor, Tensor]:
-    pivots, sign = _pivots_and_parity("slogdet", a)
-    return sign * engine.prod(engine.sign(pivots), -1), engine.sum(engine.log(abs(pivots)), -1)
-
-
 @in_floats(2)
 def solve_triangular(a: Array, b: Array, lower: bool = False) -> Tensor:
-    a, x = _square("solve_triangular", a), floats(b)
+    a, x = square_matrices("solve_triangular", a), floats(b)
     if x.ndim == a.ndim - 1:
         return solve_triangular(a, x[..., None], lower)[..., 0]
     size = a.shape[-1]
@@ -95,7 +51,7 @@ def solve_triangular(a: Array, b: Array, lower: bool = False) -> Tensor:
 
 @in_floats(2)
 def solve(a: Array, b: Array) -> Tensor:
-    a, b = _square("solve", a), floats(b)
+    a, b = square_matrices("solve", a), floats(b)
     if (
         b.ndim in (1, a.ndim - 1)
         and b.shape[-1] == a.shape[-1]
@@ -104,7 +60,7 @@ def solve(a: Array, b: Array) -> Tensor:
         return solve(a, b[..., None])[..., 0]
     size, batch = a.shape[-1], np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     joined = engine.concatenate([ops.broadcast_to(x, [*batch, *x.shape[-2:]]) for x in (a, b)], -1)
-    reduced, _ = _factor(joined, size)
+    reduced, _ = eliminate(joined, size)
     return solve_triangular(reduced[..., :size], reduced[..., size:])
 
 
@@ -114,14 +70,14 @@ def _identity_like(a: Tensor) -> Tensor:
 
 @in_floats(1)
 def inv(a: Array) -> Tensor:
-    a = _square("inv", a)
+    a = square_matrices("inv", a)
     return solve(a, _identity_like(a))
 
 
 @in_floats(1)
 def cholesky(a: Array, upper: bool = False) -> Tensor:
     """A matrix that is not positive definite raises, or gives NaN when traced."""
-    rest = _square("cholesky", a)
+    rest = square_matrices("cholesky", a)
     rest = (rest + ops.swapaxes(rest, -1, -2)) * 0.5
     rows = engine.arange(rest.shape[-1])
     columns = []
@@ -137,7 +93,7 @@ def cholesky(a: Array, upper: bool = False) -> Tensor:
 
 @in_floats(1)
 def cholesky_inverse(a: Array, upper: bool = False) -> Tensor:
-    a = _square("cholesky_inverse", a)
+    a = square_matrices("cholesky_inverse", a)
     inverse = solve_triangular(ops.swapaxes(a, -1, -2) if upper else a, _identity_like(a), True)
     return ops.swapaxes(inverse, -1, -2) @ inverse
 
@@ -174,7 +130,7 @@ def eig(x: Array) -> tuple[Tensor, ...]:
             )
         return values.real, vectors.real
 
-    return tuple(_by_numpy("eig", real_decomposition, _square("eig", x)))
+    return tuple(_by_numpy("eig", real_decomposition, square_matrices("eig", x)))
 
 
 def _noise(x: Array) -> float:

@@ -1,6 +1,7 @@
 """`keras.ops`' NumPy functions, composed from the engine's operations."""
 
 from keras_surefit.src.ops._support import missing
+from keras_surefit.src.ops.numpy._elimination import slogdet as slogdet
 from keras_surefit.src.ops.numpy.arithmetic import *  # noqa: F403
 from keras_surefit.src.ops.numpy.creation import *  # noqa: F403
 from keras_surefit.src.ops.numpy.elementary import *  # noqa: F403

@@ -212,9 +212,3 @@ def corrcoef(x: Array) -> Tensor:
     centred = x - engine.mean(x, -1, True)
     unit = centred * engine.rsqrt(engine.sum(engine.square(centred), -1, True))
     return engine.clip(inner(unit, unit), -1.0, 1.0)
-
-
-def slogdet(x: Array) -> tuple[Tensor, Tensor]:
-    from keras_surefit.src.ops import linalg  # It is built on this package.
-
-    return linalg.slogdet(x)
