@@ -164,14 +164,14 @@ Tensor gathered(const ForeignArray& array, const TensorType& type) {
     const std::int64_t reach = array.stride(axis) * (type.shape[axis] - 1);
     (reach < 0 ? lowest : highest) += reach;
   }
-  Tensor places = -lowest;
+  Tensor positions = -lowest;
   for (std::size_t axis = 0; axis < array.ndim(); ++axis) {
-    places = expand_dims(places, -1) +
-             arange(type.shape[axis], DType::Int64, device) * array.stride(axis);
+    positions = expand_dims(positions, -1) +
+                arange(type.shape[axis], DType::Int64, device) * array.stride(axis);
   }
   const auto* first = static_cast<const std::byte*>(array.data()) +
                       lowest * static_cast<std::int64_t>(size_of(type.dtype));
-  return gather(borrow(array, first, {{highest - lowest + 1}, type.dtype}, false), places);
+  return gather(borrow(array, first, {{highest - lowest + 1}, type.dtype}, false), positions);
 }
 
 bool is_row_major(const ForeignArray& array, const TensorType& type) {

@@ -31,9 +31,9 @@ class Channel {
     if (closed_) return false;
     BatchType type;
     for (const Tensor& array : arrays) type.push_back(type_of(array));
-    return sink_->put(type, [&](std::span<const std::span<std::byte>> places) {
-      for (std::size_t i = 0; i < places.size(); ++i) {
-        copy_in_parallel(places[i], transfer(arrays[i], Device::cpu()).data(),
+    return sink_->put(type, [&](std::span<const std::span<std::byte>> destinations) {
+      for (std::size_t i = 0; i < destinations.size(); ++i) {
+        copy_in_parallel(destinations[i], transfer(arrays[i], Device::cpu()).data(),
                          sink_->spare_threads());
       }
     });

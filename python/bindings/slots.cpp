@@ -14,7 +14,7 @@ struct Slots {
     PyObject* holder;
     PyObject* key;
     PyObject* value;
-    Py_ssize_t place = -1;  ///< Where PyDict_Next finds it, or its index in a list.
+    Py_ssize_t position = -1;  ///< Where PyDict_Next finds it, or its index in a list.
   };
 
   nb::object held;  ///< Keeps all the objects below alive.
@@ -26,11 +26,12 @@ struct Slots {
 
 /// By the address of each key.
 std::map<PyObject*, Py_ssize_t> places_in(PyObject* dict) {
-  std::map<PyObject*, Py_ssize_t> places;
+  std::map<PyObject*, Py_ssize_t> positions;
   PyObject* key = nullptr;
-  for (Py_ssize_t place = 0, next = 0; PyDict_Next(dict, &next, &key, nullptr) != 0; place = next)
-    places[key] = place;
-  return places;
+  for (Py_ssize_t position = 0, next = 0; PyDict_Next(dict, &next, &key, nullptr) != 0;
+       position = next)
+    positions[key] = position;
+  return positions;
 }
 
 void make_slots(Slots* self, const nb::tuple& holders, const nb::tuple& keys,
@@ -40,17 +41,17 @@ void make_slots(Slots* self, const nb::tuple& holders, const nb::tuple& keys,
   for (std::size_t i = 0; i < holders.size(); ++i) {
     Slots::Slot slot{holders[i].ptr(), keys[i].ptr(), values[i].ptr()};
     if (PyList_Check(slot.holder) != 0) {
-      slot.place = nb::cast<Py_ssize_t>(keys[i]);
+      slot.position = nb::cast<Py_ssize_t>(keys[i]);
       slots.of_lists.push_back(slot);
       continue;
     }
     if (PyDict_CheckExact(slot.holder) != 0) {
       if (!dicts.contains(slot.holder)) dicts[slot.holder] = places_in(slot.holder);
-      const auto& places = dicts[slot.holder];
-      if (const auto found = places.find(slot.key); found != places.end())
-        slot.place = found->second;
+      const auto& positions = dicts[slot.holder];
+      if (const auto found = positions.find(slot.key); found != positions.end())
+        slot.position = found->second;
     }
-    (slot.place < 0 ? slots.of_others : slots.of_dicts).push_back(slot);
+    (slot.position < 0 ? slots.of_others : slots.of_dicts).push_back(slot);
   }
   for (const nb::handle container : containers)
     slots.lengths.emplace_back(container.ptr(), nb::len(container));
@@ -62,14 +63,14 @@ bool are_untouched(const Slots& self) {
     if (PyObject_Size(container) != length) return false;
   }
   for (const Slots::Slot& slot : self.of_dicts) {
-    Py_ssize_t place = slot.place;
+    Py_ssize_t position = slot.position;
     PyObject* key = nullptr;
     PyObject* value = nullptr;
-    PyDict_Next(slot.holder, &place, &key, &value);
+    PyDict_Next(slot.holder, &position, &key, &value);
     if (key != slot.key || value != slot.value) return false;
   }
   for (const Slots::Slot& slot : self.of_lists) {
-    if (PyList_GetItem(slot.holder, slot.place) != slot.value) return false;
+    if (PyList_GetItem(slot.holder, slot.position) != slot.value) return false;
   }
   return std::ranges::all_of(self.of_others, [](const Slots::Slot& slot) {
     return nb::steal(PyObject_GetItem(slot.holder, slot.key)).ptr() == slot.value;

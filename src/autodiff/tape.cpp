@@ -105,13 +105,13 @@ class GradientTape::Recording final : public Recorder {
   Tensors jacobians(const Tensor& target, const std::vector<Source>& sources,
                     Unconnected unconnected) {
     const Pause pause(paused_);
-    const Tensor places =
+    const Tensor positions =
         reshape(arange(target.size(), DType::Int32, target.device()), target.shape());
     std::vector<Tensors> rows(sources.size());
     // An empty target still takes one pass, which checks the sources.
     for (std::int64_t element = 0; element < std::max<std::int64_t>(target.size(), 1); ++element) {
-      const Tensors row =
-          gradients(target, sources, {unconnected, cast(equal(places, element), target.dtype())});
+      const Tensors row = gradients(target, sources,
+                                    {unconnected, cast(equal(positions, element), target.dtype())});
       for (std::size_t i = 0; i < sources.size(); ++i) rows[i].push_back(row[i]);
     }
     Tensors results;

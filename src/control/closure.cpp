@@ -16,8 +16,8 @@ const void* identity_of(const Tensor& tensor) { return &TensorImpl::of(tensor); 
 const void* identity_of(const Variable& variable) { return &VariableImpl::of(variable); }
 
 template <class List>
-auto at(List& list, std::size_t place) {
-  return list.begin() + static_cast<std::ptrdiff_t>(place);
+auto at(List& list, std::size_t position) {
+  return list.begin() + static_cast<std::ptrdiff_t>(position);
 }
 
 }  // namespace

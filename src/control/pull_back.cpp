@@ -77,9 +77,9 @@ Tensors upstreams_of(const GradArgs& args, const std::vector<int>& outputs) {
   return found;
 }
 
-Tensors placed_at(const std::vector<int>& places, const Tensors& values, std::size_t count) {
+Tensors placed_at(const std::vector<int>& positions, const Tensors& values, std::size_t count) {
   Tensors all(count);
-  for (std::size_t i = 0; i < places.size(); ++i) all[places[i]] = values[i];
+  for (std::size_t i = 0; i < positions.size(); ++i) all[positions[i]] = values[i];
   return all;
 }
 

@@ -23,7 +23,7 @@ struct GradientPaths {
 /// The upstream gradients of these outputs, with zeros for those that have none.
 Tensors upstreams_of(const GradArgs& args, const std::vector<int>& outputs);
 
-/// A list of `count` tensors, in which `places` have the `values` and the others are undefined.
-Tensors placed_at(const std::vector<int>& places, const Tensors& values, std::size_t count);
+/// A list of `count` tensors, in which `positions` have the `values` and the others are undefined.
+Tensors placed_at(const std::vector<int>& positions, const Tensors& values, std::size_t count);
 
 }  // namespace surefit

@@ -16,7 +16,7 @@ namespace surefit {
 namespace {
 
 /// An input and a label.
-using Places = std::array<std::byte*, 2>;
+using Destinations = std::array<std::byte*, 2>;
 
 std::byte* bytes_of(const Tensor& tensor) { return static_cast<std::byte*>(mutable_data(tensor)); }
 
@@ -79,7 +79,8 @@ class RowWriter {
     for (const TensorType& type : made_) widths_.push_back(type.bytes());
   }
 
-  void write(std::int64_t sample, std::uint64_t epoch_seed, Places arrays, std::int64_t row) const {
+  void write(std::int64_t sample, std::uint64_t epoch_seed, Destinations arrays,
+             std::int64_t row) const {
     for (std::size_t i = 0; i < made_.size(); ++i) arrays[i] += row * widths_[i];
     if (!map_) return reader_->read(sample, std::span(arrays).first(made_.size()));
     const Tensors results = mapped(sample, mix_seeds(epoch_seed, sample));
@@ -91,11 +92,11 @@ class RowWriter {
  private:
   Tensors mapped(std::int64_t sample, std::uint64_t seed) const {
     Tensors arrays;
-    std::vector<std::byte*> places;
+    std::vector<std::byte*> destinations;
     for (const TensorType& type : given_) {
-      places.push_back(bytes_of(arrays.emplace_back(uninitialized(type))));
+      destinations.push_back(bytes_of(arrays.emplace_back(uninitialized(type))));
     }
-    reader_->read(sample, places);
+    reader_->read(sample, destinations);
     const Samples result = map_(samples_of(arrays), seed);
     arrays = {result.x, result.y};
     std::erase_if(arrays, [](const Tensor& array) { return !array.defined(); });
@@ -144,14 +145,14 @@ class DatasetSource final : public OrderedSource {
 
   void write(const Batch& batch, std::span<const std::span<std::byte>> arrays,
              int /*spare_threads*/) override {
-    const Places places{arrays.front().data(), arrays.back().data()};
+    const Destinations destinations{arrays.front().data(), arrays.back().data()};
     const std::uint64_t seed = mix_seeds(batching().shuffle_seed.value_or(0), batch.pass);
     const Shard shard = batching().shard.splits(batch.size) ? batching().shard : Shard();
     const std::int64_t first = shard.first(batch.size);
     const std::int64_t count = shard.count(batch.size);
     workers_->run(count, [&](std::int64_t i) {
       if (cancelled_) throw Cancelled();
-      writer_.write(batch.row(first + i), seed, places, first + i);
+      writer_.write(batch.row(first + i), seed, destinations, first + i);
     });
     // The guards look at whole batches, so the rows of other ranks must at least be samples.
     for (const std::span<std::byte> array : arrays) {
@@ -198,11 +199,11 @@ Tensors DatasetImpl::hold(const Poll& poll) const {
 Tensors DatasetImpl::read_first(std::int64_t count, const Poll& poll) const {
   Tensors arrays;
   for (const TensorType& type : types) arrays.push_back(uninitialized(stacked(type, count)));
-  const Places places{bytes_of(arrays.front()), bytes_of(arrays.back())};
+  const Destinations destinations{bytes_of(arrays.front()), bytes_of(arrays.back())};
   const RowWriter writer(*this);
   const std::uint64_t seed = mix_seeds(shuffle_seed.value_or(0), 0);
   WorkerPool().run(
-      count, [&](std::int64_t sample) { writer.write(sample, seed, places, sample); }, poll);
+      count, [&](std::int64_t sample) { writer.write(sample, seed, destinations, sample); }, poll);
   return arrays;
 }
 

@@ -24,9 +24,9 @@ class IdReader {
   /// A class or an amount has four bytes.
   const std::int32_t& label() const { return label_; }
   const Indices& read(std::int64_t sample) {
-    const std::array places{reinterpret_cast<std::byte*>(ids_.data()),
-                            reinterpret_cast<std::byte*>(&label_)};
-    reader_->read(sample, std::span(places).first(arrays_));
+    const std::array destinations{reinterpret_cast<std::byte*>(ids_.data()),
+                                  reinterpret_cast<std::byte*>(&label_)};
+    reader_->read(sample, std::span(destinations).first(arrays_));
     return ids_;
   }
 
@@ -94,9 +94,9 @@ class BucketedSource final : public OrderedSource {
     Indices batches = first_numbers(std::ssize(order) / size);
     std::ranges::sort(batches, {}, [&](std::int32_t batch) { return mix_seeds(seed, batch); });
     const Indices sorted = order;
-    auto place = order.begin();
+    auto next = order.begin();
     for (const std::int32_t batch : batches)
-      place = std::copy_n(sorted.begin() + batch * size, size, place);
+      next = std::copy_n(sorted.begin() + batch * size, size, next);
   }
 
   BatchType batch_type(const Batch& batch) const override {

@@ -46,8 +46,8 @@ class StandardizedRows final : public Reader {
   template <class Visit>
   void visit_values(std::int64_t sample, std::byte* label, const Visit& visit) const {
     std::vector<std::byte> row(stored_[0].bytes());
-    const std::array places{row.data(), label};
-    rows_->read(sample, std::span(places).first(stored_.size()));
+    const std::array destinations{row.data(), label};
+    rows_->read(sample, std::span(destinations).first(stored_.size()));
     const auto visit_as = [&](auto value) {
       for (std::size_t at = 0, column = 0; at < row.size(); at += sizeof value) {
         std::memcpy(&value, &row[at], sizeof value);

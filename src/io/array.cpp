@@ -80,7 +80,7 @@ void read_elements(InputStream& stream, const ArrayLayout& layout, std::string_v
   std::vector<std::array<char, kWidth>> piece;
   for (std::size_t done = 0; done < total; done += piece.size()) {
     piece.resize(std::min(kPiece, total - done));
-    std::uint64_t place = stream.offset();
+    std::uint64_t position = stream.offset();
     stream.read(piece.data(), piece.size() * kWidth, what);
     for (auto& bytes : piece) {
       if (swapped) std::reverse(bytes.begin(), bytes.end());
@@ -88,11 +88,11 @@ void read_elements(InputStream& stream, const ArrayLayout& layout, std::string_v
       std::memcpy(&stored, bytes.data(), kWidth);
       const auto value = value_of(stored);
       if (!fits<Element>(value)) {
-        stream.fail_at(place, "expected a value that {} can hold, got {}",
+        stream.fail_at(position, "expected a value that {} can hold, got {}",
                        to_string(dtype_of<Element>()), value);
       }
       elements[positions.next()] = static_cast<Element>(value);  // NOLINT(*-signed-char-misuse)
-      place += kWidth;
+      position += kWidth;
     }
   }
 }

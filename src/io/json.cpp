@@ -254,7 +254,7 @@ std::string Json::describe() const {
   return is_null() ? "nothing" : printable(node_->value->dump(-1, ' ', true), 100);
 }
 
-std::string Json::place() const {
+std::string Json::location() const {
   const std::string& name = node_->document->name;
   return node_->path.empty() ? name : fmt::format("{}: {}", name, node_->path);
 }

@@ -72,7 +72,7 @@ class Json {
   std::string describe() const;
   template <class... Args>
   [[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) const {
-    fail<PlacedError>("{}: {}", place(), fmt::format(format, std::forward<Args>(args)...));
+    fail<PlacedError>("{}: {}", location(), fmt::format(format, std::forward<Args>(args)...));
   }
   /// Runs `action`, and gives this value's place to an InputError from it that has none yet.
   template <class Action>
@@ -93,7 +93,7 @@ class Json {
   struct Document;
   struct Node;
   explicit Json(Node node);
-  std::string place() const;
+  std::string location() const;
 
   std::shared_ptr<const Node> node_;
 };

@@ -25,7 +25,7 @@ class HeaderParser {
     while (!missing.empty()) {
       const std::string_view key = quoted();
       if (std::erase(missing, key) == 0) {
-        stream_.fail_at(place(), "expected the key '{}' in the header, got '{}'", missing[0],
+        stream_.fail_at(position(), "expected the key '{}' in the header, got '{}'", missing[0],
                         printable(key));
       }
       expect(":");
@@ -39,10 +39,11 @@ class HeaderParser {
   }
 
  private:
-  std::uint64_t place() const { return stream_.offset() - rest_.size(); }
+  std::uint64_t position() const { return stream_.offset() - rest_.size(); }
 
   [[noreturn]] void unexpected(std::string_view expected) const {
-    stream_.fail_at(place(), "expected {} in the header, got \"{}\"", expected, printable(rest_));
+    stream_.fail_at(position(), "expected {} in the header, got \"{}\"", expected,
+                    printable(rest_));
   }
 
   bool accept(std::string_view token) {
@@ -106,7 +107,7 @@ class HeaderParser {
   }
 
   [[noreturn]] void not_numbers(std::string_view found) const {
-    stream_.fail_at(place(),
+    stream_.fail_at(position(),
                     "expected integers, floats or booleans, got {}; save a rectangular array of "
                     "numbers, such as numpy.asarray(values, dtype=\"float32\")",
                     found);

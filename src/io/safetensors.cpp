@@ -82,12 +82,12 @@ std::string SafetensorsFile::read_header() {
 
 // Since tensors cannot overlap, a small file cannot ask for much memory.
 void SafetensorsFile::check_places() const {
-  std::vector<std::tuple<std::uint64_t, std::uint64_t, std::string_view>> places;
-  places.reserve(entries_.size());
-  for (const auto& [name, entry] : entries_) places.emplace_back(entry.begin, entry.end, name);
-  std::ranges::sort(places);
+  std::vector<std::tuple<std::uint64_t, std::uint64_t, std::string_view>> spans;
+  spans.reserve(entries_.size());
+  for (const auto& [name, entry] : entries_) spans.emplace_back(entry.begin, entry.end, name);
+  std::ranges::sort(spans);
   std::uint64_t next = 0;
-  for (const auto& [begin, end, name] : places) {
+  for (const auto& [begin, end, name] : spans) {
     if (begin != next) {
       fail("{}: {}: expected its data to start at {}, where that before it ends, got {}", path(),
            printable(name), next, begin);

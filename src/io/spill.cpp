@@ -13,12 +13,12 @@ void Spill::append(const void* bytes, std::size_t size) {
   pending_.clear();
 }
 
-void Spill::read(std::uint64_t place, void* to, std::size_t size) const {
+void Spill::read(std::uint64_t offset, void* to, std::size_t size) const {
   const std::size_t filed =
-      place < written() ? std::min<std::uint64_t>(size, written() - place) : 0;
-  if (file_) file_->read(place, to, filed);
+      offset < written() ? std::min<std::uint64_t>(size, written() - offset) : 0;
+  if (file_) file_->read(offset, to, filed);
   if (filed < size)
-    pending_.copy(static_cast<char*>(to) + filed, size - filed, place + filed - written());
+    pending_.copy(static_cast<char*>(to) + filed, size - filed, offset + filed - written());
 }
 
 }  // namespace surefit

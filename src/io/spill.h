@@ -15,7 +15,7 @@ class Spill {
  public:
   std::uint64_t size() const { return written() + pending_.size(); }
   void append(const void* bytes, std::size_t size);
-  void read(std::uint64_t place, void* to, std::size_t size) const;
+  void read(std::uint64_t offset, void* to, std::size_t size) const;
 
  private:
   std::uint64_t written() const { return file_ ? file_->size() : 0; }

@@ -39,11 +39,11 @@ class InputStream {
   /// Throws unless nothing is left. Checksums lie at the end, so this is what verifies them.
   void expect_end(std::string_view after);
 
-  /// Throws an InputError about the byte at `place`.
+  /// Throws an InputError about the byte at `at`.
   template <class... Args>
-  [[noreturn]] void fail_at(std::uint64_t place, fmt::format_string<Args...> format,
+  [[noreturn]] void fail_at(std::uint64_t at, fmt::format_string<Args...> format,
                             Args&&... args) const {
-    fail("{}: at byte {}: {}", name_, place, fmt::format(format, std::forward<Args>(args)...));
+    fail("{}: at byte {}: {}", name_, at, fmt::format(format, std::forward<Args>(args)...));
   }
 
  protected:

@@ -46,9 +46,9 @@ Strings read_lines(const std::string& path) {
   return lines;
 }
 
-std::int32_t checked_id(const Json& place, std::int64_t id) {
+std::int32_t checked_id(const Json& location, std::int64_t id) {
   if (id < 0 || id >= WordPieces::kMostTokens)
-    place.refuse("expected an id from 0 to {}", WordPieces::kMostTokens - 1);
+    location.refuse("expected an id from 0 to {}", WordPieces::kMostTokens - 1);
   return static_cast<std::int32_t>(id);
 }
 

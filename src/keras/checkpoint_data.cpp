@@ -25,10 +25,11 @@ uLong checksum_of_samples(const Reader& reader, const Poll& poll) {
   std::vector<uLong> sums(ceil_div(reader.size(), kBlock));
   const auto sum_block = [&](std::int64_t block) {
     std::vector<std::vector<std::byte>> arrays;
-    std::vector<std::byte*> places;
-    for (const TensorType& type : types) places.push_back(arrays.emplace_back(type.bytes()).data());
+    std::vector<std::byte*> destinations;
+    for (const TensorType& type : types)
+      destinations.push_back(arrays.emplace_back(type.bytes()).data());
     for (std::int64_t i = block * kBlock; i < std::min((block + 1) * kBlock, reader.size()); ++i) {
-      reader.read(i, places);
+      reader.read(i, destinations);
       for (const auto& array : arrays)
         sums[block] = add_bytes(sums[block], array.data(), array.size());
     }

@@ -59,7 +59,7 @@ void add_description(RunFacts& facts, const std::string& subject, const Descript
 
 /// Each call and then the outputs, as the places of the members that it reads.
 std::string wiring_of(const FunctionalModel& model) {
-  const auto places = [&](const Symbols& symbols) {
+  const auto positions = [&](const Symbols& symbols) {
     std::string text;
     for (const Symbol& symbol : symbols) {
       const FunctionalModel::Member& member = model.member_of(LayerCall::of(symbol));
@@ -71,20 +71,20 @@ std::string wiring_of(const FunctionalModel& model) {
   std::string text;
   for (const FunctionalModel::Member& member : model.members()) {
     for (const LayerCall* call : member.calls) {
-      text += call->impl().class_name() + places(call->operands()) + " ";
+      text += call->impl().class_name() + positions(call->operands()) + " ";
     }
   }
-  return text + places(model.outputs());
+  return text + positions(model.outputs());
 }
 
 /// Each call that states a mode, by its place among all calls.
 std::string modes_of(const FunctionalModel& model) {
   std::vector<std::string> modes;
-  std::size_t place = 0;
+  std::size_t position = 0;
   for (const FunctionalModel::Member& member : model.members()) {
     for (const LayerCall* call : member.calls) {
-      if (call->training) modes.push_back(fmt::format("{}: {}", place, *call->training));
-      ++place;
+      if (call->training) modes.push_back(fmt::format("{}: {}", position, *call->training));
+      ++position;
     }
   }
   return json_list(modes);
@@ -94,23 +94,23 @@ std::string modes_of(const FunctionalModel& model) {
 std::string spared_weights(const Model& model) {
   const OptimizerImpl& optimizer = OptimizerImpl::of(model.setup().optimizer);
   const Variables weights = model.weights();
-  std::vector<std::size_t> places;
+  std::vector<std::size_t> positions;
   for (std::size_t i = 0; i < weights.size(); ++i) {
-    if (optimizer.spares(weights[i])) places.push_back(i);
+    if (optimizer.spares(weights[i])) positions.push_back(i);
   }
-  return text_of(places);
+  return text_of(positions);
 }
 
 void add_model(RunFacts& facts, const Model& model) {
-  std::size_t place = 0;
+  std::size_t position = 0;
   for (LayerImpl* layer : LayerImpl::of(model).all_layers()) {
-    const std::string subject = place == 0 ? "model" : fmt::format("layer {}", place);
+    const std::string subject = position == 0 ? "model" : fmt::format("layer {}", position);
     add_description(facts, subject, layer->describe());
     if (const auto* graph = dynamic_cast<const FunctionalModel*>(layer)) {
       facts[subject + ": connections"] = wiring_of(*graph);
       facts[subject + kModes] = modes_of(*graph);
     }
-    ++place;
+    ++position;
   }
 }
 
@@ -142,7 +142,7 @@ void add_data(RunFacts& facts, const TrainingJob& job) {
     }
     facts[fmt::format("{} rows", phase)] =
         fmt::format("{} from row {}", part.rows.count, part.rows.first);
-    std::size_t place = 0;
+    std::size_t position = 0;
     for (const Tensor& array : part.rows.arrays) {
       std::string& text = known[&TensorImpl::of(array)];
       if (text.empty()) {
@@ -151,7 +151,7 @@ void add_data(RunFacts& facts, const TrainingJob& job) {
             fmt::format("{} with checksum {:08x}", to_string(type_of(host)),
                         crc32_z(0, static_cast<const Bytef*>(host.data()), type_of(host).bytes()));
       }
-      facts[fmt::format("{} data, array {}", phase, ++place)] = text;
+      facts[fmt::format("{} data, array {}", phase, ++position)] = text;
     }
   };
   add("training", job.training);

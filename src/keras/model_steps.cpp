@@ -74,8 +74,8 @@ class Scorer {
   Pass forward(const Tensors& batch, bool training) const {
     CallContext context{.training = training};
     Pass pass{(*model_)(layout_.inputs_of(batch), context)};
-    for (const BatchLayout::Position place : layout_.sample_weights) {
-      pass.sample_weights.push_back(BatchLayout::at(batch, place));
+    for (const BatchLayout::Position position : layout_.sample_weights) {
+      pass.sample_weights.push_back(BatchLayout::at(batch, position));
     }
     const auto add = [&](const Tensor& part) {
       pass.loss = pass.loss.defined() ? pass.loss + part : part;

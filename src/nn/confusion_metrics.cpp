@@ -144,8 +144,8 @@ class AreaMetric : public HistogramMetric {
   }
 
   static Tensor in_later_bins(const Tensor& bins) {
-    const Tensor place = arange(bins.dim(0));
-    return sum(where(place > expand_dims(place, 1), bins, 0.0), -1);
+    const Tensor position = arange(bins.dim(0));
+    return sum(where(position > expand_dims(position, 1), bins, 0.0), -1);
   }
 
   Tensor bin_of(const Tensor& predictions) const override {

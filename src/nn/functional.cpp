@@ -56,11 +56,11 @@ std::vector<Member> in_keras_order(const Symbols& inputs, const Symbols& outputs
   for (const Symbol& input : inputs) walk.visit(LayerCall::of(input));
 
   std::vector<Member> members;
-  std::unordered_map<const LayerImpl*, std::size_t> places;
+  std::unordered_map<const LayerImpl*, std::size_t> positions;
   for (const LayerCall* call : walk.entered) {
-    const auto [place, first] = places.emplace(&call->impl(), members.size());
+    const auto [position, first] = positions.emplace(&call->impl(), members.size());
     if (first) members.push_back({call->layer, call->layer.name()});
-    members[place->second].calls.push_back(call);
+    members[position->second].calls.push_back(call);
   }
   for (Member& member : members) std::ranges::sort(member.calls, {}, &LayerCall::serial);
   std::ranges::stable_sort(members, std::greater(), [&](const Member& member) {
@@ -139,7 +139,7 @@ void FunctionalModel::check_inputs() const {
 void FunctionalModel::name_members() {
   std::set<std::string> taken;
   for (const Member& member : members_) {
-    places_.emplace(&LayerImpl::of(member.layer), places_.size());
+    positions_.emplace(&LayerImpl::of(member.layer), positions_.size());
     if (!is_operation(member.layer) && !taken.insert(member.name).second) {
       refuse("two layers are named \"{}\"; give each its own name", member.name);
     }
@@ -157,7 +157,7 @@ void FunctionalModel::name_outputs() {
 }
 
 const Member& FunctionalModel::member_of(const LayerCall& call) const {
-  return members_[places_.at(&call.impl())];
+  return members_[positions_.at(&call.impl())];
 }
 
 Tensors FunctionalModel::forward(const Tensors& inputs, CallContext& context) {

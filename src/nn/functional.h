@@ -51,7 +51,7 @@ class FunctionalModel : public ModelImpl {
   std::vector<std::string> output_names_;
   std::vector<const LayerCall*> schedule_;  ///< The calls that a pass runs, operands first.
   std::vector<Member> members_;
-  std::unordered_map<const LayerImpl*, std::size_t> places_;  ///< In `members_`.
+  std::unordered_map<const LayerImpl*, std::size_t> positions_;  ///< In `members_`.
   std::int64_t call_count_ = 1;
 };
 

@@ -123,10 +123,10 @@ Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis) {
   std::iota(order.begin(), order.end(), 0);
   std::swap(order[axis], order.back());
   const Tensor values = transpose(x, order);
-  const Tensor places = transpose(resolve("take_along_axis", indices, x.dim(axis)), order);
+  const Tensor positions = transpose(resolve("take_along_axis", indices, x.dim(axis)), order);
 
   const auto others = [](const Tensor& t) { return Shape(t.shape().begin(), t.shape().end() - 1); };
-  const Shape rows = broadcast_shapes("take_along_axis", others(values), others(places));
+  const Shape rows = broadcast_shapes("take_along_axis", others(values), others(positions));
   const auto ending = [&](const Tensor& t) {
     Shape shape = rows;
     shape.push_back(t.dim(-1));
@@ -135,8 +135,8 @@ Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis) {
   const std::int64_t count = element_count(rows);
   const Tensor taken =
       gather_rows(reshape(broadcast_to(values, ending(values)), {count, values.dim(-1), 1}),
-                  reshape(broadcast_to(places, ending(places)), {count, places.dim(-1)}));
-  return transpose(reshape(taken, ending(places)), order);
+                  reshape(broadcast_to(positions, ending(positions)), {count, positions.dim(-1)}));
+  return transpose(reshape(taken, ending(positions)), order);
 }
 
 Tensor scatter_add(const Tensor& x, const Tensor& indices, const Tensor& updates, int axis) {
@@ -149,10 +149,10 @@ Tensor scatter_add(const Tensor& x, const Tensor& indices, const Tensor& updates
   const DType common = common_dtype({x, updates});
   const DType wide = held_as(common);
   const Shape table = table_shape(x.shape(), axis);
-  const Tensor places = reshape(resolve("scatter_add", indices, table[1]), {1, indices.size()});
+  const Tensor positions = reshape(resolve("scatter_add", indices, table[1]), {1, indices.size()});
   const Tensor rows =
       reshape(broadcast_to(cast(updates, wide), wanted), {table[0], indices.size(), table[2]});
-  const Tensor sums = reshape(invoke(kScatterSum, {rows, places}, ShapeAttrs{table}), x.shape());
+  const Tensor sums = reshape(invoke(kScatterSum, {rows, positions}, ShapeAttrs{table}), x.shape());
   return cast(x + sums, common == DType::Bool ? wide : common);
 }
 

@@ -190,9 +190,9 @@ Tensor expand_dims(const Tensor& x, int axis) {
 
 Tensor squeeze(const Tensor& x, int axis) {
   Shape shape = x.shape();
-  const auto place = shape.begin() + normalize_axis("squeeze", axis, shape.size());
-  if (*place != 1) fail("squeeze: axis {} of {} does not have size 1", axis, to_string(shape));
-  shape.erase(place);
+  const auto position = shape.begin() + normalize_axis("squeeze", axis, shape.size());
+  if (*position != 1) fail("squeeze: axis {} of {} does not have size 1", axis, to_string(shape));
+  shape.erase(position);
   return reshape(x, shape);
 }
 

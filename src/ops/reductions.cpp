@@ -53,11 +53,11 @@ Tensor products_of_others(const GradArgs& a, const Tensor& x) {
   for (const std::int64_t axis : a.attrs.as<ReduceAttrs>().axes) along[axis] = x.shape()[axis];
   const std::int64_t count = element_count(along);
   const DType dtype = std::in_range<std::int32_t>(count) ? DType::Int32 : DType::Int64;
-  const Tensor places = reshape(arange(count, dtype, x.device()), along);
+  const Tensor indices = reshape(arange(count, dtype, x.device()), along);
   const Axes axes = axes_of(a);
   const Tensor sizes = abs(stop_gradient(x));
-  const Tensor candidates = where(equal(sizes, min(sizes, axes, true)), places, count);
-  const Tensor is_smallest = equal(places, min(candidates, axes, true));
+  const Tensor candidates = where(equal(sizes, min(sizes, axes, true)), indices, count);
+  const Tensor is_smallest = equal(indices, min(candidates, axes, true));
   const Tensor others = where(is_smallest, 1, x);
   const Tensor rest = prod(others, axes, true);
   return where(is_smallest, rest, rest / others * sum(where(is_smallest, x, 0), axes, true));

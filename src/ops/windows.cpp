@@ -118,7 +118,7 @@ Tensor pad_or_crop(const Tensor& x, const Ints& before, const Ints& sizes) {
 }
 
 Tensor unpad(const Tensor& padded_input, Ints before, const Ints& sizes) {
-  for (std::int64_t& place : before) place = -place;
+  for (std::int64_t& position : before) position = -position;
   return pad_or_crop(padded_input, before, sizes);
 }
 

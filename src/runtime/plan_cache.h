@@ -19,18 +19,18 @@ class PlanCache {
 
   /// Null if there is none.
   std::shared_ptr<Plan> find(const std::string& key) {
-    const auto place = places_.find(key);
-    if (place == places_.end()) return nullptr;
-    entries_.splice(entries_.begin(), entries_, place->second);
-    return place->second->second;
+    const auto found = by_key_.find(key);
+    if (found == by_key_.end()) return nullptr;
+    entries_.splice(entries_.begin(), entries_, found->second);
+    return found->second->second;
   }
 
   void insert(const std::string& key, std::shared_ptr<Plan> plan) {
-    if (places_.contains(key)) return;
+    if (by_key_.contains(key)) return;
     entries_.emplace_front(key, std::move(plan));
-    places_.emplace(entries_.front().first, entries_.begin());
+    by_key_.emplace(entries_.front().first, entries_.begin());
     if (entries_.size() > capacity_) {
-      places_.erase(entries_.back().first);
+      by_key_.erase(entries_.back().first);
       entries_.pop_back();
     }
   }
@@ -39,7 +39,7 @@ class PlanCache {
   using Entries = std::list<std::pair<std::string, std::shared_ptr<Plan>>>;
   std::size_t capacity_;
   Entries entries_;  // The most recent first.
-  std::unordered_map<std::string_view, Entries::iterator> places_;
+  std::unordered_map<std::string_view, Entries::iterator> by_key_;
 };
 
 }  // namespace surefit

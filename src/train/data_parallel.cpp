@@ -49,7 +49,7 @@ std::vector<Communicator*> connect(const std::vector<int>& cards) {
 }
 
 /// None, if the run is one device's alone.
-std::vector<ReplicaGroup::Replica> members_for(const Placement& placement) {
+std::vector<ReplicaGroup::Replica> replicas_for(const Placement& placement) {
   const bool is_rank = has_other_ranks() || (ranks().launched && parallel_is_forced());
   if (!is_rank && !placement.every_gpu) return {};
   require_alike(placement.device.is_gpu() ? 1 : 0, "their kind of device",
@@ -73,7 +73,7 @@ std::vector<ReplicaGroup::Replica> members_for(const Placement& placement) {
 }
 
 /// A communicator that adds wrongly would otherwise train on unnoticed.
-void test_links(ReplicaGroup& group) {
+void test_communicators(ReplicaGroup& group) {
   constexpr std::int64_t kCount = 1024;
   Tensors sums;
   for (const auto& [device, communicator] : group.replicas()) {
@@ -145,11 +145,11 @@ class ReplicaGroupScope {
 History run_together(const TrainingJob& job, const Placement& placement, const Training& train) {
   join_ranks();
   try {
-    std::vector<ReplicaGroup::Replica> replicas = members_for(placement);
+    std::vector<ReplicaGroup::Replica> replicas = replicas_for(placement);
     const ReplicaGroupScope scope(
         replicas.empty() ? nullptr : std::make_shared<ReplicaGroup>(std::move(replicas)));
     if (group_of_run == nullptr) return train(job, placement);
-    test_links(*group_of_run);
+    test_communicators(*group_of_run);
     Placement fixed = placement;
     fixed.automatic = false;
     note_idle_cores(fixed);

@@ -43,10 +43,11 @@ std::string identity_of(const DatasetImpl& data, const Poll& poll) {
   std::vector<uLong> sums(count);
   const auto sum_up = [&](std::int64_t i) {
     std::vector<std::vector<std::byte>> arrays;
-    std::vector<std::byte*> places;
-    places.reserve(types.size());
-    for (const TensorType& type : types) places.push_back(arrays.emplace_back(type.bytes()).data());
-    data.reader->read(i * data.size() / count, places);
+    std::vector<std::byte*> destinations;
+    destinations.reserve(types.size());
+    for (const TensorType& type : types)
+      destinations.push_back(arrays.emplace_back(type.bytes()).data());
+    data.reader->read(i * data.size() / count, destinations);
     for (const auto& array : arrays) sums[i] = checksum(sums[i], array.data(), array.size());
   };
   WorkerPool().run(count, sum_up, poll);

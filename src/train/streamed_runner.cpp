@@ -16,11 +16,12 @@ namespace {
 
 constexpr std::size_t kMostPlans = 32;
 
-/// Batch number `place` of a staging buffer's table.
-Tensor batch_in(const Tensor& table, const Tensor& place, const Shape& shape) {
+/// Batch number `position` of a staging buffer's table.
+Tensor batch_in(const Tensor& table, const Tensor& position, const Shape& shape) {
   const std::int64_t rows = shape.empty() ? 1 : shape[0];
   return reshape(
-      table.dim(0) == rows ? table : gather_unchecked(table, place * rows + arange(rows)), shape);
+      table.dim(0) == rows ? table : gather_unchecked(table, position * rows + arange(rows)),
+      shape);
 }
 
 }  // namespace
@@ -66,13 +67,13 @@ std::shared_ptr<Plan> StreamedRunner::plan_for(const BatchType& type) {
 void StreamedRunner::compile(const BatchType& type, const std::string& key) {
   const PartScope part(Breakdown::Startup);
   const auto step = [&](const Tensors& contents) {
-    const Tensor place = cursor_;
+    const Tensor position = cursor_;
     Tensors batch;
     for (std::size_t i = 0; i < type.size(); ++i) {
-      batch.push_back(batch_in(contents[i + 1], place, type[i].shape));
+      batch.push_back(batch_in(contents[i + 1], position, type[i].shape));
     }
     step_function_.step(batch);
-    cursor_.assign(where(place + 1 < contents[0], place + 1, 0));
+    cursor_.assign(where(position + 1 < contents[0], position + 1, 0));
     return Tensors{};
   };
   Graph graph = trace(step, StagingBuffer::contents_for(type));
@@ -150,9 +151,9 @@ bool StreamedRunner::refresh() {
   compilations_ = 0;
   changed_.reset();
   // Eager steps leave the cursor where it was.
-  const auto place =
+  const auto position =
       static_cast<std::int32_t>(buffer_ != nullptr && !prefetcher_.is_over() ? used_ : 0);
-  cursor_.assign(Tensor::from<std::int32_t>({place}, {}));
+  cursor_.assign(Tensor::from<std::int32_t>({position}, {}));
   compile_expected();
   return true;
 }

@@ -88,10 +88,10 @@ class LibraryConvolution {
   /// The root mean square of an operand.
   double typical(int operand) {
     const int slot = kernel_.inputs[operand];
-    const std::vector<int64_t> places = choose_positions(buffers_.type(slot).size(), 1);
+    const std::vector<int64_t> probed = choose_positions(buffers_.type(slot).size(), 1);
     double squares = 0;
-    for (const int64_t place : places) squares += std::pow(buffers_.element(slot, place), 2);
-    return std::sqrt(squares / static_cast<double>(places.size()));
+    for (const int64_t position : probed) squares += std::pow(buffers_.element(slot, position), 2);
+    return std::sqrt(squares / static_cast<double>(probed.size()));
   }
 
   /// The pixel that a tap reads, in the whole batch, or -1 in the padding.

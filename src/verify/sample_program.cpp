@@ -25,7 +25,7 @@ class Interpreter {
 
   /// Axes, matmuls and reductions are set from outside.
   void set(int id, Interval value) { values_[id] = value; }
-  void move(Axis axis, int64_t place) { set(axis, Interval::exactly(static_cast<double>(place))); }
+  void move(Axis axis, int64_t at) { set(axis, Interval::exactly(static_cast<double>(at))); }
   Interval operator[](int id) const { return values_[id]; }
 
   /// Brings up to date what changes along `moved` and waits for at most `phase` reductions.
@@ -48,14 +48,14 @@ class Interpreter {
 
  private:
   std::optional<int64_t> position_of(const Index& index) const {
-    int64_t place = index.offset;
+    int64_t at = index.offset;
     for (const Term& term : index.terms) {
       if (!values_[term.source].is_exact()) return std::nullopt;
       auto steps = static_cast<int64_t>(values_[term.source].low);
       if (term.divisor != 1) steps /= term.divisor;
-      place += term.stride * (term.wraps() ? steps % term.count : steps);
+      at += term.stride * (term.wraps() ? steps % term.count : steps);
     }
-    return place;
+    return at;
   }
 
   Interval evaluate(const Instruction& each) {
@@ -69,15 +69,15 @@ class Interpreter {
     if (each.code == Code::Literal)
       return is_floating(each.dtype) ? known(each.literal.real) : known(each.literal.integer);
 
-    const std::optional<int64_t> place = position_of(each.index);
-    if (!place || !in[0].is_exact() || !in[1].is_exact()) return {};
-    if (each.code == Code::Load) return known(buffers_.element(each.buffer, *place));
-    if (each.code == Code::Position) return known(*place);
+    const std::optional<int64_t> at = position_of(each.index);
+    if (!at || !in[0].is_exact() || !in[1].is_exact()) return {};
+    if (each.code == Code::Load) return known(buffers_.element(each.buffer, *at));
+    if (each.code == Code::Position) return known(*at);
     const auto key0 = static_cast<int>(in[0].low);
     const auto key1 = static_cast<int>(in[1].low);
-    if (each.code == Code::RandomBits) return known(scalar::random_bits(key0, key1, *place));
-    if (*place < 0 || *place >= each.literal.integer) return {};
-    return known(scalar::permuted(key0, key1, *place, each.literal.integer));
+    if (each.code == Code::RandomBits) return known(scalar::random_bits(key0, key1, *at));
+    if (*at < 0 || *at >= each.literal.integer) return {};
+    return known(scalar::permuted(key0, key1, *at, each.literal.integer));
   }
 
   const Program& program_;
@@ -168,15 +168,15 @@ Interval multiply(Interpreter& left, Interpreter& right, const Kernel& kernel, b
 std::vector<int64_t> choose_positions(int64_t size, int64_t cost) {
   constexpr int64_t kOperations = 100'000;
   const int64_t count = std::clamp<int64_t>(kOperations / std::max<int64_t>(cost, 1), 12, 256);
-  std::vector<int64_t> places(std::min(count, size));
-  std::iota(places.begin(), places.end(), 0);
-  if (size <= count) return places;
+  std::vector<int64_t> positions(std::min(count, size));
+  std::iota(positions.begin(), positions.end(), 0);
+  if (size <= count) return positions;
   for (int64_t i = 1; i < count; ++i) {
     const scalar::Words random = scalar::philox(0, 0, i);
-    places[i] = ((int64_t{random.first >> 1} << 32) | random.second) % size;
+    positions[i] = ((int64_t{random.first >> 1} << 32) | random.second) % size;
   }
-  places.back() = size - 1;
-  return places;
+  positions.back() = size - 1;
+  return positions;
 }
 
 Samples sample_program(const Kernel& kernel, Buffers& buffers, bool tf32) {

@@ -96,10 +96,10 @@ class Excerpt {
     const int64_t height = forwards_ ? size_.units : size / size_.units;
     Floats values(is_whole ? size : width * std::ssize(rows_));
     for (int64_t i = 0; i < std::ssize(values); ++i) {
-      int64_t place = rows_[i / width] * width + i % width;
+      int64_t position = rows_[i / width] * width + i % width;
       if (input == matrix_ && size_.kernel_is_swapped)
-        place = i % (size / height) * height + i / (size / height);
-      const double value = buffers.element(slot, place);
+        position = i % (size / height) * height + i / (size / height);
+      const double value = buffers.element(slot, position);
       if (buffers.type(slot).dtype == DType::Bool) {
         reinterpret_cast<unsigned char*>(values.data())[i] = value != 0 ? 1 : 0;
       } else {

@@ -46,10 +46,10 @@ class Lowering {
       if (const Node& node = node_of(member); &node != anchor_)
         kernel_.members.push_back({node.op, node.site});
       const int value = body_.element(computed(member), own_index(member));
-      const std::optional<Index> place = place_of(member);
-      if (!place) return std::nullopt;
+      const std::optional<Index> coordinate = index_of_store(member);
+      if (!coordinate) return std::nullopt;
       if (is_stored(member))
-        kernel_.body.stores.push_back({member, value, *place, is_per_row(member)});
+        kernel_.body.stores.push_back({member, value, *coordinate, is_per_row(member)});
     }
     for (const auto& [whole, updated] : kernel_.overwrites) {
       // Alone, an update must be lowered whatever it reads. The scheduler then copies the whole.
@@ -87,7 +87,7 @@ class Lowering {
   Index own_index(ValueId member) const { return is_per_row(member) ? axis(kRow) : full_index_; }
 
   /// Where in its buffer a point's element of `member` is stored.
-  std::optional<Index> place_of(ValueId member) {
+  std::optional<Index> index_of_store(ValueId member) {
     const Node& node = node_of(member);
     if (materialization_.is_padded_buffer[member])
       return index_in_padded_buffer(graph_, node, own_index(member));

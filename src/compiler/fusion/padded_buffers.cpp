@@ -85,15 +85,15 @@ void read_from_padded_buffer(const Graph& graph, const Node& pad, std::vector<Ke
     for (Program* program : {&kernel.left, &kernel.right, &kernel.body}) {
       for (Instruction& each : program->instructions) {
         if (each.code != Instruction::Code::Load || each.buffer != inside) continue;
-        const std::optional<Index> place = index_in_padded_buffer(graph, pad, each.index);
-        if (!place) return;
-        loads.emplace_back(&each, *place);
+        const std::optional<Index> coordinate = index_in_padded_buffer(graph, pad, each.index);
+        if (!coordinate) return;
+        loads.emplace_back(&each, *coordinate);
       }
     }
   }
-  for (auto& [load, place] : loads) {
+  for (auto& [load, coordinate] : loads) {
     load->buffer = padded_buffer;
-    load->index = std::move(place);
+    load->index = std::move(coordinate);
   }
   std::erase_if(writer->body.stores, [&](const Store& store) { return store.buffer == inside; });
 }

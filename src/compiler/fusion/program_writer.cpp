@@ -106,10 +106,10 @@ int ProgramWriter::pad(const Node& node, const Index& index) {
   int inside = -1;
   for (std::size_t axis = 0; axis < at.size(); ++axis) {
     const std::int64_t size = input.shape[axis];
-    const auto [place, is_there] =
+    const auto [coordinate, is_there] =
         size == pad.shape[axis] ? std::pair{at[axis], -1}
                                 : clamped(at[axis] + -pad.starts[axis], pad.steps[axis], size);
-    source = source * size + place;
+    source = source * size + coordinate;
     if (is_there >= 0)
       inside = inside < 0 ? is_there : scalar(ScalarOp::And, DType::Bool, {inside, is_there});
   }
@@ -131,8 +131,8 @@ int ProgramWriter::concatenate(const Node& node, const Index& index) {
     const std::int64_t size = graph_.type(part).shape[axis];
     const std::int64_t start = std::exchange(end, end + size);
     if (at[1].highest() < start || at[1].lowest() >= end) continue;
-    const auto [place, is_there] = clamped(at[1] + -start, 1, size);
-    const int value = element(part, (at[0] * size + place) * inner + at[2]);
+    const auto [coordinate, is_there] = clamped(at[1] + -start, 1, size);
+    const int value = element(part, (at[0] * size + coordinate) * inner + at[2]);
     result = result < 0 ? value : scalar(ScalarOp::Select, type.dtype, {is_there, value, result});
   }
   return result;
@@ -172,14 +172,14 @@ Index ProgramWriter::through(const StridedView& view, const Shape& shape, const 
   return std::inner_product(at.begin(), at.end(), view.strides.begin(), Index{view.offset});
 }
 
-std::pair<Index, int> ProgramWriter::clamped(const Index& place, std::int64_t step,
+std::pair<Index, int> ProgramWriter::clamped(const Index& coordinate, std::int64_t step,
                                              std::int64_t size) {
-  if (step == 1 && place.lowest() >= 0 && place.highest() < size) return {place, -1};
-  const int raw = position(place);
+  if (step == 1 && coordinate.lowest() >= 0 && coordinate.highest() < size) return {coordinate, -1};
+  const int raw = position(coordinate);
   const DType dtype = program_[raw].dtype;
   const auto number = [&](std::int64_t value) { return literal({.integer = value}, dtype); };
   const int steps = step == 1 ? raw : scalar(ScalarOp::FloorDivide, dtype, {raw, number(step)});
-  const int last = number(std::min(size - 1, std::max<std::int64_t>(place.highest(), 0)));
+  const int last = number(std::min(size - 1, std::max<std::int64_t>(coordinate.highest(), 0)));
   const int inside = scalar(ScalarOp::Minimum, dtype,
                             {scalar(ScalarOp::Maximum, dtype, {steps, number(0)}), last});
   const int back = step == 1 ? inside : scalar(ScalarOp::Multiply, dtype, {inside, number(step)});

@@ -37,8 +37,8 @@ class ProgramWriter {
 
   std::vector<Index> coordinates_in(const Shape& shape, const Index& index);
   Index through(const StridedView& view, const Shape& shape, const Index& index);
-  /// `place` moved into [0, size), and whether it was there: an instruction, or -1 for always.
-  std::pair<Index, int> clamped(const Index& place, std::int64_t step, std::int64_t size);
+  /// `coordinate` moved into [0, size), and whether it was there: an instruction, or -1 for always.
+  std::pair<Index, int> clamped(const Index& coordinate, std::int64_t step, std::int64_t size);
 
   int literal(const Literal& value, DType dtype);
   int position(const Index& index);

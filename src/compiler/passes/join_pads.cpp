@@ -38,13 +38,13 @@ Tensor laid_out(const Pieces& pieces, int axis, std::int64_t size) {
   Tensor overlapping;
   Tensors row;
   std::int64_t end = 0;
-  for (const auto& [place, piece] : pieces) {
-    if (place.first < end) {
-      overlapping = plus(overlapping, padded(piece, axis, place.first, size));
+  for (const auto& [position, piece] : pieces) {
+    if (position.first < end) {
+      overlapping = plus(overlapping, padded(piece, axis, position.first, size));
       continue;
     }
-    row.push_back(padded(piece, axis, place.first - end, place.second - end));
-    end = place.second;
+    row.push_back(padded(piece, axis, position.first - end, position.second - end));
+    end = position.second;
   }
   return plus(overlapping, padded(concatenate(row, axis), axis, 0, size));
 }

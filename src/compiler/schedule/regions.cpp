@@ -190,7 +190,7 @@ void for_each_region(const std::vector<Region>& regions,
   }
 }
 
-std::vector<double> runs_by_wave(const Schedule& schedule) {
+std::vector<double> runs_by_stage(const Schedule& schedule) {
   constexpr double kTypicalIterations = 32;
   std::vector<double> runs(schedule.stages.size(), 1);
   for_each_region(schedule.regions, [&](const Region& region) {

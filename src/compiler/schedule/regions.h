@@ -46,6 +46,6 @@ void for_each_region(const std::vector<Region>& regions,
                      const std::function<void(const Region&)>& visit);
 
 /// About how often each stage runs when the schedule runs once.
-std::vector<double> runs_by_wave(const Schedule& schedule);
+std::vector<double> runs_by_stage(const Schedule& schedule);
 
 }  // namespace surefit

@@ -311,13 +311,13 @@ class Scheduler {
     if (merge) leave_library_stages(level);
     std::vector<int> order(kernels_.size());
     std::iota(order.begin(), order.end(), 0);
-    const auto place = [&](int kernel) {
+    const auto position = [&](int kernel) {
       return std::pair{level[kernel], kernels_[kernel].chain_position};
     };
-    std::ranges::stable_sort(order, {}, place);
+    std::ranges::stable_sort(order, {}, position);
     std::pair last{-1, 0};
     for (const int kernel : order) {
-      if (std::exchange(last, place(kernel)) != place(kernel) || !merge)
+      if (std::exchange(last, position(kernel)) != position(kernel) || !merge)
         schedule.stages.emplace_back();
       rename(kernels_[kernel], number);
       schedule.stages.back().push_back(std::move(kernels_[kernel]));

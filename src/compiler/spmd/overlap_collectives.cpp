@@ -94,7 +94,7 @@ void overlap_collectives(Schedule& schedule) {
   schedule.stages.clear();
   for (auto& [round, stages] : rounds) {
     Kernel wait{.kind = Kernel::Kind::Native, .op = &kAwait};
-    for (auto& [place, stage] : stages) {
+    for (auto& [position, stage] : stages) {
       const auto start = std::ranges::find(stage, &kAllReduce, &Kernel::op);  // At most one.
       if (start != stage.end()) {
         wait.attrs = start->attrs;

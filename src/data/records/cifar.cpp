@@ -25,7 +25,7 @@ constexpr std::size_t kPlaneBytes = 1024, kImageBytes = 3 * kPlaneBytes, kBatche
 
 struct CifarLabels {
   const char* name;
-  std::size_t bytes, place, classes;
+  std::size_t bytes, position, classes;
   const char* names_file;
 };
 constexpr CifarLabels kTen{"label", 1, 0, 10, "batches.meta.txt"};
@@ -170,7 +170,7 @@ class CifarReader final : public FallibleReader {
     fit_image(pixels.data(), kStoredShape, shape_, reinterpret_cast<std::uint8_t*>(arrays[0]));
     if (!labelled_) return;
 
-    const std::size_t label = bytes[labels_.place];
+    const std::size_t label = bytes[labels_.position];
     if (label >= labels_.classes) {
       fail("{}: record {}: expected a label below {}, got {}", file.path(), record + 1,
            labels_.classes, label);

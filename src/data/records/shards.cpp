@@ -80,7 +80,7 @@ std::string Shards::origin(std::int64_t record) const {
   return fmt::format("{}:{}", std::filesystem::path(shard.path).filename().string(), i + 1);
 }
 
-std::string Shards::place(std::int64_t record) const {
+std::string Shards::location(std::int64_t record) const {
   const auto [shard, i] = locate(record);
   return fmt::format("{}: record {}", shard.path, i + 1);
 }

@@ -32,7 +32,7 @@ class Shards {
     try {
       return use(record_data(bytes));
     } catch (const InputError& error) {
-      fail("{}: {}", place(record), error.what());
+      fail("{}: {}", location(record), error.what());
     }
   }
 
@@ -47,7 +47,7 @@ class Shards {
   static void find_records(Shard& shard, OnBadSample on_bad_sample, std::vector<Finding>& findings);
   std::pair<const Shard&, std::int64_t> locate(std::int64_t record) const;
   std::string read(std::int64_t record) const;
-  std::string place(std::int64_t record) const;
+  std::string location(std::int64_t record) const;
 
   std::vector<Shard> shards_;
   Ints firsts_{0};  // Each shard's first record, and then their number.

@@ -77,7 +77,8 @@ class RowEncoder {
     std::unique_ptr<TextEncoder> text;
   };
 
-  std::string place(const RowValues& row, const ColumnPlan& column, const CellValue& cell) const {
+  std::string location(const RowValues& row, const ColumnPlan& column,
+                       const CellValue& cell) const {
     return fmt::format("line {}, column {}: {}", row.line, in_quotes(file_.names()[column.source]),
                        in_quotes(cell.text));
   }
@@ -95,7 +96,7 @@ class RowEncoder {
     const double value = (cell.number - known.shift) / known.scale;
     if (!(std::abs(value) <= std::numeric_limits<float>::max())) {
       fail("{}: {} is too large for float32 once it is standardized", file_.path(),
-           place(row, plan_.inputs[i], cell));
+           location(row, plan_.inputs[i], cell));
     }
     return cell.number;
   }
@@ -104,7 +105,7 @@ class RowEncoder {
     const CellValue& cell = row.inputs[i];
     if (cell.missing) return -1;
     const std::int32_t index = find(*columns_[i].categories, cell, plan_.inputs[i]);
-    if (index < 0) unseen_.add(place(row, plan_.inputs[i], cell));
+    if (index < 0) unseen_.add(location(row, plan_.inputs[i], cell));
     return index;
   }
 
@@ -129,7 +130,7 @@ class RowEncoder {
     fail(
         "{}: {} is not a class of the training data, which has {}. Correct it, or train on data "
         "that has it",
-        file_.path(), place(row, label, row.label), class_names());
+        file_.path(), location(row, label, row.label), class_names());
   }
 
   const TableFile& file_;

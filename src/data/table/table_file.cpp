@@ -39,10 +39,10 @@ class TableFile::Recording {
     Recording& recording_;
   };
 
-  std::size_t read(std::uint64_t place, void* to, std::size_t size) {
-    if (place < kept_.size()) {
-      size = std::min<std::uint64_t>(size, kept_.size() - place);
-      kept_.read(place, to, size);
+  std::size_t read(std::uint64_t offset, void* to, std::size_t size) {
+    if (offset < kept_.size()) {
+      size = std::min<std::uint64_t>(size, kept_.size() - offset);
+      kept_.read(offset, to, size);
       return size;
     }
     if (ended_) return 0;

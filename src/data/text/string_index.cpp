@@ -12,13 +12,13 @@ std::int32_t StringIndex::append(std::string_view text) {
   starts_.push_back(bytes_.size());
   if (std::size_t{2} * size() > slots_.size()) {
     slots_.assign(slots_.size() * 2, {});
-    for (std::int32_t earlier = 0; earlier < number; ++earlier) place(earlier);
+    for (std::int32_t earlier = 0; earlier < number; ++earlier) add_to_table(earlier);
   }
-  place(number);
+  add_to_table(number);
   return number;
 }
 
-void StringIndex::place(std::int32_t number) {
+void StringIndex::add_to_table(std::int32_t number) {
   const std::string_view text = (*this)[number];
   const std::uint64_t text_key = key(text);
   Slot& slot = slots_[probe(text, text_key)];

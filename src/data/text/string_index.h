@@ -70,7 +70,7 @@ class StringIndex {
   }
 
   std::int32_t append(std::string_view text);
-  void place(std::int32_t number);
+  void add_to_table(std::int32_t number);
 
   std::vector<Slot> slots_ = std::vector<Slot>(2);  // A power of two, at most half of them in use.
   std::string bytes_;

@@ -62,11 +62,11 @@ bool expects_gaps(const GraphAnalysis& step, std::size_t array) {
 void find_non_finite(const GraphAnalysis& step, const DataSample& data, Findings& found) {
   for (std::size_t i = 0; i < data.arrays.size(); ++i) {
     const auto& [values, rows] = data.arrays[i];
-    const auto place = values.defined() ? first_non_finite(values) : std::nullopt;
-    if (!place || expects_gaps(step, i)) continue;
-    const std::int64_t row = rows[*place / (values.size() / values.dim(0))];
+    const auto position = values.defined() ? first_non_finite(values) : std::nullopt;
+    if (!position || expects_gaps(step, i)) continue;
+    const std::int64_t row = rows[*position / (values.size() / values.dim(0))];
     found.push_back(non_finite_input(fmt::format("row {} of {}", row, step.name_of_array(i)),
-                                     name_of_element(values, *place)));
+                                     name_of_element(values, *position)));
   }
 }
 
@@ -211,9 +211,9 @@ DataSample sample_of(const Rows& rows) {
   return sample;
 }
 
-Finding non_finite_input(const std::string& place, const char* what) {
+Finding non_finite_input(const std::string& location, const char* what) {
   return {"non-finite-input", Severity::Warning,
-          fmt::format("{} has a value that is {}", place, what),
+          fmt::format("{} has a value that is {}", location, what),
           "drop such rows, or fill in their missing values"};
 }
 

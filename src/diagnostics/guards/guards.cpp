@@ -221,9 +221,10 @@ class Guards::Impl {
       const auto* first = static_cast<const std::byte*>(host.data()) + rows.first * row.bytes();
       const Tensor part = Tensor::wrap({TensorImpl::of(host).buffer, first},
                                        stacked(row, rows.count).shape, row.dtype);
-      if (const auto place = first_non_finite(part)) {
+      if (const auto position = first_non_finite(part)) {
         return fmt::format("; validation row {} has a value that is {}",
-                           *place / (part.size() / rows.count), name_of_element(part, *place));
+                           *position / (part.size() / rows.count),
+                           name_of_element(part, *position));
       }
     }
     return "";
@@ -277,11 +278,11 @@ class Guards::Impl {
     if (recorder_ == nullptr) return {};
     for (const auto& [moment, batch] : recorder_->latest()) {
       for (std::size_t i = 0; i < batch.size(); ++i) {
-        const auto place = batch[i].defined() ? first_non_finite(batch[i]) : std::nullopt;
-        if (!place) continue;
+        const auto position = batch[i].defined() ? first_non_finite(batch[i]) : std::nullopt;
+        if (!position) continue;
         return {non_finite_input(
             fmt::format("{} in the batch for {}", step_.value().name_of_array(i), describe(moment)),
-            name_of_element(batch[i], *place))};
+            name_of_element(batch[i], *position))};
       }
     }
     return {};

@@ -98,8 +98,8 @@ double smoothness(const Column& values, const Indices& order) {
   return squares > 0 ? products / squares : 1;
 }
 
-/// The step between values that all differ and lie on a grid of at most `places` places, or 0.
-double grid_step(Column values, std::int64_t places, bool all_rows) {
+/// The step between values that all differ and lie on a grid of at most `positions` places, or 0.
+double grid_step(Column values, std::int64_t positions, bool all_rows) {
   if (!std::ranges::all_of(values, [](double x) { return std::isfinite(x); })) return 0;
   std::ranges::sort(values);
   Column gaps(values.size());
@@ -108,7 +108,8 @@ double grid_step(Column values, std::int64_t places, bool all_rows) {
   const double least = std::ranges::min(gaps);
   const bool whole = std::ranges::all_of(values, [](double x) { return x == std::floor(x); });
   const double step = whole ? 1 : least;
-  if (least == 0 || values.back() - values.front() > step * static_cast<double>(places)) return 0;
+  if (least == 0 || values.back() - values.front() > step * static_cast<double>(positions))
+    return 0;
   const auto on_grid = [&](double gap) { return std::abs(std::remainder(gap / step, 1)) < 0.1; };
   return !all_rows || std::ranges::all_of(gaps, on_grid) ? step : 0;
 }
@@ -153,7 +154,7 @@ Findings judge_label_copies(const Roles& roles, const Rows& training) {
       std::size_t varying = 0;
       for (std::int64_t i = 0; i < table.columns(); ++i) varying += varies(table.column(i)) ? 1 : 0;
       if (varying == copies.size()) continue;
-      const std::string place =
+      const std::string location =
           input.series ? "the last step of each window"
                        : fmt::format("column{} {} (counted from 0)", copies.size() > 1 ? "s" : "",
                                      fmt::join(copies, ", "));
@@ -161,7 +162,7 @@ Findings judge_label_copies(const Roles& roles, const Rows& training) {
           {"label-leak", Severity::Warning,
            fmt::format("the label is copied in {} of {}, in all {} rows that were compared, so "
                        "the model need only read it off",
-                       place, name_of_input(input.array), rows.size()),
+                       location, name_of_input(input.array), rows.size()),
            input.series
                ? "take each label from after its window"
                : "leave that out of the input; for a table, the command does so with --ignore"}};
@@ -182,7 +183,7 @@ Findings judge_id_columns(const Roles& roles, const Rows& training) {
       amounts.push_back(Excerpt(labels, rows).column(0));
   }
   // Rows that were split off for validation and tests leave gaps among the ids.
-  const std::int64_t places = 2 * training.count;
+  const std::int64_t positions = 2 * training.count;
   for (const InputRole& input : roles.inputs) {
     const Tensor& inputs = training.arrays[input.array];
     if (input.use != InputRole::Use::Amounts || input.series || inputs.rank() != 2 ||
@@ -191,14 +192,14 @@ Findings judge_id_columns(const Roles& roles, const Rows& training) {
     }
     const Excerpt table(inputs, rows);
     for (std::int64_t column = 0; column < table.columns(); ++column) {
-      const double step = grid_step(table.column(column), places, false);
+      const double step = grid_step(table.column(column), positions, false);
       // Among many rows, the few that were read tell a fine grid only if it is in their order.
       if (step == 0 || (step != 1 && training.count > 4096 &&
                         !is_rescaled(table.column(column), Column(rows.begin(), rows.end()))))
         continue;
       if (is_an_axis(table, column, amounts)) continue;
       const Excerpt all(inputs, leading_rows(training, training.count), Indices{column});
-      if (grid_step(all.column(0), places, true) == 0) continue;
+      if (grid_step(all.column(0), positions, true) == 0) continue;
       return {
           {"id-column", Severity::Warning,
            fmt::format("column {} (counted from 0) of {} numbers the {} rows, as an id does: a "

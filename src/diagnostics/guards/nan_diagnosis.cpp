@@ -78,13 +78,13 @@ ValueId find_source(const Graph& graph, const std::vector<Summary>& values, Valu
 
 NanDiagnosis blame_data(const GraphAnalysis& step, const Culprit& culprit, std::size_t array) {
   const Tensor& values = culprit.batch[array];
-  const std::int64_t place = first_non_finite(values).value_or(0);
-  const std::int64_t row = values.rank() == 0 ? 0 : place / (values.size() / values.dim(0));
+  const std::int64_t position = first_non_finite(values).value_or(0);
+  const std::int64_t row = values.rank() == 0 ? 0 : position / (values.size() / values.dim(0));
   const std::string where =
       culprit.rows.defined()
           ? fmt::format("row {} of {}", numbers_of(culprit.rows)[row], step.name_of_array(array))
           : fmt::format("row {} of {} in the last batch", row, step.name_of_array(array));
-  const Finding finding = non_finite_input(where, name_of_element(values, place));
+  const Finding finding = non_finite_input(where, name_of_element(values, position));
   const auto& nodes = step.graph().nodes;
   const auto user = std::ranges::find_if(nodes, [&](const Node& node) {
     return node.site != nullptr && !is_one_of(&node, {"cast", "reshape"}) &&

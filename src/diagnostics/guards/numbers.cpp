@@ -33,14 +33,14 @@ std::optional<std::int64_t> first_saturated(const Tensor& host, Bits exponent) {
   // A block of fixed length with no exit is what compilers vectorise.
   constexpr std::int64_t kBlock = 256;
   const std::int64_t size = host.size();
-  std::int64_t place = 0;
-  for (; place + kBlock <= size; place += kBlock) {
+  std::int64_t position = 0;
+  for (; position + kBlock <= size; position += kBlock) {
     Bits found = 0;
-    for (std::int64_t i = 0; i < kBlock; ++i) found |= static_cast<Bits>(saturated(place + i));
+    for (std::int64_t i = 0; i < kBlock; ++i) found |= static_cast<Bits>(saturated(position + i));
     if (found != 0) break;
   }
-  for (; place < size; ++place) {
-    if (saturated(place)) return place;
+  for (; position < size; ++position) {
+    if (saturated(position)) return position;
   }
   return std::nullopt;
 }
@@ -84,9 +84,9 @@ Summary summarize(const Tensor& host, std::int64_t most) {
   return summary;
 }
 
-const char* name_of_element(const Tensor& host, std::int64_t place) {
+const char* name_of_element(const Tensor& host, std::int64_t position) {
   bool is_nan = false;
-  visit_elements(host, place, place + 1, [&](double x) { is_nan = std::isnan(x); });
+  visit_elements(host, position, position + 1, [&](double x) { is_nan = std::isnan(x); });
   return is_nan ? "NaN" : "infinite";
 }
 

@@ -34,7 +34,7 @@ struct Summary {
 Summary summarize(const Tensor& host, std::int64_t most = std::numeric_limits<std::int64_t>::max());
 
 /// "NaN" or "infinite", for an element that is one of them.
-const char* name_of_element(const Tensor& host, std::int64_t place);
+const char* name_of_element(const Tensor& host, std::int64_t position);
 
 /// Some rows of an array, on the host.
 struct Sample {

@@ -28,12 +28,12 @@ class Taker final : public BatchSink {
     if (skipped_-- > 0) return true;
     if (left_ == 0) return false;
     Tensors batch;
-    std::vector<std::span<std::byte>> places;
+    std::vector<std::span<std::byte>> destinations;
     for (const TensorType& array : type) {
       batch.push_back(uninitialized(array));
-      places.emplace_back(static_cast<std::byte*>(mutable_data(batch.back())), array.bytes());
+      destinations.emplace_back(static_cast<std::byte*>(mutable_data(batch.back())), array.bytes());
     }
-    write(places);
+    write(destinations);
     use_(std::move(batch));
     return --left_ > 0;
   }

@@ -37,8 +37,8 @@ Findings judge_id_columns(const Roles& roles, const Rows& training);
 /// With `only_sorted`, amounts count as skewed only if the rows are in their order.
 Findings judge_split(const Roles& roles, const Rows& training, const Rows& validation,
                      bool only_sorted);
-/// `place` is such as "row 7 of the labels", and `what` is "NaN" or "infinite".
-Finding non_finite_input(const std::string& place, const char* what);
+/// `location` is such as "row 7 of the labels", and `what` is "NaN" or "infinite".
+Finding non_finite_input(const std::string& location, const char* what);
 /// Throws a Refusal for the first label that is no class. `batch` may have undefined arrays.
 void check_labels(const GraphAnalysis& step, const Tensors& batch);
 

@@ -98,9 +98,9 @@ class GraphReader {
     std::vector<Entry*> listed;
     for (const Json& json : layers.items()) {
       const Json name = json.find("name") ? json["name"] : json["config"]["name"];
-      const auto [place, first] = entries_.emplace(name.as<std::string>(), Entry{json});
+      const auto [position, first] = entries_.emplace(name.as<std::string>(), Entry{json});
       if (!first) name.refuse("two layers are named {}; give each its own name", name.describe());
-      Entry& entry = place->second;
+      Entry& entry = position->second;
       if (const auto nodes = json.find("inbound_nodes")) entry.nodes = nodes->items();
       if (!is_operation(json)) entry.layer = json.blame([&] { return read_member(json); });
       if (entry.layer && dynamic_cast<InputLayer*>(&LayerImpl::of(*entry.layer)) != nullptr) {
@@ -230,8 +230,8 @@ class GraphReader {
                    .training = stated_mode(LayerImpl::of(layer), keywords),
                    .positional = arguments.size()};
     for (const std::string role : {"query", "value", "key"}) {
-      const std::size_t place = call.inputs.size();
-      const Json given = place < arguments.size() ? arguments[place] : keywords.member(role);
+      const std::size_t position = call.inputs.size();
+      const Json given = position < arguments.size() ? arguments[position] : keywords.member(role);
       call.omits_key = role == "key" && given.is_null();
       call.inputs.push_back(call.omits_key ? call.inputs.back() : symbol(given));
       const auto mask = keywords.find(role + "_mask");

@@ -19,17 +19,17 @@ void add_weight_decay_member(std::vector<ZipMember>& members, const Model& model
   if (!setup) return;
   const OptimizerImpl& optimizer = OptimizerImpl::of(setup->optimizer);
   const Variables weights = model.weights();
-  std::vector<std::string> places;
+  std::vector<std::string> positions;
   for (std::size_t i = 0; i < weights.size(); ++i) {
     const auto is_it = [&](const Variable& spared) { return spared.same_as(weights[i]); };
-    if (std::ranges::any_of(optimizer.spared(), is_it)) places.push_back(std::to_string(i));
+    if (std::ranges::any_of(optimizer.spared(), is_it)) positions.push_back(std::to_string(i));
   }
   std::vector<std::string> names(optimizer.spared_names().size());
   std::ranges::transform(optimizer.spared_names(), names.begin(), json_string);
-  if (places.empty() && names.empty()) return;
+  if (positions.empty() && names.empty()) return;
   members.push_back(
       {kWeightDecayMember, json_object({{"version", std::to_string(kWeightDecayVersion)},
-                                        {"excluded_weights", json_list(places)},
+                                        {"excluded_weights", json_list(positions)},
                                         {"excluded_names", json_list(names)}})});
 }
 
@@ -45,10 +45,10 @@ void read_weight_decay_member(const std::string& path, const Optimizer& optimize
   const Variables weights = model.weights();
   Variables spared;
   for (const Json& item : root["excluded_weights"].items()) {
-    const auto place = item.as<std::uint64_t>();
-    if (place >= weights.size())
-      item.refuse("the model has {} weights, so it has no weight {}", weights.size(), place);
-    spared.push_back(weights[place]);
+    const auto position = item.as<std::uint64_t>();
+    if (position >= weights.size())
+      item.refuse("the model has {} weights, so it has no weight {}", weights.size(), position);
+    spared.push_back(weights[position]);
   }
   std::vector<std::string> names;
   for (const Json& item : root["excluded_names"].items()) names.push_back(item.as<std::string>());

@@ -47,10 +47,11 @@ class Layout {
     std::map<std::string, int> counts;
     for (std::size_t i = 0; i < inner.size(); ++i) {
       LayerImpl& sublayer = LayerImpl::of(inner[i]);
-      std::string place =
+      std::string location =
           attributes.empty() ? "layers/" + snake_case(sublayer.class_name()) : attributes[i];
-      if (const int earlier = counts[place]++; earlier > 0) place += fmt::format("_{}", earlier);
-      add(sublayer, prefix + place + "/");
+      if (const int earlier = counts[location]++; earlier > 0)
+        location += fmt::format("_{}", earlier);
+      add(sublayer, prefix + location + "/");
     }
   }
 

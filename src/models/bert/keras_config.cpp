@@ -33,11 +33,11 @@ void read_layer_list(const std::optional<Json>& list, const Model& model,
   const std::vector<LayerImpl*> layers = LayerImpl::of(model).all_layers();
   std::vector<bool> listed(layers.size());
   for (const Json& item : list->items()) {
-    const auto place = item.as<std::uint64_t>();
-    if (place < 1 || place >= layers.size()) {
-      item.refuse("expected a layer's place, from 1 to {}, got {}", layers.size() - 1, place);
+    const auto position = item.as<std::uint64_t>();
+    if (position < 1 || position >= layers.size()) {
+      item.refuse("expected a layer's place, from 1 to {}, got {}", layers.size() - 1, position);
     }
-    listed[place] = true;
+    listed[position] = true;
   }
   for (std::size_t i = 1; i < layers.size(); ++i) set(*layers[i], listed[i]);
 }

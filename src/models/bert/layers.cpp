@@ -68,10 +68,10 @@ class EmbeddingsLayer : public LayerImpl {
   Tensors forward(const Tensors& inputs, CallContext& context) override {
     const Tensor& ids = inputs.at(0);
     // One lookup of each serves the whole batch.
-    const Tensor places = expand_dims(arange(ids.dim(1)), 0);
+    const Tensor indices = expand_dims(arange(ids.dim(1)), 0);
     const Tensor types = inputs.size() > 1 ? inputs[1] : zeros({1, 1}, DType::Int32);
     const Tensor summed = as_float32(context.call(words_, ids)) + context.call(types_, types) +
-                          context.call(positions_, places);
+                          context.call(positions_, indices);
     return {context.call(dropout_, context.call(norm_, summed))};
   }
 

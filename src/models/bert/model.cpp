@@ -44,11 +44,12 @@ class BertModel : public ModelImpl {
       std::ranges::copy(LayerImpl::of(layer).all_layers(), std::back_inserter(inner));
     }
     const auto list = [&](const char* key, const auto& holds) {
-      std::vector<int> places;
+      std::vector<int> positions;
       for (int i = 0; i < std::ssize(inner); ++i) {
-        if (holds(*inner[i])) places.push_back(i + 1);
+        if (holds(*inner[i])) positions.push_back(i + 1);
       }
-      if (places.size() != (holds(*this) ? inner.size() : 0)) description.config[key] = places;
+      if (positions.size() != (holds(*this) ? inner.size() : 0))
+        description.config[key] = positions;
     };
     list("frozen_layers", [](const LayerImpl& layer) { return !layer.trainable(); });
     list("mixed_layers",

@@ -57,7 +57,7 @@ class AugmentationLayer : public UnaryLayer {
 };
 
 /// [1, size]: 0, 1 and so on.
-Tensor places(std::int64_t size) { return reshape(arange(size), {1, size}); }
+Tensor positions(std::int64_t size) { return reshape(arange(size), {1, size}); }
 
 /// `rows` and `columns` are int32 [batch or 1, n], within the images.
 Tensor pixels_at(const Tensor& images, const Tensor& rows, const Tensor& columns) {
@@ -79,9 +79,9 @@ class FlipLayer : public AugmentationLayer {
   Tensor augmented(const Tensor& images) override {
     const auto sources = [&](int axis, bool flips) {
       const std::int64_t size = images.dim(axis);
-      if (!flips) return places(size);
-      return where(random::bernoulli(key(), {images.dim(0), 1}, 0.5), size - 1 - places(size),
-                   places(size));
+      if (!flips) return positions(size);
+      return where(random::bernoulli(key(), {images.dim(0), 1}, 0.5), size - 1 - positions(size),
+                   positions(size));
     };
     const Tensor rows = sources(kHeight, mode_ != "horizontal");
     return pixels_at(images, rows, sources(kWidth, mode_ != "vertical"));
@@ -104,7 +104,7 @@ class CropLayer : public AugmentationLayer {
     require_room(images);
     const auto sources = [&](int axis, std::int64_t size) {
       const auto choices = static_cast<std::int32_t>(images.dim(axis) - size + 1);
-      return random::integers(key(), {images.dim(0), 1}, 0, choices) + places(size);
+      return random::integers(key(), {images.dim(0), 1}, 0, choices) + positions(size);
     };
     const Tensor rows = sources(kHeight, height_);
     return pixels_at(images, rows, sources(kWidth, width_));
@@ -154,10 +154,10 @@ class TranslationLayer : public AugmentationLayer {
     return std::minmax(range.first, range.second);
   }
 
-  Tensor folded(const Tensor& place, std::int64_t size) const {
-    if (options_.fill_mode == "wrap") return mod(place, size);
-    if (options_.fill_mode != "reflect") return clip(place, 0, size - 1);
-    const Tensor turn = mod(place, 2 * size);
+  Tensor folded(const Tensor& position, std::int64_t size) const {
+    if (options_.fill_mode == "wrap") return mod(position, size);
+    if (options_.fill_mode != "reflect") return clip(position, 0, size - 1);
+    const Tensor turn = mod(position, 2 * size);
     return minimum(turn, 2 * size - 1 - turn);
   }
 
@@ -166,8 +166,8 @@ class TranslationLayer : public AugmentationLayer {
     const Tensor back =
         -random::uniform(key(), {images.dim(0), 1}, range.first, range.second) * size;
     const auto tap = [&](const Tensor& whole, const Tensor& weight) {
-      const Tensor place = places(size) + cast(whole, DType::Int32);
-      return Tap{folded(place, size), logical_and(place >= 0, place < size), weight};
+      const Tensor position = positions(size) + cast(whole, DType::Int32);
+      return Tap{folded(position, size), logical_and(position >= 0, position < size), weight};
     };
     if (options_.interpolation == "nearest") return {tap(round(back), ones({1, 1}))};
     const Tensor below = floor(back);

@@ -83,7 +83,7 @@ StepCost step_cost(const Graph& step, int threads) {
   const Schedule schedule = run_passes(graph, backend_for(Device::cpu()).target(), {});
   StepCost cost{.launches = static_cast<int>(schedule.stages.size())};
   bool uses_blas = false;
-  const std::vector<double> runs = runs_by_wave(schedule);
+  const std::vector<double> runs = runs_by_stage(schedule);
   for (std::size_t stage = 0; stage < runs.size(); ++stage) {
     double on_one_core = 0;
     double on_gpu = kLaunch;
