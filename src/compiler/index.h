@@ -33,7 +33,7 @@ struct Index {
   std::int64_t offset = 0;
   std::vector<Term> terms{};
 
-  /// `source` itself.
+  /// The index whose value is that of `source`.
   static Index of(int source, std::int64_t extent);
 
   Index operator+(const Index& other) const;
@@ -57,9 +57,9 @@ class StridedLayout {
  public:
   StridedLayout(const Shape& shape, const Ints& strides, std::int64_t offset);
 
-  /// The shape, with axes joined that are neighbours in memory: fewer boundaries to divide at.
+  /// The shape after joining axes that are contiguous in memory, which saves divisions.
   const Shape& sizes() const { return sizes_; }
-  /// Of the element at these coordinates in `sizes`.
+  /// The position in memory of the element at these coordinates in `sizes`.
   Index position(const std::vector<Index>& at) const;
 
  private:

@@ -16,7 +16,8 @@
 
 namespace surefit {
 
-/// A kernel's axes. They are also the first four instructions of every program.
+/// A kernel's axes, where K is the one that a GEMM sums over. They are also the first four
+/// instructions of every program.
 enum Axis : int { kBatch, kRow, kColumn, kK };
 constexpr int kAxisCount = 4;
 
@@ -35,7 +36,7 @@ struct Instruction {
     Reduce,       ///< `op` of the operand over all columns of this row.
     Gemm,         ///< This element of the kernel's GEMM.
     RandomBits,   ///< Draw number `index`. The operands are the key.
-    Permutation,  ///< Place `index` in an order of `literal.integer`. The operands are the key.
+    Permutation,  ///< Entry `index` of a shuffle of `literal.integer` items, by the operands' key.
   };
 
   Code code;
@@ -64,7 +65,7 @@ struct Store {
 struct Program {
   std::vector<Instruction> instructions;
   std::vector<Store> stores;
-  int result = -1;  ///< In the program of a GEMM's operand: the element.
+  int result = -1;  ///< In the program of a GEMM's operand, the instruction that gives its element.
 
   /// A program of the four axes alone.
   Program();
@@ -78,9 +79,10 @@ struct Program {
 
 struct Kernel {
   enum class Kind : std::uint8_t {
-    Loop,         ///< `body` over rows and columns.
-    Gemm,         ///< `left`(batch, row, K) times `right`(batch, K, column), then `body`.
-    LibraryGemm,  ///< The same, with strided operands, and a body that only stores the GEMM.
+    Loop,  ///< `body` over rows and columns.
+    /// `left`(batch, row, K) times `right`(batch, K, column). `body` is the epilogue.
+    Gemm,
+    LibraryGemm,  ///< A GEMM for a vendor's library: strided operands, and no epilogue but a store.
     Native,       ///< The back end's own kernel for `op`.
   };
 
@@ -90,13 +92,13 @@ struct Kernel {
   bool across_rows = false;  ///< See ReductionSize.
   Program body, left, right;
 
-  /// The chain that it is in, or -1, and its position there. See chain_rows.h. A chain's kernels
-  /// are in successive stages, and those after the first share theirs only with kernels of other
-  /// chains.
+  /// The row chain that the kernel is in, or -1, and its position there. See chain_rows.h. A
+  /// chain's kernels are in successive stages. A stage that continues a chain holds only kernels
+  /// that do so.
   int chain = -1, chain_position = 0;
 
-  /// The operations that it stands for: any GEMM or reduction, and then the others in order.
-  /// Those that it only repeats, such as views, are left out.
+  /// An operation that the kernel computes. Any GEMM or reduction comes first, and the others
+  /// follow in order. Operations that are only inlined here, such as views, are left out.
   struct Member {
     const OpDef* op;
     const Site* site;

@@ -9,12 +9,12 @@ namespace surefit {
 /// `batch` GEMMs of [rows, K] by [K, columns].
 struct GemmSize {
   std::int64_t batch, rows, columns, k_size;
-  bool is_im2col =
-      false;  ///< The left operand is a view of overlapping windows, as in a convolution.
+  /// The left operand is an implicit im2col: a view of a convolution's overlapping windows.
+  bool is_im2col = false;
 };
 
-/// `rows` results, each of `columns` elements. `across_rows`: neighbours in memory belong to
-/// different results, as in the sum over a batch.
+/// A reduction with `rows` results, each over `columns` elements. It is `across_rows` if neighbours
+/// in memory belong to different results, as in a sum over the batch.
 struct ReductionSize {
   std::int64_t rows, columns;
   bool across_rows;
@@ -29,7 +29,8 @@ class Target {
   virtual bool uses_library(const GemmSize& size) const = 0;
   /// Whether that library multiplies this 16-bit float as it is, with sums in float32.
   virtual bool library_takes(DType /*half*/) const { return false; }
-  /// Whether to use an operation's expansion for a library, when its first input has this dtype.
+  /// Whether a vendor's library runs this operation, whose first input has this dtype. The compiler
+  /// then uses the operation's `expand_for_library`.
   virtual bool uses_library(const OpDef& /*op*/, const Attrs& /*attrs*/, DType /*dtype*/) const {
     return false;
   }
@@ -42,7 +43,7 @@ class Target {
   virtual bool chains(const GemmSize& /*size*/) const { return false; }
   /// The element-wise operations that take as long as a branch does, which the host must steer.
   virtual double cost_of_a_branch() const { return 1e4; }
-  /// Into about how many parts the summed axis should be cut to keep the device busy.
+  /// Split-K: into about how many parts the summed axis should be cut to keep the device busy.
   virtual std::int64_t parts_for(const GemmSize& size) const = 0;
   virtual std::int64_t parts_for(const ReductionSize& size) const = 0;
 };

@@ -16,9 +16,9 @@ namespace surefit {
 /// Runs a source on a thread of its own, and passes its batches to one consumer through a ring of
 /// staging buffers.
 ///
-/// The consumer stays one staging buffer ahead of the device and no more, so a copy overlaps the
-/// steps before it, and the source meanwhile fills the next staging buffer. It never waits for a
-/// staging buffer to fill: the slower the source, the fewer batches are in each.
+/// The consumer stays exactly one buffer ahead of the device. So a copy overlaps the steps before
+/// it, while the source fills the next buffer. The consumer never waits for a buffer to fill: the
+/// slower the source is, the fewer batches each buffer holds.
 class DevicePrefetcher final : private BatchSink {
  public:
   explicit DevicePrefetcher(Device device);
@@ -28,8 +28,9 @@ class DevicePrefetcher final : private BatchSink {
 
   /// Begins the source's epoch, less its first `skipped` batches.
   void start(BatchSource& source, std::int64_t epoch, std::int64_t skipped);
-  /// The next batches, for the caller to `send` and use before it calls this again. Null if none
-  /// came within `patience`, or if the epoch is over. Throws what the source threw, in its turn.
+  /// Returns the next batches, which the caller must `send` and use before it calls this again.
+  /// Null if none came within `patience`, or if the epoch is over. If the source threw, this
+  /// rethrows the error after the batches that came before it.
   StagingBuffer* take(std::chrono::milliseconds patience);
   bool is_over() const { return source_ == nullptr; }
   /// Gives up what is left of the epoch, and hands the source the batches that were not taken.
@@ -45,21 +46,21 @@ class DevicePrefetcher final : private BatchSink {
 
   /// Makes the open staging buffer ready, if it holds anything. Needs the lock.
   void seal();
-  /// Frees the staging buffers that the device is done with, and waits for all but `kept`.
+  /// Frees the buffers that the device is done with, and waits until at most `kept` are in use.
   void reclaim(std::size_t kept);
   void finish();
 
   int spare_threads_;
   std::vector<StagingBuffer> buffers_;
 
-  // The consumer's own.
+  // Only the consumer's thread uses these.
   BatchSource* source_ = nullptr;
   std::thread producer_;
   StagingBuffer* taken_ = nullptr;
   std::deque<StagingBuffer*> in_use_;
   std::chrono::duration<double> starved_{};
 
-  // Under the lock.
+  // `mutex_` guards these.
   std::mutex mutex_;
   std::condition_variable has_room_;
   std::condition_variable has_batches_;

@@ -8,7 +8,8 @@
 
 namespace surefit {
 
-/// The batches that a resident runner would take from these rows, gathered on the host.
+/// A source that gathers batches from these rows on the host, in the same order as a resident
+/// runner does on the device.
 std::shared_ptr<BatchSource> make_row_source(Rows rows, const Batching& batching);
 
 }  // namespace surefit

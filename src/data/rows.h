@@ -8,15 +8,15 @@
 
 namespace surefit {
 
-/// A run of rows of some arrays, which all have the same first axis. The arrays are not copied.
+/// Consecutive rows of some arrays, which all have the same first axis. The arrays are not copied.
 struct Rows {
   Tensors arrays;
   std::int64_t first = 0;
   std::int64_t count = 0;
 };
 
-/// Every row. Throws unless the arrays have the same number of rows, from 1 to 2^31 - 1. Errors
-/// call each array by its entry in `names`.
+/// Selects every row of the arrays. Throws unless they have the same number of rows, from 1 to 2^31
+/// - 1. Errors call each array by its entry in `names`.
 Rows all_rows(const Tensors& arrays, const std::vector<std::string>& names);
 
 /// Takes the last rows off `rows`, leaving floor(count * (1 - fraction)), and returns them.

@@ -19,7 +19,7 @@ class StagingBuffer {
   explicit StagingBuffer(Device device);
 
   static std::int64_t capacity_for(const BatchType& type);
-  /// What `send` returns.
+  /// The types of the tensors that `send` returns.
   static std::vector<TensorType> contents_for(const BatchType& type);
 
   const BatchType& type() const { return type_; }
@@ -45,7 +45,7 @@ class StagingBuffer {
   std::int64_t capacity_ = 0;
   std::int64_t count_ = 0;
   std::byte* host_ = nullptr;
-  std::vector<std::size_t> offsets_;  ///< Of each of the contents.
+  std::vector<std::size_t> offsets_;  ///< Where the count and each table start, in bytes.
 };
 
 }  // namespace surefit

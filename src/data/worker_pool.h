@@ -14,8 +14,8 @@ namespace surefit {
 /// Called about twenty times a second on a thread that waits for data. It throws to give up.
 using Poll = std::function<void()>;
 
-/// The threads that decode samples. They are not the pool's, because they block on files and run
-/// users' functions, and a step on the CPU would have a single thread for as long as they did.
+/// The threads that decode samples. They are apart from the compute pool, because they block on
+/// files and run users' functions, which would leave a step on the CPU with a single thread.
 class WorkerPool {
  public:
   using Body = std::function<void(std::int64_t item)>;
@@ -36,7 +36,7 @@ class WorkerPool {
   std::int64_t work(const Body& body);
 
   std::vector<std::thread> threads_;
-  bool worth_sharing_ = true;  ///< Going by the last job.
+  bool worth_sharing_ = true;  ///< Whether the last job was slow enough to share among threads.
 
   std::mutex mutex_;
   std::condition_variable has_job_;
@@ -45,7 +45,7 @@ class WorkerPool {
   std::int64_t grain_ = 1;
   bool dismissed_ = false;
   std::exception_ptr error_;
-  // These change under the lock, but for `next_`, and are read without it too.
+  // All but `next_` change only under the lock. Any of them may be read without it.
   std::atomic<std::uint64_t> jobs_{0};
   std::atomic<int> working_{0};
   std::atomic<std::int64_t> end_{0};  ///< The count, or the lowest item that threw.

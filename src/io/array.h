@@ -25,7 +25,8 @@ Tensor read_array(InputStream& stream);
 /// Reads only as far as the first element.
 ArrayLayout read_array_header(InputStream& stream);
 
-/// What the array after a header that was just read becomes. Throws if the stream cannot hold it.
+/// The type of the tensor that the array will become. Throws if the rest of the stream is too short
+/// to hold it.
 TensorType checked_array_type(const InputStream& stream, const ArrayLayout& layout);
 
 /// Reads and converts the elements of a checked array.

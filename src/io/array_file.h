@@ -18,7 +18,7 @@ class ArrayFile {
   explicit ArrayFile(const std::string& path);
 
   std::int64_t rows() const { return rows_; }
-  /// With the dtype that `read_array` gives.
+  /// The type of one row, with the dtype that `read_array` would give.
   const TensorType& row_type() const { return row_type_; }
   void read_row(std::int64_t row, std::byte* to) const;
 
@@ -26,7 +26,7 @@ class ArrayFile {
   void gather_rows();
 
   std::unique_ptr<RandomAccessFile> file_;
-  std::uint64_t start_ = 0;  // Of the first row in `file_`.
+  std::uint64_t start_ = 0;  // The offset of the first row in `file_`.
   std::int64_t rows_ = 0;
   std::uint64_t row_bytes_ = 0;  // As stored.
   ArrayLayout row_layout_;

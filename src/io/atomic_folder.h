@@ -25,7 +25,7 @@ class AtomicFolder {
   void commit();
 
  private:
-  /// The first entry of the target that is not to be replaced, or else nothing.
+  /// The name of the first entry in the target that is not one of `names`, or an empty text.
   std::string foreign_entry() const;
   bool stage_in(const std::filesystem::path& folder);
   bool swap();

@@ -7,8 +7,8 @@
 
 namespace surefit {
 
-/// The finite number that all of `cell` spells with `decimal`, '.' or ',', as its decimal mark. The
-/// other one, a space or an apostrophe may stand between groups of three digits.
+/// Parses the whole cell as a finite number, with `decimal` ('.' or ',') as the decimal mark. The
+/// other mark, a space or an apostrophe may separate groups of three digits.
 std::optional<double> parse_number(std::string_view cell, char decimal);
 
 /// Whether `cell` is a number with either mark.
@@ -25,7 +25,7 @@ inline bool is_small_integer(std::string_view cell) {
 /// Whether it is empty, or what programs write for no value: NA, null, ?, #DIV/0! and the like.
 bool is_missing(std::string_view cell);
 
-/// The same, and also what stands for no number but could be a category: None, -, infinity.
+/// The same for a column of numbers, where None, "-" and infinity count as missing too.
 bool is_missing_number(std::string_view cell);
 
 /// Whether it is a number with a currency or a per cent sign.

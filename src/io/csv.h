@@ -44,7 +44,7 @@ class CsvParser {
   bool next_or_empty(CsvRow& row);
 
  private:
-  // Each returns nothing if the buffer ends too soon to tell.
+  // These return nothing if the buffer ends before they can tell.
   std::optional<std::size_t> skip_line() const;
   std::optional<std::size_t> parse_row(CsvRow& row);
   std::optional<std::size_t> parse_quoted(std::size_t quote, CsvRow& row);

@@ -13,10 +13,10 @@ namespace surefit {
 
 struct CsvLayout {
   CsvDialect dialect;
-  /// One for each column: its cell of the header, which may be empty, as all are without a header.
+  /// The header's cell for each column. A name may be empty, and all are if there is no header.
   std::vector<std::string> names;
   bool has_header = false;
-  std::int64_t first_line = 1;  ///< Of the header, or else of the first row.
+  std::int64_t first_line = 1;  ///< The line of the header, or else of the first row.
   /// As `first_line`, unless a table without a header or titles starts with empty rows.
   std::int64_t start_line = 1;
   /// The first cell of each row that was passed over above the table.

@@ -44,18 +44,19 @@ struct Encoding {
   std::vector<std::string> classes{};  ///< By class number. Empty if the labels are numbers.
   TextOptions text{};
   ImageOptions image{};
-  /// A pretrained model's tokenizer, which takes the place of the one Text column's `values`. The
-  /// names of that column and of the label are then only tried first.
+  /// A pretrained model's tokenizer, which replaces the `values` of the one Text column. The names
+  /// of that column and of the label are then only preferences, since other data may name them
+  /// otherwise.
   std::shared_ptr<const WordPieces> word_pieces{};
   PixelRules pixels{};
-  /// If the numbers were learnt anew from a part of a data set, the Encoding of the whole. It is
-  /// not saved.
+  /// If this was learnt anew from a part of a data set, the Encoding of the whole set. It is not
+  /// saved.
   std::shared_ptr<const Encoding> whole{};
 
   bool has(ColumnEncoding::Kind kind) const {
     return std::ranges::count(columns, kind, &ColumnEncoding::kind) > 0;
   }
-  /// Standardized arrays have a column for each place on their last axis, and no named label.
+  /// Standardized arrays have a column for each index of their last axis, and no named label.
   bool is_of_arrays() const {
     return label.empty() && classes.empty() && !columns.empty() &&
            std::ranges::count(columns, ColumnEncoding::Kind::Number, &ColumnEncoding::kind) ==

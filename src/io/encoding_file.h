@@ -23,8 +23,8 @@ Encoding parse_encoding(std::string_view text, const std::string& name);
 /// Null if `path` is not an archive, or has no such member.
 SharedEncoding read_saved_encoding(const std::string& path);
 
-/// What would make a sample mean something else by one than by the other, such as "the classes".
-/// Empty if nothing would, or if either is null.
+/// Names what differs between two Encodings in a way that changes a sample's meaning, such as "the
+/// classes". Empty if nothing does, or if either is null.
 std::string encoding_difference(const SharedEncoding& a, const SharedEncoding& b, bool labelled);
 
 }  // namespace surefit

@@ -21,8 +21,8 @@ struct ArrayScale {
     double magnitude = 0;  ///< The mean of the absolute values.
   };
 
-  std::int64_t array = 0;  ///< Its place in a batch.
-  /// One for each place along the last axis, or one for all values.
+  std::int64_t array = 0;  ///< Its index in a batch.
+  /// One for each index of the last axis, or one for all values.
   std::vector<Channel> channels{};
   double negative = 0;   ///< The share of the values that are below 0.
   bool lenient = false;  ///< Whether other data may rightly differ some, as a series drifts.
@@ -37,7 +37,8 @@ constexpr std::int64_t kInputSummaryVersion = 1;
 
 std::string input_summary_json(const InputSummary& summary);
 
-/// Errors call the text `name`. A later version gives no inputs, since a model is whole without.
+/// Errors call the text `name`. A later version gives an empty summary and no error, since a model
+/// works without one.
 InputSummary parse_input_summary(std::string_view text, const std::string& name);
 
 /// Null if `path` is not an archive, or has no such member.

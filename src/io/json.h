@@ -46,7 +46,8 @@ class Json {
 
   /// A member that must be there.
   Json operator[](std::string_view key) const;
-  /// A member that is null if it is left out. Null has any member, so defaults apply within it.
+  /// Returns the member, or null if it is left out. Every member of null is null too, so defaults
+  /// apply inside an object that is left out.
   Json member(std::string_view key) const;
   /// Whether the key is there, even if it is null: for options whose None is not their default.
   bool has(std::string_view key) const;
@@ -74,7 +75,7 @@ class Json {
   [[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) const {
     fail<PlacedError>("{}: {}", location(), fmt::format(format, std::forward<Args>(args)...));
   }
-  /// Runs `action`, and gives this value's place to an InputError from it that has none yet.
+  /// Runs `action`. If that throws an InputError without a path, this value's path is added to it.
   template <class Action>
   auto blame(const Action& action) const {
     try {

@@ -13,7 +13,7 @@ namespace surefit {
 
 class InputStream;
 
-/// A regular file that any number of threads read at once, each at its own offset.
+/// A regular file that any number of threads can read at once, each at its own offset.
 class RandomAccessFile {
  public:
   /// Throws an InputError that names the file.
@@ -26,7 +26,7 @@ class RandomAccessFile {
   void append(InputStream& rest);
 
   const std::string& path() const { return path_; }
-  /// In bytes. Changes by others are not seen.
+  /// The size in bytes, without any later changes by other processes.
   std::uint64_t size() const { return size_; }
   /// As it was when the file was opened. A temporary file has none.
   FileStamp stamp() const { return stamp_; }

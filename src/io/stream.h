@@ -11,7 +11,7 @@
 
 namespace surefit {
 
-/// No deflated byte stands for more bytes than this.
+/// The most bytes that one byte of deflated data can expand to.
 constexpr std::uint64_t kMaxDeflateRatio = 1032;
 
 /// The bytes of a file, or of an archive's member, after decompression. Read once, front to back.
@@ -24,7 +24,7 @@ class InputStream {
   /// How errors refer to the stream.
   const std::string& name() const { return name_; }
   std::uint64_t offset() const { return offset_; }
-  /// An upper bound on the bytes that are left, which sizes claimed by a header are held against.
+  /// An upper bound on the bytes that are left. Readers check the sizes in a header against it.
   std::uint64_t most_left() const { return offset_ < limit_ ? limit_ - offset_ : 0; }
 
   /// Whether these are the very bytes of a regular file, whose path is `name()`.

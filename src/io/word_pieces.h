@@ -33,10 +33,11 @@ struct WordPieces {
     bool operator==(const Whole&) const = default;
   };
 
-  /// By id. One that continues a word starts with "##". Of equal ones, the last counts.
+  /// The tokens by id. One that continues a word starts with "##". If a token repeats, its last id
+  /// counts.
   std::vector<std::string> vocabulary{};
   std::vector<Whole> whole{};  ///< By rising id, which may lie past the vocabulary.
-  /// By Role. All but the mask are among `whole`.
+  /// The special tokens, by Role. All but the mask token are also in `whole`.
   std::array<std::string, 5> roles{"[UNK]", "[SEP]", "[PAD]", "[CLS]", "[MASK]"};
   bool lower_case = true;
   bool strip_accents = true;

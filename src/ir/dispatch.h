@@ -38,10 +38,11 @@ struct Dispatch {
   std::vector<Recorder*> recorders;
 };
 
-/// This thread's.
+/// This thread's tracer and tapes.
 Dispatch& dispatch();
 
-/// Calls an operation. Run at once, it goes to the GPU of any input, or else to `device`.
+/// Calls an operation. Outside a trace it runs at once, on the GPU of any input that has one, or
+/// else on `device`.
 Tensors invoke_all(const OpDef& op, const Tensors& inputs, const Attrs& attrs = {},
                    Device device = {});
 /// The same for an operation with one result.
@@ -53,8 +54,8 @@ void assign_without_conversion(const Variable& variable, const Tensor& value);
 /// Throws if `tensor` belongs to a trace.
 void require_elements(std::string_view operation, const Tensor& tensor);
 
-/// Runs one operation whose inputs are all on `device`. The compiler defines it: an eager
-/// operation is a plan of one node.
+/// Runs one operation whose inputs are all on `device`. The runtime defines it: an eager operation
+/// is a plan of one node.
 Tensors run_eagerly(const OpDef& op, const Attrs& attrs, const Tensors& inputs, Device device);
 
 }  // namespace surefit

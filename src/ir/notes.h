@@ -13,7 +13,7 @@ namespace surefit {
 
 class Tracer;
 
-/// Values go by their numbers in the graph. -1 is one that the graph does not compute.
+/// Each int is the ValueId of a value in the graph, or -1 if the graph does not compute it.
 struct Notes {
   enum class Kind { Sparse, Categorical, Binary, Regression };
   /// A cross-entropy, which may be a part of a larger loss.
@@ -55,7 +55,7 @@ struct Notes {
   bool weighted = false;       ///< Whether samples or classes have weights.
 };
 
-/// While it lives, `notes` takes those of the trace that is under way on this thread.
+/// While it lives, `notes` collects the notes of the trace that is under way on this thread.
 class NoteScope {
  public:
   explicit NoteScope(Notes& notes);

@@ -22,8 +22,8 @@ enum class OpKind : std::uint8_t {
   Pad,          ///< Zeros, with the operand at `starts` and every `steps`-th position on.
   Concatenate,
   Gather,  ///< [outer, size, inner] read at int32 [1 or outer, n], giving [outer, n, inner].
-  /// The second operand, with the first in its position along `axis` from the third, an int32, on.
-  /// It takes over the second operand's memory where it can.
+  /// The second operand, with the first written into it along `axis`, starting at the index in the
+  /// third, an int32. It takes over the second operand's memory where it can.
   Update,
   Iota,
   RandomBits,
@@ -48,7 +48,7 @@ struct GradArgs {
   const Attrs& attrs;
   const Tensors& inputs;
   const Tensors& outputs;
-  /// One for each output. Those of outputs that the target does not use are undefined.
+  /// The gradient of each output. It is undefined for an output that the target does not depend on.
   const Tensors& upstreams;
   const std::vector<bool>& needed;
 
@@ -56,7 +56,8 @@ struct GradArgs {
   const Tensor& output() const { return outputs[0]; }
   const Tensor& upstream() const { return upstreams[0]; }
 
-  /// One function for each leading input. Only those whose gradient is needed are called.
+  /// Builds the list of gradients from one function for each leading input. A function is called
+  /// only if its gradient is needed.
   template <class... Functions>
   Tensors each(const Functions&... functions) const {
     Tensors gradients;
@@ -71,8 +72,9 @@ struct OpDef {
   std::string_view name;
   OpKind kind;
   Types (*infer)(const Types& inputs, const Attrs& attrs);
-  /// The gradients of the leading inputs, written with ordinary operations. One may have the
-  /// shape that its input was broadcast to. `no_gradient` if nothing flows through.
+  /// The gradients of the leading inputs, written with ordinary operations. A gradient may have the
+  /// shape that its input was broadcast to, and is then summed. `no_gradient` if nothing flows
+  /// through.
   Tensors (*gradient)(const GradArgs& args);
   ScalarOp scalar = ScalarOp::Add;
   StridedView (*view)(const Shape& input, const Attrs& attrs) = nullptr;

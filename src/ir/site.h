@@ -13,14 +13,16 @@ struct Site {
   enum class Part { Layer, Loss, Optimizer, Metric };
 
   Part part;
-  std::string name;       ///< Within another layer, but not within a model, such as "block/dense".
+  /// Such as "block/dense". It includes the enclosing layers, but no model.
+  std::string name;
   std::string kind;       ///< The class, such as "Dense".
-  bool gradient = false;  ///< Whether this is the way back through it.
+  bool gradient = false;  ///< Whether this is its backward pass.
 
   auto operator<=>(const Site&) const = default;
 };
 
-/// Equal sites have one address, and live for good. Null is outside all of them.
+/// This thread's site, or null outside every layer, loss, optimizer and metric. Sites are interned:
+/// equal ones have one address, and are never freed.
 const Site* current_site();
 const Site* gradient_site(const Site* site);
 
@@ -30,7 +32,7 @@ std::string to_string(const Site* site);
 /// Sets this thread's site while it lives.
 class SiteScope {
  public:
-  /// Within a site of another part, that one stays.
+  /// Inside a site of another part, such as a layer that a loss calls, the outer site stays.
   SiteScope(Site::Part part, std::string_view name, std::string_view kind = {});
   explicit SiteScope(const Site* site);
   ~SiteScope();

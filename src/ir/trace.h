@@ -43,9 +43,9 @@ class Trace final : public Tracer {
   /// Undoes every assignment since then.
   void restore_variables(const std::vector<ValueId>& saved);
 
-  /// A tensor that has elements becomes a constant.
+  /// The graph's value for `tensor`. A tensor that has elements becomes a constant.
   ValueId value_of(const Tensor& tensor);
-  /// A tensor of its own identity. That of a constant has elements.
+  /// A new tensor that stands for `value`. If the value is a constant, the tensor has its elements.
   Tensor tensor_of(ValueId value) const;
   /// A copy of the node that computes `tensor`, if one does.
   std::optional<Node> producer(const Tensor& tensor) const;

@@ -18,8 +18,8 @@ struct VariableImpl {
   Device device;
   Buffer storage;
   std::weak_ptr<void> snapshot;
-  std::uint64_t version =
-      0;  ///< Rises with each assignment, and each run of a plan that writes it.
+  /// Rises with each assignment, and with each run of a plan that writes the variable.
+  std::uint64_t version = 0;
 
   /// Copies `value`, which has elements and is of the same type, into `storage`.
   void store(const Tensor& value);

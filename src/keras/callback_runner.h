@@ -10,7 +10,7 @@
 
 namespace surefit {
 
-/// Called only if there are callbacks.
+/// What `fit` does after the callbacks have had their turn. Without callbacks, neither is called.
 struct AfterCallbacks {
   std::function<void()> train_begun = [] {};
   /// Comes before steps are taken whenever callbacks may have changed the model.
@@ -44,7 +44,7 @@ class CallbackRunner : public Hook {
   std::map<std::string, callbacks::Mode> logs_for(const Callback& reader) const;
 
  private:
-  /// Calls `call` with each callback and its place, while other threads may use the model.
+  /// Calls `call` with each callback and its index. Other threads may use the model meanwhile.
   void call_each(const std::function<void(Callback&, std::size_t)>& call);
 
   Model& model_;
@@ -54,7 +54,7 @@ class CallbackRunner : public Hook {
   bool stopping_ = false;
 };
 
-/// A number of a callback's state, with all its bits.
+/// Wraps a number of a callback's state in a tensor, without losing any bits.
 Tensor to_state(std::int64_t number);
 /// Throws if the state has no such number, as when a run is resumed with other callbacks.
 std::int64_t from_state(const NamedTensors& state, const std::string& name);

@@ -16,7 +16,7 @@ namespace surefit {
 
 constexpr std::int64_t kCheckpointVersion = 1;
 
-/// What makes a run that run, such as "batch size" and "32".
+/// What identifies a run, as names and values, such as "batch size" and "32".
 using RunFacts = std::map<std::string, std::string>;
 
 /// The file is whole, but from a later release.

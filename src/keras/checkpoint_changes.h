@@ -13,7 +13,7 @@ namespace surefit {
 /// Records what is frozen, the dtype policies and the training setup.
 void record_changes(RunFacts& facts, const Model& model);
 bool records_changes(const RunFacts& facts);
-/// Whether the fact is one of `record_changes`.
+/// Whether `record_changes` writes this fact.
 bool is_change(const std::string& fact);
 
 /// Whether there is such a record, and the model is as it says.

@@ -9,12 +9,13 @@
 
 namespace surefit {
 
-/// Adds a checksum of every sample, whether or not the data is streamed. Data that is too large to
-/// read for that gets one of the classes that its index knows. `phase` is such as "training".
+/// Adds a checksum of every sample, whether or not the data is streamed. If the data is too large
+/// to read for this, the checksum covers only the classes in its index. `phase` is such as
+/// "training".
 void add_checksums(RunFacts& facts, const std::string& phase, const DatasetImpl& data,
                    const Poll& poll);
 
-/// Whether the fact is one of `add_checksums`, which a run need not have.
+/// Whether `add_checksums` writes this fact. A run need not have such facts.
 bool is_checksum(const std::string& fact);
 /// Whether both runs have a checksum of every sample of each data set that `present` has.
 bool covers_all_samples(const RunFacts& saved, const RunFacts& present);

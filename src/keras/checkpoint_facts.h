@@ -19,10 +19,11 @@ constexpr const char* kGivenWeights = "given weights";
 RunFacts facts_of_run(const Model& model, const FitOptions& options, const TrainingJob& job,
                       Device device);
 
-/// Of the facts about the model and its training setup, without those that steps change.
+/// A checksum of the facts about the model and its training setup, without those that training
+/// changes.
 std::string checksum_of_model_facts(const Model& model);
 
-/// The CPU, or a GPU.
+/// The kind of device that the run began on: the CPU, or a GPU.
 Device device_in(const RunFacts& facts);
 
 /// Throws an InputError that names what differs. Another device is only a finding. The model and

@@ -27,8 +27,8 @@ class CheckpointFolder {
   CheckpointFolder(const CheckpointFolder&) = delete;
   CheckpointFolder& operator=(const CheckpointFolder&) = delete;
 
-  /// Makes the model of a resumed run that of the checkpoint once more, and lets go of the weights
-  /// that were kept for this. It is for runs with callbacks.
+  /// Loads the checkpoint's weights into the model a second time, and frees them. A resumed run
+  /// needs this after its callbacks' `on_train_begin`, which may have changed the model.
   void restore_model();
 
   /// The kind of device of the newest checkpoint in `folder` that can be read.
@@ -39,12 +39,12 @@ class CheckpointFolder {
  private:
   void lock(std::vector<Finding>& findings);
   std::string path_of(std::int64_t number) const;
-  /// In rising order.
+  /// The numbers of the folder's checkpoints, in rising order.
   static std::vector<std::int64_t> numbers(const std::filesystem::path& folder);
   Checkpoint read_newest(std::vector<Finding>& findings);
   void resume(TrainingJob& job, Placement& placement);
-  /// Throws if the program has given the model weights that the checkpoint's would silently
-  /// replace. Returns those that a later restart may give.
+  /// Throws if the program has given the model weights that the checkpoint would silently replace.
+  /// Returns the checksums of the weights that a later restart may begin with.
   std::string accepted_weights(const Checkpoint& saved, const std::string& path) const;
   void save(const RunState& state);
 

@@ -22,7 +22,7 @@ struct BatchLayout {
   bool operator==(const BatchLayout&) const = default;
 
   Tensors inputs_of(const Tensors& batch) const;
-  /// Not defined if there is no such array.
+  /// The array at that position, or an undefined tensor if there is none.
   static Tensor at(const Tensors& batch, Position position) {
     return position ? batch[*position] : Tensor();
   }

@@ -16,12 +16,12 @@ class ModelFile {
   explicit ModelFile(const std::string& path);
 
   bool has_weights() const { return weights_.has_value(); }
-  /// With the file's weights, or else fresh ones, and not compiled.
+  /// The model, not compiled. It has the file's weights, or fresh ones if the file has none.
   const Model& model() const { return model_; }
   /// The same model, compiled as the file says if it says anything.
   Model compiled_model() const;
 
-  /// Empty if the file names none. With the state that the file holds for it, if asked.
+  /// The file's optimizer, if it names one. `with_state` also loads the optimizer's variables.
   std::optional<Optimizer> optimizer(bool with_state = true) const;
   /// The rest of the compile_config. What it leaves out is empty, or not defined.
   TrainingSetup objectives(bool with_loss = true) const;

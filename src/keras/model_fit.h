@@ -24,7 +24,7 @@ struct FitData {
   std::optional<LaidOut> validation{};
   SharedEncoding encoding{};
   std::vector<Finding> findings{};
-  RunFacts checksums{};  ///< Of data sets, for a run with checkpoints.
+  RunFacts checksums{};  ///< Checksums of the data sets, if the run has checkpoints.
 };
 
 LaidOut laid_out(const ModelData& data);

@@ -13,7 +13,7 @@ struct DatasetImpl;
 /// `model` must outlive the run.
 GuardContext guard_context(ModelImpl& model);
 
-/// These hold data against what the model remembers, and report as `options` say.
+/// These compare data with the training data that the model remembers, and report as `options` say.
 void guard_rows(ModelImpl& model, TrainingMemory::Purpose purpose, const Rows& rows,
                 const InferenceOptions& options);
 void guard_dataset(ModelImpl& model, TrainingMemory::Purpose purpose, const DatasetImpl& data,

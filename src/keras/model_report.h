@@ -11,8 +11,8 @@
 
 namespace surefit {
 
-/// While it lives, the report of a `fit` on this thread classifies this test set, if there is one,
-/// and can be given findings from before and after that fit.
+/// While it lives, it extends the report of a `fit` on this thread: the confusion matrix uses this
+/// test set, if there is one, and findings from before and after the fit can be added.
 class ReportScope {
  public:
   explicit ReportScope(std::optional<Dataset> test);
@@ -33,7 +33,8 @@ class ReportScope {
   std::optional<RunRecord> record_;
 };
 
-/// `train`, which leaves its records in `options.run_dir` however it ends, if there is one.
+/// Calls `train`. If there is an `options.run_dir`, it leaves the run's records there however the
+/// run ends.
 History train_and_record(Model& model, const FitData& data, const FitOptions& options,
                          const TrainingJob& job, const Placement& placement,
                          const std::vector<Hook*>& hooks);

@@ -43,7 +43,7 @@ struct Breakdown {
   };
 
   std::array<double, kParts.size()> seconds{};  ///< By `Part`.
-  std::int64_t steps = 0;                       ///< Of training.
+  std::int64_t steps = 0;                       ///< The training steps.
   /// Whether kernels were timed. If not, `layers` is empty, and a GPU's launch gaps count as
   /// compute.
   bool profiled = false;

@@ -15,7 +15,7 @@ struct Faults {
   std::function<void(Schedule&)> in_compiler{};
   /// Alters only what the device runs.
   std::function<void(Schedule&)> on_device{};
-  /// Has the CPU verified as a GPU is.
+  /// Makes the CPU's plans go through verification, as a GPU's do.
   bool distrusts_cpu = false;
 };
 

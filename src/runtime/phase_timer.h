@@ -1,6 +1,6 @@
 #pragma once
 
-// Books every moment of the training thread to one part of a Breakdown.
+// Assigns every moment of the training thread to one part of a Breakdown.
 
 #include <cstdint>
 #include <vector>
@@ -9,14 +9,15 @@
 
 namespace surefit {
 
-/// A time that the training thread spent on one part, as `nanoseconds_now`.
+/// An interval that the training thread spent on one part. The times are from `nanoseconds_now`.
 struct PartSpan {
   std::int64_t start;
   std::int64_t end;
   Breakdown::Part part;
 };
 
-/// This thread's phase timer while it lives. It opens on start-up.
+/// Times the parts of a run, and is this thread's current timer while it lives. The first part is
+/// start-up.
 class PhaseTimer {
  public:
   explicit PhaseTimer(std::int64_t start);
@@ -28,11 +29,11 @@ class PhaseTimer {
   static PhaseTimer* current();
 
   Breakdown::Part part() const { return part_; }
-  /// Books the time since the last call to the part so far.
+  /// Adds the time since the last call to the present part, and switches to `part`.
   void turn_to(Breakdown::Part part);
-  /// Up to the last turn.
+  /// The totals up to the last `turn_to`.
   Breakdown totals{};
-  /// If set, takes each turn.
+  /// If this is set, each `turn_to` appends the interval that it ends.
   std::vector<PartSpan>* spans = nullptr;
 
  private:
@@ -41,9 +42,9 @@ class PhaseTimer {
   std::int64_t since_;
 };
 
-/// Books the time that it lives to `part`, if this thread has a phase timer. Validation and
-/// checkpoints keep all that happens within them, callbacks all but validation, and start-up its
-/// own compute.
+/// Counts its lifetime as `part`, if this thread has a timer. An enclosing scope can take priority:
+/// all that happens within validation or a checkpoint counts as that, all within a callback except
+/// validation counts as callbacks, and compute within start-up counts as start-up.
 class PartScope {
  public:
   explicit PartScope(Breakdown::Part part);

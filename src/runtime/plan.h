@@ -39,7 +39,7 @@ class Plan {
   Device device() const { return device_; }
   /// The graph before any pass. Empty unless the memory is kept.
   const Graph& traced() const { return traced_; }
-  /// Without its stages, unless the memory is kept.
+  /// Its stages are empty unless the memory is kept.
   const Schedule& schedule() const { return schedule_; }
   const std::vector<State>& states() const { return states_; }
   Executable& executable() const { return *executable_; }
@@ -56,7 +56,8 @@ class Plan {
   Types result_types_;
   std::vector<Buffer> constants_;  // By slot.
   std::vector<Buffer> blocks_;
-  /// GPUs that run collectives must capture their graphs in the same run, so no address may change.
+  /// GPUs that share collectives must all capture their graphs in the same run, so the plan keeps
+  /// its arguments at fixed addresses.
   bool keeps_arguments_ = false;
   Tensors arguments_;
   std::unique_ptr<Executable> executable_;

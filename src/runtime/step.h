@@ -13,8 +13,9 @@ namespace surefit {
 
 class Plan;
 
-/// A function of variables alone, compiled once and replayed many times to a call. Tensors that
-/// it captures are shared, not copied, if they are on its device.
+/// A function without arguments that reads and assigns variables. It is compiled once, and one call
+/// can replay it many times. Tensors that it captures are shared, not copied, if they are on its
+/// device.
 class Step {
  public:
   /// Traces `body` once, and compiles it for `options.device`.

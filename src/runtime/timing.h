@@ -37,8 +37,8 @@ struct Work {
 };
 using Works = std::shared_ptr<const std::vector<Work>>;
 
-/// A GEMM's multiplications go to the GEMM, and the rest of the kernel to all its members
-/// alike.
+/// Adds the kernel's estimated cost to `work`. The multiplications of a GEMM go to the matmul, and
+/// the rest is divided equally among the kernel's operations.
 void add_shares(Work& work, const Kernel& kernel, const std::vector<Slot>& slots);
 
 /// A time in which a device was busy.
@@ -46,7 +46,7 @@ struct Activity {
   std::int64_t start = 0;  ///< As `nanoseconds_now`.
   std::int64_t end = 0;
   const Work* work = nullptr;  ///< Null if it is not known.
-  const char* name = nullptr;  ///< A GPU's own for it. Lives for good.
+  const char* name = nullptr;  ///< The GPU's own name for it, which is never freed.
   std::int64_t blocks = 0;
   bool is_copy = false;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
-// What the training loop calls in order to run on several devices. For one, both only pass on.
+// What the training loop calls in order to run on several devices. With one device, both functions
+// just call their argument.
 
 #include <functional>
 #include <memory>

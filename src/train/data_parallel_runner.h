@@ -7,8 +7,8 @@
 
 namespace surefit::distributed {
 
-/// A runner of which each device of the group, and of the other ranks' groups, computes some rows
-/// of every batch. Throws InputError if the ranks' data differ.
+/// A runner that splits every batch among the group's devices and those of the other ranks. Throws
+/// InputError if the ranks' data differ.
 std::unique_ptr<EpochRunner> make_data_parallel_runner(std::shared_ptr<ReplicaGroup> group,
                                                        EpochRunnerFactory& make, Phase phase,
                                                        Batching batching);

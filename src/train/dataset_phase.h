@@ -10,13 +10,13 @@
 
 namespace surefit {
 
-/// For data that is seen in every epoch. If it fits in memory it is decoded now, and becomes rows
-/// unless it has a map. Otherwise it is streamed, and a finding says why.
+/// Makes a phase of data that is read in every epoch. If the data fits in memory it is decoded now,
+/// and becomes rows unless it has a map. Otherwise it is streamed, and a finding says why.
 Phase phase_of(StepFunction step_function, const DatasetImpl& data, const Poll& poll,
                std::vector<Finding>& findings);
 
-/// What a checkpoint knows the data by, whether or not it is streamed: its types, its Encoding and
-/// up to 1,024 samples from all over it.
+/// A fingerprint by which a checkpoint recognises the data, whether or not it is streamed. It
+/// covers the types, the Encoding, and up to 1,024 samples from all over the data.
 std::string identity_of(const DatasetImpl& data, const Poll& poll);
 
 }  // namespace surefit

@@ -22,31 +22,33 @@ class EpochRunner {
 
   virtual ~EpochRunner() = default;
 
-  /// In the epoch begun last, or else in the first, if that is known.
+  /// The number of steps in the present epoch, or in the first if none has begun. Empty if the data
+  /// does not say.
   virtual std::optional<std::int64_t> steps() const = 0;
   /// The step function's variables that a step changes.
   virtual Variables changed() const = 0;
 
-  /// Starts an epoch, whose first `skipped` steps count as done. With none skipped it resets the
-  /// metrics; otherwise the caller goes on to restore what those steps `changed`.
+  /// Starts an epoch, whose first `skipped` steps count as done. If none is skipped, it resets the
+  /// metrics. Otherwise the caller must then restore the variables that `changed` lists.
   virtual void begin(std::int64_t epoch, std::int64_t skipped) = 0;
-  /// Waits for the next batch, but not for much longer than `patience`. Throws the data's error
-  /// when its turn has come.
+  /// Waits for the next batch, but not for much longer than `patience`. If the data failed, this
+  /// throws its error once the batches before the failure have been used.
   virtual Input await(std::chrono::milliseconds patience) = 0;
   /// Once a batch is ready, runs from 1 to `most` steps and says how many. On a GPU this only
   /// queues them.
   virtual std::int64_t run(std::int64_t most) = 0;
 
-  /// Once a batch is ready, what `run` would run.
+  /// The step that `run` would take next. A batch must be ready.
   virtual UpcomingStep upcoming() { return {}; }
-  /// Catches up with changes to the step function and to its rows, and keeps its place in the
-  /// epoch. True if the step function had changed, so that its steps are traced anew.
+  /// Picks up changes to the step function and to its rows, and keeps its position in the epoch.
+  /// Returns true if the step function had changed, in which case it is traced again.
   virtual bool refresh() = 0;
-  /// Compiles anew for the CPU, and keeps its place in the epoch.
+  /// Compiles again for the CPU, and keeps its position in the epoch.
   virtual void move_to_cpu() {}
 
-  /// The least that any process of the run proposes. What depends on a clock or a signal, or may
-  /// differ between processes in another way, goes through this before it steers the steps.
+  /// Returns the least value that any rank proposes. A decision that depends on a clock, a signal
+  /// or anything else that can differ between ranks must go through this, so that all take the same
+  /// steps.
   virtual std::int64_t agreed(std::int64_t proposal) { return proposal; }
   bool anywhere(bool holds) { return agreed(holds ? 0 : 1) == 0; }
 
@@ -57,7 +59,7 @@ class EpochRunner {
 
   /// How long the device has had nothing to do in this epoch, for want of a batch.
   virtual double seconds_starved() const { return 0; }
-  /// What it has noticed since the last call.
+  /// Returns the findings that were noted since the last call.
   std::vector<Finding> take_findings();
   void note(Finding finding);
 
@@ -68,9 +70,9 @@ class EpochRunner {
 /// Whether SUREFIT_STREAM is 1.
 bool streaming_is_forced();
 
-/// Decides how each phase's data reaches one device. Arrays go there whole, each once however many
-/// phases use it. They are streamed if they do not fit, if SUREFIT_STREAM is 1, or if the step
-/// function is eager.
+/// Makes the runner for each phase on one device. Arrays are copied to the device whole, and only
+/// once however many phases use them. They are streamed instead if they do not fit, if
+/// SUREFIT_STREAM is 1, or if the step function is eager.
 class EpochRunnerFactory {
  public:
   EpochRunnerFactory(Device device, bool tf32);

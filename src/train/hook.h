@@ -15,14 +15,14 @@ struct Progress {
   std::int64_t steps_done = 0;  ///< In this epoch.
   std::int64_t steps = 0;       ///< 0 if the data does not say.
   double seconds = 0;           ///< Spent on this epoch's training so far.
-  /// Over this epoch so far, and empty before its first step. At its end, with validation's under
-  /// "val_".
+  /// The metrics of this epoch so far, which are empty before its first step. At the end of the
+  /// epoch they include the validation's, with "val_" before their names.
   Logs logs{};
   double seconds_starved = 0;  ///< The part of `seconds` in which the device waited for data.
 };
 
-/// Told of training's course, always while the device is idle and the variables are current. What
-/// it throws ends the run.
+/// Receives the events of a training run. The device is always idle then, and the variables are
+/// current. An exception from a hook ends the run.
 class Hook {
  public:
   virtual ~Hook() = default;
@@ -37,13 +37,13 @@ class Hook {
   virtual void on_train_begin() {}
   /// Not called again for an epoch that a resumed run enters midway.
   virtual void on_epoch_begin(std::int64_t /*epoch*/) {}
-  /// Comes once the group's first batch has.
+  /// Comes once the group's first batch is ready.
   virtual void on_group_begin(std::int64_t /*step*/) {}
   virtual void on_group_end(const Progress& /*progress*/) {}
-  /// Also comes while the data keeps the steps waiting, but not after the last of `steps`.
+  /// Also comes while the loop waits for data. It does not come after the epoch's last step.
   virtual void on_progress(const Progress& /*progress*/) {}
-  /// Asked between groups, after an epoch's first step. The epoch then ends as if its data had,
-  /// whatever its loss.
+  /// Asked between groups, once an epoch has taken a step. If it is true, the epoch ends as if its
+  /// data had run out, and its loss is not checked.
   virtual bool cuts_epoch_short() const { return false; }
   /// May add to an epoch's logs, before they reach the history and any `on_epoch_end`.
   virtual void review_epoch(std::int64_t /*epoch*/, Logs& /*logs*/) {}
@@ -58,8 +58,8 @@ class Hook {
   /// Not called for a finding that stops training: the TrainingError carries that.
   virtual void on_finding(const Finding& /*finding*/) {}
 
-  /// What a resumed run must give to `restore`, which follows `on_train_begin`. All hooks
-  /// share one set of names.
+  /// The state to keep in a checkpoint. A resumed run passes it to `restore`, after
+  /// `on_train_begin`. All hooks share one set of names.
   virtual NamedTensors state() const { return {}; }
   virtual void restore(const NamedTensors& /*state*/) {}
 };

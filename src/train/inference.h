@@ -12,7 +12,7 @@
 
 namespace surefit {
 
-/// Calls from several threads take turns.
+/// Computes metrics over data. Calls from several threads take turns.
 class Evaluator {
  public:
   Evaluator(const StepFunction& step_function, Device device);

@@ -23,7 +23,8 @@ struct TrainingJob {
   Phase training;
   std::optional<Phase> validation{};  ///< Run after each epoch, in order.
   std::int64_t epochs = 1;
-  /// These three are for rows, as in Batching. A source makes its own batches.
+  /// The batch size, the seed and the steps apply to rows, as in Batching. A source makes its own
+  /// batches.
   std::int64_t batch_size = 32;
   std::optional<std::uint64_t> shuffle_seed{};
   std::optional<std::int64_t> steps_per_epoch{};
@@ -35,9 +36,9 @@ struct TrainingJob {
 
   /// Overrides `initial_epoch` and `shuffle_seed`. The caller restores weights and optimizer.
   std::optional<RunState> resume{};
-  /// Called with the device idle: before the first step of a run that is not resumed, after each
-  /// epoch unless that would take over 5% of the time, after the last, every `checkpoint_seconds`,
-  /// and on an interruption. May throw.
+  /// Saves a checkpoint, and may throw. It is called with the device idle: before the first step of
+  /// a new run, after each epoch unless that would take over 5% of the time, after the last epoch,
+  /// every `checkpoint_seconds`, and on an interruption.
   std::function<void(const RunState&)> checkpoint{};
   double checkpoint_seconds = 60;
   /// The variables to leave out of a RunState, because the caller stores them. It is asked once

@@ -12,7 +12,7 @@ namespace surefit {
 /// Reads a step function's metrics with one kernel and one download.
 class MetricReader {
  public:
-  /// Make it after the step function's step is traced, which may be what creates the metrics'
+  /// Make it after the step has been traced, since tracing may be what creates the metrics'
   /// variables.
   MetricReader(const StepFunction& step_function, const CompileOptions& options);
 

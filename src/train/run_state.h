@@ -10,7 +10,7 @@
 
 namespace surefit {
 
-/// With the weights and the optimizer's variables, all that a run needs to go on bit for bit.
+/// All that a run needs, besides the weights and the optimizer's variables, to go on bit for bit.
 struct RunState {
   std::int64_t epoch = 0;  ///< The next to run, or the one under way. From 0.
   std::int64_t step = 0;   ///< Steps done in that epoch.
@@ -18,14 +18,15 @@ struct RunState {
   bool stopped = false;    ///< A hook has ended training, so no epoch is left to run.
   std::optional<std::uint64_t> shuffle_seed{};
   History history{};  ///< Of the completed epochs. Only `metrics` and `epoch_seconds` are resumed.
-  /// Under "step/", the other variables that a step changes: the running metrics and
-  /// the layers' random generators. Under "observer/", what hooks keep. Of any dtype and rank.
+  /// Names that start with "step/" are the other variables that a step changes: the running metrics
+  /// and the layers' random generators. Names that start with "observer/" are the hooks' state. The
+  /// tensors may have any dtype and rank.
   NamedTensors tensors{};
   /// Whether the step may have other variables than when `tensors` were read. It is not stored.
   bool step_changed = false;
 };
 
-/// Variables under their own names, those that repeat being numbered: "seed", "seed:1".
+/// Variables by name. A name that repeats gets a number: "seed", "seed:1".
 class NamedVariables {
  public:
   NamedVariables(const Variables& variables, const Variables& left_out);

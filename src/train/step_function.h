@@ -1,6 +1,7 @@
 #pragma once
 
-// What a way in hands to the training loop, which knows nothing of models or layers.
+// What a front end, such as `Model::fit` or the Keras backend, hands to the training loop. The loop
+// knows nothing of models or layers.
 
 #include <cstdint>
 #include <functional>
@@ -19,7 +20,8 @@ namespace surefit {
 
 class StepGraphs;
 
-/// A number that changes whenever something else does. It may be empty, for what never changes.
+/// Returns a number that changes whenever the thing that it tracks changes. It is empty for
+/// something that never changes.
 using Version = std::function<std::uint64_t()>;
 
 /// Tells when a Version has moved on.
@@ -28,7 +30,7 @@ class VersionWatch {
   explicit VersionWatch(Version version = {})
       : version_(std::move(version)), seen_(version_ ? version_() : 0) {}
 
-  /// Whether it has since the last call.
+  /// Whether the version has changed since the last call.
   bool changed() {
     const std::uint64_t now = version_ ? version_() : 0;
     return std::exchange(seen_, now) != now;
@@ -45,11 +47,12 @@ struct StepFunction {
   /// Adds to the metrics and, in training, takes a step. While it is traced it may throw
   /// Untraceable, and the step function is eager from then on.
   std::function<void(const Tensors& batch)> step;
-  /// May be empty, if a hook does that.
+  /// May be empty, if a hook resets them.
   std::function<void()> reset_metrics;
-  /// Scalars.
+  /// Returns each metric as a scalar.
   std::function<NamedTensors()> read_metrics;
-  /// The functions are called each time, with a batch that is on the device and theirs to keep.
+  /// If this is set, nothing is traced. `step` is called for every batch, which is on the device
+  /// and which it may keep.
   bool eager = false;
   /// When this changes, all three functions are traced again. It is asked on the loop's thread,
   /// before each epoch and whenever hooks have had their turn.
@@ -62,14 +65,15 @@ class Untraceable : public Error {
   Untraceable() : Error("the step cannot be traced") {}
 };
 
-/// A step function and its data: `source` or `batched` if there is one, and otherwise the rows.
+/// Training or validation: a step function and its data. The data is `source` or `batched` if
+/// either is set, and otherwise `rows`.
 struct Phase {
   StepFunction step_function;
   Rows rows{};
   std::shared_ptr<BatchSource> source{};
-  /// For rows that are not in memory.
+  /// Makes a source for rows that are not in memory.
   std::function<std::shared_ptr<BatchSource>(const Batching&)> batched{};
-  /// What a checkpoint knows the data by, if not by the rows.
+  /// A fingerprint by which a checkpoint recognises the data. If it is empty, the rows are used.
   std::string identity{};
   /// Changes when the rows, which must then be on the host, have been written to between steps.
   Version rows_version{};

@@ -11,13 +11,14 @@
 
 namespace surefit {
 
-/// The same step function, whose `step` replays what it has traced before. It may be applied twice.
+/// Wraps a step function, so that it is traced only once for each type of batch, and later calls
+/// replay that graph. Wrapping it again changes nothing.
 StepFunction traced_once(StepFunction step_function);
-/// Makes such a step function, and every copy of it, trace its step again.
+/// Makes a wrapped step function, and every copy of it, trace its step again.
 void forget_traces(const StepFunction& step_function);
 
-/// The step of such a step function, with the batch as its arguments. Null if it is eager or cannot
-/// be traced.
+/// The graph of a wrapped step function, whose arguments are the batch. Null if the step is eager
+/// or cannot be traced.
 std::shared_ptr<const Graph> step_graph(const StepFunction& step_function, const BatchType& type);
 /// What its losses and tapes noted in that graph.
 std::shared_ptr<const Notes> step_notes(const StepFunction& step_function, const BatchType& type);

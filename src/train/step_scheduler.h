@@ -11,23 +11,24 @@
 
 namespace surefit {
 
-/// Runs a runner's epochs in chunks, between which the host can act. One ends with a hook's
-/// group and, if anything wants progress, after about a tenth of a second.
+/// Runs an epoch in chunks of steps, between which the host can act. A chunk ends where a hook's
+/// group ends and, if anything wants progress, after about a tenth of a second.
 class StepScheduler {
  public:
   struct Actions {
     std::vector<Hook*> hooks{};
     const std::atomic<bool>* interrupt = nullptr;
-    /// Judges the logs after each chunk, by throwing.
+    /// Called after each chunk, once the logs are read. It throws to stop the run.
     std::function<void()> inspect{};
     /// Called before each chunk, once its first batch has come and its groups have begun.
     std::function<void()> prepare{};
     /// Comes before `prepare` if the hooks have changed the step function, which was then traced
     /// anew.
     std::function<void()> retraced{};
-    /// Called after each chunk but the last. Asks for progress.
+    /// Called after each chunk but the last. Setting it keeps chunks short, as `wants_progress`
+    /// does.
     std::function<void()> pause{};
-    /// Takes the runner's findings in place of the hooks.
+    /// If this is set, the runner's findings go to it and not to the hooks.
     std::function<void(const Finding&)> report{};
     /// Comes before each `EpochRunner::run`, and may lower its number of steps.
     std::function<std::int64_t(std::int64_t most)> admit{};

@@ -18,8 +18,8 @@ class StreamedRunner final : public EpochRunner {
   /// `options` must name the device.
   StreamedRunner(StepFunction step_function, const CompileOptions& options);
 
-  /// The compiled steps serve every source. Null lets go of the last. `rows_version` is the
-  /// phase's.
+  /// Changes the source and keeps the compiled steps. Null releases the present source.
+  /// `rows_version` is that of the phase.
   void set_source(std::shared_ptr<BatchSource> source, Version rows_version = {});
   /// Compiles now for the batches that the source expects.
   void compile_expected();
@@ -47,8 +47,8 @@ class StreamedRunner final : public EpochRunner {
   VersionWatch version_watch_;
   CompileOptions options_;
   Device device_;
-  Variable
-      cursor_;  ///< A batch of the staging buffer. The staging buffer's last step leaves it at 0.
+  /// The next batch in the staging buffer. The buffer's last step resets it to 0.
+  Variable cursor_;
   PlanCache plans_;
   std::size_t compilations_ = 0;
   std::optional<Variables> changed_;

@@ -16,12 +16,12 @@ class Buffers {
   Buffers(Device device, const std::vector<Slot>& slots, std::span<void* const> addresses);
 
   const TensorType& type(int slot) const { return slots_[slot].type; }
-  /// NaN outside the slot.
+  /// Reads one element. It is NaN if `position` is outside the slot.
   double element(int slot, std::int64_t position);
   /// Drops the pages, once the device has changed them.
   void forget();
 
-  /// On the CPU.
+  /// Copies a whole slot to the CPU.
   Tensor read(int slot) const;
   void write(int slot, const Tensor& value);
   void fill_with_zeros(int slot);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Interval arithmetic: the range in which a right device's value must lie. A comparison that
+// Interval arithmetic gives the range in which a correct device's value must lie. A comparison that
 // rounding could tip either way has both outcomes, so a tie in a ReLU or a pool raises no alarm.
 
 #include <cstdint>
@@ -43,9 +43,10 @@ class Sum {
   bool tf32_;
   std::int64_t count_ = 0;
   double exact_ = 0;
-  double rounded_ = 0, truncated_ = 0;  // With the factors brought to TF32 in either way.
+  // The sum with the factors rounded to TF32, and with them truncated.
+  double rounded_ = 0, truncated_ = 0;
   double magnitudes_ = 0, squares_ = 0;
-  double inherited_ = 0;  // From the factors' own bounds.
+  double inherited_ = 0;  // The error that comes from the widths of the factors' intervals.
 };
 
 }  // namespace surefit::verify

@@ -1,7 +1,7 @@
 #pragma once
 
-// What a kernel must write, at some of its outputs, worked out on the host from the very inputs
-// that the device is about to read.
+// Reference values for some of a kernel's outputs. They are computed on the host, from the very
+// inputs that the device is about to read.
 
 #include <cstdint>
 #include <vector>
@@ -28,8 +28,9 @@ Samples sample_native(const Kernel& kernel, Buffers& buffers, bool tf32);
 /// Whether every kernel has a reference here.
 bool is_all_known(const Schedule& schedule);
 
-/// Places in [0, size), each of which costs about `cost` operations: all of them if that is cheap,
-/// and otherwise the first, the last and some at random. They are the same in every run.
+/// Chooses the positions in [0, size) to check, each of which costs about `cost` operations. It
+/// takes all of them if that is cheap, and otherwise the first, the last and some at random. They
+/// are the same in every run.
 std::vector<std::int64_t> choose_positions(std::int64_t size, std::int64_t cost);
 
 }  // namespace surefit::verify

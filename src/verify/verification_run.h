@@ -35,9 +35,9 @@ class VerificationRun {
   VerificationRun(const VerificationRun&) = delete;
   VerificationRun& operator=(const VerificationRun&) = delete;
 
-  /// Runs one step stage by stage, and holds each kernel to samples of what it should have written.
-  /// Then the plan's own executable must give the same, both launched and replayed `steps` times.
-  /// Returns the variables after one step. Throws Mismatch.
+  /// Runs one step stage by stage, and compares each kernel's output with reference samples. The
+  /// plan's own executable must then give the same result, both when it is launched and when it is
+  /// replayed `steps` times. Returns the variables after one step. Throws Mismatch.
   Snapshot check(std::int64_t steps);
 
   const Snapshot& before() const { return before_; }
@@ -52,7 +52,7 @@ class VerificationRun {
   void restore(const Snapshot& snapshot);
   void start_over();
   void run_stage(std::size_t stage);
-  /// Returns whether any weight was bound to come out other than zero.
+  /// Returns whether the reference says that some weight must come out other than zero.
   bool check_stage(std::size_t stage, const std::vector<const Kernel*>& kernels);
   void probe_updates(std::size_t stage);
   void check_executable(std::int64_t steps, const Snapshot& expected, const char* how);

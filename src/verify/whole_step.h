@@ -10,9 +10,9 @@ namespace surefit::verify {
 /// Gives a tensor's elements on the CPU.
 using ToHost = std::function<Tensor(const Tensor&)>;
 
-/// Runs the graph as it was traced on the CPU, unfused, from the variables `before`, and throws
-/// Mismatch unless it leaves them near those `after`. This sees what a check of the kernels cannot:
-/// a mistake in the passes that made them. Does nothing if the step is too large.
+/// Runs the traced graph on the CPU without fusion, starting from the variables in `before`, and
+/// throws Mismatch unless they end near those in `after`. This finds a mistake in the passes, which
+/// a check of the kernels cannot. It does nothing if the step is too large.
 void check_whole_step(const Graph& traced, const Tensors& arguments, const Snapshot& before,
                       const Snapshot& after, const ToHost& to_host);
 

@@ -9,31 +9,32 @@
 namespace surefit {
 
 struct FusionOptions {
-  bool loops = true;           ///< Element-wise chains, views, and the reductions over them.
-  bool matmuls = true;         ///< Work before and after a matmul.
+  /// Fuses element-wise operations, views, and the reductions over them.
+  bool loops = true;
+  bool matmuls = true;         ///< Fuses work into a matmul's operands and its epilogue.
   bool recomputing = true;     ///< Fewer large values are stored, and more computed twice.
   bool padded_buffers = true;  ///< See padded_buffers.h.
 };
 
-/// Where each value of a graph is computed.
+/// Which values of a graph are stored in memory. Each list has an entry for every value.
 struct Materialization {
-  std::vector<bool> is_inlined;        ///< Again wherever it is used, and never stored.
+  std::vector<bool> is_inlined;        ///< Never stored, and computed wherever it is used.
   std::vector<bool> is_pinned;         ///< Must be in memory, whoever else uses it.
-  std::vector<bool> is_alone;          ///< By a kernel that nothing is fused into.
+  std::vector<bool> is_alone;          ///< Computed by a kernel that nothing is fused into.
   std::vector<bool> is_padded_buffer;  ///< Its inside is stored in place. See padded_buffers.h.
 };
 
-/// The first half of fusion: which values need no kernel of their own.
+/// The first half of fusion. It chooses the values to inline, which need no kernel of their own.
 Materialization choose_materialization(const Graph& graph, const Target& target,
                                        const FusionOptions& options);
 
-/// Changes `materialization`, which gave `kernels`, so that less passes between them through
-/// memory. Says whether it did.
+/// Changes `materialization`, from which `kernels` were made, so that fewer bytes pass between them
+/// through memory. Returns whether it changed anything.
 bool recompute(const Graph& graph, const Target& target, const std::vector<Kernel>& kernels,
                Materialization& materialization);
 
-/// Covers the graph with kernels, in no particular order but that a padded buffer's margins come
-/// after its inside. Buffers are numbered as its values.
+/// Covers the graph with kernels, whose buffers are numbered as the graph's values. Their order is
+/// arbitrary, except that a padded buffer's margins come after its inside.
 std::vector<Kernel> fuse(const Graph& graph, const Target& target, const FusionOptions& options);
 
 }  // namespace surefit

@@ -1,8 +1,8 @@
 #pragma once
 
-// A padded buffer is a padded tensor that has to be in memory, as under a convolution's windows. No
-// kernel copies it together: whatever computes its inside stores that in place, and small kernels
-// beside it clear the margins.
+// A padded buffer holds a padded tensor that has to be in memory, such as the input of a
+// convolution. No kernel copies the tensor into it: the kernel that computes the inside stores it
+// there directly, and small kernels beside that one clear the margins.
 
 #include <optional>
 #include <vector>
@@ -23,8 +23,8 @@ std::optional<Index> index_in_padded_buffer(const Graph& graph, const Node& pad,
 /// Kernels that read nothing, and together store each element of the margins once.
 std::vector<Kernel> margin_kernels(const Graph& graph, const Node& pad);
 
-/// Has the kernels load the pad's operand from the padded buffer and not store it apart, if all of
-/// them can.
+/// Makes the kernels load the pad's operand from the padded buffer, so that it need not be stored a
+/// second time. It does nothing unless all of them can.
 void read_from_padded_buffer(const Graph& graph, const Node& pad, std::vector<Kernel>& kernels);
 
 }  // namespace surefit

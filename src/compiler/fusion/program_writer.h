@@ -15,7 +15,8 @@ namespace surefit {
 /// graph's values.
 class ProgramWriter {
  public:
-  /// Asked for each node's value: its instruction, or nothing to have it computed in place.
+  /// Returns the instruction that gives a node's value, or nothing if the writer is to inline the
+  /// node.
   using Source = std::function<std::optional<int>(ValueId value, const Index& index)>;
 
   ProgramWriter(const Graph& graph, Program& program, Source source)
@@ -37,7 +38,8 @@ class ProgramWriter {
 
   std::vector<Index> coordinates_in(const Shape& shape, const Index& index);
   Index through(const StridedView& view, const Shape& shape, const Index& index);
-  /// `coordinate` moved into [0, size), and whether it was there: an instruction, or -1 for always.
+  /// Clamps `coordinate` to [0, size). Also returns the instruction that says whether it was in
+  /// range, or -1 if it always is.
   std::pair<Index, int> clamped(const Index& coordinate, std::int64_t step, std::int64_t size);
 
   int literal(const Literal& value, DType dtype);

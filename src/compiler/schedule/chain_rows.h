@@ -11,9 +11,9 @@
 
 namespace surefit {
 
-/// Lists of two or more kernels, in which each reads of those before it only its own rows.
-/// Whatever else they read is ready before the first. `after` has the kernels that each one waits
-/// for, and `levels` the earliest stage of each.
+/// Finds the chains: lists of two or more kernels, each of which reads only its own rows from the
+/// earlier ones. All else that they read is ready before the first starts. `after` has the kernels
+/// that each kernel waits for, and `levels` has the earliest stage of each.
 std::vector<std::vector<int>> find_chains(const Graph& graph, const std::vector<Kernel>& kernels,
                                           const std::vector<std::set<int>>& after,
                                           const std::vector<int>& levels, const Target& target);

@@ -14,8 +14,9 @@ struct Slot {
   enum class Role : std::uint8_t { Argument, State, Constant, Result, Temporary };
   TensorType type;
   Role role;
-  int index = 0;  ///< Into the graph's arguments, states or constants; a temporary's block.
-  std::size_t offset = 0;  ///< Of a temporary in its block.
+  /// Which argument, state or constant it is. For a temporary, which block it is in.
+  int index = 0;
+  std::size_t offset = 0;  ///< A temporary's offset in its block, in bytes.
 };
 
 /// Kernels that do not depend on one another, so a device may run them side by side.
@@ -62,20 +63,21 @@ struct Schedule {
   std::vector<int> results;         ///< The slot of each of the graph's results.
   std::vector<std::size_t> blocks;  ///< The bytes of each allocation that temporaries live in.
   bool tf32 = false;
-  bool multiplies_bfloat16 = false;  ///< As traced. Its kernels may widen the operands.
+  /// Whether the traced graph did, even if the kernels widen the operands.
+  bool multiplies_bfloat16 = false;
 };
 
 /// Adds copies, so that each variable's new value has memory of its own, and no result shares a
 /// variable's. Fusion then folds most of them into the kernel before.
 void separate_outputs(Graph& graph);
 
-/// Orders the kernels, and lets them update variables in place where that is safe. With `merge`
-/// a stage holds every kernel that is ready; without, one kernel. Chains are made for the target,
-/// if one is given.
+/// Orders the kernels into stages, and lets them update variables in place where that is safe. With
+/// `merge`, a stage holds every kernel that is ready, and without it one kernel. Row chains are
+/// formed only if `chaining` names a target.
 Schedule schedule_kernels(const Graph& graph, std::vector<Kernel> kernels, bool merge,
                           const Target* chaining);
 
-/// Places the temporaries. With `share`, those that are never live together overlap in one block.
+/// Assigns memory to the temporaries. With `share`, those that are never live together overlap.
 void plan_memory(Schedule& schedule, bool share);
 
 std::string to_string(const Schedule& schedule);

@@ -10,7 +10,8 @@
 
 namespace surefit {
 
-/// Where a tensor has the batch: `axis` is made of [outer, rows, inner], for some outer.
+/// Where the batch lies in a tensor: `axis` is a flattened [outer, rows, inner], for some size
+/// `outer`.
 struct BatchAxis {
   int axis = 0;
   std::int64_t inner = 1;
@@ -52,8 +53,8 @@ std::optional<SplitNode> split_node(const Graph& graph, const Node& node, std::s
 std::optional<BatchAxis> after_reshape(const Shape& from, BatchAxis where, const Shape& to,
                                        std::int64_t rows);
 
-/// Where an operand of shape `from` has the batch, if broadcasting it to `to` has it at `where`.
-/// Empty if all rows share the operand.
+/// Where the batch lies in an operand of shape `from`, given that it lies at `where` once the
+/// operand is broadcast to `to`. Empty if all rows share the operand.
 std::optional<BatchAxis> before_broadcast(const Shape& from, const Shape& to, BatchAxis where);
 
 }  // namespace surefit

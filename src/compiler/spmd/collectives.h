@@ -1,7 +1,7 @@
 #pragma once
 
-// The passes that make one device's part of a step out of the step for a whole batch. They are
-// for a graph that has `kBatchRows`, and cannot be switched off.
+// The SPMD passes, which derive one device's part of a step from the step for the whole batch. They
+// run on any graph that has `kBatchRows`, and cannot be switched off.
 
 #include <span>
 
@@ -13,16 +13,16 @@ namespace surefit {
 
 /// The communicator that the graph's batch is shared over, or null.
 Communicator* communicator_of(const Graph& graph);
-/// The communicator that the schedule communicates over, or null.
+/// The communicator of the schedule's collectives, or null.
 Communicator* communicator_of(const Schedule& schedule);
 
-/// Computes only this device's rows of every value that has the batch's, and adds an all-reduce
-/// wherever the graph sums over them. Results and variables come out whole, and as they would on
-/// one device. The graph must be expanded.
+/// Makes the graph compute only this device's rows of the batch, and adds an all-reduce wherever it
+/// sums over them. Results and variables come out whole, as they would on one device. The graph
+/// must be expanded.
 Graph split_batch(const Graph& graph);
 
-/// Packs small all-reduces that do not depend on one another into one, and chains them all, so
-/// that every device starts them in the same order however it fuses the rest.
+/// Packs small all-reduces that do not depend on one another into one bucket. It also makes each
+/// all-reduce depend on the one before, so that every device starts them in the same order.
 Graph fill_buckets(const Graph& graph);
 
 /// Puts off whatever needs a total until all other work is done, and waits only then. Each
@@ -33,7 +33,7 @@ inline bool is_collective(const Kernel& kernel) {
   return kernel.op == &kAllReduce || kernel.op == &kAwait;
 }
 
-/// Such a kernel, as any back end runs it.
+/// Runs an all-reduce or a wait, in the same way on every back end.
 class CollectiveCall {
  public:
   explicit CollectiveCall(const Kernel& kernel)

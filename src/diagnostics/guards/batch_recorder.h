@@ -22,12 +22,12 @@ struct Moment {
   auto operator<=>(const Moment&) const = default;
 };
 
-/// Copies of streamed batches: the first as a sample, and the latest for when something goes wrong.
-/// The source's thread adds them, and the loop's reads them.
+/// Keeps copies of streamed batches: the first ones as a sample of the data, and the latest ones in
+/// case a step goes wrong. The source's thread adds them, and the loop's thread reads them.
 class BatchRecorder {
  public:
-  /// What it keeps of the latest batches. Small is the small arrays, which labels are. Whole adds
-  /// the others, for as long as copying takes under 2% of the time.
+  /// How much of the latest batches is kept. `Small` keeps only small arrays, such as labels.
+  /// `Whole` keeps the others too, for as long as copying them takes under 2% of the time.
   enum class Latest { None, Small, Whole };
 
   explicit BatchRecorder(Latest kept) : kept_(kept) {}
@@ -37,7 +37,7 @@ class BatchRecorder {
 
   std::optional<BatchType> first_type() const;
   bool has_full_sample() const;
-  /// Those of the first batches that are like the very first, joined. Ends the sampling.
+  /// Joins the first batches that have the type of the very first one, and stops sampling.
   Rows take_sample();
   /// The small arrays of the whole first epoch, or none if it was too long. An array that was not
   /// kept, or that changes its shape, is undefined.
@@ -67,10 +67,10 @@ class BatchRecorder {
   double seconds_copying_ = 0;
 };
 
-/// The same batches, which `recorder` sees too.
+/// Wraps a source, so that `recorder` sees each of its batches.
 std::shared_ptr<BatchSource> recorded(std::shared_ptr<BatchSource> source,
                                       std::shared_ptr<BatchRecorder> recorder);
-/// The same phase, whose batches `recorder` sees if they are streamed.
+/// Wraps a phase's source likewise. A phase that is not streamed comes back unchanged.
 Phase recorded(Phase phase, const std::shared_ptr<BatchRecorder>& recorder);
 
 }  // namespace surefit::guards

@@ -15,8 +15,8 @@ using Indices = std::vector<std::int64_t>;
 /// The number of values in a row. 0 for an array that is undefined or empty.
 std::int64_t row_width(const Tensor& array);
 
-/// Up to `wanted` rows, in order and spread over all. From a GPU they are a few runs of bounded
-/// size, since each run is a copy.
+/// Chooses up to `wanted` rows, in order and spread over the data. On a GPU they form a few ranges
+/// of bounded size, because each range costs a copy.
 Indices spread_rows(const Rows& rows, std::int64_t wanted);
 /// The first `wanted` rows, or all if there are fewer.
 Indices leading_rows(const Rows& rows, std::int64_t wanted);
@@ -26,7 +26,7 @@ Indices spread_columns(std::int64_t width, std::int64_t wanted);
 /// A copy of these rows on the host.
 Tensor rows_at(const Tensor& array, std::span<const std::int64_t> rows);
 
-/// Values of an array whose rows are taken as flat.
+/// Chosen rows and columns of an array, each of whose rows is flattened.
 class Excerpt {
  public:
   Excerpt(const Tensor& array, std::span<const std::int64_t> rows,

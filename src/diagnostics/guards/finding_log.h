@@ -25,7 +25,7 @@ class FindingLog {
   bool wants(std::initializer_list<std::string_view> ids) const;
 
   void report(const std::vector<Finding>& findings);
-  /// For a finding that has reached the user in another way.
+  /// Suppresses this id, because the finding has reached the user in another way.
   void count_as_reported(const std::string& id) { reported_.insert(id); }
 
  private:

@@ -15,15 +15,15 @@ namespace surefit::guards {
 
 bool is_one_of(const Node* node, std::initializer_list<std::string_view> operations);
 bool is_matmul(const Node* node);
-/// Whether the node is on the way forward through that part.
+/// Whether the node belongs to the forward pass of that part of the model.
 bool is_in(const Node& node, Site::Part part);
 
 /// One loss of one output.
 struct Objective {
   Notes::Kind kind;
-  std::optional<std::size_t> labels;  ///< The array of the batch that they are.
+  std::optional<std::size_t> labels;  ///< Which array of the batch holds the labels.
   const Node* output;                 ///< What made the predictions. May be null.
-  std::int64_t width;                 ///< Of their last axis.
+  std::int64_t width;                 ///< The size of the predictions' last axis.
   bool from_logits;
   const Site* site;
   bool smoothed = false;  ///< Whether the loss changes the labels a little before it uses them.
@@ -40,12 +40,12 @@ class GraphAnalysis {
   const std::vector<Objective>& objectives() const { return objectives_; }
   std::int64_t batch_size() const;
 
-  /// What `value` is a reshape or a cast of.
+  /// Follows `value` back through reshapes and casts.
   ValueId origin(ValueId value) const;
   /// A loss without the factor by which float16 training scales it.
   ValueId unscaled(ValueId loss) const;
   std::int64_t size_of(ValueId value) const;
-  /// The array of the batch that is its origin. Empty for -1 too.
+  /// Which array of the batch is the `origin` of `value`. Empty if none is, or if `value` is -1.
   std::optional<std::size_t> array_behind(ValueId value) const;
   bool depends_on_weights(ValueId value) const { return learned_[value]; }
   bool depends_on_batch(ValueId value) const { return fed_[value]; }
@@ -55,7 +55,7 @@ class GraphAnalysis {
   bool sums_the_batch() const;
   /// Whether the loss is the mean of one term, with no penalty or factor.
   bool minimizes_one_term() const;
-  /// Its present value, if the optimizer has one in a variable.
+  /// The present learning rate, if the optimizer keeps it in a variable.
   std::optional<double> learning_rate() const;
   /// Such as "the labels" or "array 2 of the data".
   std::string name_of_array(std::size_t array) const;

@@ -24,7 +24,7 @@ class BatchRecorder;
 class HeldOut {
  public:
   HeldOut() = default;
-  /// Has a sample kept of the phase's batches, if they are streamed. So it changes the phase.
+  /// If the phase is streamed, this wraps its source so as to keep a sample of the batches.
   explicit HeldOut(Phase& phase);
 
   const Rows& rows() const { return rows_; }  ///< None if they are streamed.
@@ -41,19 +41,21 @@ struct Validated {
   double loss = 0;
 };
 
-/// What passes between the guards and a way in, which knows the model.
+/// What the caller of the loop, which knows the model, tells the guards and gets from them.
 struct GuardContext {
   /// The name of a layer that carries its state from batch to batch, if there is one.
   std::string stateful_layer{};
   bool source_shuffles = false;  ///< Whether a source gives its batches in a random order.
-  /// Gets null when training begins, and then what the model is to remember of its data.
+  /// Called with null when training begins, and later with what the model is to remember of its
+  /// data.
   std::function<void(std::shared_ptr<TrainingMemory>)> remember{};
   /// For a caller whose own hook validates. It is asked after each epoch's `on_epoch_end`.
   std::function<std::optional<Validated>()> validated_elsewhere{};
 };
 
-/// Its functions are called while the device is idle. Those that return a finding have found that
-/// the run must stop, and have brought back the last good weights if they could.
+/// The checks of one training run, which are called while the device is idle. A function that
+/// returns a finding has found that the run must stop, and has restored the last good weights if it
+/// could.
 class Guards {
  public:
   using Report = std::function<void(const Finding&)>;
@@ -65,12 +67,12 @@ class Guards {
   Guards(const Guards&) = delete;
   Guards& operator=(const Guards&) = delete;
 
-  /// The phase to train on, so that streamed batches are seen.
+  /// Wraps the training phase, so that the guards see its streamed batches.
   Phase watched(Phase training) const;
 
   /// The step function has been traced anew, so its graph is judged again before the next steps.
   void step_changed();
-  /// The user has been told this already, as by a reader of the data.
+  /// Keeps the guards from repeating a finding that the user has had already, as from a reader.
   void know(const Finding& finding);
 
   /// Comes before each chunk of steps, once its first batch is there. May throw a Refusal.

@@ -17,7 +17,7 @@
 
 namespace surefit {
 
-/// Any thread may use it.
+/// The scale of the training inputs, and hashes of some training rows. Any thread may use it.
 class TrainingMemory {
  public:
   enum class Purpose {
@@ -27,7 +27,7 @@ class TrainingMemory {
     Prediction
   };
 
-  /// Of a model that was loaded, which knows no rows.
+  /// For a model that was loaded from a file, which holds the scale but no rows.
   explicit TrainingMemory(std::shared_ptr<const InputSummary> inputs);
   /// What `checks` has switched off stays off for later data.
   TrainingMemory(const guards::Roles& roles, const Rows& training, Checks checks);
@@ -39,8 +39,8 @@ class TrainingMemory {
 
   /// Whether `judge` may yet find anything.
   bool is_curious(Purpose purpose) const;
-  /// `given` is the beginning, or the whole, of `total` rows. Each id is found at most once for
-  /// each purpose, so that a loop of calls warns once.
+  /// Compares new data with the training data. `given` holds the first of `total` rows, or all of
+  /// them. Each id is found at most once for each purpose, so that a loop of calls warns once.
   std::vector<Finding> judge(Purpose purpose, const Rows& given, std::int64_t total,
                              const Checks& checks);
 

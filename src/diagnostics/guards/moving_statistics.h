@@ -15,8 +15,8 @@ class MovingStatistics {
   /// `step` must outlive this.
   explicit MovingStatistics(const GraphAnalysis& step);
 
-  /// Finds statistics that are so far behind, after `steps` steps, that the model does much worse
-  /// with them. `guess` is a loss that shows no skill.
+  /// Reports moving statistics that lag so far behind, after `steps` steps, that the model does
+  /// much worse with them. `guess` is the loss of a model that has learnt nothing.
   Findings judge(std::int64_t steps, const Roles& roles, const Rows& training, const Epoch& last,
                  double guess) const;
 
@@ -36,8 +36,9 @@ class MovingStatistics {
   std::optional<Average> average_of(const State& state) const;
   /// How far the layer's outputs are off, in their standard deviations.
   static double lag_of(const Layer& layer, std::int64_t steps);
-  /// Scores some training rows with the batches' statistics and with the moving ones. It gives
-  /// nothing if that would take long, and no text if they do about as well.
+  /// Scores some training rows with the batches' statistics and with the moving ones, and describes
+  /// the difference. Returns nothing if that would take long, and an empty text if they do about as
+  /// well.
   std::optional<std::string> measure_harm(const Roles& roles, const Rows& training,
                                           double guess) const;
 

@@ -14,12 +14,13 @@ struct NanDiagnosis {
   std::optional<Finding> bad_input{};
 };
 
-/// Computes the step on the CPU, one operation at a time, and follows the damage back to where it
-/// began. The variables must be as they were before it, and stay so.
+/// Computes the step on the CPU, one operation at a time, and finds the operation at which values
+/// first went wrong. The variables must be as they were before that step, and they are not changed.
 NanDiagnosis examine(const GraphAnalysis& step, const Culprit& culprit,
                      const Weights::Growth& growth);
 
-/// What can be said without the batch. `growth` may be that of weights from long before.
+/// Gives the likely cause when the batch is not available. `growth` may describe the weights of a
+/// much earlier step.
 NanDiagnosis suspect(const GraphAnalysis& step, const Weights::Growth& growth);
 
 }  // namespace surefit::guards

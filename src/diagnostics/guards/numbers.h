@@ -15,7 +15,7 @@ namespace surefit::guards {
 /// The elements of a tensor on the host.
 std::vector<double> numbers_of(const Tensor& host);
 
-/// The place of the first element that is NaN or infinite. Runs at about the speed of memory.
+/// The index of the first element that is NaN or infinite. Runs at about the speed of memory.
 std::optional<std::int64_t> first_non_finite(const Tensor& host);
 
 /// The range and the root mean square are those of the finite elements.
@@ -30,7 +30,7 @@ struct Summary {
   bool finite() const { return !has_nan && !has_infinity; }
   double largest() const;
 };
-/// Of the first `most` elements.
+/// Summarizes the first `most` elements.
 Summary summarize(const Tensor& host, std::int64_t most = std::numeric_limits<std::int64_t>::max());
 
 /// "NaN" or "infinite", for an element that is one of them.
@@ -42,8 +42,8 @@ struct Sample {
   std::vector<std::int64_t> rows{};  ///< Their numbers in the array, or in the stream.
 };
 
-/// Those of rows [first, first + count) if they are small, and else a part that is spread over
-/// them.
+/// Copies the rows [first, first + count) if they are small, and otherwise some that are spread
+/// over that range.
 Sample sample_of(const Tensor& array, std::int64_t first, std::int64_t count);
 
 }  // namespace surefit::guards

@@ -19,14 +19,14 @@ class PassGuards {
   PassGuards(std::shared_ptr<TrainingMemory> memory, TrainingMemory::Purpose purpose,
              Checks checks = Checks());
 
-  /// Takes the data as rows.
+  /// Checks data that is given as rows.
   void see(const Rows& rows);
-  /// Takes it as a data set. If that is not in memory, its first few samples are decoded for this.
+  /// Checks a data set. If it is not in memory, its first few samples are decoded for this.
   void see(const DatasetImpl& data);
-  /// Takes it as a stream: these are the same batches, which the guards see as they pass.
+  /// Wraps a source, so that the guards see its batches as they pass.
   std::shared_ptr<BatchSource> watched(std::shared_ptr<BatchSource> source);
 
-  /// For a stream, it comes after the pass.
+  /// For a stream, call this after the pass.
   std::vector<Finding> findings() const;
 
  private:

@@ -17,8 +17,9 @@ struct Score {
   std::optional<double> accuracy{};  ///< If there is one output, and its labels are classes.
 };
 
-/// Scores the same rows at each call, with the values in `replaced` as given. Empty if the step
-/// has no one loss, or if even one batch would take long.
+/// Scores a sample of `rows`, which is the same at each call. The graph's values in `replaced` are
+/// taken as given. Empty if the step does not have exactly one loss, or if even one batch would
+/// take long.
 std::optional<Score> rescore(const GraphAnalysis& step, const Roles& roles, const Rows& rows,
                              const std::map<ValueId, Tensor>& replaced = {});
 

@@ -15,7 +15,8 @@ namespace surefit::guards {
 /// Validation data as the guards get to see it.
 struct SeenData {
   Rows rows;  ///< All of them, or the first of a stream.
-  /// All rows of a stream's small arrays, which labels are. Those that were not kept are undefined.
+  /// For a stream, all rows of its small arrays, such as the labels. The other arrays are
+  /// undefined.
   Rows labels;
   std::int64_t total = 0;
 };
@@ -26,8 +27,8 @@ class Review {
   /// `log` must outlive this.
   explicit Review(FindingLog& log) : log_(log) {}
 
-  /// The step from now on, after `steps` steps. Both are null if it is eager, and must otherwise
-  /// live until the next call.
+  /// Switches to a newly traced step, after `steps` steps. Both pointers are null if the step is
+  /// eager, and must otherwise stay valid until the next call.
   void follow(const GraphAnalysis* step, const Weights* weights, std::int64_t steps);
 
   /// Comes once, before the calls below.
@@ -51,7 +52,7 @@ class Review {
   FindingLog& log_;
   const GraphAnalysis* step_ = nullptr;
   const Weights* weights_ = nullptr;
-  std::int64_t steps_before_ = 0;  ///< Those that were taken before this step's first.
+  std::int64_t steps_before_ = 0;  ///< The steps that the run took before the last `follow`.
   std::optional<MovingStatistics> statistics_;
   std::optional<double> first_rate_;
 
@@ -59,7 +60,7 @@ class Review {
   Rows training_labels_;
   Rows validation_;
   Roles roles_;
-  Findings imbalance_;  ///< It waits for the first validation, since a bad split may explain it.
+  Findings imbalance_;  ///< Held back until the first validation, since a bad split may explain it.
   std::shared_ptr<TrainingMemory> memory_;
   Baseline baseline_;
   Baseline validation_baseline_;

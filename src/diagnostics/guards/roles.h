@@ -19,7 +19,7 @@ struct InputRole {
   std::size_t array;
   Use use;
   bool series;          ///< Whether its rows may be windows on a series in time.
-  bool slides = false;  ///< Whether they surely are, since each goes on from the one before.
+  bool slides = false;  ///< Whether they surely are windows, since each overlaps the one before.
 };
 
 struct LabelRole {

@@ -20,32 +20,32 @@ struct Culprit {
   std::int64_t step;  ///< Counted from 0, over the epochs of this run.
   Tensors batch;
   Tensor rows;       ///< The batch's rows in the arrays. Undefined if the data is not arrays.
-  double loss;       ///< Of the epoch, after the step.
+  double loss;       ///< The epoch's mean loss after the step.
   Variable spoiled;  ///< A weight that is not finite after it, or none.
 };
 
-/// Takes a run back in time. It copies the variables to the host now and then, and since a run is
-/// deterministic, it reaches any later step by repeating those between.
+/// Restores the variables of an earlier step. It copies them to the host now and then. A run is
+/// deterministic, so it reaches any step after a copy by repeating the steps between.
 class Rollback {
  public:
-  /// `recorder` serves in place of a source that cannot be read twice. `step` and `weights` must
-  /// outlive this.
+  /// `recorder` supplies the batches of a source that cannot be read twice. `step` and `weights`
+  /// must outlive this.
   Rollback(Phase phase, const Batching& batching, const CompileOptions& options,
            const GraphAnalysis& step, Weights& weights, std::shared_ptr<BatchRecorder> recorder);
 
-  /// Steps are about to run, after `done` others whose loss was finite.
+  /// Call it before each chunk. `done` counts the steps so far, all of which had a finite loss.
   void before_steps(Moment moment, std::int64_t done);
-  /// The run may leave a GPU that fails its verification.
+  /// Follows the run to another device, as when a GPU fails its verification.
   void run_on(Device device) { options_.device = device; }
   Moment moment_of(std::int64_t step) const;
 
   /// Finds the culprit among the first `done` steps, and leaves the variables as they were before
   /// it. Empty if the steps cannot be repeated, or now go well.
   std::optional<Culprit> find(std::int64_t done);
-  /// Leaves the variables as they were after `steps` steps, if that is still possible, and says
-  /// where they are.
+  /// Restores the variables as they were after `steps` steps, if that is still possible. Returns
+  /// the number of steps that they now reflect.
   std::int64_t go_back_to(std::int64_t steps);
-  /// Leaves them as in the last copy, and says after how many steps that was.
+  /// Restores the last copy, and returns the number of steps that it reflects.
   std::int64_t restore_last();
 
  private:
@@ -53,7 +53,7 @@ class Rollback {
     std::int64_t done = 0;
     Tensors values{};
   };
-  /// A callback gave a setting, such as the learning rate, a value after this many steps.
+  /// A value that a callback gave to a setting, such as the learning rate, after `done` steps.
   struct Change {
     std::int64_t done;
     std::size_t setting;
@@ -64,7 +64,7 @@ class Rollback {
   void save(Snapshot& snapshot, std::int64_t done) const;
   void restore(const Snapshot& snapshot) const;
   void set_settings(std::int64_t done) const;
-  /// Repeats steps [first, end). False if a batch is not to be had.
+  /// Repeats steps [first, end). False if one of their batches is no longer available.
   bool repeat(std::int64_t first, std::int64_t end);
   bool read_batches(Moment first, std::int64_t count,
                     const std::function<void(Tensors)>& use) const;
@@ -80,7 +80,8 @@ class Rollback {
   Variables settings_;  ///< The scalars that a step reads and does not change.
   Tensors seen_;        ///< Their last values.
   std::vector<Change> changes_;
-  std::map<std::int64_t, Moment> starts_;  ///< Of each epoch, by the steps done before it.
+  /// The start of each epoch, by the steps done before it.
+  std::map<std::int64_t, Moment> starts_;
 
   std::optional<Snapshot> last_;
   std::optional<Snapshot> before_last_;

@@ -15,19 +15,20 @@ class RowIndex {
   RowIndex() = default;
   RowIndex(const Roles& roles, const Rows& training);
 
-  /// For a stream, of which `training` was the beginning: how many rows it has in all.
+  /// Gives the total number of rows of a stream, when the index was built from only its first rows.
   void set_population(std::int64_t rows);
 
   struct Overlap {
     double share;          ///< An estimate of the share of the given rows that are training rows.
     bool covers_training;  ///< Whether about every training row is among them.
   };
-  /// Empty unless clearly more rows are shared than the repeats within the training rows explain.
-  /// `given` is the beginning, or the whole, of `total` rows.
+  /// Estimates how many of the given rows are training rows. Empty unless there are clearly more
+  /// than duplicates within the training data would explain. `given` holds the first of `total`
+  /// rows, or all.
   std::optional<Overlap> overlap(const Rows& given, std::int64_t total) const;
 
  private:
-  /// Of a row's even and odd places.
+  /// Two hashes of a row: one of its even columns and one of its odd columns.
   struct Key {
     std::uint64_t even = 0;
     std::uint64_t odd = 0;

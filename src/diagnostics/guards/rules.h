@@ -25,7 +25,7 @@ Findings judge_graph(const GraphAnalysis& step);
 
 struct DataSample {
   std::vector<Sample> arrays;
-  bool streamed = false;  ///< It is the first batches, which need not be like the rest.
+  bool streamed = false;  ///< The sample is then the first batches, which need not be typical.
 };
 
 DataSample sample_of(const Rows& rows);
@@ -34,7 +34,8 @@ Findings judge_balance(const GraphAnalysis& step, const DataSample& training);
 Findings judge_metrics(const GraphAnalysis& step, const DataSample& training);
 Findings judge_label_copies(const Roles& roles, const Rows& training);
 Findings judge_id_columns(const Roles& roles, const Rows& training);
-/// With `only_sorted`, amounts count as skewed only if the rows are in their order.
+/// Compares the labels of the two sets. With `only_sorted`, numeric labels count as skewed only if
+/// the rows are sorted by them.
 Findings judge_split(const Roles& roles, const Rows& training, const Rows& validation,
                      bool only_sorted);
 /// `location` is such as "row 7 of the labels", and `what` is "NaN" or "infinite".
@@ -46,7 +47,7 @@ void check_labels(const GraphAnalysis& step, const Tensors& batch);
 struct Baseline {
   std::optional<double> loss{};
   bool exact = false;  ///< Whether the logged loss holds nothing that `loss` leaves out.
-  std::optional<double> accuracy{};  ///< Of always naming the commonest class.
+  std::optional<double> accuracy{};  ///< The accuracy of always naming the commonest class.
   double chance = 0;                 ///< The accuracy of naming a class at random.
   double largest_target = 0;
   std::int64_t rows = 0;
@@ -62,7 +63,8 @@ struct Epoch {
   std::optional<double> validation_loss{};
 };
 
-/// The functions read the device, and are called only when the curve gives reason to.
+/// A run's curves so far. Its functions read the device, so the rules call them only when a curve
+/// looks wrong.
 struct Course {
   const std::vector<Epoch>& epochs;
   std::int64_t steps;

@@ -11,7 +11,8 @@
 
 namespace surefit::guards {
 
-/// Empty if there are too few rows to tell, or so few that the statistics would give them away.
+/// Measures one array. Empty if there are too few rows to tell, or so few that the statistics would
+/// reveal them.
 std::optional<ArrayScale> scale_of(const Rows& rows, std::size_t array, bool lenient);
 
 /// The evidence, if that array of `rows` is on another scale, such as "values of about 128 where

@@ -18,16 +18,16 @@ class Weights {
  public:
   explicit Weights(const GraphAnalysis& step);
 
-  /// One that was not finite to begin with does not count.
+  /// Whether the weights are finite. One that was not finite from the start is ignored.
   bool finite();
-  /// The first that is not finite, or none.
+  /// The first weight that is not finite, or an undefined variable.
   Variable spoiled() const;
 
   struct Growth {
     double before;
     double now;
   };
-  /// Of the largest trainable weight, among the first elements of each variable.
+  /// How the largest trainable weight has grown. Only the first elements of each variable are read.
   Growth growth() const;
 
   /// The largest factor by which the root mean square of a trainable matrix has grown.

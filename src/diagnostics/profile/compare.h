@@ -15,7 +15,8 @@ struct Cause {
   std::string remedy;
 };
 
-/// The largest first. Their seconds add up to the difference in wall time.
+/// The reasons why `slower` took longer, the largest first. Their seconds add up to the difference
+/// in wall time.
 std::vector<Cause> explain(const RunProfile& slower, const RunProfile& faster);
 
 /// The facts that differ, each such as "threads: 2 against 16".

@@ -10,8 +10,8 @@ namespace surefit {
 
 struct TrainingJob;
 
-/// Of a run that began on this thread at `before`, and has ended. Its step function is
-/// `traced_once`.
+/// Gathers the facts of a run that has just ended on this thread. `before` is the thread's usage at
+/// its start. The job's step function must be `traced_once`.
 SpeedFacts gather_facts(const TrainingJob& job, Device device, const os::ThreadUsage& before,
                         const Breakdown& breakdown);
 

@@ -17,8 +17,9 @@ struct RunProfile;
 struct ProfileOptions {
   /// Whether to time kernels, show the breakdown, and write a timeline if there is a folder.
   bool enabled = false;
-  std::string folder{};                            ///< The run's, if it has one.
-  std::function<void(const std::string&)> show{};  ///< If empty, on standard error.
+  std::string folder{};  ///< The run's folder, if it has one.
+  /// Prints the breakdown. By default it goes to standard error.
+  std::function<void(const std::string&)> show{};
   /// Start-up counts from here.
   std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
 };
@@ -27,8 +28,8 @@ struct ProfileOptions {
 /// and gives the hooks the breakdown.
 std::unique_ptr<Instrument> make_profiler(const TrainingJob& job, ProfileOptions options);
 
-/// Directs the profiled runs of this thread while it lives, for a caller that reaches the loop
-/// through `fit`.
+/// While it lives, it configures the profiled runs of this thread. It is for a caller that reaches
+/// the loop through `fit`, and so cannot set the ProfileOptions.
 struct ProfileSession {
   ProfileSession();
   ~ProfileSession();
@@ -37,7 +38,7 @@ struct ProfileSession {
 
   std::string timeline;     ///< Where to write it.
   double most_seconds = 0;  ///< If positive, the run stops this long after start-up.
-  /// Takes the record instead of its being shown, and the timeline's path if it was written.
+  /// Receives the profile, which is then not printed, and the timeline's path if one was written.
   std::function<void(const RunProfile&, const std::string&)> deliver;
 };
 

@@ -19,11 +19,12 @@ struct SpeedFacts {
   std::string step;  ///< Equal for equal operations on equal shapes. "eager" if it is not traced.
   std::int64_t batch_size = 0;  ///< 0 if it is not known.
   std::int64_t threads = 0;
-  std::int64_t cpus = 0;   ///< That the process may run on.
+  std::int64_t cpus = 0;   ///< The CPUs that the process may run on.
   std::int64_t quota = 0;  ///< The CPUs that its cgroup pays for; 0 without a limit.
   std::int64_t involuntary_switches = 0;
-  double load = 0;                 ///< The machine's, over the last minute.
-  double seconds_without_cpu = 0;  ///< In which the training thread could have run, but did not.
+  double load = 0;  ///< The machine's load average over the last minute.
+  /// The time in which the training thread was ready to run, but had no CPU.
+  double seconds_without_cpu = 0;
 };
 
 struct RunProfile {

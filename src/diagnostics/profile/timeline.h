@@ -14,13 +14,13 @@ struct Timeline {
   std::vector<Activity> activities;
 };
 
-/// Ends both records where the shorter one does, if either was cut at its limit. Then takes from
-/// each activity the time that it overlaps an earlier one of its kind: a GPU starts a kernel early,
-/// to wait for the one before.
+/// Makes the two records comparable. If either was cut off at its limit, both are cut to the
+/// shorter one. Each activity then loses the time that it overlaps an earlier one of its kind,
+/// because a GPU starts a kernel early and lets it wait for the one before.
 void tidy(Timeline& timeline);
 
-/// Divides the time that `breakdown` has as compute into kernels, copies that no kernel hid, and
-/// gaps, and the kernels' into layers, all in the proportions of the tidy timeline.
+/// Divides the breakdown's compute time into kernels, copies that no kernel hid, and gaps. It then
+/// divides the kernels' time among the layers. The proportions come from `timeline`, after `tidy`.
 void refine(Breakdown& breakdown, const Timeline& timeline);
 
 void write_timeline(const Timeline& timeline, const std::string& path);

@@ -12,7 +12,7 @@ struct Chart {
   const Series* training = nullptr;  ///< Either may be null.
   const Series* validation = nullptr;
   bool from_zero = false;
-  bool marks_lowest = false;  ///< Of `validation`.
+  bool marks_lowest = false;  ///< Whether to mark the lowest point of `validation`.
 };
 
 /// A <figure> of lines over epochs, of a bounded size however many there are.

@@ -11,7 +11,7 @@
 
 namespace surefit {
 
-/// How often a classifier took each class for each other.
+/// A confusion matrix: how often a classifier predicted each class for each true class.
 struct Confusion {
   /// The most samples to predict, of data that was held out and of the training data.
   static constexpr std::int64_t kMostHeldOut = 50'000;

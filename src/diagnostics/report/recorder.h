@@ -13,7 +13,7 @@
 
 namespace surefit {
 
-/// What the records need of a model, whichever way in it came.
+/// What the records need to know of a model, whether it is a C++ model or one of Keras's.
 struct RecordedModel {
   std::string name;
   std::function<NamedTensors()> weights;
@@ -43,7 +43,7 @@ class RunRecorder final : public Hook {
   RunRecord& record() { return record_; }
 
  private:
-  /// Lets a chore run only so often that it takes `share` of the time.
+  /// Limits how often a side job runs, so that it takes at most `share` of the time.
   class Allowance {
    public:
     explicit Allowance(double share) : share_(share) {}

@@ -23,14 +23,15 @@ struct RunRecord {
   std::int64_t parameters = 0;
   std::string folder{};
   std::string device{};
-  std::string reason{};  ///< For the device.
+  std::string reason{};  ///< Why the device was chosen.
 
   Outcome outcome = Outcome::Finished;
   std::string failure{};  ///< What was thrown, if no finding says it.
   std::vector<Finding> findings{};
 
-  std::int64_t epochs = 0;         ///< That were asked for.
-  std::int64_t resumed_after = 0;  ///< Epochs. `seconds` and `breakdown` leave those out.
+  std::int64_t epochs = 0;  ///< The epochs that were asked for.
+  /// The epochs before a resumed run began, which `seconds` and `breakdown` leave out.
+  std::int64_t resumed_after = 0;
   std::int64_t steps_per_epoch = 0;
   double seconds = 0;
   std::map<std::string, Series> metrics{};  ///< Under the names of Logs.

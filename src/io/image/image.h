@@ -14,7 +14,8 @@ constexpr std::int64_t kMaxImageSide = 65535;
 constexpr std::int64_t kMaxImagePixels = std::int64_t{1} << 28;
 constexpr std::uint64_t kMaxImageFileBytes = std::uint64_t{1} << 30;
 
-/// Of rows of pixels, without padding. Two channels are grey and alpha.
+/// The shape of an image that is stored row by row, without padding. Two channels are grey and
+/// alpha.
 struct ImageShape {
   std::int64_t height = 0;
   std::int64_t width = 0;

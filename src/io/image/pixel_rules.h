@@ -8,8 +8,8 @@ struct PixelRules {
   /// How many bits the training set's 16-bit images use, from 8 to 16. If it is 0, each image is
   /// read by those that it uses itself.
   int bits = 0;
-  /// Whether alpha and the lower byte are cut off whatever they hold, as version 1 of the Encoding
-  /// has it.
+  /// Whether to drop alpha and the lower byte whatever they hold, as version 1 of the Encoding
+  /// does.
   bool truncates = false;
 
   bool operator==(const PixelRules&) const = default;

@@ -8,16 +8,17 @@
 
 namespace surefit {
 
-/// To 1, 3 or 4 channels. Grey is ITU-R 601's luma, and alpha is added as 255. To lose its alpha,
-/// the picture is laid on white, or on black if it is itself nearly white.
+/// Converts to 1, 3 or 4 channels. Grey is ITU-R 601's luma, and a new alpha channel is 255. To
+/// remove alpha, the picture is laid on white, or on black if it is itself nearly white.
 void convert_channels(const std::uint8_t* from, const ImageShape& shape, std::int64_t channels,
                       const PixelRules& rules, std::uint8_t* to);
 
-/// The bits that the largest value but for alpha needs: 8, 10, 12, 14 or 16.
+/// The bits that the largest value needs, ignoring alpha: 8, 10, 12, 14 or 16.
 int bits_needed(const std::uint16_t* from, const ImageShape& shape);
 
-/// The upper 8 of the bits that `rules` say. An image that this would leave black, or would clip in
-/// more than a tenth of its values, is of another depth than the set, and is read by its own.
+/// Converts to 8 bits by keeping the upper 8 of `rules.bits`. If that would leave the image black,
+/// or clip over a tenth of its values, it has another depth than its data set, and its own depth is
+/// used.
 void reduce_depth(const std::uint16_t* from, const ImageShape& shape, const PixelRules& rules,
                   std::uint8_t* to);
 
@@ -26,8 +27,8 @@ ImageShape turned(const ImageShape& shape, int orientation);
 void turn_upright(const std::uint8_t* from, const ImageShape& shape, int orientation,
                   std::uint8_t* to);
 
-/// How much of the pixels, from the top left, is picture. An image that was shrunk as it was
-/// decoded may end within its last row and column.
+/// The part of the pixel grid, from the top left, that the picture covers. An image that was shrunk
+/// while it was decoded may end within its last row and column.
 struct Extent {
   double height, width;
 };

@@ -21,7 +21,7 @@ LayerClasses reshaping_layers();
 LayerClasses sequence_layers();
 LayerClasses transformer_layers();
 
-/// Null is "linear".
+/// Reads the name of an activation. Null means "linear".
 std::string read_activation(const Json& value);
 
 /// The options that Keras gives every kind of weight, such as "kernel_initializer".

@@ -12,7 +12,7 @@
 
 namespace surefit::keras {
 
-/// How to make a `Made` from the config of one class.
+/// A row of a table of classes: a class's name, and how to make a `Made` from its config.
 template <class Made>
 struct Class {
   std::string_view name;

@@ -1,7 +1,7 @@
 #pragma once
 
-// Keras's weights file. A layer's place in it follows from its class and its position in the
-// model, such as "layers/dense_1/vars/0", and not from its name.
+// Keras's weights file. A layer's path in it, such as "layers/dense_1/vars/0", follows from its
+// class and its position in the model, and not from its name.
 
 #include <string>
 #include <string_view>

@@ -13,11 +13,11 @@ struct Choice {
   std::string reason{};
 };
 
-/// Where the estimate is not clear-cut it times the step on the CPU. That time is kept beside the
-/// kernel cache, so the same job gets the same answer from then on.
+/// Chooses between the CPU and a GPU. If the estimate is close, it times the step on the CPU. That
+/// time is kept beside the kernel cache, so the same job gets the same answer from then on.
 Choice weigh(const Workload& work, bool gpu_is_open);
 
-/// By the estimate alone, with the GPU closed and nothing compiled.
+/// Whether the estimate favours a GPU even if that must first be opened and compile every kernel.
 bool clearly_wants_gpu(const Workload& work);
 
 /// Notes that the kernel cache now holds the job's kernels.

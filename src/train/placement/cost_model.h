@@ -17,12 +17,12 @@ struct StepCost {
   int launches = 0;
 };
 
-/// From the kernels that the compiler makes of the step.
+/// Estimates one step's cost from the kernels that the compiler makes of it.
 StepCost step_cost(const Graph& step, int threads);
 
 struct GpuState {
   bool is_open = false;
-  bool has_kernels = false;  ///< Whether the kernel cache holds this job's.
+  bool has_kernels = false;  ///< Whether the kernel cache holds this job's kernels.
 };
 
 /// In seconds. What both devices would spend alike, such as tracing, is left out.

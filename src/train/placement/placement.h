@@ -26,9 +26,9 @@ struct Placement {
 /// The line that tells the user.
 std::string to_string(const Placement& placement);
 
-// A `request` is "auto", "cpu", "gpu", "gpu:N", "gpu:all", or empty for SUREFIT_DEVICE and failing
-// that "auto". Any other is an InputError, and a GPU that is named and not usable a DeviceError.
-// Among the ranks of mpirun, all but "cpu" and "gpu:N" give each rank a GPU of its own.
+// A `request` is "auto", "cpu", "gpu", "gpu:N" or "gpu:all". An empty one means SUREFIT_DEVICE, or
+// "auto" if that is not set. Any other is an InputError, and a named GPU that is not usable is a
+// DeviceError. Under mpirun, every request but "cpu" and "gpu:N" gives each rank a GPU of its own.
 
 bool is_automatic(std::string_view request);
 
@@ -39,7 +39,8 @@ Placement place(std::string_view request, const std::function<Workload()>& descr
 /// The same for work that is not known, for which "auto" takes any usable GPU.
 Placement place(std::string_view request);
 
-/// The same for a job that began on `before`, to which kind of device "auto" then keeps.
+/// The same for a resumed job. "auto" keeps to the kind of device that it began on, which is
+/// `before`.
 Placement place_again(std::string_view request, Device before);
 
 /// The first GPU in `devices`, or else the CPU and why.
@@ -48,8 +49,8 @@ Placement place_automatically(const DeviceList& devices);
 /// Whether there is a card or a driver. It starts neither.
 bool gpu_may_exist();
 
-/// Opens a GPU on another thread, for a job that "auto" is expected to put there. The choice
-/// itself is not swayed.
+/// Opens a GPU on another thread, for a job that "auto" is expected to put there. A later `place`
+/// still chooses as if the GPU were closed.
 std::future<void> open_gpu_ahead();
 
 }  // namespace surefit

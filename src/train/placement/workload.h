@@ -16,9 +16,10 @@ struct TrainingJob;
 
 /// A job, as far as its time depends on it.
 struct Workload {
-  /// With the batch as its arguments. Null if the step is eager or its batch is not known.
+  /// The traced step, whose arguments are the batch. Null if the step is eager or its batch is not
+  /// known.
   std::shared_ptr<const Graph> step{};
-  double steps = 0;  ///< In all. Other work counts as the steps that would take as long.
+  double steps = 0;  ///< The total. Other work counts as the steps that would take as long.
   double waits = 1;  ///< How often the host waits for the device.
   /// Steps to compile besides the first: for a short last batch, and for validation.
   int more_plans = 0;
@@ -29,7 +30,7 @@ struct Workload {
   void add_validation(double batches, double passes);
 };
 
-/// What stands for the batches of an epoch whose length cannot be known.
+/// The number of steps that is assumed for an epoch whose length cannot be known.
 constexpr double kUnknownSteps = 10000;
 
 /// The type of a full batch of the phase, if that can be known without reading one.

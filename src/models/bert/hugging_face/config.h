@@ -18,7 +18,7 @@ struct Config {
   /// Whether a "classifier" among the weights would give one class, or one amount, for each text.
   bool is_classifier = true;
   std::vector<std::string> labels{};  ///< "id2label", if it is there.
-  /// Of the table that Surefit trained it on.
+  /// The columns of the table that Surefit trained it on.
   std::string text_column{};
   std::string label_column{};
 };

@@ -11,7 +11,7 @@
 
 namespace surefit::hugging_face {
 
-/// A folder's model.safetensors, by whichever of BERT's classes and releases it was written.
+/// A folder's model.safetensors, as written by any BERT class of any release of transformers.
 class StoredWeights {
  public:
   /// Checks the sizes in `config` against the file, so that a model of them is no larger than that.
@@ -19,7 +19,8 @@ class StoredWeights {
 
   /// The outputs of its "classifier". 0 if it has none.
   std::int64_t head_width() const;
-  /// Says what starts fresh, and what is left out although it may matter.
+  /// Loads the weights into `model`. The findings say which weights start fresh, and which of the
+  /// file's are unused although they may matter.
   std::vector<Finding> load(const Model& model, bool with_head) const;
 
  private:
@@ -27,7 +28,7 @@ class StoredWeights {
   const std::string& require(const std::string& name, const Shape& shape) const;
 
   SafetensorsFile file_;
-  /// By today's names, without "bert." in front.
+  /// Each tensor's name in the file, by its name in current releases, without "bert." in front.
   std::map<std::string, std::string> names_;
 };
 
