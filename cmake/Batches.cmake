@@ -39,6 +39,7 @@ function(surefit_compile_in_batches target)
     surefit_declared_names("${text}" names)
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    string(REGEX MATCH "^[^/]+(/[^/]+)?" folder ${folder})  # Subfolders of src/NAME share batches.
     string(MAKE_C_IDENTIFIER ${folder} folder)
     foreach(number RANGE 99)
       set(batch ${folder}_${number})

@@ -12,7 +12,7 @@ namespace surefit::doctor {
 namespace {
 
 // The types and constants of nvml.h.
-using Card = void*;
+using NvmlDevice = void*;
 struct PciInfo {
   std::array<char, 16> short_address;
   unsigned domain, bus, device, id, subsystem;
@@ -51,7 +51,7 @@ Text text_from(const StatusLibrary& nvml, const char* name, Arguments... argumen
   return nvml.status(name, arguments..., text.data(), 255U) == 0 ? text.data() : Text();
 }
 
-void add_identity(const StatusLibrary& nvml, Card card, Gpu& gpu) {
+void add_identity(const StatusLibrary& nvml, NvmlDevice card, Gpu& gpu) {
   gpu.name = text_from(nvml, "nvmlDeviceGetName", card);
   gpu.uuid = text_from(nvml, "nvmlDeviceGetUUID", card);
   if (const auto pci = nvml.get<PciInfo>("nvmlDeviceGetPciInfo_v3", card)) {
@@ -63,7 +63,7 @@ void add_identity(const StatusLibrary& nvml, Card card, Gpu& gpu) {
     gpu.compute_capability = fmt::format("{}.{}", major, *minor);
 }
 
-void add_users(const StatusLibrary& nvml, Card card, Gpu& gpu) {
+void add_users(const StatusLibrary& nvml, NvmlDevice card, Gpu& gpu) {
   if (const auto memory = nvml.get<Memory>("nvmlDeviceGetMemoryInfo", card)) {
     gpu.memory_gb = memory->total / kGiB;
     gpu.free_memory_gb = memory->free / kGiB;
@@ -90,7 +90,7 @@ void add_users(const StatusLibrary& nvml, Card card, Gpu& gpu) {
   }
 }
 
-void add_speed_limits(const StatusLibrary& nvml, Card card, Gpu& gpu) {
+void add_speed_limits(const StatusLibrary& nvml, NvmlDevice card, Gpu& gpu) {
   const auto number = [&](const char* name, auto... arguments) -> Number {
     const unsigned value = nvml.get<unsigned>(name, card, arguments...).value_or(0);
     return value == 0 ? Number() : value;  // Virtual cards answer 0 for what they do not know.
@@ -117,7 +117,7 @@ void add_speed_limits(const StatusLibrary& nvml, Card card, Gpu& gpu) {
   }
 }
 
-void add_modes(const StatusLibrary& nvml, Card card, Gpu& gpu) {
+void add_modes(const StatusLibrary& nvml, NvmlDevice card, Gpu& gpu) {
   if (const auto mode = nvml.get<int>("nvmlDeviceGetComputeMode", card))
     gpu.compute_mode = *mode == 0 ? "default" : *mode == 2 ? "prohibited" : "exclusive_process";
   if (unsigned mig = 0; nvml.get<unsigned>("nvmlDeviceGetMigMode", card, &mig))
@@ -126,7 +126,7 @@ void add_modes(const StatusLibrary& nvml, Card card, Gpu& gpu) {
   if (gpu.mig_enabled == true && slots) {
     int instances = 0;
     for (unsigned slot = 0; slot < *slots; ++slot)
-      instances += nvml.get<Card>("nvmlDeviceGetMigDeviceHandleByIndex", card, slot) ? 1 : 0;
+      instances += nvml.get<NvmlDevice>("nvmlDeviceGetMigDeviceHandleByIndex", card, slot) ? 1 : 0;
     gpu.mig_instances = instances;
   }
   gpu.uncorrected_ecc_errors =
@@ -151,7 +151,7 @@ void ask_nvml(const std::string& library) {
   Child::report(facts);
 
   for (unsigned index = 0; index < facts.gpu_count.value_or(0); ++index) {
-    Card card = nullptr;
+    NvmlDevice card = nullptr;
     const int status = nvml.status("nvmlDeviceGetHandleByIndex_v2", index, &card);
     if (status != 0 && status != kGpuIsLost) continue;
     Gpu gpu{.vendor = "nvidia", .index = index, .seen_by_nvml = status == 0, .lost = status != 0};
