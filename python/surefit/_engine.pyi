@@ -575,11 +575,11 @@ class StepFunction(Protocol):
     @property
     def eager(self) -> bool: ...
     def step(self, batch: list[Tensor], /) -> object:
-        """While it is traced it may return False, and the task is eager from then on."""
+        """While it is traced it may return False, and the step is eager from then on."""
     def read(self) -> dict[str, Operand]:
         """The metrics, which are scalars."""
     def version(self) -> int:
-        """Asked between steps. When the number changes, the task is traced again."""
+        """Asked between steps. When the number changes, the step is traced again."""
 
 @final
 class Rows:

@@ -183,7 +183,7 @@ def test_devices():
 
 
 class Summing:
-    """A task that adds up its rows, and its hook."""
+    """A step function that adds up its rows, and its hook."""
 
     eager, stopped, group_size = False, False, 0
 
@@ -236,10 +236,10 @@ def test_errors_and_interruptions_leave_the_loop():
 
 
 def test_the_loop_runs_single_steps_and_a_predictor_joins_batches():
-    task = Summing()
-    task.group_size = 1
-    task.train(range(5), 2)
-    assert task.groups == [1, 6, 10]
+    summing = Summing()
+    summing.group_size = 1
+    summing.train(range(5), 2)
+    assert summing.groups == [1, 6, 10]
     predict = _engine.Predictor(lambda batch: [batch[0] * 2], "cpu")
     assert predict(_engine.Rows([np.arange(5)], 2), Summing())[0].tolist() == [0, 2, 4, 6, 8]
 

@@ -23,7 +23,7 @@ _END = object()
 
 
 class Feed:
-    """Gives a task its batches. `data` is for the engine; close this when that is done with it."""
+    """Gives a step function its batches. Close it once the engine is done with `data`."""
 
     def __init__(self, model: Any, batches: Batches, nests: Nests, hooks: Hooks) -> None:
         self._model, self._batches, self._nests = model, batches, nests

@@ -13,7 +13,7 @@ from keras_surefit.src.trainer.hooks import Hooks
 from keras_surefit.src.trainer.placing import FitPlacer
 from keras_surefit.src.trainer.recording import Recording
 from keras_surefit.src.trainer.reporting import Reporter
-from keras_surefit.src.trainer.tasks import Logs, MetricTask
+from keras_surefit.src.trainer.step_functions import Logs, MetricStepFunction
 from keras_surefit.src.trainer.turns import Turn
 from surefit import _engine
 
@@ -69,13 +69,13 @@ class FitRun:
         model._last_device = model._last_device or "cpu"
         is_new_chance = getattr(model.train_function, "changes_too_often", False)
         function = model.make_train_function(force=is_new_chance)
-        task = MetricTask(model, function, may_reset=not hooks.see_start_of_epoch)
-        placer = FitPlacer(model, function, batches, task.nests, self.validation, verbose)
-        self._reporter = Reporter(model, hooks, self.pause, batches, task, self._end_epoch)
+        step_function = MetricStepFunction(model, function, may_reset=not hooks.see_start_of_epoch)
+        placer = FitPlacer(model, function, batches, step_function.nests, self.validation, verbose)
+        self._reporter = Reporter(model, hooks, self.pause, batches, step_function, self._end_epoch)
         self._reporter.findings = self._findings
-        with closing(Feed(model, batches, task.nests, hooks)) as feed:
+        with closing(Feed(model, batches, step_function.nests, hooks)) as feed:
             _engine.train(
-                task,
+                step_function,
                 feed.data,
                 self._reporter,
                 placer if _engine.chooses_device() else function.device,

@@ -12,7 +12,7 @@ from keras.src.trainers.data_adapters import data_adapter_utils
 
 from keras_surefit.src.trainer.data import Batches
 from keras_surefit.src.trainer.step import warn_of
-from keras_surefit.src.trainer.tasks import Logs
+from keras_surefit.src.trainer.step_functions import Logs
 from surefit import _engine
 from surefit.data import Dataset
 

@@ -9,7 +9,7 @@ from keras_surefit.src.guarding import guarding_of
 from keras_surefit.src.trainer.data import Batches
 from keras_surefit.src.trainer.hooks import STOP_FLAGS, Hooks
 from keras_surefit.src.trainer.step import warn_of
-from keras_surefit.src.trainer.tasks import Logs, MetricTask, OutputTask
+from keras_surefit.src.trainer.step_functions import Logs, MetricStepFunction, OutputStepFunction
 from keras_surefit.src.trainer.turns import Turn
 from surefit import _engine
 
@@ -23,11 +23,16 @@ class Reporter:
         hooks: Hooks,
         pause: Turn,
         batches: Batches,
-        task: MetricTask | OutputTask,
+        step_function: MetricStepFunction | OutputStepFunction,
         end_epoch: Callable[[int, Logs], None] | None = None,
     ) -> None:
         self._model, self._callbacks, self._work = model, hooks.callbacks, hooks.work
-        self._pause, self._batches, self._task, self._end_epoch = pause, batches, task, end_epoch
+        self._pause, self._batches, self._step_function, self._end_epoch = (
+            pause,
+            batches,
+            step_function,
+            end_epoch,
+        )
         self._begin_batch = getattr(self._callbacks, f"on_{self._work}_batch_begin")
         self._end_batch = getattr(self._callbacks, f"on_{self._work}_batch_end")
         self.findings: list[_engine.Finding] = []
@@ -48,8 +53,8 @@ class Reporter:
         return bool(getattr(self._model, STOP_FLAGS[self._work]))
 
     def on_epoch_begin(self, epoch: int) -> None:
-        self._task.version()  # The last epoch's callbacks may have brought new metrics.
-        if not getattr(self._task, "engine_resets", False):
+        self._step_function.version()  # The last epoch's callbacks may have brought new metrics.
+        if not getattr(self._step_function, "engine_resets", False):
             self._model.reset_metrics()
         with self._pause:
             self._callbacks.on_epoch_begin(epoch)
@@ -71,7 +76,7 @@ class Reporter:
 
     def on_group_end(self, progress: _engine.Progress) -> None:
         """As on other backends, a last group that is short is numbered as if it were whole."""
-        done, logs = self._count(progress), self._task.logs(progress)
+        done, logs = self._count(progress), self._step_function.logs(progress)
         with self._pause:
             self._end_batch(done + -done % self.group_size - 1, logs)
 
@@ -97,9 +102,9 @@ class Reporter:
     def _count(self, progress: _engine.Progress) -> int:
         """The epoch's steps so far. The function learns of those that the engine ran for it."""
         done = progress.steps_done
-        self._task.function.steps_taken += done - self._counted
+        self._step_function.function.steps_taken += done - self._counted
         self._counted = done
         return done
 
     def _logs_for_bar(self, progress: _engine.Progress) -> Logs:
-        return {} if self._work == "predict" else self._task.logs(progress)
+        return {} if self._work == "predict" else self._step_function.logs(progress)

@@ -28,8 +28,13 @@ from keras_surefit.src.trainer.hooks import Hooks
 from keras_surefit.src.trainer.placing import place_pass
 from keras_surefit.src.trainer.recording import Folder, Recording
 from keras_surefit.src.trainer.reporting import Reporter
+from keras_surefit.src.trainer.step_functions import (
+    Logs,
+    MetricStepFunction,
+    OutputStepFunction,
+    RowPredictor,
+)
 from keras_surefit.src.trainer.steps import Steps
-from keras_surefit.src.trainer.tasks import Logs, MetricTask, OutputTask, RowPredictor
 from keras_surefit.src.trainer.turns import Turn, take_turn
 from surefit import _engine
 from surefit.data import Dataset
@@ -41,9 +46,11 @@ class _Validation:
     def __init__(self, model: Any, batches: Batches, hooks: Hooks) -> None:
         function = model.make_test_function()
         self.batches = batches
-        self.task = MetricTask(model, function)
-        self.feed = Feed(model, batches, self.task.nests, hooks)
-        self.run = _engine.Validator(self.task, self.feed.data, function.device, bool(model.tf32))
+        self.step_function = MetricStepFunction(model, function)
+        self.feed = Feed(model, batches, self.step_function.nests, hooks)
+        self.run = _engine.Validator(
+            self.step_function, self.feed.data, function.device, bool(model.tf32)
+        )
 
 
 class Trainer(Steps):
@@ -211,7 +218,7 @@ class Trainer(Steps):
             if kept is None:
                 reporter = self._evaluate_once(batches, hooks, pause)
             else:
-                reporter = Reporter(self, hooks, pause, batches, kept.task)
+                reporter = Reporter(self, hooks, pause, batches, kept.step_function)
                 with closing(kept.feed):
                     kept.run(reporter)
             if not reporter.steps_done:
@@ -224,13 +231,16 @@ class Trainer(Steps):
     def _evaluate_once(self, batches: Batches, hooks: Hooks, pause: Turn) -> Reporter:
         function = place_pass(self, self.make_test_function, batches)
         if function.spare is None:
-            task = MetricTask(self, function)
-            function.spare = task, _engine.Evaluator(task, function.device)
-        (task, evaluator), function.spare = function.spare, None  # A callback may evaluate too.
-        reporter = Reporter(self, hooks, pause, batches, task)
-        with closing(Feed(self, batches, task.nests, hooks)) as feed:
+            step_function = MetricStepFunction(self, function)
+            function.spare = step_function, _engine.Evaluator(step_function, function.device)
+        (step_function, evaluator), function.spare = (
+            function.spare,
+            None,
+        )  # A callback may evaluate too.
+        reporter = Reporter(self, hooks, pause, batches, step_function)
+        with closing(Feed(self, batches, step_function.nests, hooks)) as feed:
             evaluator(feed.data, reporter)
-        function.spare = task, evaluator
+        function.spare = step_function, evaluator
         return reporter
 
     @traceback_utils.filter_traceback  # type: ignore[untyped-decorator]
@@ -256,17 +266,17 @@ class Trainer(Steps):
                 callbacks.on_predict_begin()
             batches.catch_up()
             function = place_pass(self, self.make_predict_function, batches)
-            task = OutputTask(self, function)
-            reporter = Reporter(self, hooks, pause, batches, task)
+            step_function = OutputStepFunction(self, function)
+            reporter = Reporter(self, hooks, pause, batches, step_function)
             outputs = None
             if batches.is_native and not reporter.group_size:
                 predictor = function.spare = function.spare or RowPredictor(function)
                 outputs = predictor(batches.rows(predictor.nests), reporter)
                 function.steps_taken += batches.steps or 0
             if outputs is None:
-                with closing(Feed(self, batches, task.nests, hooks)) as feed:
-                    _engine.Evaluator(task, function.device)(feed.data, reporter)
-                outputs = task.result()
+                with closing(Feed(self, batches, step_function.nests, hooks)) as feed:
+                    _engine.Evaluator(step_function, function.device)(feed.data, reporter)
+                outputs = step_function.result()
             with pause:
                 callbacks.on_predict_end()
             return blank_unreadable(x, outputs)

@@ -1,4 +1,4 @@
-"""A model's steps as the engine's tasks."""
+"""A model's steps as the engine's step functions."""
 
 import weakref
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from surefit import Tensor, _engine, _tree
 Logs = dict[str, Any]
 
 
-class _StepTask:
+class _StepFunction:
     """It keeps to the model's present function for one kind of step."""
 
     def __init__(self, model: Any, function: StepFunction) -> None:
@@ -32,7 +32,7 @@ class _StepTask:
         return True
 
 
-class MetricTask(_StepTask):
+class MetricStepFunction(_StepFunction):
     """A training or test step. The engine reads its scalar logs, and the others are kept here."""
 
     def __init__(self, model: Any, function: StepFunction, may_reset: bool = False) -> None:
@@ -115,7 +115,7 @@ class MetricTask(_StepTask):
         return True
 
 
-class OutputTask(_StepTask):
+class OutputStepFunction(_StepFunction):
     """A prediction step that is called for each batch, and its outputs."""
 
     eager = True
@@ -159,7 +159,7 @@ class RowPredictor:
         self._applies = True
 
     def __call__(self, rows: _engine.Rows, hook: "_engine.Hook") -> Any:
-        """The outputs, or None if an OutputTask must make them."""
+        """The outputs, or None if an OutputStepFunction must make them."""
         if not self._applies or self._function.is_eager:
             return None
         try:
