@@ -218,8 +218,8 @@ class Gemm final : public Routine {
     }
   }
 
-  void run_block(const Share& block, const std::optional<Share>& next, const Share& share,
-                 const Bindings& bindings, Workspace& space) const {
+  void multiply(float* result, const Share& block, const std::optional<Share>& next,
+                const Share& share, const Bindings& bindings, Workspace& space) const {
     const bool first_rows = block[kRows].begin == share[kRows].begin;
     const Panels right = panels_for(block, first_rows, bindings, space);
     Block left = space.left.find(left_, piece_of(block, kRows), bindings);
@@ -233,7 +233,7 @@ class Gemm final : public Routine {
       if (operand.streams() && piece != piece_of(block, outer))
         operand.look_ahead(piece, finder.find(operand, piece, bindings), space.ahead);
     };
-    if (next) {
+    if (next && !blocks_.is_thin) {
       const bool rereads = blocks_.keeps_right && (*next)[kColumns] == block[kColumns] &&
                            (*next)[kBatches] == block[kBatches] && (completes || !first_rows);
       // Fetching costs a tenth of the time. Long runs that a processor foresees by itself are worth
@@ -242,13 +242,24 @@ class Gemm final : public Routine {
       if (!left_.runs_along_k() || (*next)[kColumns].begin == share[kColumns].begin)
         look_to(left_, space.left, kRows);
     }
+    tile_.multiply(result, block[kKs].begin > 0, left, right, block[kRows].size(),
+                   block[kColumns].size(), block[kKs].size(), space.ahead, space.ahead.size());
+  }
 
+  void run_block(const Share& block, const std::optional<Share>& next, const Share& share,
+                 const Bindings& bindings, Workspace& space) const {
     // The epilogue may read on to the end of a strip.
     auto* result = space.result.reserve<float>(blocks_.rows * blocks_.width + kStrip);
     const Range& columns = block[kColumns];
-    tile_.multiply(result, block[kKs].begin > 0, left, right, block[kRows].size(), columns.size(),
-                   block[kKs].size(), space.ahead, space.ahead.size());
-    if (!completes) return;
+    if (blocks_.takes_dots) {
+      tile_.dots(result, block[kKs].begin > 0,
+                 space.left.find(left_, piece_of(block, kRows), bindings),
+                 space.right.find(right_, piece_of(block, kColumns), bindings), block[kRows].size(),
+                 columns.size(), block[kKs].size());
+    } else {
+      multiply(result, block, next, share, bindings, space);
+    }
+    if (block[kKs].end < size_.k_size) return;
     epilogue_.run({block[kBatches].begin, block[kRows], columns, result,
                    round_up(columns.size(), tile_.lanes)},
                   bindings);

@@ -50,6 +50,28 @@ int64_t most_rows(const GemmBlocks& blocks, const GemmOperand& left) {
   return is_cached ? rows : std::min(rows, kBlockFloats / blocks.k_size);
 }
 
+/// A GEMM of few rows takes as long as its right operand takes to come from memory. That is
+/// least if it is read where it lies and in order, which the processor foresees.
+std::optional<GemmBlocks> thin_blocks(const GemmSize& whole, int64_t columns,
+                                      const GemmOperand& left, const GemmOperand& right,
+                                      const GemmTile& tile) {
+  constexpr int64_t kMostRows = 12;
+  constexpr int64_t kLines = 32;
+  constexpr int64_t kLineFloats = 4096;
+  if (whole.rows > kMostRows || !right.streams()) return std::nullopt;
+  GemmBlocks blocks{.rows = kTileRows, .packs = false, .is_thin = true};
+  blocks.takes_dots =
+      left.is_dense_along_depth() && right.is_dense_along_depth() && whole.k_size >= 8 * tile.lanes;
+  const bool has_long_rows =
+      right.k_stride() && whole.columns % tile.lanes == 0 && whole.columns >= 4 * tile.columns;
+  const bool is_large = whole.k_size * whole.columns > 8 * kBlockFloats;
+  if (!blocks.takes_dots && !(has_long_rows && is_large)) return std::nullopt;
+  blocks.columns = even_piece(columns, blocks.takes_dots ? kShallow : kLineFloats, tile.lanes);
+  blocks.width = blocks.columns;
+  blocks.k_size = even_piece(whole.k_size, blocks.takes_dots ? kLineFloats : kLines, tile.lanes);
+  return blocks;
+}
+
 }  // namespace
 
 GemmBlocks choose_blocks(const GemmSize& whole, int64_t rows, int64_t columns,
@@ -58,6 +80,7 @@ GemmBlocks choose_blocks(const GemmSize& whole, int64_t rows, int64_t columns,
   constexpr int64_t kLeastKToInterleave = 32;
   constexpr int64_t kLineFloats = 16;
 
+  if (const auto thin = thin_blocks(whole, columns, left, right, tile)) return *thin;
   GemmBlocks blocks;
   blocks.turns_left = !left.runs_along_k() && left.is_in_place() && columns >= kColumnsToTurn &&
                       whole.k_size >= tile.columns;

@@ -16,6 +16,8 @@ struct GemmBlocks {
   bool interleaves = false;  ///< Those are then interleaved.
   bool keeps_right = false;  ///< A block's columns of it fit the cache at their full K.
   bool turns_left = false;   ///< A transposed left operand is copied the right way round.
+  bool is_thin = false;     ///< Blocks follow the right operand's order, and none is fetched ahead.
+  bool takes_dots = false;  ///< They are multiplied by `GemmTile::dots`.
 };
 
 /// For a task that has at most `rows` and `columns` of the whole GEMM.

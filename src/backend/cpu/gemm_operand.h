@@ -33,6 +33,8 @@ class GemmOperand {
   bool streams() const { return streams_; }
   /// Whether neighbours in memory differ in k.
   bool runs_along_k() const { return along_k_; }
+  /// Whether in every block each k comes right after the one before.
+  bool is_dense_along_depth() const { return elements_ ? along_k_ : by_k_.stride() == 1; }
   /// Whether in every block each four values of k are neighbours.
   bool comes_in_fours() const { return comes_in_fours_; }
   /// From one k to the next, if it is a matrix whose neighbours differ in the row (or column).

@@ -365,7 +365,54 @@ void multiply(float* result, bool adds, const Block& left, const Panels& right, 
   }
 }
 
-GemmTile choose_tile() { return {kLanes, kTileColumns, pack, interleave, multiply}; }
+constexpr int kDotColumns = 4;
+
+/// Adds to `kRows` by kDotColumns results. Past the last of `columns` it repeats that one.
+template <int kRows>
+HWY_NOINLINE void dot_tile(float* result, int64_t stride, const Block& left, const Block& right,
+                           int64_t columns, int64_t k_size) {
+  std::array<std::array<Floats, kDotColumns>, kRows> sums;
+  for (auto& row : sums) row.fill(hn::Zero(kTag));
+  const auto add = [&](int64_t k, const auto& load) HWY_ATTR __attribute__((always_inline)) {
+#pragma GCC unroll 4
+    for (int j = 0; j < kDotColumns; ++j) {
+      const int64_t start = right.outer[std::min<int64_t>(j, columns - 1)] + right.k_offsets[0];
+      const Floats column = load(right.base + start + k);
+#pragma GCC unroll 4
+      for (int i = 0; i < kRows; ++i)
+        sums[i][j] =
+            hn::MulAdd(load(left.base + left.outer[i] + left.k_offsets[0] + k), column, sums[i][j]);
+    }
+  };
+  int64_t k = 0;
+  for (; k + kLanes <= k_size; k += kLanes)
+    add(k, [](const float* from) HWY_ATTR { return hn::LoadU(kTag, from); });
+  if (k < k_size) add(k, [&](const float* from) HWY_ATTR { return load_first(from, k_size - k); });
+  for (int i = 0; i < kRows; ++i) {
+    for (int j = 0; j < std::min<int64_t>(kDotColumns, columns); ++j)
+      result[i * stride + j] += hn::GetLane(hn::SumOfLanes(kTag, sums[i][j]));
+  }
+}
+
+void dots(float* result, bool adds, const Block& left, const Block& right, int64_t rows,
+          int64_t columns, int64_t k_size) {
+  constexpr int kMostRows = kTileVectors;  // As many as the registers hold.
+  const int64_t stride = round_up(columns, kLanes);
+  if (!adds) std::fill_n(result, rows * stride, 0.0F);
+  for (int64_t column = 0; column < columns; column += kDotColumns) {
+    for (int64_t row = 0; row < rows;) {
+      const bool is_whole = rows - row >= kMostRows;
+      (is_whole ? dot_tile<kMostRows>
+                : dot_tile<1>)(result + row * stride + column, stride,
+                               {left.base, left.outer + row, left.k_offsets},
+                               {right.base, right.outer + column, right.k_offsets},
+                               columns - column, k_size);
+      row += is_whole ? kMostRows : 1;
+    }
+  }
+}
+
+GemmTile choose_tile() { return {kLanes, kTileColumns, pack, interleave, multiply, dots}; }
 
 }  // namespace
 }  // namespace surefit::cpu::HWY_NAMESPACE

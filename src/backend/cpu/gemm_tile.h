@@ -45,6 +45,11 @@ struct GemmTile {
   void (*multiply)(float* result, bool adds, const Block& left, const Panels& right,
                    std::int64_t rows, std::int64_t columns, std::int64_t k_size, Lookahead& ahead,
                    std::int64_t fetches);
+
+  /// The same for few rows and two operands that are dense along k. It needs no packing, but sums
+  /// each lane of k apart.
+  void (*dots)(float* result, bool adds, const Block& left, const Block& right, std::int64_t rows,
+               std::int64_t columns, std::int64_t k_size);
 };
 
 /// For the best instruction set that this processor has.
