@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compiler/passes/passes.h"
+#include "compiler/passes/split_carries.h"
 #include "compiler/sizes.h"
 #include "compiler/spmd/collectives.h"
 #include "control/closure.h"
@@ -33,6 +34,7 @@ class ControlLowering {
   Tensors call(const Node& node, const Tensors& inputs) const {
     if (node.op == &kIf) return branch(node.attrs.as<BranchAttrs>(), inputs);
     if (node.op == &kScan) return scan(node.attrs.as<LoopAttrs>(), inputs);
+    if (node.op == &kWhile) return loop_with_split_carries(node.attrs.as<LoopAttrs>(), inputs);
     if (node.op != &kRemat && node.op != &kCallApart)
       return invoke_all(*node.op, inputs, node.attrs);
     const Graph& body = *node.attrs.as<CallAttrs>().body;

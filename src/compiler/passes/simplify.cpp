@@ -33,7 +33,9 @@ class Simplifier {
       case OpKind::Reshape: return reshape(before(inputs[0], "reshape"), shape);
       case OpKind::Reduce:
         return inputs[0].size() == element_count(shape) ? reshape(inputs[0], shape) : Tensor();
-      case OpKind::View: return node_.op->name == "transpose" ? transposed(inputs[0]) : Tensor();
+      case OpKind::View:
+        if (const auto* slice = node_.attrs.find<SliceAttrs>()) return part(inputs[0], *slice);
+        return node_.op->name == "transpose" ? transposed(inputs[0]) : Tensor();
       default: return {};
     }
   }
@@ -68,6 +70,22 @@ class Simplifier {
     for (const std::int64_t axis : node_.attrs.as<TransposeAttrs>().order)
       order.push_back(static_cast<int>(first->attrs.as<TransposeAttrs>().order[axis]));
     return transpose(trace_.tensor_of(first->inputs[0]), order);
+  }
+
+  /// The operand of a concatenation that a slice takes out again.
+  Tensor part(const Tensor& x, SliceAttrs slice) {
+    const std::optional<Node> join = trace_.producer(x);
+    if (!join || join->op->kind != OpKind::Concatenate || slice.steps != Ints(x.rank(), 1))
+      return {};
+    const int axis = join->attrs.as<AxisAttrs>().axis;
+    for (const ValueId input : join->inputs) {
+      const Tensor operand = trace_.tensor_of(input);
+      if (slice.starts[axis] < 0) break;
+      if (slice.starts[axis] + slice.shape[axis] <= operand.dim(axis))
+        return operand.shape() == slice.shape ? operand : part(operand, slice);
+      slice.starts[axis] -= operand.dim(axis);
+    }
+    return {};
   }
 
   Trace& trace_;
