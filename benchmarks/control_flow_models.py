@@ -79,7 +79,7 @@ def time_fit(name: str) -> dict[str, float]:
     clock = keras.callbacks.LambdaCallback(
         on_epoch_end=lambda *_: stamps.append(time.perf_counter())
     )
-    y = x.reshape(len(x), -1)[:, :1]
+    y = x.reshape(len(x), -1)[:, :4].mean(1)
     model.fit(x, y, batch_size=BATCH, epochs=EPOCHS, verbose=0, callbacks=[clock])
     first, *later = (end - start for start, end in pairwise(stamps))
     return {"ms": min(later) / STEPS * 1e3, "first_s": first}

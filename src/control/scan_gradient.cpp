@@ -2,6 +2,7 @@
 // and takes the values that the first scan saved as its rows.
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "control/closure.h"
 #include "control/pull_back.h"
@@ -16,37 +17,66 @@ namespace {
 /// One iteration's share in the gradient of an input that all iterations use, such as a weight.
 ///
 /// Mostly that is a sum of small matrix products. Their operands are kept instead, and give one
-/// large product after the loop, which is many times quicker.
+/// large product after the loop, which is many times quicker. A bias's share is the sum of such an
+/// operand's rows.
 struct Share {
-  std::size_t products = 0;
+  std::vector<std::size_t> products;  ///< Where each one's two operands begin, among those kept.
+  std::vector<std::size_t> row_sums;
   bool has_rest = false;
 };
 
-/// Appends the operands of the products in the sum `x` to `operands`, and returns the other terms.
-Tensor take_products(const Trace& trace, const Tensor& x, Tensors& operands) {
-  const std::optional<Node> node = trace.producer(x);
+/// Offers the node of each term in the sum `x` to `take`, and returns the terms that it leaves.
+Tensor take_terms(const Trace& trace, const Tensor& x,
+                  const std::function<bool(const Node&)>& take) {
+  const std::optional<Node> node = x.defined() ? trace.producer(x) : std::nullopt;
   if (!node) return x;
+  if (take(*node)) return {};
   const auto input = [&](std::size_t i) { return trace.tensor_of(node->inputs[i]); };
   const OpDef& op = *node->op;
-  if (op.kind == OpKind::Matmul && x.rank() == 2) {
-    // The left operand is the transposed input of a layer, which may be a saved row as it is.
-    const std::optional<Node> left = trace.producer(input(0));
-    const bool is_transposed = left && left->attrs.find<TransposeAttrs>() != nullptr;
-    operands.push_back(is_transposed ? trace.tensor_of(left->inputs[0]) : transpose(input(0)));
-    operands.push_back(input(1));
-    return {};
-  }
   const bool reshapes = op.kind == OpKind::Reshape && node->attrs.find<ShapeAttrs>() != nullptr;
   const bool adds = op.kind == OpKind::Elementwise && op.scalar == ScalarOp::Add &&
                     input(0).shape() == input(1).shape();
   if (!reshapes && !adds) return x;
   Tensor rest;
   for (std::size_t i = 0; i < node->inputs.size(); ++i) {
-    const Tensor term = take_products(trace, input(i), operands);
+    const Tensor term = take_terms(trace, input(i), take);
     if (term.defined())
       rest = rest.defined() ? rest + reshape(term, x.shape()) : reshape(term, x.shape());
   }
   return rest;
+}
+
+/// Takes out of each of the `gradients` what is better done after the loop, and leaves the rest.
+/// What that needs is appended to `kept`.
+std::vector<Share> take_shares(const Trace& trace, Tensors& gradients, Tensors& kept) {
+  std::vector<Share> shares(gradients.size());
+  std::unordered_map<ValueId, std::size_t> right_operands;
+  for (std::size_t i = 0; i < shares.size(); ++i) {
+    gradients[i] = take_terms(trace, gradients[i], [&](const Node& node) {
+      if (node.op->kind != OpKind::Matmul) return false;
+      const Tensor left = trace.tensor_of(node.inputs[0]);
+      if (left.rank() != 2) return false;
+      // The left operand is the transposed input of a layer, which may be a saved row as it is.
+      const std::optional<Node> turn = trace.producer(left);
+      const bool is_transposed = turn && turn->attrs.find<TransposeAttrs>() != nullptr;
+      shares[i].products.push_back(kept.size());
+      kept.push_back(is_transposed ? trace.tensor_of(turn->inputs[0]) : transpose(left));
+      right_operands[node.inputs[1]] = kept.size();
+      kept.push_back(trace.tensor_of(node.inputs[1]));
+      return true;
+    });
+  }
+  for (std::size_t i = 0; i < shares.size(); ++i) {
+    gradients[i] = take_terms(trace, gradients[i], [&](const Node& node) {
+      const bool sums_rows = node.op->kind == OpKind::Reduce && node.op->scalar == ScalarOp::Add &&
+                             node.attrs.as<ReduceAttrs>().axes == Ints{0};
+      if (!sums_rows || !right_operands.contains(node.inputs[0])) return false;
+      shares[i].row_sums.push_back(right_operands[node.inputs[0]]);
+      return true;
+    });
+    shares[i].has_rest = gradients[i].defined();
+  }
+  return shares;
 }
 
 class ScanGradient {
@@ -115,14 +145,10 @@ class ScanGradient {
     wanted.insert(wanted.end(), paths_.others.begin(), paths_.others.end());
     const Tensors found = pull_back(body_, arguments, wanted, upstreams, known);
     const auto& trace = dynamic_cast<const Trace&>(*dispatch().tracer);
-    Tensors rests;
+    Tensors rests = part_of(found, found.size() - shared_.size(), shared_.size());
     Tensors operands;
-    for (std::size_t i = found.size() - shared_.size(); i < found.size(); ++i) {
-      const std::size_t before = operands.size();
-      const Tensor rest = take_products(trace, found[i], operands);
-      shares_.push_back({(operands.size() - before) / 2, rest.defined()});
-      if (rest.defined()) rests.push_back(rest);
-    }
+    shares_ = take_shares(trace, rests, operands);
+    std::erase_if(rests, [](const Tensor& rest) { return !rest.defined(); });
     const std::size_t count = paths_.carried.size();
     return concatenated(
         {part_of(found, 0, count), rests, part_of(found, count, of_rows_.size()), operands});
@@ -134,15 +160,20 @@ class ScanGradient {
     auto stacked = back.outputs.begin();
     for (const int i : paths_.carried) all[i] = *carried++;
     for (const int i : of_rows_) all[i] = *stacked++;
-    const auto matrix = [](const Tensor& x) { return reshape(x, {x.dim(0) * x.dim(1), x.dim(2)}); };
+    const auto matrix = [&](std::size_t kept) {
+      const Tensor& x = stacked[static_cast<std::ptrdiff_t>(kept)];
+      return reshape(x, {x.dim(0) * x.dim(1), x.dim(2)});
+    };
     for (std::size_t i = 0; i < shared_.size(); ++i) {
       Tensor& total = all[shared_[i]];
-      if (shares_[i].has_rest) total = *carried++;
-      for (std::size_t product = 0; product < shares_[i].products; ++product, stacked += 2) {
-        const Tensor term = reshape(matmul(transpose(matrix(stacked[0])), matrix(stacked[1])),
-                                    a_.inputs[shared_[i]].shape());
+      const auto add = [&](const Tensor& elements) {
+        const Tensor term = reshape(elements, a_.inputs[shared_[i]].shape());
         total = total.defined() ? total + term : term;
-      }
+      };
+      if (shares_[i].has_rest) add(*carried++);
+      for (const std::size_t left : shares_[i].products)
+        add(matmul(transpose(matrix(left)), matrix(left + 1)));
+      for (const std::size_t operand : shares_[i].row_sums) add(sum(matrix(operand), 0));
     }
     return all;
   }

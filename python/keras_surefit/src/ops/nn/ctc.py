@@ -1,5 +1,6 @@
 """Connectionist temporal classification: the loss, and decoding."""
 
+import functools
 import heapq
 from collections import defaultdict
 from typing import Any
@@ -13,6 +14,7 @@ from keras_surefit.src.ops.core.loops import loop
 Labels = tuple[int, ...]
 
 _NEVER = -1e5  # The logarithm of an impossible path: finite, so that gradients are too.
+_LOWEST = -1e38
 
 
 def ctc_loss(
@@ -41,9 +43,10 @@ def ctc_loss(
     def advance(paths: Tensor, step: tuple[Tensor, Tensor]) -> tuple[Tensor, None]:
         number, emissions = step
         skipped = engine.where(may_skip, earlier(paths, 2, _NEVER), _NEVER)
-        arrived = engine.logsumexp(
-            engine.stack([paths, earlier(paths, 1, _NEVER), skipped], -1), -1
-        )
+        moved = earlier(paths, 1, _NEVER)
+        best = functools.reduce(engine.maximum, (moved, skipped), engine.maximum(paths, _LOWEST))
+        best = engine.stop_gradient(best)
+        arrived = best + engine.log(sum(engine.exp(x - best) for x in (paths, moved, skipped)))
         return engine.where(step_counts > number, arrived + emissions, paths), None
 
     if logs.shape[1] > 0:
