@@ -24,7 +24,8 @@ class GemmWriter {
       : source_(source),
         kernel_(kernel),
         size_(kernel.gemm_size()),
-        tiling_(kernel.chain >= 0 ? tiling_in_chain(size_, target) : choose_tiling(size_, target)),
+        tiling_(kernel.chain >= 0 ? tiling_in_chain(size_, target)
+                                  : choose_tiling(size_, target, tf32)),
         tf32_(tf32),
         pitch_(tiling_.columns() + 4),  // Spreads a column over the banks.
         run_(static_cast<int>(
@@ -100,15 +101,18 @@ class GemmWriter {
                  tiling_.k_warps * tiling_.column_warps, 16 * tiling_.m);
     Patch left = patch_of(kernel_.left);
     Patch right = patch_of(kernel_.right);
-    left.set_coords(
-        kRow, rows_from(fmt::format("warp_row + lane / 4 * {}", 2 * tiling_.m), 2 * tiling_.m));
+    const auto rows = static_cast<int>(tiling_.thin ? size_.rows : 2 * tiling_.m);
+    left.set_coords(kRow, tiling_.thin
+                              ? Coords::declare(source_, {"0"}, rows, rows, rows)
+                              : rows_from(fmt::format("warp_row + lane / 4 * {}", rows), rows));
     right.set_coords(
         kColumn, columns_from(fmt::format("warp_column + lane / 4 * {}", tiling_.n), tiling_.n));
     const auto is_steady = [](const Instruction& each) { return (each.axes & axis_bit(kK)) == 0; };
     left.write({kernel_.left.result}, is_steady);
     right.write({kernel_.right.result}, is_steady);
 
-    source_.line("WarpGemm<{}, {}> product;", tiling_.m, tiling_.n);
+    source_.line("{}Product<{}, {}> product;", tiling_.thin ? "Thin" : "Warp",
+                 tiling_.thin ? rows : tiling_.m, tiling_.n);
     source_.line("#pragma unroll 1");
     source_.line("for ({} k = 0; k < {}; k += {}) {{",
                  size_.k_size < (int64_t{1} << 30) ? "int" : "long long", size_.k_size,
@@ -138,7 +142,7 @@ class GemmWriter {
     for (int step = 0; step < tiling_.unroll; ++step) {
       const std::string a = fragment(left, kernel_.left, kRow, step);
       const std::string b = fragment(right, kernel_.right, kColumn, step);
-      source_.line("product.add<{}>({}, {});", tf32_, a, b);
+      source_.line("product.add{}({}, {});", tiling_.thin ? "" : fmt::format("<{}>", tf32_), a, b);
     }
   }
 

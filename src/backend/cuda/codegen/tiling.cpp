@@ -61,6 +61,21 @@ Tiling fastest(const std::vector<Tiling>& all, const GemmSize& size, const CudaT
                           [&](const Tiling& each) { return estimated_cycles(each, size, target); });
 }
 
+/// Such a GEMM waits for its right operand, so it wants as many loads in flight as it can have.
+Tiling thin_tiling(const GemmSize& size, const CudaTarget& target) {
+  Tiling tiling{.thin = true};
+  while (tiling.k_warps > 1 && std::int64_t{8} * tiling.k_warps >= size.k_size) {
+    tiling.k_warps /= 2;
+    tiling.column_warps *= 2;
+  }
+  // Wider loads are quicker, so long as every multiprocessor still gets a block.
+  while (tiling.n < 4 && 2 * tiling.blocks(size) >= 3 * target.multiprocessors()) tiling.n *= 2;
+  const std::int64_t steps = ceil_div(size.k_size, std::int64_t{16} * tiling.k_warps);
+  const std::int64_t most = (kOperandAndSumRegisters - size.rows * tiling.n) / 4 / (tiling.n + 1);
+  tiling.unroll = static_cast<int>(ceil_div(steps, ceil_div(steps, most)));
+  return tiling;
+}
+
 }  // namespace
 
 std::int64_t Tiling::shared_bytes() const {
@@ -68,7 +83,8 @@ std::int64_t Tiling::shared_bytes() const {
                       staged ? (rows() + columns()) * (k_size() + 4) : 0);
 }
 
-Tiling choose_tiling(const GemmSize& size, const CudaTarget& target) {
+Tiling choose_tiling(const GemmSize& size, const CudaTarget& target, bool tf32) {
+  if (!tf32 && size.rows <= 8) return thin_tiling(size, target);
   std::vector<Tiling> all;
   for (const int n : {1, 2, 4}) add_tilings(all, size.k_size, false, n);
   return fastest(all, size, target);

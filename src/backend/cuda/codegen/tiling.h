@@ -14,6 +14,7 @@ struct Tiling {
   int unroll = 1;   ///< Sixteens of k that a warp loads before it multiplies.
   /// Whether operands pass through shared memory. See kernels/staged_gemm.cuh.
   bool staged = false;
+  bool thin = false;  ///< Whether every lane holds all the rows.
 
   std::int64_t rows() const { return std::int64_t{16} * m * row_warps; }
   std::int64_t columns() const { return std::int64_t{8} * n * column_warps; }
@@ -26,7 +27,7 @@ struct Tiling {
 };
 
 /// The tiling that a model of the card expects to be fastest.
-Tiling choose_tiling(const GemmSize& size, const CudaTarget& target);
+Tiling choose_tiling(const GemmSize& size, const CudaTarget& target, bool tf32);
 /// One block for every kChainRows rows, with all their columns.
 Tiling tiling_in_chain(const GemmSize& size, const CudaTarget& target);
 /// The same among the staged ones whose columns are a multiple of `8 * gates`.

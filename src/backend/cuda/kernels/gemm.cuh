@@ -83,6 +83,41 @@ struct WarpGemm {
   }
 };
 
+/// The same for kRows rows in full precision, where they are too few to deal out. Every lane holds
+/// all of them, so lanes exchange nothing until their sums are complete.
+template <int kRows, int kN>
+struct ThinProduct {
+  float sums[kRows][kN] = {};
+
+  SUREFIT_SCALAR void add(const float (&left)[kRows][4], const float (&right)[kN][4]) {
+#pragma unroll
+    for (int k = 0; k < 4; ++k) {
+#pragma unroll
+      for (int i = 0; i < kRows; ++i) {
+#pragma unroll
+        for (int j = 0; j < kN; ++j) sums[i][j] = fmaf(left[i][k], right[j][k], sums[i][j]);
+      }
+    }
+  }
+
+  /// The last row fills the rest of the tile's 16.
+  template <int kPitch>
+  SUREFIT_SCALAR void write(float* corner) const {
+    const int lane = threadIdx.x % 32;
+    Pack<float, kN> row;
+#pragma unroll
+    for (int i = 0; i < 16; ++i) {
+#pragma unroll
+      for (int j = 0; j < (i < kRows ? kN : 0); ++j) {
+        const float own = sums[i % kRows][j];
+        const float pair = own + __shfl_xor_sync(kWholeWarp, own, 1);
+        row.at[j] = pair + __shfl_xor_sync(kWholeWarp, pair, 2);
+      }
+      if (lane % 4 == i % 4) store(corner + i * kPitch + lane / 4 * kN, row);
+    }
+  }
+};
+
 /// Adds up kParts tiles, kSpacing floats apart, in a fixed order.
 template <int kCount, int kParts, int kSpacing>
 SUREFIT_SCALAR Pack<float, kCount> sum_parts(const float* first) {
