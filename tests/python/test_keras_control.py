@@ -1,6 +1,8 @@
 """Compiled branches and loops, against Python's own, which eager mode uses, and against NumPy."""
 
+import importlib
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -228,6 +230,64 @@ def test_a_while_loop_fills_a_buffer_and_widens_its_carry():
     total, table = surefit.compile(run)(np.int32(3))
     assert total == 1.5
     assert_array_equal(table, [[0] * 6, [1, 2, 3, 3, 0, 0], [0] * 6])
+
+
+def test_a_cache_that_is_taken_apart_and_joined_is_updated_in_place():
+    def decode(cache, n):
+        def body(i, cache, total):
+            blocks = []
+            for block in range(6):
+                row = ops.full((1, 1, 7), total + block)
+                pair = [ops.slice_update(cache[:, block, k], [0, i, 0], row * k) for k in (0, 1)]
+                total = total + ops.mean(pair[1])
+                blocks.append(ops.stack(pair, 1))
+            return i + 1, ops.stack(blocks, 1), total
+
+        return ops.while_loop(lambda i, *_: i < n, body, (0, cache, 1.0))[2]
+
+    arguments = floats(1, 6, 2, 50, 7), np.int32(3)
+    assert_as_eager(decode, *arguments)
+    loop = surefit.compile(decode).explain(*arguments).split("  while b")[1]
+    sizes = [int(a) * int(b) for a, b in re.findall(r"loop over (\d+) x (\d+)", loop)]
+    assert max(sizes) == 7
+
+
+HUB_TASK = """
+import keras
+
+class CausalLM(keras.Model):
+    generate_function, factor = None, 2
+
+    def make_generate_function(self):
+        return self.generate_step
+
+    def generate_step(self, inputs, stop_token_ids=None):
+        print("traced")
+        grow = lambda x: x * self.factor
+        return keras.ops.while_loop(lambda x: x[0] < stop_token_ids[0], grow, inputs["ids"])
+"""
+
+
+def test_keras_hubs_generate_is_compiled(tmp_path, monkeypatch, capsys):
+    tmp_path /= "site-packages"
+    (tmp_path / "keras_hub/src/models").mkdir(parents=True)
+    (tmp_path / "keras_hub/__init__.py").touch()
+    (tmp_path / "keras_hub/src/models/causal_lm.py").write_text(HUB_TASK)
+    monkeypatch.syspath_prepend(tmp_path)
+    try:
+        model = importlib.import_module("keras_hub.src.models.causal_lm").CausalLM()
+    finally:
+        for name in [name for name in sys.modules if name.startswith("keras_hub")]:
+            del sys.modules[name]
+    model.compile()
+
+    def generate(first):
+        return model.make_generate_function()({"ids": np.array([first, 1])}, stop_token_ids=[50])
+
+    assert [generate(first).tolist() for first in (1, 7)] == [[64, 64], [56, 8]]
+    assert capsys.readouterr().out == "traced\n"
+    model.factor = 10
+    assert generate(1).tolist() == [100, 100]
 
 
 def test_python_in_a_body_acts_as_it_does_eagerly():

@@ -34,7 +34,7 @@ class Simplifier {
       case OpKind::Reduce:
         return inputs[0].size() == element_count(shape) ? reshape(inputs[0], shape) : Tensor();
       case OpKind::View:
-        if (const auto* slice = node_.attrs.find<SliceAttrs>()) return part(inputs[0], *slice);
+        if (const auto* slice = node_.attrs.find<SliceAttrs>()) return sliced(inputs[0], *slice);
         return node_.op->name == "transpose" ? transposed(inputs[0]) : Tensor();
       default: return {};
     }
@@ -72,18 +72,37 @@ class Simplifier {
     return transpose(trace_.tensor_of(first->inputs[0]), order);
   }
 
-  /// The operand of a concatenation that a slice takes out again.
-  Tensor part(const Tensor& x, SliceAttrs slice) {
-    const std::optional<Node> join = trace_.producer(x);
-    if (!join || join->op->kind != OpKind::Concatenate || slice.steps != Ints(x.rank(), 1))
-      return {};
-    const int axis = join->attrs.as<AxisAttrs>().axis;
-    for (const ValueId input : join->inputs) {
+  Tensor sliced(const Tensor& x, const SliceAttrs& slice) {
+    const Tensor whole =
+        slice.steps == Ints(x.rank(), 1) ? part(x, slice.starts, slice.shape) : Tensor();
+    return whole.defined() ? reshape(whole, slice.shape) : whole;
+  }
+
+  /// The operand of a concatenation that has just the elements of this slice of `x`, if one has.
+  Tensor part(const Tensor& x, Ints starts, const Shape& shape) {
+    if (shape == x.shape()) return x;
+    const std::optional<Node> node = trace_.producer(x);
+    if (node && node->op->kind == OpKind::Reshape) {
+      // Axes of size 1 may have come or gone.
+      const Tensor inner = trace_.tensor_of(node->inputs[0]);
+      Ints inner_starts(inner.rank(), 0);
+      Shape inner_shape(inner.rank(), 1);
+      for (int from = 0, to = 0; from < x.rank(); ++from) {
+        if (x.dim(from) == 1) continue;
+        while (to < inner.rank() && inner.dim(to) == 1) ++to;
+        if (to == inner.rank() || inner.dim(to) != x.dim(from)) return {};
+        inner_starts[to] = starts[from];
+        inner_shape[to++] = shape[from];
+      }
+      return part(inner, inner_starts, inner_shape);
+    }
+    if (!node || node->op->kind != OpKind::Concatenate) return {};
+    const int axis = node->attrs.as<AxisAttrs>().axis;
+    for (const ValueId input : node->inputs) {
       const Tensor operand = trace_.tensor_of(input);
-      if (slice.starts[axis] < 0) break;
-      if (slice.starts[axis] + slice.shape[axis] <= operand.dim(axis))
-        return operand.shape() == slice.shape ? operand : part(operand, slice);
-      slice.starts[axis] -= operand.dim(axis);
+      if (starts[axis] < 0) break;
+      if (starts[axis] + shape[axis] <= operand.dim(axis)) return part(operand, starts, shape);
+      starts[axis] -= operand.dim(axis);
     }
     return {};
   }

@@ -11,7 +11,7 @@ import random
 import weakref
 from collections import defaultdict
 from collections.abc import Iterable
-from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -201,5 +201,10 @@ def _mentioned_by(kind: type) -> frozenset[str]:
     for member in vars(kind).values():
         function = member.fget if isinstance(member, property) else member
         if isinstance(function, FunctionType):
-            names.update(getattr(inspect.unwrap(function), "__code__", function.__code__).co_names)
+            names |= _used_by(getattr(inspect.unwrap(function), "__code__", function.__code__))
     return frozenset(names)
+
+
+def _used_by(code: CodeType) -> set[str]:
+    nested = (_used_by(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return set(code.co_names).union(*nested)

@@ -34,9 +34,9 @@ def _choose(index: Tensor, branches: Sequence[Function]) -> Any:
     effects = Effects()
     examples = [_example_of(branch, effects) for branch in branches]
     shapes = [[type_ and type_[0] for type_ in types_of(example)] for example in examples]
-    if other := next((each for each in shapes if each != shapes[0]), None):
+    if others := [each for each in shapes if each != shapes[0]]:
         raise NeedsPythonError(
-            f"it has branches whose results have the shapes {shapes[0]} and {other}. Give them "
+            f"it has branches whose results have the shapes {shapes[0]} and {others[0]}. Give them "
             "the same shapes"
         )
     packing = Packing(*examples)
