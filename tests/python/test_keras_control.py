@@ -268,17 +268,21 @@ class CausalLM(keras.Model):
 """
 
 
-def test_keras_hubs_generate_is_compiled(tmp_path, monkeypatch, capsys):
-    tmp_path /= "site-packages"
-    (tmp_path / "keras_hub/src/models").mkdir(parents=True)
-    (tmp_path / "keras_hub/__init__.py").touch()
-    (tmp_path / "keras_hub/src/models/causal_lm.py").write_text(HUB_TASK)
-    monkeypatch.syspath_prepend(tmp_path)
-    try:
-        model = importlib.import_module("keras_hub.src.models.causal_lm").CausalLM()
-    finally:
-        for name in [name for name in sys.modules if name.startswith("keras_hub")]:
-            del sys.modules[name]
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A stand-in for the installed package."""
+    package = tmp_path / "site-packages/keras_hub"
+    (package / "src/models").mkdir(parents=True)
+    (package / "__init__.py").touch()
+    (package / "src/models/causal_lm.py").write_text(HUB_TASK)
+    monkeypatch.syspath_prepend(package.parent)
+    yield importlib.import_module("keras_hub.src.models.causal_lm")
+    for name in [name for name in sys.modules if name.startswith("keras_hub")]:
+        del sys.modules[name]
+
+
+def test_keras_hubs_generate_is_compiled(hub, capsys):
+    model = hub.CausalLM()
     model.compile()
 
     def generate(first):
