@@ -13,6 +13,8 @@
 #include "compiler/spmd/collectives.h"
 #include "core/errors.h"
 #include "ir/subgraph.h"
+#include "ops/attention.h"
+#include "ops/convolution.h"
 
 namespace surefit {
 namespace {
@@ -38,8 +40,7 @@ bool multiplies_bfloat16(const Graph& graph) {
       return std::ranges::any_of(subgraphs_of(node.attrs),
                                  [](const Subgraph& body) { return multiplies_bfloat16(*body); });
     }
-    const std::string_view name = node.op->name;
-    return (node.op->kind == OpKind::Matmul || name == "conv" || name == "attention") &&
+    return (node.op->kind == OpKind::Matmul || node.op == &kConv || node.op == &kAttention) &&
            graph.type(node.outputs[0]).dtype == DType::BFloat16;
   });
 }

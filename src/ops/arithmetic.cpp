@@ -7,6 +7,7 @@
 #include "ir/dispatch.h"
 #include "ops/elementwise.h"
 #include "ops/promotion.h"
+#include "ops/records.h"
 #include "surefit/ops.h"
 
 namespace surefit {
@@ -39,6 +40,8 @@ Tensors extremum_gradient(const GradArgs& a) {
 constexpr OpDef comparison(std::string_view name, ScalarOp scalar) {
   return {name, OpKind::Elementwise, comparison_rule, no_gradient, scalar};
 }
+
+}  // namespace
 
 SUREFIT_OP(kAdd, elementwise("add", ScalarOp::Add, [](const GradArgs& a) {
              return Tensors{a.upstream(), a.upstream()};
@@ -115,6 +118,8 @@ SUREFIT_OP(
         },
     .expand = [](const Tensors& in,
                  const Attrs&) { return Tensors{minimum(maximum(in[0], in[1]), in[2])}; });
+
+namespace {
 
 /// Calls `op` on operands of the dtype `dtype`, having checked their shapes under its name.
 Tensor combine(const OpDef& op, Tensors operands, DType dtype) {

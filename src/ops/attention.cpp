@@ -86,6 +86,8 @@ Tensors attention_gradient_in_parts(const Tensors& in, const Attrs& attrs) {
           swap_heads(matmul(swap_last(w.dropped(w.weights)), upstream))};
 }
 
+}  // namespace
+
 constexpr OpDef kFusedAttention{
     .name = "fused_attention",
     .kind = OpKind::Native,
@@ -98,6 +100,8 @@ constexpr OpDef kFusedAttention{
                      : Types{inputs[Attention::kKey], inputs[Attention::kValue]};
         },
     .gradient = no_gradient};
+
+namespace {
 
 /// Runs a fused kernel, with zeros after every head's columns up to a width that it takes.
 Tensors run_fused(Attention::AttentionKind kind, Tensors in, const Attrs& given) {
@@ -127,6 +131,8 @@ Tensors fused_attention_gradient(const Tensors& in, const Attrs& attrs) {
           as_wide_as(others[0], in[Attention::kKey]), as_wide_as(others[1], in[Attention::kValue])};
 }
 
+}  // namespace
+
 SUREFIT_OP(
     kAttentionGradient, .name = "attention_gradient", .kind = OpKind::Composite,
     .infer = [](const Types& in, const Attrs&) { return Types(in.begin(), in.begin() + 3); },
@@ -149,6 +155,8 @@ SUREFIT_OP(
                         [&] { return found[2]; });
         },
     .expand = attention_in_parts, .expand_for_library = fused_attention);
+
+namespace {
 
 Tensor mask_of_rank_4(const Tensor& mask, const Shape& scores) {
   Shape shape = mask.shape();

@@ -28,7 +28,7 @@ struct Attention {
     kDelta,    ///< Its sum of upstream * result.
   };
 
-  /// What a kernel of the native operation "fused_attention" writes.
+  /// What a kernel of kFusedAttention writes.
   enum class AttentionKind : std::uint8_t {
     Result,  ///< The result, and then what kLargest and kTotal take.
     QueryGradient,
@@ -54,5 +54,9 @@ struct Attention {
 
   void list(AttrWriter& write) const;
 };
+
+/// Composites, which a device may expand to calls of kFusedAttention.
+extern const OpDef kAttention, kAttentionGradient;
+extern const OpDef kFusedAttention;
 
 }  // namespace surefit

@@ -33,6 +33,8 @@ Tensors convolution_gradient(const GradArgs& a) {
   return a.each([&] { return of_operand(0); }, [&] { return of_operand(1); });
 }
 
+}  // namespace
+
 SUREFIT_OP(
     kConv, .name = "conv", .kind = OpKind::Composite,
     .infer =
@@ -48,6 +50,8 @@ SUREFIT_OP(
         [](const Tensors& in, const Attrs& attrs) {
           return Tensors{convolution_for_library(attrs.as<Convolution>(), in[0], in[1])};
         });
+
+namespace {
 
 Tensor convolve(Convolution convolution, ConvKind kind, const Tensor& first, const Tensor& second) {
   convolution.kind = kind;

@@ -35,4 +35,7 @@ Tensor expand_convolution(const Convolution& convolution, const Tensor& first,
 /// and keeps its kernel as [filters, taps..., channels / groups].
 Tensor convolution_for_library(Convolution convolution, Tensor first, Tensor second);
 
+/// Both have a Convolution as their attributes. The second is a call of a vendor's library.
+extern const OpDef kConv, kLibraryConv;
+
 }  // namespace surefit

@@ -24,10 +24,14 @@ Types library_conv_types(const Types& inputs, const Attrs& attrs) {
            inputs[0].dtype}};
 }
 
+}  // namespace
+
 constexpr OpDef kLibraryConv{.name = "library_conv",
                              .kind = OpKind::Native,
                              .infer = library_conv_types,
                              .gradient = no_gradient};
+
+namespace {
 
 /// With one channel to a group, products would be one element deep.
 bool is_depthwise(const Convolution& c) { return c.groups > 1 && c.group_channels() == 1; }

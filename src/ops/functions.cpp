@@ -7,6 +7,7 @@
 #include "ir/dispatch.h"
 #include "ops/elementwise.h"
 #include "ops/promotion.h"
+#include "ops/records.h"
 #include "surefit/ops.h"
 
 namespace surefit {
@@ -47,6 +48,8 @@ Tensors root_gradient(const GradArgs& a) {
                      [&](const Tensor& root) { return a.upstream() * 0.5 / root; })};
 }
 
+}  // namespace
+
 SUREFIT_OP(kPow, elementwise("pow", ScalarOp::Pow, power_gradient));
 SUREFIT_OP(kSqrt, elementwise("sqrt", ScalarOp::Sqrt, root_gradient));
 SUREFIT_OP(kExp, elementwise("exp", ScalarOp::Exp,
@@ -73,8 +76,12 @@ SUREFIT_OP(kErf, elementwise("erf", ScalarOp::Erf, [](const GradArgs& a) {
                             exp(-square(a.input()))};
            }));
 
+namespace {
+
 // The composites below have gradients of their own, which are cheaper or more stable than the
 // derivative of their expansion.
+
+}  // namespace
 
 SUREFIT_OP(
     kRsqrt, .name = "rsqrt", .kind = OpKind::Composite, .infer = same_as_input,
@@ -101,6 +108,8 @@ SUREFIT_OP(
     .expand = [](const Tensors& in,
                  const Attrs&) { return Tensors{maximum(in[0], 0) + log1p(exp(-abs(in[0])))}; });
 
+namespace {
+
 int axis_of(const Attrs& attrs) { return attrs.as<AxisAttrs>().axis; }
 
 // Both softmaxes start from these, so a graph that has both computes them once.
@@ -113,6 +122,8 @@ Shifted shifted(const Tensor& x, const Attrs& attrs) {
   const Tensor powers = exp(logits);
   return {logits, powers, sum(powers, axis_of(attrs), true)};
 }
+
+}  // namespace
 
 SUREFIT_OP(
     kSoftmax, .name = "softmax", .kind = OpKind::Composite, .infer = same_as_input,
@@ -139,6 +150,8 @@ SUREFIT_OP(
           const Shifted parts = shifted(in[0], attrs);
           return Tensors{parts.logits - log(parts.total)};
         });
+
+namespace {
 
 Tensor of_floats(const OpDef& op, const Tensor& x) { return invoke(op, {as_floating(x)}); }
 

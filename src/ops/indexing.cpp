@@ -9,6 +9,7 @@
 #include "ir/dispatch.h"
 #include "ops/elementwise.h"
 #include "ops/promotion.h"
+#include "ops/records.h"
 #include "surefit/ops.h"
 
 namespace surefit {
@@ -17,7 +18,8 @@ namespace {
 // Both operations work on a table [outer, size, inner] and int32 indices [1 or outer, n].
 Tensor gather_rows(const Tensor& table, const Tensor& indices);
 
-/// The gradient of gather_rows: [outer, n, inner] summed into a table of zeros, of `attrs.shape`.
+}  // namespace
+
 SUREFIT_OP(
     kScatterSum, .name = "scatter_sum", .kind = OpKind::Native, .infer = shape_from<ShapeAttrs>,
     .gradient = [](const GradArgs& a) { return Tensors{gather_rows(a.upstream(), a.input(1))}; });
@@ -51,6 +53,8 @@ SUREFIT_OP(
         });
 
 SUREFIT_OP(kCheckIndex, elementwise("check_index", ScalarOp::CheckIndex, no_gradient));
+
+namespace {
 
 Tensor gather_rows(const Tensor& table, const Tensor& indices) {
   return invoke(kGather, {table, indices});

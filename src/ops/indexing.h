@@ -2,9 +2,14 @@
 
 #include <cstdint>
 
+#include "ir/op_def.h"
 #include "surefit/tensor.h"
 
 namespace surefit {
+
+/// The gradient of a gather. It sums updates [outer, count, inner], at int32 indices
+/// [1 or outer, count], into a table of zeros [outer, size, inner], which its ShapeAttrs hold.
+extern const OpDef kScatterSum;
 
 /// Integer `indices` as int32. One outside [0, limit) becomes 0 and fails the run, as in `gather`.
 Tensor checked_index(const Tensor& indices, std::int64_t limit);

@@ -10,10 +10,10 @@
 #include "core/errors.h"
 #include "ir/dispatch.h"
 #include "ops/promotion.h"
+#include "ops/records.h"
 #include "surefit/ops.h"
 
 namespace surefit {
-namespace {
 
 SUREFIT_OP(
     kReshape, .name = "reshape", .kind = OpKind::Reshape, .infer = shape_from<ShapeAttrs>,
@@ -54,6 +54,8 @@ SUREFIT_OP(
           return StridedView{broadcast_strides(input, attrs.as<ShapeAttrs>().shape)};
         });
 
+namespace {
+
 Tensors slice_gradient(const GradArgs& a) {
   // `spread` goes forwards only, so axes that were read backwards are turned round first.
   auto [taken, starts, steps] = a.attrs.as<SliceAttrs>();
@@ -66,6 +68,8 @@ Tensors slice_gradient(const GradArgs& a) {
   }
   return {spread(slice(a.upstream(), turn), a.input().shape(), starts, steps)};
 }
+
+}  // namespace
 
 SUREFIT_OP(
     kSlice, .name = "slice", .kind = OpKind::View, .infer = shape_from<SliceAttrs>,
@@ -107,6 +111,8 @@ SUREFIT_OP(
           }
           return gradients;
         });
+
+namespace {
 
 /// Python's rule for one end of a slice.
 std::int64_t resolve_end(std::optional<std::int64_t> end, std::int64_t otherwise, std::int64_t size,

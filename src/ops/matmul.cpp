@@ -3,10 +3,10 @@
 #include "ir/dispatch.h"
 #include "ops/layout.h"
 #include "ops/promotion.h"
+#include "ops/records.h"
 #include "surefit/ops.h"
 
 namespace surefit {
-namespace {
 
 SUREFIT_OP(
     kMatmul, .name = "matmul", .kind = OpKind::Matmul,
@@ -21,6 +21,8 @@ SUREFIT_OP(
           return a.each([&] { return matmul(a.upstream(), swap_last(a.input(1))); },
                         [&] { return matmul(swap_last(a.input(0)), a.upstream()); });
         });
+
+namespace {
 
 Shape leading(const Tensor& x) { return {x.shape().begin(), x.shape().end() - 2}; }
 

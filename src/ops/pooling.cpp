@@ -7,6 +7,7 @@
 #include "ir/dispatch.h"
 #include "ops/layout.h"
 #include "ops/promotion.h"
+#include "ops/records.h"
 #include "ops/windows.h"
 #include "surefit/ops.h"
 
@@ -117,6 +118,8 @@ Tensors max_pool_gradient(const GradArgs& a) {
                 sliding.before, spatial_sizes(shape))};
 }
 
+}  // namespace
+
 SUREFIT_OP(
     kMaxPool, .name = "max_pool", .kind = OpKind::Composite,
     .infer =
@@ -125,6 +128,8 @@ SUREFIT_OP(
           return Types{{shape, inputs[0].dtype}, {shape, tap_dtype(sliding)}};
         },
     .gradient = max_pool_gradient, .expand = expand_max_pool);
+
+namespace {
 
 Tensor window_maxima(const Tensor& x, const Sliding& sliding) {
   return invoke(kMaxPool, {x},

@@ -18,6 +18,8 @@ namespace {
 template <bool kBackwards>
 Tensors with_swapped_kernel(const Tensors& given, const Attrs& attrs);
 
+}  // namespace
+
 SUREFIT_OP(
     kRecurrenceGradient, .name = "recurrence_gradient", .kind = OpKind::Native,
     .infer =
@@ -35,6 +37,8 @@ SUREFIT_OP(
       fail("gradient: recurrent layers have no gradients of gradients");
     },
     .expand_for_library = with_swapped_kernel<true>);
+
+namespace {
 
 Tensors recurrence_gradients(const GradArgs& a) {
   using namespace recurrence;
@@ -83,6 +87,8 @@ Tensors recurrence_gradients(const GradArgs& a) {
       });
 }
 
+}  // namespace
+
 SUREFIT_OP(
     kRecurrence, .name = "recurrence", .kind = OpKind::Native,
     .infer =
@@ -97,6 +103,8 @@ SUREFIT_OP(
                        {{size.batch, size.steps, size.saved() * size.units}}};
         },
     .gradient = recurrence_gradients, .expand_for_library = with_swapped_kernel<false>);
+
+namespace {
 
 template <bool kBackwards>
 Tensors with_swapped_kernel(const Tensors& given, const Attrs& attrs) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the back ends' kernels for "recurrence" and "recurrence_gradient" read and write.
+// What the back ends' kernels for kRecurrence and kRecurrenceGradient read and write.
 // B is the batch, T the steps, H the units, G the gates and P the patterns of dropout: 1 or G.
 
 #include "ir/op_def.h"
@@ -23,6 +23,13 @@ struct RecurrenceSize {
 
   void list(AttrWriter& write) const;
 };
+
+/// Both have a RecurrenceSize as their attributes.
+extern const OpDef kRecurrence, kRecurrenceGradient;
+
+inline bool is_recurrence(const OpDef* op) {
+  return op == &kRecurrence || op == &kRecurrenceGradient;
+}
 
 namespace recurrence {
 enum Input : int {

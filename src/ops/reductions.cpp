@@ -9,6 +9,7 @@
 #include "core/errors.h"
 #include "ir/dispatch.h"
 #include "ops/promotion.h"
+#include "ops/records.h"
 #include "surefit/ops.h"
 
 namespace surefit {
@@ -76,6 +77,8 @@ Tensors product_gradient(const GradArgs& a) {
   return {kept(a, a.upstream()) * factor * products_of_others(a, safe)};
 }
 
+}  // namespace
+
 SUREFIT_OP(
     kSum, "sum", OpKind::Reduce, reduction_rule,
     [](const GradArgs& a) {
@@ -86,7 +89,11 @@ SUREFIT_OP(kProd, "prod", OpKind::Reduce, reduction_rule, product_gradient, Scal
 SUREFIT_OP(kMax, "max", OpKind::Reduce, reduction_rule, extremum_gradient, ScalarOp::Maximum);
 SUREFIT_OP(kMin, "min", OpKind::Reduce, reduction_rule, extremum_gradient, ScalarOp::Minimum);
 
+namespace {
+
 Tensor deviations(const Tensor& x, const Axes& axes) { return x - mean(x, axes, true); }
+
+}  // namespace
 
 // Deviations add up to zero, so nothing flows back through the mean, which saves a reduction.
 SUREFIT_OP(
@@ -102,6 +109,8 @@ SUREFIT_OP(
           const std::vector<int> axes(given.begin(), given.end());
           return Tensors{sum(square(deviations(in[0], axes)), axes)};
         });
+
+namespace {
 
 /// Sorted and not negative.
 Ints resolve(std::string_view operation, const Tensor& x, const Axes& axes) {

@@ -5,12 +5,15 @@
 #include "core/errors.h"
 #include "ir/dispatch.h"
 #include "ops/layout.h"
+#include "ops/records.h"
 #include "surefit/ops.h"
 
 namespace surefit {
 namespace {
 
 constexpr std::int64_t kLargestSize = std::int64_t{1} << 24;
+
+}  // namespace
 
 SUREFIT_OP(
     kIm2col, .name = "windows", .kind = OpKind::View, .infer = shape_from<WindowAttrs>,
@@ -25,6 +28,8 @@ SUREFIT_OP(
       }
       return StridedView{joined({{strides[0]}, between, within, {1}})};
     });
+
+namespace {
 
 Ints tap_starts(const Sliding& sliding, std::int64_t tap) {
   Ints starts(sliding.rank() + 2, 0);

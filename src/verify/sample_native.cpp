@@ -4,7 +4,13 @@
 #include <array>
 #include <cmath>
 
+#include "ir/op_table.h"
+#include "ops/attention.h"
+#include "ops/collective.h"
 #include "ops/convolution.h"
+#include "ops/custom_op.h"
+#include "ops/indexing.h"
+#include "ops/recurrent_kernels.h"
 #include "verify/sample_attention.h"
 #include "verify/sample_recurrence.h"
 #include "verify/samples.h"
@@ -14,7 +20,7 @@ namespace {
 
 using std::int64_t;
 
-Samples sample_scatter_sum(const Kernel& kernel, Buffers& buffers) {
+Samples sample_scatter_sum(const Kernel& kernel, Buffers& buffers, bool /*tf32*/) {
   const int updates = kernel.inputs[0];
   const int indices = kernel.inputs[1];
   const int table = kernel.outputs[0];
@@ -158,27 +164,41 @@ class LibraryConvolution {
   Sum sum_{false};
 };
 
+/// The other devices are not taking this step, so it is left out.
+Samples sample_collective(const Kernel& /*kernel*/, Buffers& /*buffers*/, bool /*tf32*/) {
+  return {};
+}
+
+struct Sampler {
+  const OpDef* op;
+  Samples (*sample)(const Kernel& kernel, Buffers& buffers, bool tf32);
+};
+
+constexpr auto kSamplers = std::to_array<Sampler>({
+    {&kAllReduce, sample_collective},
+    {&kAwait, sample_collective},
+    {&kFusedAttention, sample_attention},
+    {&kLibraryConv, [](const Kernel& kernel, Buffers& buffers,
+                       bool tf32) { return LibraryConvolution(kernel, buffers).sample(tf32); }},
+    {&kRecurrence, sample_recurrence},
+    {&kRecurrenceGradient, sample_recurrence},
+    {&kScatterSum, sample_scatter_sum},
+});
+
 }  // namespace
 
 bool is_all_known(const Schedule& schedule) {
-  constexpr auto kKnown =
-      std::to_array<std::string_view>({"scatter_sum", "library_conv", "all_reduce", "await",
-                                       "fused_attention", "recurrence", "recurrence_gradient"});
-  return std::ranges::all_of(schedule.stages, [&](const Stage& stage) {
-    return std::ranges::all_of(stage, [&](const Kernel& kernel) {
-      return kernel.kind != Kernel::Kind::Native || std::ranges::count(kKnown, kernel.op->name) > 0;
+  return std::ranges::all_of(schedule.stages, [](const Stage& stage) {
+    return std::ranges::none_of(stage, [](const Kernel& kernel) {
+      return kernel.kind == Kernel::Kind::Native && is_custom(*kernel.op);
     });
   });
 }
 
 Samples sample_native(const Kernel& kernel, Buffers& buffers, bool tf32) {
-  const std::string_view name = kernel.op->name;
-  if (name == "scatter_sum") return sample_scatter_sum(kernel, buffers);
-  if (name == "fused_attention") return sample_attention(kernel, buffers, tf32);
-  if (name == "library_conv") return LibraryConvolution(kernel, buffers).sample(tf32);
-  if (name == "recurrence" || name == "recurrence_gradient")
-    return sample_recurrence(kernel, buffers);
-  return {};
+  if (is_custom(*kernel.op)) return {};
+  const Sampler* row = find_row(kSamplers, *kernel.op);
+  return row != nullptr ? row->sample(kernel, buffers, tf32) : sample_on_cpu(kernel, buffers, tf32);
 }
 
 }  // namespace surefit::verify

@@ -20,7 +20,7 @@ class Excerpt {
   Excerpt(const Kernel& kernel, Buffers& buffers)
       : kernel_(kernel),
         size_(kernel.attrs.as<RecurrenceSize>()),
-        forwards_(kernel.op->name == "recurrence"),
+        forwards_(kernel.op == &kRecurrence),
         matrix_(forwards_ ? int{recurrence::kKernel} : int{recurrence_gradient::kTransposedKernel}),
         rows_{0, size_.batch / 2, size_.batch - 1} {
     Kernel small = kernel;
@@ -140,7 +140,7 @@ class Excerpt {
 
 }  // namespace
 
-Samples sample_recurrence(const Kernel& kernel, Buffers& buffers) {
+Samples sample_recurrence(const Kernel& kernel, Buffers& buffers, bool /*tf32*/) {
   return Excerpt(kernel, buffers).sample();
 }
 

@@ -22,8 +22,11 @@ using Samples = std::vector<Sample>;
 
 /// For a loop, a reduction or a matmul.
 Samples sample_program(const Kernel& kernel, Buffers& buffers, bool tf32);
-/// Empty for an operation that has no reference here, such as a user's own.
+/// By the operation's row in kSamplers, or else by `sample_on_cpu`. Empty for a user's operation.
 Samples sample_native(const Kernel& kernel, Buffers& buffers, bool tf32);
+/// Runs the CPU's kernel for the same native operation, on copies of all its operands. Every
+/// element of every output must have a defined value.
+Samples sample_on_cpu(const Kernel& kernel, Buffers& buffers, bool tf32);
 
 /// Whether every kernel has a reference here.
 bool is_all_known(const Schedule& schedule);

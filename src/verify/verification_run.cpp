@@ -169,6 +169,8 @@ void VerificationRun::probe_updates(std::size_t stage) {
     });
     if (!optimizes && std::ranges::none_of(kernel.writes(), weight)) continue;
     updates.push_back(&kernel);
+    if (kernel.op != nullptr && kernel.op->in_place && is_weight(kernel.outputs[0]))
+      weights.push_back(kernel.outputs[0]);
     for (const Instruction& each : kernel.body.instructions) {
       if (each.code == Instruction::Code::Load && is_weight(each.buffer))
         weights.push_back(each.buffer);

@@ -10,6 +10,7 @@
 #include "core/errors.h"
 #include "ir/subgraph.h"
 #include "ir/trace.h"
+#include "ops/recurrent_kernels.h"
 #include "surefit/ops.h"
 #include "surefit/random.h"
 
@@ -44,7 +45,7 @@ struct Effort {
       if (node.op->kind == OpKind::Matmul)
         multiplications += size * static_cast<double>(gemm_size(graph, node).k_size);
       // Of the native operations, the recurrent ones multiply by a matrix as wide as their output.
-      if (node.op->name.starts_with("recurrence"))
+      if (is_recurrence(node.op))
         multiplications += 2 * size * static_cast<double>(graph.type(node.outputs[0]).shape.back());
     }
   }

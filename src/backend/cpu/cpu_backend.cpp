@@ -8,6 +8,7 @@
 #include <xmmintrin.h>
 #endif
 
+#include "backend/cpu/native.h"
 #include "backend/cpu/routine.h"
 #include "backend/cpu/vector_ops.h"
 #include "compiler/spmd/collectives.h"
@@ -16,7 +17,6 @@
 #include "core/os/memory.h"
 #include "core/staging.h"
 #include "core/thread_pool.h"
-#include "ops/custom_op.h"
 #include "ops/indexing.h"
 #include "runtime/timing.h"
 
@@ -40,39 +40,9 @@ class FlushDenormals {
 #endif
 };
 
-/// A user's own function, as one task.
-class CustomRoutine final : public Routine {
- public:
-  explicit CustomRoutine(const Kernel& kernel)
-      : kernel_(kernel.attrs, kernel.inputs, kernel.outputs) {}
-
-  void run(int /*task*/, const Bindings& bindings) const override {
-    kernel_.definition().cpu(kernel_.bound_to(bindings.addresses));
-  }
-
- private:
-  CustomKernel kernel_;
-};
-
-/// Alone in its stage, so the calling thread runs it.
-class CollectiveRoutine final : public Routine {
- public:
-  explicit CollectiveRoutine(const Kernel& kernel) : call_(kernel) {}
-  void run(int /*task*/, const Bindings& bindings) const override { call_(bindings.addresses); }
-
- private:
-  CollectiveCall call_;
-};
-
 std::unique_ptr<Routine> make_routine(const Kernel& kernel, const std::vector<Slot>& slots) {
   if (kernel.kind == Kernel::Kind::Loop) return make_loop(kernel);
-  if (kernel.kind != Kernel::Kind::Native) return make_gemm(kernel);
-  if (is_collective(kernel)) return std::make_unique<CollectiveRoutine>(kernel);
-  if (is_custom(*kernel.op)) return std::make_unique<CustomRoutine>(kernel);
-  if (kernel.op->name == "scatter_sum") return make_scatter_sum(kernel, slots);
-  if (kernel.op->name == "recurrence") return make_recurrence(kernel);
-  if (kernel.op->name == "recurrence_gradient") return make_recurrence_gradient(kernel);
-  fail<Error>("{} has no CPU kernel", kernel.op->name);
+  return kernel.kind == Kernel::Kind::Native ? make_native(kernel, slots) : make_gemm(kernel);
 }
 
 /// A stage's tasks in one list, so that a stage costs one barrier.

@@ -9,7 +9,7 @@
 #include "backend/cpu/cell_rows.h"
 #include "backend/cpu/gemm_tile.h"
 #include "backend/cpu/lookahead.h"
-#include "backend/cpu/routine.h"
+#include "backend/cpu/native.h"
 #include "core/thread_pool.h"
 
 namespace surefit::cpu {
@@ -281,10 +281,11 @@ class Backwards final : public OverTime {
 
 }  // namespace
 
-std::unique_ptr<Routine> make_recurrence(const Kernel& kernel) {
+std::unique_ptr<Routine> make_recurrence(const Kernel& kernel, const std::vector<Slot>& /*slots*/) {
   return std::make_unique<Forwards>(kernel);
 }
-std::unique_ptr<Routine> make_recurrence_gradient(const Kernel& kernel) {
+std::unique_ptr<Routine> make_recurrence_gradient(const Kernel& kernel,
+                                                  const std::vector<Slot>& /*slots*/) {
   return std::make_unique<Backwards>(kernel);
 }
 

@@ -64,9 +64,6 @@ class Routine {
 
 std::unique_ptr<Routine> make_loop(const Kernel& kernel);
 std::unique_ptr<Routine> make_gemm(const Kernel& kernel);
-std::unique_ptr<Routine> make_recurrence(const Kernel& kernel);
-std::unique_ptr<Routine> make_recurrence_gradient(const Kernel& kernel);
-std::unique_ptr<Routine> make_scatter_sum(const Kernel& kernel, const std::vector<Slot>& slots);
 
 /// Memory that one thread reuses from task to task. It only ever grows.
 class Scratch {

@@ -1,6 +1,6 @@
 #include <cstring>
 
-#include "backend/cpu/routine.h"
+#include "backend/cpu/native.h"
 
 namespace surefit::cpu {
 namespace {

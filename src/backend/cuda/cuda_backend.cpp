@@ -17,6 +17,7 @@
 #include "compiler/spmd/collectives.h"
 #include "core/errors.h"
 #include "core/os/shared_library.h"
+#include "ops/convolution.h"
 #include "ops/custom_op.h"
 
 namespace surefit::cuda {
@@ -166,9 +167,11 @@ class CudaBackend final : public Backend {
       return std::make_unique<CustomLaunch>(kernel, gpu_.stream());
     const auto held = gpu_.lock();
 #ifdef SUREFIT_HAS_CUDNN
-    if (kernel.kind == Kernel::Kind::Native && generated == nullptr)
-      return opened(dnn_).convolution(kernel, tf32);
+    if (kernel.op == &kLibraryConv) return opened(dnn_).convolution(kernel, tf32);
 #endif
+    if (kernel.kind == Kernel::Kind::Native && generated == nullptr)
+      fail<Error>("the operation {} has no case in library_command (backend/cuda/cuda_backend.cpp)",
+                  kernel.op->name);
     return generated == nullptr
                ? opened(blas_).gemm(kernel, tf32)
                : make_time_steps(kernel, std::move(generated),

@@ -21,7 +21,7 @@ class TimeSteps final : public Command {
  public:
   TimeSteps(const Kernel& kernel, std::unique_ptr<KernelLaunch> cell, const Blas* blas, bool tf32)
       : size_(kernel.attrs.as<RecurrenceSize>()),
-        backwards_(kernel.op->name != "recurrence"),
+        backwards_(kernel.op == &kRecurrenceGradient),
         cell_(std::move(cell)) {
     if (blas == nullptr) return;
     const std::int64_t units = size_.units;

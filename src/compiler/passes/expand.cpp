@@ -44,7 +44,7 @@ bool needs_widening(const Graph& graph, const Node& node) {
   const OpKind kind = node.op->kind;
   const DType dtype = graph.type(node.outputs[0]).dtype;
   if (kind == OpKind::Composite) return is_half(dtype);
-  if (is_custom(*node.op) || node.attrs.find<Attention>() != nullptr) return false;
+  if (is_custom(*node.op) || node.op->in_place || node.op == &kFusedAttention) return false;
   return (kind == OpKind::Matmul || kind == OpKind::Native) && held_as(dtype) != dtype;
 }
 

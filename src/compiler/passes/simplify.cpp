@@ -2,6 +2,7 @@
 #include "core/dtypes.h"
 #include "ir/trace.h"
 #include "ops/promotion.h"
+#include "ops/records.h"
 #include "surefit/ops.h"
 
 namespace surefit {
@@ -30,30 +31,30 @@ class Simplifier {
   Tensor operator()(const Tensors& inputs, const Shape& shape) {
     switch (node_.op->kind) {
       case OpKind::Elementwise: return broadcast_to(elementwise(inputs), shape);
-      case OpKind::Reshape: return reshape(before(inputs[0], "reshape"), shape);
+      case OpKind::Reshape: return reshape(before(inputs[0], kReshape), shape);
       case OpKind::Reduce:
         return inputs[0].size() == element_count(shape) ? reshape(inputs[0], shape) : Tensor();
       case OpKind::View:
         if (const auto* slice = node_.attrs.find<SliceAttrs>()) return sliced(inputs[0], *slice);
-        return node_.op->name == "transpose" ? transposed(inputs[0]) : Tensor();
+        return node_.op == &kTranspose ? transposed(inputs[0]) : Tensor();
       default: return {};
     }
   }
 
  private:
-  /// What `x` was before the operation `name`, if that computed it.
-  Tensor before(const Tensor& x, std::string_view name) {
+  /// What `x` was before `op`, if that computed it.
+  Tensor before(const Tensor& x, const OpDef& op) {
     const std::optional<Node> producer = trace_.producer(x);
-    return producer && producer->op->name == name ? trace_.tensor_of(producer->inputs[0]) : x;
+    return producer && producer->op == &op ? trace_.tensor_of(producer->inputs[0]) : x;
   }
 
   Tensor elementwise(Tensors inputs) {
-    for (Tensor& input : inputs) input = before(input, "broadcast_to");
+    for (Tensor& input : inputs) input = before(input, kBroadcast);
     const ScalarOp op = node_.op->scalar;
     if (op == ScalarOp::Cast && is_half(node_.attrs.as<CastAttrs>().dtype) &&
         inputs[0].dtype() == DType::Float32) {
       // Widening a 16-bit float loses nothing.
-      Tensor original = before(inputs[0], "cast");
+      Tensor original = before(inputs[0], kCast);
       if (original.dtype() == node_.attrs.as<CastAttrs>().dtype) return original;
     }
     if (op == ScalarOp::Pow && is_number(inputs[1], 2)) return square(inputs[0]);

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "ir/op_table.h"
 #include "ops/attention.h"
 #include "ops/convolution.h"
+#include "ops/indexing.h"
 #include "ops/recurrent_kernels.h"
 
 namespace surefit {
@@ -139,19 +141,31 @@ class BatchRule {
     return giving(where_);
   }
 
+  /// An operation without a row gets its operands whole.
   Answer native() {
-    const std::string_view name = node_.op->name;
-    if (name == "scatter_sum") return lookup(true);
-    if (where_.axis != 0) return std::nullopt;
-    if (name == "library_conv") return convolution();
-    if (name == "fused_attention") return attention();
-    if (name == "recurrence") return recurrent({recurrence::kKernel, recurrence::kBias});
-    if (name == "recurrence_gradient") return recurrent({recurrence_gradient::kTransposedKernel});
-    return std::nullopt;
+    struct Row {
+      const OpDef* op;
+      Answer (*apply)(BatchRule& rule);
+    };
+    static constexpr auto kNativeRules = std::to_array<Row>({
+        {&kScatterSum, [](BatchRule& rule) { return rule.lookup(true); }},
+        {&kLibraryConv, [](BatchRule& rule) { return rule.convolution(); }},
+        {&kFusedAttention, [](BatchRule& rule) { return rule.attention(); }},
+        {&kRecurrence,
+         [](BatchRule& rule) {
+           return rule.recurrent({recurrence::kKernel, recurrence::kBias});
+         }},
+        {&kRecurrenceGradient,
+         [](BatchRule& rule) { return rule.recurrent({recurrence_gradient::kTransposedKernel}); }},
+    });
+    const Row* row = find_row(kNativeRules, *node_.op);
+    return row != nullptr ? row->apply(*this) : std::nullopt;
   }
 
-  /// Splits every operand along its first axis, but for `shared`. False if the given one is shared.
+  /// Splits every operand along its first axis, but for `shared`. False if the given one is shared,
+  /// or is split along another axis.
   bool split_all_but(std::initializer_list<std::size_t> shared) {
+    if (where_.axis != 0) return false;
     std::ranges::fill(split_.inputs, where_);
     for (const std::size_t i : shared) split_.inputs[i].reset();
     return split_.inputs[input_].has_value();

@@ -11,6 +11,7 @@
 #include "core/dtypes.h"
 #include "ir/trace.h"
 #include "ops/layout.h"
+#include "ops/records.h"
 #include "surefit/ops.h"
 
 namespace surefit {
@@ -90,7 +91,7 @@ class BatchSplitter {
         op.scalar == ScalarOp::Add && (op.kind == OpKind::Elementwise || op.kind == OpKind::Reduce);
     const bool casts = op.kind == OpKind::Elementwise && op.scalar == ScalarOp::Cast &&
                        is_floating(result.dtype) && is_floating(graph_.type(node.inputs[0]).dtype);
-    if (!adds && !casts && op.kind != OpKind::Reshape && op.name != "transpose") return false;
+    if (!adds && !casts && op.kind != OpKind::Reshape && &op != &kTranspose) return false;
     Tensors terms;
     for (const ValueId id : node.inputs) {
       if (!forms_[id].term.defined() || forms_[id].combine != ScalarOp::Add) return false;
@@ -149,7 +150,7 @@ class BatchSplitter {
       const auto before = after_reshape(shape, where, graph_.type(input).shape, rows_.all);
       return before ? reshape(part(input, *before), rows_.part_of(shape, where)) : Tensor();
     }
-    const bool broadcasts = node->op->name == "broadcast_to";
+    const bool broadcasts = node->op == &kBroadcast;
     if (!broadcasts && node->op->kind != OpKind::Elementwise) return {};
     Tensors inputs;
     for (const ValueId input : node->inputs) {

@@ -6,6 +6,7 @@
 
 #include "data/label_values.h"
 #include "diagnostics/guards/rules.h"
+#include "ops/records.h"
 
 namespace surefit::guards {
 namespace {
@@ -51,10 +52,10 @@ std::vector<double> shares_of(std::span<const std::int64_t> classes, const Objec
 /// Whether the step tests the array for NaN or infinity, as it does to mask missing values.
 bool expects_gaps(const GraphAnalysis& step, std::size_t array) {
   return std::ranges::any_of(step.graph().nodes, [&](const Node& node) {
-    if (!is_one_of(&node, {"equal", "not_equal", "less", "less_equal"})) return false;
+    if (!is_one_of(&node, {&kEqual, &kNotEqual, &kLess, &kLessEqual})) return false;
     const ValueId tested = node.inputs[0];
     const Node* before = step.graph().producer(tested);
-    if (is_one_of(before, {"abs"})) return step.array_behind(before->inputs[0]) == array;
+    if (is_one_of(before, {&kAbs})) return step.array_behind(before->inputs[0]) == array;
     return tested == node.inputs[1] && step.array_behind(tested) == array;
   });
 }
@@ -80,8 +81,8 @@ const Site* takes_raw(const GraphAnalysis& step, std::size_t array) {
     if (std::ranges::none_of(node.inputs, [&](ValueId x) { return raw[x]; })) continue;
     if (is_matmul(&node) && step.depends_on_weights(node.outputs[0])) return node.site;
     raw[node.outputs[0]] = (node.site != nullptr && node.site->kind.ends_with("Dropout")) ||
-                           is_one_of(&node, {"cast", "reshape", "transpose", "slice", "pad",
-                                             "concatenate", "windows", "max_pool"});
+                           is_one_of(&node, {&kCast, &kReshape, &kTranspose, &kSlice, &kPad,
+                                             &kConcatenate, &kIm2col, &kMaxPool});
   }
   return nullptr;
 }
@@ -93,7 +94,7 @@ void find_unscaled(const GraphAnalysis& step, const DataSample& data, Findings& 
   for (std::size_t i = 0; i < data.arrays.size(); ++i) {
     // A slice may leave the large columns, such as ids, to other layers.
     const auto slices_it = [&](const Node& node) {
-      return is_one_of(&node, {"slice"}) && step.array_behind(node.inputs[0]) == i;
+      return is_one_of(&node, {&kSlice}) && step.array_behind(node.inputs[0]) == i;
     };
     if (!data.arrays[i].values.defined() || std::ranges::any_of(graph.nodes, slices_it)) continue;
     const Site* layer = takes_raw(step, i);
@@ -112,8 +113,8 @@ void find_unscaled(const GraphAnalysis& step, const DataSample& data, Findings& 
 void find_unreachable_labels(const Objective& loss, const Tensor& labels, Findings& found) {
   constexpr double kMargin = 0.05;
   const bool binary = loss.kind == Kind::Binary;
-  const bool is_tanh = !binary && is_one_of(loss.output, {"tanh"});
-  if (!binary && !is_tanh && !is_one_of(loss.output, {"softmax", "sigmoid"})) return;
+  const bool is_tanh = !binary && is_one_of(loss.output, {&kTanh});
+  if (!binary && !is_tanh && !is_one_of(loss.output, {&kSoftmax, &kSigmoid})) return;
   const double low = is_tanh ? -1 : 0;
   const auto outside = std::ranges::count_if(
       numbers_of(labels), [&](double y) { return y < low - kMargin || y > 1 + kMargin; });
@@ -136,7 +137,7 @@ void find_unreachable_labels(const Objective& loss, const Tensor& labels, Findin
 }
 
 void find_negative_targets(const Objective& loss, const Tensor& labels, Findings& found) {
-  if (!is_one_of(loss.output, {"relu", "softplus", "exp"})) return;
+  if (!is_one_of(loss.output, {&kRelu, &kSoftplus, &kExp})) return;
   const Summary range = summarize(labels);
   const auto below =
       std::ranges::count_if(numbers_of(labels), [&](double y) { return y < -0.25 * range.rms; });
@@ -150,7 +151,7 @@ void find_negative_targets(const Objective& loss, const Tensor& labels, Findings
 }
 
 void find_multi_label(const Objective& loss, const Tensor& labels, Findings& found) {
-  const bool exclusive = loss.kind == Kind::Categorical || is_one_of(loss.output, {"softmax"});
+  const bool exclusive = loss.kind == Kind::Categorical || is_one_of(loss.output, {&kSoftmax});
   if (!exclusive || loss.width < 2 || labels.shape().back() != loss.width) return;
   const std::vector<double> numbers = numbers_of(labels);
   const std::int64_t rows = labels.size() / loss.width;

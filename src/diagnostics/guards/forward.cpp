@@ -7,6 +7,7 @@
 #include "diagnostics/guards/excerpt.h"
 #include "diagnostics/guards/weights.h"
 #include "ir/dispatch.h"
+#include "ops/records.h"
 #include "surefit/ops.h"
 
 namespace surefit::guards {
@@ -36,7 +37,7 @@ std::int64_t Forward::affordable_batches() const {
   double cost = kPerNode;
   for (const Node* node : nodes_) {
     double depth = 0;
-    if (is_one_of(node, {"matmul"})) {
+    if (is_one_of(node, {&kMatmul})) {
       depth = static_cast<double>(graph_.type(node->inputs[0]).shape.back());
     } else if (is_matmul(node)) {
       depth = size(node->inputs[1]) / static_cast<double>(std::max<std::int64_t>(

@@ -8,14 +8,17 @@
 
 #include "core/tensor_impl.h"
 #include "diagnostics/guards/numbers.h"
+#include "ops/convolution.h"
+#include "ops/records.h"
+#include "ops/recurrent_kernels.h"
 
 namespace surefit::guards {
 
-bool is_one_of(const Node* node, std::initializer_list<std::string_view> operations) {
-  return node != nullptr && std::ranges::find(operations, node->op->name) != operations.end();
+bool is_one_of(const Node* node, std::initializer_list<const OpDef*> operations) {
+  return node != nullptr && std::ranges::find(operations, node->op) != operations.end();
 }
 
-bool is_matmul(const Node* node) { return is_one_of(node, {"matmul", "conv", "recurrence"}); }
+bool is_matmul(const Node* node) { return is_one_of(node, {&kMatmul, &kConv, &kRecurrence}); }
 
 bool is_in(const Node& node, Site::Part part) {
   return node.site != nullptr && node.site->part == part && !node.site->gradient;
@@ -70,7 +73,7 @@ void GraphAnalysis::add_objective(const Notes::Loss& loss) {
 // These need no note, and so users' own are found too: they subtract an array from a prediction.
 void GraphAnalysis::find_regressions() {
   for (const Node& node : graph_->nodes) {
-    if (!is_in(node, Site::Part::Loss) || node.op->name != "subtract") continue;
+    if (!is_in(node, Site::Part::Loss) || node.op != &kSubtract) continue;
     for (const int side : {0, 1}) {
       const ValueId labels = node.inputs[side];
       const ValueId predictions = node.inputs[1 - side];
@@ -89,7 +92,7 @@ std::int64_t GraphAnalysis::batch_size() const {
 
 ValueId GraphAnalysis::origin(ValueId value) const {
   const auto keeps_values = [&](const Node* node) {
-    if (!is_one_of(node, {"cast"})) return is_one_of(node, {"reshape"});
+    if (!is_one_of(node, {&kCast})) return is_one_of(node, {&kReshape});
     return is_floating(graph_->type(node->outputs[0]).dtype) ||
            !is_floating(graph_->type(node->inputs[0]).dtype);
   };
@@ -99,7 +102,7 @@ ValueId GraphAnalysis::origin(ValueId value) const {
 
 ValueId GraphAnalysis::unscaled(ValueId loss) const {
   const Node* product = graph_->producer(origin(loss));
-  const bool scaled = is_one_of(product, {"multiply"}) &&
+  const bool scaled = is_one_of(product, {&kMultiply}) &&
                       graph_->values[origin(product->inputs[1])].origin == Value::Origin::State;
   return origin(scaled ? product->inputs[0] : loss);
 }
@@ -137,8 +140,8 @@ bool GraphAnalysis::sums_the_batch() const {
     if (!is_in(node, Site::Part::Loss) || node.inputs.empty() || !learned_[node.inputs[0]])
       continue;
     const Shape& shape = graph_->type(node.inputs[0]).shape;
-    if (node.op->name == "divide") undivided = false;
-    if (node.op->name == "sum" && !shape.empty() && shape[0] == batch_size() &&
+    if (node.op == &kDivide) undivided = false;
+    if (node.op == &kSum && !shape.empty() && shape[0] == batch_size() &&
         std::ranges::count(node.attrs.as<ReduceAttrs>().axes, 0) > 0 && fed_[node.inputs[0]]) {
       undivided = true;
     }

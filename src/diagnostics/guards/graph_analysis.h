@@ -13,7 +13,7 @@
 
 namespace surefit::guards {
 
-bool is_one_of(const Node* node, std::initializer_list<std::string_view> operations);
+bool is_one_of(const Node* node, std::initializer_list<const OpDef*> operations);
 bool is_matmul(const Node* node);
 /// Whether the node belongs to the forward pass of that part of the model.
 bool is_in(const Node& node, Site::Part part);

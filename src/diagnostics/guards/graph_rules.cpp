@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "diagnostics/guards/rules.h"
+#include "ops/convolution.h"
+#include "ops/records.h"
 
 namespace surefit::guards {
 namespace {
@@ -16,7 +18,7 @@ std::int64_t softmax_width(const Graph& graph, const Node& softmax) {
 void find_double_softmax(const GraphAnalysis& step, Findings& found) {
   const Graph& graph = step.graph();
   for (const Objective& loss : step.objectives()) {
-    if (!loss.from_logits || !is_one_of(loss.output, {"softmax", "sigmoid"})) continue;
+    if (!loss.from_logits || !is_one_of(loss.output, {&kSoftmax, &kSigmoid})) continue;
     found.push_back(
         {"double-softmax", Severity::Warning,
          fmt::format("{} ends in a {}, but {} takes logits and normalises its output "
@@ -25,10 +27,10 @@ void find_double_softmax(const GraphAnalysis& step, Findings& found) {
          "remove the last activation, or set from_logits to false"});
   }
   for (const Node& node : graph.nodes) {
-    if (!is_one_of(&node, {"softmax", "log_softmax"})) continue;
+    if (!is_one_of(&node, {&kSoftmax, &kLogSoftmax})) continue;
     if (!is_in(node, Part::Layer) && !is_in(node, Part::Loss)) continue;
     const Node* inner = graph.producer(step.origin(node.inputs[0]));
-    if (!is_one_of(inner, {"softmax"}) ||
+    if (!is_one_of(inner, {&kSoftmax}) ||
         inner->attrs.as<AxisAttrs>().axis != node.attrs.as<AxisAttrs>().axis)
       continue;
     found.push_back({"double-softmax", Severity::Warning,
@@ -41,7 +43,7 @@ void find_double_softmax(const GraphAnalysis& step, Findings& found) {
 
 void find_single_unit_softmax(const GraphAnalysis& step, Findings& found) {
   for (const Node& node : step.graph().nodes) {
-    if (!is_one_of(&node, {"softmax"}) || !is_in(node, Part::Layer)) continue;
+    if (!is_one_of(&node, {&kSoftmax}) || !is_in(node, Part::Layer)) continue;
     if (softmax_width(step.graph(), node) != 1) continue;
     // Attention over one key, or a gate over one expert, is as it should be.
     const bool is_output = std::ranges::count(step.objectives(), &node, &Objective::output) > 0;
@@ -58,7 +60,7 @@ void find_outer_broadcast(const GraphAnalysis& step, Findings& found) {
   const std::int64_t rows = step.batch_size();
   for (const Node& node : graph.nodes) {
     if (node.site != nullptr && !is_in(node, Part::Loss)) continue;
-    if (rows == 1 || !is_one_of(&node, {"add", "subtract", "multiply", "divide"})) continue;
+    if (rows == 1 || !is_one_of(&node, {&kAdd, &kSubtract, &kMultiply, &kDivide})) continue;
     const ValueId a = node.inputs[0];
     const ValueId b = node.inputs[1];
     const auto crosses = [&](ValueId flat, ValueId column) {
@@ -80,8 +82,8 @@ void find_outer_broadcast(const GraphAnalysis& step, Findings& found) {
 /// Whether the node's values are surely not probabilities.
 bool lacks_activation(const GraphAnalysis& step, const Node* output) {
   const Node* last = output;
-  if (is_one_of(last, {"add"})) last = step.graph().producer(step.origin(last->inputs[0]));
-  return is_matmul(last) || is_one_of(output, {"relu", "tanh", "log_softmax"});
+  if (is_one_of(last, {&kAdd})) last = step.graph().producer(step.origin(last->inputs[0]));
+  return is_matmul(last) || is_one_of(output, {&kRelu, &kTanh, &kLogSoftmax});
 }
 
 void find_misfit_terms(const GraphAnalysis& step, Findings& found) {
@@ -105,7 +107,7 @@ void find_misfit_terms(const GraphAnalysis& step, Findings& found) {
       add("compares classes, but the model has one output, so it is always 0",
           "use binary_crossentropy, or give each class a unit");
     }
-    if (is_any({"hinge", "squared_hinge"}) && is_one_of(output, {"sigmoid"})) {
+    if (is_any({"hinge", "squared_hinge"}) && is_one_of(output, {&kSigmoid})) {
       add(fmt::format("needs scores below 0, which the sigmoid of {} never gives",
                       to_string(output->site)),
           "remove the last activation, or use binary_crossentropy");
@@ -132,7 +134,7 @@ void find_misfit_terms(const GraphAnalysis& step, Findings& found) {
 
 void find_wrong_squashing(const GraphAnalysis& step, Findings& found) {
   for (const Objective& loss : step.objectives()) {
-    if (loss.kind == Notes::Kind::Binary && loss.width > 2 && is_one_of(loss.output, {"softmax"})) {
+    if (loss.kind == Notes::Kind::Binary && loss.width > 2 && is_one_of(loss.output, {&kSoftmax})) {
       found.push_back(
           {"loss-mismatch", Severity::Warning,
            fmt::format("{} takes each class alone, but the softmax of {} chooses one of {}",
@@ -142,7 +144,7 @@ void find_wrong_squashing(const GraphAnalysis& step, Findings& found) {
     }
     const bool exclusive =
         loss.kind == Notes::Kind::Sparse || loss.kind == Notes::Kind::Categorical;
-    if (!exclusive || loss.from_logits || loss.width < 2 || !is_one_of(loss.output, {"sigmoid"}))
+    if (!exclusive || loss.from_logits || loss.width < 2 || !is_one_of(loss.output, {&kSigmoid}))
       continue;
     found.push_back({"loss-mismatch", Severity::Warning,
                      fmt::format("{} takes shares of one, but the sigmoid of {} gives each class a "
@@ -178,14 +180,14 @@ std::vector<bool> zeros_of(const Graph& graph) {
   const auto is_zero = [&](ValueId id) -> bool { return zero[id]; };
   for (const Node& node : graph.nodes) {
     bool result = false;
-    if (is_one_of(&node, {"multiply", "matmul", "conv"})) {
+    if (is_one_of(&node, {&kMultiply, &kMatmul, &kConv})) {
       result = is_zero(node.inputs[0]) || is_zero(node.inputs[1]);
-    } else if (is_one_of(&node, {"where"})) {
+    } else if (is_one_of(&node, {&kWhere})) {
       result = is_zero(node.inputs[1]) && is_zero(node.inputs[2]);
-    } else if (is_one_of(&node, {"divide"})) {
+    } else if (is_one_of(&node, {&kDivide})) {
       result = is_zero(node.inputs[0]);
-    } else if (is_one_of(&node, {"add", "subtract", "negate", "sum", "cast", "reshape", "transpose",
-                                 "broadcast_to", "slice", "pad", "windows", "concatenate"})) {
+    } else if (is_one_of(&node, {&kAdd, &kSubtract, &kNegate, &kSum, &kCast, &kReshape, &kTranspose,
+                                 &kBroadcast, &kSlice, &kPad, &kIm2col, &kConcatenate})) {
       result = std::ranges::all_of(node.inputs, is_zero);
     }
     zero[node.outputs[0]] = result;

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "diagnostics/guards/rules.h"
+#include "ops/records.h"
 
 namespace surefit::guards {
 namespace {
@@ -32,7 +33,7 @@ class MetricCase {
               : numbered_ ? "SparseCategoricalAccuracy"
                           : "CategoricalAccuracy";
     }
-    logits_ = !is_one_of(output_, {"softmax", "sigmoid"}) &&
+    logits_ = !is_one_of(output_, {&kSoftmax, &kSigmoid}) &&
               std::ranges::any_of(step.objectives(), [&](const Objective& loss) {
                 return loss.from_logits && loss.output == output_;
               });
@@ -128,7 +129,7 @@ class MetricCase {
     const bool elementwise =
         thresholds() || is_among(kind_, {"Accuracy", "AUC", "MeanSquaredError", "MeanAbsoluteError",
                                          "RootMeanSquaredError"});
-    const bool scores_classes = logits_ || is_one_of(output_, {"softmax"});
+    const bool scores_classes = logits_ || is_one_of(output_, {&kSoftmax});
     if (numbered_ && scores_classes && (takes_largest() || elementwise)) {
       return found(
           fmt::format("needs a label for each of the {} outputs, but gets one class number",
@@ -140,13 +141,13 @@ class MetricCase {
 
   Findings on_outputs() const {
     if (kind_ == "Accuracy" &&
-        is_one_of(output_, {"softmax", "sigmoid", "add", "matmul", "tanh"})) {
+        is_one_of(output_, {&kSoftmax, &kSigmoid, &kAdd, &kMatmul, &kTanh})) {
       return found(
           "counts outputs that equal their label exactly, which scores and probabilities "
           "hardly ever do",
           "use the name \"accuracy\" in place of the class Accuracy");
     }
-    if (kind_ == "BinaryAccuracy" && units_ > 2 && is_one_of(output_, {"softmax"})) {
+    if (kind_ == "BinaryAccuracy" && units_ > 2 && is_one_of(output_, {&kSoftmax})) {
       return found(fmt::format("scores each of the {} classes alone, so naming none is {:.0f}% "
                                "accurate",
                                units_, 100 - 100 / static_cast<double>(units_)),

@@ -8,6 +8,7 @@
 
 #include "diagnostics/guards/rescoring.h"
 #include "diagnostics/guards/weights.h"
+#include "ops/records.h"
 
 namespace surefit::guards {
 namespace {
@@ -36,17 +37,17 @@ MovingStatistics::MovingStatistics(const GraphAnalysis& step) : step_(step) {
 std::optional<MovingStatistics::Average> MovingStatistics::average_of(const State& state) const {
   const Graph& graph = step_.graph();
   const Node* sum = graph.producer(step_.origin(state.after));
-  if (!is_one_of(sum, {"add"})) return std::nullopt;
+  if (!is_one_of(sum, {&kAdd})) return std::nullopt;
   const Node* kept = graph.producer(step_.origin(sum->inputs[0]));
   const Node* added = graph.producer(step_.origin(sum->inputs[1]));
-  if (!is_one_of(kept, {"multiply"}) || !is_one_of(added, {"multiply"}) ||
+  if (!is_one_of(kept, {&kMultiply}) || !is_one_of(added, {&kMultiply}) ||
       step_.origin(kept->inputs[0]) != state.before) {
     return std::nullopt;
   }
   const Value& factor = graph.values[step_.origin(kept->inputs[1])];
   if (factor.origin != Value::Origin::Constant) return std::nullopt;
   ValueId observed = step_.origin(added->inputs[0]);
-  if (const Node* stop = graph.producer(observed); is_one_of(stop, {"stop_gradient"}))
+  if (const Node* stop = graph.producer(observed); is_one_of(stop, {&kStopGradient}))
     observed = step_.origin(stop->inputs[0]);
   return Average{state.variable, observed,
                  numbers_of(transfer(graph.constants[factor.index], Device::cpu())).at(0),

@@ -6,6 +6,7 @@
 
 #include "core/tensor_impl.h"
 #include "ir/dispatch.h"
+#include "ops/records.h"
 
 namespace surefit::guards {
 namespace {
@@ -87,7 +88,7 @@ NanDiagnosis blame_data(const GraphAnalysis& step, const Culprit& culprit, std::
   const Finding finding = non_finite_input(where, name_of_element(values, position));
   const auto& nodes = step.graph().nodes;
   const auto user = std::ranges::find_if(nodes, [&](const Node& node) {
-    return node.site != nullptr && !is_one_of(&node, {"cast", "reshape"}) &&
+    return node.site != nullptr && !is_one_of(&node, {&kCast, &kReshape}) &&
            std::ranges::any_of(node.inputs,
                                [&](ValueId x) { return step.array_behind(x) == array; });
   });
@@ -100,17 +101,17 @@ NanDiagnosis blame_data(const GraphAnalysis& step, const Culprit& culprit, std::
 std::optional<NanDiagnosis> blame_domain(const Node& node, const std::vector<Summary>& values) {
   const Summary& first = values[node.inputs[0]];
   const char* clip = "clip its argument, or add a small epsilon to it";
-  if (is_one_of(&node, {"log", "log1p"})) {
-    const double pole = node.op->name == "log" ? 0 : -1;
+  if (is_one_of(&node, {&kLog, &kLog1p})) {
+    const double pole = node.op == &kLog ? 0 : -1;
     return NanDiagnosis{first.low < pole ? "the log of a negative number" : "log(0)", clip};
   }
-  if (is_one_of(&node, {"sqrt", "rsqrt", "pow"}) && first.low < 0 &&
+  if (is_one_of(&node, {&kSqrt, &kRsqrt, &kPow}) && first.low < 0 &&
       values[node.outputs[0]].has_nan) {
     return NanDiagnosis{"the root of a negative number", clip};
   }
-  const bool divides = is_one_of(&node, {"divide", "floor_divide", "mod"});
+  const bool divides = is_one_of(&node, {&kDivide, &kFloorDivide, &kMod});
   const bool inverts =
-      is_one_of(&node, {"rsqrt"}) || (is_one_of(&node, {"pow"}) && values[node.inputs[1]].low < 0);
+      is_one_of(&node, {&kRsqrt}) || (is_one_of(&node, {&kPow}) && values[node.inputs[1]].low < 0);
   if (divides ? !values[node.inputs[1]].has_zero : !inverts || !first.has_zero) return std::nullopt;
   if (node.site != nullptr && node.site->gradient) {
     return NanDiagnosis{"a division by zero, as in the slope of a square root or a norm at 0",

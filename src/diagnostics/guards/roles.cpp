@@ -1,4 +1,8 @@
 #include "diagnostics/guards/roles.h"
+#include "ops/attention.h"
+#include "ops/convolution.h"
+#include "ops/records.h"
+#include "ops/recurrent_kernels.h"
 
 #include <fmt/core.h>
 
@@ -25,10 +29,10 @@ std::optional<InputRole> follow_to_layers(const GraphAnalysis& step, std::size_t
     if (std::ranges::none_of(node.inputs, [&](ValueId x) { return reached[x]; })) continue;
     const bool direct = std::ranges::any_of(node.inputs, [&](ValueId x) { return unweighted[x]; });
     is_input |= node.site != nullptr || is_matmul(&node);
-    role.series |= is_sequence && is_one_of(&node, {"recurrence", "conv", "attention"});
-    const bool looks_up = is_one_of(&node, {"gather"}) && unweighted[node.inputs[1]];
+    role.series |= is_sequence && is_one_of(&node, {&kRecurrence, &kConv, &kAttention});
+    const bool looks_up = is_one_of(&node, {&kGather}) && unweighted[node.inputs[1]];
     const bool encodes =
-        direct && is_one_of(&node, {"equal"}) && !is_floating(graph.type(node.inputs[0]).dtype);
+        direct && is_one_of(&node, {&kEqual}) && !is_floating(graph.type(node.inputs[0]).dtype);
     if (looks_up || encodes) role.use = InputRole::Use::Ids;
     for (const ValueId output : node.outputs) {
       reached[output] = true;
@@ -77,7 +81,7 @@ void add_labels(const GraphAnalysis& step, Roles& roles) {
       roles.labels.push_back({*array, use, units});
   };
   for (const Objective& loss : step.objectives()) {
-    const bool squashed = is_one_of(loss.output, {"softmax", "sigmoid"});
+    const bool squashed = is_one_of(loss.output, {&kSoftmax, &kSigmoid});
     add(loss.labels,
         loss.kind != Notes::Kind::Regression ? LabelRole::Use::Classes
         : squashed                           ? LabelRole::Use::Unknown

@@ -5,6 +5,7 @@
 
 #include "compiler/pipeline.h"
 #include "compiler/schedule/regions.h"
+#include "ops/convolution.h"
 #include "ops/recurrent_kernels.h"
 #include "runtime/backend.h"
 #include "runtime/gpu_platform.h"
@@ -56,15 +57,19 @@ KernelWork work_of(const Kernel& kernel, const Schedule& schedule, const Target&
     if (kernel.kind == Kernel::Kind::Loop) return work;
     work.flops = 2 * points * real(size.k_size);
     work.by_library = card.uses_library(size);
-  } else if (kernel.op->name.starts_with("recurrence")) {
+  } else if (is_recurrence(kernel.op)) {
     constexpr double kCellInstructions = 12;
     const RecurrenceSize size = kernel.attrs.as<RecurrenceSize>();
     const double gates = real(size.batch * size.steps) * real(size.gates() * size.units);
     work = {2 * gates * real(size.units), kCellInstructions * gates, real(size.steps),
             card.uses_library(*kernel.op, kernel.attrs, DType::Float32)};
   } else {
+    // Any other native kernel passes once over its operands, but for one that it changes in place.
     for (const auto* slots : {&kernel.inputs, &kernel.outputs}) {
-      for (const int slot : *slots) work.instructions += 4 * real(schedule.slots[slot].type.size());
+      for (const int slot : *slots) {
+        if (kernel.op->in_place && slot == kernel.outputs[0]) continue;
+        work.instructions += 4 * real(schedule.slots[slot].type.size());
+      }
     }
   }
   return work;
@@ -99,7 +104,7 @@ StepCost step_cost(const Graph& step, int threads) {
     cost.gpu += runs[stage] * on_gpu;
   }
   const bool uses_dnn = std::ranges::any_of(step.nodes, [&](const Node& node) {
-    return node.op->name == "conv" && card.uses_library(*node.op, node.attrs, DType::Float32);
+    return node.op == &kConv && card.uses_library(*node.op, node.attrs, DType::Float32);
   });
   cost.libraries = (uses_blas ? kLoadingBlas : 0) + (uses_dnn ? kLoadingDnn : 0);
   return cost;

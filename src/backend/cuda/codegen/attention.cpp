@@ -8,7 +8,8 @@
 
 namespace surefit::cuda {
 
-void write_attention(Source& source, const Kernel& kernel, bool tf32) {
+void write_attention(Source& source, const Kernel& kernel, const CudaTarget& /*target*/,
+                     bool tf32) {
   constexpr std::int64_t kRowsOfBlock = 128;
   constexpr std::int64_t kMostSharedBytes = 40 << 10;
   const Attention a = kernel.attrs.as<Attention>();

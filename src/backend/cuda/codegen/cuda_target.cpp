@@ -27,16 +27,17 @@ bool CudaTarget::uses_library(const GemmSize& size) const {
 }
 
 bool CudaTarget::uses_library(const OpDef& op, const Attrs& attrs, DType dtype) const {
-  if (op.name.starts_with("attention")) {
+  if (&op == &kAttention || &op == &kAttentionGradient) {
     // A wider head would not fit a warp's registers.
     return attrs.as<Attention>().width <= 128 &&
            (dtype == DType::Float32 || (dtype == DType::BFloat16 && library_takes(dtype)));
   }
   if (dtype != DType::Float32) return false;
-  if (op.name != "conv") {
+  if (is_recurrence(&op)) {
     const RecurrenceSize size = attrs.as<RecurrenceSize>();
     return is_too_wide(size) && !size.kernel_is_swapped;
   }
+  if (&op != &kConv) return false;
   const char* given = std::getenv("SUREFIT_CUDNN");
   const std::string_view choice = given != nullptr && *given != '\0' ? given : "auto";
   if (choice != "auto" && choice != "always" && choice != "never") {

@@ -7,7 +7,6 @@
 
 #include "backend/cuda/codegen/custom.h"
 #include "backend/cuda/codegen/writers.h"
-#include "compiler/spmd/collectives.h"
 #include "core/errors.h"
 #include "ops/custom_op.h"
 
@@ -66,12 +65,11 @@ std::vector<Launch> generate(const Schedule& schedule, const CudaTarget& target)
       if (kernel.chain >= 0) {
         chains[kernel.chain] = {&kernel};
         pending.push_back(&kernel);
-      } else if (kernel.kind == Kernel::Kind::LibraryGemm || is_collective(kernel) ||
-                 (kernel.op != nullptr && kernel.op->name == "library_conv")) {
-        launches.push_back({.library = &kernel});
       } else if (kernel.op != nullptr && is_custom(*kernel.op)) {
         launches.push_back(custom_launch(kernel, schedule.slots));
         if (launches.back().library == nullptr) launches.back().merged = {&kernel};
+      } else if (is_library_call(kernel)) {
+        launches.push_back({.library = &kernel});
       } else if (runs_step_by_step(kernel)) {
         Source source(schedule.slots);
         write_time_step(source, kernel, target, schedule.tf32);

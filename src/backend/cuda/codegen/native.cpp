@@ -1,15 +1,20 @@
-// Operations whose kernels are written by hand, in kernels/.
+// The GPU's kernels for native operations. They are written by hand, in kernels/.
 
 #include <algorithm>
 #include <bit>
 
 #include "backend/cuda/codegen/writers.h"
-#include "core/errors.h"
+#include "ir/op_table.h"
+#include "ops/attention.h"
+#include "ops/collective.h"
+#include "ops/convolution.h"
+#include "ops/indexing.h"
 
 namespace surefit::cuda {
 namespace {
 
-void write_scatter_sum(Source& source, const Kernel& kernel) {
+void write_scatter_sum(Source& source, const Kernel& kernel, const CudaTarget& /*target*/,
+                       bool /*tf32*/) {
   constexpr std::int64_t kTile = 512;
   const std::int64_t outer = kernel.attrs.as<ShapeAttrs>().shape[0];
   const std::int64_t size = kernel.attrs.as<ShapeAttrs>().shape[1];
@@ -30,13 +35,36 @@ void write_scatter_sum(Source& source, const Kernel& kernel) {
   });
 }
 
+struct NativeKernel {
+  const OpDef* op;
+  /// Null if a library runs the operation. `library_command` in cuda_backend.cpp then calls it.
+  void (*write)(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
+};
+
+constexpr auto kNativeKernels = std::to_array<NativeKernel>({
+    {&kAllReduce, nullptr},
+    {&kAwait, nullptr},
+    {&kFusedAttention, write_attention},
+    {&kLibraryConv, nullptr},
+    {&kRecurrence, write_recurrence},
+    {&kRecurrenceGradient, write_recurrence},
+    {&kScatterSum, write_scatter_sum},
+});
+
+const NativeKernel& native_kernel(const OpDef& op) {
+  return require_row(kNativeKernels, op,
+                     "the GPU's kNativeKernels (backend/cuda/codegen/native.cpp)");
+}
+
 }  // namespace
 
+bool is_library_call(const Kernel& kernel) {
+  if (kernel.kind != Kernel::Kind::Native) return kernel.kind == Kernel::Kind::LibraryGemm;
+  return native_kernel(*kernel.op).write == nullptr;
+}
+
 void write_native(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32) {
-  if (kernel.op->name == "fused_attention") return write_attention(source, kernel, tf32);
-  if (is_recurrence(kernel)) return write_recurrence(source, kernel, target);
-  if (kernel.op->name == "scatter_sum") return write_scatter_sum(source, kernel);
-  fail<Error>("{} has no CUDA kernel", kernel.op->name);
+  native_kernel(*kernel.op).write(source, kernel, target, tf32);
 }
 
 }  // namespace surefit::cuda

@@ -41,18 +41,14 @@ std::pair<std::string, std::string> layer_and_tensors(Source& source, const Kern
       fmt::format("Recurrent<{}, {}, {}, {}, {}, {}, {}, {}>", static_cast<int>(size.cell),
                   static_cast<int>(size.activation), static_cast<int>(size.gate_activation),
                   size.batch, size.steps, size.units, size.has_sequence_gradient, size.patterns),
-      fmt::format("{}Tensors{{{}}}", kernel.op->name == "recurrence" ? "Forward" : "Backward",
+      fmt::format("{}Tensors{{{}}}", kernel.op == &kRecurrence ? "Forward" : "Backward",
                   fmt::join(pointers, ", "))};
 }
 
 }  // namespace
 
-bool is_recurrence(const Kernel& kernel) {
-  return kernel.op != nullptr && kernel.op->name.starts_with("recurrence");
-}
-
 bool runs_step_by_step(const Kernel& kernel) {
-  return is_recurrence(kernel) && is_too_wide(kernel.attrs.as<RecurrenceSize>());
+  return is_recurrence(kernel.op) && is_too_wide(kernel.attrs.as<RecurrenceSize>());
 }
 
 bool is_too_wide(const RecurrenceSize& size) {
@@ -69,7 +65,7 @@ bool steps_use_library(const Kernel& kernel) {
 
 void write_time_step(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32) {
   const RecurrenceSize size = kernel.attrs.as<RecurrenceSize>();
-  const int64_t results = kernel.op->name == "recurrence" ? size.gates() : size.patterns;
+  const int64_t results = kernel.op == &kRecurrence ? size.gates() : size.patterns;
   source.add_step_parameter();
   if (steps_use_library(kernel)) {
     source.add_part(ceil_div(size.batch * size.units, kBlockThreads), [&] {
@@ -95,7 +91,8 @@ void write_time_step(Source& source, const Kernel& kernel, const CudaTarget& tar
   });
 }
 
-void write_recurrence(Source& source, const Kernel& kernel, const CudaTarget& target) {
+void write_recurrence(Source& source, const Kernel& kernel, const CudaTarget& target,
+                      bool /*tf32*/) {
   const RecurrenceSize size = kernel.attrs.as<RecurrenceSize>();
   // A time step is a chain of waits, so samples share a block only once the card is full.
   const int64_t rows = std::min(

@@ -20,11 +20,12 @@ void write_map(Source& source, const Kernel& kernel);
 void write_reduction(Source& source, const Kernel& kernel, const CudaTarget& target);
 void write_gemm(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
 void write_native(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
-void write_attention(Source& source, const Kernel& kernel, bool tf32);
-void write_recurrence(Source& source, const Kernel& kernel, const CudaTarget& target);
+void write_attention(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
+void write_recurrence(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
 void write_time_step(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
 
-bool is_recurrence(const Kernel& kernel);
+/// Whether a library runs all of the kernel, so that nothing is generated for it.
+bool is_library_call(const Kernel& kernel);
 /// Whether a recurrent layer's weights do not fit on a multiprocessor.
 bool is_too_wide(const RecurrenceSize& size);
 /// Whether it is such a layer, whose generated kernel is one time step.
