@@ -9,6 +9,7 @@
 #include "core/tensor_impl.h"
 #include "ops/indexing.h"
 #include "ops/recurrent.h"
+#include "ops/scatter.h"
 #include "surefit/attention.h"
 #include "surefit/ops.h"
 #include "surefit/random.h"
@@ -219,6 +220,13 @@ void bind_indexing(nb::module_& m) {
         return scatter_add(operand(x), operand(indices), operand(updates), axis);
       },
       "x"_a, "indices"_a, "updates"_a, "axis"_a = 0);
+  nb::enum_<ScatterMode>(m, "ScatterMode")
+      .value("ASSIGN", ScatterMode::Assign)
+      .value("ADD", ScatterMode::Add)
+      .value("MULTIPLY", ScatterMode::Multiply)
+      .value("MAXIMUM", ScatterMode::Maximum)
+      .value("MINIMUM", ScatterMode::Minimum);
+  m.def("scatter_rows", scatter_rows, "table"_a, "updates"_a, "indices"_a, "mode"_a);
   m.def(
       "checked_index",
       [](Operand indices, std::int64_t limit) { return checked_index(operand(indices), limit); },

@@ -5,6 +5,7 @@ anything else that `surefit.tensor` takes. Dtypes and devices are strings. Where
 it is that of the enclosing `surefit.device` scope, and failing that the CPU.
 """
 
+import enum
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, Protocol, TypeAlias, final
 
@@ -231,6 +232,17 @@ def stack(parts: Sequence[Operand], axis: int = 0) -> Tensor: ...
 def split(x: Operand, count: int, axis: int = 0) -> list[Tensor]: ...
 def gather(x: Operand, indices: Operand, axis: int = 0) -> Tensor: ...
 def take_along_axis(x: Operand, indices: Operand, axis: int) -> Tensor: ...
+
+class ScatterMode(enum.Enum):
+    ASSIGN = 0
+    ADD = 1
+    MULTIPLY = 2
+    MAXIMUM = 3
+    MINIMUM = 4
+
+def scatter_rows(table: Tensor, updates: Tensor, indices: Tensor, mode: ScatterMode) -> Tensor:
+    """Nothing checks the indices. See src/ops/scatter.h."""
+
 def scatter_add(x: Operand, indices: Operand, updates: Operand, axis: int = 0) -> Tensor: ...
 def checked_index(indices: Operand, limit: int) -> Tensor:
     """`indices` as int32. One outside [0, limit) fails the run."""

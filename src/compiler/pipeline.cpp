@@ -71,6 +71,7 @@ class Pipeline {
     }
     run("simplify", simplify);
     run("join-pads", join_pads);
+    run("sparse-updates", sparse_updates);
     run("fold-constants", fold_constants);
     run("simplify", simplify);  // The exponent in a power's gradient is known only now.
     run("split-sums", [&](const Graph& before) { return split_sums(before, target_); });
@@ -104,9 +105,9 @@ class Pipeline {
 }  // namespace
 
 std::vector<std::string> pass_names() {
-  return {"simplify",       "join-pads",  "fold-constants", "merge-common", "split-sums",
-          "drop-dead",      "fuse-loops", "fuse-products",  "recompute",    "fill-frames",
-          "merge-launches", "chain-rows", "share-memory"};
+  return {"simplify",    "join-pads",      "sparse-updates", "fold-constants", "merge-common",
+          "split-sums",  "drop-dead",      "fuse-loops",     "fuse-products",  "recompute",
+          "fill-frames", "merge-launches", "chain-rows",     "share-memory"};
 }
 
 void check_passes(const CompileOptions& options) { disabled_passes(options); }

@@ -11,48 +11,16 @@
 #include "ops/custom_op.h"
 #include "ops/indexing.h"
 #include "ops/recurrent_kernels.h"
+#include "ops/scatter.h"
 #include "verify/sample_attention.h"
 #include "verify/sample_recurrence.h"
+#include "verify/sample_scatter.h"
 #include "verify/samples.h"
 
 namespace surefit::verify {
 namespace {
 
 using std::int64_t;
-
-Samples sample_scatter_sum(const Kernel& kernel, Buffers& buffers, bool /*tf32*/) {
-  const int updates = kernel.inputs[0];
-  const int indices = kernel.inputs[1];
-  const int table = kernel.outputs[0];
-  const int64_t outer = kernel.attrs.as<ShapeAttrs>().shape[0];
-  const int64_t size = kernel.attrs.as<ShapeAttrs>().shape[1];
-  const int64_t inner = kernel.attrs.as<ShapeAttrs>().shape[2];
-  const int64_t count = buffers.type(updates).size() / (outer * inner);
-  const int64_t stride = buffers.type(indices).size() == count ? 0 : count;
-  const auto row_of = [&](int64_t part, int64_t i) {
-    return static_cast<int64_t>(buffers.element(indices, part * stride + i));
-  };
-
-  // Most of a table stays zero, so half of the samples are where an update lands.
-  std::vector<int64_t> positions = choose_positions(outer * size * inner, count);
-  for (const int64_t update : choose_positions(outer * count * inner, count)) {
-    const int64_t part = update / inner / count;
-    const int64_t row = row_of(part, update / inner % count);
-    if (row >= 0 && row < size) positions.push_back((part * size + row) * inner + update % inner);
-  }
-  Samples samples;
-  for (const int64_t position : positions) {
-    const int64_t part = position / inner / size;
-    Sum sum(false);
-    for (int64_t i = 0; i < count; ++i) {
-      if (row_of(part, i) != position / inner % size) continue;
-      sum.add(Interval::exactly(
-          buffers.element(updates, (part * count + i) * inner + position % inner)));
-    }
-    samples.push_back({table, position, sum.total(buffers.type(table).dtype)});
-  }
-  return samples;
-}
 
 /// Each term of a convolution ties an element of x, one of the kernel and one of y together. An
 /// element of any of them is the sum, over the terms that it is in, of the other two's product.
@@ -182,6 +150,7 @@ constexpr auto kSamplers = std::to_array<Sampler>({
                        bool tf32) { return LibraryConvolution(kernel, buffers).sample(tf32); }},
     {&kRecurrence, sample_recurrence},
     {&kRecurrenceGradient, sample_recurrence},
+    {&kScatter, sample_scatter},
     {&kScatterSum, sample_scatter_sum},
 });
 

@@ -84,6 +84,7 @@ const std::vector<OpFamily>& op_families() {
                                               {"Product", product_cases},
                                               {"Layout", layout_cases},
                                               {"Indexing", indexing_cases},
+                                              {"Scatter", scatter_cases},
                                               {"Convolution", convolution_cases},
                                               {"Pooling", pooling_cases},
                                               {"Recurrence", recurrence_cases},

@@ -55,6 +55,7 @@ OpCases reduction_cases();
 OpCases product_cases();
 OpCases layout_cases();
 OpCases indexing_cases();
+OpCases scatter_cases();
 OpCases convolution_cases();
 OpCases pooling_cases();
 OpCases recurrence_cases();

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "ops/convolution.h"
+#include "ops/scatter.h"
 #include "runtime/faults.h"
 #include "support/files.h"
 #include "support/testing.h"
@@ -157,6 +158,23 @@ TEST_P(Verify, SeesAGradientFivePercentOffThroughAnyOptimizer) {
   }
 }
 
+TEST_P(Verify, SeesAWrongSparseUpdateAtAnyRate) {
+  faults().on_device = [](Schedule& schedule) {
+    for (Stage& stage : schedule.stages) {
+      for (Kernel& kernel : stage) {
+        if (kernel.op != &kScatter) continue;
+        ScatterAttrs fewer = kernel.attrs.as<ScatterAttrs>();
+        fewer.count /= 2;
+        kernel.attrs = fewer;
+      }
+    }
+  };
+  Sequential model{Input({6, 6, 2}), Embedding(20'000, 2), Flatten(), Dense(3, "softmax")};
+  model.compile(
+      {.optimizer = SGD({.learning_rate = 1e-12}), .loss = "sparse_categorical_crossentropy"});
+  expect_mismatch(model, {"scatter in the optimizer"});
+}
+
 TEST_P(Verify, SeesAStaleBuffer) {
   const auto skip_head = [](Schedule& schedule) {
     for (Stage& stage : schedule.stages) std::erase_if(stage, in_layer("head", false));
@@ -229,6 +247,7 @@ TEST_P(Verify, RaisesNoFalseAlarm) {
                 words, RMSprop());
     for (const DType dtype : {DType::Float16, DType::BFloat16}) regress({device()}, dtype);
     EXPECT_EQ(verdicts(), 5);
+    expect_pass({Embedding(900, 8), Flatten()}, words, SGD());
   }
 }
 
@@ -273,6 +292,31 @@ TEST_P(Verify, DropsNoErrorOfAnEarlierStep) {
   EXPECT_THROW(train(job, {device()}), Error);
 }
 
+TEST(SampleOnCpu, AllowsTheRightValuesOnlyAndLeavesTheOperandsAlone) {
+  std::vector<float> table{1, 2, 3};
+  std::vector<float> updates{10, 20};
+  std::vector<std::int32_t> indices{2, 2};
+  const std::vector<Slot> slots{{{{2}, DType::Int32}, Slot::Role::Argument},
+                                {{{2}}, Slot::Role::Argument},
+                                {{{3}}, Slot::Role::State}};
+  const std::vector<void*> addresses{indices.data(), updates.data(), table.data()};
+  verify::Buffers buffers(Device::cpu(), slots, addresses);
+  const Kernel kernel{.kind = Kernel::Kind::Native,
+                      .op = &kScatter,
+                      .attrs = ScatterAttrs{1, 3, 1, 2, ScatterMode::Add},
+                      .inputs = {2, 1, 0},
+                      .outputs = {2}};
+  const verify::Samples samples = verify::sample_on_cpu(kernel, buffers, false);
+  ASSERT_EQ(samples.size(), 3);
+  const std::vector<double> expected{1, 2, 33};
+  for (const verify::Sample& sample : samples) {
+    EXPECT_EQ(sample.slot, 2);
+    EXPECT_TRUE(sample.interval.allows(expected.at(sample.position)));
+    EXPECT_FALSE(sample.interval.allows(expected.at(sample.position) * 1.05));
+  }
+  EXPECT_EQ(table[2], 3);
+}
+
 TEST(LibraryConvolution, TheReferenceAllowsTheCpusResultsButNotFivePercentMore) {
   const Tensor x = random_floats({2, 7, 9, 4}, 1);
   const Tensor w = random_floats({3, 2, 2, 6}, 2);
@@ -282,7 +326,6 @@ TEST(LibraryConvolution, TheReferenceAllowsTheCpusResultsButNotFivePercentMore) 
                 .kernel = w.shape()};
   const Tensor y = random_floats(c.output(), 3);
   const auto stored = [](const Tensor& kernel) { return transpose(reshape(kernel, {-1, 6})); };
-  const OpDef op{"library_conv", OpKind::Native, same_as_input, no_gradient};
   using enum Convolution::ConvKind;
   for (const auto kind : {Output, InputGradient, KernelGradient}) {
     c.kind = kind;
@@ -297,7 +340,7 @@ TEST(LibraryConvolution, TheReferenceAllowsTheCpusResultsButNotFivePercentMore) 
       addresses.push_back(const_cast<void*>(array.data()));  // NOLINT(*-const-cast)
     }
     verify::Buffers buffers(Device::cpu(), slots, addresses);
-    const Kernel kernel{.op = &op, .attrs = c, .inputs = {0, 1}, .outputs = {2}};
+    const Kernel kernel{.op = &kLibraryConv, .attrs = c, .inputs = {0, 1}, .outputs = {2}};
     int refused = 0;
     for (const verify::Sample& sample : verify::sample_native(kernel, buffers, true)) {
       const double value = buffers.element(2, sample.position);

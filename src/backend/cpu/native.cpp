@@ -5,6 +5,7 @@
 #include "ops/custom_op.h"
 #include "ops/indexing.h"
 #include "ops/recurrent_kernels.h"
+#include "ops/scatter.h"
 
 namespace surefit::cpu {
 namespace {
@@ -47,6 +48,7 @@ constexpr auto kNativeKernels = std::to_array<NativeKernel>({
     {&kAwait, make_collective},
     {&kRecurrence, make_recurrence},
     {&kRecurrenceGradient, make_recurrence_gradient},
+    {&kScatter, make_scatter},
     {&kScatterSum, make_scatter_sum},
 });
 

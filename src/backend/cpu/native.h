@@ -17,6 +17,7 @@ std::unique_ptr<Routine> make_native(const Kernel& kernel, const std::vector<Slo
 std::unique_ptr<Routine> make_recurrence(const Kernel& kernel, const std::vector<Slot>& slots);
 std::unique_ptr<Routine> make_recurrence_gradient(const Kernel& kernel,
                                                   const std::vector<Slot>& slots);
+std::unique_ptr<Routine> make_scatter(const Kernel& kernel, const std::vector<Slot>& slots);
 std::unique_ptr<Routine> make_scatter_sum(const Kernel& kernel, const std::vector<Slot>& slots);
 
 }  // namespace surefit::cpu

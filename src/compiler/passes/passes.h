@@ -26,6 +26,9 @@ Graph simplify(const Graph& graph);
 /// Turns a sum of many tensors that are padded along one axis into their concatenation.
 Graph join_pads(const Graph& graph);
 
+/// Turns a stored tensor plus the scaled gradient of a gather into a scatter in place.
+Graph sparse_updates(const Graph& graph);
+
 /// Computes equal expressions once.
 Graph merge_common(const Graph& graph);
 

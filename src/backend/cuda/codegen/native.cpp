@@ -9,6 +9,7 @@
 #include "ops/collective.h"
 #include "ops/convolution.h"
 #include "ops/indexing.h"
+#include "ops/scatter.h"
 
 namespace surefit::cuda {
 namespace {
@@ -35,6 +36,32 @@ void write_scatter_sum(Source& source, const Kernel& kernel, const CudaTarget& /
   });
 }
 
+void write_scatter(Source& source, const Kernel& kernel, const CudaTarget& target, bool /*tf32*/) {
+  constexpr std::int64_t kCapacity = 384;
+  constexpr std::int64_t kWarps = kBlockThreads / 32;
+  // In the order of ScatterMode.
+  constexpr std::array kCombinations{"b", "op::add(a, b)", "op::multiply(a, b)",
+                                     "op::maximum(a, b)", "op::minimum(a, b)"};
+  const auto& a = kernel.attrs.as<ScatterAttrs>();
+  const std::int64_t strips = a.outer * ceil_div(a.inner, 32);
+  // Every warp reads all the indices, so there are no more than the card runs at once.
+  const std::int64_t parts =
+      std::min(a.count, ceil_div(2 * kWarps * target.multiprocessors(), strips));
+  source.include("scatter.cuh");
+  source.need_shared_bytes(kWarps * kCapacity * 2 * 4);
+  source.add_part(ceil_div(strips * parts, kWarps), [&] {
+    const std::string table = source.pointer(kernel.outputs[0]);
+    const std::string updates = source.pointer(kernel.inputs[1]);
+    const std::string_view held = memory_type(source.type_of(kernel.inputs[1]).dtype);
+    source.line(
+        "scatter<{}>({}, {}, {}, {}, {}, {}, {}, {}, {}, block, shared, []({} a, {} b) {{ return "
+        "{}; }});",
+        kCapacity, table, updates, source.pointer(kernel.inputs[2]),
+        source.type_of(kernel.inputs[2]).size() == a.count ? 0 : a.count, a.outer, a.size, a.inner,
+        a.count, parts, held, held, kCombinations.at(static_cast<std::size_t>(a.mode)));
+  });
+}
+
 struct NativeKernel {
   const OpDef* op;
   /// Null if a library runs the operation. `library_command` in cuda_backend.cpp then calls it.
@@ -48,6 +75,7 @@ constexpr auto kNativeKernels = std::to_array<NativeKernel>({
     {&kLibraryConv, nullptr},
     {&kRecurrence, write_recurrence},
     {&kRecurrenceGradient, write_recurrence},
+    {&kScatter, write_scatter},
     {&kScatterSum, write_scatter_sum},
 });
 

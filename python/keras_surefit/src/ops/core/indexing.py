@@ -10,11 +10,12 @@ from keras_surefit.src.ops.core.tensors import convert_to_tensor
 from surefit import Tensor, _engine
 from surefit._origins import moving
 
-# How a reduction joins two tensors, and how it reduces an axis.
-_REDUCTIONS = {
-    "max": (_engine.maximum, _engine.max),
-    "min": (_engine.minimum, _engine.min),
-    "mul": (_engine.multiply, _engine.prod),
+_SCATTER_MODES = {
+    None: _engine.ScatterMode.ASSIGN,
+    "add": _engine.ScatterMode.ADD,
+    "max": _engine.ScatterMode.MAXIMUM,
+    "min": _engine.ScatterMode.MINIMUM,
+    "mul": _engine.ScatterMode.MULTIPLY,
 }
 
 
@@ -114,35 +115,14 @@ def scatter(indices: Any, values: Any, shape: Any) -> Tensor:
 
 def scatter_update(inputs: Any, indices: Any, updates: Any, reduction: str | None = None) -> Tensor:
     """Of several updates for one place, the last wins unless there is a reduction."""
-    if reduction not in (None, "add", *_REDUCTIONS):
+    if reduction not in _SCATTER_MODES:
         raise ValueError(f"Unsupported reduction: {reduction}; use add, max, min, mul or None")
     x = convert_to_tensor(inputs)
-    if x.dtype == "bool":
-        updates = convert_to_tensor(updates, "bool")
-        return scatter_update(x.astype("int32"), indices, updates, reduction).astype("bool")
     table, rows, updates = _as_rows(x, indices, updates)
     if len(rows) == 0:
         return x
-    if reduction == "add":
+    # Several devices can share a sum. The compiler scatters it in place where that pays.
+    if reduction == "add" and x.dtype != "bool":
         return _engine.scatter_add(table, rows, updates).reshape(x.shape)
-
-    if reduction is not None:
-        join, reduce = _REDUCTIONS[reduction]
-        same = (rows[:, None] == rows)[:, :, None]
-        idle = 1 if reduction == "mul" else updates[:, None]
-        updates = join(table[rows], reduce(_engine.where(same, updates, idle), 1))
-    # The engine can only add, so each row is added the number of its one winning update.
-    numbers = _engine.where(_is_last(rows), _engine.arange(len(rows)) + 1, 0)
-    winner = _engine.scatter_add(_engine.zeros([len(table)], "int32"), rows, numbers)
-    chosen = _engine.gather(updates, _engine.maximum(winner - 1, 0))
-    return _engine.where((winner > 0)[:, None], chosen, table).reshape(x.shape)
-
-
-def _is_last(rows: Tensor) -> Any:
-    """Whether no later element equals this one."""
-    if rows.is_traced:
-        order = _engine.arange(len(rows))
-        return ~_engine.any((rows[:, None] == rows) & (order[:, None] < order), 1)
-    last = np.zeros(len(rows), bool)
-    last[::-1][np.unique(rows.numpy()[::-1], return_index=True)[1]] = True
-    return last
+    mode = _SCATTER_MODES[reduction]
+    return _engine.scatter_rows(table[None], updates[None], rows[None], mode).reshape(x.shape)

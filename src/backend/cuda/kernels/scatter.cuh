@@ -1,0 +1,77 @@
+// Combines updates [outer, count, inner] into the rows of a table [outer, size, inner], in place
+// and with no atomics, so that the order is fixed.
+//
+// The rows are divided into `parts` by a hash. A warp owns one part, 32 columns wide. It
+// looks through all the indices and lists its own in shared memory. Whenever the list is nearly
+// full, it combines each row's updates in registers and then changes that row once.
+template <int kCapacity, class Stored, class T, class Combine>
+SUREFIT_SCALAR void scatter(Stored* table, const T* updates, const int* indices,
+                            long long index_stride, long long outers, long long size,
+                            long long inner, long long count, unsigned parts, long long block,
+                            void* shared, Combine combine) {
+  constexpr int kAhead = 8;  // Loads of indices that start before any is used.
+  const int lane = threadIdx.x % 32;
+  const long long warp = block * (kBlockThreads / 32) + threadIdx.x / 32;
+  const long long across = (inner + 31) / 32;
+  const long long column = warp / parts % across * 32 + lane;
+  const long long outer = warp / parts / across;
+  if (outer >= outers) return;
+  table += outer * size * inner;
+  updates += outer * count * inner;
+  indices += outer * index_stride;
+
+  int* rows = static_cast<int*>(shared) + threadIdx.x / 32 * 2 * kCapacity;
+  int* positions = rows + kCapacity;
+  const bool has_column = column < inner;
+  const auto update_at = [&](int entry) {
+    return has_column ? updates[positions[entry] * inner + column] : T(0);
+  };
+
+  // Takes the entries from `first` on that name its row off the list. A common index, such as
+  // padding's, has thousands, so 32 are loaded before any is used.
+  const auto update_row = [&](int first, int listed) {
+    const int row = rows[first];
+    const T before = has_column ? static_cast<T>(table[row * inner + column]) : T(0);
+    T total = update_at(first);
+    for (int start = first + 1; start < listed; start += 32) {
+      const bool is_same = start + lane < listed && rows[start + lane] == row;
+      if (is_same) rows[start + lane] = -1;
+      const unsigned hits = __ballot_sync(kWholeWarp, is_same);
+      if (hits == 0) continue;
+      T values[32];
+#pragma unroll
+      for (int i = 0; i < 32; ++i) values[i] = (hits >> i & 1) != 0 ? update_at(start + i) : T(0);
+#pragma unroll
+      for (int i = 0; i < 32; ++i) total = (hits >> i & 1) != 0 ? combine(total, values[i]) : total;
+    }
+    if (has_column) table[row * inner + column] = static_cast<Stored>(combine(before, total));
+    __syncwarp();  // Every lane sees which entries are gone.
+  };
+
+  int listed = 0;
+  for (long long start = 0; start < count; start += kAhead * 32) {
+    int found[kAhead];
+#pragma unroll
+    for (int i = 0; i < kAhead; ++i)
+      found[i] = start + i * 32 + lane < count ? indices[start + i * 32 + lane] : -1;
+#pragma unroll
+    for (int i = 0; i < kAhead; ++i) {
+      const unsigned long long hash = static_cast<unsigned>(found[i]) * 0x9E3779B9U;
+      const bool is_own = found[i] >= 0 && hash * parts >> 32 == warp % parts;
+      const unsigned hits = __ballot_sync(kWholeWarp, is_own);
+      if (is_own) {
+        const int entry = listed + __popc(hits & ((1U << lane) - 1));
+        rows[entry] = found[i];
+        positions[entry] = static_cast<int>(start + i * 32 + lane);
+      }
+      listed += __popc(hits);
+    }
+    if (listed + kAhead * 32 <= kCapacity && start + kAhead * 32 < count) continue;
+    __syncwarp();  // The list is written.
+    for (int first = 0; first < listed; ++first) {
+      if (rows[first] >= 0) update_row(first, listed);
+    }
+    __syncwarp();  // It has been read.
+    listed = 0;
+  }
+}

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "verify/samples.h"
+
+namespace surefit::verify {
+
+Samples sample_scatter(const Kernel& kernel, Buffers& buffers, bool tf32);
+Samples sample_scatter_sum(const Kernel& kernel, Buffers& buffers, bool tf32);
+
+}  // namespace surefit::verify
