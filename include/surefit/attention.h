@@ -22,7 +22,7 @@ struct AttentionOptions {
 
 /// softmax(query key' * scale) value, for each head. All are [batch, time, heads, width], and the
 /// values may have a width of their own. On a GPU, heads up to 128 wide never store their scores.
-/// It has a gradient, but no gradient of that.
+/// A second derivative does store them.
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
                  const AttentionOptions& options = {});
 

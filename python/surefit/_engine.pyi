@@ -293,7 +293,7 @@ def run_recurrence(
     gate_activation: str = "sigmoid",
     zeros_where_masked: bool = False,
 ) -> tuple[Tensor, Tensor, list[Tensor]]:
-    """The sequence, its last step and the last states. See src/ops/recurrent.h."""
+    """The sequence, its last step and the last states. See src/fused/recurrent.h."""
 
 def attention(
     query: Operand,

@@ -12,8 +12,8 @@
 #include "compiler/schedule/regions.h"
 #include "compiler/spmd/collectives.h"
 #include "core/errors.h"
+#include "fused/attention.h"
 #include "ir/subgraph.h"
-#include "ops/attention.h"
 #include "ops/convolution.h"
 
 namespace surefit {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "backend/scalar_math.h"
-#include "ops/attention.h"
+#include "fused/attention.h"
 
 namespace surefit::verify {
 namespace {

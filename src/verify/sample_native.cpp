@@ -4,13 +4,13 @@
 #include <array>
 #include <cmath>
 
+#include "fused/attention.h"
+#include "fused/recurrent_kernels.h"
 #include "ir/op_table.h"
-#include "ops/attention.h"
 #include "ops/collective.h"
 #include "ops/convolution.h"
 #include "ops/custom_op.h"
 #include "ops/indexing.h"
-#include "ops/recurrent_kernels.h"
 #include "ops/scatter.h"
 #include "verify/sample_attention.h"
 #include "verify/sample_recurrence.h"

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "backend/scalar_math.h"
-#include "ops/recurrent_kernels.h"
+#include "fused/recurrent_kernels.h"
 #include "runtime/backend.h"
 
 namespace surefit::verify {

@@ -8,9 +8,9 @@
 #include "compiler/sizes.h"
 #include "core/dtypes.h"
 #include "core/errors.h"
+#include "fused/recurrent_kernels.h"
 #include "ir/subgraph.h"
 #include "ir/trace.h"
-#include "ops/recurrent_kernels.h"
 #include "surefit/ops.h"
 #include "surefit/random.h"
 

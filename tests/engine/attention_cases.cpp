@@ -71,8 +71,7 @@ OpCase attention_case(const Heads& h) {
                         sum += weights[key] * in[2].at({at[0], key, at[2], at[3]});
                       return sum;
                     });
-              },
-          .derivatives = Derivatives::First};
+              }};
 }
 
 }  // namespace

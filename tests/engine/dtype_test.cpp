@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "core/dtypes.h"
-#include "ops/recurrent.h"
+#include "fused/recurrent.h"
 #include "support/testing.h"
 #include "surefit/compile.h"
 #include "surefit/ops.h"

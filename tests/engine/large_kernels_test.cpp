@@ -2,7 +2,7 @@
 
 #include "core/shape.h"
 #include "engine/reference.h"
-#include "ops/recurrent.h"
+#include "fused/recurrent.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"
 

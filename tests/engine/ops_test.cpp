@@ -223,6 +223,33 @@ TEST_P(Table, GpuMatchesCpu) {
   for_each_case([](const OpCase& row) { expect_compiled_matches_eager(row, Device::gpu()); });
 }
 
+using CompositeForms = DeviceTest;
+ON_EACH_DEVICE(CompositeForms);
+
+// A device's fused kernels save values of their own, from which the composite forms go on.
+TEST_P(CompositeForms, GiveTheSameSecondGradientsCompiled) {
+  OpCases rows = recurrence_cases();
+  std::erase_if(rows,
+                [](const OpCase& row) { return row.name.find("by gate") == std::string::npos; });
+  std::ranges::copy(attention_cases(), std::back_inserter(rows));
+  for (const OpCase& row : rows) {
+    const Tensors arguments = row.arguments(0);
+    if (std::ranges::any_of(arguments, [](const Tensor& x) { return x.size() > 400; })) continue;
+    const auto second = [&](const Tensors& x) {
+      GradientTape tape;
+      const Tensors sources{x[0], x[1], x[2]};
+      for (const Tensor& source : sources) tape.watch(source);
+      Tensor penalty = zeros({});
+      for (const Tensor& each : row.value_and_gradients(x)) penalty = penalty + sum(square(each));
+      return tape.gradient(penalty, sources);
+    };
+    const Tensors found = compile(second, {.device = device()})(arguments);
+    const Tensors expected = second(arguments);
+    for (std::size_t i = 0; i < expected.size(); ++i)
+      EXPECT_TRUE(same(found[i], expected[i], 1e-3)) << row.label();
+  }
+}
+
 TEST(Ops, GpuConvolutionsMatchOnCudnn) {
   SKIP_WITHOUT_GPU();
   setenv("SUREFIT_CUDNN", "always", 1);

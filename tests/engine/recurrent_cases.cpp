@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "engine/op_cases.h"
-#include "ops/recurrent.h"
+#include "fused/recurrent.h"
 
 namespace surefit::testing {
 namespace {
@@ -213,7 +213,7 @@ OpCase recurrence_case(const Setup& setup) {
           [=](const Tensors& x) { return actual_result(setup, x); },
           [=](const Arrays& x) { return expected_result(setup, x); },
           kFloat,
-          Derivatives::First,
+          Derivatives::Second,
           3e-5};
 }
 
@@ -246,7 +246,7 @@ OpCases recurrence_cases() {
     add(with_everything(cell, 5, 3, 257, Mask::Repeats));
     add(with_everything(cell, 3, 1, 5, Mask::None));
     add({cell, 2, 70, 5});
-    for (const auto& [batch, units] : {std::pair{300, 5}, {3, 70}, {5, 257}}) {
+    for (const auto& [batch, units] : {std::pair{5, 3}, {300, 5}, {3, 70}, {5, 257}}) {
       Setup setup = with_everything(cell, batch, 3, units, Mask::Repeats);
       setup.drops_by_gate = true;
       add(setup);
@@ -261,7 +261,8 @@ OpCases recurrence_cases() {
     }
     for (const CellActivation activation :
          {Linear, Sigmoid, HardSigmoid, Relu, Elu, Selu, Softsign}) {
-      Setup setup{cell, 3, 3, 5, Mask::None, Returns::All, cell == Gru, true};
+      // With this size no value lies so near a kink that a finite difference would cross it.
+      Setup setup{cell, 3, 3, 4, Mask::None, Returns::All, cell == Gru, true};
       setup.activation = activation;
       setup.gate_activation = activation == Sigmoid ? Tanh : activation;
       add(setup);

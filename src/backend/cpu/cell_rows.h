@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "ops/recurrent_kernels.h"
+#include "fused/recurrent_kernels.h"
 
 namespace surefit::cpu {
 

@@ -1,10 +1,10 @@
 #include "backend/cpu/native.h"
 
 #include "compiler/spmd/collectives.h"
+#include "fused/recurrent_kernels.h"
 #include "ir/op_table.h"
 #include "ops/custom_op.h"
 #include "ops/indexing.h"
-#include "ops/recurrent_kernels.h"
 #include "ops/scatter.h"
 
 namespace surefit::cpu {

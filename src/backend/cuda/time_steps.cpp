@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "ops/recurrent_kernels.h"
+#include "fused/recurrent_kernels.h"
 
 namespace surefit::cuda {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "fused/attention.h"
+#include "fused/recurrent_kernels.h"
 #include "ir/op_table.h"
-#include "ops/attention.h"
 #include "ops/convolution.h"
 #include "ops/indexing.h"
-#include "ops/recurrent_kernels.h"
 
 namespace surefit {
 namespace {

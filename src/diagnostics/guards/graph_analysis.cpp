@@ -8,9 +8,9 @@
 
 #include "core/tensor_impl.h"
 #include "diagnostics/guards/numbers.h"
+#include "fused/recurrent_kernels.h"
 #include "ops/convolution.h"
 #include "ops/records.h"
-#include "ops/recurrent_kernels.h"
 
 namespace surefit::guards {
 

@@ -1,8 +1,8 @@
 #include "diagnostics/guards/roles.h"
-#include "ops/attention.h"
+#include "fused/attention.h"
+#include "fused/recurrent_kernels.h"
 #include "ops/convolution.h"
 #include "ops/records.h"
-#include "ops/recurrent_kernels.h"
 
 #include <fmt/core.h>
 

@@ -1,6 +1,6 @@
 // SimpleRNN, LSTM, GRU and Bidirectional.
 
-#include "ops/recurrent.h"
+#include "fused/recurrent.h"
 
 #include "nn/activations.h"
 #include "nn/layers/arguments.h"

@@ -5,8 +5,8 @@
 
 #include "compiler/pipeline.h"
 #include "compiler/schedule/regions.h"
+#include "fused/recurrent_kernels.h"
 #include "ops/convolution.h"
-#include "ops/recurrent_kernels.h"
 #include "runtime/backend.h"
 #include "runtime/gpu_platform.h"
 

@@ -1,6 +1,6 @@
 // A call of kernels/attention.cuh.
 
-#include "ops/attention.h"
+#include "fused/attention.h"
 
 #include <fmt/format.h>
 

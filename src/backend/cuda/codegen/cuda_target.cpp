@@ -4,7 +4,7 @@
 #include "backend/cuda/codegen/generate.h"
 #include "backend/cuda/codegen/writers.h"
 #include "core/errors.h"
-#include "ops/attention.h"
+#include "fused/attention.h"
 #include "ops/convolution.h"
 
 namespace surefit::cuda {

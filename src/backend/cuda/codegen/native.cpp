@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "backend/cuda/codegen/writers.h"
+#include "fused/attention.h"
 #include "ir/op_table.h"
-#include "ops/attention.h"
 #include "ops/collective.h"
 #include "ops/convolution.h"
 #include "ops/indexing.h"

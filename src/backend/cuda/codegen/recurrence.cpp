@@ -6,7 +6,7 @@
 
 #include "backend/cuda/codegen/tiling.h"
 #include "backend/cuda/codegen/writers.h"
-#include "ops/recurrent_kernels.h"
+#include "fused/recurrent_kernels.h"
 
 namespace surefit::cuda {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "backend/cuda/codegen/generate.h"
 #include "backend/cuda/codegen/source.h"
-#include "ops/recurrent_kernels.h"
+#include "fused/recurrent_kernels.h"
 
 namespace surefit::cuda {
 

@@ -1,4 +1,4 @@
-// Recurrent layers. ops/recurrent_kernels.h describes the tensors.
+// Recurrent layers. fused/recurrent_kernels.h describes the tensors.
 //
 // A narrow layer is one kernel for the whole sequence: a block owns kRows samples and keeps the
 // recurrent weights on chip, so only h crosses the two barriers of a time step. A wide layer is

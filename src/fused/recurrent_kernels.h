@@ -3,8 +3,8 @@
 // What the back ends' kernels for kRecurrence and kRecurrenceGradient read and write.
 // B is the batch, T the steps, H the units, G the gates and P the patterns of dropout: 1 or G.
 
+#include "fused/recurrent.h"
 #include "ir/op_def.h"
-#include "ops/recurrent.h"
 
 namespace surefit {
 

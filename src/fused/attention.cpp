@@ -1,10 +1,11 @@
-#include "ops/attention.h"
+#include "fused/attention.h"
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
 
+#include "autodiff/composite_gradient.h"
 #include "core/dtypes.h"
 #include "core/errors.h"
 #include "core/tensor_impl.h"
@@ -136,16 +137,16 @@ Tensors fused_attention_gradient(const Tensors& in, const Attrs& attrs) {
 SUREFIT_OP(
     kAttentionGradient, .name = "attention_gradient", .kind = OpKind::Composite,
     .infer = [](const Types& in, const Attrs&) { return Types(in.begin(), in.begin() + 3); },
-    .gradient = [](const GradArgs&) -> Tensors {
-      fail("gradient: attention has no gradients of gradients; write it with matmul and softmax");
-    },
+    .gradient =
+        [](const GradArgs& a) { return composite_gradient(a, attention_gradient_in_parts); },
     .expand = attention_gradient_in_parts, .expand_for_library = fused_attention_gradient);
 
 SUREFIT_OP(
     kAttention, .name = "attention", .kind = OpKind::Composite, .infer = attention_types,
     .gradient =
         [](const GradArgs& a) {
-          if (!a.upstream().defined()) return kAttentionGradient.gradient(a);
+          // The two statistics only spare a kernel some work, so no gradient is lost through them.
+          if (!a.upstream().defined()) return Tensors{};
           const DType wide = held_as(a.output().dtype());
           Tensors in = a.inputs;
           in.insert(in.end(), {a.upstream(), a.outputs[1], a.outputs[2],

@@ -1,13 +1,15 @@
-#include "ops/recurrent.h"
+#include "fused/recurrent.h"
 
 #include <algorithm>
 #include <array>
 
+#include "autodiff/composite_gradient.h"
 #include "core/errors.h"
+#include "fused/recurrent_kernels.h"
+#include "fused/recurrent_scans.h"
 #include "ir/dispatch.h"
 #include "ops/layout.h"
 #include "ops/promotion.h"
-#include "ops/recurrent_kernels.h"
 #include "surefit/ops.h"
 
 namespace surefit {
@@ -33,9 +35,8 @@ SUREFIT_OP(
                        state,
                        {{size.batch, size.patterns * size.units}}};
         },
-    .gradient = [](const GradArgs&) -> Tensors {
-      fail("gradient: recurrent layers have no gradients of gradients");
-    },
+    .gradient =
+        [](const GradArgs& a) { return composite_gradient(a, recurrence_gradient_as_scan); },
     .expand_for_library = with_swapped_kernel<true>);
 
 namespace {
@@ -43,8 +44,9 @@ namespace {
 Tensors recurrence_gradients(const GradArgs& a) {
   using namespace recurrence;
   namespace back = recurrence_gradient;
+  // Only a second derivative reaches these two.
   if (a.upstreams[kEntering].defined() || a.upstreams[kSaved].defined())
-    kRecurrenceGradient.gradient(a);
+    return composite_gradient(a, recurrence_as_scan);
   RecurrenceSize size = a.attrs.as<RecurrenceSize>();
   size.has_sequence_gradient = a.upstreams[kSequence].defined();
   const auto of_state = [&](Output state) {

@@ -54,8 +54,7 @@ struct RecurrenceResult {
   Tensors states;   ///< After the last step.
 };
 
-/// Runs from the first step to the last; to go backwards, reverse the inputs with `slice`. It has
-/// a gradient, but no gradient of that.
+/// Runs from the first step to the last; to go backwards, reverse the inputs with `slice`.
 RecurrenceResult run_recurrence(const Recurrence& recurrence);
 
 }  // namespace surefit
