@@ -37,7 +37,12 @@ std::vector<Timed> into_rounds(Schedule& schedule) {
         }
       };
       for (const int slot : next.kernel.reads()) follow(writers[slot]);
-      for (const int slot : next.kernel.writes()) follow(readers[slot]);
+      for (const int slot : next.kernel.writes()) {
+        follow(readers[slot]);
+        // An update in place changes what an earlier stage wrote, without reading it.
+        if (!writers[slot].empty() && kernels[writers[slot][0]].stage < stage)
+          follow(writers[slot]);
+      }
       for (const int slot : next.kernel.reads()) readers[slot].push_back(kernels.size());
       for (const int slot : next.kernel.writes()) writers[slot].push_back(kernels.size());
       if (starts) last_start = next.round;
