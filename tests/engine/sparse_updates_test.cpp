@@ -185,6 +185,25 @@ TEST_P(SparseUpdates, ElementsThatAreStillNeededAreKept) {
   }
 }
 
+TEST_P(SparseUpdates, OneVariableMayTakeTheUpdatedElementsOfAnotherThatChangesToo) {
+  const Variable first(zeros({3}));
+  const Variable second(ones({3}));
+  const auto step = [&](const Tensors& in) {
+    const Tensor old = first;
+    const Tensor update = reshape(sum(in[0]) + in[0], {1, 3, 1});
+    const Tensor table = reshape(second, {1, 3, 1});
+    first.assign(reshape(scatter_rows(table, slice(update, {{}, {0, 1}}),
+                                      zeros({1, 1}, DType::Int32), ScatterMode::Assign),
+                         {3}));
+    second.assign(in[0] * 2);
+    return Tensors{old};
+  };
+  EXPECT_TRUE(
+      close(compile(step, {.device = device()})({Tensor::from<float>({1, 2, 3})})[0], {0, 0, 0}));
+  EXPECT_TRUE(close(first, {7, 1, 1}));
+  EXPECT_TRUE(close(second, {2, 4, 6}));
+}
+
 TEST(NativeKernels, AMissingRowNamesTheOperationAndTheTable) {
   static constexpr OpDef kNew{"brand_new", OpKind::Native, same_as_input, no_gradient};
   Schedule schedule;

@@ -252,6 +252,7 @@ class Scheduler {
       if (std::ranges::count(kernels_[earlier].writes(), whole) > 0) after_[copy].insert(earlier);
     }
     after_[kernel].insert(copy);
+    *std::ranges::find(readers_[whole], kernel) = copy;
   }
 
   /// The kernel that computes a variable's new value writes it in place if it can run after
