@@ -66,7 +66,7 @@ Interval divide_whole(ScalarOp op, DType dtype, Interval a, Interval b) {
   });
 }
 
-Interval stage(double (*f)(double), Interval a) {
+Interval sinusoid(double (*f)(double), Interval a) {
   return Interval::around(f(a.middle()), a.radius() + 1e-6 * (1 + std::abs(a.middle())));
 }
 
@@ -98,8 +98,8 @@ Interval compute(ScalarOp op, DType dtype, Interval a, Interval b) {
     case Log1p: return approximate(ends(a, std::log1p));
     case Tanh: return approximate(ends(a, std::tanh));
     case Erf: return approximate(ends(a, std::erf), 1e-6);
-    case Sin: return stage(std::sin, a);
-    case Cos: return stage(std::cos, a);
+    case Sin: return sinusoid(std::sin, a);
+    case Cos: return sinusoid(std::cos, a);
     case Cast: return is_floating(dtype) ? a : ends(a, std::trunc);
     case ShiftRight:
       if (!a.is_exact() || !b.is_exact() || b.low < 0 || b.low > 31) return {};
