@@ -8,7 +8,8 @@ set -euo pipefail
 
 declare -A packages=(
   [build]="g++ cmake ninja-build libcli11-dev libfmt-dev libhdf5-dev libhwy-dev libzip-dev
-           libjpeg-dev libpng-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev"
+           libisal-dev libjpeg-dev libpng-dev libprotozero-dev libuchardet-dev libutf8proc-dev
+           nlohmann-json3-dev zlib1g-dev"
   [test]="libgtest-dev libgmock-dev librapidcheck-dev openmpi-bin"
   [demo]="dataset-fashion-mnist"
   [python]="python3-dev python3-venv"

@@ -3,11 +3,14 @@ find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(LibHdf5 REQUIRED)
+find_package(LibIsal REQUIRED)
+find_package(LibUchardet REQUIRED)
 find_package(LibUtf8proc REQUIRED)
 find_package(LibZip REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(PNG REQUIRED)
 find_package(ZLIB REQUIRED)
+find_path(SUREFIT_PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED)
 include(Embed)
 include(Folders)
 
@@ -36,8 +39,10 @@ surefit_add_folder(backend OWN_SOURCES USES hwy::hwy)
 surefit_add_folder(distributed)
 surefit_add_folder(verify)
 surefit_add_folder(io PUBLIC_HEADERS data data_options
-                   USES JPEG::JPEG LibHdf5::LibHdf5 LibUtf8proc::LibUtf8proc LibZip::LibZip
-                        nlohmann_json::nlohmann_json PNG::PNG ZLIB::ZLIB)
+                   USES JPEG::JPEG LibHdf5::LibHdf5 LibIsal::LibIsal LibUchardet::LibUchardet
+                        LibUtf8proc::LibUtf8proc LibZip::LibZip nlohmann_json::nlohmann_json
+                        PNG::PNG ZLIB::ZLIB)
+target_include_directories(surefit_io SYSTEM PRIVATE ${SUREFIT_PROTOZERO_INCLUDE})
 surefit_add_folder(data PUBLIC_HEADERS dataset text USES LibUtf8proc::LibUtf8proc ZLIB::ZLIB)
 surefit_add_folder(train PUBLIC_HEADERS history)
 surefit_add_folder(diagnostics)

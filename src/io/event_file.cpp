@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cerrno>
 #include <chrono>
 #include <cmath>
 #include <limits>
+#include <protozero/pbf_writer.hpp>
 #include <system_error>
 
 #include "core/errors.h"
@@ -26,36 +26,40 @@ constexpr int kSummaryValue = 1;
 constexpr int kSessionStatus = 1;
 constexpr int kSessionStart = 1;
 
-enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
-
-static_assert(std::endian::native == std::endian::little);
-
-std::string varint(std::uint64_t number) {
-  std::string bytes;
-  for (; number >= 0x80; number >>= 7) bytes += static_cast<char>(number | 0x80);
-  return bytes + static_cast<char>(number);
-}
-
-template <class T>
-std::string raw(const T& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
-
-std::string key(int number, WireType type) { return varint(number << 3 | type); }
-std::string integer_field(int number, std::int64_t x) { return key(number, kVarint) + varint(x); }
-std::string float_field(int number, float x) { return key(number, kFixed32) + raw(x); }
-std::string double_field(int number, double x) { return key(number, kFixed64) + raw(x); }
-std::string bytes_field(int number, const std::string& bytes) {
-  return key(number, kDelimited) + varint(bytes.size()) + bytes;
-}
+using protozero::pbf_writer;
 
 double seconds_since_1970() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
-std::string event(std::int64_t step, const std::string& content) {
-  return frame_record(double_field(kWallTime, seconds_since_1970()) + integer_field(kStep, step) +
-                      content);
+/// The record of an event, to which `fill` adds what follows the time and the step.
+template <class Fill>
+std::string event_record(std::int64_t step, const Fill& fill) {
+  std::string bytes;
+  pbf_writer event(bytes);
+  event.add_double(kWallTime, seconds_since_1970());
+  event.add_int64(kStep, step);
+  fill(event);
+  return frame_record(bytes);
+}
+
+/// The record of a summary with one value, to which `fill` adds what follows the tag.
+template <class Fill>
+std::string summary_record(std::string_view tag, std::int64_t step, const Fill& fill) {
+  return event_record(step, [&](pbf_writer& event) {
+    pbf_writer summary(event, kSummary);
+    pbf_writer value(summary, kSummaryValue);
+    value.add_string(kTag, valid_utf8(tag));
+    fill(value);
+  });
+}
+
+std::string opening_records(std::int64_t first_step) {
+  const auto version = [](pbf_writer& event) { event.add_string(kFileVersion, "brain.Event:2"); };
+  const auto start = [](pbf_writer& event) {
+    pbf_writer(event, kSessionLog).add_enum(kSessionStatus, kSessionStart);
+  };
+  return event_record(0, version) + event_record(first_step, start);
 }
 
 }  // namespace
@@ -69,13 +73,9 @@ bool EventFile::has_own_name(const std::filesystem::path& file) {
          name.find_first_not_of("0123456789.", kEventFilePrefix.size()) == std::string::npos;
 }
 
-void EventFile::add_value(std::string_view tag, std::int64_t step, const std::string& value) {
-  const std::string tagged = bytes_field(kTag, valid_utf8(tag)) + value;
-  pending_ += event(step, bytes_field(kSummary, bytes_field(kSummaryValue, tagged)));
-}
-
 void EventFile::add_scalar(std::string_view tag, std::int64_t step, double value) {
-  add_value(tag, step, float_field(kSimpleValue, static_cast<float>(value)));
+  pending_ += summary_record(
+      tag, step, [&](pbf_writer& to) { to.add_float(kSimpleValue, static_cast<float>(value)); });
 }
 
 void EventFile::add_histogram(std::string_view tag, std::int64_t step,
@@ -104,12 +104,16 @@ void EventFile::add_histogram(std::string_view tag, std::int64_t step,
   }
   std::array<double, kBuckets> limits{};
   for (int i = 0; i < kBuckets; ++i) limits[i] = std::lerp(low, high, (i + 1.0) / kBuckets);
-  add_value(tag, step,
-            bytes_field(kHistogram, double_field(kMin, low) + double_field(kMax, high) +
-                                        double_field(kCount, count) + double_field(kSum, sum) +
-                                        double_field(kSumOfSquares, squares) +
-                                        bytes_field(kBucketLimits, raw(limits)) +
-                                        bytes_field(kBucketCounts, raw(counts))));
+  pending_ += summary_record(tag, step, [&](pbf_writer& to) {
+    pbf_writer histogram(to, kHistogram);
+    histogram.add_double(kMin, low);
+    histogram.add_double(kMax, high);
+    histogram.add_double(kCount, count);
+    histogram.add_double(kSum, sum);
+    histogram.add_double(kSumOfSquares, squares);
+    histogram.add_packed_double(kBucketLimits, limits.begin(), limits.end());
+    histogram.add_packed_double(kBucketCounts, counts.begin(), counts.end());
+  });
 }
 
 void EventFile::create() {
@@ -124,10 +128,7 @@ void EventFile::create() {
 void EventFile::flush() {
   if (pending_.empty()) return;
   if (!file_.is_open()) {
-    pending_.insert(
-        0, event(0, bytes_field(kFileVersion, "brain.Event:2")) +
-               event(first_step_,
-                     bytes_field(kSessionLog, integer_field(kSessionStatus, kSessionStart))));
+    pending_.insert(0, opening_records(first_step_));
     create();
   }
   if (file_.is_open()) pending_.erase(0, file_.write(pending_));

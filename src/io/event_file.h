@@ -29,7 +29,6 @@ class EventFile {
   void flush();
 
  private:
-  void add_value(std::string_view tag, std::int64_t step, const std::string& value);
   void create();
 
   std::filesystem::path folder_;

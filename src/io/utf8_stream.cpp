@@ -1,9 +1,11 @@
 #include "io/utf8_stream.h"
 
 #include <iconv.h>
+#include <uchardet/uchardet.h>
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstring>
 
@@ -19,6 +21,13 @@ constexpr std::size_t kLongestCharacter = 4;
 constexpr std::string_view kMark = "\xef\xbb\xbf";
 constexpr std::string_view kRemedy =
     "save the file as UTF-8, or name its character set (--charset)";
+// uchardet's names for the character sets of the Latin script.
+constexpr std::array kLatinCharsets{"IBM852"sv,       "IBM865"sv,       "ISO-8859-1"sv,
+                                    "ISO-8859-2"sv,   "ISO-8859-3"sv,   "ISO-8859-4"sv,
+                                    "ISO-8859-9"sv,   "ISO-8859-10"sv,  "ISO-8859-13"sv,
+                                    "ISO-8859-15"sv,  "ISO-8859-16"sv,  "MAC-CENTRALEUROPE"sv,
+                                    "VISCII"sv,       "WINDOWS-1250"sv, "WINDOWS-1252"sv,
+                                    "WINDOWS-1257"sv, "WINDOWS-1258"sv};
 
 bool is_ascii(char byte) { return static_cast<unsigned char>(byte) < 0x80; }
 
@@ -52,6 +61,14 @@ std::string_view wide_charset(std::string_view start) {
   const auto [fewer, more] = std::minmax(zeros[0], zeros[1]);
   if (more * 32 < start.size() || fewer * 4 > more) return {};
   return zeros[1] > zeros[0] ? "UTF-16LE" : "UTF-16BE";
+}
+
+/// By iconv's name. Empty if uchardet cannot tell.
+std::string likely_charset(std::string_view bytes) {
+  const std::unique_ptr<uchardet, void (*)(uchardet_t)> detector(uchardet_new(), uchardet_delete);
+  uchardet_handle_data(detector.get(), bytes.data(), bytes.size());
+  uchardet_data_end(detector.get());
+  return uchardet_get_charset(detector.get());
 }
 
 }  // namespace
@@ -110,20 +127,18 @@ void Utf8Stream::convert_from(const std::string& charset) {
   charset_ = charset;
 }
 
-// Western languages have an accent here and there. In the old character sets of other scripts,
-// whole words lie outside ASCII.
+// uchardet tells scripts apart well, but not the character sets of one script: it takes Spanish
+// place names for ISO-8859-10, and some Russian for Greek. So Latin text is read as the usual
+// Windows-1252, and for any other its answer is only a suggestion.
 void Utf8Stream::choose_legacy_charset(std::size_t first_invalid) {
-  std::size_t outside = 0;
-  std::size_t in_long_runs = 0;
-  for (std::size_t at = first_invalid; at < raw_.size(); at = ascii_end(raw_, at)) {
-    const std::size_t start = at;
-    while (at < raw_.size() && !is_ascii(raw_[at])) ++at;
-    outside += at - start;
-    if (at - start >= 4) in_long_runs += at - start;
-  }
-  if (in_long_runs * 4 > outside) {
-    fail_in(std::string_view(raw_).substr(0, first_invalid), first_invalid,
-            "is neither UTF-8 nor likely to be Windows-1252");
+  const std::string_view before = std::string_view(raw_).substr(0, first_invalid);
+  const std::size_t line_start = before.find_last_of("\r\n") + 1;
+  const std::string likely = likely_charset(std::string_view(raw_).substr(line_start));
+  if (std::ranges::find(kLatinCharsets, likely) == kLatinCharsets.end()) {
+    const bool helps = !likely.empty() && likely != "UTF-8";
+    fail_in(
+        before, first_invalid,
+        "is neither UTF-8 nor likely to be Windows-1252" + (helps ? ", but may be " + likely : ""));
   }
   convert_from("WINDOWS-1252");
   guessed_ = true;

@@ -12,7 +12,8 @@ namespace surefit {
 /// Text in the character set that it was saved in, as valid UTF-8 without a byte-order mark.
 ///
 /// UTF-16 and UTF-32 show in the first bytes. Otherwise the first piece that is not ASCII decides
-/// between UTF-8 and Windows-1252. A file that fits neither, or changes midway, is an error.
+/// between UTF-8 and, for the Latin script, Windows-1252. A file that fits neither, or changes
+/// midway, is an error.
 class Utf8Stream {
  public:
   /// `charset` is a name that iconv knows, or empty.

@@ -1,15 +1,15 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <filesystem>
 #include <numeric>
-#include <random>
 
 #include "data/image/image_folder.h"
 #include "data/records/array_rows.h"
 #include "data/records/cifar.h"
 #include "data/records/tfrecords.h"
 #include "images/reading.h"
-#include "io/tfrecord/crc32c.h"
+#include "io/bytes.h"
 #include "io/tfrecord/example.h"
 #include "io/tfrecord/framing.h"
 #include "surefit/data.h"
@@ -25,11 +25,10 @@ OpenedReader records(const std::string& name, const DataOptions& options = {}) {
 }
 
 TEST(TfRecord, ChecksumsAreCastagnolis) {
-  EXPECT_EQ(crc32c("123456789"), 0xe3069283);
-  std::mt19937 random(1);
-  for (std::string bytes; bytes.size() < 100; bytes += static_cast<char>(random())) {
-    ASSERT_EQ(crc32c(bytes), crc32c_by_tables(bytes));
-  }
+  // RFC 3720 gives the CRC-32C of 32 zeros. TFRecord rotates it and adds a constant.
+  const std::string zeros = frame_record(std::string(32, '\0'));
+  EXPECT_EQ(load_number<std::uint32_t>(&zeros[kRecordHeaderBytes + 32]),
+            std::rotr(0x8a9136aaU, 15) + 0xa282ead8);
   const std::string file = fixture("table.tfrecord");
   const std::string first = file.substr(0, record_size(file, file.size()));
   EXPECT_EQ(frame_record(record_data(first)), first);
@@ -124,6 +123,8 @@ TEST(TfRecord, ReadsUnpackedListsAndTheLastOfOneName) {
   EXPECT_EQ(example.find("n")->integers, (Ints{1, 300}));
   EXPECT_TRUE(
       throws<InputError>([&] { Example(bytes.substr(0, 9)).features(); }, {"past the end"}));
+  EXPECT_TRUE(throws<InputError>([] { Example("\x08\x01").features(); }, {"wrong type"}));
+  EXPECT_TRUE(throws<InputError>([] { Example("\x0b").features(); }, {"not a protocol buffer"}));
 }
 
 TEST(TfRecord, EveryChangedByteAndEveryCutIsCaught) {

@@ -306,7 +306,15 @@ TEST_F(Table, NamesWhatIsMalformed) {
   EXPECT_TRUE(refuses(gzipped(kClean).substr(0, 40), {"cut short"}));
 
   const std::string russian = "a,label\n1,\xea\xee\xf8\xea\xe0\n2,x\n";
-  EXPECT_TRUE(refuses(russian, {"line 2", "--charset"}));
+  EXPECT_TRUE(refuses(russian, {"line 2", "may be WINDOWS-1251", "--charset"}));
+  const std::string japanese =
+      "a,label\n1,\x83"
+      "A\x83\x81\x83\x8a\x83J\n2,\x83J\x83i\x83_\n";
+  EXPECT_TRUE(refuses(japanese, {"line 2", "may be SHIFT_JIS"}));
+  EXPECT_EQ(read("a,label\n1,Espa\xf1"
+                 "a\n2,Ni\xf1o\n")
+                .encoding->classes,
+            (Strings{"España", "Niño"}));
   EXPECT_EQ(read(russian, {.charset = "cp1251"}).encoding->classes, (Strings{"x", "кошка"}));
 
   const std::string stray_marks = "text\tlabel\n\"so it goes\ta\nfine\tb\nsaid he\"\ta\n";

@@ -1,9 +1,9 @@
 #include "io/tfrecord/example.h"
 
 #include <algorithm>
+#include <protozero/pbf_reader.hpp>
 
 #include "core/errors.h"
-#include "io/bytes.h"
 
 // The messages, with their fields' numbers:
 //   Example  {1: Features}
@@ -14,98 +14,88 @@
 namespace surefit {
 namespace {
 
+using protozero::pbf_reader;
+using protozero::pbf_wire_type;
+
+enum ListKind : protozero::pbf_tag_type { kStrings = 1, kFloats = 2, kIntegers = 3 };
+
 [[noreturn]] void not_an_example(std::string_view why) {
   fail("expected a tf.Example, but {}", why);
 }
 
-std::uint64_t take_varint(std::string_view& bytes) {
-  std::uint64_t value = 0;
-  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
-    const auto byte = static_cast<std::uint8_t>(bytes[0]);
-    bytes.remove_prefix(1);
-    value |= std::uint64_t{byte & 0x7fU} << shift;
-    if (byte < 0x80) return value;
+// protozero leaves it to its caller to check the type of a field.
+pbf_reader& delimited(pbf_reader& field) {
+  if (!field.has_wire_type(pbf_wire_type::length_delimited)) {
+    not_an_example("a field has the wrong type");
   }
-  not_an_example("a number has no end");
+  return field;
 }
 
-// A field in Protocol Buffers' wire format.
-struct WireField {
-  enum Type { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
-
-  // Takes it from the front of `message`.
-  explicit WireField(std::string_view& message) {
-    const std::uint64_t key = take_varint(message);
-    number = key >> 3;
-    type = key & 7;
-    std::uint64_t size = 0;
-    if (type == kVarint) {
-      std::string_view rest = message;
-      take_varint(rest);
-      size = message.size() - rest.size();
-    } else if (type == kDelimited) {
-      size = take_varint(message);
-    } else if (type == kFixed32 || type == kFixed64) {
-      size = type == kFixed32 ? 4 : 8;
-    } else {
-      not_an_example("a field has an unknown type");
-    }
-    if (size > message.size()) not_an_example("a field runs past the end of its message");
-    bytes = message.substr(0, size);
-    message.remove_prefix(size);
-  }
-
-  std::uint64_t number, type;
-  std::string_view bytes;
-};
-
-// Visits the fields numbered 1 to `last`, which are delimited or of the type `other`.
-template <class Visit>
-void for_fields(std::string_view message, std::uint64_t last, const Visit& visit,
-                WireField::Type other = WireField::kDelimited) {
-  while (!message.empty()) {
-    const WireField field(message);
-    if (field.number == 0) not_an_example("a field has the number 0");
-    if (field.number > last) continue;
-    if (field.type != WireField::kDelimited && field.type != other) {
-      not_an_example("a field has the wrong type");
-    }
-    visit(field.number, field.bytes);
-  }
+std::string_view take_bytes(pbf_reader& field) {
+  const protozero::data_view bytes = delimited(field).get_view();
+  return {bytes.data(), bytes.size()};
 }
 
-// An unpacked number is stored just as a packed run of one is.
-void read_list(std::uint64_t kind, std::string_view list, Feature& feature) {
-  const auto add_string = [&](auto, std::string_view bytes) { feature.strings.push_back(bytes); };
-  const auto add_floats = [&](auto, std::string_view bytes) {
-    if (bytes.size() % 4 != 0) not_an_example("a list of floats ends within one");
-    for (std::size_t i = 0; i < bytes.size(); i += 4) {
-      feature.floats.push_back(load_number<float>(&bytes[i]));
-    }
-  };
-  const auto add_integers = [&](auto, std::string_view bytes) {
-    while (!bytes.empty())
-      feature.integers.push_back(static_cast<std::int64_t>(take_varint(bytes)));
-  };
+void read_list(ListKind kind, pbf_reader list, Feature& feature) {
   // A list of another kind replaces what came before; one of the same kind extends it.
-  if (kind != 1) feature.strings.clear();
-  if (kind != 2) feature.floats.clear();
-  if (kind != 3) feature.integers.clear();
-  if (kind == 1) for_fields(list, 1, add_string);
-  if (kind == 2) for_fields(list, 1, add_floats, WireField::kFixed32);
-  if (kind == 3) for_fields(list, 1, add_integers, WireField::kVarint);
+  if (kind != kStrings) feature.strings.clear();
+  if (kind != kFloats) feature.floats.clear();
+  if (kind != kIntegers) feature.integers.clear();
+  while (list.next(1)) {
+    if (kind == kStrings) {
+      feature.strings.push_back(take_bytes(list));
+    } else if (kind == kFloats && list.has_wire_type(pbf_wire_type::fixed32)) {
+      feature.floats.push_back(list.get_float());
+    } else if (kind == kFloats) {
+      const auto packed = delimited(list).get_packed_float();
+      feature.floats.insert(feature.floats.end(), packed.begin(), packed.end());
+    } else if (list.has_wire_type(pbf_wire_type::varint)) {
+      feature.integers.push_back(list.get_int64());
+    } else {
+      for (const std::int64_t number : delimited(list).get_packed_int64()) {
+        feature.integers.push_back(number);
+      }
+    }
+  }
 }
 
-Feature read_feature(std::string_view entry) {
-  Feature feature;
-  for_fields(entry, 2, [&](std::uint64_t number, std::string_view bytes) {
-    if (number == 1) {
-      feature.name = bytes;
-    } else {
-      for_fields(bytes, 3, [&](auto kind, auto list) { read_list(kind, list, feature); });
+void read_lists(pbf_reader lists, Feature& feature) {
+  while (lists.next()) {
+    if (lists.tag() > kIntegers) {
+      lists.skip();
+      continue;
     }
-  });
+    const auto kind = static_cast<ListKind>(lists.tag());
+    read_list(kind, delimited(lists).get_message(), feature);
+  }
+}
+
+Feature read_feature(pbf_reader entry) {
+  Feature feature;
+  while (entry.next()) {
+    switch (entry.tag()) {
+      case 1: feature.name = take_bytes(entry); break;
+      case 2: read_lists(delimited(entry).get_message(), feature); break;
+      default: entry.skip();
+    }
+  }
   return feature;
+}
+
+std::vector<Feature> read_features(pbf_reader example) {
+  std::vector<Feature> features;
+  while (example.next()) {
+    if (example.tag() == 2) not_an_example("this is a tf.SequenceExample, which is not read");
+    if (example.tag() != 1) {
+      example.skip();
+      continue;
+    }
+    for (pbf_reader entries = delimited(example).get_message(); entries.next(1);) {
+      if (features.size() == kMaxFeatures) fail("expected at most {} features", kMaxFeatures);
+      features.push_back(read_feature(delimited(entries).get_message()));
+    }
+  }
+  return features;
 }
 
 }  // namespace
@@ -117,13 +107,13 @@ std::string Feature::text() const {
 }
 
 Example::Example(std::string_view bytes) {
-  for_fields(bytes, 2, [&](std::uint64_t number, std::string_view features) {
-    if (number == 2) not_an_example("this is a tf.SequenceExample, which is not read");
-    for_fields(features, 1, [&](auto, std::string_view entry) {
-      if (features_.size() == kMaxFeatures) fail("expected at most {} features", kMaxFeatures);
-      features_.push_back(read_feature(entry));
-    });
-  });
+  try {
+    features_ = read_features({bytes.data(), bytes.size()});
+  } catch (const protozero::end_of_buffer_exception&) {
+    not_an_example("a field runs past the end of its message");
+  } catch (const protozero::exception& error) {
+    not_an_example(fmt::format("it is not a protocol buffer ({})", error.what()));
+  }
   // Of features with one name, the last counts.
   std::reverse(features_.begin(), features_.end());
   std::stable_sort(features_.begin(), features_.end(),

@@ -1,15 +1,21 @@
 #include "io/tfrecord/framing.h"
 
+#include <isa-l/crc.h>
+
 #include <bit>
 
 #include "core/errors.h"
 #include "io/bytes.h"
-#include "io/tfrecord/crc32c.h"
 
 namespace surefit {
 namespace {
 
-std::uint32_t checksum(std::string_view bytes) { return std::rotr(crc32c(bytes), 15) + 0xa282ead8; }
+// TFRecord's mask over the CRC-32C, which ISA-L names after iSCSI and leaves uninverted.
+std::uint32_t checksum(std::string_view bytes) {
+  auto* data = reinterpret_cast<unsigned char*>(const_cast<char*>(bytes.data()));
+  const std::uint32_t crc = ~crc32_iscsi(data, static_cast<int>(bytes.size()), ~0U);
+  return std::rotr(crc, 15) + 0xa282ead8;
+}
 
 void append_little_endian(std::string& to, std::uint64_t number, int bytes) {
   for (int i = 0; i < bytes; ++i) to += static_cast<char>(number >> (8 * i));
