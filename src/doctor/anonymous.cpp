@@ -50,9 +50,8 @@ class Eraser {
       }
       fact = cleaned;
     } else if constexpr (requires { fields(fact, [](const char*, auto&) {}); }) {
-      fields(fact, [&](std::string_view names, auto& member) {
-        const std::string key(names.substr(0, names.find('|')));
-        if (std::is_same_v<T, Process> || !says(key, kFixedWords)) clean(member);
+      fields(fact, [&](const char* name, auto& member) {
+        if (std::is_same_v<T, Process> || !says(name, kFixedWords)) clean(member);
       });
     } else if constexpr (requires { fact.has_value(); }) {
       if (fact) clean(*fact);

@@ -14,8 +14,8 @@ constexpr std::size_t kMaxSnapshotBytes = std::size_t{1} << 20;
 constexpr std::size_t kMaxSnapshotItems = 1024;  ///< In one list or object.
 constexpr std::size_t kMaxFactBytes = 16384;     ///< In one text, which is cut there.
 
-/// Reads a saved snapshot, a report's facts in the same words, or an object with either as its
-/// "facts". What is unknown or of the wrong type is left out. `name` is for errors.
+/// Reads a snapshot, or an object that has one as its "facts". An unknown name, or a value of the
+/// wrong type, is left out and listed in `Snapshot::ignored`. `name` is for errors.
 Snapshot parse_snapshot(std::string_view json, const std::string& name);
 Snapshot read_snapshot(const std::string& path);
 

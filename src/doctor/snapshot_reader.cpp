@@ -1,20 +1,19 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <utility>
 
 #include "doctor/snapshot_fields.h"
 #include "doctor/snapshot_file.h"
 #include "doctor/wording.h"
 #include "io/json.h"
+#include "io/stream.h"
 #include "io/text.h"
 
 namespace surefit::doctor {
 namespace {
 
-template <class T>
-concept Record = requires(T& record) {
-  fields(record, [](const char*, auto&) {});
-};
+constexpr std::size_t kMaxIgnoredFacts = 20;
 
 // Valid JSON with its numbers as strings, so that the version 2.10 does not become 2.1.
 std::string with_numbers_quoted(std::string_view json) {
@@ -46,312 +45,123 @@ std::vector<Item> limited(const Json& json, std::vector<Item> all) {
 std::vector<Json> items(const Json& json) { return limited(json, json.items()); }
 Words keys(const Json& json) { return limited(json, json.keys()); }
 
-// Finds "pcie_width" under that key, or as "width" within "pcie".
-std::optional<Json> find(const Json& object, std::string_view key) {
-  if (!object.is_object()) return {};
-  if (auto found = object.find(key)) return found;
-  const std::size_t cut = key.find('_');
-  if (cut == std::string_view::npos) return {};
-  return find(object.member(key.substr(0, cut)), key.substr(cut + 1));
+Number number_of(const Json& json) {
+  if (!json.is_string()) return {};
+  const auto text = json.as<std::string>();
+  const char* const last = text.data() + text.size();
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), last, number);
+  const bool valid = error == std::errc() && end == last && std::isfinite(number) && number >= 0;
+  return valid ? Number(number) : Number();
 }
 
-Text text_of(const Json& json) {
-  return json.is_string() ? Text(json.as<std::string>().substr(0, kMaxFactBytes)) : Text();
-}
-
-Text text_of(const Json& object, std::string_view key) {
-  const auto found = find(object, key);
-  return found ? text_of(*found) : Text();
-}
-
-Flag flag_of(const Json& json) {
-  if (json.is_bool()) return json.as<bool>();
-  if (json.is_list()) return !json.is_empty();
-  const Text text = text_of(json);
-  if (says(text,
-           R"(^ *(false|no|not|none|off|0|disabled|absent|missing|fail(s|ed)?|inactive)\b)")) {
-    return false;
+/// Reads facts by their types. Each `read` returns whether the value was of the type.
+class FactReader {
+ public:
+  static Snapshot snapshot_of(const Json& json) {
+    Snapshot snapshot;
+    FactReader reader;
+    reader.read(json, "", snapshot);
+    snapshot.ignored = std::move(reader.ignored_);
+    return snapshot;
   }
-  if (says(text, R"(^ *(true|yes|on|[1-9][0-9]*|enabled|present|loaded|ok|works|active|all)\b)")) {
+
+ private:
+  using Path = const std::string&;
+
+  void ignore(Path path, std::string problem, std::string remedy) {
+    if (ignored_.size() == kMaxIgnoredFacts) return;
+    ignored_.push_back({printable(path, 200), std::move(problem), std::move(remedy)});
+  }
+
+  bool expect(bool holds, Path path, const char* type) {
+    if (!holds) ignore(path, "has a value of the wrong type", fmt::format("give {}", type));
+    return holds;
+  }
+
+  bool read(const Json& json, Path path, std::string& text) {
+    if (json.is_string()) text = json.as<std::string>().substr(0, kMaxFactBytes);
+    return expect(json.is_string(), path, "a text");
+  }
+
+  bool read(const Json& json, Path path, bool& flag) {
+    if (json.is_bool()) flag = json.as<bool>();
+    return expect(json.is_bool(), path, "true or false");
+  }
+
+  bool read(const Json& json, Path path, double& number) {
+    const bool is_size = path.ends_with("_gb");
+    Number given = number_of(json);
+    if (!given && is_size && json.is_string()) given = size_in_gb(json.as<std::string>());
+    number = given.value_or(0);
+    return expect(
+        given.has_value(), path,
+        is_size ? "a number of GiB, or a size such as \"512 MiB\"" : "a number from 0 up");
+  }
+
+  template <class T>
+  bool read(const Json& json, Path path, std::optional<T>& fact) {
+    if (T value{}; read(json, path, value)) fact = std::move(value);
+    return fact.has_value();
+  }
+
+  template <class T>
+  bool read(const Json& json, Path path, std::vector<T>& list) {
+    if (!expect(json.is_list(), path, "a list")) return false;
+    std::size_t place = 0;
+    for (const Json& item : items(json)) {
+      const std::string item_path = fmt::format("{}[{}]", path, place++);
+      if (T value{}; !item.is_null() && read(item, item_path, value)) {
+        list.push_back(std::move(value));
+      }
+    }
     return true;
   }
-  return {};
-}
 
-// The number in a text that has just one: "x16", "95%", "WSL2".
-Number number_of(const Json& json) {
-  const Text digits =
-      capture(text_of(json), R"(^[^0-9-]*(-?[0-9]+(\.[0-9]+)?(e[+-]?[0-9]+)?)[^0-9]*$)");
-  double number = 0;
-  if (!digits) return {};
-  const auto result = std::from_chars(digits->data(), digits->data() + digits->size(), number);
-  return result.ec == std::errc() && number >= 0 ? Number(number) : Number();
-}
-
-void read(const Json& json, Text& text) {
-  if (!text) text = text_of(json);
-}
-void read(const Json& json, Flag& flag) {
-  if (!flag) flag = flag_of(json);
-}
-void read(const Json& json, Number& number) {
-  if (!number) number = number_of(json);
-}
-
-void read(const Json& json, Words& words) {
-  if (!words.empty()) return;
-  if (json.is_object()) {
+  template <class T>
+  bool read(const Json& json, Path path, std::map<std::string, T>& members) {
+    if (!expect(json.is_object(), path, "an object")) return false;
     for (const std::string& key : keys(json)) {
-      if (flag_of(json.member(key)) == true) words.push_back(key);
+      const auto member = json.find(key);
+      if (T value{}; member && read(*member, fmt::format("{}.{}", path, key), value)) {
+        members[key] = std::move(value);
+      }
     }
-    return;
+    return true;
   }
-  for (const Json& item : json.is_list() ? items(json) : std::vector{json}) {
-    if (const Text text = text_of(item)) words.push_back(*text);
-  }
-}
 
-void read(const Json& json, std::optional<Words>& words) {
-  if (json.is_list() || json.is_string()) read(json, words.emplace());
-}
-
-void read(const Json& json, std::vector<double>& numbers) {
-  if (!json.is_list()) return;
-  for (const Json& item : items(json)) {
-    if (const Number number = number_of(item)) numbers.push_back(*number);
-  }
-}
-
-void read(const Json& json, std::map<std::string, bool>& flags) {
-  const auto set = [&](std::string name, bool value) {
-    std::replace(name.begin(), name.end(), '-', '_');
-    std::replace(name.begin(), name.end(), '.', '_');
-    flags[lower(name)] = value;
-  };
-  if (json.is_object()) {
+  template <class Record>
+  bool read(const Json& json, Path path, Record& record) {
+    if constexpr (std::is_same_v<Record, Workload>) {
+      if (json.is_string()) return read(json, path, record.description);
+    }
+    if (!expect(json.is_object(), path, "an object")) return false;
+    const std::string prefix = path.empty() ? "" : path + ".";
+    Words names;
+    fields(record, [&](const char* name, auto& fact) {
+      names.emplace_back(name);
+      if (const auto member = json.find(name)) read(*member, prefix + name, fact);
+    });
     for (const std::string& key : keys(json)) {
-      if (const Flag flag = flag_of(json.member(key))) set(key, *flag);
+      if (std::ranges::count(names, key) > 0 || prefix + key == kSnapshotVersionKey) continue;
+      ignore(prefix + key, "is not a name that snapshots have", "use one of " + join(names));
     }
-    return;
-  }
-  Words words;
-  read(json, words);
-  for (const std::string& word : split(join(words), " ,")) set(word, true);
-}
-
-void read(const Json& json, std::map<std::string, std::string>& variables) {
-  if (!json.is_object()) return;
-  for (const std::string& key : keys(json)) {
-    const Json value = json.member(key);
-    Words parts;
-    read(value, parts);
-    if (value.is_bool()) parts = {value.as<bool>() ? "true" : "false"};
-    if (parts.empty() || says(parts[0], R"(^[<(]?(unset|not set)[>)]?$)")) continue;
-    variables[key] = join(parts, key.ends_with("PATH") ? ":" : ",");
-  }
-}
-
-template <Record T>
-void read(const Json& json, T& record);
-template <Record T>
-void read(const Json& json, std::vector<T>& records);
-
-void read_size(const Json& object, const std::string& key, Number& size) {
-  const std::string stem = key.ends_with("_gb") ? key.substr(0, key.size() - 3) : key;
-  static const std::vector<std::pair<std::string, double>> units = {
-      {"_gb", 1}, {"_gib", 1}, {"_mb", 0x1p-10}, {"_mib", 0x1p-10}, {"_bytes", 0x1p-30}, {"", 0}};
-  for (const auto& [suffix, scale] : units) {
-    const auto found = size ? std::nullopt : find(object, stem + suffix);
-    if (!found) continue;
-    if (scale == 0 || says(text_of(*found), "[0-9] ?[kmgt]")) {
-      size = size_in_gb(text_of(*found));
-    } else if (const Number number = number_of(*found)) {
-      size = *number * scale;
-    }
-  }
-}
-
-// A record given as one value: "gpus": ["RTX 3090"], "driver": "550.54", "container": "docker".
-template <class T>
-void read_short(const Json& json, T& x) {
-  const Text text = text_of(json);
-  if constexpr (std::is_same_v<T, Package> || std::is_same_v<T, Library>) {
-    if (x.name) {
-      if (Version::in(text)) x.version = text;
-    } else {
-      x.name = capture(text, "^ *([^ =]+)");
-      x.version = capture(text, "[ =]([0-9][^ ]*)");
-    }
-    if constexpr (std::is_same_v<T, Library>) {
-      if (!x.version) x.present = flag_of(json);
-    }
-  } else if constexpr (std::is_same_v<T, DeviceNode>) {
-    x.present = x.path ? flag_of(json) : Flag();
-    if (!x.path) x.path = text;
-  } else if constexpr (std::is_same_v<T, Driver>) {
-    if (Version::in(text)) x.version = text;
-    if (!x.version) x.installed = flag_of(json);
-  } else if constexpr (std::is_same_v<T, Container>) {
-    if (flag_of(json) != false) x.runtime = json.is_bool() ? "container" : text;
-  } else if constexpr (std::is_same_v<T, FabricManager>) {
-    x.running = flag_of(json);
-  } else if constexpr (std::is_same_v<T, Workload>) {
-    x.description = text;
-  } else if constexpr (std::is_same_v<T, Gpu> || std::is_same_v<T, Process>) {
-    if (!says(text, "^(no|none|false|[0-9]{1,2})$")) x.name = text;
-  }
-}
-
-// What the table of fields cannot say.
-void complete(const Json&, auto&) {}
-
-void complete(const Json& json, Package& package) {
-  if (!package.gpu_build && json.has("cuda") &&
-      (json.member("cuda").is_null() || flag_of(json["cuda"]) == false ||
-       says(package.cuda, "^cpu"))) {
-    package.gpu_build = false;
-  }
-}
-
-void complete(const Json& json, Gpu& gpu) {
-  if (gpu.name == "") gpu.name.reset();
-  Words pair;
-  if (const auto found = json.find("compute_capability")) read(*found, pair);
-  if (pair.size() == 2) gpu.compute_capability = join(pair, ".");
-  Number used;
-  for (const char* key : {"used_memory", "memory_used"}) read_size(json, key, used);
-  if (used && gpu.memory_gb && !gpu.free_memory_gb) {
-    gpu.free_memory_gb = std::max(0.0, *gpu.memory_gb - *used);
-  }
-}
-
-void complete(const Json&, Driver& driver) {
-  if (says(driver.error, "^[0-9]+$")) driver.error.reset();
-}
-
-void complete(const Json& json, Container& container) {
-  Number shm;
-  read_size(json, "shm_size", shm);
-  read_size(json, "shm", shm);
-  if (shm && !container.shm_size) container.shm_size = fmt::format("{:.0f} MiB", *shm * 1024);
-  for (const char* key : {"cpu_quota_cores", "cpu_quota", "cpu_limit", "cpus"}) {
-    if (container.cpu_quota_cores && says(text_of(json, key), "^[0-9]+m$")) {
-      *container.cpu_quota_cores /= 1000;  // Kubernetes's thousandths.
-      break;
-    }
-  }
-  if (container.throttled_fraction > 1) *container.throttled_fraction /= 100;
-}
-
-// Libraries that a report gives as facts of the machine, or of its container.
-void add_loose_libraries(const Json& json, std::vector<Library>& libraries) {
-  if (!json.is_object()) return;
-  for (const std::string name : {"cuda", "cudnn", "nvcc"}) {
-    for (const Text& text : {text_of(json, name), text_of(json, name + "_version")}) {
-      if (Version::in(text)) libraries.push_back({.name = name, .version = text});
-    }
-  }
-  for (const char* key : {"image", "base_image"}) {
-    if (const Text version = capture(text_of(json, key), "nvidia/cuda[a-z]*:([0-9.]+)")) {
-      libraries.push_back({.name = "cuda", .version = version});
-    }
-  }
-  for (const std::string& key : keys(json)) {
-    if (says(key, "(cuda|forward).compat") && flag_of(json.member(key)) == true) {
-      libraries.push_back({.name = "cuda-compat"});
-    }
-  }
-}
-
-void complete(const Json& json, Snapshot& snapshot) {
-  const auto flag = [&](const char* key) { return flag_of(json.member(key)); };
-  if (!snapshot.wsl && flag("wsl")) snapshot.wsl = flag("wsl") == true ? 2 : 0;
-  for (const char* key : {"iommu", "iommu_enabled", "vt_d", "acs", "acs_enabled"}) {
-    if (!snapshot.iommu && flag(key)) snapshot.iommu = flag(key) == true ? "enabled" : "disabled";
-  }
-  if (!snapshot.cpu) snapshot.cpu = text_of(json, "cpu_name");
-  if (!snapshot.cpu) snapshot.cpu = text_of(json, "cpu_model");
-  if (!snapshot.os) snapshot.os = text_of(json, "os_name");
-  if (!snapshot.gpu_count && flag("gpus") == false) snapshot.gpu_count = 0;
-
-  // A list of flags, unlike an object, names all that the CPU has.
-  const auto flags = find(json, "cpu_flags");
-  if (flags && !flags->is_object() &&
-      (snapshot.cpu_flags.contains("sse2") || snapshot.cpu_flags.contains("sse4_2"))) {
-    snapshot.cpu_flags.try_emplace("avx", snapshot.cpu_flags.contains("avx2"));
-    snapshot.cpu_flags.try_emplace("avx2", false);
+    read_absences(json, record);
+    return true;
   }
 
-  Driver& driver = snapshot.driver;
-  if (!driver.version) driver.version = text_of(json, "driver_version");
-  for (const char* key : {"cuda_error", "cuinit", "cuinit_error", "error_code", "error"}) {
-    const Text text = text_of(json, key);
-    if (says(text, "^[0-9]+$")) {
-      read(json[key], driver.cuda_error);
-    } else if (!driver.error) {
-      driver.error = text;
-    }
+  // The two places where an empty value is a fact, and does not mean "unknown".
+  static void read_absences(const Json&, auto&) {}
+  static void read_absences(const Json& json, Package& package) {
+    if (!package.gpu_build && json.has("cuda") && !json.find("cuda")) package.gpu_build = false;
   }
-  add_loose_libraries(json, snapshot.libraries);
-  add_loose_libraries(json.member("container"), snapshot.libraries);
-  for (Package& package : snapshot.packages) {
-    for (const char* key : {"tf32", "allow_tf32"}) read(json.member(key), package.tf32);
-    read(json.member("threads"), package.threads);
+  static void read_absences(const Json& json, Snapshot& snapshot) {
+    const Json gpus = json.member("gpus");
+    if (!snapshot.gpu_count && gpus.is_list() && gpus.is_empty()) snapshot.gpu_count = 0;
   }
-  read(json.member("cpu_quota_cores"), snapshot.container.cpu_quota_cores);
-}
 
-template <Record T>
-void read(const Json& json, T& record) {
-  if (!json.is_object()) return read_short(json, record);
-  fields(record, [&]<class Fact>(const char* names, Fact& fact) {
-    const Words spellings = split(names, "|");
-    for (const std::string& key : spellings) {
-      if constexpr (std::is_same_v<Fact, Number>) {
-        if (spellings[0].ends_with("_gb")) {
-          read_size(json, key, fact);
-          continue;
-        }
-      }
-      if (const auto found = find(json, key)) read(*found, fact);
-    }
-  });
-  complete(json, record);
-}
-
-template <Record T>
-void read(const Json& json, std::vector<T>& records) {
-  if (!records.empty()) return;
-  constexpr bool by_name = std::is_same_v<T, Package> || std::is_same_v<T, Library>;
-  if constexpr (by_name || std::is_same_v<T, DeviceNode>) {
-    if (json.is_object() && !json.has("name") && !json.has("path")) {
-      for (const std::string& key : keys(json)) {
-        T record;
-        if constexpr (by_name) {
-          record.name = key;
-        } else {
-          record.path = key;
-        }
-        read(json.member(key), record);
-        records.push_back(std::move(record));
-      }
-      return;
-    }
-  }
-  for (const Json& item : json.is_list() ? items(json) : std::vector{json}) {
-    if (!item.is_object() && !item.is_string()) continue;
-    T record;
-    read(item, record);
-    std::size_t copies = 1;
-    if constexpr (std::is_same_v<T, Gpu> || std::is_same_v<T, Process>) {
-      if (item.is_string() && !record.name) continue;
-      const Number count = item.is_object() ? number_of(item.member("count")) : Number();
-      const bool fits = count >= 1 && count <= 16 && records.size() < 64;
-      if (fits) copies = static_cast<std::size_t>(count.value_or(1));
-    }
-    records.insert(records.end(), copies, record);
-  }
-}
+  std::vector<IgnoredFact> ignored_;
+};
 
 }  // namespace
 
@@ -367,9 +177,7 @@ Snapshot parse_snapshot(std::string_view json, const std::string& name) {
     version.refuse("this Surefit reads snapshots up to version {}, got {}; upgrade it",
                    kSnapshotVersion, version.describe());
   }
-  Snapshot snapshot;
-  read(facts, snapshot);
-  return snapshot;
+  return FactReader::snapshot_of(facts);
 }
 
 Snapshot read_snapshot(const std::string& path) {

@@ -61,9 +61,8 @@ std::string written(T& record) {
   if (std::is_same_v<T, Snapshot>) {
     add_member(lines, kSnapshotVersionKey, std::to_string(kSnapshotVersion));
   }
-  fields(record, [&](std::string_view names, auto& fact) {
-    add_member(lines, names.substr(0, names.find('|')), written(fact));
-  });
+  fields(record,
+         [&](std::string_view name, auto& fact) { add_member(lines, name, written(fact)); });
   return block(lines, '{', '}');
 }
 

@@ -38,7 +38,8 @@ std::string summarize(const Snapshot& snapshot) {
     if (!known.empty()) text += fmt::format("{:<8} {}\n", title, escape_controls(join(known)));
   };
   const Text& runtime = snapshot.container.runtime;
-  line("System", {snapshot.os, snapshot.wsl > 0 ? shown("WSL {}", snapshot.wsl) : Text(),
+  line("System", {snapshot.os, snapshot.motherboard,
+                  snapshot.wsl > 0 ? shown("WSL {}", snapshot.wsl) : Text(),
                   runtime && setup.container ? "in " + *runtime : Text(),
                   shown("{:.1f} GiB", snapshot.memory_gb)});
   line("CPU", {snapshot.cpu,
@@ -53,6 +54,10 @@ std::string summarize(const Snapshot& snapshot) {
   if (setup.cards.empty() && setup.gpu_count > 0)
     line("GPU", {shown("{}, unnamed", snapshot.gpu_count)});
   line("Driver", {after("", setup.driver), after("for CUDA ", setup.driver_cuda)});
+  for (const Gpu& gpu : snapshot.faster_machine.gpus) {
+    const Text& driver = snapshot.faster_machine.driver.version;
+    line("Faster", {gpu.name, driver ? "driver " + *driver : Text()});
+  }
   line("Python", {snapshot.python, snapshot.environment_manager, snapshot.python_path});
   for (const Build& build : setup.builds) {
     line("Package", {build.label, build.facts->installer,

@@ -58,6 +58,7 @@ TEST(DoctorRules, FindEachFaultFirstAndPassItsHealthyNeighbour) {
         fmt::format("[{}] {}", row["id"].as<std::string>(), row["severity"].as<std::string>());
     const std::string findings = found(parsed(line), Severity::Warning);
     EXPECT_TRUE(findings.starts_with(expected)) << line << "\n" << findings;
+    EXPECT_TRUE(parsed(line).ignored.empty()) << findings;
     EXPECT_EQ(found(parsed(snapshot_json(parsed(line))), Severity::Warning), findings);
     EXPECT_EQ(found(healthy_side(line), Severity::Warning), "") << line;
   }
@@ -66,6 +67,7 @@ TEST(DoctorRules, FindEachFaultFirstAndPassItsHealthyNeighbour) {
 void expect_causes(const std::string& path) {
   for (const std::string& line : lines_of(path)) {
     const auto cause = Json::parse(line, "case")["cause"].as<std::string>();
+    EXPECT_TRUE(parsed(line).ignored.empty()) << found(parsed(line), Severity::Warning);
     if (cause == "unknown") {
       EXPECT_EQ(found(parsed(line), Severity::Error), "") << line;
     } else {
@@ -95,10 +97,11 @@ TEST(DoctorRules, NeverFindAnErrorForWantOfFacts) {
 
 TEST(DoctorRules, AdviseABuildThatSuitsTheCardAndTheDriver) {
   const auto advises = [](const char* card, const char* package, const char* advice) {
-    const std::string facts =
-        fmt::format(R"({{"gpus": ["{}"], "driver": "550.54", "packages": ["{}", "torchvision"]}})",
-                    card, package);
-    return message_has(found(parsed(facts), Severity::Warning), {advice});
+    const Words parts = split(package, "=");
+    const Snapshot facts{.gpus = {{.name = card}},
+                         .driver = {.version = "550.54"},
+                         .packages = {{parts[0], parts[1]}, {"torchvision"}}};
+    return message_has(found(facts, Severity::Warning), {advice});
   };
   EXPECT_TRUE(
       advises("GTX 1060", "torch==2.8.0+cu128",
@@ -106,6 +109,14 @@ TEST(DoctorRules, AdviseABuildThatSuitsTheCardAndTheDriver) {
   EXPECT_TRUE(advises("H100", "tensorflow-cpu==2.20.0", "tensorflow[and-cuda]==2.21.*"));
   EXPECT_TRUE(advises("GTX 960M", "tensorflow==2.17.0", "tensorflow[and-cuda]==2.16.*"));
   EXPECT_TRUE(advises("H100", "jaxlib==0.6.2", "jax[cuda12]"));
+}
+
+TEST(DoctorRules, DoNotAdviseASecondReboot) {
+  Snapshot facts{.driver = {.kernel_module = "520.56.06", .user_space = "525.85.12"}};
+  EXPECT_TRUE(message_has(found(facts, Severity::Warning), {"reboot", "install one driver"}));
+  facts.already_rebooted = true;
+  EXPECT_TRUE(message_has(found(facts, Severity::Warning), {"install one driver"}));
+  EXPECT_FALSE(message_has(found(facts, Severity::Warning), {"reboot"}));
 }
 
 TEST(DoctorRules, KnowCardsByName) {
@@ -141,12 +152,33 @@ TEST(DoctorSnapshot, ReadsVersionOneWhole) {
   EXPECT_TRUE(message_has(found(sample, Severity::Info), {"[hardware-enough]", "11 GiB"}));
 }
 
-TEST(DoctorSnapshot, ReadsLooseFactsAndRefusesWhatIsNoSnapshot) {
-  const Snapshot loose = parsed(R"({"packages": [{"name": "tensorflow", "version": 2.10}, 7, null],
-      "os": [1], "gpus": {"name": "T4", "memory": "15360 MiB"}, "driver": [], "colour": {}})");
-  EXPECT_EQ(loose.packages.at(0).version, "2.10");
-  EXPECT_EQ(loose.gpus.at(0).memory_gb, 15);
-  EXPECT_FALSE(loose.os);
+TEST(DoctorSnapshot, ReadsFactsWrittenByHand) {
+  const Snapshot facts = parsed(R"({"gpus": [{"memory_gb": "15360 MiB", "lost": null}],
+      "packages": [{"name": "tensorflow", "version": 2.10, "cuda": null}], "workload": "MNIST"})");
+  EXPECT_TRUE(facts.ignored.empty());
+  EXPECT_EQ(facts.gpus.at(0).memory_gb, 15);
+  EXPECT_FALSE(facts.gpus.at(0).lost.has_value());
+  EXPECT_EQ(facts.packages.at(0).version, "2.10");
+  EXPECT_EQ(facts.packages.at(0).gpu_build, false);
+  EXPECT_EQ(facts.workload.description, "MNIST");
+  EXPECT_EQ(parsed(R"({"gpus": []})").gpu_count, 0);
+}
+
+TEST(DoctorSnapshot, ReportsWhatIsNotInTheSchemaAndReadsTheRest) {
+  const Snapshot facts = parsed(R"({"colour": {}, "secure_boot": "yes", "os": [1], "wsl": -1,
+      "gpus": ["T4", {"name": "T4", "temperature": 93}], "kernel_modules": {"nvidia": "no"}})");
+  Words paths;
+  for (const IgnoredFact& fact : facts.ignored) paths.push_back(fact.path);
+  EXPECT_EQ(paths, (Words{"os", "wsl", "secure_boot", "gpus[0]", "gpus[1].temperature",
+                          "kernel_modules.nvidia", "colour"}));
+  EXPECT_EQ(join(split(snapshot_json(facts), " \n"), ""),
+            R"({"surefit_snapshot":1,"gpus":[{"name":"T4"}]})");
+  EXPECT_TRUE(message_has(found(facts, Severity::Warning),
+                          {R"([fact-ignored] warning: "gpus[1].temperature" is not a name)",
+                           "temperature_c", "give true or false"}));
+}
+
+TEST(DoctorSnapshot, RefusesWhatIsNoSnapshot) {
   const auto refuses = [](const std::string& json, const char* why) {
     return testing::throws<InputError>([&] { parsed(json); }, {why});
   };
@@ -211,8 +243,8 @@ TEST(DoctorSnapshot, IsDiagnosedAlikeWithoutItsNames) {
 }
 
 TEST(DoctorSnapshot, KeepsItsTextAsText) {
-  const Snapshot odd = parsed(R"({"gpus": ["RTX 3060\u001b[2J\u009b"], "python_path": "/a b/it's$x",
-                                  "packages": ["torch==2.5.1+cpu"]})");
+  const Snapshot odd = parsed(R"({"gpus": [{"name": "RTX 3060\u001b[2J\u009b"}], "\u001b": 1,
+      "python_path": "/a b/it's$x", "packages": [{"name": "torch", "version": "2.5.1+cpu"}]})");
   const std::string shown = summarize(odd) + found(odd, Severity::Info);
   EXPECT_TRUE(message_has(shown, {R"(3060\u001b[2J\u009b)", R"(`'/a b/it'\''s$x' -m pip)"}));
   EXPECT_EQ(shown.find('\x1b'), std::string::npos);

@@ -1,4 +1,4 @@
-"""The manual lists the id of every finding that the sources can make."""
+"""The manual lists every finding that the sources can make, and every fact of a snapshot."""
 
 import re
 from pathlib import Path
@@ -52,3 +52,12 @@ def test_every_finding_is_in_the_manual():
     manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
     missing = [f"{id_} ({path})" for id_, path in stated_ids().items() if f"`{id_}`" not in manual]
     assert not missing, "\n".join(missing)
+
+
+def test_the_manual_has_the_schema_of_snapshots():
+    schema = (ROOT / "src/doctor/snapshot_fields.h").read_text(encoding="utf-8")
+    page = (ROOT / "docs/doctor-snapshots.md").read_text(encoding="utf-8")
+    names = re.findall(r'^  f\("(\w+)"', schema, re.MULTILINE)
+    cells = re.findall(r"^\| (`[^|]*) \|", page.partition("## Schema")[2], re.MULTILINE)
+    assert "compute_capability" in names
+    assert sorted(re.findall(r"`(\w+)`", "".join(cells))) == sorted(names)

@@ -172,11 +172,13 @@ void check_versions(const Setup& setup, Findings& out) {
   const bool failed =
       driver.nvml_error == 18 || setup.failed_with(803, "mismatch|unsupported display driver");
   if (!failed && (order == 0 || setup.cuda_works || (compat && order > 0))) return;
+  const std::string mixed =
+      "two installations are mixed: run `sudo apt purge '*nvidia*'` and install one driver";
   add(out, "driver-library-mismatch", error_if(failed || !newer_branch || consumer),
       "the driver's libraries and its loaded kernel module are of different versions" + versions,
       compat ? "remove the outdated compatibility library with `apt purge 'cuda-compat-*'`"
-             : "run `sudo reboot`; if they still differ, two installations are mixed: run "
-               "`sudo apt purge '*nvidia*'` and install one driver");
+      : setup.facts.already_rebooted == true ? mixed
+                                             : "run `sudo reboot`; if they still differ, " + mixed);
 }
 
 void check_uvm(const Setup& setup, Findings& out) {

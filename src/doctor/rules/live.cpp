@@ -1,4 +1,4 @@
-// What the live tests showed, and the probes that failed.
+// What the live tests showed, the probes that failed, and the facts that could not be read.
 
 #include <algorithm>
 
@@ -53,6 +53,10 @@ void check_live(const Setup& setup, Findings& out) {
         fmt::format("the {} probe failed, so its facts are unknown: {}",
                     failed.probe.value_or("unnamed"), failed.problem.value_or("no reason given")),
         of_driver ? "see whether `nvidia-smi` answers, and read `sudo dmesg | grep -i nvrm`" : "");
+  }
+  for (const IgnoredFact& fact : setup.facts.ignored) {
+    add(out, "fact-ignored", kWarning,
+        fmt::format("\"{}\" {}, so it was left out", fact.path, fact.problem), fact.remedy);
   }
 }
 

@@ -22,12 +22,13 @@ void check_size(const Setup& setup, Findings& out) {
   constexpr double kLeastFlops = 3e8;
   const Workload& work = setup.facts.workload;
   const Number parameters = parameters_of(work);
-  const bool reuses_weights = says(work.description, "conv|cnn|resnet|transformer|bert|gpt");
+  const Text& model = work.model ? work.model : work.description;
+  const bool reuses_weights = says(model, "conv|cnn|resnet|transformer|bert|gpt");
   const double flops = 6 * parameters.value_or(0) * work.batch.value_or(32);
   const bool small =
       parameters && !reuses_weights
           ? flops < kLeastFlops
-          : says(work.description, R"(\b(tiny|toy|small|xor|iris|(linear|logistic) regression)\b)");
+          : says(model, R"(\b(tiny|toy|small|xor|iris|(linear|logistic) regression)\b)");
   if (setup.no_gpu || !small) return;
   add(out, "workload-too-small", kWarning,
       fmt::format(
