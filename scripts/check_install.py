@@ -23,6 +23,7 @@ ROOT = Path(__file__).resolve().parents[1]
 SYSTEM_LIBRARY = re.compile(r"(ld-linux|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z)\.so)")
 FRAMEWORKS = ("jax", "tensorflow", "torch")
 WAYS = ("wheel", "git", "cmake")
+SECONDS_FOR_A_STEP = 3600  # Some steps compile the whole engine.
 
 TRAIN = """
 import keras, numpy as np
@@ -54,7 +55,14 @@ def run(folder: Path, *command: str | Path) -> str:
     hidden = ("PYTHONPATH", "LD_LIBRARY_PATH", "VIRTUAL_ENV")
     environment = {name: value for name, value in os.environ.items() if name not in hidden}
     environment["KERAS_BACKEND"] = "surefit"
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        command,
+        cwd=folder,
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=SECONDS_FOR_A_STEP,
+    )
     require(done.returncode == 0, f"{' '.join(map(str, command))}\n{done.stdout}{done.stderr}")
     return done.stdout
 

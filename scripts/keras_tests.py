@@ -15,6 +15,7 @@ import tempfile
 import types
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ import pytest
 KNOWN_FAILURES = Path(__file__).resolve().parent.parent / "tests/python/keras_known_failures.txt"
 FOLDERS = ["layers", "losses", "metrics", "optimizers", "callbacks", "ops"]
 COLUMNS = ["passed", "failed", "skipped", "not on JAX"]
+SECONDS_FOR_A_CASE = 600
 
 
 class Outcome(NamedTuple):
@@ -90,6 +92,8 @@ def run_here(backend: str, paths: list[str], names: str, only: set[str] | None) 
     # pytest's own tracebacks parse the test's file anew for each failure, and some files are huge.
     options += ["--tb=native", "--assert=plain", "-q", "--no-summary"]
     options += ["--continue-on-collection-errors", "--import-mode=importlib"]
+    options += ["-o", f"faulthandler_timeout={SECONDS_FOR_A_CASE}"]
+    options += ["-o", "faulthandler_exit_on_timeout=true"]
     with tempfile.TemporaryDirectory() as scratch:  # Some tests write files where they run.
         os.chdir(scratch)
         os.environ.update(KERAS_BACKEND=backend, KERAS_HOME=scratch)
@@ -109,7 +113,10 @@ def run_here(backend: str, paths: list[str], names: str, only: set[str] | None) 
 def run(backend: str, paths: list[str], names: str = "", only: set[str] | None = None) -> Outcomes:
     """In a process of its own, since Keras chooses its backend once."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(run_here, backend, paths, names, only).result()
+        try:
+            return pool.submit(run_here, backend, paths, names, only).result()
+        except BrokenProcessPool:
+            sys.exit(f"A case crashed on {backend}, or took over {SECONDS_FOR_A_CASE} s; see above")
 
 
 def read_known() -> list[Known]:

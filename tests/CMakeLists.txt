@@ -3,6 +3,8 @@ find_package(rapidcheck REQUIRED)
 find_package(ZLIB REQUIRED)
 include(GoogleTest)
 
+set(SUREFIT_TEST_SECONDS 600 CACHE STRING "How long one test may take")
+
 # One program for each folder of tests, named <folder>_tests. Each links tests/support.
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
@@ -23,7 +25,8 @@ foreach(folder ${folders})
   target_compile_options(${folder}_tests PRIVATE -O0)
   target_link_libraries(${folder}_tests PRIVATE test_support GTest::gtest_main)
   gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST
-                       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+                       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+                       PROPERTIES TIMEOUT ${SUREFIT_TEST_SECONDS})
 endforeach()
 
 add_subdirectory(doctor/mock)
