@@ -23,8 +23,8 @@ if(NOT SKBUILD)
   return()
 endif()
 
-set_target_properties(_engine PROPERTIES INSTALL_RPATH $ORIGIN/lib)
-set_target_properties(surefit_command PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+# auditwheel follows these paths to libraries outside the system's folders, and then replaces them.
+set_target_properties(_engine surefit_command PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS _engine surefit_command LIBRARY DESTINATION surefit RUNTIME DESTINATION surefit/bin)
 install(FILES keras_surefit.pth DESTINATION .)
 
@@ -32,7 +32,7 @@ install(FILES keras_surefit.pth DESTINATION .)
 find_path(SUREFIT_CLI11_INCLUDE CLI/CLI.hpp REQUIRED)
 find_path(SUREFIT_JSON_INCLUDE nlohmann/json.hpp REQUIRED)
 set(compiled_in ${SUREFIT_CLI11_INCLUDE}/CLI/CLI.hpp ${SUREFIT_JSON_INCLUDE}/nlohmann/json.hpp
-                ${LibHdf5_INCLUDE_DIR}/hdf5.h)
+                ${LibHdf5_INCLUDE_DIR}/hdf5.h ${SUREFIT_PROTOZERO_INCLUDE}/protozero/pbf_reader.hpp)
 file(GLOB nanobind_licence ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
 install(FILES ${nanobind_licence} DESTINATION surefit/licenses RENAME nanobind.txt)
 # nanobind includes robin-map, whose licence is the first comment in its header.
@@ -42,10 +42,9 @@ string(SUBSTRING "${header}" 0 ${length} licence)
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/robin-map.txt "${licence} */\n")
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/robin-map.txt DESTINATION surefit/licenses)
 
-find_program(SUREFIT_PATCHELF patchelf REQUIRED NO_CACHE)  # pip's is in a temporary folder.
 install(CODE "
-  include([[${PROJECT_SOURCE_DIR}/cmake/CarryLibraries.cmake]])
-  surefit_carry_libraries(PACKAGE \${CMAKE_INSTALL_PREFIX}/surefit PATCHELF [[${SUREFIT_PATCHELF}]]
-                          EXTENSION [[$<TARGET_FILE:_engine>]]
-                          PROGRAM [[$<TARGET_FILE:surefit_command>]]
-                          COMPILED_IN [[${compiled_in}]])")
+  include([[${PROJECT_SOURCE_DIR}/cmake/CopyLicences.cmake]])
+  surefit_copy_licences(FOLDER \${CMAKE_INSTALL_PREFIX}/surefit/licenses
+                        EXTENSION [[$<TARGET_FILE:_engine>]]
+                        PROGRAM [[$<TARGET_FILE:surefit_command>]]
+                        COMPILED_IN [[${compiled_in}]])")

@@ -96,9 +96,9 @@ def check_command(folder: Path, command: Path) -> None:
 def check_libraries(package: Path) -> None:
     for binary in (*package.glob("*.so"), package / "bin" / "surefit"):
         for name, found in re.findall(r"(\S+) => (\S+)", run(package, "ldd", binary)):
-            carried = Path(found).resolve().is_relative_to(package.resolve())
+            carried = Path(found).resolve().is_relative_to(package.resolve().with_suffix(".libs"))
             require(carried or SYSTEM_LIBRARY.match(name), f"{binary} takes {name} from {found}")
-    for kind, pattern in {"libraries": "lib/*", "licences": "licenses/*.txt"}.items():
+    for kind, pattern in {"libraries": "../surefit.libs/*", "licences": "licenses/*.txt"}.items():
         names = sorted(path.name for path in package.glob(pattern))
         require(names, f"the package has no {kind}")
         print(f"  {kind}: {' '.join(names)}")
