@@ -5,7 +5,7 @@ FASHION_MNIST := /usr/share/datasets/fashion-mnist
 
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 CXX_FILES = $(call sources,'*.h' '*.cpp' '*.cuh' '*.cu')
-PYTHON_SOURCE = $(filter-out tests/%,$(call sources,'*.py' '*.pyi'))
+PYTHON_SOURCE = $(filter-out tests/%,$(call sources,'*.py'))
 SHELL_FILES = $(call sources,'*.sh' .ci/run)
 WITH_PYTHON := -DSUREFIT_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
 
@@ -39,11 +39,12 @@ test: test-release test-python
 test-python: extension
 	PYTHONPATH=$(CURDIR)/python .venv/bin/python -m pytest -rs
 
-# The extension links the library that the C++ tests use, and lands in python/surefit.
+# The extension links the library that the C++ tests use, and lands in python/surefit with
+# the stub that mypy reads.
 extension: .venv/installed
 	scripts/install_packages.sh build test python
 	cmake --preset release $(WITH_PYTHON) $(CMAKE_FLAGS)
-	cmake --build --preset release --parallel $(JOBS) --target _engine
+	cmake --build --preset release --parallel $(JOBS) --target _engine_stub
 
 # Keras's own tests, or those of the folders and files in KERAS_TESTS.
 test-keras: extension $(KERAS_SUITE)/source $(KERAS_SUITE)/peers
@@ -80,14 +81,13 @@ fuzz:
 	CC=clang CXX=clang++ cmake -S tests/fuzz -B build-fuzz -G Ninja -DFUZZ_SECONDS=$(FUZZ_SECONDS)
 	cmake --build build-fuzz --parallel $(JOBS) --target $(if $(FUZZ),run_$(FUZZ)_fuzzer,fuzz)
 
-lint: .venv/installed
+lint: extension
 	scripts/install_packages.sh build test python lint
 	@clang-format --dry-run --Werror $(CXX_FILES)
 	shellcheck $(SHELL_FILES)
 	.venv/bin/ruff format --check .
 	.venv/bin/ruff check .
 	.venv/bin/mypy $(PYTHON_SOURCE)
-	cmake --preset release $(WITH_PYTHON) $(CMAKE_FLAGS)
 	.venv/bin/python scripts/tidy.py --jobs $(JOBS)
 
 format: .venv/installed
@@ -103,4 +103,4 @@ format: .venv/installed
 	touch $@
 
 clean:
-	rm -rf build build-asan build-fuzz build-tsan python/surefit/*.so
+	rm -rf build build-asan build-fuzz build-tsan python/surefit/*.so python/surefit/_engine.pyi

@@ -16,16 +16,24 @@ set_source_files_properties(bindings/module.cpp PROPERTIES
 target_compile_options(nanobind-static PRIVATE -w)
 set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
-if(NOT SKBUILD)
+if(SKBUILD)
+  set(package ${CMAKE_CURRENT_BINARY_DIR})
+else()
   # Beside the package's sources, so that PYTHONPATH=python finds all of it.
-  set_target_properties(_engine PROPERTIES LIBRARY_OUTPUT_DIRECTORY
-                        ${CMAKE_CURRENT_SOURCE_DIR}/surefit)
+  set(package ${CMAKE_CURRENT_SOURCE_DIR}/surefit)
+endif()
+set_target_properties(_engine PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+# The extension is imported without its package, whose dependencies a wheel's build does not have.
+nanobind_add_stub(_engine_stub MODULE _engine OUTPUT ${package}/_engine.pyi PYTHON_PATH ${package}
+                  PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/bindings/stub_patterns.txt DEPENDS _engine)
+if(NOT SKBUILD)
   return()
 endif()
 
 # auditwheel follows these paths to libraries outside the system's folders, and then replaces them.
 set_target_properties(_engine surefit_command PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS _engine surefit_command LIBRARY DESTINATION surefit RUNTIME DESTINATION surefit/bin)
+install(FILES ${package}/_engine.pyi DESTINATION surefit)
 install(FILES keras_surefit.pth DESTINATION .)
 
 # One file of each library that is compiled in, by which its licence is found.

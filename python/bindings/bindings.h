@@ -1,6 +1,6 @@
 #pragma once
 
-// What the files of the extension share. python/surefit/_engine.pyi declares what they define.
+// What the files of the extension share.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
@@ -12,13 +12,13 @@
 #include <string>
 #include <vector>
 
+#include "annotations.h"
 #include "gil.h"
 #include "surefit/error.h"
 #include "surefit/tensor.h"
 
 namespace surefit::python {
 
-namespace nb = nanobind;
 using nb::literals::operator""_a;  // NOLINT(misc-unused-using-decls)
 
 /// Python asked for the elements of a traced tensor.
@@ -35,7 +35,7 @@ Tensors operands(nb::handle iterable);
 /// Throws TracedValueError if `x` is traced.
 void require_readable(const Tensor& x);
 
-nb::tuple shape_tuple(const Shape& shape);
+ShapeTuple shape_tuple(const Shape& shape);
 
 using DeviceName = std::optional<std::string>;
 /// The device named, or else that of this thread's scope, if it is in one.

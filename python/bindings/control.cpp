@@ -13,19 +13,22 @@
 namespace surefit::python {
 namespace {
 
+using BranchFunction = nb::typed<nb::callable, Operands()>;
+using Condition = nb::typed<nb::callable, nb::handle(TensorList)>;
+using ScanBody = nb::typed<nb::callable, std::pair<Operands, Operands>(TensorList, TensorList)>;
+
 Branch branch_of(nb::handle function) {
   return [function] { return operands(function()); };
 }
 
-Tensors choose(nb::handle index, const nb::list& functions) {
+Tensors choose(nb::handle index, const nb::typed<nb::list, BranchFunction>& functions) {
   std::vector<Branch> branches;
   for (const nb::handle function : functions) branches.push_back(branch_of(function));
   return switch_case(operand(index), branches);
 }
 
-std::pair<Tensors, Tensors> scan_rows(const nb::callable& body, nb::handle carry,
-                                      nb::handle sequences, std::optional<std::int64_t> length,
-                                      bool reverse) {
+std::pair<Tensors, Tensors> scan_rows(const ScanBody& body, Operands carry, Operands sequences,
+                                      std::optional<std::int64_t> length, bool reverse) {
   const auto step = [&](const Tensors& now, const Tensors& rows) {
     const nb::object next = body(Tensors(now), Tensors(rows));
     return ScanResult{operands(next[0]), operands(next[1])};
@@ -34,7 +37,7 @@ std::pair<Tensors, Tensors> scan_rows(const nb::callable& body, nb::handle carry
   return {std::move(result.carry), std::move(result.outputs)};
 }
 
-Tensors loop_while(const nb::callable& condition, const nb::callable& body, nb::handle carry,
+Tensors loop_while(const Condition& condition, const TensorFunction& body, Operands carry,
                    nb::handle most_iterations) {
   return while_loop([&](const Tensors& now) { return operand(condition(Tensors(now))); },
                     borrowed_function(body), operands(carry), optional_operand(most_iterations));
@@ -61,7 +64,8 @@ class SavedVariables {
 }  // namespace
 
 void bind_control(nb::module_& m) {
-  nb::class_<SavedVariables>(m, "SavedVariables")
+  nb::class_<SavedVariables>(m, "SavedVariables",
+                             "What the variables hold at this point of the present trace.")
       .def(nb::init<>())
       .def("restore", &SavedVariables::restore);
   m.def("switch_case", &choose, "index"_a, "branches"_a);
@@ -70,14 +74,15 @@ void bind_control(nb::module_& m) {
   m.def("while_loop", &loop_while, "condition"_a, "body"_a, "carry"_a,
         "most_iterations"_a = nb::none());
   m.def(
-      "remat", [](const nb::callable& function) { return remat(branch_of(function)); },
+      "remat", [](const BranchFunction& function) { return remat(branch_of(function)); },
       "function"_a);
   m.def(
       "update_slice",
       [](const Tensor& x, const Tensor& start, const Tensor& part, int axis) {
         return update_slice(x, start, part, axis);
       },
-      "x"_a, "start"_a, "part"_a, "axis"_a);
+      "x"_a, "start"_a, "part"_a, "axis"_a,
+      "`x` with `part` along `axis` from the int32 `start` on. Nothing checks that it fits.");
 }
 
 }  // namespace surefit::python

@@ -118,7 +118,8 @@ void bind_opening(nb::module_& m) {
            "text_form"_a = nb::none(), "vocabulary_size"_a = nb::none(),
            "text_length"_a = nb::none(), "image_size"_a = std::pair(0, 0), "channels"_a = 0,
            "delimiter"_a = "", "decimal"_a = "", "header"_a = nb::none(), "skip_lines"_a = 0,
-           "quotes"_a = true, "charset"_a = "", "validation_split"_a = 0.0);
+           "quotes"_a = true, "charset"_a = "", "validation_split"_a = 0.0,
+           "Those of `surefit.data.Options`.");
   const auto define = [&](const char* name, auto* open) {
     m.def(name, opener(open), "path"_a, "options"_a, "encoding"_a.none());
   };
@@ -144,7 +145,8 @@ void bind_encodings(nb::module_& m) {
           [](const EncodingHandle& self, const EncodingHandle& other, bool labelled) {
             return encoding_difference(self.shared, other.shared, labelled);
           },
-          "other"_a, "labelled"_a)
+          "other"_a, "labelled"_a,
+          "Such as \"the classes\". Empty if samples mean the same by both.")
       .def(
           "word_vectors",
           [](const EncodingHandle& self, const std::string& path, std::uint64_t seed) {
@@ -173,7 +175,7 @@ void bind_data(nb::module_& m) {
   nb::class_<Epoch>(m, "Epoch")
       .def(
           "next", [](const Epoch& self) { return self.prefetcher->next(check_signals); },
-          nb::call_guard<WithoutGil>());
+          nb::call_guard<WithoutGil>(), "Empty after the last batch.");
   nb::class_<Dataset>(m, "Dataset")
       .def_static(
           "from_arrays",
@@ -203,13 +205,15 @@ void bind_data(nb::module_& m) {
           [](const Dataset& self, const EncodingHandle& expected) {
             return scaled_to_match(self, expected.shared);
           },
-          "expected"_a)
+          "expected"_a,
+          "With the standardization of `expected`, if that is all that it differs in.")
       .def(
           "scaled_to_continue",
           [](const Dataset& self, const EncodingHandle& trained) {
             return scaled_to_continue(self, trained.shared);
           },
-          "trained"_a)
+          "trained"_a,
+          "With the standardization of `trained`, if that was learnt from a part of this data.")
       .def(
           "epoch",
           [](const Dataset& self, std::int64_t number) {
@@ -231,13 +235,17 @@ void bind_data(nb::module_& m) {
       .def_prop_ro("encoding", [](const Dataset& self) { return handle_of(self.encoding()); })
       .def_prop_ro("findings", &findings_as_text)
       .def_prop_ro("unreadable", &Dataset::unreadable)
-      .def_prop_ro("types", [](const Dataset& self) {
-        nb::list types;
-        for (const TensorType& type : DatasetImpl::of(self).types) {
-          types.append(nb::make_tuple(shape_tuple(type.shape), std::string(to_string(type.dtype))));
-        }
-        return types;
-      });
+      .def_prop_ro(
+          "types",
+          [](const Dataset& self) {
+            TypeList types;
+            for (const TensorType& type : DatasetImpl::of(self).types) {
+              types.append(
+                  nb::make_tuple(shape_tuple(type.shape), std::string(to_string(type.dtype))));
+            }
+            return types;
+          },
+          "Of one sample's input, and of its label if it has one.");
   bind_opening(m);
 }
 

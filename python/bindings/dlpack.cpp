@@ -80,7 +80,7 @@ struct Versioned {
 
 /// Keeps the elements of `x` until the consumer, or else the unused capsule, lets go of them.
 template <class Managed>
-nb::object lend(const Tensor& x, const Managed& header) {
+nb::any lend(const Tensor& x, const Managed& header) {
   struct Loan {
     Managed managed;
     Tensor x;
@@ -109,7 +109,7 @@ nb::object lend(const Tensor& x, const Managed& header) {
   });
   if (capsule == nullptr) throw nb::python_error();
   std::ignore = loan.release();
-  return nb::steal(capsule);
+  return nb::steal<nb::any>(capsule);
 }
 
 Tensor copy_of(const void* elements, Device from, const TensorType& type, Device to) {
@@ -118,7 +118,7 @@ Tensor copy_of(const void* elements, Device from, const TensorType& type, Device
   return copy;
 }
 
-nb::object to_capsule(const Tensor& x, const DeviceName& copy_to, bool versioned, bool wait) {
+nb::any to_capsule(const Tensor& x, const DeviceName& copy_to, bool versioned, bool wait) {
   require_readable(x);
   const Tensor given =
       copy_to ? copy_of(x.data(), x.device(), type_of(x), Device::parse(*copy_to)) : x;

@@ -65,12 +65,15 @@ PassGuards pass_guards(nb::handle listener) {
 }
 
 void bind_guarding(nb::module_& m) {
-  nb::class_<MemorySlot>(m, "TrainingMemory")
+  nb::class_<MemorySlot>(m, "TrainingMemory",
+                         "What the guards remember of a model's last training data.")
       .def(nb::init<>())
-      .def("summary", &summary_in)
-      .def("load", &load_summary, "path"_a);
+      .def("summary", &summary_in, "The part that is saved with the model, as JSON.")
+      .def("load", &load_summary, "path"_a, "Takes that part from a .keras file.");
   m.attr("INPUT_SUMMARY_MEMBER") = kInputSummaryMember;
-  nb::class_<Guarding>(m, "Guarding")
+  nb::class_<Guarding>(
+      m, "Guarding",
+      "A hook's property `guarding`, if it has one, connects the guards to its model.")
       .def(nb::init<MemorySlot, bool, std::string, bool>(), "memory"_a, "predicts"_a = false,
            "stateful_layer"_a = "", "shuffles"_a = false);
 }

@@ -70,7 +70,7 @@ void bind_devices(nb::module_& m) {
              const std::string& fix) {
             new (self) Finding{id, Severity::Warning, message, fix};
           },
-          "id"_a, "message"_a, "fix"_a)
+          "id"_a, "message"_a, "fix"_a, "A warning.")
       .def_ro("id", &Finding::id)
       .def_prop_ro("severity", [](const Finding& f) { return std::string(to_string(f.severity)); })
       .def_prop_ro("message", [](const Finding& f) { return escape_controls(f.message); })
@@ -106,14 +106,18 @@ void bind_devices(nb::module_& m) {
       .def_ro("findings", &Placement::findings);
 
   m.def("list_devices", [] { return list_devices().usable; });
-  m.def("gpu_problem", [] { return list_devices().gpu_problem; });
+  m.def(
+      "gpu_problem", [] { return list_devices().gpu_problem; },
+      "Why no GPU is usable. Empty if one is.");
   m.def(
       "place",
       [](const std::string& request) {
         if (request.empty() && scope_device) return Placement{*scope_device, "set by a scope", {}};
         return place(request);
       },
-      "request"_a = "");
+      "request"_a = "",
+      "Opens \"auto\", \"cpu\" or \"gpu[:N]\". By default: the scope's, SUREFIT_DEVICE, then "
+      "\"auto\".");
   m.def(
       "synchronize", [](const std::string& device) { synchronize(Device::parse(device)); },
       "device"_a, nb::call_guard<WithoutGil>());
@@ -126,10 +130,13 @@ void bind_devices(nb::module_& m) {
         scope_device = name ? std::optional(Device::parse(*name)) : std::nullopt;
         scope_has_every_gpu = every_gpu;
       },
-      "device"_a.none(), "every_gpu"_a = false);
-  m.def("rank", [] { return ranks().world.rank; });
+      "device"_a.none(), "every_gpu"_a = false,
+      "For this thread. `surefit.device` is the context manager over it.");
+  m.def(
+      "rank", [] { return ranks().world.rank; }, "Among the processes that mpirun started.");
   m.def("rank_count", [] { return ranks().world.size; });
-  m.def("from_first_rank", &distributed::from_first_rank, "value"_a, nb::call_guard<WithoutGil>());
+  m.def("from_first_rank", &distributed::from_first_rank, "value"_a, nb::call_guard<WithoutGil>(),
+        "Rank 0's value. Every rank must call it.");
 }
 
 }  // namespace
@@ -148,6 +155,12 @@ NB_MODULE(_engine, m) {
   using namespace surefit::python;
   // Keras keeps tensors in globals that Python does not free at exit.
   nb::set_leak_warnings(false);
+  m.doc() =
+      "The C++ engine. Operations mean what include/surefit/ops.h and window_ops.h say.\n\n"
+      "An operand, annotated as `object`, is a Tensor, a Variable, a Python number (whose dtype "
+      "gives way to a tensor's), or anything else that `surefit.tensor` takes. Dtypes and devices "
+      "are strings. Where a device is None, it is that of the enclosing `surefit.device` scope, "
+      "and failing that the CPU.";
   m.attr("__version__") = SUREFIT_VERSION;
   watch_exit();
   bind_errors(m);

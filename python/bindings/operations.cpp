@@ -126,14 +126,15 @@ void bind_elementwise(nb::module_& m) {
   }
   m.def(
       "logits_of",
-      [](Operand x) -> nb::object {
+      [](Operand x) -> std::optional<std::pair<const char*, Tensor>> {
         const Tensor probabilities = operand(x);
         const std::optional<Logits>& logits = logits_of(probabilities);
-        if (!logits) return nb::none();
-        return nb::make_tuple(logits->kind == Logits::Kind::Sigmoid ? "sigmoid" : "softmax",
-                              Tensor(logits->values));
+        if (!logits) return std::nullopt;
+        return std::pair(logits->kind == Logits::Kind::Sigmoid ? "sigmoid" : "softmax",
+                         Tensor(logits->values));
       },
-      "x"_a);
+      "x"_a,
+      "What `x` came from, if it is the result of `sigmoid`, or of `softmax` over the last axis.");
 }
 
 void bind_reductions(nb::module_& m) {
@@ -173,7 +174,7 @@ void bind_layout(nb::module_& m) {
   for (const auto& [name, f] :
        Table<Tensor(const Tensors&, int)>{{"concatenate", concatenate}, {"stack", stack}}) {
     m.def(
-        name, [f = f](Operand parts, int axis) { return f(operands(parts), axis); }, "parts"_a,
+        name, [f = f](Operands parts, int axis) { return f(operands(parts), axis); }, "parts"_a,
         "axis"_a = 0);
   }
   m.def(
@@ -189,7 +190,7 @@ void bind_layout(nb::module_& m) {
         for (const auto& [start, stop, step] : given) slices.push_back({start, stop, step});
         return slice(operand(x), slices);
       },
-      "x"_a, "slices"_a);
+      "x"_a, "slices"_a, "A (start, stop, step) for each leading axis.");
   m.def(
       "pad",
       [](Operand x, const std::vector<std::pair<std::int64_t, std::int64_t>>& widths) {
@@ -230,7 +231,7 @@ void bind_indexing(nb::module_& m) {
   m.def(
       "checked_index",
       [](Operand indices, std::int64_t limit) { return checked_index(operand(indices), limit); },
-      "indices"_a, "limit"_a);
+      "indices"_a, "limit"_a, "`indices` as int32. One outside [0, limit) fails the run.");
 }
 
 Padding padding_named(Name name) {
@@ -242,7 +243,7 @@ Padding padding_named(Name name) {
 
 void bind_windows(nb::module_& m) {
   using Sizes = const Shape&;
-  const nb::tuple one = nb::make_tuple(1);
+  const Shape one{1};
   m.def(
       "conv",
       [](Operand x, Operand kernel, Sizes strides, Name padding, Sizes dilations,
@@ -295,7 +296,7 @@ void bind_recurrence(nb::module_& m) {
                                               "elu", "selu", "softsign");
   m.def(
       "run_recurrence",
-      [](Name cell, Operand projected, Operand kernel, Operand bias, Operand states, Operand mask,
+      [](Name cell, Operand projected, Operand kernel, Operand bias, Operands states, Operand mask,
          Operand dropout, Name activation, Name gate_activation, bool zeros_where_masked) {
         const RecurrenceResult result =
             run_recurrence({.cell = cell_named(cell),
@@ -312,7 +313,8 @@ void bind_recurrence(nb::module_& m) {
       },
       "cell"_a, "projected"_a, "kernel"_a, "bias"_a = nb::none(), "states"_a = nb::tuple(),
       "mask"_a = nb::none(), "dropout"_a = nb::none(), "activation"_a = "tanh",
-      "gate_activation"_a = "sigmoid", "zeros_where_masked"_a = false);
+      "gate_activation"_a = "sigmoid", "zeros_where_masked"_a = false,
+      "The sequence, its last step and the last states. See src/ops/recurrent.h.");
 }
 
 void bind_attention(nb::module_& m) {
@@ -325,7 +327,8 @@ void bind_attention(nb::module_& m) {
             {optional_operand(mask), causal, scale, dropout, optional_operand(random_key)});
       },
       "query"_a, "key"_a, "value"_a, "mask"_a = nb::none(), "causal"_a = false,
-      "scale"_a = nb::none(), "dropout"_a = 0.0, "random_key"_a = nb::none());
+      "scale"_a = nb::none(), "dropout"_a = 0.0, "random_key"_a = nb::none(),
+      "On [batch, time, heads, width]. See include/surefit/attention.h.");
 }
 
 void bind_random(nb::module_& m) {

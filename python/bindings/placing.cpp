@@ -18,7 +18,8 @@ Types types_of(nb::handle tensors) {
   return types;
 }
 
-Placement place_pass(const std::optional<nb::callable>& step, const nb::callable& sample,
+Placement place_pass(const std::optional<TensorFunction>& step,
+                     const nb::typed<nb::callable, TensorList()>& sample,
                      std::optional<double> steps) {
   const WithoutGil unlocked;
   return place("auto", [&] {
@@ -47,9 +48,15 @@ Placement place_job(const TrainingJob& job, nb::handle placer) {
 }
 
 void bind_placing(nb::module_& m) {
-  m.def("chooses_device", [] { return !chosen_device({}) && is_automatic(""); });
-  m.def("place_pass", &place_pass, "step"_a.none(), "sample"_a, "steps"_a.none());
-  m.def("set_gpu_memory_limit", &set_gpu_memory_limit, "limit"_a.none());
+  m.def(
+      "chooses_device", [] { return !chosen_device({}) && is_automatic(""); },
+      "Whether neither a scope nor SUREFIT_DEVICE names one.");
+  m.def(
+      "place_pass", &place_pass, "step"_a.none(), "sample"_a, "steps"_a.none(),
+      "What \"auto\" chooses for so many steps. The functions are called only if there is a GPU.");
+  m.def(
+      "set_gpu_memory_limit", &set_gpu_memory_limit, "limit"_a.none(),
+      "Caps the bytes taken on each GPU. None goes back to SUREFIT_GPU_MEMORY_MIB, or to no cap.");
   m.def(
       "gpu_memory_in_use",
       [](const std::string& device) { return gpu_memory_in_use(Device::parse(device)); },

@@ -6,7 +6,7 @@
 namespace surefit::python {
 
 /// What "auto" chooses for a job whose step function is `traced_once`. `placer` is as in
-/// _engine.pyi. The caller does not hold the GIL.
+/// surefit/_protocols.py. The caller does not hold the GIL.
 Placement place_job(const TrainingJob& job, nb::handle placer);
 
 /// Whether the scope, or else SUREFIT_DEVICE, names "gpu:all".

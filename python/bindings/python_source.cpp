@@ -119,16 +119,20 @@ std::shared_ptr<BatchSource> borrowed_source(nb::handle source) {
 
 void bind_sources(nb::module_& m) {
   const nb::call_guard<WithoutGil> unlocked{};
-  nb::class_<Inlet>(m, "Inlet")
+  nb::class_<Inlet>(m, "Inlet", "Takes one epoch's batches, from any one thread.")
       .def(
           "put", [](const Inlet& self, const Tensors& arrays) { return self.channel->put(arrays); },
-          "arrays"_a, unlocked)
+          "arrays"_a, unlocked,
+          "Waits for room, and copies the batch. False means that no more are wanted.")
       .def(
-          "await_demand", [](const Inlet& self) { return self.channel->await_demand(); }, unlocked)
+          "await_demand", [](const Inlet& self) { return self.channel->await_demand(); }, unlocked,
+          "Waits until all batches so far are used. False means that no more are wanted.")
       .def(
-          "close", [](const Inlet& self) { self.channel->close(); }, unlocked)
-      .def("take_unused",
-           [](const Inlet& self) { return std::exchange(self.channel->unused(), {}); });
+          "close", [](const Inlet& self) { self.channel->close(); }, unlocked, "Ends the epoch.")
+      .def(
+          "take_unused",
+          [](const Inlet& self) { return std::exchange(self.channel->unused(), {}); },
+          "Once the engine has given the epoch up, the batches that were put and never used.");
 }
 
 }  // namespace surefit::python

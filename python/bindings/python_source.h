@@ -7,7 +7,7 @@
 
 namespace surefit::python {
 
-/// The batches of an object like `Source` in _engine.pyi, which must outlive the result.
+/// The batches of an object like `Source` in surefit/_protocols.py, which must outlive the result.
 std::shared_ptr<BatchSource> borrowed_source(nb::handle source);
 
 void bind_sources(nb::module_& m);

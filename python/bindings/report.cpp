@@ -7,7 +7,8 @@ namespace surefit::python {
 namespace {
 
 /// The recorder must not outlive `model`.
-void make_recorder(RunRecorder* self, const std::string& folder, nb::handle model) {
+void make_recorder(RunRecorder* self, const std::string& folder,
+                   Annotated<"surefit._protocols.RecordedModel"> model) {
   const auto weights = [model] {
     const WithGil gil;
     NamedTensors named;
@@ -42,7 +43,7 @@ void note_failure(RunRecorder& self, const std::string& message, bool interrupte
 }  // namespace
 
 void bind_report(nb::module_& m) {
-  nb::class_<Confusion>(m, "Confusion")
+  nb::class_<Confusion>(m, "Confusion", "How often a classifier took each class for each other.")
       .def(nb::init<>())
       .def_ro_static("MOST_HELD_OUT", &Confusion::kMostHeldOut)
       .def_ro_static("MOST_TRAINED", &Confusion::kMostTrained)
@@ -50,12 +51,18 @@ void bind_report(nb::module_& m) {
       .def_rw("names", &Confusion::names)
       .def_rw("threshold", &Confusion::threshold)
       .def_prop_ro("full", &Confusion::full)
-      .def("add", [](Confusion& self, nb::handle labels, nb::handle scores) {
-        return self.add(operand(labels), operand(scores));
-      });
-  nb::class_<RunRecorder>(m, "RunRecorder")
+      .def(
+          "add",
+          [](Confusion& self, nb::handle labels, nb::handle scores) {
+            return self.add(operand(labels), operand(scores));
+          },
+          "False if the batch is not of one class for each row of scores.");
+  nb::class_<RunRecorder>(
+      m, "RunRecorder",
+      "Writes TensorBoard's events and report.html. It does not keep `model` alive.")
       .def("__init__", &make_recorder, "folder"_a, "model"_a)
-      .def("use_logs", &use_logs, "logs"_a)
+      .def("use_logs", &use_logs, "logs"_a,
+           "For the epoch that is ending. What is not a number is left out.")
       .def("add_findings", &RunRecorder::add_findings, "findings"_a)
       .def("note_failure", &note_failure, "message"_a, "interrupted"_a)
       .def("note_confusion",
@@ -66,10 +73,13 @@ void bind_report(nb::module_& m) {
            [](RunRecorder& self, const std::string& cause) {
              self.record().findings.push_back(no_confusion(cause));
            })
-      .def("finish", [](RunRecorder& self, std::int64_t parameters) {
-        self.record().parameters = parameters;
-        return self.finish();
-      });
+      .def(
+          "finish",
+          [](RunRecorder& self, std::int64_t parameters) {
+            self.record().parameters = parameters;
+            return self.finish();
+          },
+          "Returns what could not be written.");
 }
 
 }  // namespace surefit::python

@@ -80,7 +80,9 @@ bool are_untouched(const Slots& self) {
 }  // namespace
 
 void bind_slots(nb::module_& m) {
-  nb::class_<Slots>(m, "Slots", collectable<Slots>())
+  nb::class_<Slots>(
+      m, "Slots", collectable<Slots>(),
+      "Remembers that each `holders[i][keys[i]]` is `values[i]`, and each container's length.")
       .def("__init__", &make_slots, "holders"_a, "keys"_a, "values"_a, "containers"_a)
       .def("are_untouched", [](const Slots& self) {
         const bool untouched = are_untouched(self);

@@ -106,24 +106,28 @@ Tensors operands(nb::handle iterable) {
   return tensors;
 }
 
-nb::tuple shape_tuple(const Shape& shape) { return nb::tuple(nb::cast(shape)); }
+ShapeTuple shape_tuple(const Shape& shape) { return nb::tuple(nb::cast(shape)); }
 
 void bind_tensors(nb::module_& m) {
   nb::list names;
   for (const DType dtype : kAllDTypes) names.append(dtype_name(dtype));
   m.attr("DTYPES") = nb::tuple(names);
 
-  const nb::class_<Arithmetic> base(m, "Arithmetic");
-  nb::class_<Tensor> tensor(m, "Tensor", nb::handle(base), nb::dynamic_attr(),
-                            nb::is_weak_referenceable(), nb::is_final());
+  const nb::class_<Arithmetic> base(m, "Arithmetic",
+                                    nb::sig("class Arithmetic(surefit._methods.Methods)"));
+  nb::class_<Tensor> tensor(
+      m, "Tensor", nb::handle(base), nb::dynamic_attr(), nb::is_weak_referenceable(),
+      nb::is_final(), "An immutable array. It can be weakly referenced, and takes attributes.");
   bind_properties(tensor);
   tensor.def_prop_ro("is_traced", &is_traced)
       .def(
           "to", [](const Tensor& x, const std::string& name) { return x.to(Device::parse(name)); },
           "device"_a);
 
-  nb::class_<Variable> variable(m, "Variable", nb::handle(base), nb::dynamic_attr(),
-                                nb::is_weak_referenceable(), nb::is_final());
+  nb::class_<Variable> variable(
+      m, "Variable", nb::handle(base), nb::dynamic_attr(), nb::is_weak_referenceable(),
+      nb::is_final(),
+      "A tensor that changes. A compiled function reads it anew and updates it in place.");
   bind_properties(variable);
   variable
       .def(
@@ -136,7 +140,9 @@ void bind_tensors(nb::module_& m) {
           "initial"_a, "name"_a = "", "trainable"_a = true)
       .def_prop_rw("trainable", &Variable::trainable, &Variable::set_trainable)
       .def_prop_ro("name", &Variable::name)
-      .def_prop_ro("value", &Variable::value)
+      .def_prop_ro(
+          "value", &Variable::value,
+          "Outside a trace this copies the elements, unless an earlier copy is still held.")
       .def(
           "assign", [](const Variable& v, nb::handle x) { v.assign(operand(x)); }, "value"_a)
       .def(
@@ -151,14 +157,19 @@ void bind_tensors(nb::module_& m) {
           "device"_a);
 
   m.def("as_tensor", &operand, "x"_a);
-  m.def("is_taped", &is_taped, "x"_a);
+  m.def("is_taped", &is_taped, "x"_a,
+        "Whether a tape on this thread would record an operation on `x`.");
   m.def(
-      "screen_floats", [](bool on) { screens_floats = on; }, "on"_a);
+      "screen_floats", [](bool on) { screens_floats = on; }, "on"_a,
+      "While it is on, this thread's float operands go through `_host_reads.screen_float`.");
   m.def("from_array", &from_array, "array"_a.noconvert(), "dtype"_a, "copy"_a);
-  m.def("host_view", [](const Tensor& x) {
-    require_readable(x);
-    return view_of(transfer(x, Device::cpu()));
-  });
+  m.def(
+      "host_view",
+      [](const Tensor& x) {
+        require_readable(x);
+        return view_of(transfer(x, Device::cpu()));
+      },
+      nb::sig("def host_view(x: Tensor, /) -> typing.Any"));
 }
 
 }  // namespace surefit::python

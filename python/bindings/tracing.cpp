@@ -19,6 +19,8 @@
 namespace surefit::python {
 namespace {
 
+using Watched = Annotated<"Tensor | Variable">;
+
 Unconnected unconnected(bool zeros) { return zeros ? Unconnected::Zeros : Unconnected::Throw; }
 
 GradientTape::Source source_of(nb::handle source) {
@@ -27,8 +29,8 @@ GradientTape::Source source_of(nb::handle source) {
 }
 
 /// One backward pass serves all the variables, and another all the tensors.
-Tensors gradients(GradientTape& tape, nb::handle target, const nb::list& sources, bool zeros,
-                  nb::handle upstream) {
+Tensors gradients(GradientTape& tape, nb::handle target,
+                  const nb::typed<nb::list, Watched>& sources, bool zeros, nb::handle upstream) {
   Variables variables;
   Tensors tensors;
   for (const nb::handle source : sources) {
@@ -76,8 +78,8 @@ constexpr OpDef kCustomGradient{.name = "with_gradient",
                                 .infer = same_as_input,
                                 .gradient = call_gradient};
 
-Tensors with_gradient(nb::handle given_inputs, nb::handle given_outputs,
-                      const nb::callable& gradient) {
+Tensors with_gradient(Operands given_inputs, Operands given_outputs,
+                      const TensorFunction& gradient) {
   Tensors inputs = operands(given_inputs);
   Tensors outputs = operands(given_outputs);
   if (outputs.empty()) return outputs;
@@ -100,15 +102,17 @@ Tensors with_gradient(nb::handle given_inputs, nb::handle given_outputs,
 }
 
 void bind_gradients(nb::module_& m) {
-  nb::class_<GradientTape>(m, "Tape")
+  nb::class_<GradientTape>(m, "Tape", "Records on this thread from its construction until `stop`.")
       .def(nb::init<>())
       .def("stop", &GradientTape::stop)
-      .def("watch", [](GradientTape& tape, nb::handle source) { tape.watch(source_of(source)); })
+      .def("watch", [](GradientTape& tape, Watched source) { tape.watch(source_of(source)); })
       .def("gradient", &gradients, "target"_a, "sources"_a, "zeros"_a, "upstream"_a.none())
-      .def("jacobian", [](GradientTape& tape, nb::handle target, nb::handle source, bool zeros) {
+      .def("jacobian", [](GradientTape& tape, nb::handle target, Watched source, bool zeros) {
         return tape.jacobian(operand(target), source_of(source), unconnected(zeros));
       });
-  m.def("with_gradient", &with_gradient, "inputs"_a, "outputs"_a, "gradient"_a);
+  m.def(
+      "with_gradient", &with_gradient, "inputs"_a, "outputs"_a, "gradient"_a,
+      "`outputs`, whose gradients reach `inputs` through `gradient(upstreams)` and no other way.");
 }
 
 struct Function {
@@ -119,22 +123,25 @@ struct Function {
 // A function's lock is only ever taken without the GIL, because its holder may need the GIL to
 // trace.
 void bind_function(nb::module_& m) {
-  nb::class_<Function>(m, "Function", collectable<Function>())
+  nb::class_<Function>(m, "Function", collectable<Function>(),
+                       "Traced once for each list of argument types, then replayed without the "
+                       "GIL.\n\nUnder a tape or inside a trace it calls `function` itself. It "
+                       "moves the variables that it uses to its device.")
       .def(
           "__init__",
-          [](Function* self, const nb::callable& function, const DeviceName& device, bool tf32) {
+          [](Function* self, const TensorFunction& function, const DeviceName& device, bool tf32) {
             new (self) Function{function, compile(borrowed_function(function),
                                                   {.device = chosen_device(device), .tf32 = tf32})};
           },
           "function"_a, "device"_a = nb::none(), "tf32"_a = false)
       .def("__call__",
-           [](const Function& self, nb::handle arguments) {
+           [](const Function& self, Operands arguments) {
              const Tensors tensors = operands(arguments);
              const WithoutGil unlocked;
              return self.compiled(tensors);
            })
       .def("explain",
-           [](const Function& self, nb::handle arguments) {
+           [](const Function& self, Operands arguments) {
              const Tensors tensors = operands(arguments);
              const WithoutGil unlocked;
              return self.compiled.explain(tensors);
@@ -150,11 +157,11 @@ void bind_function(nb::module_& m) {
       });
 }
 
-nb::list result_types(nb::handle function,
+TypeList result_types(const TensorFunction& function,
                       const std::vector<std::pair<Shape, std::string>>& arguments) {
   Types types;
   for (const auto& [shape, dtype] : arguments) types.push_back({shape, parse_dtype(dtype)});
-  nb::list results;
+  TypeList results;
   for (const TensorType& type : infer_types(borrowed_function(function), types))
     results.append(nb::make_tuple(shape_tuple(type.shape), std::string(to_string(type.dtype))));
   return results;
@@ -166,7 +173,8 @@ struct SiteBlock {
 };
 
 void bind_sites(nb::module_& m) {
-  nb::class_<SiteBlock>(m, "SiteScope")
+  nb::class_<SiteBlock>(m, "SiteScope",
+                        "`part` is \"layer\", \"loss\", \"optimizer\" or \"metric\".")
       .def(
           "__init__",
           [](SiteBlock* self, const std::string& part, const std::string& name,
@@ -185,19 +193,25 @@ void bind_sites(nb::module_& m) {
              self.scope =
                  std::make_unique<SiteScope>(self.site.part, self.site.name, self.site.kind);
            })
-      .def("__exit__", [](SiteBlock& self, const nb::args&) { self.scope.reset(); });
+      .def(
+          "__exit__", [](SiteBlock& self, const nb::args&) { self.scope.reset(); },
+          nb::sig("def __exit__(self, *exception: object) -> None"));
 }
 
 void bind_notes(nb::module_& m) {
-  m.def("takes_notes", [] { return NoteScope::current() != nullptr; });
-  m.def("note_term", &note_term, "formula"_a, "labels"_a, "predictions"_a, "value"_a);
+  m.def(
+      "takes_notes", [] { return NoteScope::current() != nullptr; },
+      "Whether the training loop is tracing a step for its guards, which read the `note_` calls.");
+  m.def("note_term", &note_term, "formula"_a, "labels"_a, "predictions"_a, "value"_a,
+        "A whole loss. `formula` names Keras's function, and is empty for the user's own.");
   m.def(
       "note_metric",
       [](const std::string& kind, const std::string& name, const Tensor& labels,
          const Tensor& predictions, double threshold, int top, bool from_logits) {
         note_metric({kind, name, threshold, top, from_logits}, labels, predictions);
       },
-      "kind"_a, "name"_a, "labels"_a, "predictions"_a, "threshold"_a, "top"_a, "from_logits"_a);
+      "kind"_a, "name"_a, "labels"_a, "predictions"_a, "threshold"_a, "top"_a, "from_logits"_a,
+      "`kind` names Keras's class.");
   m.def("note_sample_weights", &note_sample_weights);
   m.def(
       "note_loss",
@@ -209,7 +223,8 @@ void bind_notes(nb::module_& m) {
                                      : Categorical,
                   labels, predictions, from_logits);
       },
-      "kind"_a, "labels"_a, "predictions"_a, "from_logits"_a);
+      "kind"_a, "labels"_a, "predictions"_a, "from_logits"_a,
+      "`kind` is \"sparse\", \"categorical\" or \"binary\". The classes are on the last axis.");
 }
 
 struct EagerBlock {
@@ -230,16 +245,21 @@ void bind_tracing(nb::module_& m) {
   bind_function(m);
   bind_sites(m);
   bind_notes(m);
-  m.def("infer_types", &result_types, "function"_a, "arguments"_a);
+  m.def("infer_types", &result_types, "function"_a, "arguments"_a,
+        "Traces `function` and drops the graph: nothing is computed, and no variable is assigned.");
   m.def("is_tracing", [] { return dispatch().tracer != nullptr; });
-  nb::class_<EagerBlock>(m, "EagerScope")
+  nb::class_<EagerBlock>(
+      m, "EagerScope",
+      "Inside it operations run at once and no tape sees them, even during a trace.")
       .def(nb::init<>())
       .def("__enter__",
            [](EagerBlock& self) {
              if (self.scope) fail("an EagerScope cannot be entered twice at once");
              self.scope = std::make_unique<EagerScope>();
            })
-      .def("__exit__", [](EagerBlock& self, const nb::args&) { self.scope.reset(); });
+      .def(
+          "__exit__", [](EagerBlock& self, const nb::args&) { self.scope.reset(); },
+          nb::sig("def __exit__(self, *exception: object) -> None"));
 }
 
 }  // namespace surefit::python

@@ -23,6 +23,11 @@
 namespace surefit::python {
 namespace {
 
+using StepFunctionObject = Annotated<"surefit._protocols.StepFunction">;
+using HookObject = Annotated<"surefit._protocols.Hook">;
+using DataObject = Annotated<"Rows | surefit._protocols.Source">;
+using DeviceOrPlacer = Annotated<"str | surefit._protocols.Placer">;
+
 struct BatchedRows {
   Rows rows;
   Batching batching;
@@ -35,7 +40,7 @@ BatchedRows rows_of_dataset(const Dataset& dataset, std::optional<std::int64_t> 
   return {{}, {data.batch_size.value_or(Batching().batch_size), data.shuffle_seed, steps}, dataset};
 }
 
-void make_rows(BatchedRows* self, nb::handle given, std::int64_t batch_size,
+void make_rows(BatchedRows* self, Operands given, std::int64_t batch_size,
                std::optional<std::uint64_t> shuffle_seed, std::optional<std::int64_t> steps) {
   const Tensors arrays = operands(given);
   if (arrays.empty()) fail("there are no arrays to take batches from");
@@ -153,8 +158,8 @@ std::optional<Validated> take_validated(nb::handle listener) {
   return Validated{nb::cast<const Validator&>(held[0]).data, nb::cast<double>(held[1])};
 }
 
-void run_training(nb::handle step_function, nb::handle data, nb::handle listener, nb::handle device,
-                  std::int64_t epochs, std::int64_t initial_epoch,
+void run_training(StepFunctionObject step_function, DataObject data, HookObject listener,
+                  DeviceOrPlacer device, std::int64_t epochs, std::int64_t initial_epoch,
                   const std::vector<std::string>& disabled_checks, RunRecorder* recorder,
                   bool profile, bool tf32) {
   const ProfileOptions profiling{profile, recorder ? recorder->record().folder : "", print};
@@ -182,7 +187,7 @@ void run_training(nb::handle step_function, nb::handle data, nb::handle listener
   recorder ? recorder->train(job, placement, {&hook}) : train(job, placement, {&hook});
 }
 
-void make_validator(Validator* self, nb::handle step_function, nb::handle data,
+void make_validator(Validator* self, StepFunctionObject step_function, DataObject data,
                     const std::string& device, bool tf32) {
   const PartScope part(Breakdown::Validation);
   Work work = borrowed_work(step_function, data, Passes::Many);
@@ -204,7 +209,7 @@ void make_validator(Validator* self, nb::handle step_function, nb::handle data,
   new (self) Validator{nb::make_tuple(step_function, data), std::move(runner), held_out};
 }
 
-void validate(Validator& self, nb::handle listener) {
+void validate(Validator& self, HookObject listener) {
   PythonHook hook(listener);
   const WithoutGil unlocked;
   const PartScope part(Breakdown::Validation);
@@ -216,9 +221,9 @@ struct PythonEvaluator {
   Evaluator evaluator;
 };
 
-void make_evaluator(PythonEvaluator* self, const nb::object& step_function,
+void make_evaluator(PythonEvaluator* self, StepFunctionObject step_function,
                     const std::string& device) {
-  new (self) PythonEvaluator{step_function,
+  new (self) PythonEvaluator{nb::borrow(step_function),
                              {borrowed_step_function(step_function), Device::parse(device)}};
 }
 
@@ -229,7 +234,7 @@ void guard_ahead(const BatchedRows& data, nb::handle listener) {
   for (const Finding& finding : guards.findings()) listener.attr("on_finding")(Finding(finding));
 }
 
-void evaluate(const PythonEvaluator& self, nb::handle data, nb::handle listener) {
+void evaluate(const PythonEvaluator& self, DataObject data, HookObject listener) {
   Work work = borrowed_work(self.held, data, Passes::One);
   PassGuards guards = pass_guards(listener);
   if (nb::isinstance<BatchedRows>(data)) {
@@ -248,12 +253,12 @@ struct PythonPredictor {
   Predictor predictor;
 };
 
-void make_predictor(PythonPredictor* self, const nb::callable& function,
+void make_predictor(PythonPredictor* self, const TensorFunction& function,
                     const std::string& device) {
   new (self) PythonPredictor{function, {borrowed_function(function), Device::parse(device)}};
 }
 
-Tensors predict(const PythonPredictor& self, const BatchedRows& data, nb::handle listener) {
+Tensors predict(const PythonPredictor& self, const BatchedRows& data, HookObject listener) {
   PythonHook hook(listener);
   guard_ahead(data, listener);
   Rows rows = data.rows;
@@ -273,11 +278,18 @@ Tensors predict(const PythonPredictor& self, const BatchedRows& data, nb::handle
 
 void bind_training(nb::module_& m) {
   bind_sources(m);
-  nb::class_<BatchedRows>(m, "Rows")
+  nb::class_<BatchedRows>(m, "Rows",
+                          "Arrays that share their first axis, and how to batch them.\n\nThey are "
+                          "not copied if they are on the device: make them with `surefit.tensor(x, "
+                          "copy=False)`. `steps` is Keras's `steps_per_epoch`.")
       .def("__init__", &make_rows, "arrays"_a, "batch_size"_a, "shuffle_seed"_a = nb::none(),
            "steps"_a = nb::none())
-      .def("note_edit", [](BatchedRows& self) { ++self.edits; })
-      .def_static("of_dataset", &rows_of_dataset, "data"_a, "steps"_a.none());
+      .def(
+          "note_edit", [](BatchedRows& self) { ++self.edits; },
+          "Says, between two steps, that the memory of the arrays has been written to.")
+      .def_static(
+          "of_dataset", &rows_of_dataset, "data"_a, "steps"_a.none(),
+          "With its own batches and order. `train` and a Validator decode it once if it fits.");
   nb::class_<Progress>(m, "Progress")
       .def_ro("epoch", &Progress::epoch)
       .def_ro("steps_done", &Progress::steps_done)
@@ -286,16 +298,23 @@ void bind_training(nb::module_& m) {
       .def_ro("logs", &Progress::logs);
   m.def("train", &run_training, "step_function"_a, "data"_a, "hook"_a, "device"_a, "epochs"_a = 1,
         "initial_epoch"_a = 0, "disabled_checks"_a = std::vector<std::string>(),
-        "recorder"_a = nb::none(), "profile"_a = false, "tf32"_a = true);
-  nb::class_<Validator>(m, "Validator", collectable<Validator>())
+        "recorder"_a = nb::none(), "profile"_a = false, "tf32"_a = true,
+        "The engine's training loop. Raises TrainingError when the metric \"loss\" is not finite.");
+  nb::class_<Validator>(
+      m, "Validator", collectable<Validator>(),
+      "Runs one epoch of the same data at each call. Rows stay on the device if they fit.")
       .def("__init__", &make_validator, "step_function"_a, "data"_a, "device"_a, "tf32"_a = true)
       .def("__call__", &validate, "hook"_a);
-  nb::class_<PythonEvaluator>(m, "Evaluator", collectable<PythonEvaluator>())
+  nb::class_<PythonEvaluator>(
+      m, "Evaluator", collectable<PythonEvaluator>(),
+      "Runs one epoch of any data, which it streams. It keeps the compiled steps.")
       .def("__init__", &make_evaluator, "step_function"_a, "device"_a)
       .def("__call__", &evaluate, "data"_a, "hook"_a);
-  nb::class_<PythonPredictor>(m, "Predictor", collectable<PythonPredictor>())
+  nb::class_<PythonPredictor>(
+      m, "Predictor", collectable<PythonPredictor>(),
+      "Runs `function` on each batch of any rows, and joins the results on the CPU.")
       .def("__init__", &make_predictor, "function"_a, "device"_a)
-      .def("__call__", &predict, "rows"_a, "hook"_a);
+      .def("__call__", &predict, "rows"_a, "hook"_a, "The hook gets only `on_progress`.");
 }
 
 }  // namespace surefit::python

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,7 +15,10 @@ from surefit._origins import comparing, computing, moving
 _OPERANDS = (Arithmetic, int, float, np.ndarray, np.generic, list, tuple)
 
 
-def _operator(function: Callable[..., Tensor], reflected: bool = False) -> Callable[..., Any]:
+Operator = Callable[[Arithmetic, Any], Tensor]
+
+
+def _operator(function: Callable[..., Tensor], reflected: bool = False) -> Operator:
     def method(self: Arithmetic, other: Any) -> Any:
         if not isinstance(other, _OPERANDS):
             return NotImplemented
@@ -23,6 +26,10 @@ def _operator(function: Callable[..., Tensor], reflected: bool = False) -> Calla
         return function(other, self) if reflected else function(self, other)
 
     return method
+
+
+def _both_ways(function: Callable[..., Tensor]) -> tuple[Operator, Operator]:
+    return _operator(function), _operator(function, reflected=True)
 
 
 def _on_bools(symbol: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -106,55 +113,97 @@ def _reduce(self: Arithmetic) -> tuple[Any, ...]:
     return tensor, (self.numpy(),)
 
 
+class Methods:
+    """What Tensor and Variable share. `install` copies it into their base class, Arithmetic.
+
+    Operators take these two, numbers, NumPy's arrays, lists and tuples, and leave any other type
+    to its reflected operator. Indexing is NumPy's, with tensors as indices too. Whatever reads
+    elements raises TracedValueError while they are traced.
+    """
+
+    if TYPE_CHECKING:  # The extension defines these for each of the two.
+
+        @property
+        def shape(self) -> tuple[int, ...]: ...
+        @property
+        def dtype(self) -> str: ...
+        @property
+        def ndim(self) -> int: ...
+        @property
+        def size(self) -> int: ...
+        @property
+        def device(self) -> str: ...
+
+    @property
+    def T(self: Any) -> Tensor:  # noqa: N802
+        return _transposed(self)
+
+    def astype(self, dtype: Any) -> Tensor:
+        return tensor(self, dtype)
+
+    def numpy(self: Any) -> Any:
+        """A writable copy. `numpy.asarray` gives a read-only array, uncopied on the CPU."""
+        return _to_array(self, copy=True)
+
+    def item(self: Any) -> Any:
+        return _item(self, _to_array)
+
+    def tolist(self: Any) -> Any:
+        return _to_array(self).tolist()
+
+    def __bool__(self: Any) -> bool:
+        return bool(_item(self))
+
+    def __int__(self: Any) -> int:
+        return int(_item(self))
+
+    def __float__(self: Any) -> float:
+        return float(_item(self, _to_array))
+
+    def __neg__(self) -> Tensor:
+        return _engine.negative(self)
+
+    def __pos__(self) -> Tensor:
+        return tensor(self)
+
+    def __abs__(self) -> Tensor:
+        return _engine.abs(self)
+
+    reshape = _reshape
+    __array__ = _to_array
+    __array_priority__ = 100  # Makes `array + tensor` a tensor.
+    __dlpack__ = _dlpack.export
+    __dlpack_device__ = _dlpack.device_of
+    __getitem__ = index
+    __len__ = _length
+    __iter__ = _rows
+    __index__ = _as_index
+    __hash__ = object.__hash__
+    __repr__ = _describe
+    __format__ = _format
+    __reduce__ = _reduce
+    __invert__ = _on_bools("~", _engine.logical_not)
+    __eq__ = _operator(comparing(_engine.equal))  # type: ignore[assignment]
+    __ne__ = _operator(comparing(_engine.not_equal))  # type: ignore[assignment]
+    __lt__ = _operator(comparing(_engine.less))
+    __le__ = _operator(comparing(_engine.less_equal))
+    __gt__ = _operator(comparing(_engine.greater))
+    __ge__ = _operator(comparing(_engine.greater_equal))
+    __add__, __radd__ = _both_ways(computing(_engine.add))
+    __sub__, __rsub__ = _both_ways(computing(_engine.subtract))
+    __mul__, __rmul__ = _both_ways(computing(_engine.multiply))
+    __truediv__, __rtruediv__ = _both_ways(computing(_engine.divide))
+    __floordiv__, __rfloordiv__ = _both_ways(computing(_engine.floor_divide))
+    __mod__, __rmod__ = _both_ways(computing(_engine.mod))
+    __pow__, __rpow__ = _both_ways(_engine.pow)
+    __matmul__, __rmatmul__ = _both_ways(_engine.matmul)
+    __and__, __rand__ = _both_ways(_on_bools("&", _engine.logical_and))
+    __or__, __ror__ = _both_ways(_on_bools("|", _engine.logical_or))
+    __xor__, __rxor__ = _both_ways(_on_bools("^", _engine.not_equal))
+
+
 def install() -> None:
-    methods: dict[str, Any] = {
-        "T": property(_transposed),
-        "astype": lambda self, dtype: tensor(self, dtype),
-        "reshape": _reshape,
-        "numpy": lambda self: _to_array(self, copy=True),
-        "item": lambda self: _item(self, _to_array),
-        "tolist": lambda self: _to_array(self).tolist(),
-        "__array__": _to_array,
-        "__array_priority__": 100,  # Makes `array + tensor` a tensor.
-        "__dlpack__": _dlpack.export,
-        "__dlpack_device__": _dlpack.device_of,
-        "__getitem__": index,
-        "__len__": _length,
-        "__iter__": _rows,
-        "__bool__": lambda self: bool(_item(self)),
-        "__int__": lambda self: int(_item(self)),
-        "__float__": lambda self: float(_item(self, _to_array)),
-        "__index__": _as_index,
-        "__hash__": object.__hash__,
-        "__repr__": _describe,
-        "__format__": _format,
-        "__reduce__": _reduce,
-        "__neg__": lambda self: _engine.negative(self),
-        "__pos__": tensor,
-        "__abs__": lambda self: _engine.abs(self),
-        "__invert__": _on_bools("~", _engine.logical_not),
-        "__eq__": _operator(comparing(_engine.equal)),
-        "__ne__": _operator(comparing(_engine.not_equal)),
-        "__lt__": _operator(comparing(_engine.less)),
-        "__le__": _operator(comparing(_engine.less_equal)),
-        "__gt__": _operator(comparing(_engine.greater)),
-        "__ge__": _operator(comparing(_engine.greater_equal)),
-    }
-    reflecting: dict[str, Callable[..., Tensor]] = {
-        "add": computing(_engine.add),
-        "sub": computing(_engine.subtract),
-        "mul": computing(_engine.multiply),
-        "truediv": computing(_engine.divide),
-        "floordiv": computing(_engine.floor_divide),
-        "mod": computing(_engine.mod),
-        "pow": _engine.pow,
-        "matmul": _engine.matmul,
-        "and": _on_bools("&", _engine.logical_and),
-        "or": _on_bools("|", _engine.logical_or),
-        "xor": _on_bools("^", _engine.not_equal),
-    }
-    for name, function in reflecting.items():
-        methods[f"__{name}__"] = _operator(function)
-        methods[f"__r{name}__"] = _operator(function, reflected=True)
-    for name, method in methods.items():
-        setattr(Arithmetic, name, method)
+    of_every_class = vars(type("Empty", (), {}))
+    for name, member in vars(Methods).items():
+        if name not in of_every_class:
+            setattr(Arithmetic, name, member)

@@ -280,8 +280,8 @@ def open_splits(
     trained = _trained_of(encoding)
     return Splits(
         _reported(train, trained),
-        validation and _reported(validation, trained),
-        test and _reported(test, trained),
+        None if validation is None else _reported(validation, trained),
+        None if test is None else _reported(test, trained),
     )
 
 

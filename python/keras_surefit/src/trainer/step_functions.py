@@ -12,6 +12,7 @@ from keras_surefit.src.trainer.hooks import is_from_keras
 from keras_surefit.src.trainer.nests import Nests
 from keras_surefit.src.trainer.step import StepFunction
 from surefit import Tensor, _engine, _tree
+from surefit._protocols import Hook
 
 Logs = dict[str, Any]
 
@@ -158,7 +159,7 @@ class RowPredictor:
         self._nest: Any = None  # Of the outputs.
         self._applies = True
 
-    def __call__(self, rows: _engine.Rows, hook: "_engine.Hook") -> Any:
+    def __call__(self, rows: _engine.Rows, hook: Hook) -> Any:
         """The outputs, or None if an OutputStepFunction must make them."""
         if not self._applies or self._function.is_eager:
             return None
