@@ -16,7 +16,7 @@ keras = pytest.importorskip("keras")
 sf = pytest.importorskip("surefit")
 layers = keras.layers
 # A step that fell back to eager mode would be compared with itself.
-pytestmark = pytest.mark.filterwarnings("error:Surefit cannot compile")
+pytestmark = pytest.mark.filterwarnings("error:Surefit cannot compile", "ignore:Layer .* a mask")
 
 SEEDS = range(int(os.environ.get("SUREFIT_RANDOM_MODELS", "16")))
 VOCABULARY = 13
