@@ -175,6 +175,45 @@ TEST_P(Verify, SeesAWrongSparseUpdateAtAnyRate) {
   expect_mismatch(model, {"scatter in the optimizer"});
 }
 
+/// A scan inside a branch that is not taken, or a while loop inside one that is.
+struct Looping : LayerDefinition {
+  void build(const std::vector<Shape>& /*inputs*/, LayerBuilder& layer) override {
+    rarely = layer.add_weight("rarely", {72, 72});
+    mostly = layer.add_weight("mostly", {72, 11});
+  }
+  Tensors call(const Tensors& x, LayerPass& /*pass*/) override {
+    const auto step = [&](const Tensors& h, const Tensors&) {
+      return ScanResult{{tanh(matmul(h[0], rarely))}, {}};
+    };
+    const auto shrink = [&](const Tensors& h) {
+      return Tensors{h[0] * 0.5 * sigmoid(mean(matmul(h[0], mostly), 1, true))};
+    };
+    const auto is_large = [](const Tensors& h) { return max(h[0]) > 0.1; };
+    return cond(
+        max(x[0]) > 100, [&] { return scan(step, x, {}, {.length = 7}).carry; },
+        [&] { return while_loop(is_large, shrink, x, 5); });
+  }
+  Variable rarely, mostly;
+};
+
+TEST_P(Verify, LooksInsideLoopsAndBranchesThatAreNotTaken) {
+  const auto looping = [] {
+    Sequential model{Input({6, 6, 2}), Flatten(),
+                     CustomLayer("Looping", std::make_unique<Looping>()), Dense(3, "softmax")};
+    model.compile({.optimizer = Adam(), .loss = "sparse_categorical_crossentropy"});
+    return model;
+  };
+  expect_pass(looping(), images());
+  forget_verdicts();
+  for (const std::int64_t columns : {72, 11}) {
+    const auto is_inside = [=](const Kernel& kernel) {
+      return kernel.extents == decltype(kernel.extents){1, 16, columns, 72};
+    };
+    faults().on_device = scaling(is_inside, 1.05);
+    expect_mismatch(looping(), {"matmul in", "Looping"});
+  }
+}
+
 TEST_P(Verify, SeesAStaleBuffer) {
   const auto skip_head = [](Schedule& schedule) {
     for (Stage& stage : schedule.stages) std::erase_if(stage, in_layer("head", false));
