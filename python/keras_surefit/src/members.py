@@ -21,7 +21,8 @@ _MOST_BYTES = (64 << 20) + 1  # Enough for the reader of any member to refuse it
 
 def _members_of(model: Any) -> dict[str, str]:
     encoding = encodings.get(model)
-    texts = (encoding and encoding.json(), summary_of(model), weight_decay.exclusions_of(model))
+    encoding_text = None if encoding is None else encoding.json()
+    texts = (encoding_text, summary_of(model), weight_decay.exclusions_of(model))
     return {name: text for name, text in zip(_NAMES, texts, strict=True) if text is not None}
 
 

@@ -11,11 +11,11 @@ import ml_dtypes
 import numpy as np
 from keras.src.backend.common import dtypes
 from keras.src.backend.config import floatx
-from surefit._engine import Tensor
 
 from keras_surefit.src.ops.core import convert_to_tensor
 from surefit import _engine as engine
 from surefit._convert import operand_for
+from surefit._engine import Tensor
 from surefit._methods import elements
 from surefit._origins import HALVES
 
