@@ -30,7 +30,8 @@ void measure(const std::string& folder, int batch_size, int epochs, int side) {
   for (int epoch = 1; epoch <= epochs; ++epoch) {
     const auto start = std::chrono::steady_clock::now();
     double images = 0;
-    for (const sf::Samples& batch : data.batches(epoch)) images += batch.x.dim(0);
+    for (const sf::Samples& batch : data.batches(epoch))
+      images += static_cast<double>(batch.x.dim(0));
     const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
     rates.push_back(images / seconds.count());
   }

@@ -68,10 +68,10 @@ DataOptions data_options(const DataArguments& arguments, const Model& model, con
     text = {TextForm::Ids, *ids, width.value_or(text.length)};
     if (arguments.vocabulary_size > *ids) {
       fail("--vocabulary-size is {}, but the model's Embedding has an input_dim of only {}",
-           *arguments.vocabulary_size, *ids);
+           arguments.vocabulary_size.value(), *ids);
     }
   } else if (width > 2) {
-    text.vocabulary_size = *width;
+    text.vocabulary_size = width.value();
   }
   text.vocabulary_size = arguments.vocabulary_size.value_or(text.vocabulary_size);
   text.length = arguments.text_length.value_or(text.length);

@@ -186,7 +186,7 @@ void check_accumulation(const TrainArguments& arguments, const DataSplits& data)
       "--gradient-accumulation-steps is {}, but the run has only {:.0f} batches, so no weight "
       "would "
       "change; give fewer, or more --epochs",
-      *arguments.accumulation_steps, batches);
+      arguments.accumulation_steps.value(), batches);
 }
 
 TrainArguments checked(const TrainArguments& arguments) {

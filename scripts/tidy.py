@@ -109,6 +109,8 @@ def run_clang_tidy(batch: list[Source]) -> subprocess.CompletedProcess[str]:
         together.flush()
         file = together.name if len(batch) > 1 else str(batch[0].path)
         command = [CLANG_TIDY, "--quiet", f"--config-file={CONFIG}", file, "--", *batch[0].flags]
+        if CLANG_TIDY == "clang-tidy":  # Before version 22 it takes `value()` for unchecked too.
+            command.insert(1, "--checks=-bugprone-unchecked-optional-access")
         # The flags are GCC's, and warnings are the compiler's business.
         return subprocess.run(
             [*command, "-w"], cwd=BUILD, capture_output=True, text=True, check=False

@@ -32,7 +32,7 @@ class Batches {
  public:
   class Iterator {
    public:
-    const Samples& operator*() const { return *batch_; }
+    const Samples& operator*() const { return batch_.value(); }
     void operator++() { batch_ = owner_->next(); }
     bool operator==(std::default_sentinel_t /*end*/) const { return !batch_; }
 

@@ -26,7 +26,8 @@ std::int64_t length_of(const Tensors& sequences, std::optional<std::int64_t> len
   for (const Tensor& sequence : sequences) {
     if (sequence.rank() == 0) fail("scan: a sequence needs a first axis, got a scalar");
     if (length.value_or(sequence.dim(0)) != sequence.dim(0))
-      fail("scan: a sequence is {}, but the length is {}", to_string(sequence.shape()), *length);
+      fail("scan: a sequence is {}, but the length is {}", to_string(sequence.shape()),
+           length.value());
     length = sequence.dim(0);
   }
   if (!length) fail("scan: needs a sequence or a length");

@@ -126,7 +126,8 @@ Indices choose_buckets(std::span<const std::int32_t> lengths, std::int32_t limit
   constexpr double kWorthwhile = 0.95;
   std::map<std::int32_t, std::int64_t> counts;
   for (const std::int32_t length : lengths)
-    ++counts[std::min<std::int64_t>(round_up(std::max(length, 1), kMultiple), limit)];
+    ++counts[static_cast<int>(
+        std::min<std::int64_t>(round_up(std::max(length, 1), kMultiple), limit))];
 
   /// The best buckets for the samples up to some length.
   struct Choice {

@@ -60,7 +60,8 @@ ArrayFile::ArrayFile(const std::string& path) {
 void ArrayFile::gather_rows() {
   constexpr std::uint64_t kBlockBytes = 16 << 20;
   const std::int64_t width = row_layout_.width, columns = row_type_.size();
-  const auto block_rows = std::clamp<std::int64_t>(kBlockBytes / row_bytes_, 1, rows_);
+  const auto block_rows =
+      std::clamp<std::int64_t>(static_cast<std::int64_t>(kBlockBytes / row_bytes_), 1, rows_);
   auto gathered = std::make_unique<RandomAccessFile>(RandomAccessFile::temporary(file_->path()));
   std::vector<char> column(block_rows * width), block(block_rows * row_bytes_);
   for (std::int64_t first = 0; first < rows_; first += block_rows) {

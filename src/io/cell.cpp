@@ -74,7 +74,7 @@ std::optional<double> parse_short(std::string_view digits, char decimal) {
 
 bool is_any_of(std::string_view cell, std::initializer_list<std::string_view> lower_case) {
   const auto lower = [](char byte) -> char {
-    return byte >= 'A' && byte <= 'Z' ? byte + 32 : byte;
+    return byte >= 'A' && byte <= 'Z' ? static_cast<char>(byte + 32) : byte;
   };
   return std::ranges::any_of(
       lower_case, [&](std::string_view word) { return std::ranges::equal(cell, word, {}, lower); });

@@ -133,9 +133,10 @@ bool looks_like_header(const Rows& rows, std::size_t row) {
     const std::string& cell = top.cells[column];
     if (is_missing_number(cell) || is_number(cell)) continue;
     if (numbers_below(rows, row, column)) return true;
-    recurs = recurs || std::any_of(rows.begin() + row + 1, rows.end(), [&](const Row& below) {
-               return below.cell(column) == cell && below.cells != top.cells;
-             });
+    recurs = recurs || std::any_of(rows.begin() + static_cast<std::ptrdiff_t>(row) + 1, rows.end(),
+                                   [&](const Row& below) {
+                                     return below.cell(column) == cell && below.cells != top.cells;
+                                   });
   }
   return !recurs && !top.has_number();
 }

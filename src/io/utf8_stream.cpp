@@ -148,8 +148,9 @@ std::size_t Utf8Stream::pass_utf8(std::string& text) {
   std::size_t at = 0;
   while ((at = ascii_end(raw_, at)) < raw_.size()) {
     utf8proc_int32_t character = 0;
-    const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(&raw_[at]),
-                                         raw_.size() - at, &character);
+    const auto length =
+        utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(&raw_[at]),
+                         static_cast<utf8proc_ssize_t>(raw_.size() - at), &character);
     if (length > 0) {
       at += length;
       if (charset_.empty()) charset_ = "UTF-8";

@@ -182,7 +182,7 @@ class SettingsReader {
     for (const std::string& key : tokens ? tokens->keys() : Strings()) {
       std::int64_t id = -1;
       std::from_chars(key.data(), key.data() + key.size(), id);
-      add((*tokens)[key], checked_id((*tokens)[key], id));
+      add(tokens.value()[key], checked_id(tokens.value()[key], id));
     }
   }
 

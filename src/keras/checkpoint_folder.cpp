@@ -226,7 +226,7 @@ std::string CheckpointFolder::accepted_weights(const Checkpoint& saved,
 void CheckpointFolder::restore_model() {
   if (!resumed_weights_) return;
   apply_changes(model_, facts_, path_of(whole_));
-  std::exchange(resumed_weights_, std::nullopt)->load_all(model_);
+  std::exchange(resumed_weights_, std::nullopt).value().load_all(model_);
 }
 
 void CheckpointFolder::save(const RunState& state) {

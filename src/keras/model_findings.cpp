@@ -101,7 +101,7 @@ std::vector<Finding> overridden_options(const FitOptions& options, const Dataset
       options.batch_size != data.batch_size.value_or(options.batch_size)) {
     findings.push_back(
         option_ignored(fmt::format("batch_size is {}, but the Dataset's own {} is used",
-                                   options.batch_size, *data.batch_size),
+                                   options.batch_size, data.batch_size.value()),
                        kFix));
   }
   if (data.shuffle_seed &&

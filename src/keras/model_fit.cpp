@@ -58,7 +58,7 @@ Placement place_fit(const TrainingJob& job, const FitOptions& options) {
 ModelData given_validation(const Model& model, const Objectives& objectives,
                            const FitOptions& options) {
   try {
-    const ValidationData& given = *options.validation_data;
+    const ValidationData& given = options.validation_data.value();
     return checked_data(model, objectives, given.x, given.y, given.sample_weight);
   } catch (const InputError& error) {
     fail_about("validation_data", error);

@@ -44,7 +44,7 @@ class DatasetLoader {
     } else if (options_.validation_split != 0) {
       std::tie(training, validation) =
           DatasetImpl::of(training).split(options_.validation_split, 0, poll_);
-      if (DatasetImpl::of(training).is_of_files()) note_split(*validation);
+      if (DatasetImpl::of(training).is_of_files()) note_split(validation.value());
     }
     check_encoding(training.encoding());
     FitData data{decoded(training)};

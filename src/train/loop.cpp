@@ -150,7 +150,7 @@ class Run {
     }
     bool finished = false;
     try {
-      finished = training_scheduler_->finish(progress_, actions);
+      finished = training_scheduler_.value().finish(progress_, actions);
     } catch (const IndexError&) {
       for (const auto& instrument : instruments_) instrument->on_index_error();
       throw;
@@ -190,7 +190,7 @@ class Run {
     Progress measured;
     validation_->refresh();
     validation_->begin(progress_.epoch, 0);
-    if (!validation_scheduler_->finish(measured, common_actions())) {
+    if (!validation_scheduler_.value().finish(measured, common_actions())) {
       if (before) job_.checkpoint(*before);
       return false;
     }

@@ -22,7 +22,7 @@ MetricReader::MetricReader(const StepFunction& step_function, const CompileOptio
 }
 
 Logs MetricReader::operator()() const {
-  pack_->run();
+  pack_.value().run();
   if (names_.empty()) synchronize(values_.device());
   const std::vector<float> values = values_.value().to_vector<float>();
   Logs logs;

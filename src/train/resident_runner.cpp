@@ -39,7 +39,7 @@ class ResidentRunner final : public EpochRunner {
 
   Variables changed() const override {
     if (step_function_.eager) fail("a run with checkpoints needs a step that can be traced");
-    Variables variables = (full_step_ ? full_step_ : last_step_)->changed();
+    Variables variables = (full_step_ ? full_step_ : last_step_).value().changed();
     std::erase_if(variables, [&](const Variable& variable) { return variable.same_as(cursor_); });
     return variables;
   }
@@ -50,7 +50,7 @@ class ResidentRunner final : public EpochRunner {
       const auto jump = static_cast<std::int32_t>(span_.pass - next_pass_);
       keys_->state().assign_add(Tensor::from<std::int32_t>({0, jump}));
     }
-    begin_->run();
+    begin_.value().run();
     if (step_function_.eager && step_function_.reset_metrics) step_function_.reset_metrics();
     next_pass_ = span_.pass + 1;
     next_ = span_.first + skipped;
@@ -103,7 +103,8 @@ class ResidentRunner final : public EpochRunner {
   }
 
   Logs read() override {
-    return step_function_.eager ? read_eagerly(step_function_, *options_.device) : (*read_)();
+    return step_function_.eager ? read_eagerly(step_function_, options_.device.value())
+                                : read_.value()();
   }
 
  private:
@@ -149,7 +150,9 @@ class ResidentRunner final : public EpochRunner {
   }
 
   std::int64_t end() const { return span_.first + span_.count; }
-  const Step& next_step() const { return next_ < full_steps_ ? *full_step_ : *last_step_; }
+  const Step& next_step() const {
+    return next_ < full_steps_ ? full_step_.value() : last_step_.value();
+  }
   std::int64_t steps_alike() const {
     return next_ < full_steps_ && !step_function_.eager ? std::min(full_steps_, end()) - next_ : 1;
   }

@@ -81,7 +81,7 @@ void StreamedRunner::compile(const BatchType& type, const std::string& key) {
   for (const State& state : graph.states) {
     if (state.changes() && !state.variable.same_as(cursor_)) changed.push_back(state.variable);
   }
-  plans_.insert(key, std::make_shared<Plan>(std::move(graph), *options_.device, options_));
+  plans_.insert(key, std::make_shared<Plan>(std::move(graph), options_.device.value(), options_));
 
   if (!changed_) {
     // These come after a step, whose tracing may be what creates the metrics' variables.
@@ -121,7 +121,8 @@ EpochRunner::Input StreamedRunner::await(std::chrono::milliseconds patience) {
 
 std::int64_t StreamedRunner::run(std::int64_t most) {
   const std::shared_ptr<Plan> plan = plan_for(buffer_->type());
-  if (std::exchange(needs_reset_, false)) plan ? reset_->run() : step_function_.reset_metrics();
+  if (std::exchange(needs_reset_, false))
+    plan ? reset_.value().run() : step_function_.reset_metrics();
   const std::int64_t count = plan ? std::min(most, buffer_->count() - used_) : 1;
   if (plan) {
     plan->run(contents_, count);
@@ -178,7 +179,7 @@ Tensors StreamedRunner::copy_of_next_batch() const {
 }
 
 Logs StreamedRunner::read() {
-  return step_function_.eager ? read_eagerly(step_function_, device_) : (*read_)();
+  return step_function_.eager ? read_eagerly(step_function_, device_) : read_.value()();
 }
 
 void StreamedRunner::abandon() noexcept {

@@ -220,14 +220,15 @@ TEST_F(OnDataset, ASplitLearnsNothingFromTheRowsThatValidate) {
   const auto written = [&](double added) {
     std::string text = "a,b,label\n";
     for (int row = 0; row < kRows; ++row) {
-      const double a = inputs[2 * row] + (validates.contains(std::to_string(row + 1)) ? added : 0);
+      const double a =
+          inputs[std::size_t{2} * row] + (validates.contains(std::to_string(row + 1)) ? added : 0);
       text += fmt::format("{},{},c{}\n", a, row % 7 == 0 ? "" : std::to_string(a), row * 3 / kRows);
     }
     return folder.write(fmt::format("{}.csv", added), text);
   };
   double sum = 0;
   for (int row = 0; row < kRows; ++row)
-    sum += validates.contains(std::to_string(row + 1)) ? 0 : inputs[2 * row];
+    sum += validates.contains(std::to_string(row + 1)) ? 0 : inputs[std::size_t{2} * row];
 
   options.validation_split = 0.25;
   const DataOptions reading{.standardize = true, .on_bad_sample = OnBadSample::Fill};
@@ -242,9 +243,9 @@ TEST_F(OnDataset, ASplitLearnsNothingFromTheRowsThatValidate) {
 
   // What was opened before the split is read by the model's numbers.
   const Logs logs = model.evaluate(Dataset::open_test(path, model.encoding()));
-  EXPECT_EQ(model.evaluate(*data.test), logs);
+  EXPECT_EQ(model.evaluate(data.test.value()), logs);
   model.save(folder.path() + "/model.keras");
-  EXPECT_EQ(load_model(folder.path() + "/model.keras").evaluate(*data.test), logs);
+  EXPECT_EQ(load_model(folder.path() + "/model.keras").evaluate(data.test.value()), logs);
   options.validation_split = 0;
   EXPECT_FALSE(has_finding(model.fit(data.train, options), "encoding-replaced"));
   EXPECT_NEAR(model.encoding()->columns[0].shift, sum / 750, 1e-12);

@@ -139,7 +139,7 @@ TEST_F(Opening, WordsOfTheValidationSetStayOutOfTheVocabulary) {
       expected.insert("w" + std::filesystem::path(data.train.origin(i)).stem().string());
     const Words words = data.train.vocabulary();
     EXPECT_EQ(std::set(words.begin(), words.end()), expected);
-    EXPECT_EQ(data.validation->size(), 9);
+    EXPECT_EQ(data.validation.value().size(), 9);
   }
 }
 

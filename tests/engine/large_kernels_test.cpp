@@ -70,8 +70,8 @@ TEST(LargeKernels, GpuTimeStepsMatchCpu) {
   SKIP_WITHOUT_GPU();
   for (const auto& [cell, gates, batch, units] :
        {std::tuple{Cell::Lstm, 4, 520, 260}, {Cell::Gru, 3, 700, 257}, {Cell::Gru, 3, 70, 320}}) {
-    const Tensors in{random_floats({batch, 2, gates * units}, 1),
-                     random_floats({units, gates * units}, 2, -0.1, 0.1)};
+    const Tensors in{random_floats({batch, 2, std::int64_t{gates} * units}, 1),
+                     random_floats({units, std::int64_t{gates} * units}, 2, -0.1, 0.1)};
     const auto layer = [kind = cell](const Tensors& x) {
       GradientTape tape;
       for (const Tensor& source : x) tape.watch(source);

@@ -46,7 +46,8 @@ std::string OpCase::label() const {
 
 Tensors OpCase::arguments(std::uint32_t seed) const {
   Tensors operands;
-  for (const Input& input : inputs) operands.push_back(draw(input, seed * 64 + operands.size()));
+  for (const Input& input : inputs)
+    operands.push_back(draw(input, std::size_t{seed} * 64 + operands.size()));
   return operands;
 }
 

@@ -284,7 +284,7 @@ TEST(Fusion, SumsOfOneTensorReadItOnce) {
     return Tensors{sum(x, 0), sum(x * x, 0), max(x, 1)};
   };
   Graph graph = trace(step, {{{64, 2}}, {{2, 32}}});
-  EXPECT_EQ(kernels_reading(run_passes(graph, Recomputing(), {}), 64 * 32), 2);
+  EXPECT_EQ(kernels_reading(run_passes(graph, Recomputing(), {}), std::int64_t{64} * 32), 2);
 }
 
 }  // namespace

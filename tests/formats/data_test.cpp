@@ -97,7 +97,8 @@ TEST_F(Arrays, ColumnMajorArraysOfManyPieces) {
     std::vector<std::int32_t> stored;
     for (int k = 0; k < shape[2]; ++k) {
       for (int j = 0; j < shape[1]; ++j) {
-        for (int i = 0; i < shape[0]; ++i) stored.push_back((i * shape[1] + j) * shape[2] + k);
+        for (int i = 0; i < shape[0]; ++i)
+          stored.push_back(static_cast<int>((i * shape[1] + j) * shape[2] + k));
       }
     }
     const std::string file = npy_file("=i4", shape, bytes_of(stored), true);
@@ -181,8 +182,8 @@ void expect_the_arrays(const DataSet& data) {
   EXPECT_TRUE(close(data.train.x, {97, 98, 99, 100, 101, 102}, 0));
   EXPECT_TRUE(close(data.train.y, {1, 2}, 0));
   ASSERT_TRUE(data.test);
-  EXPECT_TRUE(close(data.test->x, {103, 104, 105}, 0));
-  EXPECT_TRUE(close(data.test->y, {3}, 0));
+  EXPECT_TRUE(close(data.test.value().x, {103, 104, 105}, 0));
+  EXPECT_TRUE(close(data.test.value().y, {3}, 0));
 }
 
 TEST_F(DataSets, IdxFoldersInTheirCommonSpellings) {
@@ -236,7 +237,7 @@ TEST_F(DataSets, ATestSetFromElsewhere) {
   const std::string half = folder.write_zip(
       "half.npz", {{"x_train.npy", arrays["x_train.npy"]}, {"y_train.npy", arrays["y_train.npy"]}});
   expect_the_arrays(load_data(half, full));
-  EXPECT_TRUE(close(load_data(full, half).test->y, {1, 2}, 0));
+  EXPECT_TRUE(close(load_data(full, half).test.value().y, {1, 2}, 0));
 }
 
 TEST_F(DataSets, WhatIsMissingIsNamed) {
@@ -279,7 +280,8 @@ TEST_F(DataSets, RandomDamageNeverChangesTheData) {
     int refusals = 0;
     for (int trial = 0; trial < 200; ++trial) {
       std::string damaged = file;
-      damaged[engine() % file.size()] ^= static_cast<char>(1 << engine() % 8);
+      char& byte = damaged[engine() % file.size()];
+      byte = static_cast<char>(byte ^ (1 << engine() % 8));
       try {
         expect_the_arrays(load_data(folder.write("damaged.npz", damaged)));
       } catch (const InputError& error) {
@@ -298,7 +300,7 @@ TEST_F(DataSets, RealMnist) {
   EXPECT_EQ(data.train.x.shape(), (Shape{60000, 28, 28}));
   EXPECT_EQ(data.train.x.dtype(), DType::UInt8);
   ASSERT_TRUE(data.test);
-  const std::vector<double> labels = to_doubles(data.test->y);
+  const std::vector<double> labels = to_doubles(data.test.value().y);
   EXPECT_EQ(std::vector(labels.begin(), labels.begin() + 5), (std::vector<double>{7, 2, 1, 0, 4}));
 }
 

@@ -14,7 +14,7 @@ void surefit::fuzzing::try_input(std::string_view bytes) {
     while (!token.empty()) {
       utf8proc_int32_t character = 0;
       const auto size = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(token.data()),
-                                         token.size(), &character);
+                                         std::ssize(token), &character);
       if (size <= 0 || character <= ' ' || (character >= 'A' && character <= 'Z')) std::abort();
       token.remove_prefix(size);
     }

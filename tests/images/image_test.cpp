@@ -164,7 +164,8 @@ TEST(Image, ResizingKeepsAFlatImageFlat) {
     const ImageShape from{side(), side(), 3}, to{side(), side(), 3};
     const std::vector<std::uint8_t> flat(from.bytes(), trial % 2 == 0 ? 255 : random());
     std::vector<std::uint8_t> result(to.bytes());
-    resize(flat.data(), from, {1.0 * from.height, 1.0 * from.width}, to, result.data());
+    resize(flat.data(), from, {static_cast<double>(from.height), static_cast<double>(from.width)},
+           to, result.data());
     ASSERT_EQ(result, std::vector(to.bytes(), flat[0])) << trial;
   }
 }
@@ -233,7 +234,7 @@ TEST_F(ImageFolder, BadImagesFailOrAreSkippedOrFilled) {
 
   const OpenedReader filled = open({.on_bad_sample = OnBadSample::Fill});
   EXPECT_EQ(read_all<std::int32_t>(filled, 1), (Labels{0, 0, 1, 1, 1, 1, 1}));
-  EXPECT_EQ(read_sample(filled, 0)[0], std::string(6 * 9 * 3, '\0'));
+  EXPECT_EQ(read_sample(filled, 0)[0], std::string(std::size_t{6} * 9 * 3, '\0'));
   EXPECT_EQ(read_sample(filled, 1), read_sample(skipped, 0));
   EXPECT_TRUE(reports(filled, "samples-filled", {"3 of 7"}));
 }

@@ -39,7 +39,7 @@ std::vector<T> read_all(const OpenedReader& opened, int array) {
 
 inline Names origins(const OpenedReader& opened) {
   Names all(opened.reader->size());
-  for (std::size_t i = 0; i < all.size(); ++i) all[i] = opened.reader->origin(i);
+  for (std::int64_t i = 0; i < std::ssize(all); ++i) all[i] = opened.reader->origin(i);
   return all;
 }
 

@@ -184,7 +184,7 @@ TEST(Cifar, ReadsTenClasses) {
   const OpenedReader train = open_cifar({folder.path()});
   EXPECT_EQ(types_of(train), "uint8[32, 32, 3] int32[]");
   EXPECT_EQ(read_all<std::int32_t>(train, 1), (Labels{3, 0, 9}));
-  EXPECT_EQ(read_sample(train, 2)[0].substr(3 * 65, 6), "AgbBgb");
+  EXPECT_EQ(read_sample(train, 2)[0].substr(std::size_t{3} * 65, 6), "AgbBgb");
   EXPECT_EQ(train.encoding->classes[0], "j");
   EXPECT_TRUE(reports(train, "files-missing", {"2 of"}));
 

@@ -52,7 +52,8 @@ struct Search {
     std::vector<std::int32_t> ids(rows * steps);
     for (std::int64_t row = 0; row < rows; ++row) {
       const std::size_t length = 3 + engine() % (steps - 2);
-      for (std::size_t i = 0; i < length; ++i) ids[row * steps + i] = i == 0 ? 2 : 4 + engine() % 6;
+      for (std::size_t i = 0; i < length; ++i)
+        ids[row * steps + i] = i == 0 ? 2 : 4 + static_cast<int>(engine() % 6);
       if (row % 2 == 0) ids[row * steps + 1 + engine() % (length - 1)] = 3;
     }
     x = Tensor::from(ids, {rows, steps});

@@ -118,10 +118,10 @@ TEST(LengthBuckets, GiveEverySampleOnceAndWholeInTheExpectedShapes) {
   folder.drop_head();
   for (int trial = 0; trial < 10; ++trial) {
     // The label is the sample's number and its length.
-    const int rows = 1 + draw() % 80;
+    const int rows = 1 + static_cast<int>(draw() % 80);
     std::string table = "text,label\n";
     for (int i = 0; i < rows; ++i) {
-      const int marks = 1 + draw() % 62;
+      const int marks = 1 + static_cast<int>(draw() % 62);
       table += fmt::format("{},{}\n", std::string(marks, '!'), i * 100 + marks + 2);
     }
     const Dataset data =

@@ -239,7 +239,9 @@ TEST_F(Table, EveryRowToPredictKeepsItsNumber) {
     std::string text;
     for (std::size_t i = 0; i < table.x.size(); ++i) {
       EXPECT_EQ(table.origins[i], std::to_string(i + 1));
-      text += table.reader->is_readable(i) ? std::to_string(static_cast<int>(table.x[i][0])) : "-";
+      text += table.reader->is_readable(static_cast<std::int64_t>(i))
+                  ? std::to_string(static_cast<int>(table.x[i][0]))
+                  : "-";
     }
     EXPECT_EQ(static_cast<bool>(table.found("samples-unreadable")), text.find('-') != text.npos);
     return text;
@@ -341,8 +343,8 @@ TEST_F(Table, RandomRowsSurviveAPipeAndManyThreads) {
   Matrix expected;
   std::string bytes = "a,b,label\r\n";
   for (int i = 0; i < kSamples; ++i) {
-    const int a = random() % 100'000;
-    const int label = random() % classes.size();
+    const int a = static_cast<int>(random() % 100'000);
+    const int label = static_cast<int>(random() % classes.size());
     expected.push_back({a + 0.5, double(i), double(label)});
     bytes += std::to_string(a) + ".5," + std::to_string(i) + ",\"" +
              replaced(replaced(classes[label], "\"", "\"\""), "\n", "\r\n") + "\"\r\n";

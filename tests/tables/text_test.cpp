@@ -35,9 +35,10 @@ TEST(Tokenize, AsciiMatchesARegularExpression) {
   std::mt19937 random(3);
   for (int i = 0; i < 500; ++i) {
     std::string text(random() % 60, ' ');
-    for (char& byte : text) byte = random() % 3 == 0 ? random() % 128 : "azAZ09''"[random() % 8];
+    for (char& byte : text)
+      byte = random() % 3 == 0 ? static_cast<char>(random() % 128) : "azAZ09''"[random() % 8];
     std::string lower = text;
-    for (char& byte : lower) byte = std::tolower(byte);
+    for (char& byte : lower) byte = static_cast<char>(std::tolower(byte));
     const Strings expected(std::sregex_token_iterator(lower.begin(), lower.end(), word), {});
     ASSERT_EQ(tokenize(text), expected) << text;
   }

@@ -67,9 +67,10 @@ class StripLoopWriter {
     }
     for (std::size_t i = 0; i < operations.size(); ++i) {
       const int reg = operations[i].out;
-      strip_loop.strip_ops.insert(strip_loop.strip_ops.end(),
-                                  strip_ops.begin() + (i == 0 ? 0 : ends[i - 1]),
-                                  strip_ops.begin() + ends[i]);
+      strip_loop.strip_ops.insert(
+          strip_loop.strip_ops.end(),
+          strip_ops.begin() + static_cast<std::ptrdiff_t>(i == 0 ? 0 : ends[i - 1]),
+          strip_ops.begin() + static_cast<std::ptrdiff_t>(ends[i]));
       const bool is_reread = arrays.erase(reg) > 0;
       const bool outlives = std::ranges::any_of(readers_[reg], [&](const TileStep* reader) {
         return times_.at(reader) > times_.at(&operations.back());

@@ -214,8 +214,10 @@ Backend& backend(int index) { return open_card(index); }
 Gpu& opened_gpu(int index) { return open_card(index).gpu(); }
 
 void follow_default_stream(int index) { open_card(index).gpu().follow_default_stream(); }
+// NOLINTBEGIN(bugprone-exception-escape): a tensor lies on the card, so it is open already.
 void wait_for_own_stream(int index) noexcept { open_card(index).gpu().wait(); }
 void wait_for_all_streams(int index) noexcept { open_card(index).gpu().wait_for_all_streams(); }
+// NOLINTEND(bugprone-exception-escape)
 
 bool is_open(int index) {
   const std::lock_guard lock(open_cards().mutex);

@@ -124,10 +124,14 @@ class LibraryConvolution final : public Command {
     return {descriptor, destroy};
   }
 
+  /// Only a convolution of under 2^30 elements gets here.
+  static int as_int(std::int64_t size) { return static_cast<int>(size); }
+
   std::shared_ptr<cudnnTensorStruct> image(const Shape& shape) const {
     auto descriptor = make(api_.cudnnCreateTensorDescriptor, api_.cudnnDestroyTensorDescriptor);
     check(api_.cudnnSetTensor4dDescriptor(descriptor.get(), CUDNN_TENSOR_NHWC, CUDNN_DATA_FLOAT,
-                                          shape[0], shape[3], shape[1], shape[2]));
+                                          as_int(shape[0]), as_int(shape[3]), as_int(shape[1]),
+                                          as_int(shape[2])));
     return descriptor;
   }
 
@@ -137,12 +141,14 @@ class LibraryConvolution final : public Command {
     y_ = image(c.output());
     w_ = make(api_.cudnnCreateFilterDescriptor, api_.cudnnDestroyFilterDescriptor);
     check(api_.cudnnSetFilter4dDescriptor(w_.get(), CUDNN_DATA_FLOAT, CUDNN_TENSOR_NHWC,
-                                          c.kernel[3], c.kernel[2], c.kernel[0], c.kernel[1]));
+                                          as_int(c.kernel[3]), as_int(c.kernel[2]),
+                                          as_int(c.kernel[0]), as_int(c.kernel[1])));
     windows_ = make(api_.cudnnCreateConvolutionDescriptor, api_.cudnnDestroyConvolutionDescriptor);
     check(api_.cudnnSetConvolution2dDescriptor(
-        windows_.get(), s.before[0], s.before[1], s.strides[0], s.strides[1], s.dilations[0],
-        s.dilations[1], CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
-    check(api_.cudnnSetConvolutionGroupCount(windows_.get(), c.groups));
+        windows_.get(), as_int(s.before[0]), as_int(s.before[1]), as_int(s.strides[0]),
+        as_int(s.strides[1]), as_int(s.dilations[0]), as_int(s.dilations[1]),
+        CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
+    check(api_.cudnnSetConvolutionGroupCount(windows_.get(), as_int(c.groups)));
     // For float32, the default allows TF32.
     check(api_.cudnnSetConvolutionMathType(windows_.get(),
                                            tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH));

@@ -58,7 +58,7 @@ Gpu::Gpu(int index, const CudaTarget& target) : index_(index), target_(target) {
 std::unique_lock<std::recursive_mutex> Gpu::lock() {
   std::unique_lock held(mutex_);
   // If this fails, so does the call that follows, which can say what it was for.
-  driver().cuCtxSetCurrent(context_);
+  api_.cuCtxSetCurrent(context_);
   return held;
 }
 
@@ -118,7 +118,7 @@ void Gpu::release(CUdeviceptr address, std::size_t bytes) noexcept {
   const auto held = lock();
   in_use_ -= bytes;
   if (pool_ != nullptr) {
-    driver().cuMemFreeAsync(address, stream_);
+    api_.cuMemFreeAsync(address, stream_);
     // The pool shrinks only at a wait, and none may come once the work is over.
     if (peak_ > kKeptBytes && in_use_ < peak_ / 8) {
       wait();
@@ -126,7 +126,7 @@ void Gpu::release(CUdeviceptr address, std::size_t bytes) noexcept {
     }
   } else {
     wait();
-    driver().cuMemFree(address);
+    api_.cuMemFree(address);
   }
 }
 
@@ -140,12 +140,12 @@ void Gpu::synchronize() {
 
 void Gpu::wait() noexcept {
   const auto held = lock();
-  driver().cuStreamSynchronize(stream_);
+  api_.cuStreamSynchronize(stream_);
 }
 
 void Gpu::wait_for_all_streams() noexcept {
   const auto held = lock();
-  driver().cuCtxSynchronize();
+  api_.cuCtxSynchronize();
 }
 
 bool Gpu::fork() {

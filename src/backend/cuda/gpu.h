@@ -45,10 +45,14 @@ class Gpu {
   /// Makes later work wait for what is now queued on CUDA's legacy default stream.
   void follow_default_stream() { make_wait(stream_, CU_STREAM_LEGACY); }
 
+  /// `driver()`, for code that must not throw.
+  const Driver& api() const noexcept { return api_; }
+
  private:
   void release(CUdeviceptr address, std::size_t bytes) noexcept;
   void make_wait(CUstream waiting, CUstream awaited);
 
+  const Driver& api_ = driver();
   int index_;
   CudaTarget target_;
   std::recursive_mutex mutex_;

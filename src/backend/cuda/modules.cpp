@@ -23,7 +23,7 @@ class Module {
   ~Module() {
     const auto held = gpu_.lock();
     gpu_.wait();
-    driver().cuModuleUnload(module_);
+    gpu_.api().cuModuleUnload(module_);
   }
 
   Module(const Module&) = delete;

@@ -40,7 +40,8 @@ void write_all(int file, std::string_view text) {
 std::string tail_of(int file, off_t limit) {
   const off_t size = std::max<off_t>(lseek(file, 0, SEEK_END), 0);
   std::string text(std::min(size, limit), '\0');
-  text.resize(std::max<ssize_t>(pread(file, text.data(), text.size(), size - text.size()), 0));
+  text.resize(std::max<ssize_t>(
+      pread(file, text.data(), text.size(), static_cast<off_t>(size - text.size())), 0));
   return text;
 }
 

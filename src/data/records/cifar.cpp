@@ -135,7 +135,7 @@ std::vector<std::int32_t> class_numbers(const std::vector<std::string>& names,
     const auto found = std::find(trained.begin(), trained.end(), names[i]);
     numbers[i] = by_order                 ? static_cast<int>(i)
                  : found == trained.end() ? -1
-                                          : found - trained.begin();
+                                          : static_cast<int>(found - trained.begin());
   }
   return numbers;
 }
@@ -204,7 +204,7 @@ class CifarReader final : public FallibleReader {
           "CIFAR's",
           path.string(), record_bytes(), bytes);
     }
-    firsts_.push_back(firsts_.back() + bytes / record_bytes());
+    firsts_.push_back(firsts_.back() + static_cast<std::int64_t>(bytes / record_bytes()));
   }
 
   std::pair<const RandomAccessFile&, std::int64_t> locate(std::int64_t sample) const {

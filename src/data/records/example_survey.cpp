@@ -38,7 +38,7 @@ struct FeatureSurvey {
     ++records;
     has_lists |= feature.size() > 1;
     if (feature.strings.empty()) {
-      ++widths[feature.numbers()];
+      ++widths[static_cast<std::int64_t>(feature.numbers())];
       for (std::size_t i = 0; i < feature.numbers(); ++i) add_number(feature.number(i));
       if (wants_values && std::isfinite(feature.number(0)))
         add_value(feature.text(), feature.number(0));
@@ -51,7 +51,7 @@ struct FeatureSurvey {
       has_sixteen_bits |= starts_as_sixteen_bit(bytes);
       return;
     }
-    ++widths[bytes.size()];
+    ++widths[std::ssize(bytes)];
     if (bytes.size() > 1 && !wants_values && raw_image_shape(example, bytes.size(), image)) {
       ++raw_images;
       return;
@@ -261,7 +261,8 @@ class ExampleSurvey {
            "If they are pixels, give their size with --image-size. If they are wider numbers, "
            "store them as a list of floats or of int64."});
     }
-    const double count = std::max<double>(feature.count, 1), offset = feature.sum / count;
+    const double count = std::max(static_cast<double>(feature.count), 1.0),
+                 offset = feature.sum / count;
     const double variance = feature.squares / count - offset * offset;
     column.mean = feature.first + offset;
     if (options_.standardize) {

@@ -21,7 +21,8 @@ bool is_among(const std::string& key, std::initializer_list<std::string_view> ke
 bool looks_like_text(const ColumnSurvey& column, const std::string& name) {
   const ColumnSurvey::Sample& sample = column.sample;
   const bool varied = sample.distinct * 2 > sample.cells;
-  return sample.words > (varied ? 2.5 : 10) * static_cast<double>(sample.cells) ||
+  return static_cast<double>(sample.words) >
+             (varied ? 2.5 : 10) * static_cast<double>(sample.cells) ||
          is_among(name_key(name), {"text", "review", "sentence", "tweet"});
 }
 

@@ -67,7 +67,7 @@ class Learner {
       }
     }
     if (has_classes()) {
-      add_value(classes_, kMaxClasses, row.label, *plan_.label, row.line,
+      add_value(classes_, kMaxClasses, row.label, plan_.label.value(), row.line,
                 "pass --regression to predict a number, or name the labels' column with --label");
     }
   }
@@ -79,8 +79,8 @@ class Learner {
     }
     if (plan_.label) encoding.label = file_.names()[plan_.label->source];
     if (has_classes()) {
-      encoding.classes = sorted_values(classes_, plan_.label->decimal);
-      review_classes(encoding.classes, *plan_.label);
+      encoding.classes = sorted_values(classes_, plan_.label.value().decimal);
+      review_classes(encoding.classes, plan_.label.value());
     }
     return encoding;
   }

@@ -56,7 +56,8 @@ void note_other(ColumnSurvey::Sample& sample, std::unordered_set<std::size_t>& s
 
 Survey survey_table(TableFile& file) {
   const std::size_t width = file.names().size();
-  const std::int64_t sample_size = std::clamp<std::int64_t>(1'000'000 / width, 20, 10'000);
+  const std::int64_t sample_size =
+      std::clamp<std::int64_t>(1'000'000 / static_cast<std::int64_t>(width), 20, 10'000);
   Survey survey{.columns = std::vector<ColumnSurvey>(width)};
   std::vector<std::unordered_set<std::size_t>> seen(width);
   file.for_each_row([&](const CsvRow& row, std::int64_t) {

@@ -87,7 +87,7 @@ std::string normalized(std::string_view text, int more_options) {
   if (text.size() > kMaxNormalizedBytes) return std::string(text);
   std::array<utf8proc_int32_t, 2 * kMaxNormalizedBytes> buffer;
   auto size = utf8proc_decompose(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
-                                 text.size(), buffer.data(), buffer.size(), options);
+                                 std::ssize(text), buffer.data(), std::ssize(buffer), options);
   if (size >= 0 && size < std::ssize(buffer)) {
     size = utf8proc_reencode(buffer.data(), size, options);
     if (size >= 0) return {reinterpret_cast<const char*>(buffer.data()), std::size_t(size)};
@@ -113,7 +113,8 @@ std::string composed(std::string_view text) {
 std::string folded(std::string_view text) {
   if (is_ascii(text)) {
     std::string lower(text);
-    for (char& byte : lower) byte = byte >= 'A' && byte <= 'Z' ? byte + ('a' - 'A') : byte;
+    for (char& byte : lower)
+      byte = byte >= 'A' && byte <= 'Z' ? static_cast<char>(byte + ('a' - 'A')) : byte;
     return lower;
   }
   std::string result = normalized(text, UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);

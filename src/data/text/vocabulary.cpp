@@ -11,7 +11,8 @@ namespace surefit {
 void check_text_options(const TextOptions& options, std::size_t tokens) {
   constexpr std::int64_t kMaxVocabulary = 4'000'000;
   constexpr std::int64_t kMaxLength = 1'000'000;
-  const std::int64_t least = kFirstTokenId + std::max<std::size_t>(tokens, 1);
+  const std::int64_t least =
+      kFirstTokenId + static_cast<std::int64_t>(std::max<std::size_t>(tokens, 1));
   if (options.vocabulary_size < least || options.vocabulary_size > kMaxVocabulary) {
     fail("expected a vocabulary size of {} to {}, got {}", least, kMaxVocabulary,
          options.vocabulary_size);

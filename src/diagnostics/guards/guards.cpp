@@ -188,15 +188,15 @@ class Guards::Impl {
     if (step_) {
       report(judge_graph(*step_));
       if (recorder_ == nullptr && log_.wants({"label-out-of-range"}))
-        check_labels_ahead(*step_, phase_.rows.arrays);
-      weights_.emplace(*step_);
+        check_labels_ahead(step_.value(), phase_.rows.arrays);
+      weights_.emplace(step_.value());
     }
     if (!review_) review_.emplace(log_);
     review_->follow(step_ ? &*step_ : nullptr, weights_ ? &*weights_ : nullptr, done_);
     if (recorder_ == nullptr) judge_sample();
     if (weights_ && log_.checks().on("non-finite")) {
-      rollback_.emplace(phase_, batching_, CompileOptions{.device = device, .tf32 = tf32_}, *step_,
-                        *weights_, recorder_);
+      rollback_.emplace(phase_, batching_, CompileOptions{.device = device, .tf32 = tf32_},
+                        step_.value(), *weights_, recorder_);
     }
   }
 
@@ -243,7 +243,7 @@ class Guards::Impl {
     if (const std::optional<Culprit> culprit = rollback_->find(done_)) return explain(*culprit);
     const std::int64_t kept = rollback_->restore_last();
     report(bad_streamed_input());
-    const NanDiagnosis diagnosis = suspect(*step_, weights_->growth());
+    const NanDiagnosis diagnosis = suspect(step_.value(), weights_.value().growth());
     return {"non-finite", Severity::Error,
             fmt::format("{} in epoch {}, by step {}, so training was stopped. The steps could not "
                         "be repeated to find the first bad one. {}. {}",

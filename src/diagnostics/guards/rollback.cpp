@@ -133,7 +133,7 @@ void Rollback::restore(const Snapshot& snapshot) const {
 
 std::int64_t Rollback::restore_last() {
   restore(last_.value());
-  return last_->done;
+  return last_.value().done;
 }
 
 bool Rollback::read_batches(Moment first, std::int64_t count,
@@ -228,7 +228,8 @@ std::optional<Culprit> Rollback::find(std::int64_t done) {
 }
 
 std::int64_t Rollback::go_back_to(std::int64_t steps) {
-  const Snapshot& from = last_.value().done <= steps || !before_last_ ? *last_ : *before_last_;
+  const Snapshot& from =
+      last_.value().done <= steps || !before_last_ ? last_.value() : *before_last_;
   restore(from);
   if (from.done >= steps) return from.done;
   return repeat(from.done, steps) && weights_.finite() ? steps : restore_last();

@@ -42,7 +42,8 @@ Child::Outcome Child::wait() {
   if (!outcome.problem) return outcome;
   const Words lines = split_at(process_.log(1500), "\n");
   if (!lines.empty()) {
-    const auto first = lines.end() - std::min(lines.size(), kLinesKept);
+    const auto first =
+        lines.end() - static_cast<std::ptrdiff_t>(std::min(lines.size(), kLinesKept));
     *outcome.problem += fmt::format(": {}", fmt::join(first, lines.end(), " | "));
   }
   return outcome;

@@ -28,7 +28,7 @@ Gpu describe(const StatusLibrary& cuda, int device) {
     gpu.compute_capability = fmt::format("{}.{}", major, minor);
   }
   if (std::size_t bytes = 0; cuda.status("cuDeviceTotalMem_v2", &bytes, device) == 0)
-    gpu.memory_gb = bytes / kGiB;
+    gpu.memory_gb = static_cast<double>(bytes) / kGiB;
   return gpu;
 }
 

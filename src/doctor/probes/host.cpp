@@ -47,7 +47,8 @@ Text Host::read(const Path& path, std::size_t limit) const {
   std::string text;
   std::array<char, 8192> block{};
   while (file && text.size() < limit) {
-    file.read(block.data(), std::min(block.size(), limit - text.size()));
+    file.read(block.data(),
+              static_cast<std::streamsize>(std::min(block.size(), limit - text.size())));
     text.append(block.data(), file.gcount());
   }
   return file.bad() ? Text() : text;

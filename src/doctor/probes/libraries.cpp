@@ -171,7 +171,7 @@ struct OwnFolders {
 
 OwnFolders own_folders(const Host& host, const Package& package, const PythonFolders& python,
                        const Toolkits& toolkits) {
-  const Path site = *package.dir;
+  const Path site = package.dir.value();
   const Paths pip = below(toolkits.pip, {"lib"});
   OwnFolders own{.unused = pip};
   // TensorFlow and JAX open these by name, and go without the GPU if one is missing.
@@ -182,7 +182,7 @@ OwnFolders own_folders(const Host& host, const Package& package, const PythonFol
     files = below({site / "torch/lib"}, {"libtorch_global_deps.so", "libtorch_cuda.so"});
     if (contains(host.read(site / "torch/__init__.py").value_or(""), "_preload_cuda_deps"))
       own.fallback = pip;
-  } else if (package.name->starts_with("jax")) {
+  } else if (package.name.value().starts_with("jax")) {
     files = {site / "jaxlib/xla_extension.so"};
     for (const Path& folder : python.sites) {
       for (const Path& plugin : host.list(folder / "jax_plugins", "xla_cuda")) {

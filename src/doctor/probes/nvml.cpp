@@ -65,8 +65,8 @@ void add_identity(const StatusLibrary& nvml, NvmlDevice card, Gpu& gpu) {
 
 void add_users(const StatusLibrary& nvml, NvmlDevice card, Gpu& gpu) {
   if (const auto memory = nvml.get<Memory>("nvmlDeviceGetMemoryInfo", card)) {
-    gpu.memory_gb = memory->total / kGiB;
-    gpu.free_memory_gb = memory->free / kGiB;
+    gpu.memory_gb = static_cast<double>(memory->total) / kGiB;
+    gpu.free_memory_gb = static_cast<double>(memory->free) / kGiB;
   }
   if (const auto use = nvml.get<Utilization>("nvmlDeviceGetUtilizationRates", card))
     gpu.utilization_percent = use->gpu;
@@ -82,9 +82,10 @@ void add_users(const StatusLibrary& nvml, NvmlDevice card, Gpu& gpu) {
     for (const ProcessInfo& process : found) {
       const auto same = [&](const Process& other) { return other.pid == process.pid; };
       if (kind == "Graphics" && std::ranges::any_of(gpu.processes, same)) continue;
-      gpu.processes.push_back(
-          {.pid = process.pid,
-           .memory_gb = process.bytes == kNotAvailable ? Number() : process.bytes / kGiB});
+      gpu.processes.push_back({.pid = process.pid,
+                               .memory_gb = process.bytes == kNotAvailable
+                                                ? Number()
+                                                : static_cast<double>(process.bytes) / kGiB});
     }
     gpu.other_processes = !gpu.processes.empty();
   }

@@ -104,7 +104,7 @@ void read_torch_build(const Host& host, const Path& site, Package& package) {
 /// CUDA is in a plugin, or before 0.4.30 in jaxlib itself.
 void read_jaxlib_build(const Host& host, const std::vector<Path>& sites, Package& package) {
   const std::string version = package.version.value_or("");
-  const Path folder = Path(*package.dir) / "jaxlib";
+  const Path folder = Path(package.dir.value()) / "jaxlib";
   package.gpu_build = contains(version, "+cuda") || !host.list(folder / "cuda", "_").empty();
   if (const std::size_t local = version.find("+cuda"); local != std::string::npos)
     package.cuda = version.substr(local + 5, 2);
@@ -114,11 +114,11 @@ void read_jaxlib_build(const Host& host, const std::vector<Path>& sites, Package
 }
 
 void read_build(const Host& host, const std::vector<Path>& sites, Package& package) {
-  const std::string name = *package.name;
+  const std::string name = package.name.value();
   if (std::ranges::count(split_at(kTensorFlows, " "), name) > 0) {
-    read_tensorflow_build(host, *package.dir, package);
+    read_tensorflow_build(host, package.dir.value(), package);
   } else if (name == "torch") {
-    read_torch_build(host, *package.dir, package);
+    read_torch_build(host, package.dir.value(), package);
   } else if (name == "jaxlib") {
     read_jaxlib_build(host, sites, package);
   } else if (name.starts_with("jax-cuda")) {
@@ -185,8 +185,8 @@ void add_conda_records(const Host& host, const Path& site, std::vector<Package>&
     Package* package = package_named(packages, name == "pytorch" ? "torch" : name);
     if (package == nullptr) {
       package = &packages.emplace_back(Package{.name = name, .version = version, .dir = site});
-    } else if (package->dir != site.native() ||
-               (package->installer.value_or("conda") != "conda" && !package->installer->empty())) {
+    } else if (package->dir != site.native() || (package->installer.value_or("conda") != "conda" &&
+                                                 !package->installer.value().empty())) {
       continue;  // pip has installed over it, or in front of it.
     }
     package->installer = "conda";

@@ -61,7 +61,7 @@ void ask_python(const Host& host, const Path& python) {
 
 PythonFolders read_python_report(const Host& host, const std::string& report, Snapshot& snapshot) {
   snapshot.python = value_of(report, "version");
-  if (!snapshot.python) fail("{} did not answer as Python 3 does", *snapshot.python_path);
+  if (!snapshot.python) fail("{} did not answer as Python 3 does", snapshot.python_path.value());
   const Path prefix = value_of(report, "prefix").value_or("");
   snapshot.environment_manager = host.exists(prefix / "pyvenv.cfg")   ? "venv"
                                  : host.exists(prefix / "conda-meta") ? "conda"

@@ -22,7 +22,7 @@ Text sign_of_closed_container(const Setup& setup) {
   }
   for (const DeviceNode& node : setup.facts.device_nodes) {
     if (node.present == false && says(node.path, "nvidiactl|nvidia0") && setup.wsl == 0) {
-      return *node.path + " is not in it";
+      return node.path.value() + " is not in it";
     }
   }
   return {};

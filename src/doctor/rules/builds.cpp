@@ -84,7 +84,7 @@ void report_old_driver(const Setup& setup, const std::string& what, const Versio
   const auto branch = driver_for_cuda(cuda[0] >= 11 ? Version(cuda[0]) : cuda);
   add(out, "driver-too-old", error_if(sure),
       fmt::format("{} CUDA {}, and the driver{} runs only up to {}", what, cuda.text(),
-                  setup.driver ? " " + setup.driver->text() : "", setup.driver_cuda->text()),
+                  setup.driver ? " " + setup.driver->text() : "", setup.driver_cuda.value().text()),
       fmt::format("{}; or install {}", alternative,
                   branch ? fmt::format("driver {} or later", *branch) : "a newer driver"));
 }
@@ -148,7 +148,7 @@ std::optional<Misfit> misfit_of(const Build& build, const Version& card) {
     return Misfit{fit == Fit::Compiles || std::none_of(targets.begin(), targets.end(), above),
                   fit == Fit::Fails, "has code for " + listed(targets)};
   }
-  if (card < build.minimum) return Misfit{false, true, "starts at " + build.minimum->text()};
+  if (card < build.minimum) return Misfit{false, true, "starts at " + build.minimum.value().text()};
   if (!build.cuda) return {};
   const std::string uses = "uses CUDA " + build.cuda->text();
   const MaybeVersion last = last_cuda_for(card);
@@ -199,7 +199,7 @@ std::string reinstall_advice(const Setup& setup, const Build& build) {
                 shell_word(build.framework == "torch" ? "pytorch" : package_name(*build.facts))
           : pip + " uninstall " + shell_word(package_name(*build.facts));
   if (build.framework == "torch") {
-    const bool same = build.version >= wheel->from && build.version->against(wheel->to) <= 0;
+    const bool same = build.version >= wheel->from && build.version.value().against(wheel->to) <= 0;
     std::string companions;  // Each is compiled for one release and variant of torch.
     for (const std::string name : {"torchvision", "torchaudio"}) {
       if (setup.package(name) != nullptr) companions += " " + name;
@@ -207,7 +207,7 @@ std::string reinstall_advice(const Setup& setup, const Build& build) {
     return fmt::format(
         "run `{0}{1} && {2} install \"torch=={3}.*\"{1} --index-url "
         "https://download.pytorch.org/whl/cu{4}{5}`{6}",
-        remove, companions, pip, (same ? build.version->release() : wheel->to).text(),
+        remove, companions, pip, (same ? build.version.value().release() : wheel->to).text(),
         wheel->cuda[0], wheel->cuda[1],
         setup.driver_cuda || wheel->cuda < Version(13)
             ? ""

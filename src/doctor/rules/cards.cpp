@@ -25,7 +25,7 @@ void check_memory(const Card& card, Findings& out) {
   std::string evidence;
   if (held) {
     // A desktop takes a gigabyte or two, and the driver itself up to 2% of a large card.
-    const double share = gpu.memory_gb > 0 ? *held / *gpu.memory_gb : 0;
+    const double share = gpu.memory_gb > 0 ? *held / gpu.memory_gb.value() : 0;
     if (*held < 4 && share < 0.6 && (*held < 2 || share < 0.25)) return;
     evidence = fmt::format("{:.1f} GiB{} are in use", *held,
                            gpu.memory_gb ? fmt::format(" of {:.1f}", *gpu.memory_gb) : "");
@@ -63,10 +63,10 @@ void check_clocks(const Card& card, Findings& out) {
   const bool crawling =
       gpu.clock_mhz && gpu.max_clock_mhz && *gpu.clock_mhz < *gpu.max_clock_mhz / 2;
   if (gpu.power_limit_w > 0 && gpu.default_power_limit_w &&
-      *gpu.power_limit_w < 0.7 * *gpu.default_power_limit_w) {
+      gpu.power_limit_w.value() < 0.7 * *gpu.default_power_limit_w) {
     add(out, "power-throttling", kWarning,
         fmt::format("{} is limited to {:.0f} W of its usual {:.0f} W", card.label,
-                    *gpu.power_limit_w, *gpu.default_power_limit_w),
+                    gpu.power_limit_w.value(), *gpu.default_power_limit_w),
         fmt::format("run `sudo nvidia-smi -i {:.0f} -pl {:.0f}`", gpu.index.value_or(0),
                     *gpu.default_power_limit_w));
   } else if (says(reasons, "brake|(hw|hardware).?slowdown") ||
@@ -84,12 +84,12 @@ void check_link(const Card& card, Findings& out) {
   const bool busy = gpu.utilization_percent > 50;
   if (width >= 1 && width <= 4 && width != gpu.pcie_max_width &&
       (busy || !says(gpu.name, "laptop|max-q|mx ?[0-9]"))) {
-    evidence = fmt::format("x{}{}", *width,
+    evidence = fmt::format("x{}{}", width.value(),
                            gpu.pcie_max_width ? fmt::format(" of x{}", *gpu.pcie_max_width) : "");
   } else if (busy && gpu.pcie_generation >= 1 && gpu.pcie_generation <= 2 &&
              gpu.pcie_generation < gpu.pcie_max_generation) {
-    evidence = fmt::format("generation {} of {}, under load", *gpu.pcie_generation,
-                           *gpu.pcie_max_generation);
+    evidence = fmt::format("generation {} of {}, under load", gpu.pcie_generation.value(),
+                           gpu.pcie_max_generation.value());
   } else if (
       says(gpu.pcie,
            R"(riser|slow|degraded|downgraded|thunderbolt|egpu|chipset|x ?[124]\b|\b[124]x\b)")) {
@@ -111,7 +111,7 @@ void check_mode(const Setup& setup, const Card& card, Findings& out) {
   if (gpu.uncorrected_ecc_errors > 0) {
     add(out, "ecc-errors", kWarning,
         fmt::format("{} has had {} uncorrected memory errors", card.label,
-                    *gpu.uncorrected_ecc_errors),
+                    gpu.uncorrected_ecc_errors.value()),
         "restart, and see `nvidia-smi -q -d ECC,ROW_REMAPPER`; replace the card if they recur");
   }
   const bool prohibited = says(gpu.compute_mode, "prohibited");

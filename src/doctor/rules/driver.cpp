@@ -191,7 +191,8 @@ void check_uvm(const Setup& setup, Findings& out) {
   if (facts.driver.cuda_error && !unknown_error && facts.driver.cuda_error != 30) return;
   Text sign;
   for (const DeviceNode& node : facts.device_nodes) {
-    if (node.present == false && says(node.path, "nvidia.uvm$")) sign = *node.path + " is missing";
+    if (node.present == false && says(node.path, "nvidia.uvm$"))
+      sign = node.path.value() + " is missing";
   }
   if (setup.module("nvidia_uvm") == false) sign = "nvidia_uvm is not loaded";
   if (!sign && !unknown_error) return;

@@ -24,8 +24,9 @@ void check_quota(const Setup& setup, Findings& out) {
   for (const Package& package : facts.packages) threads = std::max(threads, package.threads);
   const Number seen = facts.cpu_cores ? facts.cpu_cores : facts.host_cores;
   const std::string history =
-      throttled >= 0.05 ? fmt::format("; it was throttled in {:.0f}% of periods", *throttled * 100)
-                        : "";
+      throttled >= 0.05
+          ? fmt::format("; it was throttled in {:.0f}% of periods", throttled.value() * 100)
+          : "";
   const std::string fix =
       quota > 0
           ? fmt::format(
@@ -34,13 +35,14 @@ void check_quota(const Setup& setup, Findings& out) {
           : "raise the container's CPU limit, or run fewer threads";
   if (quota > 0 && threads > std::max(1.0, 1.5 * quota)) {
     add(out, "cpu-quota", kWarning,
-        fmt::format("{} threads share a quota of {} cores{}", *threads, quota, history), fix);
+        fmt::format("{} threads share a quota of {} cores{}", threads.value(), quota, history),
+        fix);
   } else if (quota > 0 && !threads && seen >= 2 * quota) {
     // Most containers are like this, so it takes a sign of harm to warn of one that was probed.
     const bool harmful = throttled ? throttled >= 0.25 : !setup.probed && seen >= 4 * quota;
     add(out, "cpu-quota", harmful && (!facts.packages.empty() || !setup.probed) ? kWarning : kInfo,
-        fmt::format("frameworks start a thread for each of {} cores, and the quota is {}{}", *seen,
-                    quota, history),
+        fmt::format("frameworks start a thread for each of {} cores, and the quota is {}{}",
+                    seen.value(), quota, history),
         fix);
   } else if (throttled >= 0.5) {
     add(out, "cpu-quota", kWarning, "the container's CPU allowance is exhausted" + history, fix);
@@ -49,7 +51,7 @@ void check_quota(const Setup& setup, Findings& out) {
     add(out, "cpu-affinity", setup.has_gpu ? kWarning : kInfo,
         fmt::format(
             "this process may use one of {} cores, for loading data and launching kernels alike",
-            *facts.host_cores),
+            facts.host_cores.value()),
         "ask the scheduler for more, as with `srun --cpus-per-task=8`, or remove taskset");
   }
 }

@@ -58,7 +58,7 @@ std::string install_advice(const Setup& setup, const Build* build) {
   if (build->framework != "tensorflow") return reinstall_advice(setup, *build);
   if (build->since("tensorflow-cuda-extra")) {
     return fmt::format("run `{} install 'tensorflow[and-cuda]=={}'`", setup.pip(),
-                       build->version->text());
+                       build->version.value().text());
   }
   return fmt::format("run `conda install -c conda-forge cudatoolkit={} cudnn{}`{}",
                      build->cuda->release().text(),
@@ -256,12 +256,13 @@ void check_toolkit_on_path(const Setup& setup, const Build& build, Findings& out
   }
   for (const std::string& dir : setup.library_path) {
     const MaybeVersion toolkit = Version::in(capture(dir, R"(cuda-([0-9]+\.[0-9]+))"));
-    if (!toolkit || (*toolkit)[0] != (*build.cuda)[0] || toolkit->against(*build.cuda) >= 0)
+    if (!toolkit || (*toolkit)[0] != build.cuda.value()[0] ||
+        toolkit->against(build.cuda.value()) >= 0)
       continue;
     return add(
         out, "library-shadowed", kWarning,
         fmt::format("the libraries in {} can be loaded in place of those of CUDA {} that {} brings",
-                    dir, build.cuda->text(), build.label),
+                    dir, build.cuda.value().text(), build.label),
         "run " +
             library_path_without(setup, [&](const std::string& entry) { return entry == dir; }));
   }

@@ -95,7 +95,8 @@ void check_skew(const Setup& setup, Findings& out) {
   const Package* cudnn =
       setup.package(old_cudnn != nullptr ? "nvidia-cudnn-cu1[2-9]" : "nvidia-cudnn-cu13");
   if (old_cudnn == nullptr) old_cudnn = setup.package("nvidia-cudnn-cu12");
-  if (version(old_cudnn) && version(cudnn) && (*version(old_cudnn))[0] == (*version(cudnn))[0]) {
+  if (version(old_cudnn) && version(cudnn) &&
+      version(old_cudnn).value()[0] == version(cudnn).value()[0]) {
     add(out, "cudnn-mismatch", kWarning,
         fmt::format("{} and {} overwrite each other's files, so cuDNN may be for the wrong CUDA",
                     package_label(*old_cudnn), package_label(*cudnn)),

@@ -66,7 +66,7 @@ void check_capacity(const Setup& setup, Findings& out) {
                                                           : facts.memory_gb;
   Number cores = facts.cpu_cores ? facts.cpu_cores : facts.host_cores;
   if (facts.container.cpu_quota_cores > 0)
-    cores = std::min(cores.value_or(1e9), *facts.container.cpu_quota_cores);
+    cores = std::min(cores.value_or(1e9), facts.container.cpu_quota_cores.value());
 
   Words verdict;
   if (!gpu) {
@@ -94,7 +94,7 @@ void check_capacity(const Setup& setup, Findings& out) {
   if (memory && needed > memory) {
     return add(out, "hardware-too-small", kWarning,
                fmt::format("training this model takes at least {:.1f} GiB, and there are {:.1f}",
-                           *needed, *memory),
+                           needed.value(), *memory),
                "take a smaller model or batch, mixed precision, or a device with more memory");
   }
   if (memory && needed) {

@@ -145,7 +145,8 @@ void decode_image(std::string_view bytes, const ImageShape& shape, std::uint8_t*
   // The decoder's shrinking is coarse, so the filter is left at least a factor of two.
   const double factor =
       decoder->shrink(std::min(full.height / target.height, full.width / target.width) / 2);
-  const Extent extent{full.height / factor, full.width / factor};
+  const Extent extent{static_cast<double>(full.height) / factor,
+                      static_cast<double>(full.width) / factor};
   const ImageShape stored = decoder->shape, converted{stored.height, stored.width, shape.channels};
 
   const bool converts = stored != converted, resizes = converted != target,

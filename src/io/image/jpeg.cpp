@@ -49,7 +49,8 @@ class JpegDecoder final : public ImageDecoder {
     // Huffman codes take at least a bit for each block.
     std::uint64_t blocks = 0;
     for (int i = 0; i < jpeg_.num_components; ++i) {
-      blocks += jpeg_.comp_info[i].width_in_blocks * jpeg_.comp_info[i].height_in_blocks;
+      blocks +=
+          std::uint64_t{jpeg_.comp_info[i].width_in_blocks} * jpeg_.comp_info[i].height_in_blocks;
     }
     if (!jpeg_.arith_code && blocks > 8 * bytes_.size()) refuse_image_size(shape, bytes_.size());
     find_orientation();

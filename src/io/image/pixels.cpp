@@ -24,7 +24,7 @@ std::optional<int> background_for(const std::uint8_t* pixels, const ImageShape& 
   for (const std::uint8_t* at = pixels; at != pixels + shape.bytes(); at += shape.channels) {
     const std::uint64_t alpha = at[shape.channels - 1];
     cover += alpha;
-    light += alpha * luma(at[0], at[step], at[2 * step]);
+    light += alpha * luma(at[0], at[step], at[std::ptrdiff_t{2} * step]);
     varies = varies || !std::equal(at, at + shape.channels, pixels);
   }
   if (cover == 0 && varies) return std::nullopt;
@@ -62,7 +62,7 @@ void convert_channels(const std::uint8_t* from, const ImageShape& shape, std::in
                                             : std::nullopt;
   for (const std::uint8_t* end = from + shape.bytes(); from != end;
        from += stored, to += channels) {
-    int red = from[0], green = from[step], blue = from[2 * step];
+    int red = from[0], green = from[step], blue = from[std::ptrdiff_t{2} * step];
     const int alpha = has_alpha(shape) ? from[stored - 1] : 255;
     if (background) {
       const int behind = *background * (255 - alpha) + 127;

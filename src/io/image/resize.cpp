@@ -34,7 +34,8 @@ class Filter {
       }
       runs_.push_back({first, weights_.size(), exact.size()});
       for (const double weight : exact) {
-        weights_.push_back(std::lround(weight / total * (1 << kFractionBits)));
+        weights_.push_back(
+            static_cast<std::int32_t>(std::lround(weight / total * (1 << kFractionBits))));
       }
     }
   }

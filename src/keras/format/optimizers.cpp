@@ -2,6 +2,7 @@
 
 #include <array>
 #include <charconv>
+#include <cmath>
 
 #include "keras/format/object.h"
 #include "keras/format/read.h"
@@ -27,7 +28,7 @@ std::int64_t read_warmup_steps(const Json& config) {
 /// Python code often gives a count of steps as a quotient, such as 500.0.
 std::int64_t read_steps(const Json& value) {
   const auto steps = value.as<double>();
-  if (!(steps >= 0 && steps < 1e15) || steps != static_cast<std::int64_t>(steps)) {
+  if (!(steps >= 0 && steps < 1e15) || steps != std::trunc(steps)) {
     value.refuse("expected a whole number of steps, got {}", value.describe());
   }
   return static_cast<std::int64_t>(steps);

@@ -17,8 +17,9 @@ Reduction read_loss_basics(const Json& config) {
   const std::string name = value ? value->as<std::string>() : "auto";
   if (name == "sum_over_batch_size" || name == "mean" || name == "auto") return Reduction::Mean;
   if (name == "sum") return Reduction::Sum;
-  value->refuse(R"(unsupported reduction {}: expected "sum_over_batch_size", "mean" or "sum")",
-                value->describe());
+  value.value().refuse(
+      R"(unsupported reduction {}: expected "sum_over_batch_size", "mean" or "sum")",
+      value.value().describe());
 }
 
 template <class Made>

@@ -58,8 +58,9 @@ bool CudaTarget::uses_library(const OpDef& op, const Attrs& attrs, DType dtype) 
 
 bool CudaTarget::chains(const GemmSize& size) const {
   // Every block reads all the weights. With more of them, that takes longer than a launch does.
-  return size.batch == 1 && size.rows > 1 && size.rows <= 4 * kChainRows * multiprocessors() &&
-         size.columns <= 256 && size.k_size <= 1024 && size.columns * size.k_size <= 5000;
+  return size.batch == 1 && size.rows > 1 &&
+         size.rows <= std::int64_t{4} * kChainRows * multiprocessors() && size.columns <= 256 &&
+         size.k_size <= 1024 && size.columns * size.k_size <= 5000;
 }
 
 std::int64_t CudaTarget::parts_for(const GemmSize& size) const {

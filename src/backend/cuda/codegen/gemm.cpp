@@ -101,7 +101,7 @@ class GemmWriter {
                  tiling_.k_warps * tiling_.column_warps, 16 * tiling_.m);
     Patch left = patch_of(kernel_.left);
     Patch right = patch_of(kernel_.right);
-    const auto rows = static_cast<int>(tiling_.thin ? size_.rows : 2 * tiling_.m);
+    const auto rows = tiling_.thin ? static_cast<int>(size_.rows) : 2 * tiling_.m;
     left.set_coords(kRow, tiling_.thin
                               ? Coords::declare(source_, {"0"}, rows, rows, rows)
                               : rows_from(fmt::format("warp_row + lane / 4 * {}", rows), rows));

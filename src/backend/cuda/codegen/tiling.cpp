@@ -94,7 +94,7 @@ Tiling tiling_in_chain(const GemmSize& size, const CudaTarget& target) {
   // Warps share out k before columns, which makes their loads wider and repeats none.
   Tiling tiling;
   while (tiling.columns() < size.columns) {
-    const bool idles = 16 * tiling.k_warps >= 2 * size.k_size && tiling.k_warps > 1;
+    const bool idles = std::int64_t{16} * tiling.k_warps >= 2 * size.k_size && tiling.k_warps > 1;
     if (tiling.n < 4 && !idles) {
       tiling.n *= 2;
     } else {
