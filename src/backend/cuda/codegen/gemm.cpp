@@ -111,7 +111,7 @@ class GemmWriter {
     left.write({kernel_.left.result}, is_steady);
     right.write({kernel_.right.result}, is_steady);
 
-    source_.line("{}Product<{}, {}> product;", tiling_.thin ? "Thin" : "Warp",
+    source_.line("{}Gemm<{}, {}> product;", tiling_.thin ? "Thin" : "Warp",
                  tiling_.thin ? rows : tiling_.m, tiling_.n);
     source_.line("#pragma unroll 1");
     source_.line("for ({} k = 0; k < {}; k += {}) {{",

@@ -86,7 +86,7 @@ struct WarpGemm {
 /// The same for kRows rows in full precision, where they are too few to deal out. Every lane holds
 /// all of them, so lanes exchange nothing until their sums are complete.
 template <int kRows, int kN>
-struct ThinProduct {
+struct ThinGemm {
   float sums[kRows][kN] = {};
 
   SUREFIT_SCALAR void add(const float (&left)[kRows][4], const float (&right)[kN][4]) {
