@@ -43,6 +43,9 @@ class Target {
   virtual bool chains(const GemmSize& /*size*/) const { return false; }
   /// The element-wise operations that take as long as a branch does, which the host must steer.
   virtual double cost_of_a_branch() const { return 1e4; }
+  /// The most iterations of a scan that its loop's body holds. With two, the second can store the
+  /// carry where the first read it. With more, their kernels can share launches.
+  virtual int iterations_in_a_body() const { return 2; }
   /// Split-K: into about how many parts the summed axis should be cut to keep the device busy.
   virtual std::int64_t parts_for(const GemmSize& size) const = 0;
   virtual std::int64_t parts_for(const ReductionSize& size) const = 0;

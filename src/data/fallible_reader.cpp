@@ -52,7 +52,7 @@ std::vector<BadSample> find_bad_samples(const Reader& reader) {
 std::shared_ptr<const Reader> without(const Ints& bad, std::shared_ptr<const Reader> reader) {
   std::vector<std::int32_t> good;
   for (std::int64_t sample = 0; sample < reader->size(); ++sample) {
-    if (!std::ranges::binary_search(bad, sample)) good.push_back(static_cast<std::int64_t>(sample));
+    if (!std::ranges::binary_search(bad, sample)) good.push_back(static_cast<std::int32_t>(sample));
   }
   return std::make_shared<SubsetReader>(std::move(reader), std::move(good));
 }

@@ -73,7 +73,7 @@ void add_branches(OpCases& cases) {
 }
 
 void add_scans(OpCases& cases) {
-  for (const std::int64_t length : {1, 2, 3, 6, 7}) {
+  for (const std::int64_t length : {1, 2, 3, 6, 47}) {
     for (const bool reverse : {false, true}) {
       cases.push_back(
           {reverse ? "reverse scan" : "scan",

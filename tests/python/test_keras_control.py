@@ -153,7 +153,7 @@ def test_a_branch_passes_on_masks_and_logits():
 
 
 @pytest.mark.parametrize("reverse", [False, True])
-@pytest.mark.parametrize("steps", [STEPS, STEPS + 1])
+@pytest.mark.parametrize("steps", [STEPS, 60, 61])
 def test_scan_has_the_values_and_gradients_of_a_python_loop(steps, reverse):
     def run(h, xs, w):
         def body(carry, row):

@@ -190,7 +190,7 @@ struct Looping : LayerDefinition {
     };
     const auto is_large = [](const Tensors& h) { return max(h[0]) > 0.1; };
     return cond(
-        max(x[0]) > 100, [&] { return scan(step, x, {}, {.length = 7}).carry; },
+        max(x[0]) > 100, [&] { return scan(step, x, {}, {.length = 41}).carry; },
         [&] { return while_loop(is_large, shrink, x, 5); });
   }
   Variable rarely, mostly;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "compiler/passes/passes.h"
 #include "compiler/passes/split_carries.h"
@@ -16,9 +17,10 @@
 namespace surefit {
 namespace {
 
-// With two iterations in a loop's body, the second can store the carry where the first read it, and
-// no copy is needed. Beyond this many nodes, that gains too little for the longer compile.
-constexpr std::size_t kMostNodesToDouble = 400;
+// Past this, more iterations in a loop's body gain too little for the longer compile.
+constexpr std::int64_t kMostNodesInABody = 2400;
+// A row of an output up to this size is written a second time sooner than it would end a row chain.
+constexpr std::int64_t kSmallRow = 1 << 15;
 
 class ControlLowering {
  public:
@@ -114,40 +116,66 @@ class ControlLowering {
     return arguments;
   }
 
-  /// Iteration number `step` of a scan. `state` has the scan's outputs so far.
-  Tensors iterate(const LoopAttrs& loop, Tensors arguments, const Tensors& state,
-                  const Tensor& step) const {
-    const Tensor row = loop.reverse ? static_cast<std::int32_t>(loop.length - 1) - step : step;
-    std::copy_n(state.begin(), loop.carried, arguments.begin());
-    for (int i = loop.carried; i < loop.carried + loop.sliced; ++i)
-      arguments[i] = gather_unchecked(arguments[i], row);
-    Tensors results = inlined(*loop.body, arguments);
-    for (std::size_t i = loop.carried; i < results.size(); ++i)
-      results[i] = update_slice(state[i], row, expand_dims(results[i], 0), 0);
-    return results;
+  /// Runs `count` iterations of a scan, from number `first` on. `state` has its outputs so far.
+  Tensors iterate(const LoopAttrs& loop, const Tensors& inputs, Tensors state, const Tensor& first,
+                  int count) const {
+    const auto row_of = [&](int step) {
+      return loop.reverse ? static_cast<std::int32_t>(loop.length - 1 - step) - first
+                          : first + step;
+    };
+    std::vector<Tensors> waiting(state.size());
+    Tensors arguments = inputs;
+    for (int step = 0; step < count; ++step) {
+      std::copy_n(state.begin(), loop.carried, arguments.begin());
+      for (int i = loop.carried; i < loop.carried + loop.sliced; ++i)
+        arguments[i] = gather_unchecked(inputs[i], row_of(step));
+      const Tensors results = inlined(*loop.body, arguments);
+      std::copy_n(results.begin(), loop.carried, state.begin());
+      for (std::size_t i = loop.carried; i < results.size(); ++i) {
+        Tensors& rows = waiting[i];
+        rows.insert(loop.reverse ? rows.begin() : rows.end(), results[i]);
+        if (count > 2 && step + 1 < count && results[i].size() <= kSmallRow) continue;
+        const int lowest = loop.reverse ? step : step + 1 - static_cast<int>(rows.size());
+        state[i] = update_slice(state[i], row_of(lowest), stack(std::exchange(rows, {})), 0);
+      }
+    }
+    return state;
+  }
+
+  /// How many iterations the loop's body holds. Those that are left over are compiled too.
+  int iterations_together(const LoopAttrs& loop) const {
+    const std::int64_t nodes = std::max<std::int64_t>(std::ssize(loop.body->nodes), 1);
+    const auto most = static_cast<int>(
+        std::clamp<std::int64_t>(kMostNodesInABody / nodes, 1, target_.iterations_in_a_body()));
+    int best = most;
+    for (int count = most; count > most / 2 && loop.length > most; --count) {
+      if (loop.length % count < loop.length % best) best = count;
+    }
+    return best;
   }
 
   Tensors scan(const LoopAttrs& loop, const Tensors& inputs) const {
-    if (is_shared_ || loop.length <= 2) return unrolled(loop, inputs);
-    const int together = loop.body->nodes.size() <= kMostNodesToDouble ? 2 : 1;
+    const int together = iterations_together(loop);
+    if (is_shared_ || loop.length < std::max(2 * together - 1, 3)) return unrolled(loop, inputs);
     const Tensors counted = concatenated({{scalar_of({}, DType::Int32)}, inputs});
     const Types outputs = kScan.infer({}, loop);
     Types types = types_of(counted);
     types.insert(types.end(), outputs.begin() + loop.carried, outputs.end());
     const auto body = [&](const Tensors& given) {
-      Tensors state = concatenated({part_of(given, 1, loop.carried),
-                                    part_of(given, counted.size(), given.size() - counted.size())});
-      for (int i = 0; i < together; ++i)
-        state = iterate(loop, part_of(given, 1, inputs.size()), state, given[0] + i);
-      return concatenated({{given[0] + together}, state});
+      const Tensors state =
+          concatenated({part_of(given, 1, loop.carried),
+                        part_of(given, counted.size(), given.size() - counted.size())});
+      return concatenated(
+          {{given[0] + together},
+           iterate(loop, part_of(given, 1, inputs.size()), state, given[0], together)});
     };
     const Tensors after = invoke_all(kRepeat, counted,
                                      LoopAttrs{.body = Subgraph(trace(body, types)),
                                                .carried = loop.carried + 1,
                                                .length = loop.length / together,
                                                .fills_outputs = true});
-    const Tensors state = part_of(after, 1, outputs.size());
-    return loop.length % together == 0 ? state : iterate(loop, inputs, state, after[0]);
+    return iterate(loop, inputs, part_of(after, 1, outputs.size()), after[0],
+                   static_cast<int>(loop.length % together));
   }
 
   const Target& target_;

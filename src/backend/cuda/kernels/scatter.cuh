@@ -23,9 +23,9 @@ SUREFIT_SCALAR void scatter(Stored* table, const T* updates, const int* indices,
   int* rows = static_cast<int*>(shared) + threadIdx.x / 32 * 2 * kCapacity;
   int* positions = rows + kCapacity;
   const bool has_column = column < inner;
-  const auto update_at = [&](int entry) {
-    return has_column ? updates[positions[entry] * inner + column] : T(0);
-  };
+  // It has no branch, which would keep one load from starting before the last has arrived.
+  const T* own_column = updates + (has_column ? column : 0);
+  const auto update_at = [&](int entry) { return own_column[positions[entry] * inner]; };
 
   // Takes the entries from `first` on that name its row off the list. A common index, such as
   // padding's, has thousands, so 32 are loaded before any is used.
@@ -40,7 +40,7 @@ SUREFIT_SCALAR void scatter(Stored* table, const T* updates, const int* indices,
       if (hits == 0) continue;
       T values[32];
 #pragma unroll
-      for (int i = 0; i < 32; ++i) values[i] = (hits >> i & 1) != 0 ? update_at(start + i) : T(0);
+      for (int i = 0; i < 32; ++i) values[i] = update_at((hits >> i & 1) != 0 ? start + i : first);
 #pragma unroll
       for (int i = 0; i < 32; ++i) total = (hits >> i & 1) != 0 ? combine(total, values[i]) : total;
     }
