@@ -61,7 +61,7 @@ std::optional<std::string> save_copy(const Model& model, const TrainArguments& a
     fs::path made;
     try {
       if (i == folders.size()) made = make_private_folder();
-      const std::string path = free_name(made.empty() ? folders[i] : made, out, label);
+      std::string path = free_name(made.empty() ? folders[i] : made, out, label);
       save(model, path);
       std::string key = label;
       std::ranges::replace(key, '-', '_');

@@ -117,9 +117,12 @@ void require_bert_template(const Json& processor, const WordPieces& pieces) {
 /// Where the two files disagree, tokenizer_config.json decides, as in transformers. Where it is
 /// silent, its default would overrule what tokenizer.json states.
 void require_agreement(const Json& joined, const Json& config, const WordPieces& pieces) {
-  const auto compare = [&](const Json& step, const char* key, const char* setting, auto value) {
+  const auto compare = [&](const Json& step, const char* key, const char* setting,
+                           const auto& value) {
     const auto stated = step.find(key);
-    if (!stated || config.has(setting) || stated->template as<decltype(value)>() == value) return;
+    if (!stated || config.has(setting) ||
+        stated->template as<std::decay_t<decltype(value)>>() == value)
+      return;
     stated->refuse("is {}, unlike the default for {}; state that in tokenizer_config.json",
                    stated->describe(), setting);
   };

@@ -43,7 +43,7 @@ bool CudaTarget::uses_library(const OpDef& op, const Attrs& attrs, DType dtype) 
   if (choice != "auto" && choice != "always" && choice != "never") {
     fail("SUREFIT_CUDNN is \"{}\": expected auto, always or never", choice);
   }
-  const Convolution c = attrs.as<Convolution>();
+  const auto& c = attrs.as<Convolution>();
   // cuDNN takes two spatial axes here, and counts elements in an int.
   const bool suits =
       c.sliding.rank() <= 2 &&
