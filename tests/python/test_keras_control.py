@@ -374,6 +374,12 @@ def test_any_cell_trains_as_it_does_eagerly(name, masked, options):
     assert_trains_as_eager(make, x, floats(8))
 
 
+def test_the_two_directions_share_their_loops():
+    layer = layers.Bidirectional(layers.RNN(layers.LSTMCell(3)))
+    plan = surefit.compile(with_gradients(layer)).explain(floats(2, 60, 4))
+    assert plan.count(" times, stages ") == 2
+
+
 def test_the_graph_of_a_recurrence_does_not_grow_with_its_length():
     cells = layers.RNN(layers.GRUCell(3)), layers.ConvLSTM1D(2, 3, padding="same")
 

@@ -11,6 +11,7 @@
 
 #include "compiler/schedule/chain_rows.h"
 #include "compiler/schedule/regions.h"
+#include "ir/subgraph.h"
 
 namespace surefit {
 namespace {
@@ -116,6 +117,7 @@ class Scheduler {
         spare_last_stage(state->before, writer_[updated]);
       write_back(state->before, updated);
     }
+    if (merge) align_loops();
     for (Kernel& kernel : kernels_) rename(kernel, [&](int buffer) { return renamed(buffer); });
     return assemble(merge);
   }
@@ -179,6 +181,22 @@ class Scheduler {
     return false;
   }
 
+  /// Two loops of one length that do not wait for each other, as those of a bidirectional layer,
+  /// are made to start in the same stage. Their bodies then share their launches.
+  void align_loops() {
+    std::map<std::int64_t, int> unpaired;  // The latest of each length.
+    for (int kernel = 0; kernel < std::ssize(kernels_); ++kernel) {
+      const auto* loop = kernels_[kernel].attrs.find<LoopAttrs>();
+      if (loop == nullptr || loop->has_condition || loop->length < 2) continue;
+      const auto [entry, is_first] = unpaired.try_emplace(loop->length, kernel);
+      const int other = std::exchange(entry->second, kernel);
+      if (is_first || any_waits_for({kernel}, other) || any_waits_for({other}, kernel)) continue;
+      after_[other].merge(after_[kernel]);
+      after_[kernel] = after_[other];
+      unpaired.erase(entry);
+    }
+  }
+
   /// A counter that the last stage reads, such as the position in the epoch, would need one more
   /// stage just for its update. So the last stage reads a copy, which the first stage makes.
   void spare_last_stage(int variable, int writer) {
@@ -216,14 +234,20 @@ class Scheduler {
     for (const ValueId result : graph_.results) kept[graph_.storage(result)] = -1;
     for (const State& state : graph_.states) kept[graph_.storage(state.after)] = state.before;
 
+    // Of several kernels that start from one tensor, only the last may take it. An earlier one
+    // would have to wait for the others, and not just for their copies.
+    std::map<int, int> takers;
+    for (const auto& [kernel, each] : all) ++takers[each.whole];
+
     for (const auto& [kernel, each] : all) {
       const auto [whole, updated] = each;
+      const bool is_last = --takers[whole] == 0;
       if (slots_[whole].type.size() == 0) continue;
       const int home = renamed(whole);
       const bool may_change = slots_[home].role == Slot::Role::Temporary ||
                               (slots_[home].role == Slot::Role::State &&
                                (!kept.contains(updated) || kept[updated] == home));
-      if (may_change && !kept.contains(whole) && !overwritten_.contains(whole) &&
+      if (may_change && is_last && !kept.contains(whole) &&
           std::ranges::count(readers_[whole], kernel) == 1 &&
           !any_waits_for(readers_[whole], kernel)) {
         overwrite(kernel, whole, updated);

@@ -23,12 +23,11 @@ SUREFIT_SCALAR void scatter(Stored* table, const T* updates, const int* indices,
   int* rows = static_cast<int*>(shared) + threadIdx.x / 32 * 2 * kCapacity;
   int* positions = rows + kCapacity;
   const bool has_column = column < inner;
-  // It has no branch, which would keep one load from starting before the last has arrived.
   const T* own_column = updates + (has_column ? column : 0);
   const auto update_at = [&](int entry) { return own_column[positions[entry] * inner]; };
 
   // Takes the entries from `first` on that name its row off the list. A common index, such as
-  // padding's, has thousands, so 32 are loaded before any is used.
+  // padding's, has thousands, so up to 32 are loaded before any is used.
   const auto update_row = [&](int first, int listed) {
     const int row = rows[first];
     const T before = has_column ? static_cast<T>(table[row * inner + column]) : T(0);
@@ -36,13 +35,19 @@ SUREFIT_SCALAR void scatter(Stored* table, const T* updates, const int* indices,
     for (int start = first + 1; start < listed; start += 32) {
       const bool is_same = start + lane < listed && rows[start + lane] == row;
       if (is_same) rows[start + lane] = -1;
-      const unsigned hits = __ballot_sync(kWholeWarp, is_same);
-      if (hits == 0) continue;
-      T values[32];
+      unsigned hits = __ballot_sync(kWholeWarp, is_same);
+      // Every load in a group is used. The compiler would hold back one that might not be.
 #pragma unroll
-      for (int i = 0; i < 32; ++i) values[i] = update_at((hits >> i & 1) != 0 ? start + i : first);
+      for (int halvings = 0; halvings <= 5; ++halvings) {
+        const int group = 32 >> halvings;
+        if (__popc(hits) < group) continue;
+        T values[32];
 #pragma unroll
-      for (int i = 0; i < 32; ++i) total = (hits >> i & 1) != 0 ? combine(total, values[i]) : total;
+        for (int i = 0; i < group; ++i, hits &= hits - 1)
+          values[i] = update_at(start + (group == 32 ? i : __ffs(hits) - 1));
+#pragma unroll
+        for (int i = 0; i < group; ++i) total = combine(total, values[i]);
+      }
     }
     if (has_column) table[row * inner + column] = static_cast<Stored>(combine(before, total));
     __syncwarp();  // Every lane sees which entries are gone.
@@ -68,8 +73,11 @@ SUREFIT_SCALAR void scatter(Stored* table, const T* updates, const int* indices,
     }
     if (listed + kAhead * 32 <= kCapacity && start + kAhead * 32 < count) continue;
     __syncwarp();  // The list is written.
-    for (int first = 0; first < listed; ++first) {
-      if (rows[first] >= 0) update_row(first, listed);
+    for (int first = 0; first < listed;) {
+      const unsigned left =
+          __ballot_sync(kWholeWarp, first + lane < listed && rows[first + lane] >= 0);
+      if (left != 0) update_row(first + __ffs(left) - 1, listed);
+      first += left != 0 ? __ffs(left) : 32;
     }
     __syncwarp();  // It has been read.
     listed = 0;
