@@ -71,7 +71,7 @@ class Pipeline {
     }
     run("simplify", simplify);
     run("join-pads", join_pads);
-    run("sparse-updates", sparse_updates);
+    run("sparse-updates", [&](const Graph& before) { return sparse_updates(before, target_); });
     run("fold-constants", fold_constants);
     run("simplify", simplify);  // The exponent in a power's gradient is known only now.
     run("split-sums", [&](const Graph& before) { return split_sums(before, target_); });

@@ -46,6 +46,9 @@ class Target {
   /// The most iterations of a scan that its loop's body holds. With two, the second can store the
   /// carry where the first read it. With more, their kernels can share launches.
   virtual int iterations_in_a_body() const { return 2; }
+  /// The elements that a pass over a table takes in the time in which a scatter takes one update of
+  /// a row that many others name too, such as padding's.
+  virtual std::int64_t cost_of_a_repeated_row() const { return 0; }
   /// Split-K: into about how many parts the summed axis should be cut to keep the device busy.
   virtual std::int64_t parts_for(const GemmSize& size) const = 0;
   virtual std::int64_t parts_for(const ReductionSize& size) const = 0;

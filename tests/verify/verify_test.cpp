@@ -169,7 +169,8 @@ TEST_P(Verify, SeesAWrongSparseUpdateAtAnyRate) {
       }
     }
   };
-  Sequential model{Input({6, 6, 2}), Embedding(20'000, 2), Flatten(), Dense(3, "softmax")};
+  Sequential model{Input({6, 6, 2}), MaxPooling2D(3), Embedding(20'000, 2), Flatten(),
+                   Dense(3, "softmax")};
   model.compile(
       {.optimizer = SGD({.learning_rate = 1e-12}), .loss = "sparse_categorical_crossentropy"});
   expect_mismatch(model, {"scatter in the optimizer"});

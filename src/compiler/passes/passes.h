@@ -27,7 +27,7 @@ Graph simplify(const Graph& graph);
 Graph join_pads(const Graph& graph);
 
 /// Turns a stored tensor plus the scaled gradient of a gather into a scatter in place.
-Graph sparse_updates(const Graph& graph);
+Graph sparse_updates(const Graph& graph, const Target& target);
 
 /// Computes equal expressions once.
 Graph merge_common(const Graph& graph);

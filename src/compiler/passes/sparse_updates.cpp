@@ -28,11 +28,14 @@ struct SparseSum {
   Tensors indices;
 
   /// Whether scattering the rows costs less than a pass over the table, which can also be fused.
-  bool pays() const {
+  bool pays(const Target& target) const {
     constexpr std::int64_t kElementsToFindARow = 16;
+    constexpr std::int64_t kHarmlessRepeats = 256;
     std::int64_t count = 0;
     for (const Tensor& each : indices) count += each.dim(1);
-    return count * (table[2] + kElementsToFindARow) < table[1] * table[2];
+    return std::max(count * (table[2] + kElementsToFindARow),
+                    (count - kHarmlessRepeats) * target.cost_of_a_repeated_row()) <
+           table[1] * table[2];
   }
   bool joins(const SparseSum& other) const {
     return table == other.table && indices[0].dim(0) == other.indices[0].dim(0);
@@ -41,7 +44,7 @@ struct SparseSum {
 
 class SparseUpdates {
  public:
-  explicit SparseUpdates(const Graph& graph) : graph_(graph) {}
+  SparseUpdates(const Graph& graph, const Target& target) : graph_(graph), target_(target) {}
 
   /// A cheaper form of the node's result, or no tensor.
   Tensor visit(Trace& trace, const Node& node, const Tensors& inputs) {
@@ -86,7 +89,7 @@ class SparseUpdates {
       SparseSum sum = op == &kAdd ? *second : negated(*second);
       sum.rows.insert(sum.rows.begin(), first->rows.begin(), first->rows.end());
       sum.indices.insert(sum.indices.begin(), first->indices.begin(), first->indices.end());
-      return sum.pays() ? std::optional(sum) : std::nullopt;
+      return sum.pays(target_) ? std::optional(sum) : std::nullopt;
     }
     const bool is_linear = op == &kNegate ||
                            ((op == &kMultiply || op == &kDivide) && inputs[1].size() == 1) ||
@@ -135,7 +138,7 @@ class SparseUpdates {
     for (const std::size_t side : {1U, 0U}) {
       const SparseSum* sum = sparse_input(node, side);
       const Tensor& base = inputs[1 - side];
-      if (sum == nullptr || !sum->pays() || (side == 0 && node.op == &kSubtract) ||
+      if (sum == nullptr || !sum->pays(target_) || (side == 0 && node.op == &kSubtract) ||
           base.size() != inputs[side].size() || !is_stored(base)) {
         continue;
       }
@@ -193,7 +196,7 @@ class SparseUpdates {
     const Node* magnitude = graph_.producer(test->inputs[0]);
     const SparseSum* sum =
         magnitude != nullptr && magnitude->op == &kAbs ? sparse_input(*magnitude, 0) : nullptr;
-    if (sum == nullptr || !sum->pays()) return {};
+    if (sum == nullptr || !sum->pays(target_)) return {};
     return min(cast(is_finite(concatenate(sum->rows, 1)), result.dtype));
   }
 
@@ -207,15 +210,16 @@ class SparseUpdates {
   }
 
   const Graph& graph_;
+  const Target& target_;
   Trace* trace_ = nullptr;
   std::unordered_map<ValueId, SparseSum> sums_;  ///< By the value of `graph_`.
 };
 
 }  // namespace
 
-Graph sparse_updates(const Graph& graph) {
+Graph sparse_updates(const Graph& graph, const Target& target) {
   if (std::ranges::find(graph.nodes, &kScatterSum, &Node::op) == graph.nodes.end()) return graph;
-  SparseUpdates pass(graph);
+  SparseUpdates pass(graph, target);
   return rewrite(graph, [&](Trace& trace, const Node& node, const Tensors& inputs) {
     const Tensor result = pass.visit(trace, node, inputs);
     return result.defined()

@@ -40,6 +40,7 @@ class CudaTarget final : public Target {
   bool recomputes(std::int64_t elements) const override { return elements >= 1 << 18; }
   double cost_of_a_branch() const override { return 1e5 * multiprocessors_; }
   int iterations_in_a_body() const override { return 10; }
+  std::int64_t cost_of_a_repeated_row() const override { return 4096; }  // One warp takes them all.
   bool chains(const GemmSize& size) const override;
   std::int64_t parts_for(const GemmSize& size) const override;
   std::int64_t parts_for(const ReductionSize& size) const override;
