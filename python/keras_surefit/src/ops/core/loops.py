@@ -137,7 +137,6 @@ def loop(
     """
     left = range(_length_of(xs, length))[:: -1 if reverse else 1]
     outputs: list[Any] = []
-    rest = None
     may_scan = _engine.is_tracing() and not unroll
     while may_scan and len(left) > _MOST_UNROLLED and len(outputs) < _MOST_PROBES:
         probe = Probe(functools.partial(body, carry, _row_of(xs, left[0])))
@@ -145,9 +144,13 @@ def loop(
             start = first_carry(probe.result[0]) if first_carry and not outputs else carry
             if types_of(as_tensors(start)) == types_of(probe.result[0]):
                 probe.undo()
-                if scanned := _trace_scan(body, as_tensors(start), xs, left, probe):
-                    (carry, rest), left = scanned, range(0)
-                break
+                scanned = _trace_scan(body, as_tensors(start), xs, left, probe)
+                if scanned is None:
+                    break
+                if not outputs:
+                    return scanned
+                parts = [_stacked(outputs, reverse), scanned[1]]
+                return scanned[0], _joined(parts[::-1] if reverse else parts)
         # This iteration differs from the later ones, so it stays outside the loop.
         carry, left = probe.result[0], left[1:]
         outputs.append(probe.result[1])
@@ -155,15 +158,13 @@ def loop(
     for index in left:
         carry, output = body(carry, rows[index])
         outputs.append(output)
-    if not outputs and rest is not None:
-        return carry, rest[0]
-    stacked = _stacked(outputs[::-1] if reverse else outputs)
-    parts = [stacked, *(rest or ())]
-    return carry, stacked if rest is None else _joined(parts[::-1] if reverse else parts)
+    return carry, _stacked(outputs, reverse)
 
 
-def _trace_scan(body: Function, carry: Any, xs: Any, left: range, probe: Probe) -> Any:
-    """The last carry, and the outputs in a list. None if the body needs its index in Python."""
+def _trace_scan(
+    body: Function, carry: Any, xs: Any, left: range, probe: Probe
+) -> tuple[Any, Any] | None:
+    """The last carry and the outputs. None if the body needs its index in Python."""
     first, stop = min(left), max(left) + 1
     if counts := isinstance(xs, range):
         xs = _engine.arange(len(xs)) + xs.start
@@ -189,7 +190,7 @@ def _trace_scan(body: Function, carry: Any, xs: Any, left: range, probe: Probe) 
         if counts:  # The probe has passed with an int, as in `self.blocks[i]`.
             return None
         raise
-    return carries.unpack(effects.take(last)), [outputs.unpack(stacks)]
+    return carries.unpack(effects.take(last)), outputs.unpack(stacks)
 
 
 def _holds_only_tensors(nest: Any) -> bool:
@@ -226,9 +227,10 @@ def _rows_of(xs: Any, count: int) -> Sequence[Any]:
     return [tree.pack_sequence_as(xs, list(row)) for row in zip(*columns, strict=False)]
 
 
-def _stacked(nests: Sequence[Any]) -> Any:
+def _stacked(nests: Sequence[Any], reverse: bool) -> Any:
     if not nests:
         raise ValueError("a loop over no rows has no output whose shape could be known")
+    nests = nests[::-1] if reverse else nests
     return tree.map_structure(
         lambda *parts: None if parts[0] is None else _stack(as_tensors(parts)), *nests
     )
