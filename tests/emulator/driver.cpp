@@ -311,7 +311,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
     return CUDA_ERROR_INVALID_VALUE;
   }
   if (config->gridDimY * config->gridDimZ * config->blockDimY * config->blockDimZ != 1 ||
-      config->sharedMemBytes != 0 || extra != nullptr) {
+      extra != nullptr) {
     return CUDA_ERROR_NOT_SUPPORTED;
   }
   std::vector<void*> pointers(kernel->parameter_count);

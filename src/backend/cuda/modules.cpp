@@ -27,7 +27,7 @@ class Module {
 
   const Binary& binary() const { return binary_; }
 
-  CUfunction function(const std::string& name) {
+  CUfunction function(const KernelCode& code) {
     const char* image = binary_.get().data();
     const Driver& api = driver();
     const auto held = gpu_.lock();
@@ -39,7 +39,13 @@ class Module {
     };
     if (module_ == nullptr) check(api.cuModuleLoadData(&module_, image));
     CUfunction found = nullptr;
-    check(api.cuModuleGetFunction(&found, module_, name.c_str()));
+    check(api.cuModuleGetFunction(&found, module_, code.name().c_str()));
+    if (code.dynamic_shared_bytes > 0) {
+      const Library& library = api.library;
+      SUREFIT_IMPORT(cuFuncSetAttribute);
+      check(cuFuncSetAttribute(found, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                               code.dynamic_shared_bytes));
+    }
     return found;
   }
 
@@ -81,8 +87,10 @@ void KernelLaunch::enqueue_step(std::span<void* const> addresses, bool may_overl
   overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
   overlap.value.programmaticStreamSerializationAllowed = 1;
   const bool overlaps = may_overlap && gpu_.target().architecture() >= 90;
+  const auto shared_bytes = static_cast<unsigned>(kernel_->code.dynamic_shared_bytes);
   const CUlaunchConfig config{
-      blocks_, 1, 1, kBlockThreads, 1, 1, 0, gpu_.stream(), &overlap, overlaps ? 1U : 0U};
+      blocks_,           1, 1, kBlockThreads, 1, 1, shared_bytes, gpu_.stream(), &overlap,
+      overlaps ? 1U : 0U};
   driver().check(driver().cuLaunchKernelEx(&config, kernel_->function, parameters_.data(), nullptr),
                  "launching a kernel");
 }
@@ -130,8 +138,7 @@ void Modules::await(const LoadedKernels& kernels) {
           {"Compiling kernels", std::ranges::count_if(kernels, is_compiled), std::ssize(kernels)});
     }
     const std::lock_guard lock(mutex_);
-    if (kernel->function == nullptr)
-      kernel->function = kernel->module->function(kernel->code.name());
+    if (kernel->function == nullptr) kernel->function = kernel->module->function(kernel->code);
   }
   // Each of the compiler's threads leaves tens of megabytes behind.
   if (has_waited) os::release_freed_memory();

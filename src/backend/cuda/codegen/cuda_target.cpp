@@ -29,6 +29,17 @@ bool pays_to_call(const GemmSize& size) {
 
 }  // namespace
 
+std::int64_t CudaTarget::most_shared_bytes(int resident_blocks) const {
+  // A multiprocessor's KiB, from the CUDA Programming Guide. Later cards are taken for GeForces.
+  const int kib = architecture_ < 80                           ? 64
+                  : architecture_ == 80 || architecture_ == 87 ? 164
+                  : architecture_ >= 90 && architecture_ < 120 ? 228
+                                                               : 100;
+  // From Ampere on, the system takes 1 KiB of each block's share.
+  const int own = kib / resident_blocks - (architecture_ >= 80 ? 1 : 0);
+  return std::int64_t{architecture_ < 70 ? std::min(own, 48) : own} << 10;
+}
+
 bool CudaTarget::uses_library(const GemmSize& size) const {
   return pays_to_call(size) && may_call(LibraryCall::of(size));
 }

@@ -25,6 +25,8 @@ class CudaTarget final : public Target {
 
   int architecture() const { return architecture_; }
   std::int64_t multiprocessors() const { return multiprocessors_; }
+  /// The shared memory that a block may have, if so many blocks are to fit a multiprocessor.
+  std::int64_t most_shared_bytes(int resident_blocks = 1) const;
   /// Whether each of so many blocks has a multiprocessor, and so all its registers, to itself.
   bool runs_apart(std::int64_t blocks) const { return blocks <= multiprocessors_; }
 

@@ -6,19 +6,22 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/dtypes.h"
+
 namespace surefit::cuda {
 namespace {
 
 using Code = Instruction::Code;
 
-constexpr int kWidestRun = 4;
+constexpr int kWidestRun = 8;
+constexpr int kDrawsAtOnce = 4;
 // The roles of a program's numbers. See Source::number.
 constexpr int kLiteralRole = 0, kOffsetRole = 1, kTermRoles = 2;
 
 bool is_narrow(std::int64_t number) { return std::in_range<std::int32_t>(number); }
 
 /// One instruction moves at most 16 bytes.
-int widest_run(DType dtype) { return size_of(dtype) == 8 ? 2 : kWidestRun; }
+int widest_run(DType dtype) { return std::min(kWidestRun, 16 / static_cast<int>(size_of(dtype))); }
 
 bool is_unit(const Term& term) {
   return term.source < kAxisCount && term.divisor == 1 && term.stride == 1;
@@ -102,7 +105,7 @@ Patch::Patch(Source& source, const Program& program) : source_(&source), program
 }
 
 int Patch::width_from(std::int64_t width, int widest) const {
-  return source_->is_generic() && width < widest ? 1 : static_cast<int>(width);
+  return source_->is_generic() && width < std::min(widest, 4) ? 1 : static_cast<int>(width);
 }
 
 int Patch::grain(const Term& term, int axis) const {
@@ -203,8 +206,13 @@ std::string Patch::load_run(int id, const Run& run, Point point) {
   const Point wanted = point;
   point[run.axis] -= point[run.axis] % run.width;
   const std::string index = index_text(instruction.index, point);
+  // NVRTC would take a pack of 16-bit floats apart and then widen each, at twice the cost.
+  const bool in_pairs = instruction.code == Code::Load && is_half(instruction.dtype);
   std::string call;
-  if (instruction.code == Code::Load) {
+  if (in_pairs) {
+    call = fmt::format("load<{}>(reinterpret_cast<const unsigned*>({} + ({})))", run.width / 2,
+                       source_->pointer(instruction.buffer), index);
+  } else if (instruction.code == Code::Load) {
     call =
         fmt::format("load<{}>({} + ({}))", run.width, source_->pointer(instruction.buffer), index);
   } else {
@@ -215,7 +223,10 @@ std::string Patch::load_run(int id, const Run& run, Point point) {
   const std::string pack = source_->constant("auto", "pack", call);
   for (int i = 0; i < run.width; ++i, ++point[run.axis]) {
     define(id, point,
-           fmt::format("static_cast<{}>({}.at[{}])", value_type(instruction.dtype), pack, i));
+           in_pairs
+               ? fmt::format("half_of<{}>({}.at[{}], {})", memory_type(instruction.dtype), pack,
+                             i / 2, i % 2 == 1)
+               : fmt::format("static_cast<{}>({}.at[{}])", value_type(instruction.dtype), pack, i));
   }
   return names_.at({id, wanted});
 }
@@ -227,14 +238,22 @@ std::string Patch::value(int id, Point point) {
 
   const Instruction& instruction = (*program_)[id];
   const Run run = run_of(instruction.index, widest_run(instruction.dtype));
-  const auto is_steady = [&](int operand) { return grains_[operand][run.axis] == kWidestRun; };
+  const auto is_steady = [&](int operand) { return grains_[operand][run.axis] >= kDrawsAtOnce; };
   const bool draws_four =
-      instruction.code == Code::RandomBits && run.width == kWidestRun &&
+      instruction.code == Code::RandomBits && run.width == kDrawsAtOnce &&
       std::all_of(instruction.operands.begin(), instruction.operands.end(), is_steady);
   if (draws_four || (instruction.code == Code::Load && run.width > 1))
     return load_run(id, run, point);
   const std::string text = expression(id, point);
   return names_[{id, point}] = source_->constant(value_type(instruction.dtype), "v", text);
+}
+
+std::optional<std::string> Patch::address_of_run(int id, const Point& first, Axis axis) {
+  const Instruction& load = (*program_)[id];
+  if (load.code != Code::Load) return std::nullopt;
+  const Run run = run_of(load.index, widest_run(load.dtype));
+  if (run.axis != axis || run.width * size_of(load.dtype) != 16) return std::nullopt;
+  return fmt::format("{} + ({})", source_->pointer(load.buffer), index_text(load.index, first));
 }
 
 void Patch::define(int id, const Point& point, std::string name) {

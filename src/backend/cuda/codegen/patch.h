@@ -48,6 +48,8 @@ class Patch {
 
   /// The name of value `id` at `point`.
   std::string value(int id, Point point);
+  /// If value `id` is a load of 16 aligned bytes from `first` on along `axis`, their address.
+  std::optional<std::string> address_of_run(int id, const Point& first, Axis axis);
   /// Gives a value that the kernel computes itself: a reduction, or the GEMM.
   void define(int id, const Point& point, std::string name);
 
@@ -73,10 +75,10 @@ class Patch {
     int width = 1;
   };
 
-  /// Generic code takes all of `widest` or 1, and so has fewer forms.
+  /// Generic code takes no width between 1 and 4, and so has fewer forms.
   int width_from(std::int64_t width, int widest) const;
   Point canonical(int id, Point point) const;
-  /// Over how many aligned coordinates along `axis`, up to 4, a term stays the same.
+  /// Over how many aligned coordinates along `axis`, up to 8, a term stays the same.
   int grain(const Term& term, int axis) const;
   /// The widest aligned run of points at which `index` is consecutive.
   Run run_of(const Index& index, int widest) const;

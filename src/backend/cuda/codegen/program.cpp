@@ -23,8 +23,8 @@ std::size_t hash_of(std::string_view text) { return std::hash<std::string_view>(
 }  // namespace
 
 std::string KernelCode::key() const {
-  return fmt::format("{} {} {}\n{}{}", fmt::join(includes, " "), resident_blocks, user_text.size(),
-                     user_text, definition);
+  return fmt::format("{} {} {} {}\n{}{}", fmt::join(includes, " "), resident_blocks,
+                     dynamic_shared_bytes, user_text.size(), user_text, definition);
 }
 
 std::size_t KernelCode::hash_of_includes() const {

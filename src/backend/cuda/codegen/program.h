@@ -22,6 +22,7 @@ std::string_view embedded_text(std::string_view name);
 struct KernelCode {
   std::vector<std::string> includes{};  ///< Files in kernels/, each after those that it needs.
   int resident_blocks = 2;              ///< The blocks that must fit a multiprocessor.
+  int dynamic_shared_bytes = 0;         ///< Shared memory that the launch must ask for.
   std::string definition{};             ///< The parameters and the body. Empty if there is no code.
   std::string user_text{};              ///< Such a kernel needs a program to itself.
 

@@ -8,6 +8,8 @@
 namespace surefit::cuda {
 namespace {
 
+constexpr std::int64_t kMostStaticSharedBytes = 48 << 10;
+
 /// The bits of a `Reciprocal` in kernels/common.cuh, after Granlund and Montgomery (1994).
 std::int64_t reciprocal_of(std::int64_t divisor) {
   const auto d = static_cast<std::uint64_t>(divisor);
@@ -140,19 +142,22 @@ KernelCode Source::code() const {
   std::string parameters;
   for (std::size_t i = 0; i < parameters_.size(); ++i)
     parameters += fmt::format("    {}* p{},\n", memory_type(type_of(parameters_[i]).dtype), i);
+  const bool is_dynamic = shared_bytes_ > kMostStaticSharedBytes;
   return {.includes = includes_,
           .resident_blocks = resident_blocks_,
-          .definition = fmt::format("(\n{}{}"
-                                    "    int* index_failed{}) {{\n"
-                                    "  __shared__ __align__(16) float shared[{}];\n"
-                                    "  const unsigned thread = threadIdx.x;\n"
-                                    "  bool failed = false;\n"
-                                    "  wait_for_turn();\n"
-                                    "{}"
-                                    "  if (failed) *index_failed = 1;\n"
-                                    "}}\n",
-                                    parameters, number_declarations_,
-                                    has_step_ ? ", long long step" : "", shared_bytes_ / 4, body_)};
+          .dynamic_shared_bytes = is_dynamic ? static_cast<int>(shared_bytes_) : 0,
+          .definition =
+              fmt::format("(\n{}{}"
+                          "    int* index_failed{}) {{\n"
+                          "  SUREFIT_{}_SHARED({});\n"
+                          "  const unsigned thread = threadIdx.x;\n"
+                          "  bool failed = false;\n"
+                          "  wait_for_turn();\n"
+                          "{}"
+                          "  if (failed) *index_failed = 1;\n"
+                          "}}\n",
+                          parameters, number_declarations_, has_step_ ? ", long long step" : "",
+                          is_dynamic ? "DYNAMIC" : "STATIC", shared_bytes_ / 4, body_)};
 }
 
 }  // namespace surefit::cuda

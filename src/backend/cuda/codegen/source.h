@@ -76,6 +76,7 @@ class Source {
   void add_step_parameter() { has_step_ = true; }
   /// Lets a thread have 255 registers, not 128, so that a multiprocessor holds one block.
   void need_all_registers() { resident_blocks_ = 1; }
+  /// Up to `CudaTarget::most_shared_bytes`.
   void need_shared_bytes(std::int64_t bytes) { shared_bytes_ = std::max(shared_bytes_, bytes); }
 
   /// Writes a kernel's code, by `write`, for the next `blocks` blocks of the launch. Parts that

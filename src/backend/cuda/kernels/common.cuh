@@ -3,6 +3,15 @@
 constexpr int kBlockThreads = 256;
 constexpr unsigned kWholeWarp = 0xFFFFFFFFU;
 
+// These declare `shared`. Swizzled tiles repeat every 1,024 bytes, and must start at a multiple.
+#define SUREFIT_STATIC_SHARED(floats) __shared__ __align__(1024) float shared[floats]
+#ifdef SUREFIT_EMULATOR
+#define SUREFIT_DYNAMIC_SHARED SUREFIT_STATIC_SHARED
+#else
+extern __shared__ __align__(1024) float dynamic_shared[];
+#define SUREFIT_DYNAMIC_SHARED(floats) float* const shared = dynamic_shared
+#endif
+
 /// Elements that one instruction moves.
 template <class T, int kCount>
 struct alignas(sizeof(T) * kCount) Pack {
