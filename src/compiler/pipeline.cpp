@@ -9,8 +9,10 @@
 #include <sstream>
 #include <utility>
 
+#include "compiler/deferral.h"
 #include "compiler/fusion/fuse.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/row_gradients.h"
 #include "compiler/schedule/regions.h"
 #include "compiler/spmd/collectives.h"
 #include "core/errors.h"
@@ -54,8 +56,8 @@ class Pipeline {
 
   bool is_on(const char* name) const { return !disabled_.contains(name); }
 
-  /// The passes from graph to graph.
-  void optimize(Graph& graph, std::string* listing) const {
+  /// The passes from graph to graph. If it `may_defer` updates, it may return their closing graph.
+  std::optional<Graph> optimize(Graph& graph, std::string* listing, bool may_defer = false) const {
     const auto run = [&](const char* name, const auto& pass) {
       if (!is_on(name)) return;
       graph = pass(std::move(graph));
@@ -79,6 +81,17 @@ class Pipeline {
     run("split-sums", [&](Graph before) { return split_sums(std::move(before), target_); });
     run("merge-common", merge_common);
     run("drop-dead", drop_dead);
+
+    const auto is_sparse = [&](const Node& node) { return is_row_gradient(graph, node); };
+    if (std::ranges::none_of(graph.nodes, is_sparse)) return std::nullopt;
+    std::optional<Graph> closing;
+    run("defer-updates", [&](Graph before) {
+      if (may_defer) closing = defer_updates(before);
+      return drop_dead(std::move(before));
+    });
+    run("sparse-updates", look_up_gradients);
+    run("merge-common", merge_common);
+    return closing;
   }
 
   /// All the rest but the memory plan.
@@ -107,21 +120,25 @@ class Pipeline {
 }  // namespace
 
 std::vector<std::string> pass_names() {
-  return {"simplify",    "join-pads",      "sparse-updates", "fold-constants", "merge-common",
-          "split-sums",  "drop-dead",      "fuse-loops",     "fuse-products",  "recompute",
-          "fill-frames", "merge-launches", "chain-rows",     "share-memory"};
+  return {"simplify",     "join-pads",   "sparse-updates", "defer-updates", "fold-constants",
+          "merge-common", "split-sums",  "drop-dead",      "fuse-loops",    "fuse-products",
+          "recompute",    "fill-frames", "merge-launches", "chain-rows",    "share-memory"};
 }
 
 void check_passes(const CompileOptions& options) { disabled_passes(options); }
 
 Schedule run_passes(Graph& graph, const Target& target, const CompileOptions& options,
-                    std::string* listing) {
+                    std::string* listing, bool repeats) {
   const Pipeline pipeline(target, options);
   if (listing != nullptr) *listing += "traced:\n" + to_string(graph);
   const bool in_bfloat16 = multiplies_bfloat16(graph);
   const bool is_shared = communicator_of(graph) != nullptr;
-  pipeline.optimize(graph, listing);
+  std::optional<Graph> closing = pipeline.optimize(graph, listing, repeats && !is_shared);
   Schedule schedule = pipeline.schedule(graph, is_shared);
+  if (closing) {
+    Schedule last = pipeline.schedule(*closing, false);
+    append_closing(graph, schedule, *closing, std::move(last));
+  }
   plan_memory(schedule, pipeline.is_on("share-memory"));
   schedule.tf32 = options.tf32;
   schedule.multiplies_bfloat16 = in_bfloat16;

@@ -81,7 +81,7 @@ struct OpDef {
   Tensors (*expand)(const Tensors& inputs, const Attrs& attrs) = nullptr;
   /// Used instead where a vendor's library serves the operation.
   Tensors (*expand_for_library)(const Tensors& inputs, const Attrs& attrs) = nullptr;
-  /// A native kernel finds its first output filled with the first input, and changes it there.
+  /// A native kernel finds each output filled with the input of its number, and changes it there.
   bool in_place = false;
   /// A native kernel gets and gives narrow dtypes as they are, and not widened.
   bool takes_narrow = false;

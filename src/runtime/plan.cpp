@@ -20,7 +20,8 @@ std::size_t estimated_bytes(const Graph& traced, const Schedule& schedule) {
   std::size_t bytes = kNodeBytes * traced.nodes.size();
   for (const Stage& stage : schedule.stages) bytes += kKernelBytes * stage.size();
   for (const Slot& slot : schedule.slots) {
-    if (slot.role == Slot::Role::Constant) bytes += slot.type.bytes();
+    const bool is_own = slot.role == Slot::Role::State && slot.index >= std::ssize(traced.states);
+    if (slot.role == Slot::Role::Constant || is_own) bytes += slot.type.bytes();
   }
   return bytes;
 }
@@ -66,7 +67,7 @@ void Plan::build(Graph graph, const CompileOptions& options, const PlanOptions& 
   const bool prints = is_kept_ && std::getenv("SUREFIT_PRINT_GRAPHS") != nullptr;
   std::string listing;
   schedule_ = run_passes(graph, how.target != nullptr ? *how.target : backend_for(device_).target(),
-                         options, prints ? &listing : nullptr);
+                         options, prints ? &listing : nullptr, how.repeats);
   if (prints) write_stream(stderr, escape_lines(listing));
 
   states_ = graph.states;

@@ -23,6 +23,8 @@ struct PlanOptions {
   Tier tier = Tier::ByHistory;
   /// Where a kept plan's temporaries are. By default it has a workspace of its own.
   std::shared_ptr<Workspace> workspace{};
+  /// Whether it will run many times in a call, so that it pays to defer updates until the last.
+  bool repeats = false;
   const Target* target = nullptr;  ///< The device's own, unless a test gives another.
 };
 
@@ -54,6 +56,7 @@ class Plan {
   const Graph& traced() const { return traced_; }
   /// Its stages are empty unless the plan is kept.
   const Schedule& schedule() const { return schedule_; }
+  /// Those of the traced graph, and then any of the plan's own, which are zeros between calls.
   const std::vector<State>& states() const { return states_; }
   Executable& executable() const { return *executable_; }
   /// Whether the present kernels need no further check.

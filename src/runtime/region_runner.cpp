@@ -4,7 +4,9 @@
 #include <iterator>
 #include <map>
 #include <set>
+#include <utility>
 
+#include "compiler/deferral.h"
 #include "compiler/schedule/regions.h"
 #include "runtime/faults.h"
 
@@ -65,9 +67,52 @@ class RegionRunner final : public Executable, private RegionWalker {
   std::span<void* const> addresses_;
 };
 
+/// Runs a schedule with closing stages. However a call ends, they come last.
+class ClosingRunner final : public Executable {
+ public:
+  ClosingRunner(Device device, Schedule schedule) {
+    const auto closing = schedule.stages.end() -
+                         static_cast<std::ptrdiff_t>(std::exchange(schedule.closing_stages, 0));
+    std::vector<Stage> last(closing, schedule.stages.end());
+    schedule.stages.erase(closing, schedule.stages.end());
+    step_ = prepare_schedule(device, schedule);
+    schedule.stages = std::move(last);
+    schedule.regions.clear();
+    closing_ = prepare_schedule(device, schedule);
+  }
+
+  void load() override {
+    step_->load();
+    closing_->load();
+  }
+
+  void run(std::span<void* const> addresses, std::int64_t count) override {
+    load();
+    for (; count > 0; count -= kMostDeferredSteps) {
+      try {
+        step_->run(addresses, std::min(count, kMostDeferredSteps));
+      } catch (...) {
+        closing_->run(addresses, 1);
+        throw;
+      }
+      closing_->run(addresses, 1);
+    }
+  }
+
+  std::vector<std::uint64_t> code_ids() const override {
+    std::vector<std::uint64_t> ids = step_->code_ids();
+    std::ranges::copy(closing_->code_ids(), std::back_inserter(ids));
+    return ids;
+  }
+
+ private:
+  std::unique_ptr<Executable> step_, closing_;
+};
+
 }  // namespace
 
 std::unique_ptr<Executable> prepare_schedule(Device device, const Schedule& schedule) {
+  if (schedule.closing_stages > 0) return std::make_unique<ClosingRunner>(device, schedule);
   if (schedule.regions.empty()) return prepare_with_faults(backend_for(device), schedule);
   return std::make_unique<RegionRunner>(device, schedule);
 }

@@ -18,7 +18,8 @@ Step::Step(const std::function<void()>& body, const CompileOptions& options, Tie
     if (state.changes()) changed_.push_back(state.variable);
   }
   const Device device = choose_device(graph, {}, options);
-  plan_ = std::make_shared<Plan>(std::move(graph), device, options, PlanOptions{.tier = tier});
+  plan_ = std::make_shared<Plan>(std::move(graph), device, options,
+                                 PlanOptions{.tier = tier, .repeats = true});
 }
 
 void Step::run(std::int64_t count) const {

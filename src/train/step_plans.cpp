@@ -1,5 +1,6 @@
 #include "train/step_plans.h"
 
+#include <span>
 #include <utility>
 
 #include "ir/trace.h"
@@ -38,14 +39,15 @@ std::shared_ptr<Plan> StepPlans::find(std::string key, const BatchType& batch,
       return Tensors{};
     };
     Graph graph = trace(step, arguments);
-    return std::make_shared<Plan>(std::move(graph), options_.device.value(), options_,
-                                  PlanOptions{.tier = tier(), .workspace = workspace});
+    return std::make_shared<Plan>(
+        std::move(graph), options_.device.value(), options_,
+        PlanOptions{.tier = tier(), .workspace = workspace, .repeats = true});
   });
 }
 
 Variables StepPlans::changed_by(const Plan& plan) const {
   Variables changed;
-  for (const State& state : plan.states()) {
+  for (const State& state : std::span(plan.states()).first(plan.traced().states.size())) {
     if (state.changes() && !state.variable.same_as(cursor_)) changed.push_back(state.variable);
   }
   return changed;

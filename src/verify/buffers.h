@@ -17,6 +17,7 @@ class Buffers {
  public:
   Buffers(Device device, const std::vector<Slot>& slots, std::span<void* const> addresses);
 
+  const std::vector<Slot>& slots() const { return slots_; }
   const TensorType& type(int slot) const { return slots_[slot].type; }
   /// Reads one element, by way of its page. It is NaN if `position` is outside the slot.
   double element(int slot, std::int64_t position);

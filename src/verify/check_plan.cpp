@@ -7,8 +7,9 @@ namespace surefit::verify {
 
 std::unique_ptr<Plan> make_check_plan(Graph graph, Device device, const CompileOptions& options) {
   const EagerScope eager;
-  return std::make_unique<Plan>(std::move(graph), device, options,
-                                PlanOptions{.is_kept = false, .tier = Tier::Generic});
+  return std::make_unique<Plan>(
+      std::move(graph), device, options,
+      PlanOptions{.is_kept = false, .tier = Tier::Generic, .repeats = true});
 }
 
 CompileOptions without_fusion() {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "compiler/deferral.h"
 #include "fused/attention.h"
 #include "fused/recurrent_kernels.h"
 #include "ir/op_table.h"
@@ -13,6 +14,7 @@
 #include "ops/scatter.h"
 #include "verify/sample_attention.h"
 #include "verify/sample_convolution.h"
+#include "verify/sample_deferral.h"
 #include "verify/sample_recurrence.h"
 #include "verify/sample_scatter.h"
 #include "verify/samples.h"
@@ -34,9 +36,12 @@ struct Sampler {
 constexpr auto kSamplers = std::to_array<Sampler>({
     {&kAllReduce, sample_collective},
     {&kAwait, sample_collective},
+    {&kCatchUp, sample_catch_up},
+    {&kCaughtUpRows, sample_catch_up},
     {&kDepthwiseConv, sample_convolution},
     {&kFusedAttention, sample_attention},
     {&kLibraryConv, sample_convolution},
+    {&kPutRows, sample_put_rows},
     {&kRecurrence, sample_recurrence},
     {&kRecurrenceGradient, sample_recurrence},
     {&kScatter, sample_scatter},

@@ -13,6 +13,7 @@
 #include "core/errors.h"
 #include "core/refusal.h"
 #include "core/tensor_impl.h"
+#include "ops/scatter.h"
 #include "runtime/faults.h"
 #include "verify/samples.h"
 
@@ -232,8 +233,7 @@ void VerificationRun::probe_updates(std::size_t stage, const Kernels& kernels) {
     });
     if (!optimizes && std::ranges::none_of(kernel.writes(), weight)) continue;
     updates.push_back(&kernel);
-    if (kernel.op != nullptr && kernel.op->in_place && is_weight(kernel.outputs[0]))
-      weights.insert(kernel.outputs[0]);
+    if (kernel.op == &kScatter && is_weight(kernel.outputs[0])) weights.insert(kernel.outputs[0]);
     for (const Instruction& each : kernel.body.instructions) {
       if (each.code == Instruction::Code::Load && is_weight(each.buffer))
         weights.insert(each.buffer);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "compiler/spmd/collectives.h"
+#include "core/errors.h"
 #include "core/tensor_impl.h"
 #include "runtime/compile_progress.h"
 #include "runtime/faults.h"

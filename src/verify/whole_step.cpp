@@ -101,6 +101,10 @@ class Reference {
           Variable(is_written ? entry->value() : transfer(state.variable, Device::cpu()));
       if (is_written) copies_[entry - before.begin()] = state.variable;
     }
+    // A plan's own variables must end as they began.
+    for (std::size_t i = 0; i < before.size(); ++i) {
+      if (!copies_[i].defined()) copies_[i] = Variable(before[i].value());
+    }
   }
 
   Graph& graph() { return graph_; }

@@ -83,6 +83,12 @@ inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x
 inline int __ffs(int x) { return __builtin_ffs(x); }
 inline int __clz(int x) { return x == 0 ? 32 : __builtin_clz(x); }
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
+inline void atomicMin(int* address, int value) {
+  int seen = __atomic_load_n(address, __ATOMIC_RELAXED);
+  while (seen > value && !__atomic_compare_exchange_n(address, &seen, value, true, __ATOMIC_RELAXED,
+                                                      __ATOMIC_RELAXED))
+    continue;
+}
 inline unsigned __umulhi(unsigned a, unsigned b) { return (1ULL * a * b) >> 32; }
 
 extern "C" {

@@ -1,5 +1,6 @@
 #include "backend/cpu/native.h"
 
+#include "compiler/deferral.h"
 #include "compiler/spmd/collectives.h"
 #include "fused/recurrent_kernels.h"
 #include "ir/op_table.h"
@@ -46,6 +47,9 @@ struct NativeKernel {
 constexpr auto kNativeKernels = std::to_array<NativeKernel>({
     {&kAllReduce, make_collective},
     {&kAwait, make_collective},
+    {&kCatchUp, make_catch_up},
+    {&kCaughtUpRows, make_catch_up},
+    {&kPutRows, make_put_rows},
     {&kRecurrence, make_recurrence},
     {&kRecurrenceGradient, make_recurrence_gradient},
     {&kScatter, make_scatter},

@@ -14,6 +14,8 @@ std::unique_ptr<Routine> make_native(const Kernel& kernel, const std::vector<Slo
 
 // The kernels that have a file of their own.
 
+std::unique_ptr<Routine> make_catch_up(const Kernel& kernel, const std::vector<Slot>& slots);
+std::unique_ptr<Routine> make_put_rows(const Kernel& kernel, const std::vector<Slot>& slots);
 std::unique_ptr<Routine> make_recurrence(const Kernel& kernel, const std::vector<Slot>& slots);
 std::unique_ptr<Routine> make_recurrence_gradient(const Kernel& kernel,
                                                   const std::vector<Slot>& slots);

@@ -208,7 +208,8 @@ class Fusion {
                   .outputs = node.outputs};
     for (const ValueId input : node.inputs) kernel.inputs.push_back(graph_.storage(input));
     const auto* loop = node.attrs.find<LoopAttrs>();
-    const int in_place = loop != nullptr ? loop->carried : static_cast<int>(node.op->in_place);
+    const int outputs = static_cast<int>(node.outputs.size());
+    const int in_place = loop != nullptr ? loop->carried : node.op->in_place ? outputs : 0;
     for (int i = 0; i < in_place; ++i)
       kernel.overwrites.push_back(
           {std::exchange(kernel.inputs[i], node.outputs[i]), node.outputs[i]});

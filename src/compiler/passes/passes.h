@@ -3,6 +3,8 @@
 // The passes from graph to graph, each in a file of its own. They take the graph by value, so that
 // one which finds nothing to do can give it back without a copy.
 
+#include <optional>
+
 #include "compiler/target.h"
 #include "ir/graph.h"
 
@@ -29,6 +31,14 @@ Graph join_pads(Graph graph);
 
 /// Turns a stored tensor plus the scaled gradient of a gather into a scatter in place.
 Graph sparse_updates(Graph graph, const Target& target);
+
+/// Makes the pointwise update of a large table, from the gradient of a gather, touch only the rows
+/// that are gathered. The graph then gains variables, and is right only if the graph that this
+/// returns follows it. See compiler/deferral.h.
+std::optional<Graph> defer_updates(Graph& graph);
+
+/// Has whatever needs all of a large gather's gradient look its rows up, so that it is not stored.
+Graph look_up_gradients(Graph graph);
 
 /// Computes equal expressions once.
 Graph merge_common(Graph graph);

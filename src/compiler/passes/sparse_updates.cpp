@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "compiler/passes/passes.h"
+#include "compiler/passes/row_gradients.h"
 #include "core/dtypes.h"
 #include "ir/dispatch.h"
 #include "ir/rewrite.h"
@@ -48,6 +49,7 @@ class SparseUpdates {
 
   bool concerns(const Node& node) const {
     return node.op == &kScatterSum || node.op == &kWhere || node.op == &kCast || node.op == &kMin ||
+           is_total(node) ||
            std::ranges::any_of(node.inputs, [&](ValueId input) { return sums_.contains(input); });
   }
 
@@ -55,9 +57,10 @@ class SparseUpdates {
   Tensor visit(Trace& trace, const Node& node, const Tensors& inputs) {
     trace_ = &trace;
     if (std::optional<SparseSum> sum = sparse_result(node, inputs)) {
-      const SparseSum& kept = sums_.emplace(node.outputs[0], std::move(*sum)).first->second;
-      return node.op == &kScatterSum ? looked_up(kept) : Tensor();
+      sums_.emplace(node.outputs[0], std::move(*sum));
+      return {};
     }
+    if (is_total(node)) return sum_over_named_rows(trace, inputs[0]);
     if (node.op == &kAdd || node.op == &kSubtract) return added_in_place(node, inputs);
     if (node.op == &kWhere) return selected_in_place(inputs);
     if (node.op == &kCast) return narrowed_in_place(node, inputs[0]);
@@ -65,30 +68,15 @@ class SparseUpdates {
   }
 
  private:
+  bool is_total(const Node& node) const {
+    return node.op == &kSum && graph_.type(node.outputs[0]).size() == 1;
+  }
+
   /// Null unless that operand is sparse, and is not broadcast.
   const SparseSum* sparse_input(const Node& node, std::size_t i) const {
     const auto entry = sums_.find(node.inputs[i]);
     const bool fits = graph_.type(node.inputs[i]).size() == graph_.type(node.outputs[0]).size();
     return entry != sums_.end() && fits ? &entry->second : nullptr;
-  }
-
-  /// The dense form of a large table with few rows that are not zeros. Each of those is summed in
-  /// the place of its first update, and a kernel that reads the table looks it up there. So the
-  /// table itself is never stored.
-  Tensor looked_up(const SparseSum& sum) const {
-    constexpr std::int64_t kLargeTable = 1 << 20;
-    const std::int64_t count = sum.indices[0].size(), size = sum.table[1], inner = sum.table[2];
-    if (sum.table[0] != 1 || size < 4 * count || inner < 8 || size * inner < kLargeTable ||
-        !sum.pays(target_)) {
-      return {};
-    }
-    const Tensor none = broadcast_to(scalar_of({.integer = count}, DType::Int32), {1, size, 1});
-    const Tensor places = reshape(scatter_rows(none, reshape(arange(count), {1, count, 1}),
-                                               sum.indices[0], ScatterMode::Minimum),
-                                  {size});
-    const Tensor sums = invoke(kScatterSum, {sum.rows[0], gather_unchecked(places, sum.indices[0])},
-                               ShapeAttrs{{1, count + 1, inner}});
-    return gather_unchecked(sums, places, 1);
   }
 
   static SparseSum negated(SparseSum sum) {

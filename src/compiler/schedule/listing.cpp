@@ -32,6 +32,8 @@ std::string to_string(const Schedule& schedule) {
       headings[begin] += fmt::format("  {}, stages {} to {}:\n", when, begin, end - 1);
     }
   });
+  if (schedule.closing_stages > 0)
+    headings[schedule.stages.size() - schedule.closing_stages] += "  closing:\n";
   std::size_t kernels = 0;
   for (std::size_t stage = 0; stage < schedule.stages.size(); ++stage) {
     text += headings[stage];

@@ -60,6 +60,9 @@ struct Schedule {
   std::vector<Slot> slots;
   std::vector<Stage> stages;
   std::vector<Region> regions;
+  /// So many of the last stages finish what the others have put off. Among runs in a row they are
+  /// needed only after the last, and now and then. See deferral.h.
+  std::size_t closing_stages = 0;
   std::vector<int> results;         ///< The slot of each of the graph's results.
   std::vector<std::size_t> blocks;  ///< The bytes of each allocation that temporaries live in.
   bool tf32 = false;

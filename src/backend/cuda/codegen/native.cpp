@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "backend/cuda/codegen/writers.h"
+#include "compiler/deferral.h"
 #include "fused/attention.h"
 #include "ir/op_table.h"
 #include "ops/collective.h"
@@ -37,6 +38,15 @@ void write_scatter_sum(Source& source, const Kernel& kernel, const CudaTarget& /
   });
 }
 
+void write_least_by_row(Source& source, const Kernel& kernel, std::int64_t count) {
+  source.include("least_by_row.cuh");
+  source.add_part(ceil_div(count, kBlockThreads), [&] {
+    std::string pointers;
+    for (const int slot : kernel.inputs) pointers += source.pointer(slot) + ", ";
+    source.line("least_by_row({}{}, block);", pointers, source.number(count));
+  });
+}
+
 void write_scatter(Source& source, const Kernel& kernel, const CudaTarget& target, bool /*tf32*/) {
   constexpr std::int64_t kCapacity = 384;
   constexpr std::int64_t kWarps = kBlockThreads / 32;
@@ -44,6 +54,10 @@ void write_scatter(Source& source, const Kernel& kernel, const CudaTarget& targe
   constexpr std::array kCombinations{"b", "op::add(a, b)", "op::multiply(a, b)",
                                      "op::maximum(a, b)", "op::minimum(a, b)"};
   const auto& a = kernel.attrs.as<ScatterAttrs>();
+  if (a.mode == ScatterMode::Minimum && a.outer * a.inner == 1 &&
+      source.type_of(kernel.outputs[0]).dtype == DType::Int32) {
+    return write_least_by_row(source, kernel, a.count);
+  }
   const std::int64_t strips = a.outer * ceil_div(a.inner, 32);
   // Every warp reads all the indices, so there are no more than the card runs at once.
   const std::int64_t parts =
@@ -85,9 +99,12 @@ struct NativeKernel {
 constexpr auto kNativeKernels = std::to_array<NativeKernel>({
     {&kAllReduce, nullptr},
     {&kAwait, nullptr},
+    {&kCatchUp, write_catch_up},
+    {&kCaughtUpRows, write_catch_up},
     {&kDepthwiseConv, write_depthwise},
     {&kFusedAttention, write_attention},
     {&kLibraryConv, nullptr},
+    {&kPutRows, write_put_rows},
     {&kRecurrence, write_recurrence},
     {&kRecurrenceGradient, write_recurrence},
     {&kScatter, write_scatter},

@@ -65,6 +65,7 @@ class Source {
   /// The name of the pointer to a slot.
   std::string pointer(int slot);
   const TensorType& type_of(int slot) const { return slots_[slot].type; }
+  const std::vector<Slot>& slots() const { return slots_; }
   const std::vector<int>& parameters() const { return parameters_; }
 
   /// Puts a file from kernels/ before the kernel.

@@ -21,6 +21,8 @@ void write_reduction(Source& source, const Kernel& kernel, const CudaTarget& tar
 void write_gemm(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
 void write_native(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
 void write_attention(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
+void write_catch_up(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
+void write_put_rows(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
 void write_depthwise(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
 void write_recurrence(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
 void write_time_step(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
