@@ -54,7 +54,9 @@ Program CatchUpKernel::idle_step() const {
   const Graph& graph = *attrs.idle_step;
   Program program;
   ProgramWriter writer(graph, program, [](ValueId, const Index&) { return std::nullopt; });
-  const Index element = Index::of(kColumn, rows * attrs.inner);
+  // Only row 0 is ever run. Without a term for it, the CPU would copy each value to all rows.
+  const std::int64_t columns = rows * attrs.inner;
+  const Index element = Index::of(kRow, 2) * columns + Index::of(kColumn, columns);
   std::vector<int> results;
   for (const ValueId result : graph.results) results.push_back(writer.element(result, {}));
 

@@ -22,7 +22,7 @@ Schedule schedule_for(const TensorFunction& function, const Tensors& arguments,
   Types types;
   for (const Tensor& argument : arguments) types.push_back(type_of(argument));
   Graph graph = trace(function, types);
-  return run_passes(graph, target, {.tf32 = tf32});
+  return run_passes(graph, target, {.tf32 = tf32}, nullptr, true);
 }
 
 /// A training step on rows gathered from a uint8 data set.
@@ -129,6 +129,12 @@ TEST_P(Architecture, EveryGeneratedKernelCompiles) {
   const RandomGraph graph(GraphRecipe::from_seed(GetParam(), 20));
   add(graph, graph.arguments(0), true);
   add(training_step(), training_data(), true);
+  add(
+      [table = Variable(zeros({1 << 16, 64}))](const Tensors& in) {
+        table.assign(table / sqrt(scatter_add(table * 2, in[0], 1)));  // Its updates are deferred.
+        return Tensors{};
+      },
+      {arange(9)}, true);
   add(
       [](const Tensors& in) {
         const Tensor half = cast(in[0], DType::BFloat16);

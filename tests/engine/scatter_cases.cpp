@@ -82,6 +82,7 @@ OpCases scatter_cases() {
   cases.push_back(scatter_case(Assign, {{1, 9, 5}, DType::Float16}, {1, 12}));
   cases.push_back(scatter_case(Maximum, {{1, 9, 5}, DType::Float64}, {1, 12}));
   cases.push_back(scatter_case(Minimum, any_values({1, 9, 5}, DType::Int64), {1, 12}));
+  cases.push_back(scatter_case(Minimum, any_values({1, 90, 1}, DType::Int32), {1, 300}));
   cases.push_back(scatter_case(Assign, any_values({1, 9, 5}, DType::Bool), {1, 12}));
   for (const DType dtype : {DType::UInt8, DType::Float32}) {
     for (const std::int64_t width : {5, 4112}) cases.push_back(widening_case(dtype, width));

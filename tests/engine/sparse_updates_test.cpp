@@ -129,6 +129,26 @@ TEST_P(SparseUpdates, AdamGetsALargeTablesGradientWithoutItsBeingStored) {
   EXPECT_TRUE(same(compiled.value(), eager.value(), 1e-6));
 }
 
+TEST_P(SparseUpdates, TheNormOfALargeTablesGradientComesFromItsRows) {
+  const Variable table(zeros({kRows, 256}));
+  const auto norm = [&](const Tensors& in) {
+    GradientTape tape;
+    const Tensor loss = sum(gather(table, in[0])) + 2 * sum(gather(table, in[1]));
+    const Tensor gradient = tape.gradient(loss, table);
+    return Tensors{sum(square(gradient / 2)), sum(square(gradient + 1))};
+  };
+  const Tensors at{Tensor::from<std::int32_t>({7, 9, 7}), Tensor::from<std::int32_t>({9, 4999})};
+  // The rows 7, 9 and 4999 get 2, 3 and 2.
+  const Tensors found = compile(norm, {.device = device()})(at);
+  EXPECT_TRUE(close(found[0], {256 * (1 + 2.25 + 1)}));
+  EXPECT_TRUE(close(found[1], {256 * (9 + 16 + 9 + kRows - 3)}));
+  Graph graph = trace([&](const Tensors& in) { return Tensors{norm(in)[0]}; }, types_of(at));
+  for (const Stage& stage : run_passes(graph, backend_for(device()).target(), {}).stages) {
+    for (const Kernel& kernel : stage)
+      EXPECT_LE(kernel.extents[kRow] * kernel.extents[kColumn], kRows);
+  }
+}
+
 TEST_P(SparseUpdates, AStepThatIsSkippedForItsGradientChangesNothing) {
   const Variable table(first_table());
   const auto step = [&](const Tensors& in) {

@@ -95,3 +95,73 @@ def test_scatter_update_changes_a_variable_in_place(reduction, expected, dtype):
     wanted = np.ones((ROWS, 2))
     wanted[7, 1] = 1 if dtype == "bool" else expected
     assert_allclose(ops.cast(table, "float32").numpy(), wanted)
+
+
+LARGE = 66_000
+LARGE_IDS = (np.random.default_rng(1).random((16 * 24 + 3, 2)) ** 6 * LARGE).astype("int32")
+
+
+def large_model(optimizer: object, policy: str = "float32", **options: object) -> keras.Model:
+    keras.utils.set_random_seed(1)
+    ids = keras.Input((2,), dtype="int32")
+    table = layers.Embedding(LARGE, 64, dtype=policy, **options)
+    model = keras.Model(ids, layers.Dense(1)(table(ids[:, 0]) * table(ids[:, 1]) + 1))
+    model.compile(optimizer, "mse")
+    return model
+
+
+def state_of(model: keras.Model) -> list[bytes]:
+    return [each.numpy().tobytes() for each in model.variables + model.optimizer.variables]
+
+
+def fit_large(model: keras.Model, **options: object) -> keras.callbacks.History:
+    return model.fit(LARGE_IDS, LARGE_IDS[:, :1] % 2, batch_size=16, verbose=0, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "policy"),
+    [
+        ("AdamW", {"global_clipnorm": 0.01}, "mixed_float16"),
+        ("Nadam", {"learning_rate": keras.optimizers.schedules.CosineDecay(0.1, 30)}, "float32"),
+        ("Adamax", {"use_ema": True}, "mixed_bfloat16"),
+        ("Adagrad", {"clipnorm": 0.01}, "float32"),
+        ("Adadelta", {"gradient_accumulation_steps": 2}, "float32"),
+        ("Lion", {"weight_decay": 0.1}, "float32"),
+    ],
+)
+def test_deferred_updates_give_the_dense_bits(name, settings, policy, monkeypatch, capfd):
+    def trained() -> list[bytes]:
+        optimizer = getattr(keras.optimizers, name)(**settings)
+        if policy == "mixed_float16":
+            optimizer = keras.optimizers.LossScaleOptimizer(optimizer, 2.0**24)
+        model = large_model(optimizer, policy)
+        fit_large(model)
+        return state_of(model)
+
+    monkeypatch.setenv("SUREFIT_PRINT_GRAPHS", "1")
+    deferred = trained()
+    assert "<- catch_up(" in capfd.readouterr().err
+    monkeypatch.setenv("SUREFIT_DISABLE_PASSES", "defer-updates")
+    assert trained() == deferred
+    assert "<- catch_up(" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("streams", ["0", "1"])
+def test_callbacks_and_validation_see_no_row_that_lags(streams, monkeypatch):
+    def seen() -> list[object]:
+        model, sights = large_model("adam"), []
+
+        def look(*_: object) -> None:
+            sights.append(hash(tuple(state_of(model))))
+            model.optimizer.learning_rate = 0.01 * len(sights)
+            model.weights[0].assign(model.weights[0] * 0.5)
+
+        watcher = keras.callbacks.LambdaCallback(on_epoch_end=look)
+        history = fit_large(model, epochs=2, callbacks=[watcher], validation_split=0.2)
+        model.train_on_batch(LARGE_IDS[:9], np.ones((9, 1)))
+        return [*sights, history.history, hash(tuple(state_of(model)))]
+
+    monkeypatch.setenv("SUREFIT_STREAM", streams)
+    deferred = seen()
+    monkeypatch.setenv("SUREFIT_DISABLE_PASSES", "defer-updates")
+    assert seen() == deferred
