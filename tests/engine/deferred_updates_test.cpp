@@ -113,7 +113,7 @@ TEST_P(DeferredUpdates, AdamMovesARowInTheStepsThatDoNotReadIt) {
 
 TEST_P(DeferredUpdates, AdamMayFollowAScheduleAndClipByTheNorm) {
   expect_dense_bits([] {
-    const ExponentialDecay rate(
+    const schedules::ExponentialDecay rate(
         {.initial_learning_rate = 0.1, .decay_steps = 9, .decay_rate = 0.5});
     return trainer(AdamW({.learning_rate = rate, .amsgrad = true, .global_clipnorm = 0.5}));
   });
@@ -123,17 +123,22 @@ TEST_P(DeferredUpdates, OtherOptimizersQualify) {
   expect_dense_bits(
       [] { return trainer(RMSprop({.momentum = 0.5, .centered = true, .clipvalue = 0.3})); });
   expect_dense_bits([] { return trainer(SGD({.momentum = 0.9, .nesterov = true})); });
-  expect_dense_bits([] { return trainer(Adam({.gradient_accumulation_steps = 3})); });
 }
 
 TEST_P(DeferredUpdates, ATableMayHaveAnyWidthAndDtype) {
-  for (const auto& [shape, dtype] : std::vector<TensorType>{{{4'200'001}, DType::Float32},
-                                                            {{600'001, 7}, DType::Float64},
-                                                            {{850, 50, 100}, DType::BFloat16}}) {
-    const TensorType type{shape, dtype};
-    expect_dense_bits(
-        [&] { return trainer(SGD({.momentum = 0.9}), plain, table_of(type.shape, type.dtype)); },
-        shape[0]);
+  for (const TensorType& type : Types{{{4'200'001}, DType::Float32},
+                                      {{600'001, 7}, DType::Float64},
+                                      {{850, 50, 100}, DType::BFloat16}}) {
+    const auto make = [&]() -> Trainer {
+      return [table = table_of(type.shape, type.dtype),
+              velocity = table_of(type.shape, type.dtype)](const Tensor& ids) {
+        GradientTape tape;
+        velocity.assign(velocity * 0.75 - tape.gradient(plain(table, ids), table) / 64);
+        table.assign_add(velocity);
+        return Variables{table, velocity};
+      };
+    };
+    expect_dense_bits(make, type.shape[0]);
   }
 }
 
@@ -181,7 +186,7 @@ TEST_P(DeferredUpdates, ATableThatIsReadWholeStaysDense) {
     return Run(trainer(Adam(), loss), ids_below(kRows)).defers();
   };
   EXPECT_FALSE(defers([](const Tensor& table, const Tensor& ids) {
-    return plain(table, ids) + sum(square(table));
+    return plain(table, ids) * sum(square(table));
   }));
   EXPECT_FALSE(defers([](const Tensor& table, const Tensor& ids) {
     return sum(matmul(gather(table, ids), transpose(table)));

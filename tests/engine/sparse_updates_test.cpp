@@ -1,6 +1,7 @@
 // A step that changes a few rows of a table touches no others, and gives the dense result.
 
 #include <algorithm>
+#include <cmath>
 
 #include "backend/cpu/native.h"
 #include "backend/cuda/codegen/generate.h"

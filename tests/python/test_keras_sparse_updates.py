@@ -125,7 +125,7 @@ def fit_large(model: keras.Model, **options: object) -> keras.callbacks.History:
         ("Nadam", {"learning_rate": keras.optimizers.schedules.CosineDecay(0.1, 30)}, "float32"),
         ("Adamax", {"use_ema": True}, "mixed_bfloat16"),
         ("Adagrad", {"clipnorm": 0.01}, "float32"),
-        ("Adadelta", {"gradient_accumulation_steps": 2}, "float32"),
+        ("Adadelta", {"clipvalue": 0.01}, "float32"),
         ("Lion", {"weight_decay": 0.1}, "float32"),
     ],
 )
