@@ -88,8 +88,8 @@ class GpuPlatform {
 
   // Profiling.
 
-  /// Throws DeviceError if the vendor's tracing library is missing, or another tool holds it.
-  virtual std::unique_ptr<ActivityRecorder> record_activity() const = 0;
+  /// Throws DeviceError if the tracing library for this GPU is missing, or another tool holds it.
+  virtual std::unique_ptr<ActivityRecorder> record_activity(int index) const = 0;
   /// Gives each recorded kernel its `work`, from the order in which `log` queued the launches.
   /// Returns what went wrong, or an empty text.
   virtual std::string match_activities(std::vector<Activity>& activities, KernelLog& log) const = 0;

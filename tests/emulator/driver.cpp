@@ -145,9 +145,10 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice) {
 }
 CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice) { return answer(bytes, device_bytes()); }
 
-CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   switch (attribute) {
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return answer(value, 9);
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
+      return answer(value, cards().at(device) == 'k' ? 3 : 9);
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return answer(value, 0);
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
       return answer(value, setting("SUREFIT_EMULATED_MULTIPROCESSORS", 132));

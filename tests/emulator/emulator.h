@@ -27,7 +27,8 @@ inline std::size_t device_bytes() {
   return static_cast<std::size_t>(setting("SUREFIT_EMULATED_KIB", 4 << 20)) << 10;
 }
 
-/// A letter for each card: "b" if NVML is to call it busy. They all share one context.
+/// A letter for each card: "b" if NVML is to call it busy, and "k" for a Kepler card, which is too
+/// old to use. They all share one context.
 inline std::string_view cards() {
   const char* given = std::getenv("SUREFIT_EMULATED_CARDS");
   return given != nullptr ? given : "f";

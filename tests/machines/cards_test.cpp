@@ -36,16 +36,22 @@ class EmulatedCard : public ::testing::Test {
     setenv(names_.emplace_back(name).c_str(), value.c_str(), 1);
   }
 
-  /// The command, on a card of its own.
+  std::string scratch(const std::string& name) const { return folder_.path() + "/" + name; }
+
   Outcome train(const std::string& layers, const Words& flags, const Words& settings) const {
+    return run_command("train", layers, flags, settings);
+  }
+
+  /// The command, on a card of its own.
+  Outcome run_command(const std::string& verb, const std::string& layers, const Words& flags,
+                      const Words& settings) const {
     const std::string model = folder_.write("model.json", sequential_json(layers));
     const std::string data =
         folder_.write_zip("data.npz", {{"x_train.npy", npy_file(random_floats({8, 2, 3}, 1))},
                                        {"y_train.npy", npy_file(mod(arange(8), 3))}});
-    return run(
-        "surefit",
-        Words{"train", model, "--data", data, "--json", "--seed=1", "--batch-size=4"} + flags,
-        settings + Words{"LD_LIBRARY_PATH=" + emulator_folder()});
+    return run("surefit",
+               Words{verb, model, "--data", data, "--json", "--seed=1", "--batch-size=4"} + flags,
+               settings + Words{"LD_LIBRARY_PATH=" + emulator_folder()});
   }
 
  private:
@@ -176,15 +182,35 @@ TEST_F(EmulatedCard, AWideLayerTrainsAlikeWithPascalsKernels) {
                    {"SUREFIT_CUDA_ARCH", "from 50 to this card's 90"}));
 }
 
+constexpr const char* kLinear = R"(
+    {"class_name": "Flatten", "config": {}},
+    {"class_name": "Dense", "config": {"units": 3, "activation": "softmax"}})";
+
+TEST_F(EmulatedCard, SeveralCardsTrainBesideAnUnusableFirstOne) {
+  const Outcome expected = train(kLinear, {"--device=cpu"}, {});
+  const std::string cards = "SUREFIT_EMULATED_CARDS=kff";
+  for (const Outcome& found : {train(kLinear, {"--device=gpu:all"}, {cards}),
+                               train(kLinear, {}, {cards, "SUREFIT_DEVICE=gpu:all"})}) {
+    ASSERT_TRUE(ends(found, 0, {"gpu:1", "with 1 more"}));
+    EXPECT_TRUE(close(Tensor::from(found.series("loss")), expected.series("loss"), 1e-3));
+  }
+}
+
+TEST_F(EmulatedCard, KernelsAreProfiledBesideAnUnusableFirstCard) {
+  const Outcome found =
+      run_command("profile", kLinear, {"--device=gpu:1", "--timeline", scratch("t")},
+                  {"SUREFIT_EMULATED_CARDS=kf"});
+  ASSERT_TRUE(ends(found, 0));
+  EXPECT_EQ(found.err.find("profile-incomplete"), std::string::npos) << found.err;
+  EXPECT_TRUE(message_has(read_file(scratch("t")), {"sum in the step"}));
+}
+
 TEST_F(EmulatedCard, ABrokenLinkEndsTheRun) {
-  const std::string layers = R"(
-      {"class_name": "Flatten", "config": {}},
-      {"class_name": "Dense", "config": {"units": 3, "activation": "softmax"}})";
   // The first exchange is the communicators' own test.
   for (const char* exchange : {"1", "40"}) {
     const Words settings{"SUREFIT_EMULATED_CARDS=ff",
                          std::string("SUREFIT_EMULATED_BROKEN_LINK=") + exchange};
-    const Outcome outcome = train(layers, {"--device=gpu:all", "--epochs=50"}, settings);
+    const Outcome outcome = train(kLinear, {"--device=gpu:all", "--epochs=50"}, settings);
     EXPECT_TRUE(ends(outcome, 1, {"the link between the GPUs broke"})) << exchange;
   }
 }

@@ -26,7 +26,7 @@ std::unique_ptr<Communicator> connect_card(
   throw DeviceError(kProblem);
 }
 
-std::unique_ptr<ActivityRecorder> record_activity() { throw DeviceError(kProblem); }
+std::unique_ptr<ActivityRecorder> record_activity(int /*index*/) { throw DeviceError(kProblem); }
 
 GpuSpeed speed_of(int /*index*/) { throw DeviceError(kProblem); }
 std::optional<GpuLoad> load_of(int /*index*/) { return std::nullopt; }

@@ -11,7 +11,7 @@
 namespace surefit::cuda {
 
 /// Throws DeviceError, naming the cause, if CUPTI is missing or another tool holds it.
-std::unique_ptr<ActivityRecorder> record_activity();
+std::unique_ptr<ActivityRecorder> record_activity(int index);
 
 /// Gives each kernel in `activities` its work, from the order in which `log` queued them, and keeps
 /// in `log` what they point to. Generated kernels are known by name and size. A library may launch

@@ -2,6 +2,7 @@
 #include <cupti_version.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdlib>
 #include <mutex>
@@ -10,7 +11,7 @@
 
 #include "backend/cuda/activity.h"
 #include "backend/cuda/driver.h"
-#include "backend/cuda/inspection.h"
+#include "backend/cuda/gpu.h"
 #include "core/errors.h"
 
 namespace surefit::cuda {
@@ -34,8 +35,10 @@ constexpr std::size_t kBufferBytes = std::size_t{4} << 20;
 constexpr std::size_t kMostRecords = 4 * KernelLog::kCapacity;
 
 struct Cupti {
-  Library library{"CUPTI", inspect(0).toolkit.library_names("libcupti"),
-                  inspect(0).toolkit.remedy()};
+  explicit Cupti(const Toolkit& toolkit)
+      : library("CUPTI", toolkit.library_names("libcupti"), toolkit.remedy()) {}
+
+  Library library;
   SUREFIT_IMPORT(cuptiSubscribe);
   SUREFIT_IMPORT(cuptiUnsubscribe);
   SUREFIT_IMPORT(cuptiGetResultString);
@@ -62,9 +65,14 @@ struct Cupti {
   }
 };
 
-/// Never destroyed, as CUPTI may hand back a buffer while the process ends.
-Cupti& cupti() {
-  static auto* const instance = new Cupti;
+/// For CUPTI's callbacks, which bring no pointer of ours. It is never destroyed, as CUPTI may hand
+/// back a buffer while the process ends.
+std::atomic<Cupti*> opened = nullptr;
+
+/// A process can have only one CUPTI, so it is the one that suits the first card to be profiled.
+Cupti& open_cupti(const Toolkit& toolkit) {
+  static auto* const instance = new Cupti(toolkit);
+  opened = instance;
   return *instance;
 }
 
@@ -103,7 +111,7 @@ void CUPTIAPI lend_buffer(std::uint8_t** buffer, std::size_t* bytes, std::size_t
 
 void CUPTIAPI take_buffer(CUcontext /*context*/, std::uint32_t /*stream*/, std::uint8_t* buffer,
                           std::size_t /*bytes*/, std::size_t used) {
-  Cupti& api = cupti();
+  Cupti& api = *opened;
   const std::lock_guard lock(api.mutex);
   CUpti_Activity* record = nullptr;
   while (used > 0 && api.records.size() < kMostRecords &&
@@ -119,7 +127,9 @@ void CUPTIAPI ignore_call(void* /*user*/, CUpti_CallbackDomain /*domain*/, CUpti
 class Recorder final : public ActivityRecorder {
  public:
   /// Subscribing is how CUPTI's clients keep out of each other's way.
-  Recorder() { api_.check(api_.cuptiSubscribe(&subscriber_, ignore_call, nullptr)); }
+  explicit Recorder(Cupti& api) : api_(api) {
+    api_.check(api_.cuptiSubscribe(&subscriber_, ignore_call, nullptr));
+  }
   ~Recorder() override {
     disable();
     api_.cuptiUnsubscribe(subscriber_);
@@ -169,7 +179,7 @@ class Recorder final : public ActivityRecorder {
     return std::exchange(api_.records, {});
   }
 
-  Cupti& api_ = cupti();
+  Cupti& api_;
   CUpti_SubscriberHandle subscriber_ = nullptr;
   bool enabled_ = false;
   std::int64_t started_ = 0;
@@ -178,8 +188,8 @@ class Recorder final : public ActivityRecorder {
 
 }  // namespace
 
-std::unique_ptr<ActivityRecorder> record_activity() {
-  auto recorder = std::make_unique<Recorder>();
+std::unique_ptr<ActivityRecorder> record_activity(int index) {
+  auto recorder = std::make_unique<Recorder>(open_cupti(opened_gpu(index).toolkit()));
   recorder->start();
   return recorder;
 }

@@ -8,7 +8,6 @@
 #include <thread>
 
 #include "backend/cuda/gpu.h"
-#include "backend/cuda/inspection.h"
 #include "core/errors.h"
 #include "core/os/process.h"
 
@@ -31,12 +30,15 @@ enum NcclType : int {
 enum NcclOp : int { kNcclSum = 0, kNcclProd = 1, kNcclMax = 2, kNcclMin = 3 };
 
 struct Nccl {
+  explicit Nccl(const Toolkit& toolkit)
+      : library("NCCL, which connects GPUs,", {"libnccl.so.2"}, toolkit.remedy()) {}
+
   template <class Function>
   Function* find(const char* name) const {
     return reinterpret_cast<Function*>(library.symbol(name));
   }
 
-  Library library{"NCCL, which connects GPUs,", {"libnccl.so.2"}, inspect(0).toolkit.remedy()};
+  Library library;
 #define SUREFIT_IMPORT_NCCL(name, ...) \
   std::add_pointer_t<__VA_ARGS__> name = find<__VA_ARGS__>(#name)
   SUREFIT_IMPORT_NCCL(ncclGetErrorString, const char*(int));
@@ -59,11 +61,12 @@ struct Nccl {
 };
 // NOLINTEND(*-identifier-naming)
 
-const Nccl& nccl() {
-  static const Nccl* const instance = [] {
+/// One serves every card. If it is missing, the remedy is that for `gpu`.
+const Nccl& nccl_for(const Gpu& gpu) {
+  static const Nccl* const instance = [&] {
     // In a graph NCCL would try to map our buffers into other processes, which a pool's cannot be.
     os::set_variable_if_unset("NCCL_GRAPH_REGISTER", "0");
-    return new Nccl;
+    return new Nccl(gpu.toolkit());
   }();
   return *instance;
 }
@@ -115,20 +118,19 @@ class Meeting {
 /// When a link breaks, NCCL's kernels wait for ever, and only asking shows it. This asks until any
 /// card of the meeting fails. The abort then frees the kernels at once, with wrong sums, though it
 /// returns only when no graph refers to them any more.
-void watch(NcclHandle handle, const std::shared_ptr<Meeting>& meeting) {
+void watch(const Nccl& nccl, NcclHandle handle, const std::shared_ptr<Meeting>& meeting) {
   constexpr int kInProgress = 7;
   while (meeting->failure().empty()) {
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
     int state = 0;
-    if (const int result = nccl().ncclCommGetAsyncError(handle, &state); result != 0)
-      state = result;
+    if (const int result = nccl.ncclCommGetAsyncError(handle, &state); result != 0) state = result;
     if (state == 0 || state == kInProgress) continue;
     meeting->cancel(fmt::format(
         "the link between the GPUs broke: {}. {} The weights of the last steps are wrong; resume "
         "from a checkpoint, with NCCL_DEBUG=WARN to learn more",
-        nccl().ncclGetErrorString(state), nccl().ncclGetLastError(handle)));
+        nccl.ncclGetErrorString(state), nccl.ncclGetLastError(handle)));
   }
-  nccl().ncclCommAbort(handle);
+  nccl.ncclCommAbort(handle);
 }
 
 /// Collectives run on a stream of their own, which forks from the card's and joins it again. In a
@@ -149,9 +151,9 @@ class NcclCommunicator final : public Communicator {
   /// Returns once all ranks have called it.
   void connect(const NcclId& id) {
     const auto held = gpu_.lock();
-    nccl().check(nccl().ncclCommInitRank(&handle_, shard().size, id, shard().rank),
-                 "connecting the GPUs with NCCL");
-    std::thread(watch, handle_, meeting_).detach();
+    nccl_.check(nccl_.ncclCommInitRank(&handle_, shard().size, id, shard().rank),
+                "connecting the GPUs with NCCL");
+    std::thread(watch, std::cref(nccl_), handle_, meeting_).detach();
   }
 
   void start(const void* part, void* total, const TensorType& type, ScalarOp op) override {
@@ -164,7 +166,7 @@ class NcclCommunicator final : public Communicator {
                        : op == ScalarOp::Maximum  ? kNcclMax
                                                   : kNcclMin;
     launch([&] {
-      return nccl().ncclAllReduce(part, total, type.size(), dtype, how, handle_, stream_);
+      return nccl_.ncclAllReduce(part, total, type.size(), dtype, how, handle_, stream_);
     });
   }
 
@@ -172,7 +174,7 @@ class NcclCommunicator final : public Communicator {
 
   void broadcast(void* bytes, std::size_t count) override {
     launch(
-        [&] { return nccl().ncclBroadcast(bytes, bytes, count, kNcclUint8, 0, handle_, stream_); });
+        [&] { return nccl_.ncclBroadcast(bytes, bytes, count, kNcclUint8, 0, handle_, stream_); });
     wait();
   }
 
@@ -189,7 +191,7 @@ class NcclCommunicator final : public Communicator {
     const auto held = gpu_.lock();
     order(gpu_.stream(), forked_, stream_);
     meeting_->attend();
-    nccl().check(call(), "an exchange between the GPUs");
+    nccl_.check(call(), "an exchange between the GPUs");
     meeting_->attend();
   }
 
@@ -201,6 +203,7 @@ class NcclCommunicator final : public Communicator {
   }
 
   Gpu& gpu_;
+  const Nccl& nccl_ = nccl_for(gpu_);
   std::shared_ptr<Meeting> meeting_;
   CUstream stream_ = nullptr;
   CUevent forked_ = nullptr;
@@ -233,7 +236,8 @@ void open_pool(int card, int peer) {
 NcclId new_id(Gpu& gpu) {
   NcclId id;
   const auto held = gpu.lock();
-  nccl().check(nccl().ncclGetUniqueId(&id), "starting NCCL");
+  const Nccl& nccl = nccl_for(gpu);
+  nccl.check(nccl.ncclGetUniqueId(&id), "starting NCCL");
   return id;
 }
 
@@ -262,7 +266,7 @@ Communicators connect_cards(const std::vector<int>& cards) {
 std::unique_ptr<Communicator> connect_card(
     int card, Shard shard, const std::function<void(std::span<std::byte>)>& broadcast) {
   Gpu& gpu = opened_gpu(card);
-  nccl();  // Whatever can fail on one rank alone comes before the others start to wait.
+  // Whatever can fail on one rank alone comes before the others start to wait.
   auto communicator = std::make_unique<NcclCommunicator>(gpu, shard, std::make_shared<Meeting>(1));
   NcclId id = shard.rank == 0 ? new_id(gpu) : NcclId();
   broadcast(id.bytes);

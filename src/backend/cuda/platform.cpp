@@ -48,8 +48,8 @@ class CudaPlatform final : public GpuPlatform {
     return connect_card(index, shard, broadcast);
   }
 
-  std::unique_ptr<ActivityRecorder> record_activity() const override {
-    return cuda::record_activity();
+  std::unique_ptr<ActivityRecorder> record_activity(int index) const override {
+    return cuda::record_activity(index);
   }
   std::string match_activities(std::vector<Activity>& activities, KernelLog& log) const override {
     return cuda::match_activities(activities, log);

@@ -41,7 +41,7 @@ class Profiler final : public Instrument {
       without_kernels_on_error([&] {
         if (device.is_gpu()) {
           synchronize(device);
-          recorder_ = gpu_platform().record_activity();
+          recorder_ = gpu_platform().record_activity(device.index());
         }
         log_.activities.reserve(device.is_gpu() ? 0 : KernelLog::kCapacity);
         KernelLog::current() = &log_;
