@@ -211,13 +211,13 @@ void make_validator(Validator* self, StepFunctionObject step_function, DataObjec
     const WithoutGil unlocked;
     const EagerScope eager;
     Device chosen = Device::parse(device);
-    const auto start_on_cpu = [&](const WorkRefused& refusal) {
-      if (!may_move || has_other_ranks()) return false;
-      chosen = Device::cpu();
-      work.findings.push_back(verify::finding_of(refusal, "validation"));
-      return true;
-    };
-    runner = verify::with_fallback(start_on_cpu, [&] {
+    const verify::Fallback start_on_cpu{.job = "validation",
+                                        .may_move = may_move && !has_other_ranks(),
+                                        .move = [&](const Finding& warning) {
+                                          chosen = Device::cpu();
+                                          work.findings.push_back(warning);
+                                        }};
+    runner = start_on_cpu.attempt([&] {
       EpochRunnerFactory make(chosen, tf32);
       return distributed::make_runner_for_run(make, work.phase, work.batching);
     });

@@ -52,7 +52,7 @@ Buffer allocate_host(std::size_t bytes) {
   }
   throw OutOfMemory(fmt::format("out of memory on the CPU: needed {} more, and {} are free",
                                 describe_bytes(bytes), describe_bytes(os::available_host_memory())),
-                    false);
+                    OutOfMemory::kHost);
 }
 
 void copy_bytes(Device to_device, void* to, Device from_device, const void* from,

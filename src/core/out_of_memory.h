@@ -16,13 +16,15 @@ class WorkRefused : public DeviceError {
 
 class OutOfMemory : public WorkRefused {
  public:
-  OutOfMemory(const std::string& message, bool is_on_gpu)
-      : WorkRefused(message), is_on_gpu_(is_on_gpu) {}
   /// A job on a GPU can run out of the host's memory too.
-  bool is_on_gpu() const { return is_on_gpu_; }
+  enum Memory { kHost, kGpu };
+
+  OutOfMemory(const std::string& message, Memory memory) : WorkRefused(message), memory_(memory) {}
+  Memory memory() const { return memory_; }
+  bool is_on_gpu() const { return memory_ == kGpu; }
 
  private:
-  bool is_on_gpu_;
+  Memory memory_;
 };
 
 /// Such as "512 KiB" or "3.2 GiB".

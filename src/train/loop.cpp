@@ -34,7 +34,7 @@ class Run {
                             [this](const Finding& finding) { report(finding); });
     }
     history_.device = placement.device;
-    may_move_ = placement.automatic;
+    fallback_.may_move = placement.automatic;
     verifies_ = job.checks.on("device-mismatch") && verify::Verifier::covers(placement.device);
     for (const Finding& finding : placement.findings) report(finding);
     {
@@ -48,13 +48,14 @@ class Run {
     for (const auto& instrument : instruments_) {
       if (validation) instrument->watch_validation(*validation);
     }
-    const auto start_on_cpu = [this](const WorkRefused& refusal) {
-      if (!may_move_ || !history_.device.is_gpu()) return false;
-      training_.reset();
-      note_move(verify::finding_of(refusal, "training"));
-      return true;
-    };
-    verify::with_fallback(start_on_cpu, [&] {
+    const verify::Fallback start_on_cpu{
+        .job = fallback_.job,
+        .may_move = placement.automatic && placement.device.is_gpu(),
+        .move = [this](const Finding& warning) {
+          training_.reset();
+          note_move(warning);
+        }};
+    start_on_cpu.attempt([&] {
       EpochRunnerFactory make_runner(history_.device, job.tf32);
       training_ = distributed::make_runner_for_run(make_runner, training, batching());
       if (validation)
@@ -137,7 +138,7 @@ class Run {
       if (refresh(*training_, fallback_)) follow_retrace();
       const PartScope part(Breakdown::Compute);
       const Stopwatch watch;
-      verify::with_fallback(fallback_, [&] { training_->begin(progress_.epoch, 0); });
+      fallback_.attempt([&] { training_->begin(progress_.epoch, 0); });
       progress_.seconds += watch.seconds();
     }
     StepScheduler::Actions actions = common_actions();
@@ -173,19 +174,13 @@ class Run {
     return finished;
   }
 
-  /// Leaves a device that would compute the next step wrongly, or fails if it was asked for.
-  std::int64_t admit(EpochRunner& runner, verify::Verifier& verifier, std::int64_t most) {
-    try {
-      return verifies_ ? verifier.admit(runner.upcoming(), most) : most;
-    } catch (const verify::Mismatch& mismatch) {
-      const Finding finding = verify::finding_of(mismatch, history_.device, "training", may_move_);
-      if (!may_move_) {
-        history_.findings.push_back(finding);
-        throw TrainingError(fmt::format("{}; {}", finding.message, finding.fix), history_);
-      }
-      move_to_cpu(finding);
-    }
-    return most;
+  std::int64_t admit(EpochRunner& runner, verify::Verifier& verifier, std::int64_t most) const {
+    return verifies_ ? verifier.admit(runner.upcoming(), most) : most;
+  }
+
+  [[noreturn]] void stop(const Finding& finding) {
+    history_.findings.push_back(finding);
+    throw TrainingError(fmt::format("{}; {}", finding.message, finding.fix), std::move(history_));
   }
 
   void note_move(const Finding& finding) {
@@ -202,11 +197,8 @@ class Run {
     if (validation_) validation_->move_to_cpu();
   }
 
-  bool leave_gpu(const WorkRefused& refusal) {
-    if (!may_move_ || !training_->can_leave_gpu() || (validation_ && !validation_->can_leave_gpu()))
-      return false;
-    move_to_cpu(verify::finding_of(refusal, "training"));
-    return true;
+  bool can_leave_gpu() const {
+    return training_->can_leave_gpu() && (!validation_ || validation_->can_leave_gpu());
   }
 
   bool validate() {
@@ -217,7 +209,7 @@ class Run {
     if (job_.checkpoint && job_.interrupt != nullptr) before = state();
     Progress measured;
     refresh(*validation_, fallback_);
-    verify::with_fallback(fallback_, [&] { validation_->begin(progress_.epoch, 0); });
+    fallback_.attempt([&] { validation_->begin(progress_.epoch, 0); });
     StepScheduler::Actions actions = common_actions();
     actions.admit = [this](std::int64_t most) {
       return admit(*validation_, validation_verifier_, most);
@@ -290,8 +282,7 @@ class Run {
           "batch size that the run began with",
           saved.step, saved.epoch + 1, steps);
     }
-    if (saved.step > 0)
-      verify::with_fallback(fallback_, [&] { training_->begin(saved.epoch, saved.step); });
+    if (saved.step > 0) fallback_.attempt([&] { training_->begin(saved.epoch, saved.step); });
     const NamedTensors values = take_under(saved.tensors, "step/");
     if (variables_)
       saved.step_changed ? variables_->write_matching(values) : variables_->write(values);
@@ -312,12 +303,9 @@ class Run {
   /// Stops the run if an instrument answers `question` with a finding.
   void check(std::optional<Finding> (Instrument::*question)(const Progress&)) {
     for (const auto& instrument : instruments_) {
-      const std::optional<Finding> finding = verify::with_fallback(
-          fallback_, [&] { return std::invoke(question, instrument, progress_); });
-      if (!finding) continue;
-      history_.findings.push_back(*finding);
-      throw TrainingError(fmt::format("{}; {}", finding->message, finding->fix),
-                          std::move(history_));
+      const std::optional<Finding> finding =
+          fallback_.attempt([&] { return std::invoke(question, instrument, progress_); });
+      if (finding) stop(*finding);
     }
   }
 
@@ -333,8 +321,10 @@ class Run {
   verify::Verifier training_verifier_;
   verify::Verifier validation_verifier_;
   bool verifies_ = false;
-  bool may_move_ = false;
-  verify::Fallback fallback_ = [this](const WorkRefused& refusal) { return leave_gpu(refusal); };
+  verify::Fallback fallback_{.job = "training",
+                             .can_resume = [this] { return can_leave_gpu(); },
+                             .move = [this](const Finding& warning) { move_to_cpu(warning); },
+                             .stop = [this](const Finding& error) { stop(error); }};
   Stopwatch since_checkpoint_;
   double checkpoint_cost_ = 0;  ///< The seconds that the last one took.
   bool unsaved_ = false;        ///< Whether an epoch has ended since.

@@ -79,7 +79,7 @@ class StepScheduler::Epoch {
 
   template <class Work>
   std::invoke_result_t<Work> attempt(const Work& work) const {
-    return verify::with_fallback(actions_.fallback, work);
+    return actions_.fallback.attempt(work);
   }
 
   bool is_cut() const {
@@ -186,8 +186,7 @@ bool StepScheduler::finish(Progress& progress, const Actions& actions) {
 bool refresh(EpochRunner& runner, const verify::Fallback& fallback) {
   // Only a step that has changed is compiled, and so can be refused. The move compiles it anew.
   bool was_refused = false;
-  return verify::with_fallback(
-      fallback, [&] { return std::exchange(was_refused, true) || runner.refresh(); });
+  return fallback.attempt([&] { return std::exchange(was_refused, true) || runner.refresh(); });
 }
 
 CompileListener tell_of_compiling(const std::vector<Hook*>& hooks) {
@@ -199,27 +198,21 @@ CompileListener tell_of_compiling(const std::vector<Hook*>& hooks) {
 Logs StepScheduler::measure(const std::vector<Hook*>& hooks, verify::Policy policy) {
   const CompileListener listener = tell_of_compiling(hooks);
   const auto admit = [&](std::int64_t most) {
-    if (!policy.is_on) return most;
-    const UpcomingStep next = runner_.upcoming();
-    try {
-      return verifier_.admit(next, most);
-    } catch (const verify::Mismatch& mismatch) {
-      runner_.note(verify::move_or_fail(mismatch, next.plan->device(), "evaluation", policy));
-    }
-    policy.is_on = false;
-    runner_.move_to_cpu();
-    return most;
+    return policy.is_on ? verifier_.admit(runner_.upcoming(), most) : most;
   };
-  const verify::Fallback fallback = [&](const WorkRefused& refusal) {
-    if (!policy.may_move || !runner_.can_leave_gpu()) return false;
-    runner_.note(verify::finding_of(refusal, "evaluation"));
-    runner_.move_to_cpu();
-    return true;
-  };
+  const verify::Fallback fallback{.job = "evaluation",
+                                  .may_move = policy.may_move,
+                                  .can_resume = [this] { return runner_.can_leave_gpu(); },
+                                  .move =
+                                      [&](const Finding& warning) {
+                                        policy.is_on = false;
+                                        runner_.note(warning);
+                                        runner_.move_to_cpu();
+                                      }};
   const EagerScope eager;
   Progress progress{.epochs = 1};
   refresh(runner_, fallback);
-  verify::with_fallback(fallback, [&] { runner_.begin(0, 0); });
+  fallback.attempt([&] { runner_.begin(0, 0); });
   finish(progress, {.hooks = hooks, .admit = admit, .fallback = fallback});
   for (Hook* hook : hooks) hook->on_epoch_end(progress);
   return progress.logs;

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "surefit/device.h"
 #include "surefit/error.h"
 #include "verify/digest.h"
 
@@ -12,6 +13,8 @@ namespace surefit::verify {
 class Mismatch : public Error {
  public:
   using Error::Error;
+
+  Device device;  ///< The `Verifier` fills this in.
 };
 
 /// What a step leaves: each variable that it writes, and then each of its results.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/function.h"
+#include "surefit/finding.h"
 #include "verify/verifier.h"
 
 namespace surefit::verify {
@@ -25,8 +26,7 @@ class VerifiedFunction {
   Function& function() { return function_; }
 
  private:
-  Tensors verified(const Tensors& arguments, Policy policy);
-  void move_to_cpu(Finding finding);
+  Tensors verified(const Tensors& arguments);
 
   Function function_;
   std::string job_;

@@ -1,7 +1,5 @@
 #include "verify/verifier.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <bit>
 #include <utility>
@@ -106,30 +104,15 @@ void Verifier::check(const UpcomingStep& next, Record& record) {
     if (checked.was_idle) return;
   } catch (const InputError&) {
     return;  // Such as a label out of range, which the step itself is about to report.
+  } catch (Mismatch& mismatch) {
+    mismatch.device = next.plan->device();
+    throw;
   }
   record.done = true;
   // The key says nothing of the code of a user's kernel.
   if (!is_all_known(next.plan->schedule())) return;
   remember_pass(key);
   if (!code_ids.empty()) remember_passes(next.plan->device(), code_ids);
-}
-
-Finding finding_of(const Mismatch& mismatch, Device device, std::string_view job, bool goes_on) {
-  return {
-      .id = "device-mismatch",
-      .severity = goes_on ? Severity::Warning : Severity::Error,
-      .message = fmt::format("{} computes this step wrongly, so {} {}; {}", to_string(device), job,
-                             goes_on ? "goes on with the CPU" : "was stopped before taking it",
-                             mismatch.what()),
-      .fix = fmt::format("{}update the driver and NVIDIA's libraries, or try another card; if it "
-                         "remains, report it with this message",
-                         goes_on ? "" : "use the device \"cpu\", or ")};
-}
-
-Finding move_or_fail(const Mismatch& mismatch, Device device, std::string_view job, Policy policy) {
-  Finding finding = finding_of(mismatch, device, job, policy.may_move);
-  if (!policy.may_move) fail<DeviceError>("{}; {} [{}]", finding.message, finding.fix, finding.id);
-  return finding;
 }
 
 }  // namespace surefit::verify

@@ -5,9 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <string_view>
 
-#include "surefit/finding.h"
 #include "verify/upcoming_step.h"
 #include "verify/verification_run.h"
 
@@ -42,11 +40,5 @@ class Verifier {
   std::uint64_t plans_ = 0;  ///< Those that it has been shown.
   bool has_tried_few_rows_ = false;
 };
-
-/// `device-mismatch`: a warning if the job goes on with the CPU, and otherwise an error. `job` is
-/// such as "training".
-Finding finding_of(const Mismatch& mismatch, Device device, std::string_view job, bool goes_on);
-/// The warning, if the policy lets the job move. Otherwise it throws DeviceError.
-Finding move_or_fail(const Mismatch& mismatch, Device device, std::string_view job, Policy policy);
 
 }  // namespace surefit::verify

@@ -50,6 +50,8 @@ Workload products(const Variable& weights, double steps) {
   return {std::make_shared<const Graph>(trace(step, {{weights.shape()}})), steps};
 }
 
+Choice weigh(const Workload& work, bool is_open) { return JobEstimate(work, is_open).choose(); }
+
 TEST(Choice, CountsStartUpAndCompilation) {
   const FreshCache cache;
   const Variable weights(zeros({256, 256}));

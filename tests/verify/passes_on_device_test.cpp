@@ -151,7 +151,7 @@ TEST_P(PassesOnDevice, GivesUpWithoutMemoryAndWorksInsideATrace) {
   Trace outer;
   EXPECT_THROW(verify::check_passes_on_device(graph, {x}, device(), false), verify::Mismatch);
   EXPECT_TRUE(outer.finish({}).nodes.empty());
-  faults().in_compiler = [](Schedule&) { throw OutOfMemory("out of memory", true); };
+  faults().in_compiler = [](Schedule&) { throw OutOfMemory("out of memory", OutOfMemory::kGpu); };
   EXPECT_NO_THROW(verify::check_passes_on_device(graph, {x}, device(), false));
 }
 

@@ -73,7 +73,7 @@ Buffer Gpu::allocate(std::size_t bytes) {
         fmt::format("out of memory on gpu:{}: needed {} more, and {} are free under the cap of {}",
                     index_, describe_bytes(bytes), describe_bytes(free_bytes()),
                     describe_bytes(limit)),
-        true);
+        OutOfMemory::kGpu);
   }
   CUdeviceptr address = 0;
   const auto take = [&] {
@@ -89,7 +89,7 @@ Buffer Gpu::allocate(std::size_t bytes) {
           fmt::format(
               "out of memory on gpu:{}: needed {} more, and {} are free; this process holds {}",
               index_, describe_bytes(bytes), describe_bytes(free), describe_bytes(in_use_)),
-          true);
+          OutOfMemory::kGpu);
     }
   }
   api.check(result, "allocating GPU memory");

@@ -78,28 +78,26 @@ Inspection inspect(int index) {
       fmt::format("sm_{}{}, {} multiprocessors, driver for CUDA {}.{}, NVRTC {}", own,
                   toolkit.loads_ptx ? fmt::format(" used as sm_{}", architecture) : "",
                   target.multiprocessors(), api.version / 1000, api.version % 1000 / 10, nvrtc);
+  // Not every driver tells the clocks. They are in kilohertz, and the memory moves its width in
+  // bits twice in each cycle.
+  const auto attribute_or_zero = [&](CUdevice_attribute which) {
+    int value = 0;
+    return api.cuDeviceGetAttribute(&value, which, device) == CUDA_SUCCESS ? value : 0;
+  };
+  const double clock = 1e3 * attribute_or_zero(CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
+  const double bandwidth = 2e3 * attribute_or_zero(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
+                           attribute_or_zero(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
   return {target,
           toolkit,
-          {Device::gpu(index), name.data(), detail, static_cast<std::int64_t>(memory)}};
+          {Device::gpu(index), name.data(), detail, static_cast<std::int64_t>(memory)},
+          speed_from(target, clock, bandwidth)};
 }
 
 bool driver_present() {
   return os::SharedLibrary(driver_file(kDriverLibrary), os::SharedLibrary::Mode::Lazy).is_open();
 }
 
-GpuSpeed speed_of(int index) {
-  const CudaTarget target = inspect(index).target;
-  const auto attribute_or_zero = [&](CUdevice_attribute which) {
-    CUdevice device = 0;
-    int value = 0;
-    driver().cuDeviceGet(&device, index);
-    return driver().cuDeviceGetAttribute(&value, which, device) == CUDA_SUCCESS ? value : 0;
-  };
-  // Clocks are in kilohertz, and the memory moves its width in bits twice in each cycle.
-  return speed_from(target, 1e3 * attribute_or_zero(CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
-                    2e3 * attribute_or_zero(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
-                        attribute_or_zero(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8);
-}
+GpuSpeed speed_of(int index) { return inspect(index).speed; }
 
 std::optional<GpuLoad> load_of(int index) {
   const Driver& api = driver();

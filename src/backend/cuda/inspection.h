@@ -5,6 +5,7 @@
 #include "backend/cuda/codegen/generate.h"
 #include "backend/cuda/compiler.h"
 #include "backend/cuda/toolkit.h"
+#include "runtime/gpu_platform.h"
 #include "surefit/device.h"
 
 namespace surefit::cuda {
@@ -13,6 +14,7 @@ struct Inspection {
   CudaTarget target;
   Toolkit toolkit;
   DeviceInfo info;
+  GpuSpeed speed;
 };
 
 /// Throws DeviceError unless kernels can be compiled for the card. With SUREFIT_CUDA_ARCH, the card

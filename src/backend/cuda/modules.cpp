@@ -34,7 +34,7 @@ class Module {
     const auto check = [&](CUresult result) {
       // Code takes the card's memory too.
       if (result == CUDA_ERROR_OUT_OF_MEMORY)
-        throw OutOfMemory("the GPU has no room for a kernel", true);
+        throw OutOfMemory("the GPU has no room for a kernel", OutOfMemory::kGpu);
       api.check(result, "loading a kernel");
     };
     if (module_ == nullptr) check(api.cuModuleLoadData(&module_, image));

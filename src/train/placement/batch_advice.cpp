@@ -128,7 +128,7 @@ std::string advice_from(const Needs& needs, std::int64_t batch_size, Device devi
   } catch (const std::exception&) {
     // Even tracing may need more memory than there is.
   }
-  throw OutOfMemory(error.what() + advice, error.is_on_gpu());
+  throw OutOfMemory(error.what() + advice, error.memory());
 }
 
 }  // namespace

@@ -122,17 +122,25 @@ double time_on_cpu(const Graph& step) {
   return kInTraining * times[(times.size() - 1) / 10];
 }
 
-Choice weigh(const Workload& work, bool gpu_is_open, const GpuSpeed& speed) {
-  if (!work.step) return {true, "the step's time cannot be estimated, as it is not compiled"};
-  if (const Node* node = without_gpu_kernel(*work.step))
-    return {false, custom_definition(node->attrs).name + " has no GPU kernel"};
-  const int threads = thread_count();
-  const GpuState state{gpu_is_open, run_notes().find(compiled_key(work)).has_value(), speed};
-  const StepCost step = estimate_for(work.step, true).cost.value();
-  JobCost cost = job_cost(work, step, state, threads);
-  static auto& history = *new SizeHistory;
-  const bool is_trial = history.add(*work.step) > 0;
-  if (is_trial && cost.gpu_start / kLikelyTrials + cost.gpu_steps < cost.cpu) {
+JobEstimate::JobEstimate(const Workload& work, bool gpu_is_open) : work_(work) {
+  if (!work.step) {
+    forced_ = {true, "the step's time cannot be estimated, as it is not compiled"};
+  } else if (const Node* node = without_gpu_kernel(*work.step)) {
+    forced_ = {false, custom_definition(node->attrs).name + " has no GPU kernel"};
+  } else {
+    state_ = {gpu_is_open, run_notes().find(compiled_key(work)).has_value()};
+    step_ = estimate_for(work.step, true).cost.value();
+    static auto& history = *new SizeHistory;
+    is_trial_ = history.add(*work.step) > 0;
+  }
+}
+
+Choice JobEstimate::choose(const GpuSpeed& speed) const {
+  if (forced_) return *forced_;
+  GpuState state = state_;
+  state.speed = speed;
+  JobCost cost = job_cost(work_, step_, state, thread_count());
+  if (is_trial_ && cost.gpu_start / kLikelyTrials + cost.gpu_steps < cost.cpu) {
     if (cost.cpu < cost.gpu()) expect_search();
     return {true, fmt::format("about {} after a start-up that models of other widths can share, "
                               "against {} on the CPU",
@@ -141,16 +149,16 @@ Choice weigh(const Workload& work, bool gpu_is_open, const GpuSpeed& speed) {
 
   std::optional<double> timed;
   if (cost.cpu < kDoubt * cost.gpu() && cost.gpu() < kDoubt * cost.cpu &&
-      cost.cpu > kNegligibleSeconds && work.steps >= kFewestSteps) {
-    timed = remembered_cpu_time(*work.step);
-    if (timed) cost.cpu = work.steps * *timed;
+      cost.cpu > kNegligibleSeconds && work_.steps >= kFewestSteps) {
+    timed = remembered_cpu_time(*work_.step);
+    if (timed) cost.cpu = work_.steps * *timed;
   }
   if (std::getenv("SUREFIT_PRINT_PLACEMENT") != nullptr) {
     print_note(fmt::format(
         "placement: steps={:.0f} launches={} warm={:d} cpu_us={:.1f} timed_us={:.1f} "
         "gpu_us={:.1f} cpu={:.3f} gpu_start={:.3f} gpu={:.3f}",
-        work.steps, step.launches, state.has_kernels, step.cpu * 1e6, timed.value_or(0) * 1e6,
-        step.gpu(speed) * 1e6, cost.cpu, cost.gpu_start, cost.gpu()));
+        work_.steps, step_.launches, state.has_kernels, step_.cpu * 1e6, timed.value_or(0) * 1e6,
+        step_.gpu(speed) * 1e6, cost.cpu, cost.gpu_start, cost.gpu()));
   }
   if (cost.gpu() < cost.cpu) {
     return {true, fmt::format("about {} with start-up, against {} on the CPU", about(cost.gpu()),

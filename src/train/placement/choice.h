@@ -2,6 +2,7 @@
 
 // Whether a job ends sooner on the CPU or on a GPU. Nothing here touches the driver.
 
+#include <optional>
 #include <string>
 
 #include "train/placement/cost_model.h"
@@ -13,10 +14,24 @@ struct Choice {
   std::string reason{};
 };
 
-/// Chooses between the CPU and a GPU. If the estimate is close, it times the step on the CPU. That
-/// time is kept beside the kernel cache, so the same job gets the same answer from then on.
-Choice weigh(const Workload& work, bool gpu_is_open,
-             const GpuSpeed& speed = gpu_platform().best_speed());
+/// A job, with what is known of its cost on any card. `work` must outlive it.
+class JobEstimate {
+ public:
+  JobEstimate(const Workload& work, bool gpu_is_open);
+
+  /// Chooses between the CPU and a GPU of this speed. If the estimate is close, it times the step
+  /// on the CPU. That time is kept beside the kernel cache, so the same job gets the same answer
+  /// from then on.
+  Choice choose(const GpuSpeed& speed = gpu_platform().best_speed()) const;
+  const Workload& work() const { return work_; }
+
+ private:
+  const Workload& work_;
+  std::optional<Choice> forced_;  ///< The choice, if no speed can change it.
+  GpuState state_;
+  StepCost step_;
+  bool is_trial_ = false;  ///< Whether it looks like one of a search's many models.
+};
 
 /// About the bytes that the job's step needs, on any device. It is 0 if that is not known.
 double estimated_memory(const Workload& work);

@@ -99,12 +99,12 @@ void require_room(const Workload& work, Device card) {
   if (needed <= free) return;
   throw OutOfMemory(fmt::format("the job needs at least {}, and {} has {} free",
                                 describe_bytes(needed), to_string(card), describe_bytes(free)),
-                    true);
+                    OutOfMemory::kGpu);
 }
 
 /// Opens the best card that will open, and else falls back to the CPU. `why` a GPU is wanted. With
-/// `work`, the card must also be large enough for it, and fast enough to beat the CPU.
-Placement on_best_gpu(std::string why, const Workload* work = nullptr, bool is_open = false) {
+/// a `job`, the card must also be large enough for it, and fast enough to beat the CPU.
+Placement on_best_gpu(std::string why, const JobEstimate* job = nullptr) {
   if (has_other_ranks()) return on_gpu_of_rank();
   static std::mutex mutex;  // A second caller is to find the first one's card open.
   const std::lock_guard lock(mutex);
@@ -115,9 +115,8 @@ Placement on_best_gpu(std::string why, const Workload* work = nullptr, bool is_o
     const std::string name = list.usable.front().name;
     list.usable.erase(list.usable.begin());
     try {
-      if (work != nullptr) {
-        const Choice choice =
-            weigh(*work, is_open, gpu_platform().speed_of(placement.device.index()));
+      if (job != nullptr) {
+        const Choice choice = job->choose(gpu_platform().speed_of(placement.device.index()));
         if (!choice.gpu && !list.usable.empty()) {
           placement = place_automatically(list);
           continue;
@@ -126,7 +125,7 @@ Placement on_best_gpu(std::string why, const Workload* work = nullptr, bool is_o
         why = choice.reason;
       }
       open_device(placement.device);
-      if (work != nullptr) require_room(*work, placement.device);
+      if (job != nullptr) require_room(job->work(), placement.device);
       if (!why.empty()) placement.reason = fmt::format("{}: {}", name, why);
       break;
     } catch (const OutOfMemory& shortage) {
@@ -134,7 +133,7 @@ Placement on_best_gpu(std::string why, const Workload* work = nullptr, bool is_o
       if (!placement.device.is_gpu())
         placement = {Device::cpu(),
                      name + " is too small or too full",
-                     {verify::finding_of(shortage, "the job")}};
+                     {verify::Fallback::finding_of(shortage, "the job")}};
     } catch (const DeviceError& error) {
       list.gpu_problem = error.what();
       placement = place_automatically(list);
@@ -190,10 +189,11 @@ Placement place(std::string_view request, const std::function<Workload()>& descr
   if (has_other_ranks()) return on_gpu_of_rank();
   const Workload work = describe();
   const bool is_open = !opened_ahead.exchange(false) && gpu_platform().any_is_open();
+  const JobEstimate job(work, is_open);
   // A job that the best of cards would not speed up leaves the driver alone.
-  const Choice choice = weigh(work, is_open);
+  const Choice choice = job.choose();
   if (!choice.gpu) return chosen_cpu(choice.reason);
-  Placement placement = on_best_gpu(choice.reason, &work, is_open);
+  Placement placement = on_best_gpu(choice.reason, &job);
   if (placement.device.is_gpu()) remember_compiled(work);
   return placement;
 }
