@@ -124,6 +124,7 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int, const char* const* op
                 "-include",
                 SUREFIT_KERNEL_PRELUDE,
                 folder + "/kernel.cpp",
+                "-lgcc",  // For conversions of float16.
                 "-o",
                 folder + "/kernel.so"},
                folder + "/log");

@@ -8,6 +8,7 @@
 #include "compiler/pipeline.h"
 #include "engine/reference.h"
 #include "ir/trace.h"
+#include "support/cards.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"
 
@@ -41,6 +42,7 @@ TEST(Attention, GpuTensorCoresMatchTheCpu) {
         Row{DType::BFloat16, {1, 70, 1, 128}, false}, Row{DType::Float32, {1, 150, 2, 64}, true},
         Row{DType::Float16, {2, 130, 2, 64}, true}, Row{DType::Float16, {1, 50, 1, 24}, false},
         Row{DType::Float32, {2, 40, 1, 128}, false}}) {
+    if (!can_multiply(Device::gpu(), dtype)) continue;
     SCOPED_TRACE(to_string(TensorType{shape, dtype}));
     const Tensor padding = reshape(arange(shape[1]), {1, 1, 1, -1}) <
                            shape[1] - 9 * reshape(arange(shape[0]) + 1, {-1, 1, 1, 1});

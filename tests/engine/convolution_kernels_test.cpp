@@ -10,6 +10,7 @@
 #include "ir/trace.h"
 #include "ops/convolution.h"
 #include "runtime/plan.h"
+#include "support/cards.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"
 
@@ -50,6 +51,7 @@ Types types_for(const Convolution& c, DType dtype) {
 
 template <class Convolve>
 void expect_right_on_gpu(const Convolution& c, DType dtype, const Convolve& convolve) {
+  if (!can_multiply(Device::gpu(), dtype)) return;
   SCOPED_TRACE(to_string(TensorType{c.input, dtype}) + " by " + to_string(c.kernel) + " to " +
                to_string(c.output()));
   Tensors in, exact;

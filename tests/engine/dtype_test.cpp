@@ -3,6 +3,7 @@
 
 #include "core/dtypes.h"
 #include "fused/recurrent.h"
+#include "support/cards.h"
 #include "support/testing.h"
 #include "surefit/compile.h"
 #include "surefit/ops.h"
@@ -109,7 +110,9 @@ TEST_P(DTypes, HalvesAreSummedInFloat32) {
   for (const DType dtype : {Float16, BFloat16}) {
     const Tensor x = ones({1, 8192}, dtype, device());
     EXPECT_TRUE(same(sum(x), full({}, 8192, dtype), 0));
-    EXPECT_TRUE(same(matmul(x, transpose(x)), full({1, 1}, 8192, dtype), 0));
+    if (can_multiply(device(), dtype)) {
+      EXPECT_TRUE(same(matmul(x, transpose(x)), full({1, 1}, 8192, dtype), 0));
+    }
     EXPECT_TRUE(same(mean(x * 64), full({}, 64, dtype), 0));
     const Tensor table = zeros({2}, dtype, device());
     GradientTape tape;
@@ -126,6 +129,7 @@ TEST_P(DTypes, GradientsOfHalvesAreThoseOfFloat64) {
     return tape.gradient(sum(square(softmax(tanh(matmul(in[0], in[1]))))), in);
   };
   for (const DType dtype : {Float16, BFloat16}) {
+    if (!can_multiply(device(), dtype)) continue;
     const Tensor x = cast(random_floats({9, 20}, 1), dtype);
     const Tensor w = cast(random_floats({20, 5}, 2) * 0.3, dtype);
     const Tensors got = compile(gradients, {.device = device()})(Tensors{x, w});

@@ -3,6 +3,7 @@
 #include "core/shape.h"
 #include "engine/reference.h"
 #include "fused/recurrent.h"
+#include "support/cards.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"
 
@@ -34,6 +35,7 @@ TEST(LargeKernels, GpuMatchesCpu) {
                                              {DType::Float16, 4096, 256},
                                              {DType::Float32, 70'001, 16},
                                              {DType::Float32, 10'002, 107}}) {
+    if (!can_multiply(Device::gpu(), dtype)) continue;
     SCOPED_TRACE(to_string(TensorType{{rows, columns}, dtype}));
     const Tensors in{random_floats({rows, columns}, 1),
                      random_floats({columns, columns}, 2, -0.2, 0.2), random_floats({columns}, 3)};

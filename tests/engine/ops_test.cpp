@@ -11,6 +11,7 @@
 #include "core/shape.h"
 #include "engine/op_cases.h"
 #include "ir/op_def.h"
+#include "support/cards.h"
 #include "support/testing.h"
 #include "surefit/compile.h"
 #include "surefit/tape.h"
@@ -185,8 +186,9 @@ TEST_P(Table, SecondGradientsMatchFiniteDifferences) {
 
 /// Replays one compiled function on changing data, beside eager code on the CPU.
 void expect_compiled_matches_eager(const OpCase& row, Device device) {
-  const CompiledFunction compiled =
-      compile([&](const Tensors& x) { return row.value_and_gradients(x); }, {.device = device});
+  const auto function = [&](const Tensors& x) { return row.value_and_gradients(x); };
+  if (!can_run(device, function, row.arguments(0))) return;
+  const CompiledFunction compiled = compile(function, {.device = device});
   for (std::uint32_t call = 0; call < 3; ++call) {
     const Tensors arguments = row.arguments(call);
     Tensors placed;

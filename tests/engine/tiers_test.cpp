@@ -12,6 +12,7 @@
 #include "runtime/plan.h"
 #include "runtime/plan_cache.h"
 #include "runtime/shape_watch.h"
+#include "support/cards.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"
 
@@ -62,7 +63,12 @@ INSTANTIATE_TEST_SUITE_P(Of, TiersOnGpu, ::testing::ValuesIn(op_families()),
 
 TEST_P(TiersOnGpu, GiveTheSameBits) {
   SKIP_WITHOUT_GPU();
-  const OpCases rows = GetParam().cases();
+  OpCases rows = GetParam().cases();
+  std::erase_if(rows, [](const OpCase& row) {
+    return !can_run(
+        Device::gpu(), [&](const Tensors& x) { return row.value_and_gradients(x); },
+        row.arguments(1));
+  });
   Tensors arguments;
   for (const OpCase& row : rows) std::ranges::copy(row.arguments(1), std::back_inserter(arguments));
   std::vector<std::string> labels;

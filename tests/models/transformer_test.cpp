@@ -8,6 +8,7 @@
 #include "ir/trace.h"
 #include "models/arrays.h"
 #include "models/bert/model.h"
+#include "support/cards.h"
 #include "support/process.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"
@@ -104,8 +105,13 @@ TEST_P(Transformers, TheClassifierGivesTheirLogitsWithEachActivation) {
   }
 }
 
+bool suits(std::string_view policy, Device device) {
+  return policy == "float32" || can_multiply(device, DType::BFloat16);
+}
+
 TEST_P(Transformers, TrainingHasPyTorchsLosses) {
   for (const auto& [policy, tolerance] : {std::pair{"float32", 1e-4}, {"mixed_bfloat16", 2e-2}}) {
+    if (!suits(policy, device())) continue;
     Model model = with_weights(BertClassifier(tiny_config(), 3, {.token_types = true}));
     model.set_dtype_policy(policy);
     model.compile({.optimizer = AdamW({.learning_rate = 0.01,
@@ -123,6 +129,7 @@ TEST_P(Transformers, TrainingHasPyTorchsLosses) {
 
 TEST_P(Transformers, BertLearnsAtSeveralLengthsWithNoWarning) {
   for (const char* policy : {"float32", "mixed_bfloat16"}) {
+    if (!suits(policy, device())) continue;
     Model model = Search::model(policy);
     for (const std::int64_t steps : {5, 8}) {
       const Search data(256, steps);
@@ -276,6 +283,7 @@ TEST(MultiHeadAttention, RefusesInputsThatDoNotFit) {
 }
 
 TEST_P(Transformers, MixedPrecisionStaysNearFloat32InEveryFamilyOfLayers) {
+  if (!can_multiply(device(), DType::BFloat16)) GTEST_SKIP() << "this card has no bfloat16";
   random::set_seed(4);
   Sequential model{Reshape({6}),         Embedding(1000, 8),    Conv1D(8, 2, "relu"),
                    BatchNormalization(), MaxPooling1D(2),       MultiHeadAttention(2, 4),

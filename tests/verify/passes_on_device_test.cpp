@@ -8,6 +8,7 @@
 #include "ir/trace.h"
 #include "ir/variable_impl.h"
 #include "runtime/faults.h"
+#include "support/cards.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"
 
@@ -125,6 +126,7 @@ TEST_P(PassesOnDevice, RaisesNoFalseAlarm) {
     check(training_step(text, SGD(), words, fresh), words);
 
     for (const DType dtype : {DType::Float16, DType::BFloat16}) {
+      if (!can_multiply(device(), dtype)) continue;
       const Variables weights{Variable(random_floats({40, 40}, seed, -0.3, 0.3)),
                               Variable(zeros({40}))};
       const Adam adam;

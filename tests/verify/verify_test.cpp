@@ -10,6 +10,7 @@
 #include "ops/convolution.h"
 #include "ops/scatter.h"
 #include "runtime/faults.h"
+#include "support/cards.h"
 #include "support/files.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"
@@ -352,8 +353,12 @@ TEST_P(Verify, RaisesNoFalseAlarm) {
     expect_pass({Embedding(12, 8, {.mask_zero = true}),
                  Bidirectional(LSTM(8, {.return_sequences = true})), GRU(6)},
                 words, RMSprop());
-    for (const DType dtype : {DType::Float16, DType::BFloat16}) regress({device()}, dtype);
-    EXPECT_EQ(verdicts(), 9);
+    regress({device()}, DType::Float16);
+    EXPECT_EQ(verdicts(), 5);
+    if (can_multiply(device(), DType::BFloat16)) {
+      regress({device()}, DType::BFloat16);
+      EXPECT_EQ(verdicts(), 9);
+    }
     expect_pass({Embedding(900, 8), Flatten()}, words, SGD());
   }
 }
