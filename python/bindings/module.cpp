@@ -36,6 +36,7 @@ void bind_errors(nb::module_& m) {
   const nb::exception<TracedValueError> traced(m, "TracedValueError",
                                                nb::make_tuple(error, nb::handle(PyExc_TypeError)));
   const nb::exception<DeviceError> device(m, "DeviceError", error);
+  const nb::exception<OutOfMemory> memory(m, "OutOfMemoryError", device);
   const nb::exception<TrainingError> training(m, "TrainingError", error);
   error.attr("findings") = nb::tuple();
   nb::register_exception_translator(
@@ -52,6 +53,8 @@ void bind_errors(nb::module_& m) {
           raise_with(nb::getattr(engine, "InputError"), failure.what());
         } catch (const TracedValueError& failure) {
           raise_with(nb::getattr(engine, "TracedValueError"), failure.what());
+        } catch (const OutOfMemory& failure) {
+          raise_with(nb::getattr(engine, "OutOfMemoryError"), failure.what());
         } catch (const DeviceError& failure) {
           raise_with(nb::getattr(engine, "DeviceError"), failure.what());
         } catch (const Error& failure) {

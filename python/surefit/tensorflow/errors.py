@@ -7,6 +7,7 @@ import surefit
 OpError = surefit.Error
 InvalidArgumentError = surefit.InputError
 OperatorNotAllowedInGraphError = surefit.TracedValueError
+ResourceExhaustedError = surefit.OutOfMemoryError
 
 OpError.message = property(str)  # type: ignore[attr-defined]
 
@@ -46,9 +47,6 @@ class OutOfRangeError(_StatusError): ...
 
 
 class PermissionDeniedError(_StatusError): ...
-
-
-class ResourceExhaustedError(_StatusError): ...
 
 
 class UnavailableError(_StatusError): ...

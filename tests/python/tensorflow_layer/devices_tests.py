@@ -115,3 +115,8 @@ def test_threads_are_fixed_once_work_has_begun():
     with pytest.raises(RuntimeError, match="SUREFIT_THREADS"):
         tf.config.threading.set_intra_op_parallelism_threads(1023)
     assert os.environ.get("SUREFIT_THREADS") != "1023"
+
+
+def test_running_out_of_memory_is_tensorflows_error():
+    with pytest.raises(tf.errors.ResourceExhaustedError, match="out of memory"):
+        tf.ones((2**20, 2**20, 2**4))

@@ -12,12 +12,16 @@ from surefit import InputError
 from surefit.tensorflow import errors
 from surefit.tensorflow._text import string_tensor
 
+
+class DiskFullError(errors.ResourceExhaustedError): ...
+
+
 _ERRORS: dict[int | None, type[Exception]] = {
     errno.EACCES: errors.PermissionDeniedError,
     errno.EEXIST: errors.AlreadyExistsError,
     errno.EISDIR: errors.FailedPreconditionError,
     errno.ENOENT: errors.NotFoundError,
-    errno.ENOSPC: errors.ResourceExhaustedError,
+    errno.ENOSPC: DiskFullError,
     errno.ENOTDIR: errors.FailedPreconditionError,
     errno.ENOTEMPTY: errors.FailedPreconditionError,
     errno.EPERM: errors.PermissionDeniedError,
