@@ -134,7 +134,7 @@ TEST_P(Architecture, EveryGeneratedKernelCompiles) {
         table.assign(table / sqrt(scatter_add(table * 2, in[0], 1)));  // Its updates are deferred.
         return Tensors{};
       },
-      {arange(9)}, true);
+      {arange(1024)}, true);
   add(
       [](const Tensors& in) {
         const Tensor half = cast(in[0], DType::BFloat16);

@@ -7,6 +7,7 @@
 #include "backend/cuda/codegen/generate.h"
 #include "compiler/pipeline.h"
 #include "ir/trace.h"
+#include "ops/indexing.h"
 #include "ops/scatter.h"
 #include "runtime/backend.h"
 #include "support/testing.h"
@@ -147,6 +148,30 @@ TEST_P(SparseUpdates, TheNormOfALargeTablesGradientComesFromItsRows) {
   for (const Stage& stage : run_passes(graph, backend_for(device()).target(), {}).stages) {
     for (const Kernel& kernel : stage)
       EXPECT_LE(kernel.extents[kRow] * kernel.extents[kColumn], kRows);
+  }
+}
+
+TEST_P(SparseUpdates, ManyUpdatesAreSummedHoweverTheirIdsAreSpread) {
+  for (const Shape& sizes : {Shape{3, 9, 1030}, Shape{701, 70, 4999}, Shape{9000, 130, 40}}) {
+    const std::int64_t rows = sizes[0], width = sizes[1], count = sizes[2];
+    const auto sums = [&](const Tensors& in) {
+      return Tensors{invoke(kScatterSum, in, ShapeAttrs{{1, rows, width}})};
+    };
+    const CompiledFunction compiled = compile(sums, {.device = device()});
+    // Small integers, whose sums are exact in any order.
+    const Tensor updates = round(random_floats({1, count, width}, 1, -9, 9));
+    const std::vector<double> values = to_doubles(updates);
+    const Tensor even = random_floats({1, count}, 2, 0, 0.9999);
+    // Spread evenly; mostly padding; and a few that share their low bits.
+    for (const Tensor& share :
+         {even * rows, pow(even, 40) * rows, floor(even * rows / 128) * 128}) {
+      const Tensor at = cast(share, DType::Int32);
+      const std::vector<double> named = to_doubles(at);
+      std::vector<double> expected(rows * width);
+      for (std::int64_t i = 0; i < count * width; ++i)
+        expected[static_cast<std::int64_t>(named[i / width]) * width + i % width] += values[i];
+      EXPECT_TRUE(close(compiled({updates, at})[0], expected, 0)) << to_string(sizes);
+    }
   }
 }
 

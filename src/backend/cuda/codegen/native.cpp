@@ -16,7 +16,28 @@
 namespace surefit::cuda {
 namespace {
 
-void write_scatter_sum(Source& source, const Kernel& kernel, const CudaTarget& /*target*/,
+void write_listed_sum(Source& source, const Kernel& kernel, const CudaTarget& target,
+                      std::int64_t count) {
+  constexpr std::int64_t kSharedBytes = 21 << 10;
+  const Shape& shape = kernel.attrs.as<ShapeAttrs>().shape;
+  const std::int64_t columns = shape[2] > 32 ? 2 : 1;
+  const std::int64_t strips = ceil_div(shape[2], 32 * columns);
+  int bits = 0;
+  while (strips << (bits + 1) <= 2 * target.multiprocessors()) ++bits;
+  source.include("scatter_sum_listed.cuh");
+  source.need_shared_bytes(kSharedBytes);
+  source.add_part(strips << bits, [&] {
+    const std::string table = source.pointer(kernel.outputs[0]);
+    const std::string updates = source.pointer(kernel.inputs[0]);
+    source.line("ListedSum<{}, {}> sum({}, {}, {}, block, shared);", columns,
+                memory_type(source.type_of(kernel.outputs[0]).dtype), table, updates,
+                source.list({shape[2], bits}));
+    source.line("sum.run({}, {});", source.pointer(kernel.inputs[1]),
+                source.list({shape[1], count}));
+  });
+}
+
+void write_scatter_sum(Source& source, const Kernel& kernel, const CudaTarget& target,
                        bool /*tf32*/) {
   constexpr std::int64_t kTile = 512;
   const std::int64_t outer = kernel.attrs.as<ShapeAttrs>().shape[0];
@@ -24,6 +45,11 @@ void write_scatter_sum(Source& source, const Kernel& kernel, const CudaTarget& /
   const std::int64_t inner = kernel.attrs.as<ShapeAttrs>().shape[2];
   const TensorType& updates = source.type_of(kernel.inputs[0]);
   const std::int64_t count = updates.size() / (outer * inner);
+  // A block for each small tile is quicker only while tiles and indices are both few.
+  const bool is_large = count >= 1024 || size * inner >= 1 << 20;
+  if (is_large && outer == 1 && inner >= 8 && size_of(updates.dtype) == 4 &&
+      std::max(count, inner) < 1 << 30)
+    return write_listed_sum(source, kernel, target, count);
   const auto width = static_cast<std::int64_t>(
       std::bit_ceil(static_cast<std::uint64_t>(std::min<std::int64_t>(inner, 32))));
   source.include("scatter_sum.cuh");
