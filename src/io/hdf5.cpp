@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <exception>
+#include <memory>
 #include <mutex>
 #include <utility>
 
@@ -84,13 +85,28 @@ hid_t native_type(DType dtype) {
   }
 }
 
+/// That of Python's strings in h5py. The caller owns it.
+hid_t text_type(const Session& check) {
+  const hid_t type = check(H5Tcopy(H5T_C_S1));
+  check(H5Tset_size(type, H5T_VARIABLE));
+  check(H5Tset_cset(type, H5T_CSET_UTF8));
+  return type;
+}
+
 class Reader {
  public:
-  Reader(std::string_view image, const std::string& name)
+  enum class Wanted { Datasets, Names };
+
+  Reader(std::string_view image, const std::string& name, Wanted wanted)
       : name_(name),
+        wanted_(wanted),
         check_(name + ": the HDF5 data is cut short or damaged"),
         size_(image.size()),
         unclaimed_(image.size()) {
+    if (!image.starts_with(kHdf5Signature)) {
+      fail("{}: at byte 0: expected HDF5, got {}", name,
+           image.empty() ? "an empty file" : fmt::format("\"{}\"", printable(image, 8)));
+    }
     const Id access(check_(H5Pcreate(H5P_FILE_ACCESS)));
     check_(H5Pset_fapl_core(access, 1, false));
     check_(H5Pset_file_image(access, const_cast<char*>(image.data()), image.size()));  // Copies.
@@ -98,7 +114,8 @@ class Reader {
     read_group(file, "", 0);
   }
 
-  Datasets take() && { return std::move(datasets_); }
+  Datasets take_datasets() && { return std::move(datasets_); }
+  std::map<std::string, std::string> take_names() && { return std::move(names_); }
 
  private:
   struct Link {
@@ -144,13 +161,31 @@ class Reader {
       }
       const Id object(check_(H5Oopen(group, link.name.c_str(), H5P_DEFAULT)));
       if (H5Iget_type(object) == H5I_GROUP) {
+        if (wanted_ == Wanted::Names) read_name(object, path);
         read_group(object, path + "/", depth + 1);
       } else if (H5Iget_type(object) == H5I_DATASET) {
-        datasets_[path] = read_dataset(object, path);
+        if (wanted_ == Wanted::Datasets) datasets_[path] = read_dataset(object, path);
       } else {
         refuse(path, "expected a group or a dataset, got a named type");
       }
     }
+  }
+
+  void read_name(hid_t group, const std::string& path) {
+    if (check_(H5Aexists(group, "name")) == 0) return;
+    const Id attribute(check_(H5Aopen(group, "name", H5P_DEFAULT)));
+    const Id stored(check_(H5Aget_type(attribute)));
+    const Id space(check_(H5Aget_space(attribute)));
+    const Id type(text_type(check_));
+    if (H5Tequal(stored, type) <= 0 || H5Sget_simple_extent_type(space) != H5S_SCALAR) return;
+    char* text = nullptr;
+    check_(H5Aread(attribute, type, static_cast<void*>(&text)));
+    const std::unique_ptr<char, decltype(&H5free_memory)> owner(text, H5free_memory);
+    const std::string_view value = text != nullptr ? text : "";
+    // Many attributes could refer to one long text.
+    if (value.size() > unclaimed_) refuse(path, "its name is longer than the file allows");
+    unclaimed_ -= value.size();
+    names_[path] = value;
   }
 
   void check_storage(hid_t dataset, const std::string& path) const {
@@ -216,17 +251,17 @@ class Reader {
   }
 
   std::string name_;
+  Wanted wanted_;
   Session check_;
   std::uint64_t size_;
-  std::uint64_t unclaimed_;  ///< Bytes of the file that no dataset has accounted for.
+  std::uint64_t unclaimed_;  ///< Bytes of the file that no value has accounted for.
   std::size_t objects_ = 0;
   Datasets datasets_;
+  std::map<std::string, std::string> names_;
 };
 
 void write_name(const Session& check, hid_t group, const std::string& name) {
-  const Id type(check(H5Tcopy(H5T_C_S1)));
-  check(H5Tset_size(type, H5T_VARIABLE));
-  check(H5Tset_cset(type, H5T_CSET_UTF8));
+  const Id type(text_type(check));
   const Id scalar(check(H5Screate(H5S_SCALAR)));
   const Id attribute(check(H5Acreate2(group, "name", type, scalar, H5P_DEFAULT, H5P_DEFAULT)));
   const char* text = name.c_str();
@@ -249,11 +284,12 @@ void write_dataset(const Session& check, hid_t group, const std::string& name,
 }  // namespace
 
 Datasets read_hdf5(std::string_view image, const std::string& name) {
-  if (!image.starts_with(kHdf5Signature)) {
-    fail("{}: at byte 0: expected HDF5, got {}", name,
-         image.empty() ? "an empty file" : fmt::format("\"{}\"", printable(image, 8)));
-  }
-  return Reader(image, name).take();
+  return Reader(image, name, Reader::Wanted::Datasets).take_datasets();
+}
+
+std::map<std::string, std::string> read_hdf5_names(std::string_view image,
+                                                   const std::string& name) {
+  return Reader(image, name, Reader::Wanted::Names).take_names();
 }
 
 std::string write_hdf5(const std::vector<Hdf5Group>& groups) {

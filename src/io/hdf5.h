@@ -25,6 +25,10 @@ using Datasets = std::map<std::string, Tensor>;
 /// external, virtual or chunked storage. Sizes are held against the file's before memory is taken.
 Datasets read_hdf5(std::string_view image, const std::string& name);
 
+/// The attribute "name" of each group that has one as text, by the group's path. It refuses the
+/// same links and depths.
+std::map<std::string, std::string> read_hdf5_names(std::string_view image, const std::string& name);
+
 /// A group whose datasets are called "0", "1" and so on.
 struct Hdf5Group {
   std::string path;

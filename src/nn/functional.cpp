@@ -20,20 +20,32 @@ bool is_operation(const Layer& layer) {
   return dynamic_cast<const Operation*>(&LayerImpl::of(layer)) != nullptr;
 }
 
+using Operands = std::function<Symbols(const LayerCall&)>;
+
+Symbols operands_by(LayerCall call, MaskEdges edges) {
+  const bool is_plain = call.impl().class_name() == "Functional" ||
+                        (call.keras_operands().size() == 2 &&
+                         call.impl().class_name() != "MultiHeadAttention" && !call.training);
+  if (edges == MaskEdges::None) call.keras_masks.clear();
+  if (edges == MaskEdges::Given || (edges == MaskEdges::Plain && !is_plain))
+    call.keras_masks = call.masks;
+  return call.keras_operands();
+}
+
 /// A depth-first walk from the outputs back to the inputs.
 struct Walk {
-  Walk(const Symbols& outputs, Symbols (LayerCall::*follow)() const) : operands(follow) {
+  Walk(const Symbols& outputs, Operands follow) : operands(std::move(follow)) {
     for (const Symbol& output : outputs) visit(LayerCall::of(output));
   }
 
   void visit(const LayerCall& call) {
     if (!seen.insert(&call).second) return;
     entered.push_back(&call);
-    for (const Symbol& operand : (call.*operands)()) visit(LayerCall::of(operand));
+    for (const Symbol& operand : operands(call)) visit(LayerCall::of(operand));
     finished.push_back(&call);
   }
 
-  Symbols (LayerCall::*operands)() const;
+  Operands operands;
   std::unordered_set<const LayerCall*> seen;
   Calls entered;
   Calls finished;  ///< Each comes after its operands.
@@ -41,14 +53,15 @@ struct Walk {
 
 /// Keras lists layers by their distance from the outputs, the farthest first, and within one
 /// distance as its walk meets them. A shared layer has the distance of its farthest call.
-std::vector<Member> in_keras_order(const Symbols& inputs, const Symbols& outputs) {
-  Walk walk(outputs, &LayerCall::keras_operands);
+std::vector<Member> in_keras_order(const Symbols& inputs, const Symbols& outputs,
+                                   const Operands& operands) {
+  Walk walk(outputs, operands);
   std::unordered_map<const LayerCall*, int> call_depths;
   std::unordered_map<const LayerImpl*, int> depths;
   for (const LayerCall* call : Calls(walk.finished.rbegin(), walk.finished.rend())) {
     int& depth = depths[&call->impl()];
     depth = std::max(depth, call_depths[call]);
-    for (const Symbol& operand : call->keras_operands()) {
+    for (const Symbol& operand : operands(*call)) {
       int& before = call_depths[&LayerCall::of(operand)];
       before = std::max(before, depth + 1);
     }
@@ -114,7 +127,7 @@ FunctionalModel::FunctionalModel(Symbols inputs, Symbols outputs, const std::str
   for (const LayerCall* call : schedule_) call_count_ += call->impl().call_count();
   check_call_count(call_count_);
 
-  members_ = in_keras_order(inputs_, outputs_);
+  members_ = in_keras_order(inputs_, outputs_, &LayerCall::keras_operands);
   name_members();
   if (output_names_.empty()) name_outputs();
 }
@@ -192,6 +205,25 @@ std::vector<Layer> FunctionalModel::sublayers() const {
     if (!is_input && !is_operation(member.layer)) layers.push_back(member.layer);
   }
   return layers;
+}
+
+std::vector<Layer> FunctionalModel::sublayers_by(MaskEdges edges) const {
+  const auto operands = [edges](const LayerCall& call) { return operands_by(call, edges); };
+  std::unordered_map<const LayerImpl*, std::size_t> places;
+  for (const Member& member : in_keras_order(inputs_, outputs_, operands))
+    places.emplace(&LayerImpl::of(member.layer), places.size());
+  std::vector<Layer> layers = sublayers();
+  std::ranges::stable_sort(layers, {},
+                           [&](const Layer& layer) { return places[&LayerImpl::of(layer)]; });
+  return layers;
+}
+
+std::int64_t FunctionalModel::count_mask_edges(MaskEdges edges) const {
+  std::int64_t count = 0;
+  for (const LayerCall* call : schedule_)
+    count +=
+        std::ssize(operands_by(*call, edges)) - std::ssize(operands_by(*call, MaskEdges::None));
+  return count;
 }
 
 std::string FunctionalModel::activation_after(const std::string& before) const {

@@ -9,6 +9,14 @@
 
 namespace surefit {
 
+/// The masks that count as edges of a graph when its layers are put in order.
+enum class MaskEdges {
+  All,    ///< As in Surefit, and in Keras's early releases.
+  Plain,  ///< As in Keras 3.15: those given, and that of a call with one tensor and no keyword.
+  Given,  ///< Only those that a call was given, as from Keras 3.16 on.
+  None,   ///< The same, for a model that was read with all its masks spelt out.
+};
+
 class FunctionalModel : public ModelImpl {
  public:
   /// An Input, a layer or an operation.
@@ -28,6 +36,10 @@ class FunctionalModel : public ModelImpl {
   /// In Keras's order, from the inputs to the outputs. It decides the order of the weights.
   const std::vector<Member>& members() const { return members_; }
   const Member& member_of(const LayerCall& call) const;
+
+  /// The sublayers in the order that these edges give them.
+  std::vector<Layer> sublayers_by(MaskEdges edges) const;
+  std::int64_t count_mask_edges(MaskEdges edges) const;
 
   std::vector<Layer> sublayers() const override;
   bool built() const override { return true; }

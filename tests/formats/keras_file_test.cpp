@@ -103,6 +103,57 @@ TEST(KerasFile, OtherReleasesFilesPredictAndTrainOnAsThere) {
   }
 }
 
+/// `branches` of make_release_models.py. Its first two Dense layers have these names, if any.
+Model branches(const std::string& first = "", const std::string& second = "") {
+  const Input x({3, 2});
+  const Symbol dense = Dense(2, "linear", {.name = first})(x);
+  const Symbol attended = Flatten()(MultiHeadAttention(1, 2)(Symbols{dense, dense}));
+  const Symbol recurrent = LSTM(2)(Masking()(Dense(2, "linear", {.name = second})(x)));
+  const Symbol joined = Concatenate()(Symbols{attended, recurrent});
+  Model model = Functional(x, Dense(1)(joined));
+  model.compile({.optimizer = Adam({.learning_rate = schedules::ExponentialDecay({0.05, 4, 0.5})}),
+                 .loss = "mse"});
+  return model;
+}
+
+TEST(KerasFile, WeightsGoToTheirLayersInAnyReleasesOrder) {
+  const ScratchFolder folder;
+  for (const std::string release : {"3.0.0", "3.6.0", "3.16.0"}) {
+    const std::string name = "../releases/branches-" + release;
+    const std::string archive = fixture(name + ".keras");
+    const std::string bare = folder.write("m.weights.h5", member_of(archive, "model.weights.h5"));
+    const Tensor x = array_of(name, "x_train");
+    const std::vector<std::pair<Model, std::string>> cases{
+        {branches(), archive},
+        {branches(), bare},
+        {branches("left", "right"), archive},
+        {load_model(fixture("../releases/branches-3.6.0.keras")), bare},
+        {load_model(fixture("../releases/branches-3.16.0.keras")), bare}};
+    for (auto [model, path] : cases) {
+      SCOPED_TRACE(release + " in " + path);
+      model.load_weights(path);
+      EXPECT_TRUE(same(model.predict(x, {.device = "cpu"}), array_of(name, "predictions"), 1e-4));
+      EXPECT_TRUE(close(step(model, x, array_of(name, "y_train"), 3),
+                        to_doubles(array_of(name, "losses")), 3e-4));
+    }
+  }
+}
+
+TEST(KerasFile, WeightsWhoseOrderNothingShowsAreRefused) {
+  const ScratchFolder folder;
+  const std::string path = folder.path() + "/m.weights.h5";
+  const Model saved = branches("left", "right");
+  saved.save_weights(path);
+  const Model renamed = branches("one", "other");
+  const std::string before = state_of(renamed, false);
+  EXPECT_TRUE(throws<InputError>([&] { renamed.load_weights(path); },
+                                 {"layers/dense/vars/0", "order the layers", "the names"}));
+  EXPECT_EQ(state_of(renamed, false), before);
+  const Model again = branches("left", "right");
+  again.load_weights(path);
+  EXPECT_EQ(state_of(again), state_of(saved));
+}
+
 TEST(KerasFile, ASequentialSaysWhatItWasBuiltFor) {
   const ScratchFolder folder;
   like_mlp().save(folder.path() + "/m.keras");

@@ -17,12 +17,12 @@ ROWS = 6
 rng = np.random.default_rng(0)
 
 
-def branches():
+def branches(first=None, second=None):
     """Its first two Dense layers change places if the graph holds the operations of the mask."""
     x = keras.Input((3, 2))
-    attended = layers.Dense(2, kernel_initializer=keras.initializers.Identity())(x)
+    attended = layers.Dense(2, kernel_initializer=keras.initializers.Identity(), name=first)(x)
     attended = layers.Flatten()(layers.MultiHeadAttention(1, 2)(attended, attended))
-    recurrent = layers.LSTM(2)(layers.Masking()(layers.Dense(2)(x)))
+    recurrent = layers.LSTM(2)(layers.Masking()(layers.Dense(2, name=second)(x)))
     model = keras.Model(x, layers.Dense(1)(layers.Concatenate()([attended, recurrent])))
     model.compile(optimizers.Adam(optimizers.schedules.ExponentialDecay(0.05, 4, 0.5)), "mse")
     return model, (3, 2)

@@ -32,17 +32,53 @@ def test_a_model_predicts_and_trains_on_as_in_its_release(path, tmp_path):
     assert_allclose(model.fit(x, y, epochs=3, verbose=0).history["loss"], stored["losses"], 1e-4)
 
 
-def test_weights_in_the_other_releases_order_are_refused():
-    build = runpy.run_path(ROOT / "tests/formats/make_release_models.py")["branches"]
-    other, own = (path for path in FILES if path.stem in ("branches-3.16.0", "branches-3.6.0"))
-    if not keras.__version__.startswith("3.15."):
-        other, own = own, other
-    model, stored = build()[0], np.load(own.with_suffix(".npz"))
+def branches(*names):
+    model = runpy.run_path(ROOT / "tests/formats/make_release_models.py")["branches"](*names)[0]
     model.optimizer.build(model.trainable_weights)
-    model.load_weights(own)
-    with pytest.raises(ValueError, match="order the layers of a model with masks differently"):
-        model.load_weights(other)
-    assert_allclose(model.predict(stored["x_train"], verbose=0), stored["predictions"], atol=1e-5)
+    return model
+
+
+def bare_weights(archive, folder):
+    with zipfile.ZipFile(archive) as members:
+        return members.extract("model.weights.h5", folder)
+
+
+BRANCHES = [path for path in FILES if path.stem.startswith("branches")]
+
+
+@pytest.mark.parametrize("path", BRANCHES, ids=lambda path: path.stem)
+def test_weights_go_to_their_layers_in_any_releases_order(path, tmp_path):
+    stored, bare = np.load(path.with_suffix(".npz")), bare_weights(path, tmp_path)
+    x, y = stored["x_train"], stored["y_train"]
+    cases = [(branches(), path), (branches(), bare), (branches("left", "right"), path)]
+    for model, file in cases + [(keras.saving.load_model(other), bare) for other in BRANCHES]:
+        before = model.layers, model.weights, model.optimizer.variables
+        model.load_weights(file)
+        after = model.layers, model.weights, model.optimizer.variables
+        assert [list(map(id, part)) for part in after] == [list(map(id, part)) for part in before]
+        assert_allclose(model.predict(x, verbose=0), stored["predictions"], atol=1e-5)
+        losses = model.fit(x, y, epochs=3, verbose=0).history["loss"]
+        assert_allclose(losses, stored["losses"], 1e-4)
+
+
+@pytest.mark.parametrize("name", ["m.weights.h5", "m.weights.json"])
+def test_weights_whose_order_nothing_shows_are_refused(name, tmp_path):
+    saved, again, x = branches("left", "right"), branches("left", "right"), np.ones((1, 3, 2))
+    saved.save_weights(tmp_path / name, max_shard_size=2e-7 if name.endswith("json") else None)
+    with pytest.raises(ValueError, match=r"layers/dense/vars/0 .* order the layers .* the names"):
+        branches("one", "other").load_weights(tmp_path / name)
+    again.load_weights(tmp_path / name)
+    assert_allclose(again(x), saved(x))
+
+
+def test_keras_alone_still_swaps_such_weights(monkeypatch, tmp_path):
+    saving = keras.src.saving.saving_lib
+    monkeypatch.setattr(saving, "_load_state", inspect.unwrap(saving._load_state))
+    release = "3.16.0" if keras.__version__.startswith("3.15.") else "3.6.0"
+    path, model = FILES[0].with_stem(f"branches-{release}"), branches()
+    model.load_weights(bare_weights(path, tmp_path), objects_to_skip=[model.optimizer])
+    stored = np.load(path.with_suffix(".npz"))
+    assert not np.allclose(model(stored["x_train"]), stored["predictions"], atol=1e-3)
 
 
 def test_keras_still_refuses_a_class_that_is_named_by_its_source_file():

@@ -1,71 +1,39 @@
-"""Refuses weights that Keras would give to the wrong layers.
+"""Keras matches a file's weights to layers by position, and its releases differ in that order.
 
-Keras matches a file's weights to layers by class and position. Up to 3.15 masks are a part of a
-functional model's graph, and from 3.16 on they are not, so the two can order its layers
-differently. The layers' names in the file show when that has happened.
+`load_model` needs nothing of this: the model that it makes has the order of its file.
 """
 
 import functools
-import re
-from collections import defaultdict
+from contextvars import ContextVar
 from typing import Any
 
-
-def _split(name: str) -> tuple[str, int]:
-    """Keras numbers the layers that have no name in the order in which they are made."""
-    match = re.fullmatch(r"(.*)_(\d{1,9})", name)
-    return (match[1], int(match[2])) if match else (name, 0)
+_receiver: ContextVar[Any] = ContextVar("receiver", default=None)  # The model in `load_weights`.
 
 
-def _ranked(names: list[str]) -> list[tuple[str, int]]:
-    """Each name's stem and its rank among those of that stem, which a second model shares."""
-    numbers = defaultdict(list)
-    for stem, number in sorted(map(_split, names)):
-        numbers[stem].append(number)
-    return [(stem, numbers[stem].index(number)) for stem, number in map(_split, names)]
+def _follow_the_files_order(module: Any) -> None:
+    load_weights, load_state = module.load_weights_only, module._load_state
+
+    @functools.wraps(load_weights)
+    def load_weights_only(model: Any, *args: Any, **kwargs: Any) -> None:
+        token = _receiver.set(model)
+        try:
+            load_weights(model, *args, **kwargs)
+        finally:
+            _receiver.reset(token)
+
+    @functools.wraps(load_state)
+    def load(saveable: Any, weights_store: Any, *args: Any, **kwargs: Any) -> None:
+        from keras_surefit.src import layer_order, weight_order
+
+        is_whole = saveable is _receiver.get() and kwargs.get("inner_path") == ""
+        if not is_whole or not layer_order.is_in_doubt(saveable):
+            load_state(saveable, weights_store, *args, **kwargs)
+            return
+        edges = weight_order.find_order(saveable, weights_store, kwargs["visited_saveables"])
+        with layer_order.reordered(saveable, edges):
+            load_state(saveable, weights_store, *args, **kwargs)
+
+    module.load_weights_only, module._load_state = load_weights_only, load
 
 
-def _has_masks(layers: Any) -> bool:
-    return any(
-        getattr(inner, "mask_zero", False) or hasattr(inner, "mask_value")
-        for layer in layers
-        for inner in layer._flatten_layers()
-    )
-
-
-def _require_order(layers: list[Any], saved: Any) -> None:
-    from keras.src.utils.naming import to_snake_case
-
-    by_class = defaultdict(list)
-    for layer in layers:
-        if layer.weights:
-            by_class[to_snake_case(type(layer).__name__)].append(layer.name)
-    for kind, ours in by_class.items():
-        groups = [saved.get(f"{kind}_{i}/vars" if i else f"{kind}/vars") for i in range(len(ours))]
-        theirs = ["" if group is None else str(group.attrs.get("name", "")) for group in groups]
-        expected, found = _ranked(ours), _ranked(theirs)
-        if expected != found and sorted(expected) == sorted(found):
-            raise ValueError(
-                f"the file has the weights of the layers {theirs}, and this model would take them "
-                f"for {ours}. Keras 3.15 and 3.16 order the layers of a model with masks "
-                "differently. Load the weights under the Keras that saved them, save a .keras "
-                "file there, and open that with load_model"
-            )
-
-
-def _check_order(module: Any) -> None:
-    by_keras = module._load_container_state
-
-    @functools.wraps(by_keras)
-    def load(container: Any, weights_store: Any, *args: Any, **kwargs: Any) -> None:
-        path, file = kwargs.get("inner_path", ""), getattr(weights_store, "h5_file", {})
-        if path.rpartition("/")[2] == "layers" and path in file:
-            layers = [x for x in container if hasattr(x, "_flatten_layers")]
-            if _has_masks(layers):
-                _require_order(layers, file[path])
-        by_keras(container, weights_store, *args, **kwargs)
-
-    module._load_container_state = load
-
-
-PATCHES = {"keras.src.saving.saving_lib": _check_order}
+PATCHES = {"keras.src.saving.saving_lib": _follow_the_files_order}

@@ -33,6 +33,30 @@ std::unique_ptr<InputStream> open_member(const std::string& path, const std::str
        listed.empty() ? "nothing" : printable(listed, 200));
 }
 
+struct WeightsFile {
+  std::string image;
+  std::string name;
+};
+
+WeightsFile weights_file(const std::string& path) {
+  const auto stream = is_zip(path) ? open_member(path, kWeights) : open_file(path);
+  // The bytes, the library's copy of them and the tensors are in memory together.
+  return {stream->read_rest(os::physical_memory() / 3), stream->name()};
+}
+
+/// A checkpoint of a model that JSON cannot describe has none.
+std::optional<Json> config_if_any(const std::string& path) {
+  if (!is_zip(path) || std::ranges::count(zip_members(path), kConfig) == 0) return std::nullopt;
+  return read_archive_config(path);
+}
+
+SavedWeights read_weights_for(const Model& model, const std::string& path, bool with_optimizer) {
+  const auto [image, name] = weights_file(path);
+  SavedWeights saved(image, name);
+  saved.find_order_for(model, with_optimizer, image, [&] { return config_if_any(path); });
+  return saved;
+}
+
 }  // namespace
 
 ZipMember config_member(const Model& model) {
@@ -68,9 +92,8 @@ Json read_archive_config(const std::string& path) {
 }
 
 SavedWeights read_weights(const std::string& path) {
-  const auto stream = is_zip(path) ? open_member(path, kWeights) : open_file(path);
-  // The bytes, the library's copy of them and the tensors are in memory together.
-  return {stream->read_rest(os::physical_memory() / 3), stream->name()};
+  const auto [image, name] = weights_file(path);
+  return {image, name};
 }
 
 void require_extension(const std::string& path, std::string_view extension) {
@@ -102,7 +125,7 @@ void Model::save_weights(const std::string& path) const {
 
 void Model::load_weights(const std::string& path, const LoadOptions& options) const {
   const auto locked = ModelImpl::of(*this).lock();
-  const keras::SavedWeights saved = keras::read_weights(path);
+  const keras::SavedWeights saved = keras::read_weights_for(*this, path, options.optimizer);
   const SharedEncoding learnt = read_saved_encoding(path);
   const auto summary = read_saved_input_summary(path);
   if (options.optimizer) {

@@ -1,8 +1,8 @@
 #pragma once
 
-// Keras's weights file. A layer's path in it, such as "layers/dense_1/vars/0", follows from its
-// class and its position in the model, and not from its name.
+// Reading and writing Keras's weights file.
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,11 +10,10 @@
 
 #include "io/hdf5.h"
 #include "io/json.h"
+#include "keras/format/weight_layout.h"
 #include "surefit/model.h"
 
 namespace surefit::keras {
-
-void require_built(const Model& model);
 
 /// The file for a built model, with the optimizer's state if the model is compiled.
 std::string write_weights(const Model& model);
@@ -29,7 +28,11 @@ class SavedWeights {
   /// For a model that was read from `object`, which was saved together with these weights. They
   /// then go by the order in which `object` lists the layers. The model's own order can differ:
   /// masks are a part of its graph, as in Keras 3.15, and Keras 3.16 leaves them out.
-  void follow_order_of(const Json& object) { listed_ = object; }
+  void follow_order_of(const Json& object) { order_.listed = object; }
+  /// For any other model and a file that Keras may have written: finds which release's order the
+  /// file has, or throws. `image` is that of the constructor, and `config` gives a .keras file's.
+  void find_order_for(const Model& model, bool with_optimizer, std::string_view image,
+                      const std::function<std::optional<Json>()>& config);
 
   /// Whether the model's layers have exactly these values.
   bool equal_layers_of(const Model& model) const;
@@ -54,7 +57,7 @@ class SavedWeights {
   std::string name_;
   Datasets layers_;
   Datasets optimizer_;
-  std::optional<Json> listed_;
+  LayerOrder order_;
 };
 
 }  // namespace surefit::keras
