@@ -294,3 +294,23 @@ def test_a_missing_operation_is_named():
 
     with pytest.raises(AttributeError, match=r"no operation `linalg\.schur`"):
         linalg.schur(SQUARES)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "uint8", "int64", "bool"])
+def test_a_few_greatest_come_in_order_with_ties_and_nan_first(dtype):
+    rng = np.random.default_rng(0)
+    for shape, k in ((200,), 12), ((3, 2, 64), 4), ((5, 16), 1), ((0, 32), 2):
+        x = rng.integers(0, 2 if dtype == "bool" else 40, shape).astype("float64")
+        if "float" in dtype:
+            x[x == 7], x[x == 8] = np.nan, np.inf
+        expected = np.lexsort((-np.nan_to_num(x), ~np.isnan(x)))[..., :k]
+        np.testing.assert_array_equal(ops.top_k(ops.cast(x, dtype), k)[1], expected)
+
+
+@pytest.mark.parametrize("length", [1, 2, 255, 256, 257, 315, 400, 1024, 4096, 5000])
+def test_a_real_transform_of_any_length_is_numpys(length):
+    x = np.random.default_rng(0).normal(size=(2, 3, 300)).astype("float32")
+    expected = np.fft.rfft(x.astype("float64"), length)
+    np.testing.assert_allclose(
+        np.array(ops.rfft(x, length)), [expected.real, expected.imag], atol=1e-4
+    )

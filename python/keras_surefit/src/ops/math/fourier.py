@@ -1,5 +1,6 @@
 """Fourier transforms, as products with small matrices. A complex tensor is a pair of real ones."""
 
+import functools
 import math
 from typing import Any
 
@@ -20,6 +21,8 @@ from keras_surefit.src.ops._support import (
 Complex = tuple[Tensor, Tensor]
 
 _DIRECT_LENGTH = 64  # Up to here, one matrix product beats splitting.
+_DIRECT_REAL_LENGTH = 256
+_LONGEST_IN_TWO = 4096  # Beyond this, the matrices of `_real_in_two` grow too large.
 _LARGEST_PRIME = 4096  # A prime length cannot be split, and needs a matrix of its square.
 
 
@@ -38,9 +41,17 @@ def _complex(x: Any) -> Complex:
     return widened(real), widened(imag)
 
 
+def _powers(rows: Any, columns: Any, length: int) -> Any:
+    return np.exp(np.multiply.outer(rows, columns) % length * (-2j * np.pi / length))
+
+
 def _roots(rows: int, columns: int, length: int, dtype: str) -> Complex:
-    angles = np.outer(np.arange(rows), np.arange(columns)) % length * (-2 * np.pi / length)
-    return tensor(np.cos(angles), dtype), tensor(np.sin(angles), dtype)
+    roots = _powers(np.arange(rows), np.arange(columns), length)
+    return tensor(roots.real, dtype), tensor(roots.imag, dtype)
+
+
+def _factor(length: int) -> int:
+    return max(d for d in range(1, math.isqrt(length) + 1) if length % d == 0)
 
 
 def _swapped(x: Complex) -> Complex:
@@ -51,7 +62,7 @@ def _forward(x: Complex) -> Complex:
     """Cooley and Tukey: a length of a * b is b transforms of a, a twist, and a transforms of b."""
     re, im = x
     *batch, length = shape = re.shape
-    a = max(d for d in range(1, math.isqrt(length) + 1) if length % d == 0)
+    a = _factor(length)
     if length <= _DIRECT_LENGTH or a == 1:
         if length > _LARGEST_PRIME:
             raise MissingOperationError(
@@ -64,6 +75,37 @@ def _forward(x: Complex) -> Complex:
     cos, sin = _roots(length // a, a, length, re.dtype)
     re, im = _swapped(_forward(_swapped((re * cos - im * sin, re * sin + im * cos))))
     return ops.reshape(re, shape), ops.reshape(im, shape)
+
+
+@functools.lru_cache(maxsize=8)
+def _real_matrices(a: int, b: int, dtype: str) -> tuple[Any, Any]:
+    """The first is [2a, a], with a real and an imaginary row for each frequency.
+
+    The second is [a, 2b, 2h]. For each of those frequencies it holds the twist and the lower half
+    of a transform of b, from real and imaginary parts side by side to the same.
+    """
+    first = _powers(np.arange(a), np.arange(a), a)
+    frequencies = np.arange(a)[:, None] + a * np.arange(b // 2 + 1)
+    second = _powers(np.arange(b), frequencies, a * b).swapaxes(0, 1)
+    return (
+        np.stack([first.real, first.imag], 1).reshape(2 * a, a).astype(dtype),
+        np.block([[second.real, second.imag], [-second.imag, second.real]]).astype(dtype),
+    )
+
+
+def _real_in_two(x: Tensor, a: int) -> Complex:
+    """`_forward` of a real signal in two matrix products, up to a little past the middle."""
+    *batch, length = x.shape
+    count, b = math.prod(batch), length // a
+    first, second = _real_matrices(a, b, str(x.dtype))
+    half = b // 2 + 1
+    if a == 1:
+        both = x @ tensor(second[0, :b], x.dtype)
+        return both[..., :half], both[..., half:]
+    parts = ops.reshape(tensor(first, x.dtype) @ ops.reshape(x, [count, a, b]), [count, a, 2 * b])
+    both = ops.reshape(ops.swapaxes(parts, 0, 1) @ tensor(second, x.dtype), [a, count, 2, half])
+    both = ops.reshape(ops.transpose(both, [2, 1, 3, 0]), [2, *batch, half * a])
+    return both[0], both[1]
 
 
 def _inverse(x: Complex) -> Complex:
@@ -92,7 +134,11 @@ def rfft(x: Array, fft_length: int | None = None) -> Complex:
     x = widened(x)
     length = fft_length or x.shape[-1]
     x = _with_length(x, length)
-    re, im = _forward((x, engine.zeros_like(x)))
+    a = 1 if length <= _DIRECT_REAL_LENGTH else _factor(length)
+    if length <= _LONGEST_IN_TWO and length // a <= _DIRECT_REAL_LENGTH:
+        re, im = _real_in_two(x, a)
+    else:
+        re, im = _forward((x, engine.zeros_like(x)))
     return re[..., : length // 2 + 1], im[..., : length // 2 + 1]
 
 

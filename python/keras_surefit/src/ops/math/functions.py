@@ -18,6 +18,7 @@ from keras_surefit.src.ops._support import (
     is_float,
     known,
     tensor,
+    widened,
 )
 
 _MOST_ROUNDS = 32  # For a greater k, top_k sorts.
@@ -97,15 +98,31 @@ def _greatest(x: Tensor, k: int) -> Tensor:
     return engine.concatenate(places, -1)
 
 
+def _selected(x: Tensor, k: int) -> Tensor:
+    """The same places, found on the host by sorting only what reaches the k-th greatest."""
+    length = x.shape[-1]
+    rows = known("top_k", widened(x) if is_float(x) else x).reshape(-1, length)
+    found = np.flatnonzero(~(rows < np.partition(rows, -k)[:, -k, None]))
+    row = found // length
+    ranked = found[np.lexsort((-found, rows.ravel()[found], -row))[::-1]] % length
+    firsts = np.searchsorted(row, np.arange(len(rows)))
+    return tensor(ranked[firsts[:, None] + np.arange(k)].reshape(*x.shape[:-1], k), "int32")
+
+
 def top_k(x: Array, k: int, sorted: bool = True, is_stable: bool = True) -> tuple[Tensor, Tensor]:
     x = tensor(x)
     if not x.ndim or not 0 <= k <= x.shape[-1]:
         raise ValueError(f"top_k: cannot take {k} from the last axis of shape {x.shape}")
-    if 0 < k <= _MOST_ROUNDS and x.dtype != "bool" and (x.is_traced or x.size > 1024 * k):
+    takes_rounds = (
+        0 < k <= _MOST_ROUNDS and x.dtype != "bool" and (x.is_traced or x.size > 1024 * k)
+    )
+    is_few = not x.is_traced and 0 < k <= x.shape[-1] // 16
+    if is_few and (x.device == "cpu" or not takes_rounds):
+        places = _selected(x, k)
+    elif takes_rounds:
         places = _greatest(x, k)
-        return engine.take_along_axis(x, places, -1), places
-    # Reversed before and after, so that of equal elements the first comes first.
-    places = x.shape[-1] - 1 - ops.argsort(x[..., ::-1])[..., ::-1][..., :k]
+    else:  # Reversed before and after, so that of equal elements the first comes first.
+        places = x.shape[-1] - 1 - ops.argsort(x[..., ::-1])[..., ::-1][..., :k]
     return engine.take_along_axis(x, places, -1), places
 
 
