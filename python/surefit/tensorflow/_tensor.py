@@ -88,7 +88,7 @@ def _if_asked_for(method: Any, own: Any) -> Any:
     return lambda *args: (method if _tensorflow.was_asked_for() else own)(*args)
 
 
-def _for_scripts(method: Any, own: Any) -> Any:
+def for_scripts(method: Any, own: Any) -> Any:
     """For what libraries rely on, such as a dtype's being its own name."""
     return lambda *args: (method if _is_for_script() else own)(*args)
 
@@ -130,14 +130,14 @@ def install() -> None:
                 setattr(Tensor, special, _operator(own, operation, special != f"__{name}__"))
     device = vars(Tensor)["device"].fget
     members = {
-        (Tensor, "device"): property(_for_scripts(lambda x: device_name(device(x)), device)),
+        (Tensor, "device"): property(for_scripts(lambda x: device_name(device(x)), device)),
         (Tensor, "get_shape"): lambda x: x.shape,
         (Tensor, "ref"): lambda x: Reference(x),
         (Tensor, "set_shape"): set_shape,
-        (DType, "__format__"): _for_scripts(_dtype_text, str.__format__),
-        (DType, "__repr__"): _for_scripts(lambda dtype: f"tf.{dtype.name}", str.__repr__),
-        (DType, "__str__"): _for_scripts(_dtype_text, str.__str__),
-        (TensorShape, "__repr__"): _for_scripts(_shape_repr, tuple.__repr__),
+        (DType, "__format__"): for_scripts(_dtype_text, str.__format__),
+        (DType, "__repr__"): for_scripts(lambda dtype: f"tf.{dtype.name}", str.__repr__),
+        (DType, "__str__"): for_scripts(_dtype_text, str.__str__),
+        (TensorShape, "__repr__"): for_scripts(_shape_repr, tuple.__repr__),
         (TensorShape, "__str__"): lambda x: repr(x) if x.rank is None else tuple.__repr__(x),
     }
     for (kind, name), member in members.items():

@@ -2,6 +2,7 @@
 
 import enum
 import math
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ from surefit._types import DType, TensorShape
 from surefit.tensorflow import _seeds, _tensor
 from surefit.tensorflow._convert import convert_to_tensor, dense
 from surefit.tensorflow._dispatch import is_host_value
+from surefit.tensorflow._ops.indexing import gather, gather_nd
 from surefit.tensorflow.math import divide
 
 
@@ -56,6 +58,19 @@ def _first_value(initial_value: Any, dtype: Any) -> Tensor:
     if _engine.evaluate(value) is None:
         _seeds.step_past_traced_draws()
     return known
+
+
+def _scattering(reduction: str | None, prepare: Any = lambda x: x) -> tuple[Any, Any]:
+    """A variable's two methods for one way to combine: by places, and by whole rows."""
+
+    def by_places(self: Any, indices: Any, updates: Any, name: Any = None) -> Any:
+        updates = prepare(dense(updates, self._dtype))
+        return self.assign(core.scatter_update(self.value, dense(indices), updates, reduction))
+
+    def by_rows(self: Any, sparse_delta: Any, use_locking: Any = None, name: Any = None) -> Any:
+        return by_places(self, sparse_delta.indices[..., None], sparse_delta.values)
+
+    return by_places, by_rows
 
 
 class Variable(keras.Variable):  # type: ignore[misc]
@@ -108,33 +123,49 @@ class Variable(keras.Variable):  # type: ignore[misc]
     def read_value(self) -> Tensor:
         return dense(self)
 
-    def assign(self, value: Any, name: Any = None, read_value: bool = True) -> Any:
-        super().assign(dense(value, self._dtype))
-        return self
+    # It is a method to TensorFlow's scripts, and a tensor to Keras.
+    value = property(_tensor.for_scripts(lambda self: self.read_value, keras.Variable.stored_value))
+    __surefit_tensor__ = keras.Variable.stored_value
 
-    def assign_add(self, delta: Any, name: Any = None, read_value: bool = True) -> Any:
-        return self.assign(self.value + dense(delta, self._dtype))
+    def is_initialized(self, name: Any = None) -> Tensor:
+        return dense(True)
 
-    def assign_sub(self, delta: Any, name: Any = None, read_value: bool = True) -> Any:
-        return self.assign(self.value - dense(delta, self._dtype))
+    def sparse_read(self, indices: Any, name: Any = None) -> Tensor:
+        return gather(self, indices)
 
-    def scatter_nd_update(self, indices: Any, updates: Any) -> Any:
-        return self.assign(core.scatter_update(self.value, dense(indices), updates))
+    def gather_nd(self, indices: Any, name: Any = None) -> Tensor:
+        return gather_nd(self, indices)
 
-    def scatter_nd_add(self, indices: Any, updates: Any) -> Any:
-        return self.assign(core.scatter_update(self.value, dense(indices), updates, "add"))
+    # One thread at a time changes a variable, so `use_locking` has nothing to do.
+    def assign(
+        self, value: Any, use_locking: Any = None, name: Any = None, read_value: bool = True
+    ) -> Any:
+        value = dense(value, self._dtype)
+        if value.shape != self.shape:
+            raise ValueError(
+                f"the variable {self.name!r} has the shape {self.shape}, which never changes in "
+                f"Surefit, and cannot take a value of the shape {value.shape}"
+            )
+        super().assign(value)
+        return self if read_value else None
 
-    def scatter_nd_sub(self, indices: Any, updates: Any) -> Any:
-        return self.scatter_nd_add(indices, -dense(updates, self._dtype))
+    def assign_add(self, delta: Any, *args: Any, **options: Any) -> Any:
+        return self.assign(self.value + dense(delta, self._dtype), *args, **options)
 
-    def scatter_update(self, sparse_delta: Any) -> Any:
-        return self.scatter_nd_update(sparse_delta.indices[..., None], sparse_delta.values)
+    def assign_sub(self, delta: Any, *args: Any, **options: Any) -> Any:
+        return self.assign(self.value - dense(delta, self._dtype), *args, **options)
 
-    def scatter_add(self, sparse_delta: Any) -> Any:
-        return self.scatter_nd_add(sparse_delta.indices[..., None], sparse_delta.values)
+    scatter_nd_update, scatter_update = _scattering(None)
+    scatter_nd_add, scatter_add = _scattering("add")
+    scatter_nd_sub, scatter_sub = _scattering("add", operator.neg)
+    scatter_nd_max, scatter_max = _scattering("max")
+    scatter_nd_min, scatter_min = _scattering("min")
+    scatter_mul = _scattering("mul")[1]
 
-    def scatter_sub(self, sparse_delta: Any) -> Any:
-        return self.scatter_nd_sub(sparse_delta.indices[..., None], sparse_delta.values)
+    def scatter_div(self, sparse_delta: Any, use_locking: Any = None, name: Any = None) -> Any:
+        rows, factors = sparse_delta.indices[..., None], dense(sparse_delta.values, self._dtype)
+        divisors = core.scatter_update(_engine.ones_like(self.value), rows, factors, "mul")
+        return self.assign(self / divisors)
 
     def __getitem__(self, key: Any) -> Tensor:
         """The part has a method `assign`, which writes to the variable."""

@@ -168,6 +168,19 @@ def case_variables():
     )
 
 
+def case_a_variables_other_methods():
+    x = tf.Variable([[1.0, 2.0], [3.0, 4.0]])
+    twice = tf.IndexedSlices(tf.constant([[2.0, 8.0], [4.0, 0.5]]), tf.constant([1, 1]))
+    with tf.GradientTape() as tape:
+        loss = x.value() * x.sparse_read([1]) + x.gather_nd([[0, 1]])
+    found = [tf.convert_to_tensor(tape.gradient(loss, x)), tf.function(lambda: x.value() * 2)()]
+    methods = x.scatter_mul, x.scatter_div, x.scatter_max, x.scatter_min
+    found += [method(twice, use_locking=True, name="step").value() for method in methods]
+    found.append(x.scatter_nd_max([[0, 0]], [9.0]).scatter_nd_min([[0, 1]], [-9.0]).value())
+    assert x.assign_add(x, use_locking=False, read_value=False) is None
+    return found, x.assign(x + 1, True).value(), x.is_initialized()
+
+
 def case_an_optimizer_updates_variables():
     x = tf.Variable([3.0, -2.0], constraint=lambda value: tf.maximum(value, -1.5))
     wide = tf.Variable(np.array([1.0]))
