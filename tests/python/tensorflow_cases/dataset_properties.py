@@ -378,3 +378,20 @@ def ours_a_checkpoint_holds_an_iterators_place():
     other, checkpoint = restored()
     checkpoint.restore(path)
     assert list(map(int, other)) == list(map(int, iterator))
+
+
+def ours_fit_decodes_each_image_once():
+    make, counts = keras.utils.image_dataset_from_directory, []
+    data, held_out = (make(photos(), image_size=(4, 4), verbose=False) for _ in range(2))
+    model = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(1)])
+    model.compile("adam", "mse")
+
+    def counting(self, paths, decode):
+        return load(self, paths, lambda missing: counts.append(len(missing)) or decode(missing))
+
+    from surefit.tensorflow.data._decoded import DecodedImages
+
+    load = DecodedImages.load
+    with mock.patch.object(DecodedImages, "load", counting):
+        model.fit(data, validation_data=held_out, epochs=3, verbose=0)
+    assert sum(counts) <= 2 * (7 + 1), counts  # The trace reads one of the seven too.

@@ -107,6 +107,9 @@ class Trainer(Steps):
             validation.update(
                 batch_size=validation_batch_size or batch_size, steps=validation_steps
             )
+        for data in (x, validation.get("x")) if epochs - initial_epoch > 1 else ():
+            if expect_repeats := getattr(data, "__surefit_expect_repeats__", None):
+                expect_repeats()
         weights = None
         if class_weight is not None:
             weights = ClassWeights(

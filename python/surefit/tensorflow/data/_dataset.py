@@ -43,6 +43,10 @@ class Dataset:
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
 
+    def __surefit_expect_repeats__(self) -> None:
+        """`fit` is about to read it for several epochs."""
+        self._stage.expect_repeats()
+
     @staticmethod
     def from_tensors(tensors: Any, name: Name = None) -> "Dataset":
         return Dataset(_sources.tensors(tensors))
