@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <array>
 #include <exception>
-#include <memory>
 #include <mutex>
 #include <utility>
 
 #include "core/dtypes.h"
 #include "core/tensor_impl.h"
+#include "io/hdf5_heap.h"
 #include "io/stream.h"
 #include "surefit/ops.h"
 
@@ -85,12 +85,19 @@ hid_t native_type(DType dtype) {
   }
 }
 
-/// That of Python's strings in h5py. The caller owns it.
-hid_t text_type(const Session& check) {
-  const hid_t type = check(H5Tcopy(H5T_C_S1));
-  check(H5Tset_size(type, H5T_VARIABLE));
-  check(H5Tset_cset(type, H5T_CSET_UTF8));
-  return type;
+/// The bytes by which an attribute refers to its text. The library is kept from following them.
+HeapReference reference_in(const Session& check, hid_t attribute, hid_t stored) {
+  HeapReference reference{};
+  const Id bytes(check(H5Tcreate(H5T_OPAQUE, reference.size())));
+  const H5T_conv_t unchanged = [](hid_t from, hid_t to, H5T_cdata_t*, std::size_t, std::size_t,
+                                  std::size_t, void*, void*,
+                                  hid_t) { return H5Tget_size(from) == H5Tget_size(to) ? 0 : -1; };
+  constexpr const char* kName = "surefit's reference";
+  check(H5Tregister(H5T_PERS_SOFT, kName, stored, bytes, unchanged));
+  const herr_t result = H5Aread(attribute, bytes, reference.data());
+  H5Tunregister(H5T_PERS_SOFT, kName, H5I_INVALID_HID, H5I_INVALID_HID, unchanged);
+  check(result);
+  return reference;
 }
 
 class Reader {
@@ -102,7 +109,8 @@ class Reader {
         wanted_(wanted),
         check_(name + ": the HDF5 data is cut short or damaged"),
         size_(image.size()),
-        unclaimed_(image.size()) {
+        unclaimed_(image.size()),
+        heap_(image) {
     if (!image.starts_with(kHdf5Signature)) {
       fail("{}: at byte 0: expected HDF5, got {}", name,
            image.empty() ? "an empty file" : fmt::format("\"{}\"", printable(image, 8)));
@@ -176,16 +184,11 @@ class Reader {
     const Id attribute(check_(H5Aopen(group, "name", H5P_DEFAULT)));
     const Id stored(check_(H5Aget_type(attribute)));
     const Id space(check_(H5Aget_space(attribute)));
-    const Id type(text_type(check_));
-    if (H5Tequal(stored, type) <= 0 || H5Sget_simple_extent_type(space) != H5S_SCALAR) return;
-    char* text = nullptr;
-    check_(H5Aread(attribute, type, static_cast<void*>(&text)));
-    const std::unique_ptr<char, decltype(&H5free_memory)> owner(text, H5free_memory);
-    const std::string_view value = text != nullptr ? text : "";
-    // Many attributes could refer to one long text.
-    if (value.size() > unclaimed_) refuse(path, "its name is longer than the file allows");
-    unclaimed_ -= value.size();
-    names_[path] = value;
+    if (H5Tis_variable_str(stored) <= 0 || H5Sget_simple_extent_type(space) != H5S_SCALAR) return;
+    const std::optional<std::string_view> text =
+        heap_.text(reference_in(check_, attribute, stored));
+    if (!text) refuse(path, "its name is cut short or damaged");
+    names_[path] = *text;
   }
 
   void check_storage(hid_t dataset, const std::string& path) const {
@@ -254,14 +257,17 @@ class Reader {
   Wanted wanted_;
   Session check_;
   std::uint64_t size_;
-  std::uint64_t unclaimed_;  ///< Bytes of the file that no value has accounted for.
+  std::uint64_t unclaimed_;  ///< Bytes of the file that no dataset has accounted for.
+  GlobalHeap heap_;
   std::size_t objects_ = 0;
   Datasets datasets_;
   std::map<std::string, std::string> names_;
 };
 
 void write_name(const Session& check, hid_t group, const std::string& name) {
-  const Id type(text_type(check));
+  const Id type(check(H5Tcopy(H5T_C_S1)));
+  check(H5Tset_size(type, H5T_VARIABLE));
+  check(H5Tset_cset(type, H5T_CSET_UTF8));
   const Id scalar(check(H5Screate(H5S_SCALAR)));
   const Id attribute(check(H5Acreate2(group, "name", type, scalar, H5P_DEFAULT, H5P_DEFAULT)));
   const char* text = name.c_str();

@@ -154,6 +154,25 @@ TEST(KerasFile, WeightsWhoseOrderNothingShowsAreRefused) {
   EXPECT_EQ(state_of(again), state_of(saved));
 }
 
+TEST(KerasFile, DamageAmongTheNamesIsAnErrorOrChangesOneName) {
+  const std::string whole = write_hdf5({{"a/vars", "first", {}}, {"b/vars", "zweite_ü", {}}});
+  using Names = std::map<std::string, std::string>;
+  EXPECT_EQ(read_hdf5_names(whole, "f"), (Names{{"a/vars", "first"}, {"b/vars", "zweite_ü"}}));
+  int refused = 0;
+  for (std::size_t offset = 0; offset < 96; ++offset) {
+    std::string damaged = whole;
+    damaged.at(whole.find("GCOL") + offset) ^= 0x41;
+    try {
+      const Names names = read_hdf5_names(damaged, "f");
+      EXPECT_TRUE(names.at("a/vars") == "first" || names.at("b/vars") == "zweite_ü") << offset;
+    } catch (const InputError& error) {
+      EXPECT_TRUE(message_has(error.what(), {"vars", "damaged"}));
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 16);
+}
+
 TEST(KerasFile, ASequentialSaysWhatItWasBuiltFor) {
   const ScratchFolder folder;
   like_mlp().save(folder.path() + "/m.keras");
