@@ -135,7 +135,7 @@ SUREFIT_OP(
     .expand =
         [](const Tensors& in, const Attrs& attrs) {
           const Shifted parts = shifted(in[0], attrs);
-          return Tensors{parts.powers / parts.total};
+          return Tensors{parts.powers * (1 / parts.total)};
         });
 
 SUREFIT_OP(

@@ -102,6 +102,7 @@ float powf(float, float), fmodf(float, float), copysignf(float, float);
 float fminf(float, float), fmaxf(float, float), fmaf(float, float, float);
 }
 inline float __expf(float x) { return expf(x); }
+inline float __fdividef(float a, float b) { return a / b; }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline bool isnan(float x) { return __builtin_isnan(x); }
 inline bool isinf(float x) { return __builtin_isinf(x); }

@@ -27,6 +27,34 @@ bool pays_to_call(const GemmSize& size) {
          std::min({size.rows, size.columns, size.k_size}) >= 48;
 }
 
+/// Of a large reduction across rows: the number of parts with which the busiest multiprocessor ends
+/// soonest.
+std::int64_t streamed_parts(const ReductionSize& size, std::int64_t multiprocessors) {
+  // A longer part would need a pass of its own for its mean. See split_sums.cpp.
+  constexpr std::int64_t kLongestPart = 4096, kShortestPart = 64;
+  // Times are counted in the columns that a block takes meanwhile.
+  constexpr std::int64_t kStartOfABlock = 16, kFurtherKernel = 128;
+  const auto time_for = [&](std::int64_t parts) {
+    const std::int64_t blocks =
+        ceil_div(ceil_div(parts * size.rows, kStreamedRows), multiprocessors);
+    // With fewer than three blocks, a multiprocessor spends some time waiting for memory.
+    const std::int64_t quarters = 4 * blocks + std::max<std::int64_t>(3 - blocks, 0);
+    return quarters * (size.columns / parts + kStartOfABlock) / 4 +
+           (parts > 1 ? kFurtherKernel + parts / 4 : 0);
+  };
+  const std::int64_t most = std::clamp<std::int64_t>(
+      std::max(8 * multiprocessors * kStreamedRows / size.rows, 2 * size.columns / kLongestPart), 1,
+      std::max<std::int64_t>(size.columns / kShortestPart, 1));
+  std::int64_t best = ceil_div(most, 2);
+  std::int64_t least = time_for(best) * 13 / 10;  // Unequal parts take yet another kernel.
+  for (std::int64_t parts = ceil_div(size.columns, kLongestPart); parts <= most; ++parts) {
+    if (size.columns % parts != 0 || time_for(parts) >= least) continue;
+    best = parts;
+    least = time_for(parts);
+  }
+  return best;
+}
+
 }  // namespace
 
 std::int64_t CudaTarget::most_shared_bytes(int resident_blocks) const {
@@ -94,6 +122,8 @@ std::int64_t CudaTarget::parts_for(const GemmSize& size) const {
 
 std::int64_t CudaTarget::parts_for(const ReductionSize& size) const {
   const std::int64_t points = size.rows * size.columns;
+  if (size.across_rows && points >= kStreamedPoints && size.rows % 4 == 0)
+    return streamed_parts(size, multiprocessors());
   // Across rows, a block is at least 8 threads wide.
   const std::int64_t together =
       size.across_rows ? 8 * rows_of_a_thread(size.rows, size.columns) : 1;

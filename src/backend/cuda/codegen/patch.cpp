@@ -36,19 +36,55 @@ bool is_in_a_power(const Program& program, int id) {
   });
 }
 
+/// The operands of `id`, if it is `op` of float32s and every kernel that needs it computes it too.
+/// So a form that is chosen by them is the same wherever the value is computed.
+std::vector<int> operands_of(const Program& program, int id, ScalarOp op) {
+  const Instruction& each = program[id];
+  const bool is_it = each.code == Code::Scalar && each.op == op && each.dtype == DType::Float32 &&
+                     std::ranges::count(program.stores, id, &Store::value) == 0;
+  return is_it ? each.operands : std::vector<int>();
+}
+
+bool is_one(const Instruction& each) {
+  return each.code == Code::Literal && each.literal.real == 1;
+}
+
+/// Whether a value is a difference, as in a softmax, or a negated product, as in a bell curve.
+bool is_just_rounded(const Program& program, int id) {
+  const std::vector<int> negated = operands_of(program, id, ScalarOp::Negate);
+  return !(negated.empty() ? operands_of(program, id, ScalarOp::Subtract)
+                           : operands_of(program, negated[0], ScalarOp::Multiply))
+              .empty();
+}
+
+/// x, if the division is 1 / (1 + exp(x)).
+std::optional<int> exponent_in_sigmoid(const Program& program, const Instruction& division) {
+  const std::vector<int> terms = operands_of(program, division.operands[1], ScalarOp::Add);
+  if (!is_one(program[division.operands[0]]) || terms.empty() || !is_one(program[terms[0]]))
+    return std::nullopt;
+  const std::vector<int> exponent = operands_of(program, terms[1], ScalarOp::Exp);
+  return exponent.empty() ? std::nullopt : std::optional(exponent[0]);
+}
+
 /// Whether a float32 is only ever added to 1, which drops its last bits where it is small.
 bool is_only_added_to_one(const Program& program, int id) {
-  const auto is_one = [&](int operand) {
-    return program[operand].code == Code::Literal && program[operand].literal.real == 1;
-  };
   const auto adds_one = [&](const Instruction& each) {
     return std::ranges::count(each.operands, id) == 0 ||
            (each.code == Code::Scalar && each.op == ScalarOp::Add &&
-            std::ranges::any_of(each.operands, is_one));
+            std::ranges::any_of(each.operands, [&](int other) { return is_one(program[other]); }));
   };
   return program[id].dtype == DType::Float32 && program.result != id &&
          std::ranges::count(program.stores, id, &Store::value) == 0 &&
          std::ranges::all_of(program.instructions, adds_one);
+}
+
+/// The float32 that a value is cast from, or else the value. A store of 16-bit floats rounds
+/// anyway.
+int before_rounding(const Program& program, int id) {
+  const Instruction& each = program[id];
+  const bool rounds = each.code == Code::Scalar && each.op == ScalarOp::Cast &&
+                      program[each.operands[0]].dtype == DType::Float32;
+  return rounds ? each.operands[0] : id;
 }
 
 std::string cast_text(DType to, const std::string& operand) {
@@ -194,6 +230,12 @@ std::string Patch::expression(int id, const Point& point) {
       if (instruction.op == ScalarOp::Cast) return cast_text(instruction.dtype, operands);
       if (instruction.op == ScalarOp::Erf && is_only_added_to_one(*program_, id))
         return fmt::format("op::erf_beside_one({})", operands);
+      if (instruction.op == ScalarOp::Exp && is_just_rounded(*program_, instruction.operands[0]))
+        return fmt::format("op::exp_of_rounded({})", operands);
+      if (instruction.op == ScalarOp::Divide) {
+        if (const std::optional<int> x = exponent_in_sigmoid(*program_, instruction))
+          return fmt::format("op::one_over_one_plus_exp({})", value(*x, point));
+      }
       return fmt::format("op::{}({}{})", to_string(instruction.op), operands,
                          instruction.op == ScalarOp::CheckIndex ? ", failed" : "");
     default: return index;
@@ -272,17 +314,19 @@ void Patch::store(bool per_row, const std::string& condition) {
         if (first[run.axis] % run.width != 0) continue;
         std::vector<std::string> values;
         for (Point point = first; std::ssize(values) < run.width; ++point[run.axis]) {
-          const std::string held = value(each.value, point);
-          values.push_back(dtype == DType::BFloat16
-                               ? fmt::format("upper_half({})", held)
-                               : fmt::format("static_cast<{}>({})", memory_type(dtype), held));
+          values.push_back(is_half(dtype) ? value(before_rounding(*program_, each.value), point)
+                                          : fmt::format("static_cast<{}>({})", memory_type(dtype),
+                                                        value(each.value, point)));
         }
         if (!storing) continue;
-        const std::string index = index_text(each.index, first);
-        source_->line("if ({} && {} && {}) store<{}>({} + ({}), {{{{{}}}}});", condition,
-                      coords_[kRow].inside[first[kRow]],
-                      per_row ? "true" : coords_[kColumn].inside[first[kColumn]], run.width,
-                      source_->pointer(each.buffer), index, fmt::join(values, ", "));
+        const std::string address =
+            fmt::format("{} + ({})", source_->pointer(each.buffer), index_text(each.index, first));
+        source_->line("if ({} && {} && {}) {};", condition, coords_[kRow].inside[first[kRow]],
+                      per_row ? "true" : coords_[kColumn].inside[first[kColumn]],
+                      is_half(dtype) ? fmt::format("store_rounded({}, {{{}}})", address,
+                                                   fmt::join(values, ", "))
+                                     : fmt::format("store<{}>({}, {{{{{}}}}})", run.width, address,
+                                                   fmt::join(values, ", ")));
       }
     }
   }

@@ -8,6 +8,10 @@ namespace surefit::cuda {
 
 /// From this size a kernel is bound by memory, and wants wide loads with several in flight.
 constexpr std::int64_t kManyPoints = 1 << 18;
+/// From this size it fills a large card even if each thread takes many points.
+constexpr std::int64_t kStreamedPoints = 1 << 20;
+/// The rows of a block in such a reduction across rows.
+constexpr std::int64_t kStreamedRows = 64;
 
 /// The neighbouring rows that one thread takes in a reduction across rows.
 constexpr int rows_of_a_thread(std::int64_t rows, std::int64_t columns) {

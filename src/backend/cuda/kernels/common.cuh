@@ -28,13 +28,6 @@ SUREFIT_SCALAR void store(T* first, const Pack<T, kCount>& values) {
   *reinterpret_cast<Pack<T, kCount>*>(first) = values;
 }
 
-/// For a register that holds a bfloat16, which needs no more rounding.
-SUREFIT_SCALAR surefit::BFloat16 upper_half(float x) {
-  surefit::BFloat16 half;
-  half.bits = __float_as_uint(x) >> 16;
-  return half;
-}
-
 template <class T>
 constexpr bool kIsBFloat16 = false;
 template <>
@@ -47,6 +40,26 @@ SUREFIT_SCALAR float half_of(unsigned word, bool is_upper) {
   T half;
   half.bits = is_upper ? word >> 16 : word;
   return half;
+}
+
+/// Rounds floats to T and stores them. One instruction rounds two bfloat16s and packs them.
+template <class T, int kCount>
+SUREFIT_SCALAR void store_rounded(T* first, const float (&values)[kCount]) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (kIsBFloat16<T> && kCount % 2 == 0) {
+    Pack<unsigned, kCount / 2> pairs;
+#pragma unroll
+    for (int i = 0; i < kCount / 2; ++i)
+      asm("cvt.rn.bf16x2.f32 %0, %1, %2;"
+          : "=r"(pairs.at[i])
+          : "f"(values[2 * i + 1]), "f"(values[2 * i]));
+    return store(reinterpret_cast<unsigned*>(first), pairs);
+  }
+#endif
+  Pack<T, kCount> rounded;
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) rounded.at[i] = T(values[i]);
+  store(first, rounded);
 }
 
 /// In a graph, a kernel may be started as soon as the blocks of the one before it have ended, which
@@ -104,6 +117,16 @@ template <class T>
 SUREFIT_SCALAR T minimum(T a, T b) {
   return a < b || a != a ? a : b;
 }
+#if __CUDA_ARCH__ >= 800
+SUREFIT_SCALAR float maximum(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+SUREFIT_SCALAR float minimum(float a, float b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif
 
 template <class T>
 SUREFIT_SCALAR T divide(T a, T b) {
@@ -129,16 +152,22 @@ SUREFIT_REAL(cos, cos)
 SUREFIT_REAL(tanh, tanh)
 SUREFIT_REAL(erf, erf)
 
+/// For an `x` that has just been rounded. It is rounded once more, which at most doubles the error
+/// that it brings along, and saves three instructions in four.
+SUREFIT_SCALAR float exp_of_rounded(float x) { return __expf(x); }
+
+/// 1 / (1 + exp(x)), within 2e-7, in a fifth of the instructions and without a branch.
+SUREFIT_SCALAR float one_over_one_plus_exp(float x) { return __fdividef(1, 1 + __expf(x)); }
+
 /// For 1 + erf(x), as in a GELU. It takes half the instructions and is within 3e-7, but near 0 that
-/// is no small share of the result. The polynomial is a minimax fit of -log2(erfc(t)) / t.
+/// is no small share of the result. The polynomial is a minimax fit of log2(erfc(t)) / t.
 SUREFIT_SCALAR float erf_beside_one(float x) {
-  constexpr float kTerms[] = {-0.000445501268F, 0.00148942112F, 0.000774662709F, -0.0282537099F,
-                              0.148481622F,     0.918416381F,   1.62790859F};
   const float t = fabsf(x);
-  float sum = 4.5357825e-05F;
-#pragma unroll
-  for (const float term : kTerms) sum = fmaf(sum, t, term);
-  return copysignf(1 - exp2f(-t * sum), x);
+  // NVRTC may leave a loop over these terms rolled, with the terms in local memory.
+  float sum = fmaf(-4.5357825e-05F, t, 0.000445501268F);
+  sum = fmaf(fmaf(fmaf(sum, t, -0.00148942112F), t, -0.000774662709F), t, 0.0282537099F);
+  sum = fmaf(fmaf(fmaf(sum, t, -0.148481622F), t, -0.918416381F), t, -1.62790859F);
+  return copysignf(1 - exp2f(t * sum), x);
 }
 
 template <class T>
@@ -218,28 +247,37 @@ SUREFIT_SCALAR unsigned divided(unsigned x, Reciprocal by) {
   return (__umulhi(x, by.multiplier) + x) >> by.shift;
 }
 
-/// Combines the values of the `lanes` threads that share a row, which are `stride` apart, and gives
-/// each of them the same total. Both are powers of two. Every thread of the block must call it.
-template <class T, class Combine>
-SUREFIT_SCALAR T combine_row(T x, int lanes, int stride, void* shared, Combine combine) {
+/// For each of a thread's rows, combines the values of the `lanes` threads that share it, which are
+/// `stride` apart. Both are powers of two. Every thread of the block must call it, and those for
+/// which the totals are `wanted` all get the same ones.
+template <class T, int kRows, class Combine>
+SUREFIT_SCALAR void combine_rows(T (&x)[kRows], int lanes, int stride, bool wanted, void* shared,
+                                 Combine combine) {
   const int span = lanes * stride;
 #pragma unroll
   for (int distance = 1; distance < 32; distance *= 2) {
-    if (distance >= stride && distance < span)
-      x = combine(x, __shfl_xor_sync(kWholeWarp, x, distance));
-  }
-  if (lanes > 1 && span > 32) {
-    const int step = stride > 32 ? stride : 32;
-    T* parts = static_cast<T*>(shared);
-    parts[threadIdx.x] = x;
-    __syncthreads();
-    const T* first = parts + (threadIdx.x & -span) + (threadIdx.x & (step - 1));
-    x = first[0];
+    if (distance < stride || distance >= span) continue;
 #pragma unroll
-    for (int i = 1; i < kBlockThreads / 32; ++i) {
-      if (i * step < span) x = combine(x, first[i * step]);
-    }
-    __syncthreads();  // The next reduction writes the same places.
+    for (int row = 0; row < kRows; ++row)
+      x[row] = combine(x[row], __shfl_xor_sync(kWholeWarp, x[row], distance));
   }
-  return x;
+  if (lanes == 1 || span <= 32) return;
+  const int step = stride > 32 ? stride : 32;
+  T* parts = static_cast<T*>(shared);
+#pragma unroll
+  for (int row = 0; row < kRows; ++row) parts[row * kBlockThreads + threadIdx.x] = x[row];
+  __syncthreads();
+  if (wanted) {
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
+      const T* first =
+          parts + row * kBlockThreads + (threadIdx.x & -span) + (threadIdx.x & (step - 1));
+      x[row] = first[0];
+#pragma unroll
+      for (int i = 1; i < kBlockThreads / 32; ++i) {
+        if (i * step < span) x[row] = combine(x[row], first[i * step]);
+      }
+    }
+  }
+  __syncthreads();  // The next reduction writes the same places.
 }
