@@ -176,7 +176,10 @@ bool recompute(const Graph& graph, const Target& target, const std::vector<Kerne
       return must_stay[value] || graph.producer(value)->op->kind != OpKind::Elementwise ||
              !target.recomputes(graph.type(value).size());
     });
-    if (!wanted.empty()) changed = Cut(graph, is_stored, wanted).apply(materialization) || changed;
+    if (wanted.empty()) continue;
+    changed = Cut(graph, is_stored, wanted).apply(materialization) || changed;
+    // Later cuts must not count on reading what is now computed anew.
+    for (const ValueId value : wanted) is_stored[value] = !materialization.is_inlined[value];
   }
   if (changed) keep_checkpoints(graph, was_inlined, materialization);
   return changed;
