@@ -1,6 +1,7 @@
 // Convolutions around the native operations of a GPU.
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "ir/dispatch.h"
@@ -123,8 +124,12 @@ bool fits_depthwise_kernel(const Convolution& c) {
 }
 
 std::int64_t depthwise_parts(const Convolution& c) {
-  // A block takes about 64 channels of a part, so this makes a few hundred blocks.
-  return std::clamp<std::int64_t>(16384 / c.groups, 1, 512);
+  // A block takes 32 or 64 channels of a part. This makes about two hundred blocks, or one hundred
+  // of those that take all the registers. A power of two seldom cuts an image unevenly.
+  const std::int64_t taps = element_count(c.sliding.taps);
+  const std::int64_t channels = taps <= 9 ? 16384 : taps <= 32 ? 8192 : 4096;
+  return static_cast<std::int64_t>(std::bit_floor(
+      static_cast<std::uint64_t>(std::clamp<std::int64_t>(channels / c.groups, 1, 256))));
 }
 
 std::int64_t rows_of_a_part(const Convolution& c) {
