@@ -83,7 +83,7 @@ struct Kernel {
     Loop,  ///< `body` over rows and columns.
     /// `left`(batch, row, K) times `right`(batch, K, column). `body` is the epilogue.
     Gemm,
-    LibraryGemm,  ///< A GEMM for a vendor's library: strided operands, and no epilogue but a store.
+    LibraryGemm,  ///< A GEMM for a vendor's library: strided operands, and no epilogue but a bias.
     Native,       ///< The back end's own kernel for `op`.
   };
 

@@ -13,6 +13,19 @@ bool overlaps(const Graph& graph, const Node& node) {
          std::ranges::count(node.op->view(input.shape, node.attrs).strides, 0) == 0;
 }
 
+bool adds_bias(const Graph& graph, const Node& node) {
+  if (node.op->kind != OpKind::Elementwise || node.op->scalar != ScalarOp::Add) return false;
+  const Node* product = graph.producer(graph.storage(node.inputs[0]));
+  if (product == nullptr || product->op->kind != OpKind::Matmul) return false;
+  const Shape& matrix = graph.type(product->outputs[0]).shape;
+  const Shape& result = graph.type(node.outputs[0]).shape;
+  const Shape& bias = graph.type(node.inputs[1]).shape;
+  const auto first = std::ranges::find_if(bias, [](std::int64_t size) { return size != 1; });
+  return matrix.size() == 2 && element_count(matrix) == element_count(result) &&
+         element_count(bias) == matrix[1] &&
+         std::equal(first, bias.end(), result.end() - (bias.end() - first));
+}
+
 GemmSize gemm_size(const Graph& graph, const Node& product) {
   const Shape& left = graph.type(product.inputs[0]).shape;
   const std::size_t rank = left.size();

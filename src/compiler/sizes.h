@@ -15,6 +15,9 @@ inline std::int64_t elements_of(const Graph& graph, ValueId value) {
 /// Whether `node` is a view of windows that share elements, as opposed to a broadcast.
 bool overlaps(const Graph& graph, const Node& node);
 
+/// Whether `node` adds its second operand to each row of its first, which is a matmul of matrices.
+bool adds_bias(const Graph& graph, const Node& node);
+
 GemmSize gemm_size(const Graph& graph, const Node& product);
 ReductionSize reduction_size(const Graph& graph, const Node& reduction);
 

@@ -1,5 +1,5 @@
-// cuBLASLt's product for float32 and the 16-bit floats, in column-major order, with transposes and
-// strided batches.
+// cuBLASLt's product for float32 and the 16-bit floats, in column-major order, with transposes,
+// strided batches and a bias.
 
 #include <cublasLt.h>
 
@@ -14,6 +14,8 @@ namespace {
 struct Product {
   std::int32_t transpose_a = CUBLAS_OP_N;
   std::int32_t transpose_b = CUBLAS_OP_N;
+  cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+  const void* bias = nullptr;
 };
 
 struct Layout {
@@ -98,6 +100,8 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t handle,
   switch (attribute) {
     case CUBLASLT_MATMUL_DESC_TRANSA: return set(get(handle).transpose_a, value, size);
     case CUBLASLT_MATMUL_DESC_TRANSB: return set(get(handle).transpose_b, value, size);
+    case CUBLASLT_MATMUL_DESC_EPILOGUE: return set(get(handle).epilogue, value, size);
+    case CUBLASLT_MATMUL_DESC_BIAS_POINTER: return set(get(handle).bias, value, size);
     default: return CUBLAS_STATUS_NOT_SUPPORTED;
   }
 }
@@ -162,7 +166,10 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t product, co
   const Layout b = get(b_layout).after(get(product).transpose_b);
   const Layout c = get(c_layout);
   const Layout d = get(d_layout);
-  if (!agree(a, b, d) || !a.fits(a_data) || !b.fits(b_data) || !d.fits(d_data)) {
+  const bool has_bias = get(product).epilogue == CUBLASLT_EPILOGUE_BIAS;
+  const void* bias = get(product).bias;
+  if (!agree(a, b, d) || !a.fits(a_data) || !b.fits(b_data) || !d.fits(d_data) ||
+      (has_bias && !Layout{d.rows, 1, d.rows, d.type}.fits(bias))) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }
   const auto multiply = [=, scale = *static_cast<const float*>(alpha),
@@ -175,7 +182,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t product, co
             total += a.read(a_data, a.at(batch, i, k)) * b.read(b_data, b.at(batch, k, j));
           }
           d.write(d_data, d.at(batch, i, j),
-                  scale * total + (kept == 0 ? 0 : kept * c.read(c_data, c.at(batch, i, j))));
+                  scale * total + (has_bias ? d.read(bias, i) : 0) +
+                      (kept == 0 ? 0 : kept * c.read(c_data, c.at(batch, i, j))));
         }
       }
     }

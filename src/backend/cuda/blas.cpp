@@ -2,6 +2,7 @@
 
 #include <cublasLt.h>
 
+#include <algorithm>
 #include <type_traits>
 
 #include "core/errors.h"
@@ -71,10 +72,22 @@ class PlannedGemm final : public BlasGemm {
       check(api.cublasLtMatmulDescSetAttribute(gemm, attribute, &operation, sizeof operation),
             kPlanning);
     }
+    if (layout.has_bias) {
+      const cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_BIAS;
+      check(api.cublasLtMatmulDescSetAttribute(gemm, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue,
+                                               sizeof epilogue),
+            kPlanning);
+    }
     choose_algorithm(static_cast<std::uint32_t>(layout.alignment));
   }
 
-  void enqueue(const void* left, const void* right, void* result, bool aside) const override {
+  void enqueue(const void* left, const void* right, void* result, bool aside,
+               const void* bias) const override {
+    if (bias != nullptr) {
+      check(api_.cublasLtMatmulDescSetAttribute(product_.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+                                                static_cast<const void*>(&bias), sizeof bias),
+            "a matrix product");
+    }
     const Buffer& workspace = aside ? api_.side_workspace : api_.workspace;
     CUstream stream = aside ? api_.gpu.side_stream() : api_.gpu.stream();
     const float one = 1;
@@ -155,6 +168,7 @@ class LibraryGemm final : public Command {
         left_(as_strided_matrix(kernel, kernel.left, kRow, kK).value()),
         right_(as_strided_matrix(kernel, kernel.right, kK, kColumn).value()),
         result_(kernel.body.stores[0].buffer),
+        bias_(bias_of(kernel)),
         product_(
             blas.plan({.size = kernel.gemm_size(),
                        .left = left_,
@@ -162,23 +176,34 @@ class LibraryGemm final : public Command {
                        .result = {.batch_stride = kernel.extents[kRow] * kernel.extents[kColumn],
                                   .leading = kernel.extents[kColumn]},
                        .tf32 = tf32,
-                       .dtype = dtype_})) {}
+                       .dtype = dtype_,
+                       .has_bias = bias_ >= 0})) {}
 
   void enqueue(std::span<void* const> addresses, bool /*may_overlap*/) const override {
-    product_->enqueue(addresses[left_.buffer], addresses[right_.buffer], addresses[result_], false);
+    multiply(addresses, false);
   }
   // The kernels for 16-bit floats keep the whole card busy, and measure slower side by side.
   bool can_run_aside() const override { return dtype_ == DType::Float32; }
   void prepare_aside() override { blas_.reserve_side_workspace(); }
-  void enqueue_aside(std::span<void* const> addresses) const override {
-    product_->enqueue(addresses[left_.buffer], addresses[right_.buffer], addresses[result_], true);
-  }
+  void enqueue_aside(std::span<void* const> addresses) const override { multiply(addresses, true); }
 
  private:
+  /// The epilogue loads nothing else.
+  static int bias_of(const Kernel& kernel) {
+    const auto& all = kernel.body.instructions;
+    const auto load = std::ranges::find(all, Instruction::Code::Load, &Instruction::code);
+    return load != all.end() ? load->buffer : -1;
+  }
+
+  void multiply(std::span<void* const> addresses, bool aside) const {
+    product_->enqueue(addresses[left_.buffer], addresses[right_.buffer], addresses[result_], aside,
+                      bias_ >= 0 ? addresses[bias_] : nullptr);
+  }
+
   const Blas& blas_;
   DType dtype_;
   StridedMatrix left_, right_;
-  int result_;
+  int result_, bias_;
   std::unique_ptr<BlasGemm> product_;
 };
 

@@ -14,6 +14,7 @@ struct GemmLayout {
   std::int64_t alignment = 256;       ///< Of all three addresses, in bytes.
   bool tf32 = false;
   DType dtype = DType::Float32;  ///< Of all three. Sums are in float32.
+  bool has_bias = false;         ///< One value of that dtype for each column is added.
 };
 
 /// A GEMM whose algorithm has been chosen.
@@ -21,7 +22,8 @@ class BlasGemm {
  public:
   virtual ~BlasGemm() = default;
   /// The caller holds the card's lock. `aside`: on its side stream, with the side workspace.
-  virtual void enqueue(const void* left, const void* right, void* result, bool aside) const = 0;
+  virtual void enqueue(const void* left, const void* right, void* result, bool aside,
+                       const void* bias = nullptr) const = 0;
 };
 
 /// cuBLASLt on one card. It is slow to load, so only a plan with a large GEMM makes one.

@@ -40,7 +40,8 @@ struct Group {
   /// If a member is a matmul, the kernel with its operands, and the buffers that those read.
   std::unique_ptr<Kernel> operands{};
   std::vector<int> operand_reads{};
-  int reduced_by = -1;  ///< The latest reduction that reads all of the value that it started with.
+  /// The latest reductions, along rows and across them, of all of the value that it started with.
+  std::array<ValueId, 2> reduced_by{-1, -1};
   /// The last group that it has tried to join, and the size of that group then.
   std::pair<int, std::size_t> last_attempt{-1, 0};
 };
@@ -147,7 +148,9 @@ class Fusion {
     }
     for (const ValueId source : sources) {
       if (elements_of(graph_, source) != points) continue;
-      const ValueId other = std::exchange(groups_[first_group(source)].reduced_by, node.outputs[0]);
+      ValueId& latest =
+          groups_[first_group(source)].reduced_by[reduction_size(graph_, node).across_rows];
+      const ValueId other = std::exchange(latest, node.outputs[0]);
       if (other >= 0) try_to_merge(group_of_[other], group);
     }
   }
@@ -167,11 +170,19 @@ class Fusion {
 
   bool is_alone(const Group& group) const { return materialization_.is_alone[group.members[0]]; }
 
+  /// The one thing that joins a library's matmul.
+  bool is_bias_of(const Group& product, const Group& sum) const {
+    const Node& node = *graph_.producer(sum.members[0]);
+    return is_alone(sum) && adds_bias(graph_, node) &&
+           graph_.storage(node.inputs[0]) == product.members[0];
+  }
+
   /// The tests go from the cheapest to the dearest.
   void try_to_merge(int from_id, int into_id) {
     Group& from = groups_[from_id];
     Group& into = groups_[into_id];
-    if (from_id == into_id || is_alone(from) || is_alone(into)) return;
+    if (from_id == into_id || ((is_alone(from) || is_alone(into)) && !is_bias_of(from, into)))
+      return;
     const std::pair attempt{into_id, into.members.size()};
     if (std::exchange(from.last_attempt, attempt) == attempt) return;
     both_.clear();

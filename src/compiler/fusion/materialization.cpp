@@ -97,13 +97,26 @@ void pin_update(const Graph& graph, const Node& update, const std::vector<int>& 
   if (readers[whole] > 1) materialization.is_pinned[graph.storage(update.inputs[0])] = true;
 }
 
+/// A library adds a bias to its matmul for nothing, if it finds that in memory.
+void pin_bias(const Graph& graph, const Node& node, const Target& target,
+              const std::vector<int>& readers, Materialization& materialization) {
+  if (!adds_bias(graph, node)) return;
+  const ValueId product = graph.storage(node.inputs[0]);
+  if (readers[product] > 1 || !target.uses_library(gemm_size(graph, *graph.producer(product))))
+    return;
+  materialization.is_pinned[product] = false;
+  materialization.is_pinned[graph.storage(node.inputs[1])] = true;
+  materialization.is_alone[node.outputs[0]] = materialization.is_pinned[node.outputs[0]] = true;
+}
+
 void pin(const Graph& graph, const Target& target, const FusionOptions& options,
          Materialization& materialization) {
   for (const ValueId result : graph.results)
     materialization.is_pinned[graph.storage(result)] = true;
   for (const State& state : graph.states)
     materialization.is_pinned[graph.storage(state.after)] = true;
-  std::vector<int> readers(graph.values.size());
+  // Whatever outlasts the run has a reader outside it.
+  std::vector<int> readers(materialization.is_pinned.begin(), materialization.is_pinned.end());
   for (const Node& node : graph.nodes) {
     if (node.op->kind == OpKind::Reshape) continue;
     for (const ValueId input : node.inputs) ++readers[graph.storage(input)];
@@ -120,6 +133,7 @@ void pin(const Graph& graph, const Target& target, const FusionOptions& options,
       materialization.is_pinned[under] = true;
     }
     if (kind == OpKind::Update) pin_update(graph, node, readers, materialization);
+    if (options.loops && options.matmuls) pin_bias(graph, node, target, readers, materialization);
     if (is_opaque(kind)) {
       for (const ValueId input : node.inputs)
         materialization.is_pinned[graph.storage(input)] = true;
