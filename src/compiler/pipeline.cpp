@@ -77,6 +77,7 @@ class Pipeline {
     run("join-pads", join_pads);
     run("sparse-updates", [&](Graph before) { return sparse_updates(std::move(before), target_); });
     run("fold-constants", fold_constants);
+    run("join-projections", [](Graph before) { return join_projections(std::move(before)); });
     run("simplify", simplify);  // The exponent in a power's gradient is known only now.
     run("split-sums", [&](Graph before) { return split_sums(std::move(before), target_); });
     run("merge-common", merge_common);
@@ -120,9 +121,10 @@ class Pipeline {
 }  // namespace
 
 std::vector<std::string> pass_names() {
-  return {"simplify",     "join-pads",   "sparse-updates", "defer-updates", "fold-constants",
-          "merge-common", "split-sums",  "drop-dead",      "fuse-loops",    "fuse-products",
-          "recompute",    "fill-frames", "merge-launches", "chain-rows",    "share-memory"};
+  return {"simplify",       "join-pads",        "sparse-updates", "defer-updates",
+          "fold-constants", "join-projections", "merge-common",   "split-sums",
+          "drop-dead",      "fuse-loops",       "fuse-products",  "recompute",
+          "fill-frames",    "merge-launches",   "chain-rows",     "share-memory"};
 }
 
 void check_passes(const CompileOptions& options) { disabled_passes(options); }

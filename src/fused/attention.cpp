@@ -20,10 +20,12 @@ namespace surefit {
 namespace {
 
 Types attention_types(const Types& inputs, const Attrs&) {
-  TensorType result = inputs[Attention::kQuery];
-  const TensorType statistic{{result.shape.begin(), result.shape.end() - 1}, held_as(result.dtype)};
-  result.shape.back() = inputs[Attention::kValue].shape.back();
-  return {result, statistic, statistic};
+  const Shape& query = inputs[Attention::kQuery].shape;
+  const TensorType& value = inputs[Attention::kValue];
+  Shape shape{query[0], query[1], query[query.size() - 2]};
+  const TensorType statistic{shape, held_as(value.dtype)};
+  shape.push_back(value.shape.back());
+  return {{shape, value.dtype}, statistic, statistic};
 }
 
 /// Between [batch, time, heads, width] and [batch, heads, time, width].
@@ -89,19 +91,17 @@ Tensors attention_gradient_in_parts(const Tensors& in, const Attrs& attrs) {
 
 }  // namespace
 
-constexpr OpDef kFusedAttention{
-    .name = "fused_attention",
-    .kind = OpKind::Native,
-    .infer =
-        [](const Types& inputs, const Attrs& attrs) {
-          const Attention::AttentionKind kind = attrs.as<Attention>().kind;
-          if (kind == Attention::AttentionKind::Result) return attention_types(inputs, attrs);
-          return kind == Attention::AttentionKind::QueryGradient
-                     ? Types{inputs[Attention::kQuery]}
-                     : Types{inputs[Attention::kKey], inputs[Attention::kValue]};
-        },
-    .gradient = no_gradient,
-    .takes_narrow = true};
+constexpr OpDef kFusedAttention{.name = "fused_attention",
+                                .kind = OpKind::Native,
+                                .infer =
+                                    [](const Types& inputs, const Attrs& attrs) {
+                                      const auto& a = attrs.as<Attention>();
+                                      if (a.kind == Attention::AttentionKind::Result)
+                                        return attention_types(inputs, attrs);
+                                      return Types(inputs.begin(), inputs.begin() + 4 - a.stacked);
+                                    },
+                                .gradient = no_gradient,
+                                .takes_narrow = true};
 
 namespace {
 
@@ -128,9 +128,9 @@ Tensors fused_attention(const Tensors& in, const Attrs& attrs) {
 }
 
 Tensors fused_attention_gradient(const Tensors& in, const Attrs& attrs) {
-  const Tensors others = run_fused(Attention::AttentionKind::KeyAndValueGradients, in, attrs);
-  return {as_wide_as(run_fused(Attention::AttentionKind::QueryGradient, in, attrs)[0], in[0]),
-          as_wide_as(others[0], in[Attention::kKey]), as_wide_as(others[1], in[Attention::kValue])};
+  Tensors gradients = run_fused(Attention::AttentionKind::Gradients, in, attrs);
+  for (std::size_t i = 0; i < gradients.size(); ++i) gradients[i] = as_wide_as(gradients[i], in[i]);
+  return gradients;
 }
 
 }  // namespace
@@ -187,6 +187,7 @@ void Attention::list(AttrWriter& write) const {
   write("gives", kind);
   write("first_sample", first_sample);
   write("dtype", dtype);
+  write("stacked", stacked);
 }
 
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,

@@ -30,9 +30,8 @@ struct Attention {
 
   /// What a kernel of kFusedAttention writes.
   enum class AttentionKind : std::uint8_t {
-    Result,  ///< The result, and then what kLargest and kTotal take.
-    QueryGradient,
-    KeyAndValueGradients,
+    Result,     ///< The result, and then what kLargest and kTotal take.
+    Gradients,  ///< Of the query, the key and the value, stacked as those are.
   };
 
   std::int64_t batch, queries, keys, heads;
@@ -44,6 +43,15 @@ struct Attention {
   /// Of a fused kernel that has only some samples of a batch, and draws their dropout.
   std::int64_t first_sample = 0;
   DType dtype = DType::Float32;  ///< Of a fused kernel's operands.
+  /// A fused kernel may find the last two or three of query, key and value in one tensor, which is
+  /// [batch, time, stacked, heads, width] and is given for each of them.
+  int stacked = 1;
+
+  /// How many operands lie in the same tensor as `input`, and how many of those come before it.
+  int stack_of(int input) const {
+    return input <= kValue && input > kValue - stacked ? stacked : 1;
+  }
+  int layer_of(int input) const { return stack_of(input) > 1 ? input - (kMask - stacked) : 0; }
 
   /// Dropout draws [batch, heads, queries, this], so that each query starts a new four of draws.
   std::int64_t draws_per_query() const { return round_up(keys, 4); }

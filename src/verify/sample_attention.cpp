@@ -25,7 +25,17 @@ class AttentionSampler {
         product_error_(tf32 && !is_half_ ? 0x1p-10 : 0x1p-19) {}
 
   Samples sample(Coverage coverage) {
-    const int64_t count = owns_keys() ? a_.keys : a_.queries;
+    sample_rows(coverage);
+    if (a_.kind == Attention::AttentionKind::Gradients) {
+      owns_keys_ = true;
+      sample_rows(coverage);
+    }
+    return std::move(samples_);
+  }
+
+ private:
+  void sample_rows(Coverage coverage) {
+    const int64_t count = owns_keys_ ? a_.keys : a_.queries;
     for (const int64_t row : choose_positions(a_.batch * count * a_.heads, 1 << 20, coverage)) {
       sample_ = row / a_.heads / count;
       head_ = row % a_.heads;
@@ -34,27 +44,25 @@ class AttentionSampler {
       if (a_.kind == Attention::AttentionKind::Result) {
         add_result(own_);
       } else {
-        add_gradients(own_, owns_keys());
+        add_gradients(own_, owns_keys_);
       }
     }
-    return std::move(samples_);
   }
 
- private:
-  bool owns_keys() const { return a_.kind == Attention::AttentionKind::KeyAndValueGradients; }
   double read(Attention::Input input, int64_t position) {
     return buffers_.element(kernel_.inputs[input], position);
   }
   int64_t row_of(Attention::Input input, int64_t time) const {
     const bool of_keys = input == Attention::kKey || input == Attention::kValue;
-    return (sample_ * (of_keys ? a_.keys : a_.queries) + time) * a_.heads + head_;
+    const int64_t step = sample_ * (of_keys ? a_.keys : a_.queries) + time;
+    return (step * a_.stack_of(input) + a_.layer_of(input)) * a_.heads + head_;
   }
 
   /// One time's row of an operand, for this sample and head. The operand's rows come from the
   /// device together: the one that is sampled, or all those of the other side.
   const double* vector_of(Attention::Input input, int64_t time) {
     const bool of_keys = input == Attention::kKey || input == Attention::kValue;
-    const bool is_own = of_keys == owns_keys();
+    const bool is_own = of_keys == owns_keys_;
     const int64_t first = is_own ? own_ : 0;
     std::vector<double>& values = rows_[input];
     if (values.empty()) {
@@ -145,7 +153,7 @@ class AttentionSampler {
     const Interval total = powers.total(DType::Float32);
     for (int64_t key = 0; key < a_.keys; ++key)
       weights[key] = times(combine(ScalarOp::Divide, weights[key], total), kept(query, key));
-    const int64_t row = row_of(Attention::kQuery, query);
+    const int64_t row = row_of(Attention::kUpstream, query);  // The result lies as that does.
     add_row(0, row, weights, Attention::kValue);
     samples_.push_back({kernel_.outputs[1], row, largest});
     samples_.push_back({kernel_.outputs[2], row, total});
@@ -156,7 +164,7 @@ class AttentionSampler {
     std::vector<Interval> of_scores;
     for (int64_t other = 0; other < (owns_keys ? a_.queries : a_.keys); ++other) {
       const auto [query, key] = owns_keys ? std::pair{other, own} : std::pair{own, other};
-      const auto statistic = [&, row = row_of(Attention::kQuery, query)](Attention::Input input) {
+      const auto statistic = [&, row = row_of(Attention::kLargest, query)](Attention::Input input) {
         return Interval::exactly(read(input, row));
       };
       const Interval weight =
@@ -171,9 +179,16 @@ class AttentionSampler {
       of_scores.push_back(
           times(combine(ScalarOp::Multiply, weight, of_weight), sees(query, key) ? a_.scale : 0));
     }
-    const int64_t row = row_of(owns_keys ? Attention::kKey : Attention::kQuery, own);
-    add_row(0, row, of_scores, owns_keys ? Attention::kQuery : Attention::kKey);
-    if (owns_keys) add_row(1, row, weights, Attention::kUpstream);
+    const auto add = [&](Attention::Input of, const std::vector<Interval>& by,
+                         Attention::Input others) {
+      add_row(of - a_.layer_of(of), row_of(of, own), by, others);
+    };
+    if (owns_keys) {
+      add(Attention::kKey, of_scores, Attention::kQuery);
+      add(Attention::kValue, weights, Attention::kUpstream);
+    } else {
+      add(Attention::kQuery, of_scores, Attention::kKey);
+    }
   }
 
   Attention a_;
@@ -182,6 +197,7 @@ class AttentionSampler {
   Buffers& buffers_;
   bool is_half_;
   double product_error_;  // As a share of a term.
+  bool owns_keys_ = false;
   int64_t sample_ = 0, head_ = 0;
   int64_t own_ = 0;  // The query or the key whose row is sampled.
   std::map<Attention::Input, std::vector<double>> rows_;

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include <cmath>
 #include "backend/cpu/native.h"
 #include "backend/cuda/codegen/generate.h"
+
 #include "compiler/pipeline.h"
 #include "ir/trace.h"
 #include "ops/indexing.h"

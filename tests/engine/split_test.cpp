@@ -239,7 +239,7 @@ TEST(SplitBatch, CommonLayersGatherNothing) {
       }
     }
   }
-  EXPECT_EQ(attentions, 3);
+  EXPECT_EQ(attentions, 2);
 }
 
 }  // namespace

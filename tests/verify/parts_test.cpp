@@ -218,7 +218,7 @@ TEST_P(VerifyParts, AttentionAndItsGradientsPassUnlessTheScaleIsWrong) {
   EXPECT_TRUE(check_plan(healthy, batch));
   if (!device().is_gpu()) return;  // Only a GPU has kernels for attention.
   using enum Attention::AttentionKind;
-  for (const auto kind : {Result, QueryGradient, KeyAndValueGradients}) {
+  for (const auto kind : {Result, Gradients}) {
     faults().on_device = [=](Schedule& schedule) {
       for (Stage& stage : schedule.stages) {
         for (Kernel& kernel : stage) {

@@ -40,6 +40,10 @@ std::optional<Graph> defer_updates(Graph& graph);
 /// Has whatever needs all of a large gather's gradient look its rows up, so that it is not stored.
 Graph look_up_gradients(Graph graph);
 
+/// Makes one matmul of those that compute attention's queries, keys and values from one input, and
+/// one for each of its two gradients, if they are large.
+Graph join_projections(Graph graph, bool at_any_size = false);
+
 /// Computes equal expressions once.
 Graph merge_common(Graph graph);
 

@@ -19,6 +19,12 @@ SUREFIT_SCALAR void copy_async(void* to, const void* from, bool is_real = true) 
   }
 }
 
+/// The same for 4 bytes.
+SUREFIT_SCALAR void copy_word_async(void* to, const void* from) {
+  const auto place = static_cast<unsigned>(__cvta_generic_to_shared(to));
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(place), "l"(from) : "memory");
+}
+
 /// Makes one group of the copies that this thread has started since the last call.
 SUREFIT_SCALAR void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
@@ -34,6 +40,9 @@ template <bool kRereads = false>
 SUREFIT_SCALAR void copy_async(void* to, const void* from, bool is_real = true) {
   store(static_cast<unsigned*>(to),
         is_real ? load<4>(static_cast<const unsigned*>(from)) : Pack<unsigned, 4>{});
+}
+SUREFIT_SCALAR void copy_word_async(void* to, const void* from) {
+  *static_cast<float*>(to) = *static_cast<const float*>(from);
 }
 SUREFIT_SCALAR void commit_copies() {}
 template <int kPending>

@@ -1,8 +1,9 @@
 // Attention and its gradients, with the scores only ever in registers.
 //
 // A block owns 128 rows of one head, 16 for each warp, and the other side's rows pass by through
-// shared memory, kChunk at a time. It owns queries for the result and for their gradient, and keys
-// for the gradients of keys and values. So every sum has one owner, and a fixed order.
+// shared memory, kChunk at a time, while the next chunk is on its way. It owns queries for the
+// result and for their gradient, and keys for the gradients of keys and values. So every sum has
+// one owner, and a fixed order.
 //
 // A warp meets the others 16 at a time, in a Tile. Lane 4 g + t holds its own rows 2 g and 2 g + 1,
 // and the others 4 t + [0, 4): neighbours, which share one draw of Philox. The rows are permuted on
@@ -10,7 +11,8 @@
 
 template <class T, int kWidth, int kChunk, bool kAllowsTf32>
 struct Attention {
-  int first_sample, heads, queries, keys;
+  int first_sample, batch, heads, queries, keys;
+  int query_stack, key_stack;  // How many operands share a tensor with these. So do the gradients.
   float scale, unseen;
   bool causal, has_mask, drops;
   long long mask_strides[4];
@@ -24,19 +26,24 @@ struct Attention {
                              void* shared) const {
     // The softmax is rescaled once for this many tiles.
     constexpr int kGroup = kChunk < 64 ? kChunk / 16 : 4;
-    const Place at = place(block, queries);
-    const Rows own = load_rows(query, at, queries);
-    auto* chunk = static_cast<unsigned*>(shared);
+    const Place at = place<false>(block);
+    const Operand others[2] = {{key, key_stack}, {value, key_stack}};
+    const int end = is_triangular() ? min(keys, at.of_block + 128) : keys;
+    fetch(buffer(shared, 0), others, at, 0, keys);
+    const Rows own = load_rows({query, query_stack}, at, queries);
     Sums sums = {};
     float top[2] = {lowest(), lowest()};
     float powers[2] = {};
-    for (int first = 0; first < keys && meets<false>(at.of_block, 128, first); first += kChunk) {
-      if (first > 0) __syncthreads();  // The last chunk has been read.
-      stage(chunk, key, value, at, first, keys);
-      __syncthreads();
+#pragma unroll 1
+    for (int first = 0; first < end; first += kChunk) {
+      unsigned* chunk = buffer(shared, first);
+      receive(chunk);
+      __syncthreads();  // All of this chunk is there, and the last one has been read.
+      if (first + kChunk < end)
+        fetch(buffer(shared, first + kChunk), others, at, first + kChunk, keys);
 #pragma unroll 1
       for (int row = 0; row < kChunk; row += 16 * kGroup) {
-        if (!meets<false>(at.of_warp, 16, first + row)) break;
+        if (!meets<false>(at.of_warp, first + row)) break;
         Tile tiles[kGroup];
 #pragma unroll
         for (int i = 0; i < kGroup; ++i) {
@@ -57,75 +64,31 @@ struct Attention {
         }
       }
     }
+    float factors[2];
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
       powers[r] += __shfl_xor_sync(kWholeWarp, powers[r], 1);
       powers[r] += __shfl_xor_sync(kWholeWarp, powers[r], 2);
-      if (at.own + r >= queries) continue;
+      factors[r] = kept_scale / powers[r];
+      if (at.own + r >= queries || threadIdx.x % 4 != 0) continue;
       const long long row = row_of(at, at.own + r, queries);
-      store_row(output + row * kWidth, sums, r, kept_scale / powers[r]);
-      if (threadIdx.x % 4 != 0) continue;
       largest[row] = top[r];
       total[row] = powers[r];
     }
+    store_rows(output, 1, at, queries, sums, factors);
   }
 
-  /// Writes the gradient of the keys and that of the values, or that of the queries alone.
-  template <bool kOwnsKeys>
-  SUREFIT_SCALAR void gradient(T* of_own, T* of_value, const T* upstream, const float* largest,
-                               const float* total, const float* delta, unsigned block,
-                               void* shared) const {
-    const int own_count = kOwnsKeys ? keys : queries;
-    const int other_count = kOwnsKeys ? queries : keys;
-    const Place at = place(block, own_count);
-    const Rows scoring = load_rows(kOwnsKeys ? key : query, at, own_count);
-    const Rows weighing = load_rows(kOwnsKeys ? value : upstream, at, own_count);
-    const auto statistics_of = [&](int of_query) {
-      const long long row = row_of(at, of_query, queries);
-      return Pack<float, 4>{{largest[row], 1 / total[row], delta[row], 0}};
-    };
-    Pack<float, 4> statistics[4];
-    if constexpr (!kOwnsKeys) {
-      statistics[0] = statistics_of(at.own);
-      statistics[1] = statistics_of(at.own + 1);
-    }
-    auto* chunk = static_cast<unsigned*>(shared);
-    auto* staged = reinterpret_cast<Pack<float, 4>*>(chunk + 2 * kChunk * kPitch);
-    Sums own_sums = {}, value_sums = {};
-    for (int first = 0; first < other_count; first += kChunk) {
-      if (!meets<kOwnsKeys>(at.of_block, 128, first, kChunk)) continue;
-      if (first > 0) __syncthreads();  // The last chunk has been read.
-      stage(chunk, kOwnsKeys ? query : key, kOwnsKeys ? upstream : value, at, first, other_count);
-      if (kOwnsKeys && threadIdx.x < kChunk)
-        staged[threadIdx.x] = statistics_of(first + threadIdx.x);
-      __syncthreads();
-#pragma unroll 1
-      for (int row = 0; row < kChunk; row += 16) {
-        if (!meets<kOwnsKeys>(at.of_warp, 16, first + row)) continue;
-        Tile weights = multiply(scoring, chunk + row * kPitch);
-        Tile of_scores = multiply(weighing, chunk + (kChunk + row) * kPitch);
-        const unsigned seen = to_scores<kOwnsKeys>(weights, at, first + row);
-        const unsigned kept = draw<kOwnsKeys>(at, first + row);
-#pragma unroll
-        for (int e = 0; e < 8; ++e) {
-          const Pack<float, 4> of_query =
-              kOwnsKeys ? staged[row + threadIdx.x % 4 * 4 + e % 4] : statistics[e / 4];
-          const float weight = __expf(weights.at[e] - of_query.at[0]) * of_query.at[1];
-          const float factor = (kept >> e & 1) != 0 ? kept_scale : 0;
-          of_scores.at[e] =
-              (seen >> e & 1) != 0 ? weight * fmaf(of_scores.at[e], factor, -of_query.at[2]) : 0;
-          weights.at[e] = weight * factor;
-        }
-        accumulate(own_sums, of_scores, chunk + row * kPitch);
-        if constexpr (kOwnsKeys) accumulate(value_sums, weights, chunk + (kChunk + row) * kPitch);
-      }
-    }
-#pragma unroll
-    for (int r = 0; r < 2; ++r) {
-      if (at.own + r >= own_count) continue;
-      const long long row = row_of(at, at.own + r, own_count);
-      store_row(of_own + row * kWidth, own_sums, r, scale);
-      if constexpr (kOwnsKeys) store_row(of_value + row * kWidth, value_sums, r, 1);
+  /// What the gradients need of each query: `largest`, `total` and `delta`.
+  using Statistics = const float* [3];
+
+  /// The blocks that own keys come first.
+  SUREFIT_SCALAR void gradients(T* of_query, T* of_key, T* of_value, const T* upstream,
+                                const Statistics& statistics, unsigned block, void* shared) const {
+    const unsigned of_keys = batch * heads * ((keys + 127) / 128);
+    if (block < of_keys) {
+      gradient<true>(of_key, of_value, upstream, statistics, block, shared);
+    } else {
+      gradient<false>(of_query, nullptr, upstream, statistics, block - of_keys, shared);
     }
   }
 
@@ -133,11 +96,17 @@ struct Attention {
   static constexpr bool kIsHalf = sizeof(T) == 2;
   static constexpr bool kInTf32 = !kIsHalf && kAllowsTf32 && kHasTf32;
   static constexpr int kWords = kWidth * sizeof(T) / 4;
-  static constexpr int kPitch = kWords + 4;  // Spreads a column over the banks.
+  static constexpr int kPitch = kWords + 4;              // Spreads a column over the banks.
+  static constexpr int kRowWords = 2 * kChunk * kPitch;  // The chunk's statistics follow these.
+  static constexpr int kPacks = kWords / 4;
 
   struct Place {
     int sample, head;
     int of_block, of_warp, own;  // The first row of each.
+  };
+  struct Operand {
+    const T* first;
+    int stack;
   };
   struct Rows {
     unsigned at[kWords / 8][4];
@@ -149,27 +118,115 @@ struct Attention {
 
   static SUREFIT_SCALAR float lowest() { return __uint_as_float(0xFF800000U); }
 
-  SUREFIT_SCALAR Place place(unsigned block, int count) const {
-    const unsigned parts = (count + 127) / 128;
-    const int first = block % parts * 128;
-    const int of_warp = first + threadIdx.x / 32 * 16;
-    return {int(block / parts / heads), int(block / parts % heads), first, of_warp,
+  /// Writes the gradient of the keys and that of the values, or that of the queries alone.
+  template <bool kOwnsKeys>
+  SUREFIT_SCALAR void gradient(T* of_own, T* of_value, const T* upstream,
+                               const Statistics& statistics, unsigned block, void* shared) const {
+    const int own_count = kOwnsKeys ? keys : queries;
+    const int other_count = kOwnsKeys ? queries : keys;
+    const Place at = place<kOwnsKeys>(block);
+    const Operand sides[2][2] = {{{query, query_stack}, {upstream, 1}},
+                                 {{key, key_stack}, {value, key_stack}}};
+    const int begin = kOwnsKeys && is_triangular() ? at.of_block : 0;
+    const int end = !kOwnsKeys && is_triangular() ? min(keys, at.of_block + 128) : other_count;
+    const bool fetches_statistics = kOwnsKeys && threadIdx.x < kChunk;
+    const auto fetch_from = [&](int first) {
+      if (first >= end) return;
+      unsigned* chunk = buffer(shared, first - begin);
+      fetch(chunk, sides[!kOwnsKeys], at, first, other_count);
+      if (!fetches_statistics) return;
+#pragma unroll
+      for (int i = 0; i < 3; ++i) {
+        copy_word_async(chunk + kRowWords + i * kChunk + threadIdx.x,
+                        statistics[i] + row_of(at, first + threadIdx.x, queries));
+      }
+    };
+    fetch_from(begin);
+    const Rows scoring = load_rows(sides[kOwnsKeys][0], at, own_count);
+    const Rows weighing = load_rows(sides[kOwnsKeys][1], at, own_count);
+    Pack<float, 4> largest, share, delta;  // By the query's place in a tile.
+    if constexpr (!kOwnsKeys) {
+#pragma unroll
+      for (int r = 0; r < 2; ++r) {
+        const long long row = row_of(at, at.own + r, queries);
+        largest.at[r] = statistics[0][row];
+        share.at[r] = 1 / statistics[1][row];
+        delta.at[r] = statistics[2][row];
+      }
+    }
+    Sums own_sums = {}, value_sums = {};
+#pragma unroll 1
+    for (int first = begin; first < end; first += kChunk) {
+      unsigned* chunk = buffer(shared, first - begin);
+      auto* staged = reinterpret_cast<float*>(chunk + kRowWords);
+      receive(chunk);
+      if (fetches_statistics) staged[kChunk + threadIdx.x] = 1 / staged[kChunk + threadIdx.x];
+      __syncthreads();  // All of this chunk is there, and the last one has been read.
+      fetch_from(first + kChunk);
+#pragma unroll 1
+      for (int row = 0; row < kChunk; row += 16) {
+        if (!meets<kOwnsKeys>(at.of_warp, first + row)) continue;
+        Tile weights = multiply(scoring, chunk + row * kPitch);
+        Tile of_scores = multiply(weighing, chunk + (kChunk + row) * kPitch);
+        const unsigned seen = to_scores<kOwnsKeys>(weights, at, first + row);
+        const unsigned kept = draw<kOwnsKeys>(at, first + row);
+        if constexpr (kOwnsKeys) {
+          const float* own = staged + row + threadIdx.x % 4 * 4;
+          largest = load<4>(own);
+          share = load<4>(own + kChunk);
+          delta = load<4>(own + 2 * kChunk);
+        }
+#pragma unroll
+        for (int e = 0; e < 8; ++e) {
+          const int q = kOwnsKeys ? e % 4 : e / 4;
+          const float weight = __expf(weights.at[e] - largest.at[q]) * share.at[q];
+          const float factor = (kept >> e & 1) != 0 ? kept_scale : 0;
+          // Only under a mask can a key that is not seen have any weight.
+          of_scores.at[e] = !has_mask || (seen >> e & 1) != 0
+                                ? weight * fmaf(of_scores.at[e], factor, -delta.at[q])
+                                : 0;
+          weights.at[e] = drops ? weight * factor : weight;
+        }
+        accumulate(own_sums, of_scores, chunk + row * kPitch);
+        if constexpr (kOwnsKeys) accumulate(value_sums, weights, chunk + (kChunk + row) * kPitch);
+      }
+    }
+    const int stack = sides[kOwnsKeys][0].stack;
+    store_rows(of_own, stack, at, own_count, own_sums, {scale, scale});
+    if constexpr (kOwnsKeys) store_rows(of_value, stack, at, own_count, value_sums, {1, 1});
+  }
+
+  /// Whether later keys can be left out. Under a mask a query may see nothing, and then weighs all.
+  SUREFIT_SCALAR bool is_triangular() const { return causal && !has_mask; }
+
+  /// In a triangle, the blocks with the most work come first. Warps that are four apart share a
+  /// scheduler, so they get rows from opposite ends.
+  template <bool kOwnsKeys>
+  SUREFIT_SCALAR Place place(unsigned block) const {
+    const unsigned parts = ((kOwnsKeys ? keys : queries) + 127) / 128, all_heads = batch * heads;
+    const unsigned head = is_triangular() ? block % all_heads : block / parts;
+    const unsigned turn = is_triangular() ? block / all_heads : block % parts;
+    const int first = (kOwnsKeys ? turn : parts - 1 - turn) * 128;
+    // The shuffle tells the compiler that a warp does not diverge on this.
+    const int warp = __shfl_sync(kWholeWarp, int(threadIdx.x / 32), 0);
+    const int of_warp = first + (warp < 4 ? warp : 11 - warp) * 16;
+    return {int(head / heads), int(head % heads), first, of_warp,
             of_warp + int(threadIdx.x % 32 / 4 * 2)};
   }
 
   /// A time past the end stands for the last one.
-  SUREFIT_SCALAR long long row_of(const Place& at, int time, int count) const {
-    return (static_cast<long long>(at.sample) * count + min(time, count - 1)) * heads + at.head;
+  SUREFIT_SCALAR long long row_of(const Place& at, int time, int count, int stack = 1) const {
+    return (static_cast<long long>(at.sample) * count + min(time, count - 1)) * (stack * heads) +
+           at.head;
   }
 
-  /// Whether these own rows and others have any weight between them.
+  /// Whether these own rows and 16 others have any weight between them.
   template <bool kOwnsKeys>
-  SUREFIT_SCALAR bool meets(int own, int own_count, int other, int other_count = 16) const {
+  SUREFIT_SCALAR bool meets(int own, int other) const {
     const int first_query = kOwnsKeys ? other : own;
     const int first_key = kOwnsKeys ? own : other;
-    // Under a mask a query may see nothing, and then weighs every key.
     return first_query < queries && first_key < keys &&
-           (!causal || has_mask || first_key < first_query + (kOwnsKeys ? other_count : own_count));
+           (!is_triangular() || first_key <= first_query);
   }
 
   static SUREFIT_SCALAR unsigned operand(unsigned word) {
@@ -190,37 +247,80 @@ struct Attention {
     }
   }
 
-  SUREFIT_SCALAR Rows load_rows(const T* from, const Place& at, int count) const {
+  /// Among four neighbouring lanes, word i of lane t changes places with word t of lane i. So
+  /// memory is met 16 bytes at a time.
+  static SUREFIT_SCALAR void transpose_words(unsigned (&words)[4]) {
+#pragma unroll
+    for (int bit = 1; bit <= 2; ++bit) {
+      const bool is_upper = (threadIdx.x & bit) != 0;
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        if ((i & bit) != 0) continue;
+        const unsigned got = __shfl_xor_sync(kWholeWarp, is_upper ? words[i] : words[i + bit], bit);
+        words[i] = is_upper ? got : words[i];
+        words[i + bit] = is_upper ? words[i + bit] : got;
+      }
+    }
+  }
+
+  SUREFIT_SCALAR Rows load_rows(const Operand& from, const Place& at, int count) const {
+    const T* row = from.first + row_of(at, at.own + threadIdx.x % 2, count, from.stack) * kWidth;
+    Pack<unsigned, 4> packs[kWords / 8];
+#pragma unroll
+    for (int step = 0; step < kWords / 8; ++step)
+      packs[step] =
+          load<4>(reinterpret_cast<const unsigned*>(row) + 8 * step + threadIdx.x / 2 % 2 * 4);
     Rows rows;
 #pragma unroll
-    for (int r = 0; r < 2; ++r) {
-      const auto* words =
-          reinterpret_cast<const unsigned*>(from + row_of(at, at.own + r, count) * kWidth);
+    for (int step = 0; step < kWords / 8; ++step) {
 #pragma unroll
-      for (int i = 0; i < kWords / 4; ++i)
-        rows.at[i / 2][i % 2 * 2 + r] = operand(words[4 * i + threadIdx.x % 4]);
+      for (int i = 0; i < 4; ++i) rows.at[step][i] = operand(packs[step].at[i]);
+      transpose_words(rows.at[step]);
     }
     return rows;
   }
 
-  /// Copies a chunk of `a` to shared memory, and one of `b` after it.
-  SUREFIT_SCALAR void stage(unsigned* chunk, const T* a, const T* b, const Place& at, int first,
-                            int count) const {
-    constexpr int kPacks = kWords / 4;
+  /// Where the chunk lies that starts so many rows after the first one.
+  static SUREFIT_SCALAR unsigned* buffer(void* shared, int rows) {
+    return static_cast<unsigned*>(shared) + unsigned(rows) / kChunk % 2 * (kRowWords + 3 * kChunk);
+  }
+
+  /// Calls `visit(side, row, word)` for the packs of a chunk that this thread copies.
+  template <class Visit>
+  static SUREFIT_SCALAR void for_own_packs(const Visit& visit) {
 #pragma unroll
     for (int turn = 0; turn < kChunk * kPacks; turn += kBlockThreads) {
-      const int item = turn + threadIdx.x;
+      const unsigned item = turn + threadIdx.x;
       if (item >= kChunk * kPacks) break;
-      const int row = item / kPacks;
-      const int other = row / 16 * 16 + row % 8 / 2 * 4 + row / 8 % 2 * 2 + row % 2;
-      const long long offset = row_of(at, first + other, count) * kWords + item % kPacks * 4;
 #pragma unroll
-      for (int side = 0; side < 2; ++side) {
-        auto pack = load<4>(reinterpret_cast<const unsigned*>(side == 0 ? a : b) + offset);
+      for (int side = 0; side < 2; ++side) visit(side, item / kPacks, item % kPacks * 4);
+    }
+  }
+
+  /// Starts to copy a chunk of each operand to shared memory.
+  SUREFIT_SCALAR void fetch(unsigned* chunk, const Operand (&from)[2], const Place& at, int first,
+                            int count) const {
+    for_own_packs([&](int side, unsigned row, int word) {
+      const int other = row / 16 * 16 + row % 8 / 2 * 4 + row / 8 % 2 * 2 + row % 2;
+      const T* start =
+          from[side].first + row_of(at, first + other, count, from[side].stack) * kWidth;
+      copy_async(chunk + (side * kChunk + row) * kPitch + word,
+                 reinterpret_cast<const unsigned*>(start) + word);
+    });
+  }
+
+  /// Waits for this thread's copies, and rounds them for the tensor cores.
+  static SUREFIT_SCALAR void receive(unsigned* chunk) {
+    commit_copies();
+    wait_for_copies<0>();
+    if constexpr (kInTf32) {
+      for_own_packs([&](int side, unsigned row, int word) {
+        unsigned* place = chunk + (side * kChunk + row) * kPitch + word;
+        Pack<unsigned, 4> pack = load<4>(place);
 #pragma unroll
         for (int i = 0; i < 4; ++i) pack.at[i] = operand(pack.at[i]);
-        store(chunk + (side * kChunk + row) * kPitch + item % kPacks * 4, pack);
-      }
+        store(place, pack);
+      });
     }
   }
 
@@ -268,6 +368,13 @@ struct Attention {
   template <bool kOwnsKeys>
   SUREFIT_SCALAR unsigned to_scores(Tile& tile, const Place& at, int first) const {
     const int count = kOwnsKeys ? queries : keys;
+    const bool is_below_diagonal = kOwnsKeys ? at.of_warp < first : first < at.of_warp;
+    if (!has_mask && (!causal || is_below_diagonal) &&
+        (count % kChunk == 0 || first + 16 <= count)) {
+#pragma unroll
+      for (int e = 0; e < 8; ++e) tile.at[e] *= scale;
+      return 0xFF;
+    }
     const unsigned char* of_head = mask + at.sample * mask_strides[0] + at.head * mask_strides[1];
     unsigned seen = 0;
 #pragma unroll
@@ -327,11 +434,29 @@ struct Attention {
     }
   }
 
-  static SUREFIT_SCALAR void store_row(T* row, const Sums& sums, int r, float factor) {
+  SUREFIT_SCALAR void store_rows(T* to, int stack, const Place& at, int count, const Sums& sums,
+                                 const float (&factors)[2]) const {
+    const int t = threadIdx.x % 4;
+    const auto element = [&](int n, int r, int i) { return sums[n][2 * r + i] * factors[r]; };
 #pragma unroll
-    for (int n = 0; n < kWidth / 8; ++n) {
-      store<2>(row + 8 * n + threadIdx.x % 4 * 2,
-               {{T(sums[n][2 * r] * factor), T(sums[n][2 * r + 1] * factor)}});
+    for (int n = 0; n < kWidth / 8; n += 2) {
+      if constexpr (kIsHalf) {
+        Pack<unsigned, 4> pack;
+#pragma unroll
+        for (int i = 0; i < 4; ++i)
+          pack.at[i] = to_pair<T>(element(n + i / 2, i % 2, 0), element(n + i / 2, i % 2, 1));
+        transpose_words(pack.at);
+        T* row = to + row_of(at, at.own + t % 2, count, stack) * kWidth;
+        if (at.own + t % 2 < count) store(reinterpret_cast<unsigned*>(row) + 4 * (n + t / 2), pack);
+      } else {
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          const int r = i % 2, tile = n + i / 2;
+          T* row = to + row_of(at, at.own + r, count, stack) * kWidth;
+          if (at.own + r < count)
+            store<2>(row + 8 * tile + 2 * t, {{element(tile, r, 0), element(tile, r, 1)}});
+        }
+      }
     }
   }
 };
