@@ -38,6 +38,9 @@ class EpochRunner {
   /// queues them.
   virtual std::int64_t run(std::int64_t most) = 0;
 
+  /// Up to how many steps share a fixed cost if they run in one call, as deferred updates do.
+  virtual std::int64_t steps_that_share_work() const { return 1; }
+
   /// The step that `run` would take next. A batch must be ready.
   virtual UpcomingStep upcoming() { return {}; }
   /// Picks up changes to the step function and to its rows, and keeps its position in the epoch.

@@ -97,6 +97,8 @@ class ResidentRunner final : public EpochRunner {
     return count;
   }
 
+  std::int64_t steps_that_share_work() const override { return plans_->steps_that_share_work(); }
+
   UpcomingStep upcoming() override {
     if (step_function_.eager) return {};
     UpcomingStep next{.plan = next_plan(), .steps = steps_alike()};

@@ -3,6 +3,7 @@
 #include <span>
 #include <utility>
 
+#include "compiler/deferral.h"
 #include "ir/trace.h"
 #include "runtime/phase_timer.h"
 #include "surefit/ops.h"
@@ -17,6 +18,7 @@ void StepPlans::use(const CompileOptions& options) {
 
 void StepPlans::clear() {
   plans_.clear();
+  steps_that_share_work_ = 1;
   reset_.reset();
   read_.reset();
 }
@@ -39,9 +41,11 @@ std::shared_ptr<Plan> StepPlans::find(std::string key, const BatchType& batch,
       return Tensors{};
     };
     Graph graph = trace(step, arguments);
-    return std::make_shared<Plan>(
+    auto plan = std::make_shared<Plan>(
         std::move(graph), options_.device.value(), options_,
         PlanOptions{.tier = tier(), .workspace = workspace, .repeats = true});
+    if (plan->schedule().closing_stages > 0) steps_that_share_work_ = kMostDeferredSteps;
+    return plan;
   });
 }
 

@@ -26,6 +26,8 @@ class StepPlans {
   std::shared_ptr<Plan> find(std::string key, const BatchType& batch, const Types& arguments,
                              const std::function<Tier()>& tier,
                              const std::function<void(const Tensors&)>& body);
+  /// See EpochRunner.
+  std::int64_t steps_that_share_work() const { return steps_that_share_work_; }
   /// See ShapeWatch.
   std::optional<Finding> take_finding() { return plans_.take_finding(); }
 
@@ -43,6 +45,7 @@ class StepPlans {
  private:
   CompileOptions options_;
   ShapePlans plans_;
+  std::int64_t steps_that_share_work_ = 1;
   Variable cursor_;
   std::optional<Step> reset_;
   std::optional<MetricReader> read_;

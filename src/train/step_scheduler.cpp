@@ -17,9 +17,16 @@ constexpr double kChunkSeconds = 0.125;
 constexpr std::chrono::milliseconds kPatience{25};
 
 /// The steps for the next chunk. Powers of two keep the number of distinct GPU graphs small.
-std::int64_t adapted(std::int64_t steps, double seconds) {
+/// Steps that share a fixed cost may take longer, since a chunk could otherwise stay too short ever
+/// to share it.
+std::int64_t adapted(std::int64_t steps, double seconds, std::int64_t sharing) {
   constexpr double kMaxGrowth = 16;
-  const double wanted = static_cast<double>(steps) * std::min(kChunkSeconds / seconds, kMaxGrowth);
+  constexpr double kLongestSeconds = 1;
+  const auto fitting = [&](double time) {
+    return static_cast<double>(steps) * std::min(time / seconds, kMaxGrowth);
+  };
+  const double wanted = std::max(fitting(kChunkSeconds),
+                                 std::min(fitting(kLongestSeconds), static_cast<double>(sharing)));
   return static_cast<std::int64_t>(
       std::bit_floor(static_cast<std::uint64_t>(std::max(wanted, 1.0))));
 }
@@ -120,7 +127,7 @@ class StepScheduler::Epoch {
     now_.seconds += watch.seconds();
     now_.seconds_starved = runner_.seconds_starved();
     // A chunk that something else ended says little about the pace.
-    if (count == chunk_) chunk_ = adapted(count, watch.seconds());
+    if (count == chunk_) chunk_ = adapted(count, watch.seconds(), runner_.steps_that_share_work());
     return input == EpochRunner::Input::Over;
   }
 

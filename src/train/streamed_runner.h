@@ -30,6 +30,7 @@ class StreamedRunner final : public EpochRunner {
   void begin(std::int64_t epoch, std::int64_t skipped) override;
   Input await(std::chrono::milliseconds patience) override;
   std::int64_t run(std::int64_t most) override;
+  std::int64_t steps_that_share_work() const override { return plans_->steps_that_share_work(); }
   UpcomingStep upcoming() override;
   bool refresh() override;
   /// Batches still come by way of the first device, so that the source need not start again.
