@@ -18,7 +18,7 @@ namespace {
 
 class DeferredUpdates : public DeviceTest {
  protected:
-  static constexpr std::int64_t kRows = 66'000, kWidth = 64, kSteps = 40, kIds = 48;
+  static constexpr std::int64_t kRows = 33'000, kWidth = 64, kSteps = 40, kIds = 48;
   /// Takes a step on some ids, and lists all the variables that it has by then.
   using Trainer = std::function<Variables(const Tensor& ids)>;
   using Loss = std::function<Tensor(const Tensor& table, const Tensor& ids)>;
@@ -126,9 +126,9 @@ TEST_P(DeferredUpdates, OtherOptimizersQualify) {
 }
 
 TEST_P(DeferredUpdates, ATableMayHaveAnyWidthAndDtype) {
-  for (const TensorType& type : Types{{{4'200'001}, DType::Float32},
-                                      {{600'001, 7}, DType::Float64},
-                                      {{850, 50, 100}, DType::BFloat16}}) {
+  for (const TensorType& type : Types{{{2'100'001}, DType::Float32},
+                                      {{300'001, 7}, DType::Float64},
+                                      {{425, 50, 100}, DType::BFloat16}}) {
     const auto make = [&]() -> Trainer {
       return [table = table_of(type.shape, type.dtype),
               velocity = table_of(type.shape, type.dtype)](const Tensor& ids) {

@@ -97,7 +97,7 @@ def test_scatter_update_changes_a_variable_in_place(reduction, expected, dtype):
     assert_allclose(ops.cast(table, "float32").numpy(), wanted)
 
 
-LARGE = 66_000
+LARGE = 33_000
 LARGE_IDS = (np.random.default_rng(1).random((16 * 24 + 3, 2)) ** 6 * LARGE).astype("int32")
 
 

@@ -23,7 +23,7 @@ namespace surefit {
 namespace {
 
 // A smaller table stays in a cache, where its update costs less than two more stages would.
-constexpr std::int64_t kLeastElements = 1 << 22;
+constexpr std::int64_t kLeastElements = 1 << 21;
 // A row that a step names crosses memory about three times as often as in a dense update.
 constexpr std::int64_t kLeastRowsForAnId = 6;
 // These bound a kernel's registers and arguments.
