@@ -2,7 +2,7 @@
 //
 // It has no include guard and no namespace: the CPU includes it once for each instruction set, and
 // NVRTC compiles its text. Before it come SUREFIT_CELL, the type Real (a float, or a vector of
-// them) with + - * /, and splat, real_exp, real_expm1, real_tanh and if_positive.
+// them) with + - * /, and splat, real_sigmoid, real_expm1, real_tanh and if_positive.
 
 // The values of Cell and CellActivation.
 enum CellCode : int { kSimpleCell, kLstmCell, kGruCell };
@@ -19,7 +19,7 @@ SUREFIT_CELL Real activate(int activation, Real x) {
   const Real one = splat(1);
   switch (activation) {
     case kTanh: return real_tanh(x);
-    case kSigmoid: return one / (one + real_exp(splat(0) - x));
+    case kSigmoid: return real_sigmoid(x);
     case kHardSigmoid: return one - at_least_zero(one - at_least_zero(x / splat(6) + splat(0.5F)));
     case kRelu: return at_least_zero(x);
     case kElu: return if_positive(x, x, real_expm1(x));

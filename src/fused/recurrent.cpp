@@ -4,6 +4,7 @@
 #include <array>
 
 #include "autodiff/composite_gradient.h"
+#include "core/dtypes.h"
 #include "core/errors.h"
 #include "fused/recurrent_kernels.h"
 #include "fused/recurrent_scans.h"
@@ -16,28 +17,49 @@ namespace surefit {
 namespace {
 
 /// The same operation with the summed axis of its kernel innermost, which is how a library's
-/// tensor-core products want it.
+/// tensor-core products want it. If it is so already, the operation that keeps 16-bit floats.
 template <bool kBackwards>
 Tensors with_swapped_kernel(const Tensors& given, const Attrs& attrs);
+
+Types forward_types(const Types& inputs, const Attrs& attrs) {
+  const RecurrenceSize size = attrs.as<RecurrenceSize>();
+  const TensorType state{{size.batch, size.units}};
+  return {{{size.batch, size.steps, size.units}, inputs[0].dtype},
+          state,
+          state,
+          {{size.batch, size.steps, size.patterns * size.units}, inputs[0].dtype},
+          {{size.batch, size.steps, size.saved() * size.units}}};
+}
+
+Types backward_types(const Types& inputs, const Attrs& attrs) {
+  const RecurrenceSize size = attrs.as<RecurrenceSize>();
+  const TensorType gates{{size.batch, size.steps, size.gates() * size.units}, inputs[0].dtype};
+  const TensorType state{{size.batch, size.units}};
+  return {gates,
+          size.cell == Cell::Gru ? gates : TensorType{{}, inputs[0].dtype},
+          state,
+          state,
+          {{size.batch, size.patterns * size.units}}};
+}
 
 }  // namespace
 
 SUREFIT_OP(
     kRecurrenceGradient, .name = "recurrence_gradient", .kind = OpKind::Native,
-    .infer =
-        [](const Types&, const Attrs& attrs) {
-          const RecurrenceSize size = attrs.as<RecurrenceSize>();
-          const TensorType gates{{size.batch, size.steps, size.gates() * size.units}};
-          const TensorType state{{size.batch, size.units}};
-          return Types{gates,
-                       size.cell == Cell::Gru ? gates : TensorType{},
-                       state,
-                       state,
-                       {{size.batch, size.patterns * size.units}}};
-        },
+    .infer = backward_types,
     .gradient =
         [](const GradArgs& a) { return composite_gradient(a, recurrence_gradient_as_scan); },
     .expand_for_library = with_swapped_kernel<true>);
+constexpr OpDef kHalfRecurrence{.name = "half_recurrence",
+                                .kind = OpKind::Native,
+                                .infer = forward_types,
+                                .gradient = no_gradient,
+                                .takes_narrow = true};
+constexpr OpDef kHalfRecurrenceGradient{.name = "half_recurrence_gradient",
+                                        .kind = OpKind::Native,
+                                        .infer = backward_types,
+                                        .gradient = no_gradient,
+                                        .takes_narrow = true};
 
 namespace {
 
@@ -53,11 +75,13 @@ Tensors recurrence_gradients(const GradArgs& a) {
     return a.upstreams[state].defined() ? a.upstreams[state] : zeros_like(a.outputs[state]);
   };
   const Tensor transposed = transpose(a.input(kKernel));
-  const Tensors found = invoke_all(
-      kRecurrenceGradient,
-      {size.has_sequence_gradient ? a.upstreams[kSequence] : of_state(kLastH), of_state(kLastH),
-       of_state(kLastC), transposed, a.outputs[kSaved], a.input(kMask), a.input(kDropout)},
-      size);
+  const Tensor of_sequence = size.has_sequence_gradient
+                                 ? a.upstreams[kSequence]
+                                 : cast(of_state(kLastH), a.output().dtype());
+  const Tensors found = invoke_all(kRecurrenceGradient,
+                                   {of_sequence, of_state(kLastH), of_state(kLastC), transposed,
+                                    a.outputs[kSaved], a.input(kMask), a.input(kDropout)},
+                                   size);
   const Tensor& of_product = found[size.cell == Cell::Gru ? back::kOfProduct : back::kOfProjected];
   const std::int64_t rows = size.batch * size.steps;
   const std::int64_t patterns = size.patterns;
@@ -70,10 +94,10 @@ Tensors recurrence_gradients(const GradArgs& a) {
       [&] {
         const Tensor parts =
             matmul(swap_last(by_pattern(a.outputs[kEntering])), by_pattern(of_product));
-        return reshape(transpose(parts, {1, 0, 2}), {size.units, width});
+        return cast(reshape(transpose(parts, {1, 0, 2}), {size.units, width}), DType::Float32);
       },
       [&] {
-        return sum(of_product, {0, 1});
+        return sum(cast(of_product, DType::Float32), {0, 1});
       },
       [&] { return found[back::kOfFirstH]; }, [&] { return found[back::kOfFirstC]; },
       [] { return Tensor(); },
@@ -91,26 +115,16 @@ Tensors recurrence_gradients(const GradArgs& a) {
 
 }  // namespace
 
-SUREFIT_OP(
-    kRecurrence, .name = "recurrence", .kind = OpKind::Native,
-    .infer =
-        [](const Types&, const Attrs& attrs) {
-          const RecurrenceSize size = attrs.as<RecurrenceSize>();
-          const TensorType sequence{{size.batch, size.steps, size.units}};
-          const TensorType state{{size.batch, size.units}};
-          return Types{sequence,
-                       state,
-                       state,
-                       {{size.batch, size.steps, size.patterns * size.units}},
-                       {{size.batch, size.steps, size.saved() * size.units}}};
-        },
-    .gradient = recurrence_gradients, .expand_for_library = with_swapped_kernel<false>);
+SUREFIT_OP(kRecurrence, .name = "recurrence", .kind = OpKind::Native, .infer = forward_types,
+           .gradient = recurrence_gradients, .expand_for_library = with_swapped_kernel<false>);
 
 namespace {
 
 template <bool kBackwards>
 Tensors with_swapped_kernel(const Tensors& given, const Attrs& attrs) {
   RecurrenceSize size = attrs.as<RecurrenceSize>();
+  if (size.kernel_is_swapped)
+    return invoke_all(kBackwards ? kHalfRecurrenceGradient : kHalfRecurrence, given, size);
   size.kernel_is_swapped = true;
   Tensors inputs = given;
   Tensor& kernel =
@@ -182,9 +196,11 @@ RecurrenceResult run_recurrence(const Recurrence& given) {
   Tensors states = given.states;
   states.resize(2);
   const Tensor mask = operand("the mask", given.mask, {size.batch, size.steps}, true, device);
+  // Only for a wide layer do fewer bytes make up for more casts.
+  const Tensor zero = zeros({}, size.units > 128 ? dtype : DType::Float32);
   const Tensors outputs =
       invoke_all(kRecurrence,
-                 {operand("the inputs", projected, {size.batch, size.steps, width}, 0.0, device),
+                 {operand("the inputs", projected, {size.batch, size.steps, width}, zero, device),
                   operand("the kernel", given.kernel, {size.units, width}, 0.0, device),
                   operand("the bias", given.bias, {width}, 0.0, device),
                   operand("the initial state", states[0], state, 0.0, device),

@@ -2,6 +2,9 @@
 
 // What the back ends' kernels for kRecurrence and kRecurrenceGradient read and write.
 // B is the batch, T the steps, H the units, G the gates and P the patterns of dropout: 1 or G.
+//
+// The first input may hold 16-bit floats. So then do the outputs that are marked "narrow", which go
+// on into matmuls. All else is float32.
 
 #include "fused/recurrent.h"
 #include "ir/op_def.h"
@@ -26,9 +29,14 @@ struct RecurrenceSize {
 
 /// Both have a RecurrenceSize as their attributes.
 extern const OpDef kRecurrence, kRecurrenceGradient;
+/// The same with a swapped kernel, for a device that reads and writes 16-bit floats as they are.
+extern const OpDef kHalfRecurrence, kHalfRecurrenceGradient;
 
+inline bool is_forward_recurrence(const OpDef* op) {
+  return op == &kRecurrence || op == &kHalfRecurrence;
+}
 inline bool is_recurrence(const OpDef* op) {
-  return op == &kRecurrence || op == &kRecurrenceGradient;
+  return is_forward_recurrence(op) || op == &kRecurrenceGradient || op == &kHalfRecurrenceGradient;
 }
 
 namespace recurrence {
@@ -42,10 +50,10 @@ enum Input : int {
   kDropout,    ///< [B, P H]
 };
 enum Output : int {
-  kSequence,  ///< [B, T, H]: h after each step.
+  kSequence,  ///< [B, T, H]: h after each step. Narrow.
   kLastH,
   kLastC,
-  kEntering,  ///< [B, T, P H]: h before each step, times the dropout.
+  kEntering,  ///< [B, T, P H]: h before each step, times the dropout. Narrow.
   kSaved,     ///< [B, T, saved H]. Masked steps' values mean nothing.
 };
 }  // namespace recurrence
@@ -61,8 +69,9 @@ enum Input : int {
   kDropout,
 };
 enum Output : int {
-  kOfProjected,
-  kOfProduct,  ///< Of h times the kernel. Only the GRU writes it; elsewhere it equals kOfProjected.
+  kOfProjected,  ///< Narrow.
+  /// Of h times the kernel. Only the GRU writes it; elsewhere it equals kOfProjected. Narrow.
+  kOfProduct,
   kOfFirstH,
   kOfFirstC,
   kWorkspace,  ///< [B, P H]

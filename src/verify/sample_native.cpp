@@ -40,6 +40,8 @@ constexpr auto kSamplers = std::to_array<Sampler>({
     {&kCaughtUpRows, sample_catch_up},
     {&kDepthwiseConv, sample_convolution},
     {&kFusedAttention, sample_attention},
+    {&kHalfRecurrence, sample_recurrence},
+    {&kHalfRecurrenceGradient, sample_recurrence},
     {&kLibraryConv, sample_convolution},
     {&kPutRows, sample_put_rows},
     {&kRecurrence, sample_recurrence},

@@ -20,13 +20,14 @@ class Excerpt {
   Excerpt(const Kernel& kernel, Buffers& buffers)
       : kernel_(kernel),
         size_(kernel.attrs.as<RecurrenceSize>()),
-        forwards_(kernel.op == &kRecurrence),
+        forwards_(is_forward_recurrence(kernel.op)),
         matrix_(forwards_ ? int{recurrence::kKernel} : int{recurrence_gradient::kTransposedKernel}),
         rows_{0, size_.batch / 2, size_.batch - 1} {
     Kernel small = kernel;
     RecurrenceSize size = size_;
     size.batch = std::ssize(rows_);
     size.kernel_is_swapped = false;
+    small.op = forwards_ ? &kRecurrence : &kRecurrenceGradient;
     small.attrs = size;
     for (int i = 0; i < std::ssize(kernel.inputs); ++i) {
       small.inputs[i] = i;
@@ -34,6 +35,7 @@ class Excerpt {
     }
     for (int i = 0; i < std::ssize(kernel.outputs); ++i) {
       small.outputs[i] = static_cast<int>(kernel.inputs.size()) + i;
+      dtypes_.push_back(buffers.type(kernel.outputs[i]).dtype);
       widths_.push_back(buffers.type(kernel.outputs[i]).size() / size_.batch);
     }
     Schedule schedule;
@@ -68,9 +70,8 @@ class Excerpt {
       // A cell's activations are off by this much even where they are near zero.
       const double least = forwards_ ? 1e-5 : 0;
       for (const int64_t j : choose_positions(std::ssize(outputs[i]), 1)) {
-        samples.push_back(
-            {kernel_.outputs[i], rows_[j / widths_[i]] * widths_[i] + j % widths_[i],
-             held_in(DType::Float32, Interval::around(outputs[i][j], slack[i] + least))});
+        samples.push_back({kernel_.outputs[i], rows_[j / widths_[i]] * widths_[i] + j % widths_[i],
+                           held_in(dtypes_[i], Interval::around(outputs[i][j], slack[i] + least))});
       }
     }
     return samples;
@@ -135,6 +136,7 @@ class Excerpt {
   std::vector<int64_t> rows_;
   std::vector<Floats> inputs_;
   std::vector<int64_t> widths_;  // Of a row of each output.
+  std::vector<DType> dtypes_;    // Of each output.
   std::unique_ptr<Executable> executable_;
 };
 

@@ -4,6 +4,7 @@
 #include <elf.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdio>
@@ -11,6 +12,7 @@
 #include <filesystem>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -51,6 +53,8 @@ CUctx_st& context() {
 }
 
 thread_local CUcontext current_context = nullptr;
+
+int multiprocessors() { return emulator::setting("SUREFIT_EMULATED_MULTIPROCESSORS", 132); }
 
 template <class T>
 CUresult answer(T* result, std::type_identity_t<T> value) {
@@ -150,8 +154,9 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
       return answer(value, cards().at(device) == 'k' ? 3 : 9);
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return answer(value, 0);
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
-      return answer(value, setting("SUREFIT_EMULATED_MULTIPROCESSORS", 132));
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return answer(value, multiprocessors());
+    case CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH:
+      return answer(value, setting("SUREFIT_EMULATED_COOPERATION", 1));
     case CU_DEVICE_ATTRIBUTE_CLOCK_RATE:
       return answer(value, setting("SUREFIT_EMULATED_KILOHERTZ", 1980000));
     case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE: return answer(value, 2619000);
@@ -315,12 +320,20 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
       extra != nullptr) {
     return CUDA_ERROR_NOT_SUPPORTED;
   }
+  const bool is_cooperative =
+      std::ranges::any_of(std::span(config->attrs, config->numAttrs), [](const auto& attribute) {
+        return attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && attribute.value.cooperative != 0;
+      });
+  if (is_cooperative && setting("SUREFIT_EMULATED_COOPERATION", 1) == 0)
+    return CUDA_ERROR_NOT_SUPPORTED;
+  if (is_cooperative && std::cmp_greater(blocks, multiprocessors()))
+    return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
   std::vector<void*> pointers(kernel->parameter_count);
   for (std::size_t i = 0; i < pointers.size(); ++i) {
     std::memcpy(&pointers[i], parameters[i], sizeof(void*));
   }
   return enqueue(config->hStream, timed("surefit_kernel", blocks, [=] {
                    const std::scoped_lock lock(context().mutex);
-                   run_grid(*kernel, blocks, threads, pointers.data());
+                   run_grid(*kernel, blocks, threads, pointers.data(), is_cooperative);
                  }));
 }

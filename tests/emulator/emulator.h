@@ -55,6 +55,7 @@ void drain();
 /// Whether the bytes lie within one allocation, of device memory or of mapped host memory.
 bool is_allocated(const void* address, std::size_t bytes);
 
-void run_grid(Kernel& kernel, unsigned blocks, unsigned threads, void* const* parameters);
+void run_grid(Kernel& kernel, unsigned blocks, unsigned threads, void* const* parameters,
+              bool is_cooperative);
 
 }  // namespace emulator

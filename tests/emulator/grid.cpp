@@ -1,4 +1,5 @@
-// Runs a kernel one block at a time, with a fiber for each thread.
+// Runs a kernel one block at a time, with a fiber for each thread. In a cooperative launch, a block
+// that waits for others is set aside with its shared memory.
 
 #include <algorithm>
 #include <array>
@@ -6,7 +7,10 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <list>
+#include <memory>
 #include <span>
+#include <vector>
 
 #include "emulator.h"
 
@@ -35,7 +39,7 @@ constexpr int kSavedRegisters = 6;
 // Not a power of two, which would put the tops of all stacks in the same cache sets.
 constexpr std::size_t kStackWords = 8192 + 40;
 
-enum class State { Ready, AtExchange, AtBarrier, Done };
+enum class State { Ready, AtExchange, AtBarrier, Paused, Done };
 
 struct Fiber {
   void* stack_pointer;
@@ -44,9 +48,17 @@ struct Fiber {
   Offer offer;
 };
 
+struct Block {
+  unsigned number;
+  bool backwards;
+  std::vector<char> shared;  // While it is set aside.
+  std::array<Fiber, kMaxThreads> fibers;
+  alignas(16) void* stacks[kMaxThreads][kStackWords];
+};
+
 // The driver runs one kernel at a time, under its lock.
-alignas(16) void* stacks[kMaxThreads][kStackWords];
-std::array<Fiber, kMaxThreads> fibers;
+Fiber* fibers;
+std::uint64_t barriers_passed;
 std::array<Offer, kWarpSize> offers;
 void* scheduler;
 Runtime runtime;
@@ -66,6 +78,8 @@ void fiber_main() {
 }
 
 void barrier(int site) { yield(State::AtBarrier, site); }
+
+void pause() { yield(State::Paused, 0); }
 
 const Offer* exchange(unsigned mask, const Offer& offer) {
   if ((mask >> runtime.thread.x % kWarpSize & 1) == 0) die("a lane is missing from its own mask");
@@ -121,24 +135,74 @@ bool release_barrier(std::span<Fiber> block) {
     if (fiber.waits_on != first->waits_on) die("threads wait at different calls of __syncthreads");
     fiber.state = State::Ready;
   }
+  ++barriers_passed;
   return first != nullptr;
 }
 
-void run_block(unsigned threads, bool backwards) {
+bool release_half(std::span<Fiber> half) {
+  const auto waits = [](const Fiber& fiber) {
+    return fiber.state == State::AtBarrier && static_cast<int>(fiber.waits_on) == kHalfBlockSite;
+  };
+  return std::ranges::all_of(half, waits) && release_barrier(half);
+}
+
+void start(Block& block, unsigned threads) {
   std::fill(running->shared_begin, running->shared_end, '\xff');
   for (unsigned i = 0; i < threads; ++i) {
     // fiber_main must find the stack aligned as it is after a call.
-    void** entry = &stacks[i][kStackWords - 2];
+    void** entry = &block.stacks[i][kStackWords - 2];
     *entry = reinterpret_cast<void*>(fiber_main);
-    fibers[i] = {entry - kSavedRegisters, State::Ready};
+    block.fibers[i] = {entry - kSavedRegisters, State::Ready};
   }
+}
+
+/// Runs a block as far as it can go. False if it had to be set aside.
+bool advance(Block& block, unsigned threads) {
+  runtime.block.x = block.number;
+  fibers = block.fibers.data();
+  const std::span all(fibers, threads);
   const unsigned warps = (threads + kWarpSize - 1) / kWarpSize;
-  do {
+  while (true) {
     for (unsigned i = 0; i < warps; ++i) {
-      const unsigned first = (backwards ? warps - 1 - i : i) * kWarpSize;
-      run_warp(first, std::min<unsigned>(kWarpSize, threads - first), backwards);
+      const unsigned first = (block.backwards ? warps - 1 - i : i) * kWarpSize;
+      run_warp(first, std::min<unsigned>(kWarpSize, threads - first), block.backwards);
     }
-  } while (release_barrier({fibers.data(), threads}));
+    if (release_half(all.first(threads / 2)) || release_half(all.last(threads / 2))) continue;
+    if (std::ranges::count(all, State::Paused, &Fiber::state) > 0) break;
+    if (!release_barrier(all)) return true;
+  }
+  for (Fiber& fiber : all) {
+    if (fiber.state == State::Paused) fiber.state = State::Ready;
+  }
+  block.shared.assign(running->shared_begin, running->shared_end);
+  return false;
+}
+
+void run_blocks(unsigned blocks, unsigned threads, bool is_cooperative) {
+  static unsigned launches = 0;
+  // Only the pages of a stack that are used take memory. Never destroyed, like the context.
+  static auto& idle = *new std::list<std::unique_ptr<Block>>;
+  std::list<std::unique_ptr<Block>> waiting;
+  ++launches;
+  for (unsigned number = blocks; number-- > 0;) {
+    if (idle.empty()) idle.push_back(std::make_unique_for_overwrite<Block>());
+    Block& block = *idle.front();
+    block.number = number;
+    block.backwards = (number + launches) % 2 == 0;
+    start(block, threads);
+    if (advance(block, threads)) continue;
+    if (!is_cooperative) die("a block waits for others, and the launch is not cooperative");
+    waiting.splice(waiting.end(), idle, idle.begin());
+  }
+  while (!waiting.empty()) {
+    const std::uint64_t before = barriers_passed;
+    for (auto next = waiting.begin(); next != waiting.end();) {
+      const auto block = next++;
+      std::ranges::copy((*block)->shared, running->shared_begin);
+      if (advance(**block, threads)) idle.splice(idle.begin(), waiting, block);
+    }
+    if (barriers_passed == before) die("blocks wait for each other for ever");
+  }
 }
 
 void on_fault(int signal) {
@@ -158,21 +222,17 @@ void die(const char* message) {
   std::abort();
 }
 
-void run_grid(Kernel& kernel, unsigned blocks, unsigned threads, void* const* parameters) {
+void run_grid(Kernel& kernel, unsigned blocks, unsigned threads, void* const* parameters,
+              bool is_cooperative) {
   constexpr std::array kFaults{SIGSEGV, SIGILL, SIGFPE};
   std::array<void (*)(int), kFaults.size()> handlers{};
   for (std::size_t i = 0; i < kFaults.size(); ++i) handlers[i] = std::signal(kFaults[i], on_fault);
 
-  static unsigned launches = 0;
-  ++launches;
-  runtime = {{}, {}, {threads, 1, 1}, {blocks, 1, 1}, barrier, exchange};
+  runtime = {{}, {}, {threads, 1, 1}, {blocks, 1, 1}, barrier, exchange, pause};
   *kernel.runtime = &runtime;
   running = &kernel;
   running_parameters = parameters;
-  for (unsigned block = blocks; block-- > 0;) {
-    runtime.block.x = block;
-    run_block(threads, (block + launches) % 2 == 0);
-  }
+  run_blocks(blocks, threads, is_cooperative);
   running = nullptr;
   for (std::size_t i = 0; i < kFaults.size(); ++i) std::signal(kFaults[i], handlers[i]);
 }

@@ -6,6 +6,8 @@
 namespace emulator {
 
 constexpr int kWarpSize = 32;
+/// The site of a barrier that only one half of a block waits at.
+constexpr int kHalfBlockSite = -1;
 
 struct Index {
   unsigned x, y, z;
@@ -22,6 +24,8 @@ struct Runtime {
   void (*barrier)(int site);
   /// Waits for the live lanes in `mask`. The warp's offers are valid until the next wait.
   const Offer* (*exchange)(unsigned mask, const Offer& offer);
+  /// Lets the other blocks of a cooperative launch run. The rest of the warp must be at a barrier.
+  void (*pause)();
 };
 
 /// A compiled program exports one of these for each kernel, as `emulated_` and the kernel's name.

@@ -141,6 +141,32 @@ inline unsigned __ballot_sync(unsigned mask, int predicate) {
   return votes & mask;
 }
 
+inline void atomicMax(int* word, int value) { *word = max(*word, value); }
+
+// The instructions of kernels/group_barrier.cuh and kernels/spread_gemm.cuh.
+
+inline void sync_half_block() { emulated_runtime->barrier(emulator::kHalfBlockSite); }
+inline unsigned load_acquiring(const unsigned* word) { return *word; }
+inline void add_releasing(unsigned* word, unsigned value) { *word += value; }
+inline void let_others_run() { emulated_runtime->pause(); }
+
+inline float emulated_half(unsigned bits) {
+  const unsigned size = bits & 0x7FFF;
+  const unsigned bias = size >= 0x7C00 ? 224 : 112;
+  const float x = size < 0x400 ? size * 0x1p-24F : __uint_as_float((size << 13) + (bias << 23));
+  return (bits & 0x8000) != 0 ? -x : x;
+}
+
+inline unsigned to_float16_pair(float low, float high) {
+  const auto bits = [](float x) { return __builtin_bit_cast(unsigned short, _Float16(x)); };
+  return bits(low) | unsigned{bits(high)} << 16;
+}
+
+inline unsigned multiply_float16_pairs(unsigned a, unsigned b) {
+  return to_float16_pair(emulated_half(a) * emulated_half(b),
+                         emulated_half(a >> 16) * emulated_half(b >> 16));
+}
+
 // The instructions of kernels/tensor_cores.cuh, which tells who holds what.
 
 inline unsigned to_tf32(float x) { return __float_as_uint(x) + (x == x ? 0x1000 : 0); }
@@ -183,10 +209,7 @@ inline void mma_bfloat16(float (&c)[4], const unsigned (&a)[4], const unsigned (
 
 inline void mma_float16(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
   emulated_mma(c, a, b, [](unsigned x, unsigned y) {
-    const auto half = [](unsigned bits) {
-      return static_cast<float>(__builtin_bit_cast(_Float16, static_cast<unsigned short>(bits)));
-    };
-    return half(x) * half(y) + half(x >> 16) * half(y >> 16);
+    return emulated_half(x) * emulated_half(y) + emulated_half(x >> 16) * emulated_half(y >> 16);
   });
 }
 

@@ -9,6 +9,7 @@
 #include "core/thread_pool.h"
 #include "engine/op_cases.h"
 #include "engine/random_graph.h"
+#include "fused/recurrent.h"
 #include "ir/trace.h"
 #include "ops/indexing.h"
 #include "support/testing.h"
@@ -141,6 +142,14 @@ TEST_P(Architecture, EveryGeneratedKernelCompiles) {
         return Tensors{attention(half, half, half), attention(in[0], in[0], in[0])};
       },
       {zeros({1, 16, 1, 16})}, true);
+  add(
+      [](const Tensors& in) {
+        GradientTape tape;
+        tape.watch(in[0]);
+        const Recurrence wide{.cell = Cell::Gru, .projected = in[0], .kernel = in[1]};
+        return tape.gradient(sum(run_recurrence(wide).sequence), Tensors{in[0]});
+      },
+      {zeros({300, 9, 777}, DType::Float16), zeros({259, 777}, DType::Float16)}, true);
 
   std::vector<const cuda::KernelCode*> kernels;
   for (const auto& [key, code] : distinct) kernels.push_back(&code);

@@ -44,7 +44,7 @@ TEST(LibraryRefusals, AWideRecurrenceKeepsTheLayoutThatItsTimeStepsRead) {
   for (const bool has_library : {true, false}) {
     if (!has_library) card.avoid({cuda::Vendor::Blas});
     const std::vector<Kernel> kernels = scheduled(graph, card);
-    const auto layer = std::ranges::find_if(kernels, cuda::runs_step_by_step);
+    const auto layer = std::ranges::find_if(kernels, cuda::is_wide_recurrence);
     ASSERT_NE(layer, kernels.end());
     EXPECT_EQ(cuda::steps_use_library(*layer, card), has_library);
     EXPECT_TRUE(layer->attrs.as<RecurrenceSize>().kernel_is_swapped);

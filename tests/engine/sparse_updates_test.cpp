@@ -1,5 +1,7 @@
 // A step that changes a few rows of a table touches no others, and gives the dense result.
 
+#include <cmath>
+
 #include <algorithm>
 #include <cmath>
 

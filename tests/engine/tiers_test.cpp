@@ -115,6 +115,13 @@ TEST(Tiers, GiveTheSameBitsForModelsOfManySizesOnAGpu) {
   }
 }
 
+TEST(Tiers, GiveTheSameBitsForAWideRecurrenceOnAGpu) {
+  SKIP_WITHOUT_GPU();
+  const Sequential model{surefit::Input({kAnySize, 3}), Bidirectional(LSTM(150))};
+  expect_same_bits(with_gradients(model), {random_floats({21, 3, 3}, 1)}, true,
+                   [](std::size_t i) { return std::to_string(i); });
+}
+
 TEST(Tiers, APlanSpecializesOnceThatPaysOnAGpu) {
   SKIP_WITHOUT_GPU();
   const Tensor x = random_floats({7, 5}, 1);

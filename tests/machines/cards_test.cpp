@@ -182,6 +182,17 @@ TEST_F(EmulatedCard, AWideLayerTrainsAlikeWithPascalsKernels) {
                    {"SUREFIT_CUDA_ARCH", "from 50 to this card's 90"}));
 }
 
+// The verifier compares every kernel with the CPU's as well.
+TEST_F(EmulatedCard, AWideLayerTrainsAlikeWithOrWithoutCooperativeLaunches) {
+  const Outcome expected = train(kWideLstm, {"--device=cpu"}, {});
+  for (const char* card :
+       {"SUREFIT_EMULATED_MULTIPROCESSORS=6", "SUREFIT_EMULATED_COOPERATION=0"}) {
+    const Outcome found = train(kWideLstm, {"--device=gpu"}, {card});
+    ASSERT_TRUE(ends(found, 0)) << card;
+    EXPECT_TRUE(close(Tensor::from(found.series("loss")), expected.series("loss"), 1e-4)) << card;
+  }
+}
+
 constexpr const char* kLinear = R"(
     {"class_name": "Flatten", "config": {}},
     {"class_name": "Dense", "config": {"units": 3, "activation": "softmax"}})";

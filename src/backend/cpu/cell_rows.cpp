@@ -15,8 +15,10 @@ namespace {
 using std::int64_t;
 using Real = Floats;
 
-// Only the sigmoid uses it, and that has long been 0 or 1 at these bounds.
-HWY_INLINE Real real_exp(Real x) { return keep_nan(x, bounded_exp(clamped(x, -86, 88))); }
+// It has long been 0 or 1 at these bounds.
+HWY_INLINE Real real_sigmoid(Real x) {
+  return splat(1) / (splat(1) + keep_nan(x, bounded_exp(clamped(splat(0) - x, -86, 88))));
+}
 HWY_INLINE Real real_expm1(Real x) { return vector_expm1(x); }
 HWY_INLINE Real real_tanh(Real x) { return vector_tanh(x); }
 HWY_INLINE Real if_positive(Real x, Real then, Real otherwise) {

@@ -22,6 +22,8 @@ class Command {
   virtual std::int64_t launches() const { return 1; }
   /// How many of those are generated code. If any is, so is the last.
   virtual std::int64_t generated_launches() const { return 0; }
+  /// Whether a kernel that follows may be started before this has ended.
+  virtual bool may_be_overlapped() const { return generated_launches() > 0; }
 };
 
 }  // namespace surefit::cuda

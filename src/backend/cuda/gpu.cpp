@@ -1,7 +1,10 @@
 #include "backend/cuda/gpu.h"
 
 #include <algorithm>
+#include <bit>
+#include <vector>
 
+#include "backend/cuda/codegen/spread_tiling.h"
 #include "core/errors.h"
 #include "core/out_of_memory.h"
 #include "ops/indexing.h"
@@ -97,6 +100,20 @@ Buffer Gpu::allocate(std::size_t bytes) {
   peak_ = std::max(peak_, in_use_);
   most_used_ = std::max(most_used_, in_use_);
   return {as_pointer(address), [this, bytes](void* memory) { release(on_device(memory), bytes); }};
+}
+
+Buffer Gpu::group_workspace(std::size_t bytes) {
+  const auto held = lock();
+  Buffer workspace = group_workspace_.lock();
+  if (workspace != nullptr && bytes <= group_workspace_bytes_) return workspace;
+  workspace = allocate(std::bit_ceil(bytes));
+  const std::vector<char> zeros(kGroupCounterBytes);
+  api_.check(
+      api_.cuMemcpyHtoDAsync(on_device(workspace.get()), zeros.data(), zeros.size(), stream_),
+      "copying to the GPU");
+  group_workspace_ = workspace;
+  group_workspace_bytes_ = std::bit_ceil(bytes);
+  return workspace;
 }
 
 std::size_t Gpu::bytes_in_use() {

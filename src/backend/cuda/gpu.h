@@ -34,6 +34,9 @@ class Gpu {
 
   /// Throws OutOfMemory if the card, or the user's cap, has no room.
   Buffer allocate(std::size_t bytes);
+  /// At least so many bytes, which the cooperative launches on `stream` share. Their counters, at
+  /// the start, begin as zeros.
+  Buffer group_workspace(std::size_t bytes);
   std::size_t bytes_in_use();
   std::size_t most_bytes_used();
   /// On the card and under the cap.
@@ -65,6 +68,8 @@ class Gpu {
   CUevent reached_ = nullptr;
   CUstream copy_stream_ = nullptr;
   CUmemoryPool pool_ = nullptr;  // Null where the driver has no stream-ordered allocator.
+  std::weak_ptr<void> group_workspace_;
+  std::size_t group_workspace_bytes_ = 0;
   std::size_t in_use_ = 0;
   std::size_t peak_ = 0;  // Since memory was last given back.
   std::size_t most_used_ = 0;

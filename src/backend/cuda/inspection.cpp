@@ -67,7 +67,8 @@ Inspection inspect(int index) {
   }
   const int architecture = architecture_for(own);
   const Toolkit toolkit{architecture, api.version, architecture != own};
-  const CudaTarget target(architecture, attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+  const CudaTarget target(architecture, attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+                          attribute(CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH) != 0);
   std::string nvrtc;
   try {
     nvrtc = compiler_for(toolkit).version();

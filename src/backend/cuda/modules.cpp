@@ -72,6 +72,7 @@ KernelLaunch::KernelLaunch(Gpu& gpu, std::shared_ptr<LoadedKernel> kernel, const
       slots_(launch.slots),
       numbers_(launch.numbers),
       parameters_(slots_.size() + numbers_.size() + 2) {
+  if (launch.workspace_bytes > 0) workspace_ = gpu.group_workspace(launch.workspace_bytes);
   for (std::size_t i = 0; i < numbers_.size(); ++i) parameters_[slots_.size() + i] = &numbers_[i];
 }
 
@@ -82,15 +83,23 @@ void KernelLaunch::enqueue_step(std::span<void* const> addresses, bool may_overl
     parameters_[i] = const_cast<void**>(&addresses[slots_[i]]);
   }
   parameters_[parameters_.size() - 2] = &index_failed;
-  parameters_.back() = &step;
-  CUlaunchAttribute overlap{};
-  overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-  overlap.value.programmaticStreamSerializationAllowed = 1;
-  const bool overlaps = may_overlap && gpu_.target().architecture() >= 90;
+  void* workspace = workspace_.get();
+  CUlaunchAttribute attribute{};
+  if (workspace != nullptr) {
+    // The driver then starts it only when all its blocks can be resident, whatever else is running.
+    parameters_.back() = &workspace;
+    attribute.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+    attribute.value.cooperative = 1;
+  } else {
+    parameters_.back() = &step;
+    attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    attribute.value.programmaticStreamSerializationAllowed = 1;
+  }
+  const bool applies = workspace != nullptr || (may_overlap && gpu_.target().architecture() >= 90);
   const auto shared_bytes = static_cast<unsigned>(kernel_->code.dynamic_shared_bytes);
   const CUlaunchConfig config{
-      blocks_,           1, 1, kBlockThreads, 1, 1, shared_bytes, gpu_.stream(), &overlap,
-      overlaps ? 1U : 0U};
+      blocks_,          1, 1, kBlockThreads, 1, 1, shared_bytes, gpu_.stream(), &attribute,
+      applies ? 1U : 0U};
   driver().check(driver().cuLaunchKernelEx(&config, kernel_->function, parameters_.data(), nullptr),
                  "launching a kernel");
 }

@@ -34,6 +34,7 @@ class KernelLaunch final : public Command {
   /// `step` goes to a kernel that runs once for each time step. Others do not take it.
   void enqueue_step(std::span<void* const> addresses, bool may_overlap, std::int64_t step) const;
   std::int64_t generated_launches() const override { return 1; }
+  bool may_be_overlapped() const override { return workspace_ == nullptr; }
 
  private:
   Gpu& gpu_;
@@ -41,6 +42,7 @@ class KernelLaunch final : public Command {
   unsigned blocks_;
   std::vector<int> slots_;
   std::vector<std::int64_t> numbers_;
+  Buffer workspace_;                       // Of a cooperative launch.
   mutable std::vector<void*> parameters_;  // Guarded by the card's lock.
 };
 

@@ -87,7 +87,7 @@ class Replay final : public Executable {
     for (std::int64_t run = 0; run < runs; ++run) {
       for (const auto& command : commands_) {
         command->enqueue(addresses, capturing && after_generated);
-        after_generated = command->generated_launches() > 0;
+        after_generated = command->may_be_overlapped();
       }
     }
   }

@@ -157,13 +157,9 @@ class BatchRule {
         {&kDepthwiseConv, [](BatchRule& rule) { return rule.convolution(); }},
         {&kLibraryConv, [](BatchRule& rule) { return rule.convolution(); }},
         {&kFusedAttention, [](BatchRule& rule) { return rule.attention(); }},
-        {&kRecurrence,
-         [](BatchRule& rule) {
-           return rule.recurrent({recurrence::kKernel, recurrence::kBias});
-         }},
-        {&kRecurrenceGradient,
-         [](BatchRule& rule) { return rule.recurrent({recurrence_gradient::kTransposedKernel}); }},
     });
+    if (is_forward_recurrence(node_.op)) return recurrent({recurrence::kKernel, recurrence::kBias});
+    if (is_recurrence(node_.op)) return recurrent({recurrence_gradient::kTransposedKernel});
     const Row* row = find_row(kNativeRules, *node_.op);
     return row != nullptr ? row->apply(*this) : std::nullopt;
   }

@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "backend/cuda/codegen/generate.h"
+#include "backend/cuda/codegen/persistent_recurrence.h"
 #include "backend/cuda/codegen/writers.h"
 #include "core/dtypes.h"
 #include "core/errors.h"
@@ -73,14 +74,15 @@ bool CudaTarget::uses_library(const GemmSize& size) const {
 }
 
 bool CudaTarget::uses_library(const OpDef& op, const Attrs& attrs, DType dtype) const {
+  if (is_recurrence(&op)) {
+    const RecurrenceSize size = attrs.as<RecurrenceSize>();
+    // First its kernel is swapped. Then it either keeps its 16 bits, or is widened.
+    return size.kernel_is_swapped ? is_half(dtype) && persists(op, size, *this) : is_too_wide(size);
+  }
   if (dtype != DType::Float32 && !(is_half(dtype) && library_takes(dtype))) return false;
   if (&op == &kAttention || &op == &kAttentionGradient) {
     // A wider head would not fit a warp's registers.
     return attrs.as<Attention>().width <= 128 && (dtype == DType::Float32 || architecture_ >= 75);
-  }
-  if (is_recurrence(&op)) {
-    const RecurrenceSize size = attrs.as<RecurrenceSize>();
-    return dtype == DType::Float32 && is_too_wide(size) && !size.kernel_is_swapped;
   }
   return &op == &kConv && has_kernel_for(attrs.as<Convolution>(), dtype);
 }

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <set>
 #include <span>
 
 #include "backend/cuda/codegen/custom.h"
+#include "backend/cuda/codegen/persistent_recurrence.h"
 #include "backend/cuda/codegen/writers.h"
 #include "core/errors.h"
 #include "core/thread_pool.h"
@@ -68,14 +70,14 @@ Launch launch_of(const Source& source, std::vector<const Kernel*> merged) {
 bool is_users(const Kernel& kernel) { return kernel.op != nullptr && is_custom(*kernel.op); }
 
 bool can_share_a_launch(const Kernel& kernel) {
-  return !is_users(kernel) && !is_library_call(kernel) && !runs_step_by_step(kernel);
+  return !is_users(kernel) && !is_library_call(kernel) && !is_wide_recurrence(kernel);
 }
 
 Launch launch_alone(const Kernel& kernel, const Schedule& schedule, const CudaTarget& target) {
   if (is_users(kernel)) return custom_launch(kernel, schedule.slots);
   if (is_library_call(kernel)) return {.library = &kernel};
   Source source(schedule.slots, schedule.is_generic);
-  if (!runs_step_by_step(kernel)) {
+  if (!is_wide_recurrence(kernel)) {
     write_kernel(source, kernel, target, schedule.tf32);
     return launch_of(source, {&kernel});
   }
@@ -85,9 +87,23 @@ Launch launch_alone(const Kernel& kernel, const Schedule& schedule, const CudaTa
   return launch;
 }
 
+Launch cooperative_launch(std::span<const PersistentLayer> layers, const Schedule& schedule) {
+  Source source(schedule.slots, schedule.is_generic);
+  const std::int64_t workspace_bytes = write_persistent_layers(source, layers);
+  Launch launch = launch_of(source, {});
+  launch.workspace_bytes = workspace_bytes;
+  for (const PersistentLayer& layer : layers) launch.merged.push_back(layer.kernel);
+  return launch;
+}
+
 std::vector<Launch> generate_generic(const Schedule& schedule, const CudaTarget& target) {
   std::vector<std::pair<const Kernel*, bool>> kernels;
+  // A layer's tiling decides its bits, so it keeps the one that it has beside another.
+  std::map<const Kernel*, PersistentLayer> persistent;
   for (const Stage& stage : schedule.stages) {
+    for (const PersistentLayers& layers : persistent_launches(stage, target, schedule.tf32)) {
+      for (const PersistentLayer& layer : layers) persistent.emplace(layer.kernel, layer);
+    }
     for (const Kernel& kernel : stage) kernels.emplace_back(&kernel, &kernel == &stage.back());
   }
   constexpr int kKernelsOfAThread = 16;
@@ -97,7 +113,9 @@ std::vector<Launch> generate_generic(const Schedule& schedule, const CudaTarget&
   const bool has_users =
       std::ranges::any_of(kernels, [](const auto& each) { return is_users(*each.first); });
   parallel_for(count, has_users ? 1 : count / kKernelsOfAThread, [&](int i) {
-    launches[i] = launch_alone(*kernels[i].first, schedule, target);
+    const auto layer = persistent.find(kernels[i].first);
+    launches[i] = layer != persistent.end() ? cooperative_launch({&layer->second, 1}, schedule)
+                                            : launch_alone(*kernels[i].first, schedule, target);
     launches[i].ends_stage = kernels[i].second;
   });
   return launches;
@@ -111,7 +129,13 @@ std::vector<Launch> generate(const Schedule& schedule, const CudaTarget& target)
   for (auto stage = schedule.stages.begin(); stage != schedule.stages.end();) {
     std::vector<const Kernel*> pending;
     std::map<int, Chain> chains;
+    std::set<const Kernel*> persistent;
+    for (const PersistentLayers& layers : persistent_launches(*stage, target, schedule.tf32)) {
+      launches.push_back(cooperative_launch(layers, schedule));
+      persistent.insert(launches.back().merged.begin(), launches.back().merged.end());
+    }
     for (const Kernel& kernel : *stage) {
+      if (persistent.contains(&kernel)) continue;
       if (kernel.chain >= 0) chains[kernel.chain] = {&kernel};
       if (can_share_a_launch(kernel)) {
         pending.push_back(&kernel);

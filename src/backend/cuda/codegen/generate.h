@@ -20,8 +20,8 @@ constexpr int kChainRows = 16;
 class CudaTarget final : public Target {
  public:
   /// `architecture` is 90 for sm_90.
-  CudaTarget(int architecture, int multiprocessors)
-      : architecture_(architecture), multiprocessors_(multiprocessors) {}
+  CudaTarget(int architecture, int multiprocessors, bool cooperates = true)
+      : architecture_(architecture), multiprocessors_(multiprocessors), cooperates_(cooperates) {}
 
   int architecture() const { return architecture_; }
   std::int64_t multiprocessors() const { return multiprocessors_; }
@@ -29,6 +29,9 @@ class CudaTarget final : public Target {
   std::int64_t most_shared_bytes(int resident_blocks = 1) const;
   /// Whether each of so many blocks has a multiprocessor, and so all its registers, to itself.
   bool runs_apart(std::int64_t blocks) const { return blocks <= multiprocessors_; }
+
+  /// Whether it has cooperative launches, whose blocks may wait for each other.
+  bool cooperates() const { return cooperates_; }
 
   bool may_call(const LibraryCall& call) const {
     return !refusals_.contains(call) && !refusals_.contains({call.library});
@@ -55,6 +58,7 @@ class CudaTarget final : public Target {
 
   int architecture_;
   int multiprocessors_;
+  bool cooperates_;
   Refusals refusals_;
 };
 
@@ -68,6 +72,8 @@ struct Launch {
   std::vector<int> slots{};
   std::vector<std::int64_t> numbers{};  ///< An argument of 32 bits is the low half of one.
   std::vector<const Kernel*> merged{};  ///< Those in `code`, unless there is a `library`.
+  /// If not 0 the launch is cooperative, and its last argument is the address of so much memory.
+  std::int64_t workspace_bytes = 0;
   bool ends_stage = false;
 };
 

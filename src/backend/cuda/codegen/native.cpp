@@ -129,6 +129,8 @@ constexpr auto kNativeKernels = std::to_array<NativeKernel>({
     {&kCaughtUpRows, write_catch_up},
     {&kDepthwiseConv, write_depthwise},
     {&kFusedAttention, write_attention},
+    {&kHalfRecurrence, write_recurrence},
+    {&kHalfRecurrenceGradient, write_recurrence},
     {&kLibraryConv, nullptr},
     {&kPutRows, write_put_rows},
     {&kRecurrence, write_recurrence},

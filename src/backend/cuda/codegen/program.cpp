@@ -44,7 +44,8 @@ std::string KernelCode::name() const {
 double KernelCode::seconds_to_compile() const {
   // The kernels that are written by hand are long, though a call of one is short.
   const auto is_long = [](const std::string& file) {
-    return file == "attention.cuh" || file == "recurrence.cuh" || file.starts_with("scatter");
+    return file == "attention.cuh" || file.ends_with("recurrence.cuh") ||
+           file.starts_with("scatter");
   };
   return 0.01 + 5e-4 * static_cast<double>(std::ranges::count(definition, '\n')) +
          0.2 * static_cast<double>(std::ranges::count_if(includes, is_long));

@@ -28,8 +28,15 @@ int64_t kept_weights(const RecurrenceSize& size) {
   return std::min(size.units, kWeightRegisters / columns_per_thread(size));
 }
 
-/// The struct of functions for this layer, and the argument that holds its tensors.
 std::pair<std::string, std::string> layer_and_tensors(Source& source, const Kernel& kernel) {
+  const auto [cell, tensors] = cell_and_tensors(source, kernel);
+  return {fmt::format("Recurrent<{}, {}>", cell, kernel.attrs.as<RecurrenceSize>().patterns),
+          tensors};
+}
+
+}  // namespace
+
+std::pair<std::string, std::string> cell_and_tensors(Source& source, const Kernel& kernel) {
   for (const char* file :
        {"tensor_cores.cuh", "gemm.cuh", "real.cuh", "cell_math.h", "recurrence.cuh"})
     source.include(file);
@@ -38,16 +45,15 @@ std::pair<std::string, std::string> layer_and_tensors(Source& source, const Kern
   for (const auto* slots : {&kernel.inputs, &kernel.outputs}) {
     for (const int slot : *slots) members.push_back(source.pointer(slot));
   }
-  return {fmt::format("Recurrent<{}, {}, {}, {}, {}, {}>", static_cast<int>(size.cell),
-                      static_cast<int>(size.activation), static_cast<int>(size.gate_activation),
-                      size.units, size.has_sequence_gradient, size.patterns),
-          fmt::format("{}Tensors{{{}}}", kernel.op == &kRecurrence ? "Forward" : "Backward",
-                      fmt::join(members, ", "))};
+  return {
+      fmt::format("{}, {}, {}, {}, {}", static_cast<int>(size.cell),
+                  static_cast<int>(size.activation), static_cast<int>(size.gate_activation),
+                  size.units, size.has_sequence_gradient),
+      fmt::format("{}Of<{}>{{{}}}", is_forward_recurrence(kernel.op) ? "Forward" : "Backward",
+                  memory_type(source.type_of(kernel.inputs[0]).dtype), fmt::join(members, ", "))};
 }
 
-}  // namespace
-
-bool runs_step_by_step(const Kernel& kernel) {
+bool is_wide_recurrence(const Kernel& kernel) {
   return is_recurrence(kernel.op) && is_too_wide(kernel.attrs.as<RecurrenceSize>());
 }
 

@@ -146,18 +146,17 @@ KernelCode Source::code() const {
   return {.includes = includes_,
           .resident_blocks = resident_blocks_,
           .dynamic_shared_bytes = is_dynamic ? static_cast<int>(shared_bytes_) : 0,
-          .definition =
-              fmt::format("(\n{}{}"
-                          "    int* index_failed{}) {{\n"
-                          "  SUREFIT_{}_SHARED({});\n"
-                          "  const unsigned thread = threadIdx.x;\n"
-                          "  bool failed = false;\n"
-                          "  wait_for_turn();\n"
-                          "{}"
-                          "  if (failed) *index_failed = 1;\n"
-                          "}}\n",
-                          parameters, number_declarations_, has_step_ ? ", long long step" : "",
-                          is_dynamic ? "DYNAMIC" : "STATIC", shared_bytes_ / 4, body_)};
+          .definition = fmt::format("(\n{}{}"
+                                    "    int* index_failed{}) {{\n"
+                                    "  SUREFIT_{}_SHARED({});\n"
+                                    "  const unsigned thread = threadIdx.x;\n"
+                                    "  bool failed = false;\n"
+                                    "  wait_for_turn();\n"
+                                    "{}"
+                                    "  if (failed) *index_failed = 1;\n"
+                                    "}}\n",
+                                    parameters, number_declarations_, last_parameter_,
+                                    is_dynamic ? "DYNAMIC" : "STATIC", shared_bytes_ / 4, body_)};
 }
 
 }  // namespace surefit::cuda

@@ -74,7 +74,9 @@ class Source {
       includes_.push_back(file);
   }
   /// Gives the kernel a last parameter, the time step `step`.
-  void add_step_parameter() { has_step_ = true; }
+  void add_step_parameter() { last_parameter_ = ", long long step"; }
+  /// Or `workspace`, for a cooperative launch.
+  void add_workspace_parameter() { last_parameter_ = ", unsigned* workspace"; }
   /// Lets a thread have 255 registers, not 128, so that a multiprocessor holds one block.
   void need_all_registers() { resident_blocks_ = 1; }
   /// Up to `CudaTarget::most_shared_bytes`.
@@ -105,7 +107,7 @@ class Source {
   std::string number_declarations_;
   std::map<std::tuple<int, std::string_view, std::int64_t>, std::string> by_role_;
   std::vector<std::string> includes_;
-  bool has_step_ = false;
+  std::string_view last_parameter_;
   int resident_blocks_ = 2;
   std::string body_;
   std::size_t depth_ = 1;

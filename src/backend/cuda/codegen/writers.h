@@ -31,12 +31,15 @@ void write_depthwise(Source& source, const Kernel& kernel, const CudaTarget& tar
 void write_recurrence(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
 void write_time_step(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
 
+/// The first template arguments of a recurrent layer's code, and the struct that holds its tensors.
+std::pair<std::string, std::string> cell_and_tensors(Source& source, const Kernel& kernel);
+
 /// Whether a library runs all of the kernel, so that nothing is generated for it.
 bool is_library_call(const Kernel& kernel);
 /// Whether a recurrent layer's weights do not fit on a multiprocessor.
 bool is_too_wide(const RecurrenceSize& size);
-/// Whether it is such a layer, whose generated kernel is one time step.
-bool runs_step_by_step(const Kernel& kernel);
+/// Whether it is such a layer, which is a cooperative launch or a launch for each time step.
+bool is_wide_recurrence(const Kernel& kernel);
 /// Whether cuBLASLt does each step's GEMM for that kernel.
 bool steps_use_library(const Kernel& kernel, const CudaTarget& target);
 

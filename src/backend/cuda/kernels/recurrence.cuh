@@ -1,24 +1,36 @@
 // Recurrent layers. fused/recurrent_kernels.h describes the tensors.
 //
 // A narrow layer is one kernel for the whole sequence: a block owns kRows samples and keeps the
-// recurrent weights on chip, so only h crosses the two barriers of a time step. A wide layer is
-// a launch for each time step: `with_product`, or cuBLASLt's GEMM and then `one_step`.
+// recurrent weights on chip, so only h crosses the two barriers of a time step. A wide layer that
+// persistent_recurrence.cuh does not take is a launch for each time step: `with_product`, or
+// cuBLASLt's GEMM and then `one_step`.
 
-struct ForwardTensors {
+template <class Narrow>
+struct ForwardOf {
   long long batch, steps;
-  const float *projected, *kernel, *bias, *first_h, *first_c;
+  const Narrow* projected;
+  const float *kernel, *bias, *first_h, *first_c;
   const unsigned char* mask;
   const float* dropout;
-  float *sequence, *last_h, *last_c, *entering, *saved;
+  Narrow* sequence;
+  float *last_h, *last_c;
+  Narrow* entering;
+  float* saved;
 };
 
-struct BackwardTensors {
+template <class Narrow>
+struct BackwardOf {
   long long batch, steps;
-  const float *of_sequence, *of_last_h, *of_last_c, *transposed_kernel, *saved;
+  const Narrow* of_sequence;
+  const float *of_last_h, *of_last_c, *transposed_kernel, *saved;
   const unsigned char* mask;
   const float* dropout;
-  float *of_projected, *of_product, *of_first_h, *of_first_c, *workspace;
+  Narrow *of_projected, *of_product;
+  float *of_first_h, *of_first_c, *workspace;
 };
+
+using ForwardTensors = ForwardOf<float>;
+using BackwardTensors = BackwardOf<float>;
 
 /// A block's GEMM of kRows vectors with a matrix, for which each thread owns the columns
 /// `thread + 256 i`. The first kKept weights of each stay in its registers; the others come from
