@@ -7,6 +7,8 @@
 #include <bit>
 #include <utility>
 
+#include "core/dtypes.h"
+
 namespace surefit {
 namespace {
 
@@ -32,6 +34,7 @@ std::string describe(const Instruction& instruction, const std::vector<std::stri
     case Code::Reduce:
       return fmt::format("{} over columns of {}", to_string(instruction.op), operands);
     case Code::Gemm: return "the product";
+    case Code::FirstGemm: return "the product in the first column";
     case Code::RandomBits: return fmt::format("random bits({})[{}]", operands, index);
     case Code::Permutation: return fmt::format("permutation({})[{}]", operands, index);
     case Code::Axis:
@@ -87,10 +90,12 @@ int Program::add(Instruction instruction) {
   for (const int operand : instruction.operands) follow(operand);
   for (const Term& term : instruction.index.terms) follow(term.source);
   if (instruction.code == Code::Reduce) {
-    instruction.axes = axis_bit(kRow);
+    instruction.axes = (instruction.axes & axis_bit(kBatch)) | axis_bit(kRow);
     ++instruction.phase;
   } else if (instruction.code == Code::Gemm) {
     instruction.axes = axis_bit(kBatch) | axis_bit(kRow) | axis_bit(kColumn);
+  } else if (instruction.code == Code::FirstGemm) {
+    instruction.axes = axis_bit(kBatch) | axis_bit(kRow);
   }
   instructions.push_back(std::move(instruction));
   return size() - 1;
@@ -104,6 +109,27 @@ std::vector<bool> Program::needed_for(const std::vector<int>& values) const {
     for (const int used : instructions[id].uses()) needed[used] = true;
   }
   return needed;
+}
+
+bool Program::needs_one_pass() const {
+  const auto waits = [](const Instruction& each) {
+    return each.phase > ((each.axes & axis_bit(kColumn)) != 0 ? 0 : 1);
+  };
+  return std::ranges::none_of(instructions, waits) &&
+         std::ranges::all_of(stores, [&](const Store& store) {
+           return store.per_row || instructions[store.value].phase == 0;
+         });
+}
+
+GemmSize Kernel::gemm_size() const {
+  GemmSize size{extents[kBatch], extents[kRow], extents[kColumn], extents[kK]};
+  if (kind == Kind::Gemm && reduces) std::swap(size.rows, size.columns);
+  size.is_half = left.result >= 0 && is_half(left[left.result].dtype);
+  size.widens = size.is_half && std::ranges::any_of(body.instructions, [](const Instruction& each) {
+                  return each.code == Code::Gemm && each.dtype == DType::Float32;
+                });
+  size.is_tiled = is_tiled;
+  return size;
 }
 
 std::vector<int> Kernel::reads() const {

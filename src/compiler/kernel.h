@@ -35,6 +35,7 @@ struct Instruction {
     Scalar,       ///< `op` of `operands`.
     Reduce,       ///< `op` of the operand over all columns of this row.
     Gemm,         ///< This element of the kernel's GEMM.
+    FirstGemm,    ///< That in the first column of this row.
     RandomBits,   ///< Draw number `index`. The operands are the key.
     Permutation,  ///< Entry `index` of a shuffle of `literal.integer` items, by the operands' key.
   };
@@ -74,6 +75,8 @@ struct Program {
   int add(Instruction instruction);
   /// Which instructions `values` need, themselves included.
   std::vector<bool> needed_for(const std::vector<int>& values) const;
+  /// Whether no column waits for a reduction, so that it can be stored as soon as it is summed.
+  bool needs_one_pass() const;
   const Instruction& operator[](int id) const { return instructions[id]; }
   int size() const { return static_cast<int>(instructions.size()); }
 };
@@ -81,7 +84,8 @@ struct Program {
 struct Kernel {
   enum class Kind : std::uint8_t {
     Loop,  ///< `body` over rows and columns.
-    /// `left`(batch, row, K) times `right`(batch, K, column). `body` is the epilogue.
+    /// `left`(batch, row, K) times `right`(batch, K, column). `body` is the epilogue. If that
+    /// reduces, the kernel is the transpose of the graph's matmul, with its rows cut into a batch.
     Gemm,
     LibraryGemm,  ///< A GEMM for a vendor's library: strided operands, and no epilogue but a bias.
     Native,       ///< The back end's own kernel for `op`.
@@ -91,6 +95,7 @@ struct Kernel {
   std::array<std::int64_t, kAxisCount> extents{1, 1, 1, 1};
   bool reduces = false;
   bool across_rows = false;  ///< See ReductionSize.
+  bool is_tiled = false;     ///< Whether a GEMM is in large tiles. See Target.
   Program body, left, right;
 
   /// The row chain that the kernel is in, or -1, and its position there. See chain_rows.h. A
@@ -120,9 +125,8 @@ struct Kernel {
 
   std::vector<int> reads() const;
   std::vector<int> writes() const;
-  GemmSize gemm_size() const {
-    return {extents[kBatch], extents[kRow], extents[kColumn], extents[kK]};
-  }
+  /// With rows and columns as the graph's matmul has them.
+  GemmSize gemm_size() const;
 
   /// Calls `visit(int&)` on every buffer that is read, or on every one that is written.
   template <class Self, class Visit>

@@ -79,6 +79,7 @@ class Pipeline {
     run("fold-constants", fold_constants);
     run("join-projections", [](Graph before) { return join_projections(std::move(before)); });
     run("simplify", simplify);  // The exponent in a power's gradient is known only now.
+    run("fuse-products", [&](Graph before) { return fuse_epilogues(std::move(before), target_); });
     run("split-sums", [&](Graph before) { return split_sums(std::move(before), target_); });
     run("merge-common", merge_common);
     run("drop-dead", drop_dead);

@@ -1,8 +1,9 @@
 #include "compiler/sizes.h"
 
-#include "core/dtypes.h"
-
 #include <algorithm>
+
+#include "core/dtypes.h"
+#include "ops/records.h"
 
 namespace surefit {
 
@@ -34,12 +35,15 @@ GemmSize gemm_size(const Graph& graph, const Node& product) {
     const bool looks = under->op->kind == OpKind::View || under->op->kind == OpKind::Reshape;
     under = looks ? graph.producer(under->inputs[0]) : nullptr;
   }
+  const DType dtype = graph.type(product.inputs[0]).dtype;
   return {element_count(left, 0, rank - 2),
           left[rank - 2],
           graph.type(product.inputs[1]).shape.back(),
           left[rank - 1],
           under != nullptr,
-          is_half(graph.type(product.outputs[0]).dtype)};
+          is_half(dtype),
+          graph.type(product.outputs[0]).dtype != dtype,
+          product.op == &kTiledMatmul};
 }
 
 ReductionSize reduction_size(const Graph& graph, const Node& reduction) {

@@ -11,7 +11,9 @@ struct GemmSize {
   std::int64_t batch, rows, columns, k_size;
   /// The left operand is an implicit im2col: a view of a convolution's overlapping windows.
   bool is_im2col = false;
-  bool is_half = false;  ///< The operands are 16-bit floats.
+  bool is_half = false;   ///< The operands are 16-bit floats.
+  bool widens = false;    ///< The result is float32 all the same.
+  bool is_tiled = false;  ///< A pass has chosen the back end's own large tiles for it.
 };
 
 /// A reduction with `rows` results, each over `columns` elements. It is `across_rows` if neighbours
@@ -30,6 +32,24 @@ class Target {
   virtual bool uses_library(const GemmSize& size) const = 0;
   /// Whether that library multiplies this 16-bit float as it is, with sums in float32.
   virtual bool library_takes(DType /*half*/) const { return false; }
+  /// Whether the back end's own large-tile kernel runs it. That takes the 16-bit floats that
+  /// `library_takes` as they are, and can reduce over the rows in its epilogue.
+  virtual bool uses_large_tiles(const GemmSize& /*size*/) const { return false; }
+  /// Whether it is quicker in large tiles than in the library, if that saves a pass over its
+  /// result.
+  virtual bool prefers_an_epilogue(const GemmSize& /*size*/) const { return false; }
+  /// Into how many equal parts to cut its rows, so that its epilogue reduces each; or 0 if no cut
+  /// is worth it. If `given` is not 0, no other cut is possible.
+  virtual std::int64_t parts_in_epilogue(const GemmSize& /*size*/, std::int64_t /*given*/) const {
+    return 0;
+  }
+  /// Whether it computes each element of an operand about once, if the other has so many lines.
+  virtual bool reads_once(std::int64_t /*other_lines*/) const { return false; }
+  /// Whether this operation, expanded as it is, comes to one GEMM in large tiles.
+  virtual bool uses_large_tiles(const OpDef& /*op*/, const Attrs& /*attrs*/,
+                                DType /*dtype*/) const {
+    return false;
+  }
   /// Whether a vendor's library runs this operation, whose first input has this dtype. The compiler
   /// then uses the operation's `expand_for_library`.
   virtual bool uses_library(const OpDef& /*op*/, const Attrs& /*attrs*/, DType /*dtype*/) const {

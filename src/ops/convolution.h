@@ -31,12 +31,12 @@ struct Convolution {
 Tensor expand_convolution(const Convolution& convolution, const Tensor& first,
                           const Tensor& second);
 
-/// As a plain matmul if it `is_pointwise`, around kDepthwiseConv if it `fits_depthwise_kernel`, and
+/// As a plain matmul if it `has_one_tap`, around kDepthwiseConv if it `fits_depthwise_kernel`, and
 /// otherwise around kLibraryConv. None of them widens 16-bit operands.
 Tensor convolution_for_library(Convolution convolution, Tensor first, Tensor second);
 
-/// Whether each window is one place of the input, and each place has one.
-bool is_pointwise(const Convolution& c);
+/// Whether each window is one place of the input.
+bool has_one_tap(const Convolution& c);
 bool fits_depthwise_kernel(const Convolution& c);
 
 /// These have a Convolution as their attributes.

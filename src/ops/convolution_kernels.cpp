@@ -65,11 +65,14 @@ Convolution with_two_axes(Convolution c) {
 
 Tensor as_matmul(const Convolution& c, const Tensor& first, const Tensor& second) {
   const auto matrix = [](const Tensor& x) { return reshape(x, {-1, x.dim(-1)}); };
-  const Tensor product = c.kind == ConvKind::Output ? matmul(matrix(first), matrix(second))
-                         : c.kind == ConvKind::InputGradient
-                             ? matmul(matrix(second), transpose(matrix(first)))
-                             : matmul(transpose(matrix(first)), matrix(second));
-  return reshape(product, c.result());
+  const Sliding& s = c.sliding;
+  if (c.kind == ConvKind::InputGradient) {
+    const Tensor gradient = reshape(matmul(matrix(second), transpose(matrix(first))),
+                                    joined({{c.input[0]}, s.count, {c.input.back()}}));
+    return spread(gradient, c.input, Ints(c.input.size(), 0), joined({{1}, s.strides, {1}}));
+  }
+  const Tensor x = matrix(tap_of(first, s, 0));
+  return reshape(matmul(c.kind == ConvKind::Output ? x : transpose(x), matrix(second)), c.result());
 }
 
 Tensor as_depthwise(const Convolution& c, const Tensor& first, const Tensor& second) {
@@ -99,7 +102,7 @@ Tensor with_rows_as_channels(const Convolution& c, const Tensor& x, Tensor secon
     second = pad(second, {{0, 0}, {0, taps - s.taps[1]}, {0, 4 - c.input[3]}, {0, 0}});
     second = reshape(second, down.kernel);
   }
-  Tensor result = convolution_for_library(down, reshape(rows, down.input), second);
+  Tensor result = invoke(kConv, {reshape(rows, down.input), second}, down);
   if (c.kind == ConvKind::Output) return result;
   result = reshape(result, {s.taps[0], taps, 4, -1});
   return narrow(narrow(result, 1, 0, s.taps[1]), 2, 0, c.input[3]);
@@ -107,10 +110,10 @@ Tensor with_rows_as_channels(const Convolution& c, const Tensor& x, Tensor secon
 
 }  // namespace
 
-bool is_pointwise(const Convolution& c) {
+bool has_one_tap(const Convolution& c) {
   const auto is_zero = [](std::int64_t padding) { return padding == 0; };
   return c.groups == 1 && element_count(c.sliding.taps) == 1 &&
-         c.sliding.spans() == c.sliding.count && c.sliding.count == spatial_sizes(c.input) &&
+         std::ranges::equal(c.sliding.spans(), spatial_sizes(c.input), std::less_equal()) &&
          std::ranges::all_of(c.sliding.before, is_zero);
 }
 
@@ -137,7 +140,7 @@ std::int64_t rows_of_a_part(const Convolution& c) {
 }
 
 Tensor convolution_for_library(Convolution convolution, Tensor first, Tensor second) {
-  if (is_pointwise(convolution)) return as_matmul(convolution, first, second);
+  if (has_one_tap(convolution)) return as_matmul(convolution, first, second);
   if (fits_depthwise_kernel(convolution)) return as_depthwise(convolution, first, second);
   if (convolution.groups == 1 && convolution.sliding.rank() == 2 && convolution.input[3] <= 4 &&
       convolution.sliding.taps[1] > 2 && convolution.kind != ConvKind::InputGradient)

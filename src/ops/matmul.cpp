@@ -22,6 +22,15 @@ SUREFIT_OP(
                         [&] { return matmul(swap_last(a.input(0)), a.upstream()); });
         });
 
+constexpr OpDef kTiledMatmul{
+    .name = "tiled_matmul",
+    .kind = OpKind::Matmul,
+    .infer =
+        [](const Types& inputs, const Attrs& attrs) {
+          return Types{{kMatmul.infer(inputs, attrs)[0].shape, attrs.as<CastAttrs>().dtype}};
+        },
+    .gradient = no_gradient};
+
 namespace {
 
 Shape leading(const Tensor& x) { return {x.shape().begin(), x.shape().end() - 2}; }

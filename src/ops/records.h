@@ -13,5 +13,8 @@ extern const OpDef kPow, kSqrt, kRsqrt, kExp, kLog, kLog1p;
 extern const OpDef kTanh, kRelu, kSigmoid, kSoftplus, kSoftmax, kLogSoftmax;
 extern const OpDef kReshape, kTranspose, kBroadcast, kSlice, kPad, kConcatenate, kIm2col, kGather;
 extern const OpDef kSum, kMin, kMaxPool, kMatmul;
+/// A matmul that no library is asked for. Its CastAttrs give the result's dtype, which for 16-bit
+/// operands may be float32. Only the compiler makes one.
+extern const OpDef kTiledMatmul;
 
 }  // namespace surefit

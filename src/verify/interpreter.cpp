@@ -67,6 +67,7 @@ void Interpreter::start(const Program& program, std::span<const Point> lines, Ax
 void Interpreter::set(int id, std::span<const Interval> values) {
   registers_[id].values.assign(values.begin(), values.end());
   registers_[id].is_ready = true;
+  registers_[id].varies = values.size() > lines_;
 }
 
 std::span<const Interval> Interpreter::values(int id) {

@@ -28,7 +28,7 @@ class Interpreter {
   /// `steps` along `axis`. Points are numbered line by line.
   void start(const Program& program, std::span<const Point> lines, Axis axis,
              std::span<const std::int64_t> steps);
-  /// Gives a GEMM or a reduction its value on each line.
+  /// Gives a GEMM or a reduction its value on each line, or at each point.
   void set(int id, std::span<const Interval> values);
 
   /// The instruction's value at each point. It lasts until the next call.

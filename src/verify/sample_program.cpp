@@ -1,6 +1,7 @@
 #include "verify/sample_program.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "core/thread_pool.h"
@@ -18,6 +19,11 @@ std::vector<int64_t> steps_from(int64_t first, int64_t most, int64_t end) {
   std::vector<int64_t> steps(std::min(most, end - first));
   std::iota(steps.begin(), steps.end(), first);
   return steps;
+}
+
+int64_t cost_of_a_point(const Kernel& kernel) {
+  return kernel.body.size() +
+         kernel.extents[kK] * (kernel.left.size() + kernel.right.size() - 2 * kAxisCount);
 }
 
 /// One Reduce instruction over one row.
@@ -55,11 +61,12 @@ struct OperandLines {
 
   /// `other` is the axis that the operand does not have.
   OperandLines(std::span<const Point> points, Axis other) {
+    std::map<Point, std::size_t> known;
     for (Point point : points) {
       point[other] = 0;
-      const auto known = std::ranges::find(lines, point);
-      line_of_point.push_back(known - lines.begin());
-      if (known == lines.end()) lines.push_back(point);
+      const auto [entry, is_new] = known.try_emplace(point, lines.size());
+      line_of_point.push_back(entry->second);
+      if (is_new) lines.push_back(point);
     }
   }
 };
@@ -98,7 +105,7 @@ std::vector<ProgramSampler::Totals> ProgramSampler::reduce(const Kernel& kernel,
     for (int64_t first = 0; first < columns; first += most) {
       const std::vector<int64_t> steps = steps_from(first, most, columns);
       // Rows that fit whole keep their values from phase to phase.
-      if (phase == 1 || columns > most) interpreter_.start(body, rows, kColumn, steps);
+      if (phase == 1 || columns > most) start_body(kernel, rows, kColumn, steps);
       for (const Totals& each : totals) interpreter_.set(each.id, each.values);
       for (std::size_t i = 0; i < ids.size(); ++i) {
         const std::span<const Interval> terms = interpreter_.values(body[ids[i]].operands[0]);
@@ -118,27 +125,31 @@ std::vector<ProgramSampler::Totals> ProgramSampler::reduce(const Kernel& kernel,
 Samples ProgramSampler::sample_rows(const Kernel& kernel, Coverage coverage) {
   const int64_t columns = kernel.extents[kColumn];
   const std::vector<int64_t> some_columns = choose_positions(columns, 1 << 20, coverage);
+  const int64_t count = kernel.extents[kRow];
   std::vector<Point> rows;
+  // A row of a GEMM costs the CPU as much as thousands of its points.
+  const int64_t wanted =
+      kernel.kind == Kernel::Kind::Gemm ? 3 : coverage.count(2 * columns * kernel.body.size());
   for (const int64_t row :
-       choose_positions(kernel.extents[kRow], 2 * columns * kernel.body.size(), coverage))
-    rows.push_back({0, row, 0, 0});
+       spread_positions(kernel.extents[kBatch] * count, wanted, coverage.repeat))
+    rows.push_back({row / count, row % count, 0, 0});
   if (rows.empty()) return {};
   const std::vector<Totals> totals = reduce(kernel, rows);
   Samples samples;
   for (const bool per_row : {false, true}) {
-    interpreter_.start(kernel.body, rows, kColumn,
-                       per_row ? std::vector<int64_t>{0} : some_columns);
+    start_body(kernel, rows, kColumn, per_row ? std::vector<int64_t>{0} : some_columns);
     for (const Totals& each : totals) interpreter_.set(each.id, each.values);
     add_stores(kernel.body, per_row, samples);
   }
   return samples;
 }
 
-std::vector<Interval> ProgramSampler::multiply(const Kernel& kernel,
-                                               std::span<const Point> points) {
+std::vector<Interval> ProgramSampler::multiply(const Kernel& kernel, std::span<const Point> points,
+                                               DType dtype) {
   const OperandLines rows(points, kColumn);
   const OperandLines columns(points, kRow);
-  const int64_t most = kMostPoints / std::max(std::ssize(rows.lines), std::ssize(columns.lines));
+  const int64_t most =
+      ceil_div(kMostPoints, std::max(std::ssize(rows.lines), std::ssize(columns.lines)));
   std::vector<Sum> sums(points.size(), Sum(tf32_));
   for (int64_t first = 0; first < kernel.extents[kK]; first += most) {
     const std::vector<int64_t> steps = steps_from(first, most, kernel.extents[kK]);
@@ -155,27 +166,38 @@ std::vector<Interval> ProgramSampler::multiply(const Kernel& kernel,
   }
   std::vector<Interval> products;
   products.reserve(sums.size());
-  for (const Sum& sum : sums) products.push_back(sum.total(kernel.left[kernel.left.result].dtype));
+  for (const Sum& sum : sums) products.push_back(sum.total(dtype));
   return products;
+}
+
+void ProgramSampler::start_body(const Kernel& kernel, std::span<const Point> lines, Axis axis,
+                                std::span<const int64_t> steps) {
+  std::vector<Totals> products;
+  for (int id = 0; id < kernel.body.size(); ++id) {
+    const Code code = kernel.body[id].code;
+    if (code != Code::Gemm && code != Code::FirstGemm) continue;
+    std::vector<Point> points;
+    for (Point point : lines) {
+      for (const int64_t step : code == Code::Gemm ? steps : steps.first(1)) {
+        point[axis] = code == Code::Gemm ? step : 0;
+        points.push_back(point);
+      }
+    }
+    products.push_back({id, multiply(kernel, points, kernel.body[id].dtype)});
+  }
+  interpreter_.start(kernel.body, lines, axis, steps);
+  for (const Totals& each : products) interpreter_.set(each.id, each.values);
 }
 
 Samples ProgramSampler::sample(const Kernel& kernel, Coverage coverage) {
   if (kernel.reduces) return sample_rows(kernel, coverage);
   const auto [batch, rows, columns, k_size] = kernel.extents;
-  const int64_t cost =
-      kernel.body.size() + k_size * (kernel.left.size() + kernel.right.size() - 2 * kAxisCount);
   std::vector<Point> points;
-  for (const int64_t at : choose_in_products(batch, rows, columns, cost, coverage))
+  for (const int64_t at :
+       choose_in_products(batch, rows, columns, cost_of_a_point(kernel), coverage))
     points.push_back({at / columns / rows, at / columns % rows, at % columns, 0});
   if (points.empty()) return {};
-  const auto gemm = std::ranges::find(kernel.body.instructions, Code::Gemm, &Instruction::code);
-  const bool multiplies = gemm != kernel.body.instructions.end();
-  const std::vector<Interval> products =
-      multiplies ? multiply(kernel, points) : std::vector<Interval>();
-  interpreter_.start(kernel.body, points, kK, std::vector<int64_t>{0});
-  for (int id = 0; id < kernel.body.size(); ++id) {
-    if (kernel.body[id].code == Code::Gemm) interpreter_.set(id, products);
-  }
+  start_body(kernel, points, kK, std::vector<int64_t>{0});
   Samples samples;
   add_stores(kernel.body, false, samples);
   return samples;

@@ -25,7 +25,10 @@ class ProgramSampler {
 
   Samples sample_rows(const Kernel& kernel, Coverage coverage);
   std::vector<Totals> reduce(const Kernel& kernel, std::span<const Point> rows);
-  std::vector<Interval> multiply(const Kernel& kernel, std::span<const Point> points);
+  /// Starts the interpreter on the body, and gives it the GEMM's results at those points.
+  void start_body(const Kernel& kernel, std::span<const Point> lines, Axis axis,
+                  std::span<const std::int64_t> steps);
+  std::vector<Interval> multiply(const Kernel& kernel, std::span<const Point> points, DType dtype);
   void add_stores(const Program& program, bool per_row, Samples& samples);
 
   Buffers& buffers_;

@@ -102,32 +102,33 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int, const char* const* op
   std::string folder = std::filesystem::temp_directory_path() / "surefit-nvrtc-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) return NVRTC_ERROR_INTERNAL_ERROR;
   std::ofstream(folder + "/kernel.cpp") << program->source << exports_for(program->source);
+  const std::string architecture =
+      std::to_string(10 * std::stoi(target.substr(target.rfind('_') + 1)));
   // Without start files, .bss holds nothing but the kernels' shared arrays.
-  const bool compiled =
-      succeeds({"g++",
-                "-std=c++17",
-                "-O1",
-                "-w",
-                "-pipe",
-                "-shared",
-                "-fPIC",
-                "-nostdlib",
-                "-fvisibility=hidden",
-                "-fno-gnu-unique",
-                "-fno-exceptions",
-                "-fno-strict-aliasing",
-                "-fno-math-errno",
-                "-ffp-contract=off",
-                "-fsanitize=alignment,bounds",
-                "-fsanitize-undefined-trap-on-error",
-                "-DSUREFIT_EMULATOR=" + target.substr(target.rfind('_') + 1) + "0",
-                "-include",
-                SUREFIT_KERNEL_PRELUDE,
-                folder + "/kernel.cpp",
-                "-lgcc",  // For conversions of float16.
-                "-o",
-                folder + "/kernel.so"},
-               folder + "/log");
+  const bool compiled = succeeds({"g++",
+                                  "-std=c++17",
+                                  "-O1",
+                                  "-w",
+                                  "-pipe",
+                                  "-shared",
+                                  "-fPIC",
+                                  "-nostdlib",
+                                  "-fvisibility=hidden",
+                                  "-fno-gnu-unique",
+                                  "-fno-exceptions",
+                                  "-fno-strict-aliasing",
+                                  "-fno-math-errno",
+                                  "-ffp-contract=off",
+                                  "-fsanitize=alignment,bounds",
+                                  "-fsanitize-undefined-trap-on-error",
+                                  "-DSUREFIT_EMULATOR=" + architecture,
+                                  "-include",
+                                  SUREFIT_KERNEL_PRELUDE,
+                                  folder + "/kernel.cpp",
+                                  "-lgcc",  // For conversions of float16.
+                                  "-o",
+                                  folder + "/kernel.so"},
+                                 folder + "/log");
   program->log = read_file(folder + "/log");
   program->image = read_file(folder + "/kernel.so");
   std::filesystem::remove_all(folder);

@@ -1,14 +1,10 @@
 // A step that changes a few rows of a table touches no others, and gives the dense result.
 
-#include <cmath>
-
 #include <algorithm>
 #include <cmath>
 
-#include <cmath>
 #include "backend/cpu/native.h"
 #include "backend/cuda/codegen/generate.h"
-
 #include "compiler/pipeline.h"
 #include "ir/trace.h"
 #include "ops/indexing.h"

@@ -16,8 +16,10 @@ namespace {
 std::vector<std::string> options_for(const Toolkit& toolkit) {
   // Without contraction a value is the same in every kernel that computes it, which comparisons
   // such as x == max(x) rely on. Denormals are flushed, as on the CPU.
-  return {fmt::format("--gpu-architecture={}_{}", toolkit.loads_ptx ? "compute" : "sm",
-                      toolkit.architecture),
+  // Hopper's own instructions need the suffix "a", for code that runs on no later card.
+  return {fmt::format("--gpu-architecture={}_{}{}", toolkit.loads_ptx ? "compute" : "sm",
+                      toolkit.architecture,
+                      toolkit.architecture == 90 && !toolkit.loads_ptx ? "a" : ""),
           "--std=c++17", "--fmad=false", "--ftz=true", "--device-as-default-execution-space"};
 }
 

@@ -37,7 +37,8 @@ struct Group {
   std::vector<ValueId> members;  ///< In the graph's order. Empty once it has joined another group.
   /// If it has been lowered, the kernel that stores all the members. See `lower`.
   std::unique_ptr<Kernel> kernel{};
-  /// If a member is a matmul, the kernel with its operands, and the buffers that those read.
+  /// If a member is a matmul: that, the kernel with its operands, and the buffers that those read.
+  const Node* product = nullptr;
   std::unique_ptr<Kernel> operands{};
   std::vector<int> operand_reads{};
   /// The latest reductions, along rows and across them, of all of the value that it started with.
@@ -88,6 +89,11 @@ class Fusion {
       Kernel& kernel = kernel_of(group);
       std::erase_if(kernel.body.stores, [&](const Store& each) { return !is_stored[each.buffer]; });
       if (group.operands != nullptr) {
+        if (kernel.reduces) {
+          *group.operands =
+              lower_operands(graph_, *group.product, materialization_, kernel.extents[kBatch]);
+        }
+        kernel.is_tiled = materialization_.is_in_large_tiles[group.product->outputs[0]];
         kernel.left = std::move(group.operands->left);
         kernel.right = std::move(group.operands->right);
       }
@@ -108,6 +114,7 @@ class Fusion {
     group_of_[value] = first_group_of_[graph_.values[value].index] = id;
     Group& group = groups_.emplace_back(Group{{value}});
     if (node.op->kind == OpKind::Matmul) {
+      group.product = &node;
       group.operands = std::make_unique<Kernel>(lower_operands(graph_, node, materialization_));
       group.operand_reads = group.operands->reads();
     }
@@ -199,6 +206,11 @@ class Fusion {
         scatters(*kernel, from, into)) {
       return;
     }
+    if (with_gemm.product != nullptr && kernel->reduces &&
+        target_.parts_in_epilogue(gemm_size(graph_, *with_gemm.product), kernel->extents[kBatch]) ==
+            0) {
+      return;
+    }
     order_.join(from_id, into_id);
     for (const ValueId member : from.members) group_of_[member] = into_id;
     into.members = both_;
@@ -206,6 +218,7 @@ class Fusion {
     into.kernel = std::make_unique<Kernel>(std::move(*kernel));
     from.kernel.reset();
     if (&with_gemm == &from) {
+      into.product = from.product;
       into.operands = std::move(from.operands);
       into.operand_reads = std::move(from.operand_reads);
     }

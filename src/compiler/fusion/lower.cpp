@@ -39,9 +39,23 @@ Index matrix_index(const Extents& extents, Axis first, Axis second) {
   return index;
 }
 
-Extents gemm_extents(const Graph& graph, const Node& product) {
-  const GemmSize size = gemm_size(graph, product);
-  return {size.batch, size.rows, size.columns, size.k_size};
+Extents gemm_extents(const GemmSize& size, std::int64_t reduced_parts) {
+  if (reduced_parts == 0) return {size.batch, size.rows, size.columns, size.k_size};
+  return {reduced_parts, size.columns, size.rows / reduced_parts, size.k_size};
+}
+
+/// Into how many parts `reduction` cuts the rows of a matmul's result, if it reduces each part's
+/// rows and keeps the columns. Otherwise 0.
+std::int64_t reduced_parts(const Graph& graph, const Node& reduction, const GemmSize& size) {
+  const ReductionSize reduced = reduction_size(graph, reduction);
+  const std::int64_t parts = size.rows / reduced.columns;
+  if (size.batch != 1 || parts * reduced.columns != size.rows ||
+      parts * size.columns != reduced.rows)
+    return 0;
+  Index index = Index::of(kColumn, reduced.columns) * size.columns;
+  index.add({0, {{kRow, reduced.rows, 1, size.columns, 1}}}, 1);
+  index.add({0, {{kRow, reduced.rows, size.columns, parts, 1}}}, reduced.columns * size.columns);
+  return index == reduction_index(graph, reduction) ? parts : 0;
 }
 
 /// The value that a kernel computes for a member. For a padded buffer or an update that is only the
@@ -60,7 +74,7 @@ struct KernelAxes {
   bool across_rows = false;
 };
 
-/// A matmul or a reduction sets the axes. Without one, the last member's shape does.
+/// A matmul, reductions, or both set the axes. Without any, the last member's shape does.
 std::optional<KernelAxes> choose_axes(const Graph& graph, const std::vector<ValueId>& members,
                                       const Materialization& materialization) {
   const auto reduce_alike = [&](const Node& a, const Node& b) {
@@ -69,13 +83,16 @@ std::optional<KernelAxes> choose_axes(const Graph& graph, const std::vector<Valu
             a.attrs.as<ReduceAttrs>().axes == b.attrs.as<ReduceAttrs>().axes) ||
            reduction_index(graph, a) == reduction_index(graph, b);
   };
-  const Node* anchor = nullptr;
+  const Node* product = nullptr;
+  const Node* reduction = nullptr;
   for (const ValueId member : members) {
     const Node& node = *graph.producer(member);
     if (node.op->kind != OpKind::Matmul && node.op->kind != OpKind::Reduce) continue;
-    if (anchor != nullptr && !reduce_alike(node, *anchor)) return std::nullopt;
-    anchor = &node;
+    const Node* before =
+        std::exchange(node.op->kind == OpKind::Matmul ? product : reduction, &node);
+    if (before != nullptr && !reduce_alike(node, *before)) return std::nullopt;
   }
+  const Node* anchor = product != nullptr ? product : reduction;
   KernelAxes axes{anchor};
   if (anchor == nullptr) {
     const TensorType& type = graph.type(computed_for(graph, materialization, members.back()));
@@ -83,8 +100,14 @@ std::optional<KernelAxes> choose_axes(const Graph& graph, const std::vector<Valu
                                    [](std::int64_t size) { return size > 1; });
     const std::int64_t columns = last == type.shape.rend() ? 1 : *last;
     axes.extents = {1, type.size() / columns, columns, 1};
-  } else if (anchor->op->kind == OpKind::Matmul) {
-    axes.extents = gemm_extents(graph, *anchor);
+  } else if (reduction == nullptr) {
+    axes.extents = gemm_extents(gemm_size(graph, *product), 0);
+  } else if (product != nullptr) {
+    if (!materialization.is_in_large_tiles[product->outputs[0]]) return std::nullopt;
+    const GemmSize size = gemm_size(graph, *product);
+    const std::int64_t parts = reduced_parts(graph, *reduction, size);
+    if (parts == 0) return std::nullopt;
+    axes = {product, gemm_extents(size, parts), true, true};
   } else {
     const ReductionSize size = reduction_size(graph, *anchor);
     axes = {anchor, {1, size.rows, size.columns, 1}, true, size.across_rows};
@@ -92,7 +115,7 @@ std::optional<KernelAxes> choose_axes(const Graph& graph, const std::vector<Valu
   const std::int64_t points = axes.extents[kBatch] * axes.extents[kRow] * axes.extents[kColumn];
   const bool all_fit = std::ranges::all_of(members, [&](ValueId member) {
     const std::int64_t size = elements_of(graph, computed_for(graph, materialization, member));
-    return size == points || (axes.reduces && size == axes.extents[kRow]);
+    return size == points || (axes.reduces && size == axes.extents[kBatch] * axes.extents[kRow]);
   });
   return all_fit ? std::optional(axes) : std::nullopt;
 }
@@ -106,14 +129,18 @@ class Lowering {
         materialization_(materialization),
         most_instructions_(most_instructions),
         anchor_(axes.anchor),
-        kernel_{
-            .kind = anchor_ != nullptr && !axes.reduces ? Kernel::Kind::Gemm : Kernel::Kind::Loop,
-            .extents = axes.extents,
-            .reduces = axes.reduces,
-            .across_rows = axes.across_rows},
-        full_index_(axes.reduces ? reduction_index(graph, *anchor_)
-                                 : matrix_index(axes.extents, kRow, kColumn)),
-        row_index_(axes.reduces ? Index::of(kRow, axes.extents[kRow]) : Index()) {}
+        kernel_{.kind = anchor_ != nullptr && anchor_->op->kind == OpKind::Matmul
+                            ? Kernel::Kind::Gemm
+                            : Kernel::Kind::Loop,
+                .extents = axes.extents,
+                .reduces = axes.reduces,
+                .across_rows = axes.across_rows},
+        full_index_(!axes.reduces        ? matrix_index(axes.extents, kRow, kColumn)
+                    : is_reducing_gemm() ? matrix_index(axes.extents, kColumn, kRow)
+                                         : reduction_index(graph, *anchor_)),
+        row_index_(axes.reduces ? Index::of(kRow, axes.extents[kRow]) +
+                                      Index::of(kBatch, axes.extents[kBatch]) * axes.extents[kRow]
+                                : Index()) {}
 
   std::optional<Kernel> run() {
     constexpr std::size_t kUsualInstructions = 10;
@@ -128,6 +155,14 @@ class Lowering {
       std::optional<Index> coordinate = index_of_store(member);
       if (!coordinate || has_failed()) return std::nullopt;
       kernel_.body.stores.push_back({member, value, std::move(*coordinate), is_per_row(member)});
+    }
+    const auto is_other_reduction = [](const Instruction& each) {
+      return each.code == Code::Reduce && each.dtype != DType::Float32;
+    };
+    if (is_reducing_gemm() &&
+        (!kernel_.body.needs_one_pass() ||
+         std::ranges::any_of(kernel_.body.instructions, is_other_reduction))) {
+      return std::nullopt;
     }
     for (const auto& [whole, updated] : kernel_.overwrites) {
       // Alone, an update must be lowered whatever it reads. The scheduler then copies the whole.
@@ -146,8 +181,20 @@ class Lowering {
   ValueId computed(ValueId member) const { return computed_for(graph_, materialization_, member); }
   bool has_failed() const { return !fits_ || kernel_.body.size() > most_instructions_; }
 
+  bool is_reducing_gemm() const { return kernel_.reduces && kernel_.kind == Kernel::Kind::Gemm; }
+
   bool is_per_row(ValueId member) const {
-    return kernel_.reduces && elements_of(graph_, computed(member)) == kernel_.extents[kRow];
+    return kernel_.reduces &&
+           elements_of(graph_, computed(member)) == kernel_.extents[kBatch] * kernel_.extents[kRow];
+  }
+
+  /// Whether `index` is the element of `member` in the first column of a point's row, which a
+  /// variance measures from. A GEMM keeps its results there.
+  bool is_in_first_column(ValueId member, const Index& index) const {
+    if (!is_reducing_gemm() || is_per_row(member)) return false;
+    Index first = full_index_;
+    std::erase_if(first.terms, [](const Term& term) { return term.source == kColumn; });
+    return index == first;
   }
 
   /// The element of `member` that belongs to a point of the kernel's axes.
@@ -179,13 +226,15 @@ class Lowering {
     if (has_failed()) return body_.load(value, index);
     if (materialization_.is_inlined[value]) return std::nullopt;
     if (!is_member(value)) return body_.load(value, index);
-    if (index != own_index(value) || computed(value) != value) {
+    const bool is_first = index != own_index(value) && is_in_first_column(value, index);
+    if ((index != own_index(value) && !is_first) || computed(value) != value) {
       fits_ = false;
       return body_.load(value, index);
     }
     const Node& node = node_of(value);
     const DType dtype = graph_.type(value).dtype;
-    if (node.op->kind == OpKind::Matmul) return body_.add({.code = Code::Gemm, .dtype = dtype});
+    if (node.op->kind == OpKind::Matmul)
+      return body_.add({.code = is_first ? Code::FirstGemm : Code::Gemm, .dtype = dtype});
     if (node.op->kind != OpKind::Reduce) return std::nullopt;
     const int operand = body_.element(node.inputs[0], full_index_);
     return body_.add(
@@ -220,17 +269,25 @@ std::optional<Kernel> lower(const Graph& graph, const std::vector<ValueId>& memb
 }
 
 Kernel lower_operands(const Graph& graph, const Node& product,
-                      const Materialization& materialization) {
-  Kernel kernel{.kind = Kernel::Kind::Gemm, .extents = gemm_extents(graph, product)};
-  const auto write = [&](Program& program, ValueId operand, Axis first, Axis second) {
+                      const Materialization& materialization, std::int64_t reduced_parts) {
+  Kernel kernel{.kind = Kernel::Kind::Gemm,
+                .extents = gemm_extents(gemm_size(graph, product), reduced_parts)};
+  const auto write = [&](Program& program, ValueId operand, const Index& position) {
     ProgramWriter writer(graph, program, [&](ValueId value, const Index& index) {
       return materialization.is_inlined[value] ? std::nullopt
                                                : std::optional(writer.load(value, index));
     });
-    program.result = writer.element(operand, matrix_index(kernel.extents, first, second));
+    program.result = writer.element(operand, position);
   };
-  write(kernel.left, product.inputs[0], kRow, kK);
-  write(kernel.right, product.inputs[1], kK, kColumn);
+  if (reduced_parts == 0) {
+    write(kernel.left, product.inputs[0], matrix_index(kernel.extents, kRow, kK));
+    write(kernel.right, product.inputs[1], matrix_index(kernel.extents, kK, kColumn));
+  } else {
+    Extents for_all_parts = kernel.extents;
+    for_all_parts[kBatch] = 1;
+    write(kernel.left, product.inputs[1], matrix_index(for_all_parts, kK, kRow));
+    write(kernel.right, product.inputs[0], matrix_index(kernel.extents, kColumn, kK));
+  }
   return kernel;
 }
 

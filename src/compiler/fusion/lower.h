@@ -26,8 +26,8 @@ std::optional<Kernel> lower(const Graph& graph, const std::vector<ValueId>& memb
                             int most_instructions = std::numeric_limits<int>::max());
 
 /// The rest of a GEMM: a kernel with its extents and its operands, and an empty epilogue. They are
-/// the same whatever is fused into the epilogue.
+/// the same whatever is fused into the epilogue, unless that reduces `reduced_parts` of the rows.
 Kernel lower_operands(const Graph& graph, const Node& product,
-                      const Materialization& materialization);
+                      const Materialization& materialization, std::int64_t reduced_parts = 0);
 
 }  // namespace surefit

@@ -19,24 +19,6 @@ bool only_indexes(OpKind kind) {
   return kind == OpKind::Reshape || kind == OpKind::View || kind == OpKind::Iota;
 }
 
-bool is_quick(ScalarOp op) {
-  switch (op) {
-    case ScalarOp::Add:
-    case ScalarOp::Subtract:
-    case ScalarOp::Multiply:
-    case ScalarOp::Maximum:
-    case ScalarOp::Minimum:
-    case ScalarOp::Equal:
-    case ScalarOp::NotEqual:
-    case ScalarOp::Less:
-    case ScalarOp::LessEqual:
-    case ScalarOp::Select:
-    case ScalarOp::Cast:
-    case ScalarOp::CheckIndex: return true;
-    default: return false;
-  }
-}
-
 /// For each value, the operations that compute it from the graph's inputs, up to kNotCheap. The
 /// cheap ones, such as a gathered and rescaled batch, have no earlier kernel to ride along with.
 std::vector<int> costs_from_inputs(const Graph& graph) {
@@ -75,6 +57,16 @@ bool rereads(const Graph& graph, const Node& node, std::size_t position) {
   }
 }
 
+/// A 16-bit matmul has no other kernel, though a replica's share of it may be small.
+bool is_in_large_tiles(const GemmSize& size, const Target& target) {
+  return target.uses_large_tiles(size) || (size.is_half && !target.uses_library(size));
+}
+
+ValueId under_views(const Graph& graph, ValueId value, const std::vector<bool>& is_view) {
+  while (is_view[value]) value = graph.producer(value)->inputs[0];
+  return value;
+}
+
 /// Pins what a matmul that nothing is fused into reads: the tensor under an operand's views if a
 /// BLAS could read through them, or else the operand itself.
 void pin_operands(const Graph& graph, const Node& product, const Materialization& views,
@@ -85,6 +77,18 @@ void pin_operands(const Graph& graph, const Node& product, const Materialization
   for (std::size_t side = 0; side < 2; ++side) {
     const std::optional<StridedMatrix>& matrix = matrices[side];
     materialization.is_pinned[matrix ? matrix->buffer : graph.storage(product.inputs[side])] = true;
+  }
+}
+
+/// Large tiles copy an operand faster than they compute it, so one that they read many times, such
+/// as a layer's weights in 16 bits, is stored however cheap it is.
+void pin_reread_operands(const Graph& graph, const Node& product, const Target& target,
+                         const std::vector<bool>& is_view, Materialization& materialization) {
+  const GemmSize size = gemm_size(graph, product);
+  if (!target.uses_large_tiles(size)) return;
+  for (std::size_t side = 0; side < 2; ++side) {
+    if (!target.reads_once(side == 0 ? size.columns : size.rows))
+      materialization.is_pinned[under_views(graph, product.inputs[side], is_view)] = true;
   }
 }
 
@@ -128,10 +132,9 @@ void pin(const Graph& graph, const Target& target, const FusionOptions& options,
     is_view[node.outputs[0]] = kind == OpKind::Reshape || kind == OpKind::View;
     if (overlaps(graph, node)) {
       // Whatever is under the windows would otherwise be computed again for every tap.
-      ValueId under = node.inputs[0];
-      while (is_view[under]) under = graph.producer(under)->inputs[0];
-      materialization.is_pinned[under] = true;
+      materialization.is_pinned[under_views(graph, node.inputs[0], is_view)] = true;
     }
+    if (kind == OpKind::Matmul) pin_reread_operands(graph, node, target, is_view, materialization);
     if (kind == OpKind::Update) pin_update(graph, node, readers, materialization);
     if (options.loops && options.matmuls) pin_bias(graph, node, target, readers, materialization);
     if (is_opaque(kind)) {
@@ -161,11 +164,29 @@ void find_padded_buffers(const Graph& graph, Materialization& materialization) {
 
 }  // namespace
 
+bool is_quick(ScalarOp op) {
+  switch (op) {
+    case ScalarOp::Add:
+    case ScalarOp::Subtract:
+    case ScalarOp::Multiply:
+    case ScalarOp::Maximum:
+    case ScalarOp::Minimum:
+    case ScalarOp::Equal:
+    case ScalarOp::NotEqual:
+    case ScalarOp::Less:
+    case ScalarOp::LessEqual:
+    case ScalarOp::Select:
+    case ScalarOp::Cast:
+    case ScalarOp::CheckIndex: return true;
+    default: return false;
+  }
+}
+
 Materialization choose_materialization(const Graph& graph, const Target& target,
                                        const FusionOptions& options) {
   const std::size_t count = graph.values.size();
   const std::vector<bool> none(count);
-  Materialization materialization{none, none, none, none};
+  Materialization materialization{none, none, none, none, none};
   pin(graph, target, options, materialization);
   if (options.padded_buffers) find_padded_buffers(graph, materialization);
 
@@ -184,6 +205,8 @@ Materialization choose_materialization(const Graph& graph, const Target& target,
         kind == OpKind::Reshape || (options.loops && computable && worthwhile &&
                                     !materialization.is_pinned[value] && depths[value] < kDeepest);
     materialization.is_inlined[value] = inlined;
+    materialization.is_in_large_tiles[value] =
+        kind == OpKind::Matmul && is_in_large_tiles(gemm_size(graph, *node), target);
     for (std::size_t i = 0; i < node->inputs.size(); ++i) {
       const ValueId input = node->inputs[i];
       if (i > 0 && input == node->inputs[i - 1]) continue;  // As in x * x.

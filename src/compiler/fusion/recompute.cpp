@@ -14,6 +14,8 @@ namespace {
 
 // What is broadcast to this many elements costs next to nothing to read.
 constexpr std::int64_t kWidelyShared = 8;
+// A smaller operand of a GEMM comes from a cache.
+constexpr std::int64_t kLeastComputedOperand = 1 << 22;
 // The most operations, one after another, by which a kernel computes a value again.
 constexpr int kLongestRecomputation = 192;
 
@@ -149,6 +151,28 @@ void keep_checkpoints(const Graph& graph, const std::vector<bool>& was_inlined,
   }
 }
 
+/// For each value, whether only quick operations lead to it from values that are stored.
+std::vector<bool> quick_values(const Graph& graph, const std::vector<bool>& is_stored) {
+  std::vector<bool> quick(graph.values.size(), true);
+  for (const Node& node : graph.nodes) {
+    const ValueId value = node.outputs[0];
+    quick[value] = (node.op->kind != OpKind::Elementwise || is_quick(node.op->scalar)) &&
+                   std::ranges::all_of(node.inputs, [&](ValueId input) {
+                     return quick[input] || is_stored[input] ||
+                            graph.type(input).size() * kWidelyShared <= graph.type(value).size();
+                   });
+  }
+  return quick;
+}
+
+/// The elements that a kernel computes with one of its programs. Large tiles that read an operand
+/// more than once have pinned it.
+std::int64_t elements_from(const Kernel& kernel, const Program& program) {
+  const auto [batch, rows, columns, k_size] = kernel.extents;
+  if (&program == &kernel.body) return batch * rows * columns;
+  return batch * (&program == &kernel.left ? rows : columns) * k_size;
+}
+
 }  // namespace
 
 bool recompute(const Graph& graph, const Target& target, const std::vector<Kernel>& kernels,
@@ -158,12 +182,18 @@ bool recompute(const Graph& graph, const Target& target, const std::vector<Kerne
   std::vector<bool> is_stored(graph.values.size());
   for (const Kernel& kernel : kernels) {
     for (const int value : kernel.writes()) is_stored[value] = true;
-    const std::int64_t points =
-        kernel.extents[kBatch] * kernel.extents[kRow] * kernel.extents[kColumn];
+  }
+  const std::vector<bool> quick = quick_values(graph, is_stored);
+  for (const Kernel& kernel : kernels) {
     for (const Program* program : {&kernel.left, &kernel.right, &kernel.body}) {
       for (const Instruction& each : program->instructions) {
         if (each.code != Instruction::Code::Load) continue;
-        if (program != &kernel.body || 2 * graph.type(each.buffer).size() <= points)
+        const std::int64_t size = graph.type(each.buffer).size();
+        // Work on an operand holds up the tensor cores, so it must be little and save much.
+        const bool may_compute =
+            program == &kernel.body ||
+            (kernel.is_tiled && quick[each.buffer] && size >= kLeastComputedOperand);
+        if (!may_compute || 2 * size <= elements_from(kernel, *program))
           must_stay[each.buffer] = true;
       }
     }

@@ -65,14 +65,16 @@ bool is_other_matmul(const Graph& graph, const Node& node) {
   return node.op->kind == OpKind::Matmul && graph.type(node.outputs[0]).dtype != DType::Float32;
 }
 
-bool is_half_library_matmul(const Graph& graph, const Node& node, const Target& target) {
+bool is_native_half_matmul(const Graph& graph, const Node& node, const Target& target) {
   const DType dtype = graph.type(node.outputs[0]).dtype;
-  return node.op->kind == OpKind::Matmul && is_half(dtype) && target.library_takes(dtype) &&
-         target.uses_library(gemm_size(graph, node));
+  if (node.op->kind != OpKind::Matmul || !is_half(dtype) || !target.library_takes(dtype))
+    return false;
+  const GemmSize size = gemm_size(graph, node);
+  return target.uses_library(size) || target.uses_large_tiles(size);
 }
 
 bool must_expand(const Graph& graph, const Node& node, const Target& target) {
-  return !is_half_library_matmul(graph, node, target) &&
+  return !is_native_half_matmul(graph, node, target) &&
          (node.op->kind == OpKind::Composite || needs_widening(graph, node) ||
           is_other_matmul(graph, node));
 }
@@ -85,11 +87,12 @@ void expand_once(Graph& graph, const Target& target) {
   };
   rewrite_where(graph, concerns, [&](Trace&, const Node& node, const Tensors& inputs) {
     std::optional<Tensors> outputs = without_empties(graph, node, inputs);
-    if (outputs || is_half_library_matmul(graph, node, target)) return outputs;
+    if (outputs || is_native_half_matmul(graph, node, target)) return outputs;
     if (node.op->expand_for_library != nullptr &&
         target.uses_library(*node.op, node.attrs, inputs[0].dtype())) {
       outputs = node.op->expand_for_library(inputs, node.attrs);
-    } else if (needs_widening(graph, node)) {
+    } else if (needs_widening(graph, node) &&
+               !target.uses_large_tiles(*node.op, node.attrs, inputs[0].dtype())) {
       outputs = widened(graph, node, inputs);
     } else if (is_other_matmul(graph, node)) {
       outputs = Tensors{sum(expand_dims(inputs[0], -1) * expand_dims(inputs[1], -3), -2)};

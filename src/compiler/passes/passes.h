@@ -50,6 +50,9 @@ Graph merge_common(Graph graph);
 /// Removes what no result and no variable depends on.
 Graph drop_dead(Graph graph);
 
+/// Takes matmuls from the vendor's library where an epilogue of their own saves more time.
+Graph fuse_epilogues(Graph graph, const Target& target);
+
 /// Cuts long sums with few results into partial sums, which can run side by side.
 Graph split_sums(Graph graph, const Target& target);
 

@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "compiler/passes/passes.h"
 #include "compiler/sizes.h"
 #include "core/dtypes.h"
 #include "ir/rewrite.h"
 #include "ops/layout.h"
+#include "ops/records.h"
 #include "surefit/ops.h"
 
 namespace surefit {
@@ -37,23 +39,30 @@ Tensor rest(const Tensor& x, int axis, std::int64_t length) {
   return narrow(x, axis, x.dim(axis) - count, count);
 }
 
-Tensor split_k(const Tensor& a, const Tensor& b, std::int64_t parts) {
+Tensor split_k(const Tensor& a, const Tensor& b, std::int64_t parts, bool is_tiled) {
   const int rank = a.rank();
-  const std::int64_t length = part_length(a.dim(-1), parts, 4);
+  const std::int64_t length = part_length(a.dim(-1), parts, is_half(a.dtype()) ? 8 : 4);
   std::vector<int> order(rank + 1);
   std::iota(order.begin(), order.end(), 0);
   std::swap(order[rank - 2], order[rank - 1]);
-  const Tensor total =
-      sum(matmul(transpose(cut(a, rank - 1, length), order), cut(b, rank - 2, length)), rank - 2);
-  return a.dim(-1) % length == 0
-             ? total
-             : total + matmul(rest(a, rank - 1, length), rest(b, rank - 2, length));
+  const auto multiply = [&](const Tensor& left, const Tensor& right) {
+    return is_tiled || is_half(a.dtype())
+               ? invoke(kTiledMatmul, {left, right}, CastAttrs{DType::Float32})
+               : matmul(left, right);
+  };
+  Tensor total =
+      sum(multiply(transpose(cut(a, rank - 1, length), order), cut(b, rank - 2, length)), rank - 2);
+  if (a.dim(-1) % length != 0)
+    total = total + multiply(rest(a, rank - 1, length), rest(b, rank - 2, length));
+  return cast(total, a.dtype());
 }
 
 /// A reduction's operand with neighbouring reduced axes joined, of which the longest is cut.
 class Parts {
  public:
-  Parts(const Shape& input, const Ints& axes, std::int64_t parts) {
+  /// Parts that are summed `in_epilogue` of a GEMM are exactly as many as asked for.
+  Parts(const Shape& input, const Ints& axes, std::int64_t parts, bool in_epilogue)
+      : in_epilogue_(in_epilogue) {
     Ints outermost;
     for (int axis = 0; axis < std::ssize(input); ++axis) {
       const bool reduces = std::binary_search(axes.begin(), axes.end(), axis);
@@ -75,7 +84,7 @@ class Parts {
     const std::int64_t unit = by_outermost                      ? shape_[axis_] / outermost[axis_]
                               : axis_ + 1 == std::ssize(shape_) ? 4
                                                                 : 1;
-    length_ = part_length(shape_[axis_], parts, unit);
+    length_ = in_epilogue ? shape_[axis_] / parts : part_length(shape_[axis_], parts, unit);
     within_ = reduced_;
     for (std::int64_t& each : within_) each += each >= axis_ ? 1 : 0;
   }
@@ -105,7 +114,7 @@ class Parts {
     constexpr std::int64_t kUncached = 1 << 23, kLongestPart = 4096;
     Tensor pivots = x;
     for (const int axis : within) pivots = narrow(pivots, axis, 0, 1);
-    if (x.size() < kUncached || count > kLongestPart) pivots = totals / count;
+    if ((x.size() < kUncached && !in_epilogue_) || count > kLongestPart) pivots = totals / count;
     Shape spread = pivots.shape();
     spread[axis_] = 1;
     const Tensor apart = pivots - reshape(centre, spread);
@@ -116,6 +125,7 @@ class Parts {
   }
 
  private:
+  bool in_epilogue_;
   Shape shape_;
   Ints reduced_, within_;  // Before and after the cut.
   int axis_ = 0;
@@ -141,14 +151,42 @@ std::optional<Tensors> as_squared_distance(Trace& trace, const Tensor& x, const 
                                                                    : std::nullopt;
 }
 
-Tensor split_reduction(Trace& trace, const Node& node, const Tensor& x, std::int64_t count) {
-  const Parts parts(x.shape(), node.attrs.as<ReduceAttrs>().axes, count);
-  if (node.op->scalar == ScalarOp::Add && parts.are_equal()) {
-    if (const std::optional<Tensors> ends =
-            as_squared_distance(trace, x, node.attrs.as<ReduceAttrs>().axes))
-      return parts.squared_distances((*ends)[0], (*ends)[1]);
+/// The matmul that `x` follows from element by element, if that is the last thing it waits for.
+const Node* latest_matmul(const Graph& graph, ValueId x) {
+  for (std::set<ValueId> pending{x}; !pending.empty();) {
+    const Node* node = graph.producer(pending.extract(std::prev(pending.end())).value());
+    if (node == nullptr) continue;
+    const OpKind kind = node->op->kind;
+    if (kind == OpKind::Matmul)
+      return elements_of(graph, node->outputs[0]) == elements_of(graph, x) ? node : nullptr;
+    if (kind == OpKind::Reduce || is_opaque(kind)) return nullptr;
+    pending.insert(node->inputs.begin(), node->inputs.end());
   }
-  return parts.reduce(*node.op, x);
+  return nullptr;
+}
+
+/// The parts in which that matmul's epilogue could reduce `x` over its leading `axes`, or 0.
+std::int64_t parts_in_epilogue(Trace& trace, const Tensor& x, const Ints& axes,
+                               const Target& target) {
+  const ValueId value = trace.value_of(x);
+  const Node* product = latest_matmul(trace.graph(), value);
+  if (product == nullptr || x.dtype() != DType::Float32 || axes.back() + 1 != std::ssize(axes))
+    return 0;
+  const GemmSize size = gemm_size(trace.graph(), *product);
+  return size.batch == 1 && size.rows == element_count(x.shape(), 0, axes.size())
+             ? target.parts_in_epilogue(size, 0)
+             : 0;
+}
+
+Tensor split_reduction(Trace& trace, const Node& node, const Tensor& x, std::int64_t count,
+                       const Target& target) {
+  const Ints& axes = node.attrs.as<ReduceAttrs>().axes;
+  const std::optional<Tensors> ends =
+      node.op->scalar == ScalarOp::Add ? as_squared_distance(trace, x, axes) : std::nullopt;
+  const std::int64_t fused = parts_in_epilogue(trace, ends ? (*ends)[0] : x, axes, target);
+  const Parts parts(x.shape(), axes, fused > 0 ? fused : count, fused > 0);
+  return ends && parts.are_equal() ? parts.squared_distances((*ends)[0], (*ends)[1])
+                                   : parts.reduce(*node.op, x);
 }
 
 }  // namespace
@@ -163,8 +201,10 @@ Graph split_sums(Graph graph, const Target& target) {
       [&](Trace& trace, const Node& node, const Tensors& inputs) -> std::optional<Tensors> {
         const std::int64_t parts = parts_for(node);
         if (parts <= 1) return std::nullopt;
-        if (node.op->kind == OpKind::Matmul) return Tensors{split_k(inputs[0], inputs[1], parts)};
-        return Tensors{split_reduction(trace, node, inputs[0], parts)};
+        if (node.op->kind == OpKind::Matmul)
+          return Tensors{split_k(inputs[0], inputs[1], parts,
+                                 target.uses_large_tiles(gemm_size(graph, node)))};
+        return Tensors{split_reduction(trace, node, inputs[0], parts, target)};
       });
   return graph;
 }

@@ -9,6 +9,7 @@
 #include "compiler/schedule/chain_rows.h"
 #include "compiler/schedule/kernel_order.h"
 #include "ir/subgraph.h"
+#include "ops/convolution.h"
 
 namespace surefit {
 namespace {
@@ -278,11 +279,12 @@ class Scheduler {
     order_.wait(writer, readers_[variable]);
   }
 
-  /// A kernel cannot share a launch with a library's matmul. If it has only those for company,
+  /// A kernel cannot share a launch with a library's call. If it has only those for company,
   /// and nothing in the next stage waits for it, it goes there.
   void leave_library_stages(std::vector<int>& level) const {
     const auto is_library = [&](int kernel) {
-      return kernels_[kernel].kind == Kernel::Kind::LibraryGemm;
+      return kernels_[kernel].kind == Kernel::Kind::LibraryGemm ||
+             kernels_[kernel].op == &kLibraryConv;
     };
     struct Company {
       bool has_library = false;

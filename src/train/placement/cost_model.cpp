@@ -133,7 +133,7 @@ StepCost step_cost(const Graph& step, int threads) {
   const bool uses_dnn = std::ranges::any_of(step.nodes, [&](const Node& node) {
     if (node.op != &kConv) return false;
     const auto& c = node.attrs.as<Convolution>();
-    return !is_pointwise(c) && !fits_depthwise_kernel(c) &&
+    return !has_one_tap(c) && !fits_depthwise_kernel(c) &&
            card.uses_library(*node.op, node.attrs, DType::Float32);
   });
   cost.libraries = (uses_blas ? kLoadingBlas : 0) + (uses_dnn ? kLoadingDnn : 0);

@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "backend/cuda/codegen/generate.h"
+#include "backend/cuda/codegen/large_tiles.h"
 #include "backend/cuda/codegen/persistent_recurrence.h"
 #include "backend/cuda/codegen/writers.h"
 #include "core/dtypes.h"
@@ -56,6 +57,22 @@ std::int64_t streamed_parts(const ReductionSize& size, std::int64_t multiprocess
   return best;
 }
 
+/// The matmul that a convolution comes to, with its windows as an operand.
+GemmSize gemm_of(const Convolution& c, DType dtype) {
+  const std::int64_t places = c.input[0] * element_count(c.sliding.count);
+  const std::int64_t window = element_count(c.kernel) / c.kernel.back();
+  GemmSize size{c.groups, places, c.group_filters(), window, !has_one_tap(c), is_half(dtype)};
+  if (c.kind == Convolution::ConvKind::KernelGradient) std::swap(size.rows, size.k_size);
+  if (c.kind == Convolution::ConvKind::InputGradient && has_one_tap(c)) {
+    std::swap(size.columns, size.k_size);
+  } else if (c.kind == Convolution::ConvKind::InputGradient) {
+    size.columns = c.group_channels() * element_count(c.sliding.strides);
+    size.k_size = c.group_filters() *
+                  ceil_div(element_count(c.sliding.taps), element_count(c.sliding.strides));
+  }
+  return size;
+}
+
 }  // namespace
 
 std::int64_t CudaTarget::most_shared_bytes(int resident_blocks) const {
@@ -69,8 +86,72 @@ std::int64_t CudaTarget::most_shared_bytes(int resident_blocks) const {
   return std::int64_t{architecture_ < 70 ? std::min(own, 48) : own} << 10;
 }
 
+bool CudaTarget::can_tile(const GemmSize& size) const {
+  if (architecture_ < (size.is_half ? 75 : 80)) return false;
+  // Widening would store the windows.
+  if (size.is_half && size.is_im2col) return true;
+  const std::int64_t elements = (size.rows + size.columns) * size.k_size + size.rows * size.columns;
+  // A smaller one has too few tiles to fill the card, the more so if each of them takes long.
+  const std::int64_t least = size.k_size > 256 ? 1 << 22 : 1 << 20;
+  return std::min({size.rows, size.columns, size.k_size}) >= 16 && size.batch * elements >= least;
+}
+
+bool CudaTarget::outruns_library(const GemmSize& size) const {
+  const auto real = [](std::int64_t count) { return static_cast<double>(count); };
+  const double elements_for_a_product =
+      1 / real(size.rows) + 1 / real(size.columns) + 1 / real(size.k_size);
+  // Up to so many products for each element that moves, memory is the bound on an H100. Other
+  // cards have less arithmetic for their bandwidth.
+  const double most = (size.is_half ? 105.0 : 90.0) / (architecture_ == 90 ? 1 : 2);
+  return can_tile(size) && most * elements_for_a_product >= 1;
+}
+
+bool CudaTarget::prefers_an_epilogue(const GemmSize& size) const {
+  const std::int64_t longest = (size.is_half ? 256 : 192) / (architecture_ == 90 ? 1 : 2);
+  return uses_library(size) && can_tile(size) && size.k_size <= longest;
+}
+
 bool CudaTarget::uses_library(const GemmSize& size) const {
-  return pays_to_call(size) && may_call(LibraryCall::of(size));
+  return !size.is_tiled && pays_to_call(size) && !outruns_library(size) &&
+         may_call(LibraryCall::of(size));
+}
+
+bool CudaTarget::uses_large_tiles(const GemmSize& size) const {
+  return size.is_tiled || (can_tile(size) && !uses_library(size));
+}
+
+bool CudaTarget::uses_large_tiles(const OpDef& op, const Attrs& attrs, DType dtype) const {
+  if (&op != &kConv || !library_takes(dtype)) return false;
+  const auto& c = attrs.as<Convolution>();
+  GemmSize size = gemm_of(c, dtype);
+  size.is_im2col = false;
+  return (c.groups == 1 || c.group_channels() > 1) && can_tile(size);
+}
+
+bool CudaTarget::reads_once(std::int64_t other_lines) const {
+  return other_lines <= 128;  // They fit one tile.
+}
+
+std::int64_t CudaTarget::parts_in_epilogue(const GemmSize& size, std::int64_t given) const {
+  // The kernel that combines the parts has few blocks, and takes longer with each.
+  constexpr std::int64_t kMostParts = 512;
+  constexpr double kCyclesForAPart = 6, kLaunchCycles = 4000, kElementsInACycle = 4;
+  if (!uses_large_tiles(size) || parts_for(size) > 1) return 0;
+  std::int64_t best = 0;
+  double least =
+      choose_large_tiles(size, false, *this).cycles + kLaunchCycles +
+      static_cast<double>(size.rows * size.columns) / kElementsInACycle / multiprocessors_;
+  for (std::int64_t parts = given > 0 ? given : 2; parts <= (given > 0 ? given : kMostParts);
+       ++parts) {
+    if (size.rows % parts != 0) continue;
+    GemmSize cut = size;
+    cut.batch = parts;
+    cut.rows /= parts;
+    const double cycles = choose_large_tiles(cut, true, *this).cycles +
+                          (given > 0 ? 0 : kCyclesForAPart * static_cast<double>(parts));
+    if (cycles < least) std::tie(best, least) = std::pair{parts, cycles};
+  }
+  return best;
 }
 
 bool CudaTarget::uses_library(const OpDef& op, const Attrs& attrs, DType dtype) const {
@@ -98,8 +179,14 @@ bool CudaTarget::has_kernel_for(const Convolution& c, DType dtype) const {
   if (fits_depthwise_kernel(c)) return elements >= kManyPoints;
   const GemmSize size{c.groups, c.input[0] * element_count(c.sliding.count), c.group_filters(),
                       element_count(c.kernel) / c.kernel.back()};
-  if (is_pointwise(c))
-    return uses_library({1, size.rows, size.columns, size.k_size, false, is_half(dtype)});
+  if (has_one_tap(c)) {
+    const GemmSize own = gemm_of(c, dtype);
+    return uses_library(own) || uses_large_tiles(own);
+  }
+  // cuDNN pads few channels with zeros, and multiplies those too.
+  const bool is_narrow = c.groups == 1 && c.input.back() % 8 == 0 && c.input.back() < 64 &&
+                         c.kernel.back() <= 128 && c.kind != Convolution::ConvKind::InputGradient;
+  if (choice == "auto" && is_narrow && uses_large_tiles(kConv, c, dtype)) return false;
   // cuDNN takes two spatial axes here, and counts elements in an int.
   const bool suits = c.sliding.rank() <= 2 && elements < (std::int64_t{1} << 30);
   // cuDNN's repeatable kernels pay from about twice the size that cuBLASLt's do.
@@ -110,12 +197,18 @@ bool CudaTarget::has_kernel_for(const Convolution& c, DType dtype) const {
 
 bool CudaTarget::chains(const GemmSize& size) const {
   // Every block reads all the weights. With more of them, that takes longer than a launch does.
-  return size.batch == 1 && size.rows > 1 &&
+  return size.batch == 1 && size.rows > 1 && !size.is_tiled &&
          size.rows <= std::int64_t{4} * kChainRows * multiprocessors() && size.columns <= 256 &&
          size.k_size <= 1024 && size.columns * size.k_size <= 5000;
 }
 
 std::int64_t CudaTarget::parts_for(const GemmSize& size) const {
+  if (uses_large_tiles(size)) {
+    const std::int64_t tiles = size.batch * ceil_div(size.rows, 128) * ceil_div(size.columns, 128);
+    const std::int64_t parts =
+        std::min(2 * multiprocessors() / tiles, size.k_size / (size.is_half ? 512 : 256));
+    return parts >= 4 ? parts : 1;
+  }
   // The warps of one block share out a K of up to about 2,000 without another kernel.
   if (size.k_size < 2048 || uses_library(size)) return 1;
   const std::int64_t tiles = size.batch * ceil_div(size.rows, 32) * ceil_div(size.columns, 32);

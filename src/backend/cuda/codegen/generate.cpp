@@ -35,6 +35,8 @@ bool may_join(const Kernel& kernel, std::span<const Kernel* const> others) {
 void write_kernel(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32) {
   if (kernel.kind == Kernel::Kind::Native) {
     write_native(source, kernel, target, tf32);
+  } else if (kernel.is_tiled) {
+    write_tiled_gemm(source, kernel, target, tf32);
   } else if (kernel.kind == Kernel::Kind::Gemm) {
     write_gemm(source, kernel, target, tf32);
   } else if (kernel.reduces || (kernel.chain >= 0 && !source.is_generic())) {

@@ -45,6 +45,11 @@ class CudaTarget final : public Target {
     return half == DType::Float16 || architecture_ >= 80;
   }
   bool uses_library(const GemmSize& size) const override;
+  bool uses_large_tiles(const GemmSize& size) const override;
+  bool uses_large_tiles(const OpDef& op, const Attrs& attrs, DType dtype) const override;
+  std::int64_t parts_in_epilogue(const GemmSize& size, std::int64_t given) const override;
+  bool prefers_an_epilogue(const GemmSize& size) const override;
+  bool reads_once(std::int64_t other_lines) const override;
   bool recomputes(std::int64_t elements) const override { return elements >= 1 << 18; }
   double cost_of_a_branch() const override { return 1e5 * multiprocessors_; }
   int iterations_in_a_body() const override { return 10; }
@@ -54,6 +59,8 @@ class CudaTarget final : public Target {
   std::int64_t parts_for(const ReductionSize& size) const override;
 
  private:
+  bool can_tile(const GemmSize& size) const;
+  bool outruns_library(const GemmSize& size) const;
   bool has_kernel_for(const Convolution& c, DType dtype) const;
 
   int architecture_;

@@ -117,7 +117,7 @@ class ReductionWriter {
       share_along_rows(target);
     }
     turns_ = ceil_div(columns_, lanes_ * run_);
-    stores_early_ = kernel.reduces && !stays_in_registers() && needs_one_pass();
+    stores_early_ = kernel.reduces && !stays_in_registers() && program_.needs_one_pass();
   }
 
   void write() {
@@ -182,18 +182,6 @@ class ReductionWriter {
   /// Whether a thread holds its part of the row throughout, or reads it again for every phase.
   bool stays_in_registers() const {
     return !source_.is_generic() && turns_ * run_ * rows_each_ <= (is_streamed_ ? kHeldPoints : 16);
-  }
-
-  /// Whether no column waits for a reduction, so that it can be stored as soon as it is summed.
-  bool needs_one_pass() const {
-    return std::ranges::none_of(program_.instructions,
-                                [](const Instruction& each) {
-                                  return each.phase >
-                                         ((each.axes & axis_bit(kColumn)) != 0 ? 0 : 1);
-                                }) &&
-           std::ranges::all_of(program_.stores, [&](const Store& store) {
-             return store.per_row || program_[store.value].phase == 0;
-           });
   }
 
   Coords declare_columns(const std::vector<std::string>& starts) {

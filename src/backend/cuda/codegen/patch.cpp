@@ -128,7 +128,7 @@ Patch::Patch(Source& source, const Program& program) : source_(&source), program
     Point grains{};
     for (int axis = 0; axis < kAxisCount; ++axis) {
       const bool is_own = instruction.code == Code::Axis || instruction.code == Code::Gemm ||
-                          instruction.code == Code::Reduce;
+                          instruction.code == Code::FirstGemm || instruction.code == Code::Reduce;
       grains[axis] = is_own && (instruction.axes & axis_bit(axis)) != 0 ? 1 : kWidestRun;
       if (is_own) continue;
       for (const int operand : instruction.operands)

@@ -45,7 +45,7 @@ double KernelCode::seconds_to_compile() const {
   // The kernels that are written by hand are long, though a call of one is short.
   const auto is_long = [](const std::string& file) {
     return file == "attention.cuh" || file.ends_with("recurrence.cuh") ||
-           file.starts_with("scatter");
+           file.starts_with("scatter") || file == "tiled_gemm.cuh";
   };
   return 0.01 + 5e-4 * static_cast<double>(std::ranges::count(definition, '\n')) +
          0.2 * static_cast<double>(std::ranges::count_if(includes, is_long));

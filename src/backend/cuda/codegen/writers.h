@@ -23,6 +23,7 @@ constexpr int rows_of_a_thread(std::int64_t rows, std::int64_t columns) {
 void write_map(Source& source, const Kernel& kernel);
 void write_reduction(Source& source, const Kernel& kernel, const CudaTarget& target);
 void write_gemm(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
+void write_tiled_gemm(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
 void write_native(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
 void write_attention(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
 void write_catch_up(Source& source, const Kernel& kernel, const CudaTarget& target, bool tf32);
