@@ -5,19 +5,16 @@ backend it is plain `fit`.
 """
 
 import sys
-import time
 from typing import Any
 
 from keras_fit import keras
 from medium_models import MODELS, Job
-from medium_row import EPOCHS, print_row
+from medium_row import EPOCHS, end_epoch, print_row
 
 
 def by_fit(job: Job, stamps: list[float]) -> float:
     model, x, y, batch = job
-    clock = keras.callbacks.LambdaCallback(
-        on_epoch_end=lambda *_: stamps.append(time.perf_counter())
-    )
+    clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: end_epoch(stamps))
     history = model.fit(x, y, batch_size=batch, epochs=EPOCHS, verbose=0, callbacks=[clock])
     return float(history.history["loss"][-1])
 
@@ -42,7 +39,7 @@ def by_scan(job: Job, stamps: list[float]) -> float:
     for number in range(EPOCHS):
         state, losses = compiled(state, *data, jax.random.key(number))
         loss = float(losses[-1])
-        stamps.append(time.perf_counter())
+        end_epoch(stamps)
     return loss
 
 

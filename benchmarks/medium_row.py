@@ -1,18 +1,26 @@
-"""What the scripts of medium.py print."""
+"""How a script of medium.py times its epochs, and takes turns with the others."""
 
 import itertools
 import json
 import statistics
-import subprocess
+import sys
+import time
 
 EPOCHS = 4
 
 
-def print_row(stamps: list[float], steps: int, loss: float) -> None:
-    """`stamps` holds the end of each epoch. The first epoch, which compiles, is not timed."""
-    seconds = statistics.median(end - start for start, end in itertools.pairwise(stamps))
-    # Each framework keeps the memory that it has taken, so this is its peak, with its context.
-    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
-    used = max(map(int, subprocess.check_output(query).split()))
-    row = {"us_per_step": seconds / steps * 1e6, "gpu_mb": round(used * 1.048576), "loss": loss}
+def report_and_wait(row: dict[str, float]) -> None:
     print(json.dumps(row), flush=True)
+    sys.stdin.readline()
+
+
+def end_epoch(stamps: list[float]) -> None:
+    """The first epoch compiles, and is not timed. The others wait until the GPU is free."""
+    if not stamps:
+        report_and_wait({"is_ready": True})
+    stamps.append(time.perf_counter())
+
+
+def print_row(stamps: list[float], steps: int, loss: float) -> None:
+    seconds = statistics.median(end - start for start, end in itertools.pairwise(stamps))
+    report_and_wait({"us_per_step": seconds / steps * 1e6, "loss": loss})

@@ -5,11 +5,10 @@ one CUDA graph. The image models are timm's, whose ResNet-50 does 6% more arithm
 """
 
 import sys
-import time
 from collections.abc import Callable
 
 import torch
-from medium_row import EPOCHS, print_row
+from medium_row import EPOCHS, end_epoch, print_row
 from torch import nn
 
 Job = tuple[nn.Module, torch.Tensor, torch.Tensor, int]
@@ -143,14 +142,14 @@ def main(name: str, policy: str, steps: int) -> None:
     torch.cuda.synchronize()
     with torch.cuda.graph(graph):
         step()
-    stamps = []
+    stamps: list[float] = []
     for _ in range(EPOCHS):
         totals.zero_()
         for chosen in torch.randperm(len(x), device="cuda").view(-1, batch):
             rows.copy_(chosen)
             graph.replay()
         loss = float(totals[0]) / steps
-        stamps.append(time.perf_counter())
+        end_epoch(stamps)
     print_row(stamps, steps, loss)
 
 
