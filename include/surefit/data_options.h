@@ -15,9 +15,12 @@ namespace surefit {
 enum class OnBadSample {
   Fail,
   Skip,
-  /// A number becomes its column's mean, a category "unknown", and text or an image blank. A sample
-  /// without a label is still an error.
+  /// A number becomes its column's mean, a category "unknown", and text or an image blank. A
+  /// table's row without a label is left out, and any other sample without one is an error.
   Fill,
+  /// A table's missing values are filled, and its rows without a label are left out. Anything else
+  /// is as with `Fail`.
+  Auto,
 };
 
 enum class TextForm {
@@ -38,7 +41,10 @@ struct ImageOptions {
   std::int64_t channels = 0;  ///< 1, 3 or 4.
 };
 
-/// How a CSV file is written. Each is detected if left as it is, and an error names the one to set
+/// Whether 01/02/2024 is in February or in January.
+enum class DateOrder { Unknown, DayFirst, MonthFirst };
+
+/// How a table is written. Each is detected if left as it is, and an error names the one to set
 /// if the file is ambiguous. See docs/tables.md.
 struct TableOptions {
   char delimiter = 0;
@@ -46,6 +52,19 @@ struct TableOptions {
   std::optional<bool> header{};  ///< Whether the first row names the columns.
   std::int64_t skip_lines = 0;   ///< Lines above the table.
   bool quotes = true;            ///< If false, a quotation mark is a character like any other.
+  DateOrder date_order = DateOrder::Unknown;
+  std::string sheet{};  ///< Of a workbook. By default the first that is not hidden.
+};
+
+/// What a table's columns become.
+struct FeatureOptions {
+  /// Whether a column of numbers or dates that has gaps in the training set gets a further input,
+  /// which is 1 in a gap. By default it does with `OnBadSample::Auto`.
+  std::optional<bool> mark_gaps{};
+  /// For a model that gives categories an Embedding: a column of more categories than this becomes
+  /// one index, and numbers in a column such as "store_id" or "zip" are categories. With 0, all
+  /// categories are one-hot.
+  std::int64_t most_one_hot = 0;
 };
 
 struct DataOptions {
@@ -53,7 +72,7 @@ struct DataOptions {
   /// "class" or "target", and failing that a table's last.
   std::string label{};
   /// Whether labels are numbers to predict, and not classes. By default they are if any has a
-  /// fraction.
+  /// fraction or, in a table, if they take many values.
   bool regression = false;
   std::vector<std::string> ignored_columns{};
   /// These override what a column looks like.
@@ -62,7 +81,7 @@ struct DataOptions {
   /// Shifts and scales each numeric column, or each place on the last axis of arrays, to the mean 0
   /// and variance 1 of the training set.
   bool standardize = false;
-  OnBadSample on_bad_sample = OnBadSample::Fail;
+  OnBadSample on_bad_sample = OnBadSample::Auto;
   TextOptions text{};
   ImageOptions image{};
   TableOptions table{};
@@ -72,6 +91,22 @@ struct DataOptions {
   /// For `open_splits`: the fraction of the training set that becomes the validation set. Neither
   /// the vocabulary nor the standardization is learnt from it.
   double validation_split = 0;
+
+  // The rest is for tables.
+
+  /// Further columns to predict beside `label`. All must be amounts, or all yes or no.
+  std::vector<std::string> more_labels{};
+  /// Whether labels are classes, whatever numbers they are.
+  bool classification = false;
+  /// To read as numbers, though they look like ids, codes or dates.
+  std::vector<std::string> numeric_columns{};
+  /// To leave out of the inputs, and to carry into the predictions: see `Dataset::ids`.
+  std::vector<std::string> id_columns{};
+  /// The column of image files to learn from. By default one whose cells name such files.
+  std::string image_column{};
+  /// Whether the latest rows are the ones held out, if the rows are in the order of a date.
+  bool split_by_time = true;
+  FeatureOptions features{};
 };
 
 }  // namespace surefit

@@ -95,8 +95,9 @@ class Dataset {
   /// How many batches `batches` and `predict` keep ready. By default 4.
   [[nodiscard]] Dataset prefetch(std::int64_t count) const;
   /// The samples that are kept, and `fraction` of them that are held out: the last rows of arrays,
-  /// and of other data a random sample with the same share of each class. If this data set learnt
-  /// its Encoding, both parts get one with the means and the standardization of the kept samples.
+  /// the latest of a table in time order, and of other data a random sample with the same share of
+  /// each class. If this data set learnt its Encoding, both parts get one with the means and the
+  /// standardization of the kept samples.
   [[nodiscard]] std::pair<Dataset, Dataset> split(double fraction, std::uint64_t seed = 0) const;
 
   /// `for (const Samples& batch : data.batches(epoch))`. By default they hold 32 samples.
@@ -108,6 +109,8 @@ class Dataset {
   const Shape& input_shape() const;
   /// A path within the folder, or a row's number.
   std::string origin(std::int64_t sample) const;
+  /// Of `open_inputs`: the names of a table's `id_columns`, each with the sample's cell.
+  std::vector<std::pair<std::string, std::string>> ids(std::int64_t sample) const;
   /// Of `open_inputs`: the samples that are empty or cannot be read, in rising order. They hold
   /// stand-ins, so that the others keep their places, and `predict` gives NaN for them.
   std::vector<std::int64_t> unreadable() const;

@@ -43,7 +43,8 @@ DatasetImpl DatasetImpl::make(OpenedReader opened, std::string name) {
           .encoding = std::move(opened.encoding),
           .findings = std::move(opened.findings),
           .name = std::move(name),
-          .types = opened.reader->types()};
+          .types = opened.reader->types(),
+          .time_column = std::move(opened.time_column)};
 }
 
 DatasetImpl DatasetImpl::make(const Samples& samples, std::string name) {
@@ -151,6 +152,11 @@ const std::vector<Finding>& Dataset::findings() const { return impl_->findings; 
 std::string Dataset::origin(std::int64_t sample) const {
   if (sample < 0 || sample >= size()) fail("there is no sample {} among {}", sample, size());
   return impl_->reader->origin(sample);
+}
+
+NamedCells Dataset::ids(std::int64_t sample) const {
+  if (sample < 0 || sample >= size()) fail("there is no sample {} among {}", sample, size());
+  return impl_->reader->ids(sample);
 }
 
 std::vector<std::int64_t> Dataset::unreadable() const {

@@ -76,6 +76,7 @@ struct DatasetImpl {
   bool is_mapped_in_cache = false;  ///< Whether the reader's samples have been through a map.
   Format format = Format::Arrays;
   Learnt learnt = Learnt::Nothing;
+  std::string time_column{};  ///< If it is not empty, `split` holds out the latest samples by it.
 
   /// Shared by the data sets that have the same reader, so that it is decoded once.
   struct Held {

@@ -57,6 +57,10 @@ class MemoryReader final : public Reader {
   bool is_readable(std::int64_t sample) const override {
     return !source_ || source_->is_readable(sample);
   }
+  NamedCells ids(std::int64_t sample) const override {
+    return source_ ? source_->ids(sample) : NamedCells();
+  }
+  double time(std::int64_t sample) const override { return source_ ? source_->time(sample) : 0; }
   void add_numbers(std::int64_t sample, std::span<Moments> columns) const override {
     if (source_) source_->add_numbers(sample, columns);
   }

@@ -77,6 +77,7 @@ class FillingReader final : public Reader {
   bool is_readable(std::int64_t sample) const override {
     return !std::ranges::binary_search(unreadable_, sample);
   }
+  NamedCells ids(std::int64_t sample) const override { return all_->ids(sample); }
   void add_numbers(std::int64_t sample, std::span<Moments> columns) const override {
     if (is_readable(sample)) all_->add_numbers(sample, columns);
   }

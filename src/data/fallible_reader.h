@@ -30,7 +30,8 @@ Finding unreadable_finding(const std::string& path, std::int64_t count, std::int
 /// Opens a `Format`, which is made from the request, a list to add findings to and `more`, and has
 /// an `encoding()`.
 template <class Format, class... More>
-OpenedReader open_fallible(const ReadRequest& request, const More&... more) {
+OpenedReader open_fallible(const ReadRequest& given, const More&... more) {
+  const ReadRequest request = given.without_auto();
   OpenedReader opened;
   const auto reader = std::make_shared<Format>(request, opened.findings, more...);
   opened.encoding =

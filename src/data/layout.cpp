@@ -80,6 +80,10 @@ Located shards(const std::string& path, ShardSet set) {
           [set](const ReadRequest& request) { return open_tfrecords(request, set); }};
 }
 
+OpenedReader open_texts(const ReadRequest& request) {
+  return open_text_folder(request.without_auto());
+}
+
 /// A .txt file is one text to a model that was trained on a folder of them, and else a table.
 /// Whoever says how a table is written has one.
 OpenedReader open_text_file(const ReadRequest& request) {
@@ -90,7 +94,7 @@ OpenedReader open_text_file(const ReadRequest& request) {
   const bool one_text = !is_table && !request.labelled && extension_of(request.path) == "txt" &&
                         known && known->columns.size() == 1 &&
                         known->columns[0].kind == ColumnEncoding::Kind::Text;
-  return one_text ? open_text_folder(request) : open_table(request);
+  return one_text ? open_texts(request) : open_table(request);
 }
 
 Located locate_file(const std::string& path) {
@@ -152,7 +156,7 @@ Sets formats_in(const std::string& path) {
   if (texts <= 1 || texts * 2 <= std::ssize(files) || Listing(path).folders.empty()) {
     if (Sets tables = tables_in(path, Listing(path).files); !tables.empty()) return tables;
   }
-  return texts > 0 ? Sets{{Role::Train, {path, Format::TextFolder, open_text_folder}}} : Sets();
+  return texts > 0 ? Sets{{Role::Train, {path, Format::TextFolder, open_texts}}} : Sets();
 }
 
 /// "train" may also be a class, beside "bus" and "car". It is a set if all the folders are, or if

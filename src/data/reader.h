@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/shape.h"
@@ -16,6 +17,11 @@
 #include "surefit/finding.h"
 
 namespace surefit {
+
+struct ConvertedTable;
+
+/// The names of columns, each with one row's cell.
+using NamedCells = std::vector<std::pair<std::string, std::string>>;
 
 /// Samples that can be read in any order, by any number of threads at once. Its memory grows with
 /// their number by an index alone. Labelled samples that are skipped are not among them.
@@ -35,6 +41,10 @@ class Reader {
   /// False for a sample without a label that is there only to keep the others in their places. Its
   /// input is a stand-in, and nothing may be predicted from it.
   virtual bool is_readable(std::int64_t /*sample*/) const { return true; }
+  /// As `Dataset::ids`.
+  virtual NamedCells ids(std::int64_t /*sample*/) const { return {}; }
+  /// The sample's date in the `time_column` of the OpenedReader, if that names one.
+  virtual double time(std::int64_t /*sample*/) const { return 0; }
 
   /// Adds the sample's numbers, as the file has them, to the moments of the Encoding's columns.
   virtual void add_numbers(std::int64_t /*sample*/, std::span<Moments> /*columns*/) const {}
@@ -52,6 +62,15 @@ struct ReadRequest {
   std::shared_ptr<const Encoding> encoding{};
   /// If false, labels are not read and need not be there.
   bool labelled = true;
+  /// The table to read in place of the file, if that is not CSV or there is none.
+  std::shared_ptr<const ConvertedTable> converted{};
+
+  /// For formats other than tables, to which `OnBadSample::Auto` is `Fail`.
+  ReadRequest without_auto() const {
+    ReadRequest copy = *this;
+    if (options.on_bad_sample == OnBadSample::Auto) copy.options.on_bad_sample = OnBadSample::Fail;
+    return copy;
+  }
 };
 
 struct OpenedReader {
@@ -59,6 +78,8 @@ struct OpenedReader {
   std::shared_ptr<const Encoding> encoding;
   /// What was skipped, filled or assumed, such as stray files or a title above the header.
   std::vector<Finding> findings{};
+  /// The column of dates in whose order the rows are, if a split is to hold out the latest.
+  std::string time_column{};
 };
 
 }  // namespace surefit

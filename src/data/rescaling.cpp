@@ -81,6 +81,8 @@ Dataset scaled_to_resume(const Dataset& data, const SharedEncoding& saved) {
   if (!saved || !impl.encoding || impl.is_mapped_in_cache) return data;
   const auto begun = std::make_shared<Encoding>(*impl.encoding);
   if (saved->pixels.truncates) begun->pixels = saved->pixels;
+  for (std::size_t i = 0; i < std::min(begun->columns.size(), saved->columns.size()); ++i)
+    begun->columns[i].spelling = saved->columns[i].spelling;
   return encoding_json(*begun) == encoding_json(*saved) ? settled_on(impl, begun) : data;
 }
 

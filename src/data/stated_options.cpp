@@ -52,8 +52,9 @@ class OptionCheck {
     allow(!options_.text_columns.empty(), "--text", {Table});
     allow(options_.standardize, "--standardize", {Table, TfRecord, Arrays},
           first_.format == TextFolder ? "" : ", and scale pixels with a Rescaling layer");
-    allow(options_.on_bad_sample != OnBadSample::Fail, "--on-bad-sample",
-          {Table, TextFolder, ImageFolder, Cifar, TfRecord});
+    allow(
+        options_.on_bad_sample == OnBadSample::Skip || options_.on_bad_sample == OnBadSample::Fill,
+        "--on-bad-sample", {Table, TextFolder, ImageFolder, Cifar, TfRecord});
     allow(stated_.text_form.has_value(), "the form of text", {Table, TextFolder});
     allow(stated_.vocabulary_size.has_value(), "--vocabulary-size", {Table, TextFolder});
     allow(stated_.text_length.has_value(), "--text-length", {Table, TextFolder});

@@ -29,6 +29,8 @@ class SubsetReader final : public Reader {
   bool is_readable(std::int64_t sample) const override {
     return whole_->is_readable(samples_[sample]);
   }
+  NamedCells ids(std::int64_t sample) const override { return whole_->ids(samples_[sample]); }
+  double time(std::int64_t sample) const override { return whole_->time(samples_[sample]); }
   void add_numbers(std::int64_t sample, std::span<Moments> columns) const override {
     whole_->add_numbers(samples_[sample], columns);
   }

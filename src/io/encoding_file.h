@@ -10,8 +10,9 @@
 namespace surefit {
 
 constexpr const char* kEncodingMember = "surefit/encoding.json";
-/// Version 2 adds the `PixelRules`. An Encoding that needs nothing of it is written as version 1.
-constexpr std::int64_t kEncodingVersion = 2;
+/// Version 2 adds the `PixelRules`, and version 3 the keys that may be left out, such as those of
+/// dates and units. An Encoding is written in the lowest version that holds it.
+constexpr std::int64_t kEncodingVersion = 3;
 constexpr std::size_t kMaxEncodingBytes = std::size_t{64} << 20;
 
 /// Throws if it is too large to be read back.

@@ -333,7 +333,7 @@ TEST(EncodingFile, KeepsEveryBitAndRefusesWhatIsMalformedOrAbsurd) {
     changed.replace(changed.find(from), from.size(), to);
     return throws<InputError>([&] { parse_encoding(changed, "e.json"); }, words);
   };
-  EXPECT_TRUE(refused("\"version\": 1", "\"version\": 3", {"e.json", "versions 1 to 2, got 3"}));
+  EXPECT_TRUE(refused("\"version\": 1", "\"version\": 4", {"e.json", "versions 1 to 3, got 4"}));
   EXPECT_TRUE(refused("size\": 50", "size\": 5000000000000", {"text.vocabulary_size"}));
   EXPECT_TRUE(refused("size\": 50", "size\": 3", {"columns[1].values", "do not fit"}));
   EXPECT_TRUE(refused("\"width\": 2", "\"width\": 268435456", {"more than 268435456 values"}));

@@ -114,7 +114,9 @@ ExampleEncoder::ExampleEncoder(const Encoding& encoding, const std::string& path
   };
   if (encoding_.columns.empty()) fail("{}: the training set had no named features", path);
   for (const ColumnEncoding& column : encoding_.columns) {
-    if (column.kind == Kind::Text || (column.kind == Kind::Image && encoding_.columns.size() > 1)) {
+    const bool is_of_tables = column.kind == Kind::Text || column.kind == Kind::Date ||
+                              column.is_index || column.marks_bounds || column.marks_gaps;
+    if (is_of_tables || (column.kind == Kind::Image && encoding_.columns.size() > 1)) {
       fail("{}: the training set's column \"{}\" cannot be read from a tf.Example", path,
            column.name);
     }

@@ -74,8 +74,8 @@ TableFile::TableFile(const ReadRequest& request)
     : path_(request.path),
       charset_(request.options.charset),
       labelled_(request.labelled),
-      skips_(labelled_ ? request.options.on_bad_sample == OnBadSample::Skip
-                       : request.options.on_bad_sample != OnBadSample::Fail),
+      skips_(request.options.on_bad_sample == OnBadSample::Skip ||
+             (request.options.on_bad_sample == OnBadSample::Fill && !labelled_)),
       stamp_(stamp_of(path_)),
       index_(std::make_unique<Names>()) {
   if (stamp_ == 0) pipe_ = std::make_unique<Recording>(path_);
