@@ -57,14 +57,24 @@ CLI::Option* add_text(CLI::App& command, const std::string& flag, Field& field,
   return command.add_option_function<std::string>(flag, store, help)->type_name(placeholder);
 }
 
-void add_model(CLI::App& command, std::string& path) {
-  add_text(command, "MODEL", path, "",
-           "A .keras file, Keras's model JSON, or a Hugging Face BERT folder")
-      ->required();
+/// A flag that may be repeated, with one value each time.
+CLI::Option* add_list(CLI::App& command, const std::string& flag, std::vector<std::string>& values,
+                      const std::string& placeholder, const std::string& help) {
+  return command.add_option(flag, values, help)
+      ->type_name(placeholder)
+      ->allow_extra_args(false)
+      ->take_all();
 }
 
-void add_model(CLI::App& command, ModelArguments& model) {
-  add_model(command, model.path);
+void add_model(CLI::App& command, std::string& path, bool required = true) {
+  add_text(command, "MODEL", path, "",
+           fmt::format("A .keras file, Keras's model JSON, or a Hugging Face folder{}",
+                       required ? "" : " (default: a model that suits the data)"))
+      ->required(required);
+}
+
+void add_model(CLI::App& command, ModelArguments& model, bool required = true) {
+  add_model(command, model.path, required);
   add_text(command, "--weights", model.weights, "FILE",
            "A .weights.h5 or .keras file to take the layers' weights from");
   add_text(command, "--dtype-policy", model.dtype_policy, "NAME",
@@ -77,13 +87,15 @@ void add_loss(CLI::App& command, std::optional<std::string>& loss) {
 }
 
 void add_checks(CLI::App& command, std::vector<std::string>& disabled) {
-  command
-      .add_option("--no-check", disabled,
-                  "Checks to switch off, by the ids of their findings, or all")
-      ->type_name("ID,...")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->take_all();
+  add_list(command, "--no-check", disabled, "ID,...",
+           "Checks to switch off, by the ids of their findings, or all")
+      ->delimiter(',');
+}
+
+void add_metrics(CLI::App& command, std::vector<std::string>& names) {
+  add_list(command, "--metrics", names, "NAME,...",
+           "More to measure, such as precision, recall, f1, auc or mae")
+      ->delimiter(',');
 }
 
 void add_device(CLI::App& command, std::string& device) {
@@ -154,6 +166,10 @@ void add_table_options(CLI::App& command, DataOptions& options) {
   command.add_flag_callback(
       "--no-quotes", [&table] { table.quotes = false; },
       "A quotation mark is a character like any other");
+  add_choice(command, "--date-order", table.date_order,
+             {{"dmy", DateOrder::DayFirst}, {"mdy", DateOrder::MonthFirst}},
+             "Whether 01/02/2024 begins with the day or the month");
+  add_text(command, "--sheet", table.sheet, "NAME", "Of a workbook (default: the first)");
   add_text(command, "--charset", options.charset, "NAME", "Of tables and texts, by iconv's name");
 }
 
@@ -161,21 +177,45 @@ void add_data_options(CLI::App& command, DataArguments& data) {
   DataOptions& options = data.options;
   const auto add_columns = [&](const char* flag, std::vector<std::string>& names,
                                const char* help) {
-    command.add_option(flag, names, help)->type_name("COLUMN")->allow_extra_args(false)->take_all();
+    add_list(command, flag, names, "COLUMN", help);
   };
   command.option_defaults()->group("Reading data");
-  add_text(command, "--label", options.label, "COLUMN",
-           "What to predict (default: label, class, target, or the last)");
-  command.add_flag("--regression", options.regression, "Labels are amounts, and not classes");
+  const auto set_labels = [&options](const std::vector<std::string>& names) {
+    for (const std::string& name : names) {
+      if (name.empty()) fail<UsageError>("--label: expected a value, got an empty one");
+      if (options.label.empty()) options.label = name;
+      if (name != options.label && std::ranges::count(options.more_labels, name) == 0)
+        options.more_labels.push_back(name);
+    }
+  };
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--label", set_labels,
+          "What to predict; may be repeated (default: label, class, target, or the last)")
+      ->type_name("COLUMN")
+      ->allow_extra_args(false)
+      ->take_all();
+  CLI::Option* amounts =
+      command.add_flag("--regression", options.regression, "Labels are amounts, and not classes");
+  command
+      .add_flag("--classification", options.classification, "Labels are classes, and not amounts")
+      ->excludes(amounts);
+  add_columns("--id", options.id_columns, "Leave a column out, and copy it into the predictions");
+  add_columns("--numeric", options.numeric_columns, "Read a column as numbers");
   add_columns("--ignore", options.ignored_columns, "Leave a column out; may be repeated");
   add_columns("--categorical", options.categorical_columns, "Read a column as categories");
   add_columns("--text", options.text_columns, "Read a column as text");
+  add_text(command, "--image-column", options.image_column, "COLUMN",
+           "The column that names image files (default: detected)");
   command.add_flag("--standardize", options.standardize,
-                   "Give numeric columns mean 0 and variance 1");
+                   "Begin the model with a layer that gives numbers mean 0 and variance 1");
   add_choice(
       command, "--on-bad-sample", options.on_bad_sample,
-      {{"fail", OnBadSample::Fail}, {"skip", OnBadSample::Skip}, {"fill", OnBadSample::Fill}},
-      "For missing values and corrupt files (default fail)");
+      {{"auto", OnBadSample::Auto},
+       {"fail", OnBadSample::Fail},
+       {"skip", OnBadSample::Skip},
+       {"fill", OnBadSample::Fill}},
+      "For missing values and corrupt files (default auto: fill a table's gaps, or else fail)");
   add_number(command, "--vocabulary-size", data.vocabulary_size, kCount,
              fmt::format("Token ids (default: the model's, or {})", options.text.vocabulary_size));
   add_number(command, "--text-length", data.text_length, kCount,
@@ -190,18 +230,37 @@ void add_data_options(CLI::App& command, DataArguments& data) {
   command.option_defaults()->group("Options");
 }
 
+void add_stopping_options(CLI::App& command, TrainArguments& arguments) {
+  command.add_flag("--early-stopping", arguments.early_stopping,
+                   "Stop when validation no longer improves, and keep the best weights");
+  add_number(command, "--patience", arguments.patience, kCount,
+             fmt::format("Stop early after this many epochs without improvement (default {})",
+                         kStoppingPatience));
+  add_text(command, "--monitor", arguments.monitor, "NAME",
+           "Stop early by this value, such as val_accuracy (default val_loss)");
+}
+
 void add_train_options(CLI::App& command, TrainArguments& arguments) {
-  add_model(command, arguments.model);
+  add_model(command, arguments.model, false);
   add_text(command, "--data", arguments.data.path, "PATH",
            "Images or texts by class, a table, TFRecords, CIFAR, or arrays")
       ->required();
   add_text(command, "--test", arguments.test, "PATH", "Test data, instead of any in --data");
   add_number(command, "--epochs", arguments.fit.epochs, kCount,
-             fmt::format("Passes over the data (default {}, or 3 for BERT)", arguments.fit.epochs));
+             fmt::format("Passes over the data (default: {} for your own MODEL, {} if it stops "
+                         "early, or else chosen)",
+                         arguments.fit.epochs, kStoppingEpochs));
   add_number(command, "--batch-size", arguments.fit.batch_size, kCount,
-             fmt::format("Samples in a step (default {})", arguments.fit.batch_size));
+             fmt::format("Samples in a step (default: {}, or chosen with the model)",
+                         arguments.fit.batch_size));
   add_number(command, "--validation-split", arguments.fit.validation_split, kFraction,
              "The fraction to validate on: the last of arrays, or else a stratified sample");
+  command.add_flag("--random-split", arguments.random_split,
+                   "Validate on a random sample, and not on the last or the latest rows");
+  add_stopping_options(command, arguments);
+  add_list(command, "--class-weight", arguments.class_weights, "balanced|CLASS=F",
+           "Weigh all classes alike in the loss, or one by a factor; may be repeated");
+  add_metrics(command, arguments.metrics);
   add_text(command, "--optimizer", arguments.optimizer, "NAME",
            "By Keras's name (default: the model file's, or adam)");
   add_number(command, "--learning-rate", arguments.learning_rate, kRate,
@@ -230,6 +289,9 @@ void add_train_options(CLI::App& command, TrainArguments& arguments) {
 
 void note_given(const CLI::App& command, TrainArguments& arguments) {
   arguments.has_epochs = command.count("--epochs") > 0;
+  arguments.data.options.split_by_time = !arguments.random_split;
+  arguments.has_batch_size = command.count("--batch-size") > 0;
+  arguments.early_stopping |= arguments.patience.has_value() || !arguments.monitor.empty();
   arguments.has_validation_split = command.count("--validation-split") > 0;
 }
 
@@ -310,6 +372,7 @@ Command parse_arguments(int argc, const char* const* argv) {
   add_inference_options(evaluate_command, inference,
                         "Data as for train: its test set or, if it has none, its training set");
   add_loss(evaluate_command, inference.loss);
+  add_metrics(evaluate_command, inference.metrics);
   evaluate_command.callback(
       [&] { chosen = [inference](Report& out) { evaluate(inference, out); }; });
 

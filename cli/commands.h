@@ -13,7 +13,7 @@
 namespace surefit::cli {
 
 struct ModelArguments {
-  std::string path;
+  std::string path;  ///< For `train` it may be empty, to have a model chosen.
   std::string weights;
   std::string dtype_policy;  ///< If empty, the file's.
 };
@@ -38,10 +38,21 @@ struct TrainArguments {
   std::optional<std::uint64_t> seed;
   std::string out;
   FitOptions fit;
-  /// Whether these flags were given, for fine-tuning has defaults of its own.
+  std::vector<std::string> metrics;
+  std::vector<std::string> class_weights;  ///< "balanced", or each as "CLASS=WEIGHT".
+  bool early_stopping = false;             ///< Also set by the two below.
+  std::optional<std::int64_t> patience;
+  std::string monitor;
+  bool random_split = false;
+  /// Whether these flags were given, for some kinds of run have defaults of their own.
   bool has_epochs = false;
+  bool has_batch_size = false;
   bool has_validation_split = false;
 };
+
+/// The defaults of --early-stopping, where the kind of run has none of its own.
+constexpr std::int64_t kStoppingEpochs = 100;
+constexpr std::int64_t kStoppingPatience = 10;
 
 constexpr std::int64_t kShortProfileEpochs = 3;
 constexpr double kShortProfileSeconds = 5;
@@ -54,8 +65,9 @@ struct ProfileArguments {
 struct InferenceArguments {
   ModelArguments model;
   DataArguments data;
-  std::optional<std::string> loss;  ///< For `evaluate`.
-  std::string out;                  ///< For `predict`.
+  std::optional<std::string> loss;   ///< For `evaluate`.
+  std::vector<std::string> metrics;  ///< For `evaluate`.
+  std::string out;                   ///< For `predict`.
   InferenceOptions options;
 };
 

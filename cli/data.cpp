@@ -1,13 +1,17 @@
 #include "data.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "data/array_set.h"
 #include "data/dataset.h"
+#include "data/rescaling.h"
 #include "io/encoding_file.h"
 #include "keras/checkpoint_folder.h"
+#include "keras/model_samples.h"
 #include "nn/inspect.h"
 #include "nn/model.h"
+#include "running.h"
 #include "surefit/text.h"
 
 namespace surefit::cli {
@@ -47,6 +51,17 @@ bool is_for_amounts(const Loss& loss) {
   return loss.defined() && (loss.name().starts_with("mean_") || loss.name().starts_with("huber"));
 }
 
+bool is_for_classes(const Model& model, const Loss& loss) {
+  if (loss.defined()) return loss.name().ends_with("categorical_crossentropy");
+  if (output_activation(model).ends_with("softmax")) return true;
+  // Without an activation, several outputs for one label can only be the logits of classes.
+  const std::vector<LayerImpl*> layers = LayerImpl::of(model).all_layers();
+  const auto last =
+      std::ranges::find(layers.rbegin(), layers.rend(), "Dense", &LayerImpl::class_name);
+  return last != layers.rend() &&
+         std::get<std::int64_t>((*last)->describe().config.at("units")) > 1;
+}
+
 /// The vocabulary that fills the model's input, if text shares that with other columns.
 std::optional<std::int64_t> vocabulary_that_fits(const Model& model, const Dataset& data) {
   const SharedEncoding& learnt = data.encoding();
@@ -59,9 +74,21 @@ std::optional<std::int64_t> vocabulary_that_fits(const Model& model, const Datas
   return size > 2 ? std::optional(size) : std::nullopt;
 }
 
+/// Whether the inputs that mark missing values make a sample too wide for the model's Input.
+bool has_no_room_for_gaps(const Model& model, const Dataset& data) {
+  const SharedEncoding& learnt = data.encoding();
+  const std::optional<std::int64_t> width = width_taken(model);
+  return learnt && width && !learnt->has(Kind::Text) &&
+         *width < element_count(data.input_shape()) &&
+         std::ranges::any_of(learnt->columns, &ColumnEncoding::marks_gaps);
+}
+
 DataOptions data_options(const DataArguments& arguments, const Model& model, const Loss& loss) {
   DataOptions options = arguments.options;
   options.regression = options.regression || is_for_amounts(loss);
+  options.classification =
+      options.classification ||
+      (!options.regression && options.more_labels.empty() && is_for_classes(model, loss));
   TextOptions& text = options.text;
   const std::optional<std::int64_t> width = width_taken(model);
   if (const auto ids = ids_taken(model)) {
@@ -148,6 +175,10 @@ DataSplits open_for_training(const TrainArguments& arguments, const Model& model
   request.options.validation_split = arguments.fit.validation_split;
   DataSplits data = open_all_sets(request, arguments.test);
   refuse_one_folder(data.train);
+  if (!saved && has_no_room_for_gaps(model, data.train)) {
+    request.options.features.mark_gaps = false;
+    data = open_all_sets(request, arguments.test);
+  }
   const std::optional<std::int64_t> size = vocabulary_that_fits(model, data.train);
   if (size && !saved && !arguments.data.vocabulary_size) {
     request.options.text.vocabulary_size = *size;
@@ -181,6 +212,25 @@ void drop_own_validation(DataSplits& data) {
   data.validation.reset();
 }
 
+void hold_out_validation(DataSplits& data, const TrainArguments& arguments, double fraction) {
+  if (data.validation && !arguments.has_validation_split) return;
+  drop_own_validation(data);
+  if (arguments.has_validation_split) fraction = arguments.fit.validation_split;
+  if (fraction == 0) return;
+  const DatasetImpl whole = DatasetImpl::of(data.train);
+  const bool shuffles = arguments.random_split || !arguments.has_validation_split;
+  about(whole.name, [&] {
+    std::tie(data.train, data.validation) =
+        shuffles ? shuffled_split(data.train, fraction) : data.train.split(fraction);
+  });
+  if (data.test) data.test = scaled_to_match(*data.test, data.train.encoding());
+  std::string which = shuffles || whole.is_of_files() ? "chosen at random" : "the last ones";
+  if (!whole.time_column.empty())
+    which = fmt::format("the latest by \"{}\"", printable(whole.time_column));
+  Report::note(fmt::format("Validation: {} of the {} samples, {}", whole.size() - data.train.size(),
+                           whole.size(), which));
+}
+
 Dataset reported(const Dataset& data, Report& report) {
   for (const Finding& finding : data.findings()) report.show(finding);
   DatasetImpl quiet = DatasetImpl::of(data);
@@ -202,12 +252,16 @@ void note_encoding(const SharedEncoding& encoding, Report& report) {
     std::string columns;
     for (const auto& [kind, name] :
          {std::pair(Kind::Number, "numeric"), std::pair(Kind::Category, "categorical"),
-          std::pair(Kind::Text, "text"), std::pair(Kind::Image, "image")}) {
+          std::pair(Kind::Date, "date"), std::pair(Kind::Text, "text"),
+          std::pair(Kind::Image, "image")}) {
       if (const auto count = count_of(*encoding, kind))
         columns += fmt::format("{} {}, ", count, name);
     }
-    Report::note(
-        fmt::format("Columns: {}and the label \"{}\"", columns, printable(encoding->label)));
+    std::string labels = fmt::format("\"{}\"", printable(encoding->label));
+    for (const std::string& more : encoding->more_labels)
+      labels += fmt::format(", \"{}\"", printable(more));
+    Report::note(fmt::format("Columns: {}and the label{} {}", columns,
+                             encoding->more_labels.empty() ? "" : "s", labels));
   }
   if (const TextOptions& text = encoding->text; encoding->word_pieces) {
     Report::note(fmt::format("Text: up to {} word pieces, in batches of like length", text.length));

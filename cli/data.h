@@ -33,6 +33,11 @@ void show_findings(DataSplits& data, Report& report);
 /// For when --validation-split is given.
 void drop_own_validation(DataSplits& data);
 
+/// Gives the data a validation set: that of --validation-split, or else its own, or else `fraction`
+/// of the training set. Arrays too are split at random, unless --validation-split is given without
+/// --random-split.
+void hold_out_validation(DataSplits& data, const TrainArguments& arguments, double fraction);
+
 /// Says how many samples there are, and of what types.
 void note_data(const DataSplits& data);
 /// Says what the samples were made from, and names the classes in the JSON object.

@@ -2,8 +2,10 @@
 
 #include <filesystem>
 
+#include "core/ranks.h"
 #include "core/refusal.h"
 #include "io/atomic_file.h"
+#include "keras/format/archive.h"
 #include "nn/model.h"
 #include "outputs.h"
 
@@ -18,6 +20,14 @@ void make_run_folder(const TrainArguments& arguments) {
   std::error_code error;
   if (!arguments.fit.run_dir.empty())
     std::filesystem::create_directories(arguments.fit.run_dir, error);
+}
+
+TrainArguments with_checked_out(TrainArguments arguments) {
+  if (arguments.out.empty() || !is_first_rank()) return arguments;
+  keras::require_extension(arguments.out, ".keras");
+  make_run_folder(arguments);
+  check_output(arguments.out, {arguments.data.path, arguments.test, arguments.word_vectors});
+  return arguments;
 }
 
 ModelFile open_model(const std::string& path) {

@@ -3,6 +3,7 @@
 // What the commands that run a model share.
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,10 +14,29 @@
 
 namespace surefit::cli {
 
-/// A compiled model and its data.
+/// One call of `fit`.
+struct Stage {
+  /// Needed if the run has several stages. All but the last keep their checkpoints in a folder of
+  /// this name inside --run-dir.
+  std::string name{};
+  /// Runs just before `fit`, with the options of the flags. It may freeze layers and compile.
+  std::function<void(FitOptions&)> begin{};
+  /// If this is given and there is validation data, the best epoch's weights are kept.
+  std::string monitor{};
+  /// The stage ends after this many epochs without a better value of `monitor`.
+  std::optional<std::int64_t> patience{};
+  /// In place of the run's, as when a head is trained alone on features.
+  std::optional<Model> model{};
+  std::optional<DataSplits> data{};
+};
+
+/// A compiled model, its data, and how to train it.
 struct ReadyToTrain {
   Model model;
   DataSplits data;
+  std::vector<Stage> stages{Stage{}};
+  /// Runs after the last stage, before the model is saved.
+  std::function<void()> finish{};
 };
 
 /// The paths that training reads, some of which may be empty.
@@ -24,6 +44,9 @@ std::vector<std::string> inputs_of(const TrainArguments& arguments);
 
 /// Before --out is checked, since that may lie in it. `fit` reports a failure.
 void make_run_folder(const TrainArguments& arguments);
+
+/// Throws unless --out, if it is given, can be written as a .keras file.
+TrainArguments with_checked_out(TrainArguments arguments);
 
 /// Refuses a model with several inputs or outputs, as a data set has one array for each.
 ModelFile open_model(const std::string& path);
