@@ -7,8 +7,10 @@
 //     Functional model(features, Dense(1)(Add()({features, branch})));
 
 #include <string>
+#include <vector>
 
 #include "surefit/model.h"
+#include "surefit/ops.h"
 
 namespace surefit {
 
@@ -37,6 +39,14 @@ Symbol operator+(const Symbol& a, double b);
 Symbol operator-(const Symbol& a, double b);
 Symbol operator*(const Symbol& a, double b);
 Symbol operator/(const Symbol& a, double b);
+// The tensor is a constant of the model, which is saved in its config.
+Symbol operator+(const Symbol& a, const Tensor& b);
+Symbol operator-(const Symbol& a, const Tensor& b);
+Symbol operator*(const Symbol& a, const Tensor& b);
+Symbol operator/(const Symbol& a, const Tensor& b);
+
+/// As for a tensor, so the first Slice is the batch's. The result has no mask.
+Symbol slice(const Symbol& x, const std::vector<Slice>& slices);
 
 // These merge inputs element by element. Sizes of 1 broadcast, and an input with fewer axes gets
 // new ones after the batch's. If every input has a mask, a step is real where any input's is.

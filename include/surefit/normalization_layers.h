@@ -1,6 +1,6 @@
 #pragma once
 
-// Layers that give gamma * (x - mean) / sqrt(variance + epsilon) + beta. Both pass a mask on.
+// Layers that shift and scale values by a mean and a variance. All pass a mask on.
 
 #include <string>
 #include <vector>
@@ -8,6 +8,25 @@
 #include "surefit/layers.h"
 
 namespace surefit {
+
+struct NormalizationOptions {
+  std::vector<int> axis{-1};  ///< Each place along these axes has statistics of its own.
+  /// One value, or one for each place along the last of `axis`. Give both lists or neither.
+  std::vector<double> mean{};
+  std::vector<double> variance{};
+  bool invert = false;  ///< Whether to turn normalized values back into the original units.
+  std::string name{};
+};
+/// (x - mean) / max(sqrt(variance), 1e-7), with statistics that training leaves alone. If the
+/// options give none, they are the weights mean, variance and count, which start as 0, 1 and 0.
+struct Normalization : Layer {
+  explicit Normalization(const NormalizationOptions& options = {});
+  /// Builds the layer, and sets its weights to the statistics of `data`, whose first axis is the
+  /// samples. Throws if the options gave statistics.
+  void adapt(const Tensor& data) const;
+};
+
+// These two give gamma * (x - mean) / sqrt(variance + epsilon) + beta.
 
 struct BatchNormalizationOptions {
   int axis = -1;  ///< The channels. Statistics are taken over all other axes.

@@ -20,7 +20,7 @@ struct Permute : Layer {
   explicit Permute(const std::vector<int>& dims, const LayerOptions& options = {});
 };
 
-/// How many zeros go before an axis, and how many after it.
+/// How many places are added or cut at the start of an axis, and how many at its end.
 using Margins = std::pair<std::int64_t, std::int64_t>;
 
 /// Pads the steps of [batch, steps, channels].
@@ -32,6 +32,11 @@ struct ZeroPadding1D : Layer {
 struct ZeroPadding2D : Layer {
   explicit ZeroPadding2D(std::int64_t padding = 1, const LayerOptions& options = {});
   ZeroPadding2D(const Margins& height, const Margins& width, const LayerOptions& options = {});
+};
+/// Cuts these many rows and columns off [batch, height, width, channels].
+struct Cropping2D : Layer {
+  explicit Cropping2D(std::int64_t cropping = 0, const LayerOptions& options = {});
+  Cropping2D(const Margins& height, const Margins& width, const LayerOptions& options = {});
 };
 
 }  // namespace surefit

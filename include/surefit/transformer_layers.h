@@ -14,6 +14,22 @@ namespace surefit {
 /// 16-bit floats are computed in float32 and rounded once.
 Tensor gelu(const Tensor& x, bool approximate = false);
 
+struct EinsumDenseOptions {
+  std::string bias_axes{};  ///< The letters of the output that have a bias. By default none.
+  Initializer kernel_initializer = "glorot_uniform";
+  Initializer bias_initializer = "zeros";
+  Regularizer kernel_regularizer{};
+  Regularizer bias_regularizer{};
+  std::string name{};
+};
+/// activation(einsum(equation, x, kernel) + bias), for an equation such as "abc,cd->abd". The input
+/// and the output may both begin or end with "...". `output_shape` leaves out the batch and those
+/// axes, and may have kAnySize for an axis that the input has too.
+struct EinsumDense : Layer {
+  EinsumDense(const std::string& equation, const Shape& output_shape,
+              const std::string& activation = "linear", const EinsumDenseOptions& options = {});
+};
+
 struct MultiHeadAttentionOptions {
   std::optional<std::int64_t> value_dim{};  ///< The width of a head's values. By default key_dim.
   double dropout = 0;                       ///< Of the attention weights, in training.

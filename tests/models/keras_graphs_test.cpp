@@ -53,7 +53,8 @@ ON_EACH_DEVICE(KerasGraphs);
 TEST_P(KerasGraphs, PredictAsInKerasWhenReadAndWhenWrittenBack) {
   for (const char* name :
        {"shared_and_nested", "arithmetic", "masked_merges", "masks_change_the_order",
-        "encoder_decoder", "self_attention", "cross_attention"}) {
+        "encoder_decoder", "self_attention", "cross_attention", "indices_and_constants",
+        "normalizations", "einsums", "application_layers", "resizing", "augmenting"}) {
     SCOPED_TRACE(name);
     const Json expected = reference(name);
     const Model model = keras::read_model(expected["model"]);
@@ -72,6 +73,39 @@ TEST(KerasGraph, MadeHereHasKerasOrderToo) {
   const Json expected = reference("masks_change_the_order");
   expect_like_keras(model, expected, Device::cpu());
   expect_like_keras(from_text(text_of(model)), expected, Device::cpu());
+}
+
+TEST(KerasGraph, SlicesAndConstantsMadeHereAreSaved) {
+  const Input x({3});
+  const Tensor gains = Tensor::from<int>({2, 3});
+  const Functional model(x, (slice(x, {{}, {1}}) * gains - gains) / gains + gains);
+  EXPECT_TRUE(close(from_text(text_of(model))(Tensor::from<float>({9, 4, 5}, {1, 3})), {5, 7}));
+  EXPECT_TRUE(throws<InputError>([&] { slice(x, {{}, {}, {}}); }, {"GetItem", "more indices"}));
+  EXPECT_TRUE(throws<InputError>([&] { x + gains / 0.0; }, {"finite"}));
+}
+
+TEST(KerasGraph, AdaptedNormalizationIsSavedWithItsWeights) {
+  const Normalization layer;
+  const Tensor rows = Tensor::from<float>({1e6 + 1, 7, 1e6 + 5, 7}, {2, 2});
+  layer.adapt(rows);
+  const ScratchFolder folder;
+  Sequential{Input({2}), layer}.save(folder.path() + "/model.keras");
+  EXPECT_TRUE(close(load_model(folder.path() + "/model.keras").predict(rows), {-1, 0, 1, 0}));
+  EXPECT_TRUE(layer.trainable_weights().empty());
+  EXPECT_TRUE(throws<InputError>([&] { layer(ones({1, 3})); }, {"size 2", "[1, 3]"}));
+  EXPECT_TRUE(throws<InputError>([&] { layer.adapt(rows / 0.0); }, {"infinity"}));
+  EXPECT_TRUE(throws<InputError>([] { Normalization({.mean = {1}}); }, {"as many values"}));
+}
+
+TEST(KerasGraph, EinsumDenseNamesWhatDoesNotFit) {
+  const auto refused = [](const char* equation, const Shape& shape, const char* part) {
+    return throws<InputError>([&] { EinsumDense(equation, shape)(ones({1, 2, 3})); }, {part});
+  };
+  EXPECT_TRUE(refused("abc,cd", {2, 4}, "expected an equation"));
+  EXPECT_TRUE(refused("abc,ce->abd", {2, 4}, "axis d"));
+  EXPECT_TRUE(refused("ab,bc->ac", {4}, "does not suit the input"));
+  EXPECT_TRUE(refused("abc,cd->abd", {4}, "output_shape"));
+  EXPECT_TRUE(refused("abc,cd->abd", {5, 4}, "axis b size 5"));
 }
 
 TEST(KerasGraph, DictionariesNameTheOutputs) {

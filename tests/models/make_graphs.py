@@ -9,6 +9,7 @@ from pathlib import Path
 import keras
 import numpy as np
 from keras import layers, ops
+from keras.src.applications import convnext, inception_resnet_v2
 
 rng = np.random.default_rng(0)
 IDS = np.array([[3, 1, 4, 0], [2, 0, 0, 0], [0, 5, 0, 1]], dtype="int32")
@@ -111,6 +112,81 @@ def cross_attention():
     return keras.Model([a, b, allowed], outputs), [draw(3, 2, 3), IDS, mask]
 
 
+def indices_and_constants():
+    x = keras.Input((4, 5, 3))
+    outputs = [
+        keras.applications.resnet50.preprocess_input(x)[:, 1:, None, ::-2] / 100,
+        x[:, -1] * draw(5, 1) + np.float32(2),
+        ops.subtract(draw(3), x[..., 1:-1, :])[:, 0],
+        ops.tanh(ops.sin(x) + ops.cos(x) ** 2)[:, :, 2, :2],
+        ops.squeeze(x[:, :1, :1], (1, -2)),
+    ]
+    return keras.Model(x, outputs), [draw(2, 4, 5, 3)]
+
+
+def normalizations():
+    x = keras.Input((2, 3))
+    mean, variance = draw(3), [4, 0.25, 9]
+    kinds = [
+        layers.Normalization(),
+        layers.Normalization(axis=(-1, 1), invert=True),
+        layers.Normalization(axis=None),
+        layers.Normalization(mean=mean, variance=variance),
+        layers.Normalization(mean=mean, variance=[4, 0, 9], invert=True),
+        layers.Normalization(axis=1, mean=[1, 2], variance=[3, 4]),
+        layers.Normalization(axis=None, mean=2, variance=5),
+    ]
+    return keras.Model(x, [layer(x) for layer in kinds]), [draw(2, 2, 3)]
+
+
+def einsums():
+    x = keras.Input((2, 3))
+    kinds = [
+        layers.EinsumDense("abc,cd->abd", (None, 4), "relu", "d"),
+        layers.EinsumDense("bki,kio->bko", (2, 2), bias_axes="ko"),
+        layers.EinsumDense("bki,oi->bok", (4, 2), bias_axes="o"),
+        layers.EinsumDense("bki,if->bkif", (2, 3, 2)),
+        layers.EinsumDense("bki,io->bo", 2),
+        layers.EinsumDense("...i,ihd->...hd", (2, 2), bias_axes="hd"),
+        layers.EinsumDense("bk...,ko->bo...", 4, bias_axes="o"),
+    ]
+    return keras.Model(x, [layer(x) for layer in kinds]), [draw(2, 2, 3)]
+
+
+def application_layers():
+    x = keras.Input((4, 5, 2))
+    scaled = convnext.StochasticDepth(0.5)(convnext.LayerScale(1e-6, 2)(x))
+    joined = inception_resnet_v2.CustomScaleLayer(0.17)([x, layers.GaussianNoise(0.5)(scaled)])
+    return keras.Model(x, layers.Cropping2D(((1, 0), (2, 1)))(joined)), [draw(2, 4, 5, 2)]
+
+
+def resizing():
+    x = keras.Input((None, None, 1))
+    methods = "bilinear nearest bicubic lanczos3 lanczos5".split()
+    kinds = [layers.Resizing(3, 10, method) for method in methods] + [
+        layers.Resizing(2, 3, antialias=True),
+        layers.Resizing(4, 4, crop_to_aspect_ratio=True),
+        layers.Resizing(4, 4, pad_to_aspect_ratio=True, fill_value=2),
+        layers.CenterCrop(2, 4),
+        layers.CenterCrop(6, 4),
+    ]
+    return keras.Model(x, [layer(x) for layer in kinds]), [draw(1, 5, 7, 1)]
+
+
+def augmenting():
+    """In training, with ranges that hold one number."""
+    x = keras.Input((4, 5, 1))
+    modes = "reflect constant nearest wrap".split()
+    kinds = [layers.RandomRotation((0.1, 0.1), mode, fill_value=3) for mode in modes] + [
+        layers.RandomRotation((-0.3, -0.3), interpolation="nearest"),
+        layers.RandomZoom((0.4, 0.4)),
+        layers.RandomZoom((-0.3, -0.3), (0.7, 0.7), "constant"),
+        layers.RandomBrightness((0.2, 0.2), (-1, 1)),
+        layers.RandomContrast(0.0, (-0.5, 0.5)),
+    ]
+    return keras.Model(x, [layer(x) for layer in kinds]), [draw(2, 4, 5, 1)]
+
+
 def array(values):
     flat = np.asarray(values, dtype="float64")
     return {"shape": flat.shape, "values": np.round(flat, 7).ravel().tolist()}
@@ -118,11 +194,17 @@ def array(values):
 
 def record(make):
     model, inputs, *twins = make()
-    model.set_weights([draw(*weight.shape) for weight in model.weights])
-    computing = twins[0] if twins else model
-    outputs = computing(keras.tree.pack_sequence_as(model.input, inputs), training=False)
+    for weight in model.weights:
+        value = draw(*weight.shape)
+        weight.assign(value**2 + 0.5 if weight.name == "variance" else value)
+    for layer in model.layers:
+        if isinstance(layer, layers.Normalization):
+            layer.finalize_state()
+    computing, trains = twins[0] if twins else model, make is augmenting
+    outputs = computing(keras.tree.pack_sequence_as(model.input, inputs), training=trains)
     return {
-        "model": json.loads(model.to_json()),
+        # To Surefit, a 1 says that the call always trains.
+        "model": json.loads(model.to_json().replace('"training": true', '"training": 1', -trains)),
         "layers": [x.name for x in model.layers if not isinstance(x, layers.InputLayer)],
         "weights": [array(weight) for weight in model.get_weights()],
         "inputs": [array(x) for x in inputs],
@@ -131,6 +213,7 @@ def record(make):
 
 
 CASES = [shared_and_nested, arithmetic, masked_merges, masks_change_the_order, encoder_decoder]
-CASES += [self_attention, cross_attention]
+CASES += [self_attention, cross_attention, indices_and_constants, normalizations, einsums]
+CASES += [application_layers, resizing, augmenting]
 lines = [f'"{make.__name__}":{json.dumps(record(make), separators=(",", ":"))}' for make in CASES]
 Path(__file__).with_name("graphs.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -1,5 +1,5 @@
-// What is random in the augmentation layers. Translation's arithmetic is compared with Keras's in
-// layer_families_test.cpp.
+// What is random in the augmentation layers. Their arithmetic is compared with Keras's in
+// layer_families_test.cpp and models/keras_graphs_test.cpp.
 
 #include <map>
 
@@ -74,9 +74,41 @@ TEST_P(Augmentation, ShiftsWithinItsRange) {
   expect_evenly(outcomes(shift, 1, 4, false), {{0, 1, 2, 3}});
 }
 
+TEST_P(Augmentation, DrawsAFactorForEachImage) {
+  const Tensor pair = broadcast_to(Tensor::from<float>({100, 120}, {1, 2, 1}), {kImages, 1, 2, 1});
+  const auto expect_spread = [&](const Layer& layer, double least, double most) {
+    EXPECT_TRUE(same(layer(pair), pair));
+    const Tensor second = slice(layer(pair.to(device()), {.training = true}), {{}, {}, {1}});
+    EXPECT_NEAR(min(second).item(), least, (most - least) / 50) << layer.name();
+    EXPECT_NEAR(max(second).item(), most, (most - least) / 50) << layer.name();
+  };
+  expect_spread(RandomBrightness(0.2, {.seed = 1}), 69, 171);
+  expect_spread(RandomBrightness(0.2, {.value_range = {30, 130}, .seed = 1}), 100, 130);
+  expect_spread(RandomContrast(0.5, {.seed = 1}), 115, 125);
+  expect_spread(RandomContrast(FactorRange{0.1, 0.8}, {.seed = 1}), 119, 128);
+  expect_spread(RandomZoom(0.5, {.seed = 1}), 115, 120);
+  expect_spread(RandomRotation(0.25, {.seed = 1}), 110, 120);
+}
+
+TEST_P(Augmentation, NoiseHasItsDeviation) {
+  const GaussianNoise noise(0.5, {.seed = 1});
+  const Tensor x = ones({100, 100}, DType::Float32, device());
+  EXPECT_TRUE(same(noise(x), x));
+  EXPECT_NEAR(mean(square(noise(x, {.training = true}) - x)).item(), 0.25, 0.01);
+}
+
+TEST(AugmentationLayers, TakeImagesOfAnySize) {
+  const Symbol images = Input({kAnySize, kAnySize, 3});
+  EXPECT_EQ(RandomRotation(0.1)(RandomFlip()(images)).shape(), images.shape());
+  EXPECT_EQ(Resizing(4, 5)(images).shape(), (Shape{kAnySize, 4, 5, 3}));
+}
+
 TEST(AugmentationErrors, NameTheCause) {
   EXPECT_TRUE(throws<InputError>([] { RandomFlip("sideways"); }, {"mode", "vertical", "sideways"}));
   EXPECT_TRUE(throws<InputError>([] { RandomTranslation(0.1, 4); }, {"width_factor", "-1 to 1"}));
+  EXPECT_TRUE(throws<InputError>([] { RandomContrast(-0.5); }, {"factor", "0 to 1"}));
+  EXPECT_TRUE(throws<InputError>([] { RandomZoom(1.0); }, {"height_factor", "above -1"}));
+  EXPECT_TRUE(throws<InputError>([] { Resizing(2, 2, {.interpolation = "area"}); }, {"area"}));
   EXPECT_TRUE(throws<InputError>(
       [] {
         RandomCrop(5, 2)(ones({1, 4, 4, 3}));

@@ -8,6 +8,7 @@
 #include <map>
 
 #include "keras/format/object.h"
+#include "keras/format/operands.h"
 #include "keras/format/read.h"
 #include "nn/custom_layer.h"
 #include "nn/functional.h"
@@ -63,7 +64,7 @@ OperationOptions read_operation(const Json& entry, const std::string& kind) {
     if (const auto dtype = config.find("dtype")) {
       options.dtype = dtype->blame([&] { return parse_dtype(dtype->as<std::string>()); });
     }
-  } else if (form != OperationForm::Plain) {
+  } else if (form == OperationForm::Axis || form == OperationForm::Reduction) {
     if (const auto axis = config.find("axis")) {
       options.axes.emplace();
       for (const Json& item : leaves_of(*axis)) options.axes->push_back(item.as<int>());
@@ -77,10 +78,11 @@ OperationOptions read_operation(const Json& entry, const std::string& kind) {
 /// backends save false or true, and the default of the layer's `call` if none was given, so that
 /// value states nothing.
 std::optional<bool> stated_mode(const LayerImpl& layer, const Json& keywords) {
-  constexpr auto kDefaultsToFalse =
-      std::to_array<std::string_view>({"Dropout", "SpatialDropout1D", "SimpleRNN", "LSTM", "GRU"});
-  constexpr auto kDefaultsToTrue =
-      std::to_array<std::string_view>({"RandomFlip", "RandomCrop", "RandomTranslation"});
+  constexpr auto kDefaultsToFalse = std::to_array<std::string_view>(
+      {"Dropout", "GaussianNoise", "SpatialDropout1D", "SimpleRNN", "LSTM", "GRU"});
+  constexpr auto kDefaultsToTrue = std::to_array<std::string_view>(
+      {"CenterCrop", "RandomBrightness", "RandomContrast", "RandomCrop", "RandomFlip",
+       "RandomRotation", "RandomTranslation", "RandomZoom", "Resizing"});
   const std::optional<Json> flag = keywords.find("training");
   if (!flag) return std::nullopt;
   if (!flag->is_bool()) return flag->as<int>() != 0;
@@ -245,18 +247,26 @@ class GraphReader {
 
   Symbols call_operation(const Json& entry, const Json& node) {
     const std::string kind = class_name(entry);
-    const OperationOptions options = read_operation(entry, kind);
+    OperationOptions options = read_operation(entry, kind);
     node.member("kwargs").ignore({});
-    std::vector<Operand> operands;
-    for (const Json& argument : node["args"].items()) {
-      if (argument.is_list() && operation_form(kind) != OperationForm::Axis) {
-        argument.refuse("expected a number or the output of a layer, got a list");
-      }
-      for (const Json& leaf : leaves_of(argument)) {
-        operands.push_back(leaf.is_object() ? Operand(symbol(leaf)) : Operand(leaf.as<double>()));
-      }
+    std::vector<Json> arguments = node["args"].items();
+    if (operation_form(kind) == OperationForm::Key) {
+      if (arguments.size() != 2) node["args"].refuse("expected an input and its indices");
+      options.key = read_key(arguments[1]);
+      arguments.pop_back();
+    } else if (operation_form(kind) == OperationForm::Axis) {
+      arguments = leaves_of(node["args"]);
     }
+    std::vector<Operand> operands;
+    operands.reserve(arguments.size());
+    for (const Json& argument : arguments) operands.push_back(operand(argument));
     return {apply_operation(kind, operands, options)};
+  }
+
+  Operand operand(const Json& value) {
+    if (value.is_list() || is_array(value) || tag(value) == "__tuple__") return read_array(value);
+    if (value.is_object()) return symbol(value);
+    return value.as<double>();
   }
 
   static constexpr int kMaxPending = 256;

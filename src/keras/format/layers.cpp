@@ -89,8 +89,9 @@ constexpr auto kLayers = std::to_array<Class<Layer>>({
 
 std::vector<Class<Layer>> all_classes() {
   std::vector<Class<Layer>> classes(kLayers.begin(), kLayers.end());
-  for (const auto family : {augmentation_layers, conv_layers, merge_layers, normalization_layers,
-                            reshaping_layers, sequence_layers, transformer_layers}) {
+  for (const auto family :
+       {application_layers, augmentation_layers, conv_layers, merge_layers, normalization_layers,
+        reshaping_layers, sequence_layers, transformer_layers}) {
     std::ranges::copy(family(), std::back_inserter(classes));
   }
   std::ranges::sort(classes, {}, &Class<Layer>::name);

@@ -13,6 +13,7 @@ namespace surefit::keras {
 
 using LayerClasses = std::span<const Class<Layer>>;
 
+LayerClasses application_layers();
 LayerClasses augmentation_layers();
 LayerClasses conv_layers();
 LayerClasses merge_layers();

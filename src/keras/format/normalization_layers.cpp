@@ -3,6 +3,7 @@
 #include <array>
 
 #include "keras/format/layers.h"
+#include "keras/format/operands.h"
 
 namespace surefit::keras {
 namespace {
@@ -45,9 +46,34 @@ Layer layer_normalization(const Json& config) {
   return LayerNormalization(options);
 }
 
+std::vector<double> read_statistics(const Json& value) {
+  if (value.is_null()) return {};
+  const Tensor array = read_array(value);
+  if (array.rank() > 1 && array.size() != array.dim(-1)) {
+    value.refuse(
+        "expected a number or one list, got an array of {}; for statistics along several axes, "
+        "give them to the layer with set_weights",
+        to_string(array.shape()));
+  }
+  return array.to_vector<double>();
+}
+
+Layer normalization(const Json& config) {
+  NormalizationOptions options{.mean = read_statistics(config.member("mean")),
+                               .variance = read_statistics(config.member("variance")),
+                               .name = read_layer_options(config).name};
+  if (config.has("axis")) {
+    const Json axis = untupled(config.member("axis"));
+    options.axis = axis.is_null() ? std::vector<int>() : read_integers<int>(axis);
+  }
+  config.read("invert", options.invert);
+  return Normalization(options);
+}
+
 constexpr auto kNormalizationLayers = std::to_array<Class<Layer>>({
     {"BatchNormalization", batch_normalization},
     {"LayerNormalization", layer_normalization},
+    {"Normalization", normalization},
 });
 
 }  // namespace

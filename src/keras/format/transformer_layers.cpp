@@ -8,6 +8,19 @@
 namespace surefit::keras {
 namespace {
 
+Layer einsum_dense(const Json& config) {
+  EinsumDenseOptions options{.name = read_layer_options(config).name};
+  config.read("bias_axes", options.bias_axes);
+  read_weight(config, "kernel", options.kernel_initializer, options.kernel_regularizer);
+  read_weight(config, "bias", options.bias_initializer, options.bias_regularizer);
+  refuse_lora(config);
+  config.allow_only("quantization_config");
+  const Json shape = untupled(config["output_shape"]);
+  return EinsumDense(config["equation"].as<std::string>(),
+                     shape.is_list() ? read_shape(shape) : Shape{shape.as<std::int64_t>()},
+                     read_activation(config.member("activation")), options);
+}
+
 Layer multi_head_attention(const Json& config) {
   MultiHeadAttentionOptions options{.name = read_layer_options(config).name};
   config.read("value_dim", options.value_dim);
@@ -36,6 +49,7 @@ Layer multi_head_attention(const Json& config) {
 }
 
 constexpr auto kTransformerLayers = std::to_array<Class<Layer>>({
+    {"EinsumDense", einsum_dense},
     {"MultiHeadAttention", multi_head_attention},
 });
 

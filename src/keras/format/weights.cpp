@@ -49,7 +49,14 @@ SavedWeights::SavedWeights(std::string_view image, std::string name) : name_(std
           ".h5 file, load it in Keras 3 and save it as .keras or .weights.h5",
           name_, printable(path));
     }
-    (path.starts_with("optimizer/") ? optimizer_ : layers_).emplace(present_path(path), tensor);
+    if (path.starts_with("optimizer/")) {
+      optimizer_.emplace(path, tensor);
+    } else {
+      // The count of Keras's Normalization is an integer, and all weights here are floats.
+      const bool is_count = tensor.rank() == 0 && tensor.dtype() == DType::Int64;
+      layers_.emplace(present_path(path),
+                      is_count ? Tensor::from<float>({tensor.item()}, {}) : tensor);
+    }
   }
 }
 

@@ -4,8 +4,10 @@
 #include <cmath>
 #include <map>
 
+#include "keras/format/operands.h"
 #include "nn/custom_layer.h"
 #include "nn/functional.h"
+#include "nn/layers/applications.h"
 #include "nn/layers/attention.h"
 #include "nn/layers/input.h"
 #include "nn/layers/merge.h"
@@ -151,9 +153,15 @@ class Connections {
     }
     std::vector<std::string> items;
     std::size_t next = 0;
-    for (const auto& number : operation->numbers()) {
-      items.push_back(number ? json_number(*number) : inputs[next++]);
+    for (const auto& constant : operation->constants()) {
+      if (const auto* number = std::get_if<double>(&constant)) {
+        items.push_back(json_number(*number));
+      } else {
+        const auto* array = std::get_if<Tensor>(&constant);
+        items.push_back(array != nullptr ? array_json(*array) : inputs[next++]);
+      }
     }
+    if (const auto* key = operation->key()) items.push_back(key_json(*key));
     return operation->takes_list() ? json_list({json_list(items)}) : json_list(items);
   }
 
@@ -223,7 +231,7 @@ class ModelWriter {
     Description description = layer.describe();
     if (dynamic_cast<const InputLayer*>(&layer) != nullptr) description.config.erase("trainable");
     if (in_graph && is_attention(layer)) description.config.erase("use_causal_mask");
-    const std::string_view module = layer.is_model() ? "surefit" : "keras.layers";
+    const std::string_view module = layer.is_model() ? "surefit" : keras_module_of(layer);
     return object_members(custom ? "" : module, description.class_name,
                           config_members(description.config));
   }

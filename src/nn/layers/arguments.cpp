@@ -1,5 +1,7 @@
 #include "nn/layers/arguments.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "nn/names.h"
@@ -30,6 +32,12 @@ Shape per_axis(const LayerImpl& layer, std::string_view role, const Sizes& sizes
 void require_rate(const LayerImpl& layer, std::string_view role, double rate) {
   if (!(rate >= 0 && rate < 1))
     layer.refuse("{} must be at least 0 and below 1, got {}", role, rate);
+}
+
+void require_one_of(const LayerImpl& layer, std::string_view role, const std::string& value,
+                    const std::vector<std::string_view>& known) {
+  if (std::ranges::find(known, value) != known.end()) return;
+  layer.refuse("{} must be one of {}, got \"{}\"", role, fmt::join(known, ", "), value);
 }
 
 Padding padding_named(const LayerImpl& layer, const std::string& name, bool may_be_causal) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "nn/inspect.h"
 #include "nn/layer.h"
@@ -23,6 +24,8 @@ std::int64_t checked_size(const LayerImpl& layer, std::string_view role, std::in
 Shape per_axis(const LayerImpl& layer, std::string_view role, const Sizes& sizes, int rank,
                std::int64_t least = 1);
 void require_rate(const LayerImpl& layer, std::string_view role, double rate);
+void require_one_of(const LayerImpl& layer, std::string_view role, const std::string& value,
+                    const std::vector<std::string_view>& known);
 
 Padding padding_named(const LayerImpl& layer, const std::string& name, bool may_be_causal = false);
 std::string name_of(Padding padding);

@@ -1,9 +1,12 @@
 #include "nn/layers/operation.h"
 
+#include <algorithm>
 #include <cmath>
 
+#include "ir/eager_scope.h"
 #include "nn/layer_call.h"
 #include "nn/names.h"
+#include "ops/layout.h"
 #include "ops/promotion.h"
 #include "surefit/functional.h"
 #include "surefit/ops.h"
@@ -49,6 +52,45 @@ int only_axis(const Options& options) {
   return options.axes->front();
 }
 
+Tensor squeezed(const Tensors& x, const Options& options) {
+  if (!options.axes) fail("expected an axis, since a batch of one sample would lose its own");
+  std::vector<int> axes;
+  for (const int axis : *options.axes) axes.push_back(normalize_axis("squeeze", axis, x[0].rank()));
+  std::ranges::sort(axes, std::greater());
+  Tensor y = x[0];
+  for (const int axis : axes) y = squeeze(y, axis);
+  return y;
+}
+
+Tensor subscripted(const Tensors& x, const Options& options) {
+  const auto count = [&]<class Kind>(Kind /*kind*/) {
+    return std::ranges::count_if(
+        options.key, [](const Subscript& item) { return holds_alternative<Kind>(item); });
+  };
+  const std::int64_t unnamed = x[0].rank() - count(Slice()) - count(std::int64_t());
+  if (unnamed < 0) fail("there are more indices than {} has axes", to_string(x[0].shape()));
+  if (count(Ellipsis()) > 1) fail("an index can have only one ellipsis");
+  Tensor y = x[0];
+  int axis = 0;
+  for (const Subscript& item : options.key) {
+    if (const auto* range = std::get_if<Slice>(&item)) {
+      std::vector<Slice> slices(++axis);
+      slices.back() = *range;
+      y = slice(y, slices);
+    } else if (const auto* place = std::get_if<std::int64_t>(&item)) {
+      const std::int64_t size = y.dim(axis);
+      if (*place < -size || *place >= size)
+        fail("index {} is outside an axis of size {}", *place, size);
+      y = squeeze(narrow(y, axis, *place < 0 ? *place + size : *place, 1), axis);
+    } else if (holds_alternative<NewAxis>(item)) {
+      y = expand_dims(y, axis++);
+    } else {
+      axis += static_cast<int>(unnamed);
+    }
+  }
+  return y;
+}
+
 constexpr Operation::Row kOperations[] = {
     {"Absolute", 1, Form::Plain, unary<abs>},
     {"Add", 2, Form::Plain, binary<(operator+)>},
@@ -56,6 +98,7 @@ constexpr Operation::Row kOperations[] = {
     {"Any", 1, Form::Reduction, reduction<any>},
     {"Concatenate", 0, Form::Axis,
      [](const Tensors& x, const Options& options) { return concatenate(x, only_axis(options)); }},
+    {"Cos", 1, Form::Plain, unary<cos>},
     {"Divide", 2, Form::Plain, binary<(operator/)>},
     {"Equal", 2, Form::Plain, binary<equal>},
     {"Exp", 1, Form::Plain, unary<exp>},
@@ -63,6 +106,7 @@ constexpr Operation::Row kOperations[] = {
      [](const Tensors& x, const Options& options) {
        return expand_dims(x[0], only_axis(options));
      }},
+    {"GetItem", 1, Form::Key, subscripted},
     {"Greater", 2, Form::Plain, binary<(operator>)>},
     {"Less", 2, Form::Plain, binary<(operator<)>},
     {"Log", 1, Form::Plain, unary<log>},
@@ -78,10 +122,16 @@ constexpr Operation::Row kOperations[] = {
     {"Negative", 1, Form::Plain, unary<(operator-)>},
     {"NotEqual", 2, Form::Plain, binary<not_equal>},
     {"OnesLike", 1, Form::Like, filled<1>},
+    {"Power", 2, Form::Plain, binary<pow>},
+    {"Sin", 1, Form::Plain, unary<sin>},
     {"Sqrt", 1, Form::Plain, unary<sqrt>},
     {"Square", 1, Form::Plain, unary<square>},
+    {"Squeeze", 1, Form::Axis, squeezed},
+    {"Stack", 0, Form::Axis,
+     [](const Tensors& x, const Options& options) { return stack(x, only_axis(options)); }},
     {"Subtract", 2, Form::Plain, binary<(operator-)>},
     {"Sum", 1, Form::Reduction, reduction<sum>},
+    {"Tanh", 1, Form::Plain, unary<tanh>},
     {"TrueDivide", 2, Form::Plain, binary<(operator/)>},
     {"ZerosLike", 1, Form::Like, filled<0>},
 };
@@ -97,17 +147,31 @@ const Operation::Row& find_operation(std::string_view name) {
 
 }  // namespace
 
-Operation::Operation(const Row& row, Numbers numbers, const Options& options)
+Operation::Operation(const Row& row, Constants constants, const Options& options)
     : LayerImpl(std::string(row.name), snake_case(row.name), options.name),
       row_(&row),
-      numbers_(std::move(numbers)),
+      constants_(std::move(constants)),
       options_(options) {
-  if (row.arity != 0 && numbers_.size() != row.arity) {
-    refuse("expected {} arguments, got {}", row.arity, numbers_.size());
+  if (row.arity != 0 && constants_.size() != row.arity) {
+    refuse("expected {} arguments, got {}", row.arity, constants_.size());
   }
-  for (const auto& number : numbers_) {
-    if (number && !std::isfinite(*number)) refuse("expected a finite number, got {}", *number);
+  const auto require_finite = [&](double number) {
+    if (!std::isfinite(number)) refuse("expected a finite number, got {}", number);
+  };
+  const EagerScope eager;
+  for (auto& constant : constants_) {
+    if (const auto* number = std::get_if<double>(&constant)) require_finite(*number);
+    if (auto* array = std::get_if<Tensor>(&constant)) {
+      if (!array->defined()) refuse("a constant is an undefined tensor");
+      const std::vector<float> values = array->to_vector<float>();
+      std::ranges::for_each(values, require_finite);
+      *array = Tensor::from(values, array->shape());
+    }
   }
+}
+
+const std::vector<Subscript>* Operation::key() const {
+  return row_->form == Form::Key ? &options_.key : nullptr;
 }
 
 bool Operation::takes_list() const { return row_->arity == 0; }
@@ -117,7 +181,7 @@ LayerImpl::Config Operation::config() const {
   if (row_->form == Form::Like) {
     config["dtype"] = {};
     if (options_.dtype) config["dtype"] = std::string(to_string(*options_.dtype));
-  } else if (row_->form != Form::Plain) {
+  } else if (row_->form == Form::Axis || row_->form == Form::Reduction) {
     config["axis"] = {};
     if (const auto& axes = options_.axes) {
       config["axis"] = *axes;
@@ -131,8 +195,13 @@ LayerImpl::Config Operation::config() const {
 Tensors Operation::forward(const Tensors& inputs, CallContext& /*context*/) {
   Tensors arguments;
   std::size_t next = 0;
-  for (const auto& number : numbers_) {
-    arguments.push_back(number ? Tensor(*number) : inputs.at(next++));
+  for (const auto& constant : constants_) {
+    if (const auto* number = std::get_if<double>(&constant)) {
+      arguments.emplace_back(*number);
+    } else {
+      const auto* array = std::get_if<Tensor>(&constant);
+      arguments.push_back(array != nullptr ? *array : inputs.at(next++));
+    }
   }
   return {with_mask(naming_errors([&] { return row_->apply(arguments, options_); }), {})};
 }
@@ -141,15 +210,24 @@ Form operation_form(std::string_view class_name) { return find_operation(class_n
 
 Symbol apply_operation(std::string_view class_name, const std::vector<Operand>& operands,
                        const Options& options) {
-  Operation::Numbers numbers;
+  Operation::Constants constants;
   Symbols inputs;
   for (const Operand& operand : operands) {
-    const auto* number = std::get_if<double>(&operand);
-    numbers.push_back(number != nullptr ? std::optional(*number) : std::nullopt);
-    if (number == nullptr) inputs.push_back(std::get<Symbol>(operand));
+    auto& constant = constants.emplace_back();
+    if (const auto* symbol = std::get_if<Symbol>(&operand)) inputs.push_back(*symbol);
+    if (const auto* number = std::get_if<double>(&operand)) constant = *number;
+    if (const auto* array = std::get_if<Tensor>(&operand)) constant = *array;
   }
   return LayerImpl::handle(
-      std::make_shared<Operation>(find_operation(class_name), numbers, options))(inputs);
+      std::make_shared<Operation>(find_operation(class_name), constants, options))(inputs);
+}
+
+Symbol get_item(const Symbol& x, const std::vector<Subscript>& key) {
+  return apply_operation("GetItem", {x}, {.key = key});
+}
+
+Symbol slice(const Symbol& x, const std::vector<Slice>& slices) {
+  return get_item(x, {slices.begin(), slices.end()});
 }
 
 Symbol operator+(const Symbol& a, const Symbol& b) { return apply_operation("Add", {a, b}); }
@@ -160,5 +238,9 @@ Symbol operator+(const Symbol& a, double b) { return apply_operation("Add", {a, 
 Symbol operator-(const Symbol& a, double b) { return apply_operation("Subtract", {a, b}); }
 Symbol operator*(const Symbol& a, double b) { return apply_operation("Multiply", {a, b}); }
 Symbol operator/(const Symbol& a, double b) { return apply_operation("TrueDivide", {a, b}); }
+Symbol operator+(const Symbol& a, const Tensor& b) { return apply_operation("Add", {a, b}); }
+Symbol operator-(const Symbol& a, const Tensor& b) { return apply_operation("Subtract", {a, b}); }
+Symbol operator*(const Symbol& a, const Tensor& b) { return apply_operation("Multiply", {a, b}); }
+Symbol operator/(const Symbol& a, const Tensor& b) { return apply_operation("TrueDivide", {a, b}); }
 
 }  // namespace surefit

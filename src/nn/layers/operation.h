@@ -8,32 +8,42 @@
 #include <vector>
 
 #include "nn/layer.h"
+#include "surefit/ops.h"
 
 namespace surefit {
+
+struct Ellipsis {};
+struct NewAxis {};
+/// One of the items between NumPy's square brackets.
+using Subscript = std::variant<Slice, std::int64_t, Ellipsis, NewAxis>;
 
 struct OperationOptions {
   std::optional<std::vector<int>> axes{};  ///< Keras's `axis`. None means all.
   bool keep_dims = false;
   std::optional<DType> dtype{};
+  std::vector<Subscript> key{};
   std::string name{};
 };
 
 /// Which of OperationOptions an operation has.
-enum class OperationForm : std::uint8_t { Plain, Reduction, Axis, Like };
+enum class OperationForm : std::uint8_t { Plain, Reduction, Axis, Like, Key };
 
-/// An argument: a symbol or a number.
-using Operand = std::variant<Symbol, double>;
+/// An argument: a symbol, a number or a constant array.
+using Operand = std::variant<Symbol, double, Tensor>;
 
 /// It is no layer to the user: it has no weights, and models do not list it.
 class Operation : public LayerImpl {
  public:
   struct Row;
-  /// For each argument, its value if it is a number. The inputs fill the other places in order.
-  using Numbers = std::vector<std::optional<double>>;
+  /// For each argument, its value if it is no symbol. The inputs fill the other places in order.
+  /// An array is float32, on the CPU.
+  using Constants = std::vector<std::variant<std::monostate, double, Tensor>>;
 
-  Operation(const Row& row, Numbers numbers, const OperationOptions& options);
+  Operation(const Row& row, Constants constants, const OperationOptions& options);
 
-  const Numbers& numbers() const { return numbers_; }
+  const Constants& constants() const { return constants_; }
+  /// Of GetItem, which has it as a last argument. Null for any other operation.
+  const std::vector<Subscript>* key() const;
   /// Whether Keras takes the arguments as one list.
   bool takes_list() const;
   /// Without the name.
@@ -43,7 +53,7 @@ class Operation : public LayerImpl {
   Tensors forward(const Tensors& inputs, CallContext& context) override;
 
   const Row* row_;
-  Numbers numbers_;
+  Constants constants_;
   OperationOptions options_;
 };
 
@@ -51,5 +61,7 @@ class Operation : public LayerImpl {
 OperationForm operation_form(std::string_view class_name);
 Symbol apply_operation(std::string_view class_name, const std::vector<Operand>& operands,
                        const OperationOptions& options = {});
+/// NumPy's `x[key]`.
+Symbol get_item(const Symbol& x, const std::vector<Subscript>& key);
 
 }  // namespace surefit

@@ -1,4 +1,4 @@
-// Reshape, Permute and zero padding.
+// Reshape, Permute, zero padding and cropping.
 
 #include <algorithm>
 #include <numeric>
@@ -104,6 +104,38 @@ class ZeroPaddingLayer : public UnaryLayer {
   std::vector<Margins> margins_;
 };
 
+class CroppingLayer : public UnaryLayer {
+ public:
+  CroppingLayer(const std::vector<Margins>& margins, const std::string& name)
+      : UnaryLayer("Cropping2D", "cropping2d", name) {
+    for (const auto& [before, after] : margins) {
+      margins_.push_back(
+          {checked_size(*this, "cropping", before, 0), checked_size(*this, "cropping", after, 0)});
+    }
+  }
+
+ private:
+  Tensor call(const Tensor& x, CallContext& /*context*/) override {
+    require_spatial(*this, x.shape(), 2);
+    std::vector<Slice> slices(1);
+    for (const Shape& margins : margins_) {
+      const std::int64_t end = x.shape()[slices.size()] - margins[1];
+      if (end <= margins[0]) {
+        refuse("cropping {} and {} leaves nothing of axis {} of {}", margins[0], margins[1],
+               slices.size(), to_string(x.shape()));
+      }
+      slices.push_back({margins[0], end});
+    }
+    return with_mask(slice(x, slices), {});
+  }
+
+  Config config() const override {
+    return {{"cropping", margins_}, {"data_format", std::string("channels_last")}};
+  }
+
+  std::vector<Shape> margins_;
+};
+
 }  // namespace
 
 Reshape::Reshape(const Shape& target_shape, const LayerOptions& options)
@@ -124,5 +156,11 @@ ZeroPadding2D::ZeroPadding2D(std::int64_t padding, const LayerOptions& options)
 ZeroPadding2D::ZeroPadding2D(const Margins& height, const Margins& width,
                              const LayerOptions& options)
     : Layer(std::make_shared<ZeroPaddingLayer>(std::vector{height, width}, options.name)) {}
+
+Cropping2D::Cropping2D(std::int64_t cropping, const LayerOptions& options)
+    : Cropping2D(Margins(cropping, cropping), Margins(cropping, cropping), options) {}
+
+Cropping2D::Cropping2D(const Margins& height, const Margins& width, const LayerOptions& options)
+    : Layer(std::make_shared<CroppingLayer>(std::vector{height, width}, options.name)) {}
 
 }  // namespace surefit
