@@ -11,4 +11,5 @@ install(DIRECTORY include/surefit TYPE INCLUDE)
 install(EXPORT surefitTargets NAMESPACE surefit:: DESTINATION ${package_folder})
 install(FILES cmake/surefitConfig.cmake cmake/FindLibHdf5.cmake cmake/FindLibZip.cmake
               cmake/FindLibIsal.cmake cmake/FindLibUchardet.cmake cmake/FindLibUtf8proc.cmake
-              ${PROJECT_BINARY_DIR}/surefitConfigVersion.cmake DESTINATION ${package_folder})
+              cmake/FindLibWebp.cmake ${PROJECT_BINARY_DIR}/surefitConfigVersion.cmake
+        DESTINATION ${package_folder})

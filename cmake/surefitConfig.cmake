@@ -1,7 +1,9 @@
 # Defines surefit::surefit, a static library, and finds the libraries that it needs.
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
+find_dependency(EXPAT)
 find_dependency(fmt)
+find_dependency(GIF)
 find_dependency(hwy)
 find_dependency(JPEG)
 find_dependency(nlohmann_json)
@@ -12,6 +14,7 @@ find_dependency(LibHdf5)
 find_dependency(LibIsal)
 find_dependency(LibUchardet)
 find_dependency(LibUtf8proc)
+find_dependency(LibWebp)
 find_dependency(LibZip)
 list(POP_FRONT CMAKE_MODULE_PATH)
 

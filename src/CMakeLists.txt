@@ -1,16 +1,20 @@
 find_package(Threads REQUIRED)
+find_package(EXPAT REQUIRED)
 find_package(fmt REQUIRED)
+find_package(GIF 5.1 REQUIRED)
 find_package(hwy REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(LibHdf5 REQUIRED)
 find_package(LibIsal REQUIRED)
 find_package(LibUchardet REQUIRED)
 find_package(LibUtf8proc REQUIRED)
+find_package(LibWebp REQUIRED)
 find_package(LibZip REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(PNG REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(SUREFIT_PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED)
+find_path(SUREFIT_STB_INCLUDE stb/stb_image.h REQUIRED)
 include(Embed)
 include(Folders)
 
@@ -39,10 +43,11 @@ surefit_add_folder(backend OWN_SOURCES USES hwy::hwy)
 surefit_add_folder(distributed)
 surefit_add_folder(verify)
 surefit_add_folder(io PUBLIC_HEADERS data data_options
-                   USES JPEG::JPEG LibHdf5::LibHdf5 LibIsal::LibIsal LibUchardet::LibUchardet
-                        LibUtf8proc::LibUtf8proc LibZip::LibZip nlohmann_json::nlohmann_json
-                        PNG::PNG ZLIB::ZLIB)
-target_include_directories(surefit_io SYSTEM PRIVATE ${SUREFIT_PROTOZERO_INCLUDE})
+                   USES EXPAT::EXPAT GIF::GIF JPEG::JPEG LibHdf5::LibHdf5 LibIsal::LibIsal
+                        LibUchardet::LibUchardet LibUtf8proc::LibUtf8proc LibWebp::LibWebp
+                        LibZip::LibZip nlohmann_json::nlohmann_json PNG::PNG ZLIB::ZLIB)
+target_include_directories(surefit_io SYSTEM PRIVATE ${SUREFIT_PROTOZERO_INCLUDE}
+                           ${SUREFIT_STB_INCLUDE})
 surefit_add_folder(data PUBLIC_HEADERS dataset text USES LibUtf8proc::LibUtf8proc ZLIB::ZLIB)
 surefit_add_folder(train PUBLIC_HEADERS history)
 surefit_add_folder(diagnostics)
@@ -51,7 +56,7 @@ surefit_add_folder(nn PUBLIC_HEADERS augmentation_layers callbacks conv_layers c
                    optimizers regularizers reshaping_layers schedules sequence_layers symbol
                    transformer_layers)
 surefit_add_folder(keras PUBLIC_HEADERS files USES ZLIB::ZLIB)
-surefit_add_folder(models PUBLIC_HEADERS bert pretrained surefit)
+surefit_add_folder(models PUBLIC_HEADERS bert predictor pretrained surefit)
 surefit_add_folder(doctor)
 surefit_require_all_placed()
 

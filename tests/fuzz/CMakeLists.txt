@@ -9,7 +9,8 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   set(CMAKE_CXX_STANDARD 20)
   set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
   list(APPEND CMAKE_MODULE_PATH ${root}/cmake)
-  foreach(package fmt JPEG LibIsal LibUchardet LibUtf8proc nlohmann_json PNG Threads ZLIB)
+  foreach(package EXPAT fmt GIF JPEG LibIsal LibUchardet LibUtf8proc LibWebp nlohmann_json PNG
+                  Threads ZLIB)
     find_package(${package} REQUIRED)
   endforeach()
   add_compile_options(-O1 -g1 -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined,fuzzer-no-link
@@ -33,7 +34,7 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   target_include_directories(fuzz_support PUBLIC ${root}/include ${root}/src)
   target_link_libraries(fuzz_support PUBLIC fmt::fmt JPEG::JPEG nlohmann_json::nlohmann_json
                         LibIsal::LibIsal LibUchardet::LibUchardet LibUtf8proc::LibUtf8proc
-                        PNG::PNG Threads::Threads ZLIB::ZLIB)
+                        EXPAT::EXPAT GIF::GIF LibWebp::LibWebp PNG::PNG Threads::Threads ZLIB::ZLIB)
   add_custom_target(fuzz)
 else()
   add_compile_options(-O0)

@@ -1,5 +1,6 @@
 // JPEG, PNG and what follows decoding.
 // Seeds: tests/images/files/*.jpg tests/images/files/*.png tests/images/files/other.*
+// Seeds: tests/images/files/*.bmp tests/images/files/*.gif tests/images/files/*.webp
 
 #include <vector>
 

@@ -110,6 +110,33 @@ TEST(Image, EveryCutIsRefused) {
   }
 }
 
+// A BMP file may lack the padding of its last row, and a GIF file what follows its first frame.
+TEST(Image, EveryCutInThePixelsOfOtherFormatsIsRefused) {
+  for (const char* name :
+       {"lossy.webp", "animated.webp", "rgb.bmp", "palette.bmp", "palette.gif"}) {
+    const std::string whole = fixture(name);
+    for (std::size_t size = kImageSignatureBytes; size < whole.size() - 3; ++size) {
+      ASSERT_TRUE(refused(whole.substr(0, size), {"cut short"})) << name << ' ' << size;
+    }
+  }
+}
+
+TEST(Image, CropsToAspectRatioAsTorchvisionDoes) {
+  const PixelRules rules{.crop_to_aspect_ratio = true, .bicubic = true};
+  const std::string own = decoded(fixture("rgb.png"));
+  std::string from_file, from_pixels;
+  for (const ImageShape& shape : {ImageShape{4, 4, 3}, ImageShape{11, 11, 3}}) {
+    std::vector<std::uint8_t> pixels(shape.bytes());
+    decode_image(fixture("rgb.png"), shape, pixels.data(), rules);
+    from_file += bytes_of(pixels);
+    fit_image(reinterpret_cast<const std::uint8_t*>(own.data()), {6, 9, 3}, shape, pixels.data(),
+              rules);
+    from_pixels += bytes_of(pixels);
+  }
+  EXPECT_EQ(from_file, fixture("crops.bin"));
+  EXPECT_EQ(from_pixels, from_file);
+}
+
 TEST(Image, DamageIsRefusedAndPaddingIsNot) {
   const std::string jpeg = fixture("photo.jpg"), end = "\xff\xd9";
   const std::string body = jpeg.substr(0, jpeg.size() - 2);
@@ -150,10 +177,8 @@ TEST(Image, AbsurdSizesAreRefusedByTheHeader) {
 }
 
 TEST(Image, OtherFormatsAreNamed) {
-  EXPECT_TRUE(refused(fixture("other.bmp"), {"BMP"}));
-  EXPECT_TRUE(refused(fixture("other.gif"), {"GIF"}));
-  EXPECT_TRUE(refused(fixture("other.tiff"), {"TIFF"}));
-  EXPECT_TRUE(refused(fixture("other.webp"), {"WebP"}));
+  EXPECT_TRUE(refused(fixture("other.tiff"), {"TIFF", "convert"}));
+  EXPECT_TRUE(refused(fixture("palette.bmp").replace(30, 1, "\1"), {"BMP", "compressed"}));
   EXPECT_TRUE(refused("<html>Not found", {"<html>"}));
 }
 
@@ -203,6 +228,16 @@ TEST_F(ImageFolder, ReadsClassesInOrderByContent) {
   EXPECT_TRUE(throws<InputError>([&] { open({.image = {-4, 5}}); }, {"-4 high"}));
 }
 
+TEST_F(ImageFolder, ReadsACamerasPhotosSmaller) {
+  // A black BMP image of one bit for each pixel, 1,536 high and 2,048 wide.
+  std::string photo = fixture("one_bit.bmp").substr(0, 62);
+  photo.replace(18, 8, std::string("\0\x08\0\0\0\x06\0\0", 8)).append(1536 * 2048 / 8, '\0');
+  for (const char* name : {"cat/1.bmp", "cat/2.bmp", "dog/3.bmp"}) folder.write(name, photo);
+  EXPECT_EQ(types_of(open()), "uint8[256, 341, 3] int32[]");
+  EXPECT_TRUE(reports(open(), "images-converted", {"[256, 341, 3]", "[1536, 2048, 3]"}));
+  EXPECT_EQ(types_of(open({.image = {1536, 2048}})), "uint8[1536, 2048, 3] int32[]");
+}
+
 TEST_F(ImageFolder, ReportsWhatItPassesOver) {
   for (const char* name :
        {".DS_Store", "__MACOSX/cat/._a.jpg", "cat/Thumbs.db", "dog/._a.jpg", "fox/notes.txt"}) {
@@ -223,14 +258,14 @@ TEST_F(ImageFolder, BadImagesFailOrAreSkippedOrFilled) {
   const std::string photo = fixture("photo.jpg");
   folder.write("cat/cut.jpg", photo.substr(0, photo.size() - 100));
   EXPECT_TRUE(throws<InputError>([&] { read_sample(open(), 0); }, {"cat/cut.jpg: ", "cut short"}));
-  add("dog/aa.gif", "other.gif");
-  EXPECT_TRUE(throws<InputError>([&] { open(); }, {"dog/aa.gif: ", "GIF"}));
+  add("dog/aa.tif", "other.tiff");
+  EXPECT_TRUE(throws<InputError>([&] { open(); }, {"dog/aa.tif: ", "TIFF"}));
   std::filesystem::create_symlink("gone", folder.path() + "/dog/ab.png");
 
   const OpenedReader skipped = open({.on_bad_sample = OnBadSample::Skip});
   EXPECT_EQ(origins(skipped), in_order);
   EXPECT_EQ(read_all<std::int32_t>(skipped, 1), (Labels{0, 1, 1, 1}));
-  EXPECT_TRUE(reports(skipped, "samples-skipped", {"3 of 7", "cut.jpg", "aa.gif", "ab.png"}));
+  EXPECT_TRUE(reports(skipped, "samples-skipped", {"3 of 7", "cut.jpg", "aa.tif", "ab.png"}));
 
   const OpenedReader filled = open({.on_bad_sample = OnBadSample::Fill});
   EXPECT_EQ(read_all<std::int32_t>(filled, 1), (Labels{0, 0, 1, 1, 1, 1, 1}));

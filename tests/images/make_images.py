@@ -59,6 +59,16 @@ def write_rgb_png(name, array, interlaced):
     expect(name, [3])
 
 
+def write_masked_bmp(name, array):
+    """With alpha and the top row first, as Pillow reads but does not write."""
+    height, width, _ = array.shape
+    masks = struct.pack("<4I", 0xFF0000, 0xFF00, 0xFF, 0xFF000000)
+    header = struct.pack("<IiiHHI20x", 108, width, -height, 1, 32, 3) + masks + bytes(52)
+    start = b"BM" + struct.pack("<III", 122 + array.size, 0, 122)
+    (FILES / name).write_bytes(start + header + array[..., [2, 1, 0, 3]].tobytes())
+    expect(name, [3, 4])
+
+
 def exif(orientation):
     tags = Image.Exif()
     tags.endian = "<>"[orientation % 2]
@@ -111,8 +121,29 @@ photo.save(FILES / "photo.jpg", quality=60, optimize=True)
 for shape in [(30, 40), (15, 20), (8, 10)]:
     expect("photo.jpg", [3], shape, tolerance=4)
 
-for kind in ["bmp", "gif", "tiff", "webp"]:
-    Image.new("RGB", (1, 1)).save(FILES / f"other.{kind}")
+case("lossless.webp", rgba, lossless=True, exact=True)
+case("lossy.webp", rgb, [3])
+case("orientation6.webp", rgb, [3], exif=exif(6))
+second = Image.fromarray(noise(6, 9, 3))
+case("animated.webp", rgb, [3], save_all=True, append_images=[second], lossless=True)
+
+case("rgb.bmp", rgb)
+case("palette.bmp", rgb.quantize(7), [3])
+case("grey.bmp", rgb.convert("L"), [1])
+case("one_bit.bmp", rgb.convert("1"), [1])
+write_masked_bmp("top_down_alpha.bmp", np.asarray(rgba))
+
+case("palette.gif", rgb.quantize(7), [3, 4])
+case("transparent.gif", rgb.quantize(7), [3, 4], transparency=2)
+case("interlaced.gif", Image.fromarray(noise(19, 16, 3)).quantize(4), [3], interlace=True)
+case("animated.gif", rgb.quantize(7), [3], save_all=True, append_images=[second.quantize(4)])
+
+Image.new("RGB", (1, 1)).save(FILES / "other.tiff")
+
+# As a backbone reads: the shorter side is resized by the bicubic filter, and the centre is cut out.
+crops = [rgb.resize((6, 4), Image.Resampling.BICUBIC).crop((1, 0, 5, 4))]
+crops.append(rgb.resize((16, 11), Image.Resampling.BICUBIC).crop((2, 0, 13, 11)))
+(FILES / "crops.bin").write_bytes(b"".join(crop.tobytes() for crop in crops))
 
 (FILES / "expected.txt").write_text("".join(lines))
 (FILES / "expected.bin").write_bytes(b"".join(pixels))

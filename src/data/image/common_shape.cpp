@@ -11,6 +11,9 @@ namespace surefit {
 namespace {
 
 constexpr std::int64_t kImagesLookedAt = 64;
+/// Images of more pixels than a full HD screen's are taken for a camera's photos.
+constexpr std::int64_t kMostPixelsKept = std::int64_t{1} << 21;
+constexpr std::int64_t kPhotoSide = 256;  ///< The shorter one.
 
 std::vector<ImageHeader> some_headers(const ReadRequest& request, std::int64_t images,
                                       const std::function<ImageHeader(std::int64_t)>& header_of) {
@@ -45,6 +48,14 @@ auto commonest(const std::vector<ImageHeader>& headers, const Key& key) {
     if (count == most) values.push_back(value);
   }
   return values[values.size() / 2];
+}
+
+std::pair<std::int64_t, std::int64_t> default_size(const std::vector<ImageHeader>& headers) {
+  const auto [height, width] =
+      commonest(headers, [](const ImageShape& own) { return std::pair(own.height, own.width); });
+  const std::int64_t shorter = std::min(height, width);
+  if (height * width <= kMostPixelsKept || shorter <= kPhotoSide) return {height, width};
+  return {height * kPhotoSide / shorter, width * kPhotoSide / shorter};
 }
 
 std::string describe(const ImageShape& shape) {
@@ -138,8 +149,7 @@ ImageShape common_shape(const ReadRequest& request, std::int64_t images,
   ImageShape shape{given.height, given.width, given.channels};
   const std::vector<ImageHeader> headers = some_headers(request, images, header_of);
   if (!request.encoding) {
-    const auto [height, width] =
-        commonest(headers, [](const ImageShape& own) { return std::pair(own.height, own.width); });
+    const auto [height, width] = default_size(headers);
     if (shape.height == 0) shape.height = height;
     if (shape.width == 0) shape.width = width;
     if (shape.channels == 0) {

@@ -10,8 +10,8 @@
 namespace surefit {
 
 /// The shape that all of a set's images are given: that of the request's Encoding, or else of its
-/// options, with what is open taken from up to 64 images spread over the set. Says so if it is not
-/// those images' own. `header_of` may throw an InputError.
+/// options, with what is open taken from up to 64 images spread over the set. A camera's photos are
+/// made smaller. Says so if it is not those images' own. `header_of` may throw an InputError.
 ImageShape common_shape(const ReadRequest& request, std::int64_t images,
                         const std::function<ImageHeader(std::int64_t)>& header_of,
                         std::vector<Finding>& findings);

@@ -17,9 +17,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_named_jpeg_or_png(std::string_view path) {
-  const std::string extension = extension_of(path);
-  return extension == "jpg" || extension == "jpeg" || extension == "png";
+bool is_named_as_readable(std::string_view path) {
+  constexpr std::array<std::string_view, 8> kRead{"bmp",  "gif", "jfif", "jpe",
+                                                  "jpeg", "jpg", "png",  "webp"};
+  return std::ranges::find(kRead, extension_of(path)) != kRead.end();
 }
 
 bool starts_as_image(const std::string& path) {
@@ -28,10 +29,9 @@ bool starts_as_image(const std::string& path) {
 
 // A file that is named as an image counts whatever it holds, so that it is not lost in silence.
 bool is_image(const std::string& path) {
-  constexpr std::array<std::string_view, 17> kOthers{"avif", "bmp", "dcm", "gif",  "heic", "heif",
-                                                     "jfif", "jp2", "jpe", "jxl",  "pbm",  "pgm",
-                                                     "ppm",  "tga", "tif", "tiff", "webp"};
-  return is_named_jpeg_or_png(path) ||
+  constexpr std::array<std::string_view, 12> kOthers{"avif", "dcm", "heic", "heif", "jp2", "jxl",
+                                                     "pbm",  "pgm", "ppm",  "tga",  "tif", "tiff"};
+  return is_named_as_readable(path) ||
          std::find(kOthers.begin(), kOthers.end(), extension_of(path)) != kOthers.end() ||
          starts_as_image(path);
 }
@@ -125,7 +125,7 @@ class ImageFolderReader final : public FallibleReader {
   void refuse_other_formats() const {
     for (std::int64_t sample = 0; sample < size(); ++sample) {
       const std::string name = origin(sample);
-      if (!is_named_jpeg_or_png(name) && !extension_of(name).empty()) header(sample);
+      if (!is_named_as_readable(name) && !extension_of(name).empty()) header(sample);
     }
   }
 

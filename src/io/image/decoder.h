@@ -8,7 +8,8 @@
 
 namespace surefit {
 
-/// One image whose header has been read and held against the limits.
+/// One image whose header has been read and held against the limits. Of an animation, the first
+/// frame.
 class ImageDecoder {
  public:
   virtual ~ImageDecoder() = default;
@@ -31,9 +32,14 @@ class ImageDecoder {
 
 /// `bytes` must outlive the decoder.
 std::unique_ptr<ImageDecoder> open_image(std::string_view bytes);
+std::unique_ptr<ImageDecoder> open_bmp(std::string_view bytes);
+std::unique_ptr<ImageDecoder> open_gif(std::string_view bytes);
 std::unique_ptr<ImageDecoder> open_jpeg(std::string_view bytes);
 std::unique_ptr<ImageDecoder> open_png(std::string_view bytes);
+std::unique_ptr<ImageDecoder> open_webp(std::string_view bytes);
 
+/// Says what `bytes` hold in place of what was `expected`.
+[[noreturn]] void refuse_image_format(std::string_view bytes, std::string_view expected);
 /// Refuses a header that claims more pixels than a file of `file_bytes` could hold.
 [[noreturn]] void refuse_image_size(const ImageShape& shape, std::size_t file_bytes);
 

@@ -42,6 +42,23 @@ std::vector<std::uint16_t> decode_sixteen_bits(ImageDecoder& decoder) {
   return values;
 }
 
+// The part of an image of the size `own` that fills `target`. Like torchvision and transformers, a
+// crop takes whole pixels of the resized image.
+Extent visible_part(const ImageShape& own, const ImageShape& target, const PixelRules& rules) {
+  Extent part{static_cast<double>(own.height), static_cast<double>(own.width)};
+  if (!rules.crop_to_aspect_ratio) return part;
+  const auto crop = [](std::int64_t whole, std::int64_t kept, double& size, double& start) {
+    if (whole <= kept) return;
+    const double step = size / static_cast<double>(whole);
+    const std::int64_t margin = (whole - kept) / 2;
+    start = step * static_cast<double>(margin);
+    size = step * static_cast<double>(kept);
+  };
+  crop(own.height * target.width / own.width, target.height, part.height, part.top);
+  crop(own.width * target.height / own.height, target.width, part.width, part.left);
+  return part;
+}
+
 // The pixels between the steps of decoding. The last step writes straight into the result.
 class Stages {
  public:
@@ -79,8 +96,16 @@ std::unique_ptr<ImageDecoder> open_image(std::string_view bytes) {
   const std::string_view format = image_format(bytes);
   if (format == "JPEG") return open_jpeg(bytes);
   if (format == "PNG") return open_png(bytes);
-  fail("expected a JPEG or PNG image, got {}",
-       !format.empty() ? fmt::format("the format {}; convert it", format)
+  if (format == "WebP") return open_webp(bytes);
+  if (format == "BMP") return open_bmp(bytes);
+  if (format == "GIF") return open_gif(bytes);
+  refuse_image_format(bytes, "a JPEG, PNG, WebP, BMP or GIF image");
+}
+
+void refuse_image_format(std::string_view bytes, std::string_view expected) {
+  const std::string_view format = image_format(bytes);
+  fail("expected {}, got {}", expected,
+       !format.empty() ? fmt::format("the format {}; convert it to JPEG or PNG", format)
        : bytes.empty() ? "no bytes"
                        : fmt::format("\"{}\"", printable(bytes, 24)));
 }
@@ -133,8 +158,9 @@ void fit_image(const std::uint8_t* pixels, const ImageShape& own, const ImageSha
   stages.step(converted,
               [&](auto*, auto* out) { convert_channels(pixels, own, shape.channels, rules, out); });
   if (converted == shape) return;
-  const Extent whole{static_cast<double>(own.height), static_cast<double>(own.width)};
-  stages.step(shape, [&](auto* in, auto* out) { resize(in, converted, whole, shape, out); });
+  stages.step(shape, [&](auto* in, auto* out) {
+    resize(in, converted, visible_part(own, shape, rules), shape, out, rules.bicubic);
+  });
 }
 
 void decode_image(std::string_view bytes, const ImageShape& shape, std::uint8_t* to,
@@ -145,8 +171,9 @@ void decode_image(std::string_view bytes, const ImageShape& shape, std::uint8_t*
   // The decoder's shrinking is coarse, so the filter is left at least a factor of two.
   const double factor =
       decoder->shrink(std::min(full.height / target.height, full.width / target.width) / 2);
-  const Extent extent{static_cast<double>(full.height) / factor,
-                      static_cast<double>(full.width) / factor};
+  const Extent part = visible_part(full, target, rules);
+  const Extent extent{part.height / factor, part.width / factor, part.top / factor,
+                      part.left / factor};
   const ImageShape stored = decoder->shape, converted{stored.height, stored.width, shape.channels};
 
   const bool converts = stored != converted, resizes = converted != target,
@@ -162,7 +189,9 @@ void decode_image(std::string_view bytes, const ImageShape& shape, std::uint8_t*
     });
   }
   if (resizes) {
-    stages.step(target, [&](auto* in, auto* out) { resize(in, converted, extent, target, out); });
+    stages.step(target, [&](auto* in, auto* out) {
+      resize(in, converted, extent, target, out, rules.bicubic);
+    });
   }
   if (turns) {
     stages.step(shape, [&](auto* in, auto* out) { turn_upright(in, target, orientation, out); });

@@ -1,6 +1,7 @@
 #pragma once
 
-// JPEG and PNG, told by their contents. Errors do not name the file: the caller knows it.
+// JPEG, PNG, WebP, BMP and GIF, told by their contents. Errors do not name the file: the caller
+// knows it.
 
 #include <cstddef>
 #include <cstdint>
@@ -33,7 +34,7 @@ struct ImageHeader {
 /// How much of a file `image_format` needs.
 constexpr std::size_t kImageSignatureBytes = 18;
 
-/// "JPEG", "PNG", the name of a format that is known but not read, or nothing.
+/// A format's name, such as "JPEG" or "WebP", even if it is one that is not read. Or nothing.
 std::string_view image_format(std::string_view bytes);
 
 /// Throws if the sizes are beyond the limits.
@@ -48,7 +49,7 @@ bool starts_as_sixteen_bit(std::string_view bytes);
 /// The bits that a 16-bit image's largest value needs: 8, 10, 12, 14 or 16. 0 for any other image.
 int bits_in_use(std::string_view bytes);
 
-/// Writes the image upright, stretched to `shape`, which has 1, 3 or 4 channels.
+/// Writes the image upright, resized to `shape`, which has 1, 3 or 4 channels.
 void decode_image(std::string_view bytes, const ImageShape& shape, std::uint8_t* to,
                   const PixelRules& rules = {});
 

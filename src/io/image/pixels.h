@@ -27,14 +27,15 @@ ImageShape turned(const ImageShape& shape, int orientation);
 void turn_upright(const std::uint8_t* from, const ImageShape& shape, int orientation,
                   std::uint8_t* to);
 
-/// The part of the pixel grid, from the top left, that the picture covers. An image that was shrunk
-/// while it was decoded may end within its last row and column.
+/// The part of the pixel grid that is to be resized. An image that was shrunk while it was decoded
+/// may end within its last row and column.
 struct Extent {
   double height, width;
+  double top = 0, left = 0;
 };
 
-/// A triangle filter, widened when shrinking so that every pixel counts: Pillow's BILINEAR.
+/// Pillow's BILINEAR or BICUBIC: the filter is widened when shrinking, so that every pixel counts.
 void resize(const std::uint8_t* from, const ImageShape& shape, Extent extent,
-            const ImageShape& target, std::uint8_t* to);
+            const ImageShape& target, std::uint8_t* to, bool bicubic = false);
 
 }  // namespace surefit

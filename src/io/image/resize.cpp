@@ -14,23 +14,32 @@ namespace {
 constexpr int kFractionBits = 22;
 constexpr std::int32_t kHalf = 1 << (kFractionBits - 1);
 
-std::uint8_t to_pixel(std::int32_t sum) { return std::min(sum >> kFractionBits, 255); }
+std::uint8_t to_pixel(std::int32_t sum) { return std::clamp(sum >> kFractionBits, 0, 255); }
+
+double triangle(double d) { return std::max(1 - d, 0.0); }
+
+// Keys's, with a = -1/2.
+double cubic(double d) {
+  if (d < 1) return 1 + d * d * (1.5 * d - 2.5);
+  return d < 2 ? -0.5 * (d - 1) * (d - 2) * (d - 2) : 0;
+}
 
 // For each pixel along one axis of the result, the weights of a run of pixels of the source.
 class Filter {
  public:
-  Filter(std::int64_t source, double extent, std::int64_t target) {
-    const double scale = extent / static_cast<double>(target), radius = std::max(scale, 1.0);
+  Filter(std::int64_t source, double start, double extent, std::int64_t target, bool bicubic) {
+    const double scale = extent / static_cast<double>(target), widening = std::max(scale, 1.0);
+    const double radius = bicubic ? 2 * widening : widening;
     std::vector<double> exact;
     for (std::int64_t i = 0; i < target; ++i) {
-      const double centre = (static_cast<double>(i) + 0.5) * scale;
+      const double centre = start + (static_cast<double>(i) + 0.5) * scale;
       const std::int64_t first = std::max<std::int64_t>(std::llround(centre - radius), 0);
       const std::int64_t end = std::min<std::int64_t>(std::llround(centre + radius), source);
       double total = 0;
       exact.clear();
       for (std::int64_t j = first; j < end; ++j) {
-        const double distance = std::abs(static_cast<double>(j) + 0.5 - centre);
-        total += exact.emplace_back(std::max(1 - distance / radius, 0.0));
+        const double distance = std::abs(static_cast<double>(j) + 0.5 - centre) / widening;
+        total += exact.emplace_back(bicubic ? cubic(distance) : triangle(distance));
       }
       runs_.push_back({first, weights_.size(), exact.size()});
       for (const double weight : exact) {
@@ -103,9 +112,9 @@ void resize_height(const std::uint8_t* from, const ImageShape& shape, const Filt
 }  // namespace
 
 void resize(const std::uint8_t* from, const ImageShape& shape, Extent extent,
-            const ImageShape& target, std::uint8_t* to) {
-  const Filter across(shape.width, extent.width, target.width);
-  const Filter down(shape.height, extent.height, target.height);
+            const ImageShape& target, std::uint8_t* to, bool bicubic) {
+  const Filter across(shape.width, extent.left, extent.width, target.width, bicubic);
+  const Filter down(shape.height, extent.top, extent.height, target.height, bicubic);
   // A tall strip that is to become a wide one would be huge on the way, were it widened first.
   const bool width_first = shape.height <= target.height || shape.width >= target.width;
   const ImageShape halfway = width_first ? ImageShape{shape.height, target.width, shape.channels}

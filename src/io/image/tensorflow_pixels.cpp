@@ -166,6 +166,9 @@ template <class Value>
 DecodedImage<Value> decode_as_stored(std::string_view bytes, const DecodeSettings& settings) {
   if (settings.channels < 0 || settings.channels > 4)
     fail("`channels` is from 0 to 4, got {}", settings.channels);
+  // TensorFlow has rules of its own for the frames and channels of other formats.
+  if (const std::string_view format = image_format(bytes); format != "JPEG" && format != "PNG")
+    refuse_image_format(bytes, "a JPEG or PNG image");
   const auto decoder = open_image(bytes);
   if (settings.channels == 1) decoder->drop_colour();
   if (settings.fast_transform) decoder->use_fast_transform();
