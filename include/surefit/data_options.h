@@ -96,7 +96,7 @@ struct DataOptions {
 
   /// Further columns to predict beside `label`. All must be amounts, or all yes or no.
   std::vector<std::string> more_labels{};
-  /// Whether labels are classes, whatever numbers they are.
+  /// Whether labels that are whole numbers are classes, however many values they take.
   bool classification = false;
   /// To read as numbers, though they look like ids, codes or dates.
   std::vector<std::string> numeric_columns{};

@@ -6,8 +6,11 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numbers>
+#include <utility>
 
 #include "core/errors.h"
+#include "io/input_layout.h"
 #include "io/utf8_stream.h"
 #include "io/word_pieces.h"
 
@@ -24,14 +27,28 @@ const std::int32_t* mark_ids(const std::int32_t* record, Element* row) {
   return ids.data() + ids.size();
 }
 
+double double_at(const std::int32_t* record) {
+  return std::bit_cast<double>(std::array{record[0], record[1]});
+}
+
+void write_date(double time, const DateEncoding& date, float* row) {
+  *row = static_cast<float>((time - date.origin) / date.span);
+  for (const double period : date.periods) {
+    const double angle = 2 * std::numbers::pi * std::fmod(time, period) / period;
+    *++row = static_cast<float>(std::sin(angle));
+    *++row = static_cast<float>(std::cos(angle));
+  }
+}
+
 }  // namespace
 
-EncodedRows::EncodedRows(const std::string& path, const Encoding& encoding, bool labelled)
+EncodedRows::EncodedRows(const std::string& path, const Encoding& encoding, bool labelled,
+                         std::optional<std::size_t> time_column)
     : path_(path),
+      time_column_(time_column),
       keeps_doubles_(std::ranges::any_of(encoding.columns, &ColumnEncoding::is_scaled)) {
   const bool as_ids = encoding.text.form == TextForm::Ids;
   if (encoding.word_pieces) padding_ = encoding.word_pieces->id_of(WordPieces::Padding);
-  std::int64_t total = 0;
   for (const ColumnEncoding& column : encoding.columns) {
     if (column.kind == Kind::Image || (column.kind == Kind::Number && column.width != 1)) {
       fail("{}: the model was trained on images or arrays, which a table cannot hold", path);
@@ -42,25 +59,33 @@ EncodedRows::EncodedRows(const std::string& path, const Encoding& encoding, bool
           "(--ignore), or encode the text as multi-hot",
           path, in_quotes(column.name));
     }
-    const std::int64_t width = column.kind == Kind::Number     ? 1
-                               : column.kind == Kind::Category ? std::ssize(column.values)
-                               : as_ids                        ? encoding.text.length
-                                                               : encoding.text.vocabulary_size;
-    if (width > kMaxWidth - total) {
+    columns_.push_back({column.kind, column.is_index, column.marks_bounds, column.marks_gaps,
+                        column.mean, column.shift, column.scale});
+    if (column.kind == Kind::Date) dates_.push_back(column.date);
+  }
+  std::int64_t total = 0;
+  for (const InputPart& part : input_layout(encoding)) {
+    if (part.width > kMaxWidth - total) {
       fail("{}: with column {}, a sample has more than {} values, the limit", path,
-           in_quotes(column.name), kMaxWidth);
+           in_quotes(encoding.columns[part.column].name), kMaxWidth);
     }
-    total += width;
-    columns_.push_back({column.kind, width, column.mean, column.shift, column.scale});
+    total += part.width;
+    columns_[part.column].width += part.width;
   }
   const bool only_text = columns_.size() == 1 && columns_[0].kind == Kind::Text;
   types_.push_back({{total}, !only_text ? DType::Float32 : as_ids ? DType::Int32 : DType::UInt8});
-  if (labelled) types_.push_back({{}, encoding.classes.empty() ? DType::Float32 : DType::Int32});
+  if (!labelled) return;
+  const std::int64_t labels = 1 + std::ssize(encoding.more_labels);
+  types_.push_back({labels > 1 ? Shape{labels} : Shape(),
+                    encoding.classes.empty() ? DType::Float32 : DType::Int32});
 }
 
 void EncodedRows::add_number(double value) {
-  if (!keeps_doubles_) return add_amount(static_cast<float>(value));
-  const auto words = std::bit_cast<std::array<std::int32_t, 2>>(value);
+  keeps_doubles_ ? add_date(value) : add_amount(static_cast<float>(value));
+}
+
+void EncodedRows::add_date(double time) {
+  const auto words = std::bit_cast<std::array<std::int32_t, 2>>(time);
   record_.insert(record_.end(), words.begin(), words.end());
 }
 
@@ -71,7 +96,11 @@ void EncodedRows::add_ids(std::span<const std::int32_t> ids) {
   record_.insert(record_.end(), ids.begin(), ids.end());
 }
 
-void EncodedRows::finish(std::string_view origin) {
+void EncodedRows::finish(std::string_view origin, const NamedCells& ids) {
+  for (const auto& [name, id] : ids) {
+    if (size() == 0) stored_->id_names.push_back(name);
+    stored_->id_starts.push_back(stored_->ids.append(id).size());
+  }
   const std::size_t start = record_.size();
   record_.resize(start + ceil_div(std::ssize(origin), kWord));
   origin.copy(reinterpret_cast<char*>(record_.data() + start), origin.size());
@@ -81,18 +110,21 @@ void EncodedRows::finish(std::string_view origin) {
   record_.clear();
 }
 
-void EncodedRows::add_unreadable(std::string_view origin) {
+void EncodedRows::add_unreadable(std::string_view origin, const NamedCells& ids) {
   stored_->unreadable.push_back(size());
   for (const Column& column : columns_) {
     if (column.kind == Kind::Number) {
       add_number(NAN);
+      if (column.marks_bounds) add_index(0);
+    } else if (column.kind == Kind::Date) {
+      add_date(NAN);
     } else if (column.kind == Kind::Text) {
       add_ids({});
     } else {
       add_index(-1);
     }
   }
-  finish(origin);
+  finish(origin, ids);
 }
 
 bool EncodedRows::is_readable(std::int64_t sample) const {
@@ -108,11 +140,18 @@ void EncodedRows::load(std::int64_t sample, std::vector<std::int32_t>& record) c
 inline double EncodedRows::take_number(const std::int32_t*& record) const {
   if (!keeps_doubles_) return std::bit_cast<float>(*record++);
   record += 2;
-  return std::bit_cast<double>(std::array{record[-2], record[-1]});
+  return double_at(record - 2);
+}
+
+const std::int32_t* EncodedRows::after(const Column& column, const std::int32_t* record) const {
+  if (column.kind == Kind::Number)
+    return record + (keeps_doubles_ ? 2 : 1) + (column.marks_bounds ? 1 : 0);
+  return record + 1 + (column.kind == Kind::Text ? *record : column.kind == Kind::Date ? 1 : 0);
 }
 
 const std::int32_t* EncodedRows::write_row(std::int64_t sample, const std::int32_t* record,
                                            float* row) const {
+  auto date = dates_.begin();
   for (const Column& column : columns_) {
     if (column.kind == Kind::Number) {
       const double given = take_number(record);
@@ -123,6 +162,18 @@ const std::int32_t* EncodedRows::write_row(std::int64_t sample, const std::int32
              origin(sample), given);
       }
       *row = static_cast<float>(value);
+      if (column.marks_bounds) row[1] = static_cast<float>(*record++);
+      if (column.marks_gaps && std::isnan(given)) row[column.width - 1] = 1;
+    } else if (column.kind == Kind::Date) {
+      if (const double time = double_at(record); !std::isnan(time)) {
+        write_date(time, *date, row);
+      } else if (column.marks_gaps) {
+        row[column.width - 1] = 1;
+      }
+      record += 2;
+      ++date;
+    } else if (column.is_index) {
+      *row = static_cast<float>(*record++ + 1);
     } else if (column.kind == Kind::Text) {
       record = mark_ids(record, row);
     } else if (const std::int32_t category = *record++; category >= 0) {
@@ -138,19 +189,46 @@ void EncodedRows::add_numbers(std::int64_t sample, std::span<Moments> columns) c
   load(sample, words);
   const std::int32_t* record = words.data();
   for (std::size_t i = 0; i < columns_.size(); ++i) {
-    if (columns_[i].kind == Kind::Number) {
-      columns[i].add(take_number(record));
-    } else {
-      record += 1 + (columns_[i].kind == Kind::Text ? *record : 0);
-    }
+    const std::int32_t* number = std::exchange(record, after(columns_[i], record));
+    if (columns_[i].kind == Kind::Number) columns[i].add(take_number(number));
   }
+}
+
+double EncodedRows::time(std::int64_t sample) const {
+  if (!time_column_) return 0;
+  thread_local std::vector<std::int32_t> words;
+  load(sample, words);
+  const std::int32_t* record = words.data();
+  for (std::size_t i = 0; i < *time_column_; ++i) record = after(columns_[i], record);
+  return double_at(record);
+}
+
+std::optional<std::int32_t> EncodedRows::known_class(std::int64_t sample) const {
+  if (types_.size() < 2 || types_[1].dtype != DType::Int32) return std::nullopt;
+  thread_local std::vector<std::int32_t> words;
+  load(sample, words);
+  const std::int32_t* record = words.data();
+  for (const Column& column : columns_) record = after(column, record);
+  return *record;
+}
+
+NamedCells EncodedRows::ids(std::int64_t sample) const {
+  NamedCells cells;
+  const std::size_t* start = &stored_->id_starts.at(sample * stored_->id_names.size());
+  for (const std::string& name : stored_->id_names) {
+    cells.emplace_back(name, stored_->ids.substr(start[0], start[1] - start[0]));
+    ++start;
+  }
+  return cells;
 }
 
 std::shared_ptr<const Reader> EncodedRows::rescaled(const Encoding& encoding) const {
   const auto copy = std::make_shared<EncodedRows>(*this);
   for (std::size_t i = 0; i < columns_.size(); ++i) {
     const ColumnEncoding& given = encoding.columns.at(i);
-    copy->columns_[i] = {given.kind, columns_[i].width, given.mean, given.shift, given.scale};
+    copy->columns_[i].mean = given.mean;
+    copy->columns_[i].shift = given.shift;
+    copy->columns_[i].scale = given.scale;
   }
   return copy;
 }
@@ -169,7 +247,7 @@ void EncodedRows::read(std::int64_t sample, std::span<std::byte* const> arrays) 
     std::memcpy(arrays[0], record + 1, *record * kWord);
     record += 1 + *record;
   }
-  if (types_.size() > 1) std::memcpy(arrays[1], record, kWord);
+  if (types_.size() > 1) std::memcpy(arrays[1], record, types_[1].bytes());
 }
 
 std::string EncodedRows::origin(std::int64_t sample) const {

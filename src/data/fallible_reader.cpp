@@ -75,7 +75,7 @@ class FillingReader final : public Reader {
   }
   std::string origin(std::int64_t sample) const override { return all_->origin(sample); }
   bool is_readable(std::int64_t sample) const override {
-    return !std::ranges::binary_search(unreadable_, sample);
+    return !std::ranges::binary_search(unreadable_, sample) && all_->is_readable(sample);
   }
   NamedCells ids(std::int64_t sample) const override { return all_->ids(sample); }
   void add_numbers(std::int64_t sample, std::span<Moments> columns) const override {

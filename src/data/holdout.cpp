@@ -37,6 +37,17 @@ std::vector<bool> stratified_holdout(const std::vector<std::int32_t>& classes, d
   return taken;
 }
 
+std::vector<bool> latest_holdout(const std::vector<double>& times, double fraction) {
+  const std::int64_t kept = rows_kept(std::ssize(times), fraction);
+  std::vector<std::int32_t> line(times.size());
+  std::iota(line.begin(), line.end(), 0);
+  std::ranges::stable_sort(
+      line, {}, [&](std::int32_t i) { return std::isnan(times[i]) ? -HUGE_VAL : times[i]; });
+  std::vector<bool> taken(line.size());
+  for (std::size_t i = kept; i < line.size(); ++i) taken[line[i]] = true;
+  return taken;
+}
+
 // SplitMix64's finalizer.
 std::uint64_t mix_seeds(std::uint64_t a, std::uint64_t b) {
   const auto scramble = [](std::uint64_t x) {

@@ -9,7 +9,9 @@
 #include "data/image/image_folder.h"
 #include "data/records/cifar.h"
 #include "data/records/tfrecords.h"
+#include "data/table/image_list.h"
 #include "data/table/open.h"
+#include "data/table_formats.h"
 #include "data/text/open.h"
 #include "io/zip.h"
 
@@ -21,7 +23,8 @@ using Sets = std::map<Role, Located>;
 using Words = std::vector<std::string>;
 
 constexpr const char* kFormats =
-    "a folder of images or .txt files for each class, a CSV or TSV file, TFRecord files, CIFAR's "
+    "a folder of images or .txt files for each class, a CSV, TSV, .xlsx or JSON Lines file, "
+    "TFRecord files, CIFAR's "
     ".bin files, or arrays: an .npz file, or a folder of IDX files named as MNIST's are or of "
     "x_train.npy and y_train.npy";
 
@@ -69,6 +72,12 @@ bool is_table_name(const std::string& name) {
   return is_one_of(name_words(name).back(), {"csv", "tsv", "tab"});
 }
 
+bool is_other_table_name(const std::string& name) {
+  return is_one_of(name_words(name).back(),
+                   {"xlsx", "xlsm", "xls", "jsonl", "ndjson", "parquet"}) &&
+         !name.starts_with("~$");  // Excel's lock on a file that is open.
+}
+
 std::string start_of(const std::string& path) {
   std::string start(512, '\0');
   start.resize(open_file(path)->read_up_to(start.data(), start.size()));
@@ -94,12 +103,13 @@ OpenedReader open_text_file(const ReadRequest& request) {
   const bool one_text = !is_table && !request.labelled && extension_of(request.path) == "txt" &&
                         known && known->columns.size() == 1 &&
                         known->columns[0].kind == ColumnEncoding::Kind::Text;
-  return one_text ? open_texts(request) : open_table(request);
+  return one_text ? open_texts(request) : open_any_table(request);
 }
 
 Located locate_file(const std::string& path) {
-  if (std::error_code error; !fs::is_regular_file(path, error) || is_table_name(path)) {
-    return {path, Format::Table, open_table};
+  if (std::error_code error;
+      !fs::is_regular_file(path, error) || is_table_name(path) || is_other_table(path)) {
+    return {path, Format::Table, open_any_table};
   }
   if (is_cifar(path)) return {path, Format::Cifar, open_cifar};
   if (is_tfrecords(path)) return shards(path, ShardSet::Train);
@@ -119,15 +129,17 @@ void add(Sets& sets, Role role, const Located& set, const std::string& folder) {
        other->second.path, set.path);
 }
 
-/// Tables with a role in their names, or else the only table.
+/// Tables with a role in their names, or else the only table. CSV files come before the others.
 Sets tables_in(const fs::path& folder, const Words& files) {
   Words tables;
   std::ranges::copy_if(files, std::back_inserter(tables), is_table_name);
+  if (tables.empty() && std::ranges::count(files, "txt", extension_of) <= 1)
+    std::ranges::copy_if(files, std::back_inserter(tables), is_other_table_name);
   Sets sets;
   for (const std::string& name : tables) {
     const auto role =
         tables.size() == 1 ? Named(name).role.value_or(Role::Train) : Named(name).role;
-    if (role) add(sets, *role, {folder / name, Format::Table, open_table}, folder);
+    if (role) add(sets, *role, {folder / name, Format::Table, open_any_table}, folder);
   }
   return sets;
 }
@@ -185,6 +197,38 @@ Sets folders_of_sets(const fs::path& path, const Words& folders) {
   return sets;
 }
 
+/// Whether the images in a folder can have their classes only from a table that lists them.
+bool lacks_class_folders(const fs::path& path, const Words& folders) {
+  return folders.size() <= 1 || std::ranges::any_of(folders, [&](const std::string& name) {
+           return Named(name).role == Role::Train && Listing(path / name).folders.empty();
+         });
+}
+
+bool lists_images(const Located& set, const DataOptions& options) {
+  std::error_code error;
+  if (set.format != Format::Table || !fs::is_regular_file(set.path, error)) return false;
+  if (!options.image_column.empty()) return true;
+  TableFile file(with_converted_table({set.path, options}));
+  std::set<std::size_t> unread;
+  for (const Words& names : {options.ignored_columns, options.id_columns, options.text_columns,
+                             options.categorical_columns, Words{options.label}}) {
+    for (const std::string& name : names) {
+      if (const auto column = file.find(name)) unread.insert(*column);
+    }
+  }
+  return find_image_column(file, unread).has_value();
+}
+
+/// Empty unless the folder holds images, and a table that has their labels.
+Sets image_lists_in(const std::string& path, const Listing& listing) {
+  if (std::ranges::none_of(listing.files, is_table_name) || !is_image_folder(path) ||
+      !lacks_class_folders(path, listing.folders)) {
+    return {};
+  }
+  Sets sets = tables_in(path, listing.files);
+  return sets.contains(Role::Train) && lists_images(sets.at(Role::Train), {}) ? sets : Sets();
+}
+
 void add_siblings(Sets& sets, const fs::path& path) {
   const Named own(path.filename());
   if (own.role != Role::Train) return;
@@ -204,23 +248,31 @@ bool holds_arrays(const std::string& path) {
   std::error_code error;
   if (fs::is_directory(path, error)) return ArraySet::names_any(path);
   if (!fs::is_regular_file(path, error)) return !fs::exists(path, error);
-  if (is_table_name(path) || is_cifar(path) || is_tfrecords(path)) return false;
+  if (is_table_name(path) || is_other_table(path) || is_cifar(path) || is_tfrecords(path))
+    return false;
   if (is_one_of(name_words(path).back(), {"npy", "npz", "idx", "ubyte"})) return true;
   const std::string start = start_of(path);
   return is_zip(path) || start.starts_with("\x93NUM") || start.starts_with(std::string(2, '\0'));
 }
 
-std::map<Role, Located> locate_sets(const std::string& path, bool siblings) {
+std::map<Role, Located> locate_sets(const std::string& path, bool siblings, bool labelled) {
   if (std::error_code error; !fs::is_directory(path, error)) {
     Sets sets{{Role::Train, locate_file(path)}};
     if (siblings) add_siblings(sets, path);
     return sets;
   }
   Listing listing(path);
+  if (Sets sets = labelled ? image_lists_in(path, listing) : Sets(); !sets.empty()) return sets;
   if (Sets sets = folders_of_sets(path, listing.folders); !sets.empty()) return sets;
   if (Sets sets = formats_in(path); !sets.empty()) return sets;
   for (const std::string& folder : listing.folders) listing.files.push_back(folder + "/");
   fail("{}: expected {}; but it holds {}", path, kFormats, describe_names(listing.files));
+}
+
+bool holds_images(const std::string& path, const DataOptions& options) {
+  if (holds_arrays(path)) return false;
+  const Located first = locate_sets(path, false).begin()->second;
+  return first.format == Format::ImageFolder || lists_images(first, options);
 }
 
 }  // namespace surefit

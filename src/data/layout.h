@@ -22,7 +22,11 @@ struct Located {
 bool holds_arrays(const std::string& path);
 
 /// The sets in a folder, or a file as the training set. Never empty: it throws instead. With
-/// `siblings`, a file named like train.csv brings the val.csv and test.csv beside it.
-std::map<Role, Located> locate_sets(const std::string& path, bool siblings);
+/// `siblings`, a file named like train.csv brings the val.csv and test.csv beside it. Sets that are
+/// `labelled` may be tables that list the folder's images.
+std::map<Role, Located> locate_sets(const std::string& path, bool siblings, bool labelled = true);
+
+/// Whether the training set at `path` is a folder of images, or a table that lists images.
+bool holds_images(const std::string& path, const DataOptions& options);
 
 }  // namespace surefit

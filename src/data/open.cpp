@@ -100,7 +100,7 @@ Dataset open_chosen(OpenRequest request, bool labelled) {
       (!request.encoding && !fs::is_directory(path, error) && !fs::is_regular_file(path, error))) {
     return open_chosen_arrays(request, labelled);
   }
-  const std::map<Role, Located> sets = locate_sets(path, false);
+  const std::map<Role, Located> sets = locate_sets(path, false, labelled);
   if (!request.encoding && sets.size() > 1 && sets.contains(Role::Train)) {
     request.encoding = open_set(sets.at(Role::Train), request).encoding();
   }
@@ -128,6 +128,7 @@ bool lacks_labels(const Located& set, const OpenRequest& request) {
   OpenRequest anew{.path = set.path, .options = request.options};
   anew.options.validation_split = 0;
   anew.options.label = request.encoding->label;
+  anew.options.more_labels = request.encoding->more_labels;
   anew.options.on_bad_sample = OnBadSample::Skip;
   return opens(request, false) && !opens(anew, true);
 }

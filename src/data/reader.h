@@ -18,7 +18,7 @@
 
 namespace surefit {
 
-struct ConvertedTable;
+class ConvertedTable;
 
 /// The names of columns, each with one row's cell.
 using NamedCells = std::vector<std::pair<std::string, std::string>>;

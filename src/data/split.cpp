@@ -43,8 +43,13 @@ std::pair<Dataset, Dataset> DatasetImpl::split(double fraction, std::uint64_t se
   const std::shared_ptr<const Reader> whole = held_reader();
   std::vector<bool> taken(rows_kept(size(), fraction), false);
   taken.resize(size(), true);
-  if (is_of_files())
+  if (!time_column.empty()) {
+    std::vector<double> times(size());
+    for (std::int64_t i = 0; i < size(); ++i) times[i] = whole->time(i);
+    taken = latest_holdout(times, fraction);
+  } else if (is_of_files()) {
     taken = stratified_holdout(classes_of(*whole, *encoding, poll), fraction, seed);
+  }
 
   std::array<Indices, 2> parts;
   for (std::int32_t i = 0; i < size(); ++i) parts[taken[i] ? 1 : 0].push_back(i);

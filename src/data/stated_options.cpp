@@ -58,7 +58,14 @@ class OptionCheck {
     allow(stated_.text_form.has_value(), "the form of text", {Table, TextFolder});
     allow(stated_.vocabulary_size.has_value(), "--vocabulary-size", {Table, TextFolder});
     allow(stated_.text_length.has_value(), "--text-length", {Table, TextFolder});
-    allow(states_image(), "--image-size", {ImageFolder, Cifar, TfRecord});
+    const bool has_images = first_.encoding && first_.encoding->has(Kind::Image);
+    allow(states_image() && !has_images, "--image-size", {ImageFolder, Cifar, TfRecord});
+    allow(!options_.more_labels.empty(), "a second --label", {Table});
+    allow(!options_.numeric_columns.empty(), "--numeric", {Table});
+    allow(!options_.id_columns.empty(), "--id", {Table});
+    allow(!options_.image_column.empty(), "--image-column", {Table});
+    allow(table.date_order != DateOrder::Unknown, "--date-order", {Table});
+    allow(!table.sheet.empty(), "--sheet", {Table});
     allow(table.delimiter != 0, "--delimiter", {Table});
     allow(table.decimal != 0, "--decimal", {Table});
     allow(table.header.has_value(), table.header == true ? "--header" : "--no-header", {Table});
@@ -72,10 +79,26 @@ class OptionCheck {
       return find_input(encoding, name, first_.format);
     };
     const auto is_label = [&](const std::string& name) {
-      return is_same_column(name, encoding.label, first_.format);
+      const auto is_it = [&](const std::string& label) {
+        return is_same_column(name, label, first_.format);
+      };
+      return is_it(encoding.label) || std::ranges::any_of(encoding.more_labels, is_it);
     };
     if (options_.regression && !encoding.classes.empty())
       disagree("--regression", "the labels are classes");
+    if (options_.classification && first_.labelled() && encoding.classes.empty() &&
+        !encoding.labels_are_flags && !encoding.is_of_arrays()) {
+      disagree("--classification", "the labels are amounts");
+    }
+    if (!options_.image_column.empty() && !encoding.has(Kind::Image))
+      disagree("--image-column", "no input is an image");
+    for (const std::string& name : options_.numeric_columns) {
+      const ColumnEncoding* column = input(name);
+      if (column != nullptr ? column->kind == Kind::Number
+                            : is_label(name) && encoding.classes.empty())
+        continue;
+      disagree("--numeric " + in_quotes(name), "no such column is read as numbers");
+    }
     for (const std::string& name : options_.ignored_columns) {
       const std::string flag = "--ignore " + in_quotes(name);
       const bool is_text_of_bert =
@@ -201,6 +224,16 @@ SharedEncoding amended(const SharedEncoding& encoding, const StatedOptions& stat
            in_quotes(options.label));
     }
     if (!copy.label.empty()) set(copy.label, options.label);
+  }
+  if (const std::size_t named = options.more_labels.size();
+      !copy.is_only_tokenizer() && (named > 0 || !options.label.empty())) {
+    if (named != copy.more_labels.size()) {
+      fail(
+          "the model predicts {} of the columns, but --label names {}; leave it out, or train a "
+          "new model",
+          copy.more_labels.size() + 1, named + 1);
+    }
+    set(copy.more_labels, options.more_labels);
   }
   if (copy.word_pieces && !copy.columns.empty() && options.text_columns.size() == 1)
     set(copy.columns[0].name, options.text_columns[0]);

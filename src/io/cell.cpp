@@ -96,7 +96,7 @@ bool is_number(std::string_view cell) { return parse_number(cell, '.') || parse_
 
 bool is_missing(std::string_view cell) {
   // "Na" is sodium.
-  return cell.empty() || cell == "NA" ||
+  return cell.empty() || cell == "NA" || cell == "NaT" ||
          is_any_of(cell, {"n/a", "nan", "-nan", "null", "?", "<na>", "\\n", "#n/a", "#na",
                           "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"});
 }
@@ -108,21 +108,12 @@ bool is_missing_number(std::string_view cell) {
                           "+infinity", "\xe2\x88\x9e", "-\xe2\x88\x9e"});
 }
 
-bool is_number_with_unit(std::string_view cell) {
-  consume(cell, "-");
-  for (const std::string_view unit : {"%", "$", "€", "£", "¥", "₹"}) {
-    if (cell.ends_with(unit)) {
-      cell.remove_suffix(unit.size());
-    } else if (!consume(cell, unit)) {
-      continue;
-    }
-    for (const std::string_view space : {" ", "\xc2\xa0"}) {
-      consume(cell, space);
-      if (cell.ends_with(space)) cell.remove_suffix(space.size());
-    }
-    return is_number(cell);
-  }
-  return false;
+std::optional<bool> parse_truth(std::string_view cell) {
+  if (is_any_of(cell, {"true", "yes", "y"})) return true;
+  if (is_any_of(cell, {"false", "no", "n"})) return false;
+  return std::nullopt;
 }
+
+bool is_true_or_false(std::string_view cell) { return is_any_of(cell, {"true", "false"}); }
 
 }  // namespace surefit

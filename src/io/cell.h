@@ -28,7 +28,10 @@ bool is_missing(std::string_view cell);
 /// The same for a column of numbers, where None, "-" and infinity count as missing too.
 bool is_missing_number(std::string_view cell);
 
-/// Whether it is a number with a currency or a per cent sign.
-bool is_number_with_unit(std::string_view cell);
+/// True, yes and y, or false, no and n, in any case.
+std::optional<bool> parse_truth(std::string_view cell);
+
+/// Whether it is one of these two words, which each program writes in a case of its own.
+bool is_true_or_false(std::string_view cell);
 
 }  // namespace surefit

@@ -4,9 +4,7 @@
 #include <cstring>
 
 namespace surefit {
-namespace {
 
-// Spaces, control characters, no-break spaces, and the byte-order marks of files that were joined.
 std::string_view trim_padding(std::string_view cell) {
   for (std::size_t before = 0; cell.size() != before;) {
     before = cell.size();
@@ -19,6 +17,8 @@ std::string_view trim_padding(std::string_view cell) {
   }
   return cell;
 }
+
+namespace {
 
 inline std::string_view trim(std::string_view cell) {
   const auto visible = [](unsigned char byte) { return byte > ' ' && byte < 0x80; };

@@ -30,6 +30,9 @@ struct CsvRow {
   bool is_empty() const;
 };
 
+/// Without spaces, control characters, no-break spaces and byte-order marks at its ends.
+std::string_view trim_padding(std::string_view cell);
+
 /// Reads RFC 4180, with any line ends and with padding around cells.
 class CsvParser {
  public:

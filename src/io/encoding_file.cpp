@@ -74,7 +74,10 @@ JsonMembers optional_members(const Encoding& encoding) {
 
 std::int64_t lowest_version(const Encoding& encoding) {
   const auto has_any = [](const auto& part) { return !optional_members(part).empty(); };
-  if (has_any(encoding) || std::ranges::any_of(encoding.columns, has_any)) return 3;
+  const bool resizes_otherwise = encoding.has(Kind::Image) &&
+                                 (encoding.pixels.crop_to_aspect_ratio || encoding.pixels.bicubic);
+  if (resizes_otherwise || has_any(encoding) || std::ranges::any_of(encoding.columns, has_any))
+    return 3;
   return encoding.has(Kind::Image) && !encoding.pixels.truncates ? 2 : 1;
 }
 
@@ -100,6 +103,8 @@ std::string image_json(const ImageOptions& image, const PixelRules& pixels) {
                       {"width", std::to_string(image.width)},
                       {"channels", std::to_string(image.channels)}};
   if (!pixels.truncates) members.emplace_back("bits", std::to_string(pixels.bits));
+  if (pixels.crop_to_aspect_ratio) members.emplace_back("crop_to_aspect_ratio", "true");
+  if (pixels.bicubic) members.emplace_back("bicubic", "true");
   return json_object(members);
 }
 
@@ -237,6 +242,8 @@ Encoding parse_encoding(std::string_view text, const std::string& name) {
                       read_size((*given)["width"], 1, kLongestSide),
                       read_size((*given)["channels"], 1, 4)};
     encoding.pixels = read_pixel_rules(*given, version);
+    given->read("crop_to_aspect_ratio", encoding.pixels.crop_to_aspect_ratio);
+    given->read("bicubic", encoding.pixels.bicubic);
   }
   read_optional_members(root, encoding);
   const std::vector<Json> columns = root["columns"].items();

@@ -3,6 +3,11 @@
 #include <algorithm>
 #include <set>
 
+#include "data/image/common_shape.h"
+#include "data/table/image_list.h"
+#include "data/table/labels.h"
+#include "data/table/looks.h"
+#include "data/table/notation.h"
 #include "io/cell.h"
 
 namespace surefit {
@@ -11,40 +16,21 @@ namespace {
 using Kind = ColumnEncoding::Kind;
 using Columns = std::set<std::size_t>;
 
-// With fewer rows, values may all differ by chance.
-constexpr std::int64_t kRowsToTellIds = 20;
-
-bool is_among(const std::string& key, std::initializer_list<std::string_view> keys) {
-  return std::ranges::find(keys, key) != keys.end();
-}
-
-bool looks_like_text(const ColumnSurvey& column, const std::string& name) {
-  const ColumnSurvey::Sample& sample = column.sample;
-  const bool varied = sample.distinct * 2 > sample.cells;
-  return static_cast<double>(sample.words) >
-             (varied ? 2.5 : 10) * static_cast<double>(sample.cells) ||
-         is_among(name_key(name), {"text", "review", "sentence", "tweet"});
-}
-
 class Planner {
  public:
-  Planner(const TableFile& file, const Survey& survey, const ReadRequest& request,
+  Planner(TableFile& file, const Survey& survey, const ReadRequest& request,
           std::vector<Finding>& findings)
       : file_(file),
         survey_(survey),
         request_(request),
         options_(request.options),
-        findings_(findings) {
-    for (const ColumnSurvey& column : survey.columns) {
-      if (!column.mostly_numbers()) continue;
-      file_has_points_ |= column.point.proofs > 0;
-      file_has_commas_ |= column.comma.proofs > 0;
-    }
-  }
+        findings_(findings),
+        notation_(file, survey, options_.table, findings) {}
 
   TablePlan choose();
   TablePlan match(const Encoding& encoding);
   TablePlan match_tokenizer(const Encoding& encoding);
+  void add_ids_and_time(TablePlan& table) const;
 
  private:
   std::string name(std::size_t column) const { return in_quotes(file_.names()[column]); }
@@ -59,35 +45,38 @@ class Planner {
 
   std::size_t require(const std::string& wanted, std::string_view purpose) const;
   Columns require_all(const std::vector<std::string>& wanted, std::string_view purpose) const;
-  char decimal_of(std::size_t column);
-  ColumnPlan plan(std::size_t column, Kind kind);
   std::optional<std::size_t> choose_label(const Columns& ignored);
-  ColumnPlan plan_label(std::size_t column, bool categorical);
+  std::vector<std::size_t> with_more_labels(std::size_t first,
+                                            const std::vector<std::string>& more) const;
+  std::optional<ImageColumn> choose_images(const Columns& unread);
+  bool is_unused(std::size_t column);
   std::optional<Kind> judge(std::size_t column, bool alone);
-  void warn_of_row_numbers(std::size_t column);
-  void report_kinds(const TablePlan& table);
+  std::vector<ColumnPlan> choose_inputs(Columns unread);
+  void report_kinds(const std::vector<ColumnPlan>& inputs);
   std::vector<std::size_t> locate(const Encoding& encoding);
-  ColumnPlan plan_known(std::size_t column, Kind kind, const std::vector<std::string>& values);
-  ColumnPlan plan_known_label(std::size_t column, const Encoding& encoding);
+  ImageColumn locate_known_images(const Encoding& encoding);
+  ColumnPlan plan_known(std::size_t column, const ColumnEncoding& known);
+  std::vector<ColumnPlan> plan_known_labels(std::size_t first, const Encoding& encoding);
   std::vector<std::size_t> text_candidates(const Columns& unread, bool lenient) const;
   void warn_of_wordy_name(std::size_t column);
   std::size_t only_text(const Columns& unread) const;
 
-  const TableFile& file_;
+  TableFile& file_;
   const Survey& survey_;
   const ReadRequest& request_;
   const DataOptions& options_;
   std::vector<Finding>& findings_;
-  bool file_has_points_ = false;
-  bool file_has_commas_ = false;
+  Notation notation_;
 };
 
 std::size_t Planner::require(const std::string& wanted, std::string_view purpose) const {
   if (const auto column = file_.find(wanted)) return *column;
+  const CsvLayout& layout = file_.layout();
   fail("{}: there is no column {} {}; the columns are {}{}", file_.path(), in_quotes(wanted),
        purpose, file_.listed_names(),
-       file_.layout().has_header ? " (if that row is data, pass --no-header)"
-                                 : " (if the first row names them, pass --header)");
+       layout.first_line == 0 ? ""
+       : layout.has_header    ? " (if that row is data, pass --no-header)"
+                              : " (if the first row names them, pass --header)");
 }
 
 Columns Planner::require_all(const std::vector<std::string>& wanted,
@@ -95,45 +84,6 @@ Columns Planner::require_all(const std::vector<std::string>& wanted,
   Columns columns;
   for (const std::string& each : wanted) columns.insert(require(each, purpose));
   return columns;
-}
-
-// The column's own numbers decide, and failing that the other columns'.
-char Planner::decimal_of(std::size_t column) {
-  if (options_.table.decimal != 0) return options_.table.decimal;
-  const ColumnSurvey& seen = survey_.columns[column];
-  const auto& [line, value] = seen.ambiguous;
-  char decimal = '.';
-  if (seen.point.proofs != seen.comma.proofs) {
-    decimal = seen.point.proofs > seen.comma.proofs ? '.' : ',';
-  } else if (file_has_points_ != file_has_commas_) {
-    decimal = file_has_points_ ? '.' : ',';
-  } else if (line != 0 && (seen.ambiguous_comma || file_has_commas_ ||
-                           file_.layout().dialect.delimiter == ';')) {
-    fail(
-        "{}: line {}, column {}: {} could be {} or {}, and no other number tells which; pass "
-        "--decimal . or --decimal ,",
-        file_.path(), line, name(column), in_quotes(value), parse_number(value, '.').value_or(0),
-        parse_number(value, ',').value_or(0));
-  }
-  if (line != 0 && value.find(decimal) == value.npos) {
-    note("thousands-assumed", Severity::Warning,
-         fmt::format("line {}, column {}: {} is read as {}, since other numbers have \"{}\" as "
-                     "their decimal mark",
-                     line, name(column), in_quotes(value), parse_number(value, decimal).value_or(0),
-                     decimal),
-         "If that is right, --decimal says so. If not, write all numbers in one way.");
-  }
-  return decimal;
-}
-
-ColumnPlan Planner::plan(std::size_t column, Kind kind) {
-  const ColumnSurvey& seen = survey_.columns[column];
-  const bool numeric =
-      kind == Kind::Category && seen.numbers > 0 && seen.others + seen.placeholders == 0;
-  return {.source = column,
-          .kind = kind,
-          .decimal = kind == Kind::Number || numeric ? decimal_of(column) : '.',
-          .numeric = numeric};
 }
 
 std::optional<std::size_t> Planner::choose_label(const Columns& ignored) {
@@ -156,35 +106,31 @@ std::optional<std::size_t> Planner::choose_label(const Columns& ignored) {
   fail("{}: every column is left out", file_.path());
 }
 
-ColumnPlan Planner::plan_label(std::size_t column, bool categorical) {
-  const ColumnSurvey& seen = survey_.columns[column];
-  if (options_.regression) return plan(column, Kind::Number);
-  ColumnPlan label = plan(column, Kind::Category);
-  label.literal = categorical;
-  if (categorical || !seen.mostly_numbers()) return label;
-
-  if (!label.numeric) label.decimal = decimal_of(column);
-  if ((label.decimal == '.' ? seen.point : seen.comma).fraction) label.kind = Kind::Number;
-  // Among many numbers, a rare word is a fault and not a class.
-  label.numeric = (seen.others + seen.placeholders) * 20 <= seen.numbers;
-  return label;
+std::vector<std::size_t> Planner::with_more_labels(std::size_t first,
+                                                   const std::vector<std::string>& more) const {
+  std::vector<std::size_t> columns{first};
+  for (const std::string& wanted : more) {
+    columns.push_back(require(wanted, "for the labels"));
+    if (std::ranges::count(columns, columns.back()) > 1)
+      fail("{}: --label names column {} twice", file_.path(), name(columns.back()));
+  }
+  return columns;
 }
 
-void Planner::warn_of_row_numbers(std::size_t column) {
-  const ColumnSurvey& seen = survey_.columns[column];
-  const bool named_so = is_among(name_key(file_.names()[column]), {"id", "index", "rowid"});
-  if (!named_so && (!seen.counts_up || survey_.rows < kRowsToTellIds)) return;
-  note("id-column", Severity::Warning,
-       fmt::format("column {} looks like an id, and is an input: if the rows are sorted, a model "
-                   "can learn the labels from it",
-                   name(column)),
-       "Leave it out with --ignore.");
+std::optional<ImageColumn> Planner::choose_images(const Columns& unread) {
+  if (!options_.image_column.empty()) {
+    const std::size_t column = require(options_.image_column, "of images");
+    return ImageColumn{column, locate_images(file_, column)};
+  }
+  Columns others = unread;
+  others.merge(require_all(options_.categorical_columns, "to read as categories"));
+  others.merge(require_all(options_.text_columns, "to read as text"));
+  return find_image_column(file_, others);
 }
 
-// Nothing if the column is left out.
-std::optional<Kind> Planner::judge(std::size_t column, bool alone) {
+// Reports a column that is left out for what it holds.
+bool Planner::is_unused(std::size_t column) {
   const ColumnSurvey& seen = survey_.columns[column];
-  const ColumnSurvey::Sample& sample = seen.sample;
   const std::string& given = file_.layout().names[column];
   const bool saved_index = (column == 0 && given.empty() && file_.layout().has_header) ||
                            given.starts_with("Unnamed: 0");
@@ -192,73 +138,159 @@ std::optional<Kind> Planner::judge(std::size_t column, bool alone) {
     note("index-column", Severity::Info,
          fmt::format("left out {}, the row numbers that pandas or R saves", name(column)),
          "To read it, give it a name.");
-    return std::nullopt;
+  } else if (seen.missing == survey_.rows) {
+    note("empty-column", Severity::Info,
+         fmt::format("left out column {}, which has no values", name(column)), "");
+  } else if (looks_like_row_ids(seen, file_.names()[column], column == 0) &&
+             !looks_like_dates(seen, given)) {
+    note("id-column", Severity::Info,
+         fmt::format("left out column {}, which looks like an id", name(column)),
+         "To copy it into the predictions, name it with --id. To learn from it, pass --numeric.");
+  } else {
+    return false;
   }
-  if (seen.missing == survey_.rows) {
-    fail("{}: column {} has no values; leave it out with --ignore", file_.path(), name(column));
-  }
-  if (seen.mostly_numbers()) {
-    warn_of_row_numbers(column);
+  return true;
+}
+
+// Nothing if the column is left out.
+std::optional<Kind> Planner::judge(std::size_t column, bool alone) {
+  constexpr std::int64_t kRowsToTellCounting = 20;
+  const ColumnSurvey& seen = survey_.columns[column];
+  const std::string& given = file_.layout().names[column];
+  const bool wants_ids = options_.text.form == TextForm::Ids;
+  if (!wants_ids && looks_like_dates(seen, given)) return Kind::Date;
+  if (looks_like_numbers(seen)) {
+    const bool are_codes = seen.padded > 0 || (options_.features.most_one_hot > 0 &&
+                                               is_name_of_codes(given) && !looks_like_flags(seen));
+    if (holds_integers(seen) && are_codes) return Kind::Category;
+    if (seen.counts_up && survey_.rows >= kRowsToTellCounting && column > 0) {
+      note("id-column", Severity::Warning,
+           fmt::format("column {} looks like an id, and is an input: if the rows are sorted, a "
+                       "model can learn the labels from it",
+                       name(column)),
+           "Leave it out with --ignore, or confirm it with --numeric.");
+    }
     return Kind::Number;
   }
-  if (sample.with_unit * 2 > sample.cells) {
-    fail(
-        "{}: line {}, column {}: {} is a number with a unit; remove the units, or pass "
-        "--categorical or --ignore for the column",
-        file_.path(), sample.unit.line, name(column), in_quotes(sample.unit.value));
-  }
-  if (looks_like_text(seen, given) || (alone && options_.text.form == TextForm::Ids)) {
-    return Kind::Text;
-  }
-  if (sample.distinct < sample.cells || sample.cells < kRowsToTellIds) return Kind::Category;
+  if (looks_like_text(seen, given) || (alone && wants_ids)) return Kind::Text;
+  if (!has_unique_values(seen)) return Kind::Category;
+  if (alone && names_images(file_, column))
+    locate_images(file_, column);  // Says where they are not.
   if (alone) return Kind::Text;
-  note("id-column", Severity::Warning,
-       fmt::format("left out column {}: its values all differ, as ids and times do", name(column)),
-       "Pass --ignore to confirm it, or --categorical or --text to read it.");
+  note("id-column", Severity::Info,
+       fmt::format("left out column {}: nearly all its values differ, as ids do", name(column)),
+       "To copy it into the predictions, name it with --id. To learn from it, pass --categorical "
+       "or --text.");
   return std::nullopt;
 }
 
-void Planner::report_kinds(const TablePlan& table) {
-  Tally kinds;
-  for (const ColumnPlan& input : table.inputs) {
-    if (input.kind == Kind::Number) continue;
-    kinds.add(name(input.source) + (input.kind == Kind::Text ? " as text" : " as categories"));
-  }
-  if (kinds.count() == 0) return;
-  note("column-kinds", Severity::Info, "read " + kinds.examples(),
-       "To read a column otherwise, pass --categorical, --text or --ignore.");
-}
-
-TablePlan Planner::choose() {
-  Columns unread = require_all(options_.ignored_columns, "to leave out");
+std::vector<ColumnPlan> Planner::choose_inputs(Columns unread) {
   const Columns categorical = require_all(options_.categorical_columns, "to read as categories");
   const Columns text = require_all(options_.text_columns, "to read as text");
-  TablePlan table;
-  if (const auto label = choose_label(unread)) {
-    if (request_.labelled) table.label = plan_label(*label, categorical.contains(*label));
-    unread.insert(*label);
+  const Columns numeric = require_all(options_.numeric_columns, "to read as numbers");
+  const auto stated_kind = [&](std::size_t column) -> std::optional<Kind> {
+    if (text.contains(column)) return Kind::Text;
+    if (categorical.contains(column)) return Kind::Category;
+    return numeric.contains(column) ? std::optional(Kind::Number) : std::nullopt;
+  };
+  const std::size_t width = file_.names().size();
+  for (std::size_t column = 0; column < width && unread.size() + 1 < width; ++column) {
+    if (!unread.contains(column) && !stated_kind(column) && is_unused(column))
+      unread.insert(column);
   }
-  for (std::size_t column = 0; column < file_.names().size(); ++column) {
-    if (is_void(column)) unread.insert(column);
-  }
-  const bool alone = unread.size() + 1 == file_.names().size();
-  for (std::size_t column = 0; column < file_.names().size(); ++column) {
+  std::vector<ColumnPlan> inputs;
+  for (std::size_t column = 0; column < width; ++column) {
     if (unread.contains(column)) continue;
-    const std::optional<Kind> kind = text.contains(column)          ? Kind::Text
-                                     : categorical.contains(column) ? Kind::Category
-                                                                    : judge(column, alone);
+    std::optional<Kind> kind = stated_kind(column);
+    if (!kind) kind = judge(column, unread.size() + 1 == width);
     if (!kind) continue;
-    table.inputs.push_back(plan(column, *kind));
-    table.inputs.back().literal = categorical.contains(column);
+    const ColumnSurvey& seen = survey_.columns[column];
+    ColumnPlan& input = inputs.emplace_back(notation_.plan(column, *kind));
+    input.literal =
+        categorical.contains(column) || (kind == Kind::Category && holds_country_codes(seen));
+    input.takes_words = true;
   }
-  if (table.inputs.empty()) {
+  if (inputs.empty()) {
     fail(
         "{}: no column is left to learn from, of {}; if the cells were not told apart, pass "
         "--delimiter, and to read a column whose values all differ, --text",
         file_.path(), file_.listed_names());
   }
-  report_kinds(table);
+  report_kinds(inputs);
+  return inputs;
+}
+
+void Planner::report_kinds(const std::vector<ColumnPlan>& inputs) {
+  Tally words;
+  Tally values;
+  Tally partly_bare;
+  for (const ColumnPlan& input : inputs) {
+    const ColumnSurvey& seen = survey_.columns[input.source];
+    const std::string unit = input.unit.empty() ? "" : " in " + in_quotes(input.unit);
+    if (input.kind == Kind::Date) {
+      values.add(name(input.source) + " as dates" +
+                 (input.date_order == DateOrder::DayFirst     ? ", day first"
+                  : input.date_order == DateOrder::MonthFirst ? ", month first"
+                                                              : ""));
+    } else if (input.kind != Kind::Number) {
+      words.add(name(input.source) + (input.kind == Kind::Text ? " as text" : " as categories"));
+    } else if (!unit.empty() || seen.bounds > 0) {
+      values.add(name(input.source) + " as numbers" + unit +
+                 (seen.bounds > 0 ? ", with a mark for bounds such as <5" : ""));
+      if (!unit.empty() && (seen.least < 0 || seen.greatest > 0))
+        partly_bare.add(fmt::format("{} of {}{}", seen.numbers, name(input.source), unit));
+    }
+  }
+  for (const Tally* kinds : {&words, &values}) {
+    if (kinds->count() == 0) continue;
+    note("column-kinds", Severity::Info, "read " + kinds->examples(),
+         "To read a column otherwise, pass --numeric, --categorical, --text or --ignore.");
+  }
+  if (partly_bare.count() == 0) return;
+  note("unit-assumed", Severity::Warning,
+       "numbers without a unit are read like the others of their column: " + partly_bare.examples(),
+       "If they are in another unit, write it beside them.");
+}
+
+TablePlan Planner::choose() {
+  Columns unread = require_all(options_.ignored_columns, "to leave out");
+  unread.merge(require_all(options_.id_columns, "of ids"));
+  TablePlan table;
+  if (const auto label = choose_label(unread); label && request_.labelled) {
+    const std::vector<std::size_t> columns = with_more_labels(*label, options_.more_labels);
+    table.labels = plan_labels(file_, survey_, notation_, columns, options_, findings_);
+    unread.insert(columns.begin(), columns.end());
+  } else if (label) {
+    unread.insert(*label);
+  }
+  for (const std::string& label : options_.more_labels) {
+    if (const auto column = file_.find(label)) unread.insert(*column);
+  }
+  for (std::size_t column = 0; column < file_.names().size(); ++column) {
+    if (is_void(column)) unread.insert(column);
+  }
+  if (const auto images = choose_images(unread)) {
+    table.inputs = {{.source = images->column, .kind = Kind::Image}};
+    table.images = images->paths;
+    note("column-kinds", Severity::Info,
+         fmt::format("read {} as the images in {}, and no other column", name(images->column),
+                     printable(images->paths.folder, 200)),
+         "To learn from the other columns instead, leave this one out with --ignore.");
+  } else {
+    table.inputs = choose_inputs(std::move(unread));
+  }
   return table;
+}
+
+void Planner::add_ids_and_time(TablePlan& table) const {
+  const bool are_stated = !options_.id_columns.empty() || !request_.encoding;
+  for (const std::string& id : are_stated ? options_.id_columns : request_.encoding->id_columns) {
+    if (are_stated || file_.find(id)) table.ids.push_back(require(id, "of ids"));
+  }
+  for (std::size_t i = 0; i < table.inputs.size() && options_.split_by_time && !table.time; ++i) {
+    if (table.inputs[i].kind == Kind::Date && notation_.is_in_time_order(table.inputs[i]))
+      table.time = i;
+  }
 }
 
 // The file's column for each of the Encoding's.
@@ -278,33 +310,62 @@ std::vector<std::size_t> Planner::locate(const Encoding& encoding) {
   return sources;
 }
 
-ColumnPlan Planner::plan_known(std::size_t column, Kind kind,
-                               const std::vector<std::string>& values) {
-  ColumnPlan known = plan(column, kind);
-  known.literal = std::ranges::any_of(values, is_missing);
-  return known;
+// A model that learnt from a folder knows no name for the column.
+ImageColumn Planner::locate_known_images(const Encoding& encoding) {
+  std::optional<std::size_t> column = file_.find(encoding.columns[0].name);
+  if (!options_.image_column.empty()) column = require(options_.image_column, "of images");
+  for (std::size_t i = 0; !column && i < file_.names().size(); ++i) {
+    if (names_images(file_, i)) column = i;
+  }
+  if (column) return {*column, locate_images(file_, *column)};
+  fail(
+      "{}: the model was trained on images, but none of the columns {} names image files; name "
+      "the one that does with --image-column",
+      file_.path(), file_.listed_names());
 }
 
-ColumnPlan Planner::plan_known_label(std::size_t column, const Encoding& encoding) {
-  return plan_known(column, encoding.classes.empty() ? Kind::Number : Kind::Category,
-                    encoding.classes);
+ColumnPlan Planner::plan_known(std::size_t column, const ColumnEncoding& known) {
+  ColumnPlan planned = notation_.plan(column, known.kind, known.spelling);
+  planned.literal = std::ranges::any_of(known.values, is_missing);
+  planned.unit = known.unit;
+  planned.takes_words = known.spelling.has_words;
+  planned.expects_gaps =
+      known.marks_gaps || (known.kind != Kind::Number && known.kind != Kind::Date);
+  return planned;
+}
+
+std::vector<ColumnPlan> Planner::plan_known_labels(std::size_t first, const Encoding& encoding) {
+  std::vector<ColumnPlan> labels;
+  for (const std::size_t column : with_more_labels(first, encoding.more_labels)) {
+    const ColumnEncoding known{
+        .kind = encoding.classes.empty() ? Kind::Number : Kind::Category,
+        .values = encoding.classes,
+        .unit = encoding.label_units.empty() ? "" : encoding.label_units.at(labels.size())};
+    labels.push_back(plan_known(column, known));
+    labels.back().is_flag = encoding.labels_are_flags;
+  }
+  return labels;
 }
 
 TablePlan Planner::match(const Encoding& encoding) {
-  if (encoding.columns.empty() || encoding.columns[0].kind == Kind::Image) {
-    fail("{}: a table does not fit a model that was trained on images or arrays", file_.path());
-  }
+  if (encoding.columns.empty())
+    fail("{}: a table does not fit a model that was trained on arrays", file_.path());
   TablePlan table;
-  for (const std::size_t source : locate(encoding)) {
-    const ColumnEncoding& column = encoding.columns[table.inputs.size()];
-    table.inputs.push_back(plan_known(source, column.kind, column.values));
+  if (encoding.has(Kind::Image)) {
+    require_image_encoding(request_);
+    const ImageColumn images = locate_known_images(encoding);
+    table.inputs = {{.source = images.column, .kind = Kind::Image}};
+    table.images = images.paths;
+  } else {
+    for (const std::size_t source : locate(encoding))
+      table.inputs.push_back(plan_known(source, encoding.columns[table.inputs.size()]));
   }
   if (!request_.labelled) return table;
 
   const std::string& wanted = options_.label.empty() ? encoding.label : options_.label;
   const std::size_t label =
       wanted.empty() ? choose_label({}).value_or(0) : require(wanted, "for the labels");
-  table.label = plan_known_label(label, encoding);
+  table.labels = plan_known_labels(label, encoding);
   return table;
 }
 
@@ -314,7 +375,9 @@ std::vector<std::size_t> Planner::text_candidates(const Columns& unread, bool le
   std::vector<std::size_t> texts;
   for (std::size_t column = 0; column < file_.names().size(); ++column) {
     const ColumnSurvey& seen = survey_.columns[column];
-    if (unread.contains(column) || seen.mostly_numbers() || is_void(column)) continue;
+    if (unread.contains(column) || seen.mostly_numbers() || is_void(column) ||
+        seen.dates * 2 > seen.filled())
+      continue;
     words.push_back(column);
     if (looks_like_text(seen, file_.layout().names[column])) texts.push_back(column);
   }
@@ -347,7 +410,10 @@ TablePlan Planner::match_tokenizer(const Encoding& encoding) {
   const Columns named = require_all(options_.text_columns, "to read as text");
   if (named.size() > 1)
     fail("{}: the model reads one column of text, but --text names {}", file_.path(), named.size());
+  if (!options_.more_labels.empty())
+    fail("{}: a pretrained model is fine-tuned for one label; pass --label once", file_.path());
   Columns unread = require_all(options_.ignored_columns, "to leave out");
+  unread.merge(require_all(options_.id_columns, "of ids"));
   std::optional<std::size_t> text =
       encoding.columns.empty() ? std::nullopt : find(encoding.columns[0].name);
   if (!named.empty()) text = *named.begin();
@@ -363,27 +429,29 @@ TablePlan Planner::match_tokenizer(const Encoding& encoding) {
   if (named.empty()) warn_of_wordy_name(*text);
   if (text == label) fail("{}: column {} cannot be both text and label", file_.path(), name(*text));
 
-  TablePlan table{{plan(*text, Kind::Text)}};
+  TablePlan table{{notation_.plan(*text, Kind::Text)}};
   if (file_.names().size() > (label ? 2 : 1)) {
     note("column-kinds", Severity::Info,
          fmt::format("read {} as text, and no other column", name(*text)),
          "Name another with --text.");
   }
   if (!request_.labelled || !label) return table;
-  const Columns categorical = require_all(options_.categorical_columns, "to read as categories");
-  table.label = encoding.is_only_tokenizer() ? plan_label(*label, categorical.contains(*label))
-                                             : plan_known_label(*label, encoding);
+  table.labels = encoding.is_only_tokenizer()
+                     ? plan_labels(file_, survey_, notation_, {*label}, options_, findings_)
+                     : plan_known_labels(*label, encoding);
   return table;
 }
 
 }  // namespace
 
-TablePlan plan_columns(const TableFile& file, const Survey& survey, const ReadRequest& request,
+TablePlan plan_columns(TableFile& file, const Survey& survey, const ReadRequest& request,
                        std::vector<Finding>& findings) {
   Planner planner(file, survey, request, findings);
-  if (!request.encoding) return planner.choose();
-  return request.encoding->word_pieces ? planner.match_tokenizer(*request.encoding)
-                                       : planner.match(*request.encoding);
+  TablePlan table = !request.encoding               ? planner.choose()
+                    : request.encoding->word_pieces ? planner.match_tokenizer(*request.encoding)
+                                                    : planner.match(*request.encoding);
+  planner.add_ids_and_time(table);
+  return table;
 }
 
 }  // namespace surefit

@@ -1,11 +1,12 @@
 #pragma once
 
-#include "data/table/columns.h"
+#include "data/table/plan.h"
+#include "data/table/table_file.h"
 
 namespace surefit {
 
 /// Goes through the rows for the means, categories, vocabularies and classes. Rows that are to
-/// validate add no words.
+/// validate add no words, and no categories to an Embedding.
 Encoding learn_encoding(TableFile& file, const TablePlan& plan, const DataOptions& options,
                         std::vector<Finding>& findings);
 

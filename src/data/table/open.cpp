@@ -5,6 +5,8 @@
 #include <limits>
 
 #include "data/encoded_rows.h"
+#include "data/table/columns.h"
+#include "data/table/image_list.h"
 #include "data/table/learn.h"
 #include "data/table/rows.h"
 #include "data/text/vocabulary.h"
@@ -30,26 +32,39 @@ class RowEncoder {
   }
 
   void encode(const RowValues& row, EncodedRows& rows) {
-    const std::string origin = std::to_string(row.number);
+    std::string origin = std::to_string(row.number);
     for (std::size_t i = 0; i < columns_.size(); ++i) {
       const Column& column = columns_[i];
+      const CellValue& cell = row.inputs[i];
       if (column.text) {
-        rows.add_ids(column.text->ids(row.inputs[i].text, "row " + origin));
+        rows.add_ids(column.text->ids(cell.text, "row " + origin));
       } else if (column.categories) {
         rows.add_index(category(row, i));
+      } else if (plan_.images) {
+        origin = cell.text;
+      } else if (plan_.inputs[i].kind == Kind::Date) {
+        rows.add_date(cell.missing ? NAN : cell.number);
       } else {
         rows.add_number(number(row, i));
+        if (encoding_.columns[i].marks_bounds) {
+          rows.add_index(cell.bound);
+        } else if (cell.bound != 0) {
+          bounds_.add(location(row, plan_.inputs[i], cell));
+        }
       }
     }
-    if (plan_.label && plan_.label->kind == Kind::Number) {
-      rows.add_amount(static_cast<float>(row.label.number));
-    } else if (plan_.label) {
-      rows.add_index(class_of(row, *plan_.label));
+    for (std::size_t i = 0; i < plan_.labels.size(); ++i) {
+      if (plan_.has_classes()) {
+        rows.add_index(class_of(row, plan_.labels[i]));
+        continue;
+      }
+      rows.add_amount(static_cast<float>(row.labels[i].number));
+      if (row.labels[i].bound != 0) bounds_.add(location(row, plan_.labels[i], row.labels[i]));
     }
-    rows.finish(origin);
+    rows.finish(origin, row.ids);
   }
 
-  void report(std::vector<Finding>& findings) const {
+  void report(std::vector<Finding>& findings, bool is_training_set) const {
     for (std::size_t i = 0; i < columns_.size(); ++i) {
       if (!columns_[i].text) continue;
       const std::string column = ": column " + in_quotes(file_.names()[plan_.inputs[i].source]);
@@ -63,12 +78,28 @@ class RowEncoder {
                file_.path(), class_names()),
            ""});
     }
-    if (unseen_.count() == 0) return;
-    findings.push_back(
-        {"unseen-categories", Severity::Warning,
-         fmt::format("{}: categories that the training data lacks count as unknown: {}",
-                     file_.path(), unseen_.examples()),
-         "Check their spelling, or train on data that has them."});
+    if (bounds_.count() > 0) {
+      findings.push_back({"bounds-as-numbers", Severity::Warning,
+                          fmt::format("{}: bounds such as <5 are read as the number itself: {}",
+                                      file_.path(), bounds_.examples()),
+                          "If another number is nearer the truth, write that."});
+    }
+    if (is_training_set) return;
+    if (unseen_.count() > 0) {
+      findings.push_back(
+          {"unseen-categories", Severity::Warning,
+           fmt::format("{}: categories that the training data lacks count as unknown: {}",
+                       file_.path(), unseen_.examples()),
+           "Check their spelling, or train on data that has them."});
+    }
+    if (rare_.count() > 0) {
+      findings.push_back(
+          {"unseen-categories", Severity::Info,
+           fmt::format("{}: categories that are rare or absent in the training data count as "
+                       "unknown: {}",
+                       file_.path(), rare_.examples()),
+           ""});
+    }
   }
 
  private:
@@ -79,14 +110,19 @@ class RowEncoder {
 
   std::string location(const RowValues& row, const ColumnPlan& column,
                        const CellValue& cell) const {
-    return fmt::format("line {}, column {}: {}", row.line, in_quotes(file_.names()[column.source]),
-                       in_quotes(cell.text));
+    return file_.place(row.line, column.source) + ": " + in_quotes(cell.text);
   }
 
-  // Where the training data mixed numbers with words, its numbers were not respelt.
   std::int32_t find(const StringIndex& values, const CellValue& cell, const ColumnPlan& column) {
-    const std::int32_t index = values.find(cell.text);
-    return index >= 0 ? index : values.find(category_of(cell, column, storage_));
+    constexpr std::size_t kLongestCode = 20;
+    // Where the training data mixed numbers with words, its numbers were not respelt.
+    std::int32_t index = values.find(cell.text);
+    if (index < 0) index = find_category(values, category_of(cell, column, storage_));
+    if (index >= 0 || !file_.is_typed(column.source)) return index;
+    // A code that is held as a number has lost its leading zeros.
+    for (std::string code(cell.text); index < 0 && code.size() < kLongestCode;)
+      index = values.find(code.insert(0, "0"));
+    return index;
   }
 
   double number(const RowValues& row, std::size_t i) const {
@@ -105,7 +141,8 @@ class RowEncoder {
     const CellValue& cell = row.inputs[i];
     if (cell.missing) return -1;
     const std::int32_t index = find(*columns_[i].categories, cell, plan_.inputs[i]);
-    if (index < 0) unseen_.add(location(row, plan_.inputs[i], cell));
+    if (index < 0)
+      (encoding_.columns[i].is_index ? rare_ : unseen_).add(location(row, plan_.inputs[i], cell));
     return index;
   }
 
@@ -124,13 +161,14 @@ class RowEncoder {
   }
 
   std::int32_t class_of(const RowValues& row, const ColumnPlan& label) {
-    const std::int32_t index = find(classes_, row.label, label);
+    const std::int32_t index = find(classes_, row.labels[0], label);
     if (index >= 0) return index;
-    if (is_class_number(row.label, label)) return static_cast<std::int32_t>(row.label.number);
+    if (is_class_number(row.labels[0], label))
+      return static_cast<std::int32_t>(row.labels[0].number);
     fail(
         "{}: {} is not a class of the training data, which has {}. Correct it, or train on data "
         "that has it",
-        file_.path(), location(row, label, row.label), class_names());
+        file_.path(), location(row, label, row.labels[0]), class_names());
   }
 
   const TableFile& file_;
@@ -139,6 +177,8 @@ class RowEncoder {
   std::vector<Column> columns_;
   StringIndex classes_;
   Tally unseen_;
+  Tally rare_;
+  Tally bounds_;
   bool numbered_ = false;
   std::string storage_;
 };
@@ -156,21 +196,27 @@ OpenedReader open_table(const ReadRequest& request) {
         std::make_shared<Encoding>(learn_encoding(file, plan, request.options, opened.findings));
   } else if (opened.encoding->is_only_tokenizer()) {
     opened.encoding = std::make_shared<Encoding>(with_tokenizer(
-        learn_encoding(file, {.label = plan.label}, request.options, opened.findings),
+        learn_encoding(file, {.labels = plan.labels}, request.options, opened.findings),
         file.names()[plan.inputs[0].source], *request.encoding));
   }
 
   RowEncoder encoder(file, plan, *opened.encoding);
-  const auto rows = std::make_shared<EncodedRows>(request.path, *opened.encoding, request.labelled);
+  Encoding of_rows = *opened.encoding;
+  if (plan.images) of_rows.columns.clear();
+  const auto rows =
+      std::make_shared<EncodedRows>(request.path, of_rows, request.labelled, plan.time);
   for (Finding& finding : for_each_sample(
            file, plan, request.options.on_bad_sample,
            [&](const RowValues& row) { encoder.encode(row, *rows); },
-           [&](std::int64_t number) { rows->add_unreadable(std::to_string(number)); })) {
+           [&](const RowValues& row) {
+             rows->add_unreadable(std::to_string(row.number), row.ids);
+           })) {
     opened.findings.push_back(std::move(finding));
   }
-  encoder.report(opened.findings);
+  encoder.report(opened.findings, !request.encoding);
   opened.reader = rows;
-  return opened;
+  if (plan.time) opened.time_column = file.names()[plan.inputs[*plan.time].source];
+  return plan.images ? open_listed_images(request, opened, *plan.images) : opened;
 }
 
 }  // namespace surefit

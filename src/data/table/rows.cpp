@@ -6,123 +6,223 @@
 #include "data/fallible_reader.h"
 #include "data/text/tokenizer.h"
 #include "io/cell.h"
+#include "io/cell_date.h"
+#include "io/cell_quantity.h"
 
 namespace surefit {
 namespace {
 
 using Kind = ColumnEncoding::Kind;
 
-enum class Problem { None, Missing, NotNumber, TooLarge };
+/// A Word is no number or date at all. One that is Misspelt has the other decimal mark, or the
+/// other order of day and month.
+enum class Problem { None, Missing, Word, Misspelt, TooLarge };
+
+Problem parse_date_cell(const ColumnPlan& column, CellValue& cell) {
+  // If the order is unknown, no cell depends on it.
+  const bool month_first = column.date_order == DateOrder::MonthFirst;
+  if (const auto time =
+          parse_date(cell.text, month_first ? DateOrder::MonthFirst : DateOrder::DayFirst)) {
+    cell.number = *time;
+    return Problem::None;
+  }
+  if (is_missing_number(cell.text)) return Problem::Missing;
+  return parse_date(cell.text, month_first ? DateOrder::DayFirst : DateOrder::MonthFirst)
+             ? Problem::Misspelt
+             : Problem::Word;
+}
+
+Problem parse_quantity_cell(const ColumnPlan& column, CellValue& cell) {
+  if (column.is_flag || is_true_or_false(cell.text)) {
+    const std::optional<bool> truth = parse_truth(cell.text);
+    cell.number = truth == true ? 1 : 0;
+    return truth ? Problem::None : Problem::Word;
+  }
+  const std::optional<Quantity> quantity = split_quantity(cell.text);
+  const std::optional<double> ratio =
+      quantity ? unit_ratio(quantity->unit, column.unit) : std::nullopt;
+  if (!quantity || !ratio) return Problem::Word;
+  const std::optional<double> number = parse_number(quantity->digits, column.decimal);
+  if (!number) return Problem::Misspelt;
+  cell.number = *number * quantity->factor * *ratio;
+  cell.bound = quantity->bound;
+  return Problem::None;
+}
 
 Problem parse(std::string_view text, const ColumnPlan& column, CellValue& cell) {
   cell = {.text = text};
   if (text.empty()) return Problem::Missing;
-  if (column.kind == Kind::Text) return Problem::None;
+  if (column.kind == Kind::Text || column.kind == Kind::Image) return Problem::None;
+  if (column.kind == Kind::Date) return parse_date_cell(column, cell);
   if (column.kind == Kind::Category && !column.numeric) {
     return !column.literal && is_missing(text) ? Problem::Missing : Problem::None;
   }
-  const std::optional<double> number = parse_number(text, column.decimal);
-  if (!number) {
-    if (column.literal) return Problem::None;
-    return is_missing_number(text) ? Problem::Missing : Problem::NotNumber;
+  if (const std::optional<double> number = parse_number(text, column.decimal)) {
+    cell.number = *number;
+  } else if (column.literal) {
+    return Problem::None;
+  } else if (is_missing_number(text)) {
+    return Problem::Missing;
+  } else if (column.kind == Kind::Category) {
+    return is_number(text) ? Problem::Misspelt : Problem::Word;
+  } else if (const Problem problem = parse_quantity_cell(column, cell); problem != Problem::None) {
+    return problem;
   }
-  cell.number = *number;
-  const bool fits = std::abs(*number) <= std::numeric_limits<float>::max();
+  const bool fits = std::abs(cell.number) <= std::numeric_limits<float>::max();
   return fits || column.kind == Kind::Category ? Problem::None : Problem::TooLarge;
+}
+
+std::string describe(Problem problem, const ColumnPlan& column, std::string_view text) {
+  if (text.empty()) return "the value is missing";
+  const std::string value = in_quotes(text);
+  if (problem == Problem::Missing) return value + " stands for a missing value";
+  if (problem == Problem::TooLarge) return value + " is too large for float32";
+  if (column.kind == Kind::Date) {
+    if (problem == Problem::Word) return "expected a date, got " + value;
+    return fmt::format("expected the {} first, got {}",
+                       column.date_order == DateOrder::MonthFirst ? "month" : "day", value);
+  }
+  if (problem == Problem::Misspelt)
+    return fmt::format("expected \"{}\" as the decimal mark, got {}", column.decimal, value);
+  if (column.is_flag) return "expected yes or no, got " + value;
+  return fmt::format("expected a number{}, got {}",
+                     column.unit.empty() ? "" : " in " + in_quotes(column.unit), value);
 }
 
 class SampleParser {
  public:
   SampleParser(const TableFile& file, const TablePlan& plan, OnBadSample on_bad)
-      : file_(file), plan_(plan), on_bad_(on_bad) {}
+      : file_(file), plan_(plan), on_bad_(on_bad), gaps_(plan.inputs.size()) {}
 
   // Returns false if the row is skipped, or has nothing to predict from.
   bool parse_row(const CsvRow& row, RowValues& values) {
-    problems_.clear();
-    bool is_kept = true;
-    for (std::size_t i = 0; is_kept && i < plan_.inputs.size(); ++i) {
-      is_kept = take(row, plan_.inputs[i], values.inputs[i]);
+    faults_.clear();
+    line_ = row.line;
+    for (std::size_t i = 0; i < plan_.labels.size(); ++i) {
+      if (!take(row, plan_.labels[i], values.labels[i], true)) return leave_out();
     }
-    is_kept = is_kept && (!plan_.label || take(row, *plan_.label, values.label));
-    if (!file_.labelled() && !problems_.empty() &&
-        (!is_kept || problems_.size() == plan_.inputs.size()))
-      return false;
-    for (const std::string& problem : problems_) bad_.add(problem);
-    return is_kept;
+    for (std::size_t i = 0; i < plan_.inputs.size(); ++i) {
+      if (!take(row, plan_.inputs[i], values.inputs[i], false)) return leave_out();
+    }
+    if (!file_.labelled() && faults_.size() == plan_.inputs.size()) return false;
+    for (const Fault& fault : faults_) {
+      if (on_bad_ == OnBadSample::Auto && fault.problem == Problem::Missing) {
+        ++gaps_[fault.column - plan_.inputs.data()];
+      } else {
+        filled_.add(explain(fault));
+      }
+    }
+    return true;
   }
 
   // Of the last row, if it was not kept.
-  const std::string& problem() const { return problems_.front(); }
-  const Tally& bad() const { return bad_; }
+  std::string problem() const { return explain(faults_.front()); }
+  const Tally& skipped() const { return skipped_; }
+  const Tally& filled() const { return filled_; }
+
+  void report_gaps(std::vector<Finding>& findings) const {
+    for (const bool are_expected : {true, false}) {
+      Tally columns;
+      for (std::size_t i = 0; i < gaps_.size(); ++i) {
+        if (gaps_[i] == 0 || plan_.inputs[i].expects_gaps != are_expected) continue;
+        columns.add(
+            fmt::format("{} in {}", gaps_[i], in_quotes(file_.names()[plan_.inputs[i].source])));
+      }
+      if (columns.count() == 0) continue;
+      findings.push_back(
+          {"missing-values", are_expected ? Severity::Info : Severity::Warning,
+           fmt::format("{}: filled the missing values{}: {}", file_.path(),
+                       are_expected ? "" : " with the training set's means", columns.examples()),
+           "To leave such rows out, pass --on-bad-sample skip."});
+    }
+  }
 
  private:
-  bool take(const CsvRow& row, const ColumnPlan& column, CellValue& cell) {
+  struct Fault {
+    Problem problem;
+    const ColumnPlan* column;
+    std::string_view text;
+  };
+
+  std::string explain(const Fault& fault) const {
+    return file_.place(line_, fault.column->source) + ": " +
+           describe(fault.problem, *fault.column, fault.text);
+  }
+
+  bool leave_out() {
+    if (file_.labelled()) skipped_.add(explain(faults_.back()));
+    return false;
+  }
+
+  // Returns false if the row is to be left out.
+  bool take(const CsvRow& row, const ColumnPlan& column, CellValue& cell, bool is_label) {
     const Problem problem = parse(row.cells[column.source], column, cell);
     if (problem == Problem::None) return true;
-    handle(problem, row.line, column, cell.text);
     cell.missing = true;
-    return on_bad_ == OnBadSample::Fill;
-  }
+    cell.is_word = problem != Problem::Missing;
+    faults_.push_back({problem, &column, cell.text});
+    if (on_bad_ == OnBadSample::Skip) return false;
+    const bool can_be_filled = !is_label && column.kind != Kind::Image;
+    if (on_bad_ != OnBadSample::Fail && problem == Problem::Missing) return can_be_filled;
+    if (can_be_filled && on_bad_ == OnBadSample::Fill) return true;
+    if (on_bad_ == OnBadSample::Auto && column.takes_words && problem != Problem::Misspelt)
+      return true;
 
-  void handle(Problem problem, std::int64_t line, const ColumnPlan& column, std::string_view text) {
-    const std::string what =
-        fmt::format("line {}, column {}: {}", line, in_quotes(file_.names()[column.source]),
-                    describe(problem, column, text));
-    const bool is_label = plan_.label && &column == &*plan_.label;
-    if (on_bad_ == OnBadSample::Skip || (on_bad_ == OnBadSample::Fill && !is_label)) {
-      problems_.push_back(what);
-      return;
-    }
     const bool may_be_category =
-        problem == Problem::NotNumber || (column.kind == Kind::Category && !text.empty());
-    fail("{}: {}. Correct it, or pass --on-bad-sample skip{}{}", file_.path(), what,
-         is_label ? " (a label cannot be filled)" : " or fill",
+        problem == Problem::Word || (column.kind == Kind::Category && !cell.text.empty());
+    fail("{}: {}. Correct it, or pass --on-bad-sample skip{}{}", file_.path(),
+         explain(faults_.back()), is_label ? " (a label cannot be filled)" : " or fill",
          may_be_category ? "; if it is a category, name the column with --categorical" : "");
-  }
-
-  static std::string describe(Problem problem, const ColumnPlan& column, std::string_view text) {
-    if (text.empty()) return "the value is missing";
-    const std::string value = in_quotes(text);
-    if (problem == Problem::Missing) return value + " stands for a missing value";
-    if (problem == Problem::TooLarge) return value + " is too large for float32";
-    if (!is_number(text)) return "expected a number, got " + value;
-    return fmt::format("expected \"{}\" as the decimal mark, got {}", column.decimal, value);
   }
 
   const TableFile& file_;
   const TablePlan& plan_;
   OnBadSample on_bad_;
-  Tally bad_;
-  std::vector<std::string> problems_;  // Of the last row.
+  Tally skipped_;
+  Tally filled_;
+  std::vector<std::int64_t> gaps_;  // For each input.
+  // Of the last row.
+  std::int64_t line_ = 0;
+  std::vector<Fault> faults_;
 };
 
 }  // namespace
 
-std::vector<Finding> for_each_sample(TableFile& file, const TablePlan& plan, OnBadSample on_bad,
-                                     const std::function<void(const RowValues&)>& visit,
-                                     const std::function<void(std::int64_t)>& visit_unreadable) {
+std::vector<Finding> for_each_sample(
+    TableFile& file, const TablePlan& plan, OnBadSample on_bad,
+    const std::function<void(const RowValues&)>& visit,
+    const std::function<void(const RowValues&)>& visit_unreadable) {
   SampleParser parser(file, plan, on_bad);
-  RowValues values{.inputs = std::vector<CellValue>(plan.inputs.size())};
+  RowValues values{std::vector<CellValue>(plan.inputs.size()),
+                   std::vector<CellValue>(plan.labels.size())};
+  if (!file.labelled()) {
+    for (const std::size_t column : plan.ids) values.ids.emplace_back(file.names()[column], "");
+  }
   std::int64_t kept = 0;
   Tally unreadable;
-  const auto visit_gap = [&](std::int64_t number, const std::string& problem) {
+  const auto add_unreadable = [&](const std::string& problem) {
     unreadable.add(problem);
-    if (visit_unreadable) visit_unreadable(number);
+    if (visit_unreadable) visit_unreadable(values);
   };
   const auto visit_row = [&](const CsvRow& row, std::int64_t number) {
+    values.line = row.line;
+    values.number = number;
+    for (std::size_t i = 0; i < values.ids.size(); ++i)
+      values.ids[i].second = row.cells[plan.ids[i]];
     if (parser.parse_row(row, values)) {
-      values.line = row.line;
-      values.number = number;
       visit(values);
       ++kept;
     } else if (!file.labelled()) {
-      visit_gap(number, parser.problem());
+      add_unreadable(parser.problem());
     }
   };
-  file.for_each_row(visit_row, visit_gap);
-  const Tally& bad = parser.bad();
+  file.for_each_row(visit_row, [&](std::int64_t number, const std::string& problem) {
+    values.number = number;
+    for (auto& [name, id] : values.ids) id.clear();
+    add_unreadable(problem);
+  });
   if (kept + unreadable.count() == 0)
-    fail("{}: every row was skipped: {}", file.path(), bad.examples());
+    fail("{}: every row was skipped: {}", file.path(), parser.skipped().examples());
 
   std::vector<Finding> findings;
   if (unreadable.count() > 0) {
@@ -131,22 +231,26 @@ std::vector<Finding> for_each_sample(TableFile& file, const TablePlan& plan, OnB
   }
   const auto report = [&](const char* id, const Tally& tally, const std::string& what) {
     if (tally.count() == 0) return;
+    const bool lack_labels = &tally == &parser.skipped() && on_bad != OnBadSample::Skip;
     findings.push_back(
         {id, Severity::Warning,
          fmt::format("{}: {} {}: {}", file.path(), tally.count(), what, tally.examples()),
-         "Correct the file, or train a new model without a column that has many faults "
-         "(--ignore)."});
+         lack_labels ? "To learn from these rows too, complete them."
+                     : "Correct the file, or train a new model without a column that has many "
+                       "faults (--ignore)."});
   };
-  const std::string skipped =
-      fmt::format("of {} rows were skipped", kept + file.ragged_rows().count() +
-                                                 (on_bad == OnBadSample::Skip ? bad.count() : 0));
+  const std::string skipped = fmt::format(
+      "of {} rows were skipped", kept + file.ragged_rows().count() + parser.skipped().count());
   report("samples-skipped", file.ragged_rows(), skipped);
-  if (on_bad == OnBadSample::Skip) {
-    report("samples-skipped", bad, skipped);
-  } else {
-    report("samples-filled", bad, "of the cells were filled");
-  }
+  report("samples-skipped", parser.skipped(), skipped);
+  report("samples-filled", parser.filled(), "of the cells were filled");
+  parser.report_gaps(findings);
   return findings;
+}
+
+std::optional<double> number_in(std::string_view text, const ColumnPlan& column) {
+  CellValue cell;
+  return parse(text, column, cell) == Problem::None ? std::optional(cell.number) : std::nullopt;
 }
 
 std::string_view category_of(const CellValue& cell, const ColumnPlan& column,
@@ -168,6 +272,15 @@ std::string_view category_of(const CellValue& cell, const ColumnPlan& column,
   }
   storage.resize(end);
   return storage;
+}
+
+std::int32_t find_category(const StringIndex& values, std::string_view value) {
+  std::int32_t number = values.find(value);
+  if (number >= 0 || !is_true_or_false(value)) return number;
+  for (const std::string_view spelling : {"true", "True", "TRUE", "false", "False", "FALSE"}) {
+    if (number < 0 && spelling.size() == value.size()) number = values.find(spelling);
+  }
+  return number;
 }
 
 }  // namespace surefit

@@ -6,6 +6,7 @@
 
 #include "data/text/tokenizer.h"
 #include "io/spill.h"
+#include "io/table/converted_table.h"
 
 namespace surefit {
 namespace {
@@ -57,6 +58,36 @@ class TableFile::Recording {
   bool ended_ = false;
 };
 
+// One pass over the rows below the header.
+class TableFile::RowCursor {
+ public:
+  explicit RowCursor(TableFile& file) : layout_(file.layout_) {
+    if (file.converted_) {
+      converted_.emplace(*file.converted_);
+      return;
+    }
+    parser_.emplace(text_.emplace(file.open()), layout_.dialect, layout_.start_line);
+    if (CsvRow header; layout_.has_header) parser_->next(header);
+  }
+
+  bool next(CsvRow& row, bool even_if_empty) {
+    if (parser_) return even_if_empty ? parser_->next_or_empty(row) : parser_->next(row);
+    while (converted_.value().next(row)) {
+      const bool is_below = row.line >= layout_.start_line + (layout_.has_header ? 1 : 0);
+      if (is_below && (even_if_empty || !row.is_empty())) return true;
+    }
+    return false;
+  }
+
+  bool guessed_charset() const { return text_ && text_->guessed(); }
+
+ private:
+  const CsvLayout& layout_;
+  std::optional<Utf8Stream> text_;
+  std::optional<CsvParser> parser_;
+  std::optional<ConvertedTable::Cursor> converted_;
+};
+
 struct TableFile::Names {
   std::unordered_map<std::string, std::size_t> exact;
   std::unordered_map<std::string, std::optional<std::size_t>> by_key;  // Nothing if several.
@@ -73,16 +104,21 @@ std::string name_key(std::string_view name) {
 TableFile::TableFile(const ReadRequest& request)
     : path_(request.path),
       charset_(request.options.charset),
+      converted_(request.converted),
       labelled_(request.labelled),
       skips_(request.options.on_bad_sample == OnBadSample::Skip ||
              (request.options.on_bad_sample == OnBadSample::Fill && !labelled_)),
       stamp_(stamp_of(path_)),
       index_(std::make_unique<Names>()) {
-  if (stamp_ == 0) pipe_ = std::make_unique<Recording>(path_);
-  Utf8Stream text = open();
-  const bool one_input = request.encoding && request.encoding->columns.size() == 1;
-  layout_ = detect_layout(text, request.options.table,
-                          one_input ? request.encoding->columns[0].name : "");
+  if (converted_) {
+    layout_ = converted_->layout(path_, request.options.table);
+  } else {
+    if (stamp_ == 0) pipe_ = std::make_unique<Recording>(path_);
+    Utf8Stream text = open();
+    const bool one_input = request.encoding && request.encoding->columns.size() == 1;
+    layout_ = detect_layout(text, request.options.table,
+                            one_input ? request.encoding->columns[0].name : "");
+  }
   name_columns();
 }
 
@@ -130,6 +166,33 @@ std::string TableFile::listed_names() const {
                                 : text;
 }
 
+const char* TableFile::row_word() const { return converted_ ? converted_->row_word : "line"; }
+
+std::string TableFile::place(std::int64_t line, std::size_t column) const {
+  return fmt::format("{} {}, column {}", row_word(), line, in_quotes(names_[column]));
+}
+
+bool TableFile::is_typed(std::size_t column) const {
+  return converted_ && converted_->is_typed(column);
+}
+
+std::vector<std::string> TableFile::first_cells(std::size_t column) {
+  constexpr int kRows = 20;
+  constexpr std::size_t kLongestCell = 4096;
+  if (first_cells_.empty()) {
+    first_cells_.resize(names_.size());
+    RowCursor cursor(*this);
+    CsvRow row;
+    for (int rows = 0; rows < kRows && cursor.next(row, false); ++rows) {
+      for (std::size_t i = 0; i < std::min(row.cells.size(), names_.size()); ++i) {
+        if (!row.cells[i].empty())
+          first_cells_[i].emplace_back(row.cells[i].substr(0, kLongestCell));
+      }
+    }
+  }
+  return first_cells_[column];
+}
+
 std::string TableFile::misfit(CsvRow& row) const {
   std::vector<std::string_view>& cells = row.cells;
   const std::size_t count = cells.size();
@@ -152,8 +215,7 @@ std::string TableFile::misfit(CsvRow& row) const {
 }
 
 void TableFile::for_each_row(const RowVisitor& visit, const GapVisitor& visit_gap) {
-  Utf8Stream text = open();
-  CsvParser parser(text, layout_.dialect, layout_.start_line);
+  RowCursor cursor(*this);
   ragged_rows_ = repeated_headers_ = {};
   gaps_ = 0;
   std::int64_t number = 0;
@@ -163,12 +225,12 @@ void TableFile::for_each_row(const RowVisitor& visit, const GapVisitor& visit_ga
   };
   const auto add_empty = [&](std::int64_t line) {
     ++number;
-    add_gap(fmt::format("line {} is empty", line));
+    add_gap(fmt::format("{} {} is empty", row_word(), line));
   };
   std::int64_t blank_lines = 0;  // Since the last row.
   CsvRow row;
-  if (layout_.has_header) parser.next(row);
-  while (labelled_ ? parser.next(row) : parser.next_or_empty(row)) {
+  const bool may_repeat_header = layout_.has_header && layout_.first_line > 0 && names_.size() > 1;
+  while (cursor.next(row, !labelled_)) {
     if (row.is_blank_line) {
       blank_lines += names_.size() == 1;
       continue;
@@ -179,21 +241,22 @@ void TableFile::for_each_row(const RowVisitor& visit, const GapVisitor& visit_ga
     } else if (const std::string problem = misfit(row); !problem.empty()) {
       ++number;
       labelled_ ? ragged_rows_.add(problem) : add_gap(problem);
-    } else if (layout_.has_header && names_.size() > 1 &&
-               std::ranges::equal(row.cells, layout_.names)) {
+    } else if (may_repeat_header && std::ranges::equal(row.cells, layout_.names)) {
       repeated_headers_.add(fmt::format("line {}", row.line));
     } else {
       total_line_ = is_total(row.cells[0]) ? row.line : 0;
       visit(row, ++number);
     }
   }
-  guessed_charset_ = text.guessed();
+  guessed_charset_ = cursor.guessed_charset();
 }
 
 void TableFile::report(std::vector<Finding>& findings) const {
   const auto note = [&](const char* id, const std::string& what, const char* fix) {
     findings.push_back({id, Severity::Info, path_ + ": " + what, fix});
   };
+  if (converted_)
+    findings.insert(findings.end(), converted_->findings.begin(), converted_->findings.end());
   if (guessed_charset_) {
     note("charset-assumed", "read as Windows-1252, since it is not UTF-8",
          "If that is wrong, name the character set with --charset.");

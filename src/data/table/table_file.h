@@ -14,7 +14,8 @@
 
 namespace surefit {
 
-/// The rows of a CSV file below its header, which can be gone through many times.
+/// The rows of a CSV file, or of a converted table, below its header, which can be gone through
+/// many times.
 class TableFile {
  public:
   /// A row has at least a cell for each column. `number` counts rows of data from 1.
@@ -34,6 +35,18 @@ class TableFile {
   /// The first names, for a message.
   std::string listed_names() const;
 
+  /// Such as: line 3, column "age".
+  std::string place(std::int64_t line, std::size_t column) const;
+
+  /// Whether it is a CSV file with that delimiter.
+  bool is_separated_by(char delimiter) const {
+    return !converted_ && layout_.dialect.delimiter == delimiter;
+  }
+  /// Whether the column's numbers came as numbers, and not as text that someone wrote.
+  bool is_typed(std::size_t column) const;
+  /// The column's cells in the first few rows, without the empty ones.
+  std::vector<std::string> first_cells(std::size_t column);
+
   bool labelled() const { return labelled_; }
 
   /// A row with too few or too many cells is an error, unless the options say to skip it. Without
@@ -49,15 +62,18 @@ class TableFile {
 
  private:
   class Recording;
+  class RowCursor;
   struct Names;
 
   Utf8Stream open();
   void name_columns();
+  const char* row_word() const;
   /// What is wrong with the number of its cells, or nothing.
   std::string misfit(CsvRow& row) const;
 
   std::string path_;
   std::string charset_;
+  std::shared_ptr<const ConvertedTable> converted_;
   bool labelled_;
   bool skips_;
   FileStamp stamp_;
@@ -66,6 +82,7 @@ class TableFile {
   std::vector<std::string> names_;
   std::unique_ptr<Names> index_;
   std::size_t fewest_cells_ = 0;
+  std::vector<std::vector<std::string>> first_cells_;  // By column, once they are asked for.
   bool guessed_charset_ = false;
   Tally ragged_rows_;
   Tally repeated_headers_;
