@@ -28,7 +28,7 @@ std::optional<ModelFile> trained_file(const ModelArguments& arguments) {
 
 /// Whether the inputs' numbers depend on the data that the Encoding was learnt from.
 bool is_learnt(const ColumnEncoding& column) {
-  return !column.values.empty() || column.is_scaled();
+  return !column.values.empty() || column.is_scaled() || column.kind == ColumnEncoding::Kind::Date;
 }
 
 Dataset open_data(decltype(open_test_set) open, const InferenceArguments& arguments,
@@ -89,6 +89,8 @@ void predict(const InferenceArguments& arguments, Report& report) {
   if (!arguments.out.ends_with(".csv") && !arguments.out.ends_with(".npy")) {
     fail<UsageError>("--out: expected a name that ends in .npy or .csv, got \"{}\"", arguments.out);
   }
+  if (!arguments.data.options.id_columns.empty() && !arguments.out.ends_with(".csv"))
+    fail<UsageError>("--id: a .npy file holds only numbers; give --out a name that ends in .csv");
   check_output(arguments.out, {arguments.data.path, arguments.model.path, arguments.model.weights});
   std::future<Placement> opening = open_named(arguments.options.device);
   const std::optional<ModelFile> file = trained_file(arguments.model);

@@ -1,9 +1,7 @@
 #include "predictions.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
-#include <optional>
 #include <span>
 #include <utility>
 
@@ -15,8 +13,7 @@
 #include "data/subset_reader.h"
 #include "io/array.h"
 #include "io/atomic_file.h"
-#include "io/encoding.h"
-#include "nn/inspect.h"
+#include "models/predictor/outputs.h"
 #include "surefit/ops.h"
 
 namespace surefit::cli {
@@ -42,50 +39,32 @@ std::string field(const std::string& given) {
   return quoted + '"';
 }
 
-/// [samples, classes], unless the outputs are not scores of that many classes.
-std::optional<Tensor> probabilities(const Model& model, Tensor outputs, std::int64_t classes) {
-  const std::string activation = output_activation(model);
-  const bool logits = activation == "linear" || activation == "log_softmax";
-  if (classes == 0 || (!logits && activation != "softmax" && activation != "sigmoid"))
-    return std::nullopt;
-  outputs = reshape(cast(outputs, DType::Float32), {outputs.dim(0), -1});
-  if (outputs.dim(1) == classes) return logits ? softmax(outputs) : outputs;
-  if (outputs.dim(1) != 1 || classes != 2) return std::nullopt;
-  const Tensor second = logits ? sigmoid(outputs) : outputs;
-  return concatenate({1 - second, second}, 1);
-}
-
-std::string header_line(const Model& model, const std::vector<std::string>& classes, bool scores,
-                        std::size_t width) {
-  std::string text = scores ? "sample,class" : "sample";
-  const SharedEncoding learnt = model.encoding();
-  const bool is_amount = width == 1 && learnt && classes.empty() && !learnt->label.empty();
+std::string header_line(const Dataset& data, const Predictions& predictions, std::size_t width) {
+  std::string text = "sample";
+  for (const auto& [name, id] : data.ids(0)) text += ',' + field(name);
+  if (!predictions.classes.empty()) text += ",class";
   for (std::size_t i = 0; i < width; ++i) {
-    text += ',' + (scores      ? field(classes[i])
-                   : is_amount ? field(learnt->label)
-                               : fmt::format("output_{}", i));
+    text += ',' + (predictions.columns.empty() ? fmt::format("output_{}", i)
+                                               : field(predictions.columns[i]));
   }
   return text + '\n';
 }
 
 /// Adds the rows of `data` to a CSV file, below a header if they are the first.
-void write_csv_rows(AtomicFile& file, const Model& model, const std::vector<std::string>& classes,
-                    const Dataset& data, const Tensor& outputs, bool are_first) {
-  const std::optional<Tensor> scores = probabilities(model, outputs, std::ssize(classes));
-  const std::vector<float> values = scores.value_or(outputs).to_vector<float>();
+void write_csv_rows(AtomicFile& file, const Dataset& data, const Predictions& predictions,
+                    bool are_first) {
+  const std::vector<float> values = predictions.values.to_vector<float>();
   const std::size_t width = values.size() / data.size();
 
-  std::string text = are_first ? header_line(model, classes, scores.has_value(), width) : "";
+  std::string text = are_first ? header_line(data, predictions, width) : "";
   constexpr std::size_t kPiece = std::size_t{256} << 10;
   for (std::int64_t sample = 0; sample < data.size(); ++sample) {
-    const auto row = std::span(values).subspan(sample * width, width);
     text += field(data.origin(sample));
-    if (scores) {
-      const bool is_known = std::ranges::none_of(row, [](float p) { return std::isnan(p); });
-      text += ',' + (is_known ? field(classes[std::ranges::max_element(row) - row.begin()]) : "");
-    }
+    for (const auto& [name, id] : data.ids(sample)) text += ',' + field(id);
+    if (!predictions.classes.empty()) text += ',' + field(predictions.classes[sample]);
     const bool is_readable = DatasetImpl::of(data).reader->is_readable(sample);
-    for (const float value : row) text += is_readable ? fmt::format(",{}", value) : ",";
+    for (const float value : std::span(values).subspan(sample * width, width))
+      text += is_readable ? fmt::format(",{}", value) : ",";
     text += '\n';
     if (text.size() >= kPiece) file.write(std::exchange(text, {}));
   }
@@ -129,9 +108,9 @@ TensorType write_predictions(const std::string& path, const Model& model, const 
     type = type_of(outputs);
     if (!path.ends_with(".csv")) {
       write_npy_rows(file, outputs, first, data.size());
-    } else if (DatasetImpl::of(data).is_of_files() ||
-               probabilities(model, outputs, std::ssize(classes))) {
-      write_csv_rows(file, model, classes, part, outputs, first == 0);
+    } else if (const Predictions predictions = interpret_outputs(model, outputs);
+               DatasetImpl::of(data).is_of_files() || !predictions.classes.empty()) {
+      write_csv_rows(file, part, predictions, first == 0);
     } else {
       write_csv(path, outputs);
       return type;

@@ -30,6 +30,7 @@
 #include "surefit/normalization_layers.h"
 #include "surefit/ops.h"
 #include "surefit/optimizers.h"
+#include "surefit/predictor.h"
 #include "surefit/pretrained.h"
 #include "surefit/random.h"
 #include "surefit/regularizers.h"

@@ -23,15 +23,6 @@ namespace {
 
 using Strings = std::vector<std::string>;
 
-struct EncodingHandle {
-  SharedEncoding shared;
-};
-using MaybeEncoding = std::optional<EncodingHandle>;
-
-MaybeEncoding handle_of(const SharedEncoding& shared) {
-  return shared ? MaybeEncoding(EncodingHandle{shared}) : std::nullopt;
-}
-
 struct Epoch {
   std::shared_ptr<Prefetcher> prefetcher;
 };
@@ -57,11 +48,24 @@ auto opener(Opened (*open)(const OpenRequest&)) {
   };
 }
 
-/// Messages name files, whose names need not be UTF-8.
-std::vector<Finding> findings_as_text(const Dataset& data) {
-  std::vector<Finding> findings = data.findings();
-  for (Finding& finding : findings) finding.message = escaped_utf8(finding.message);
-  return findings;
+std::vector<std::string> input_names(const Encoding& encoding) {
+  Strings names;
+  for (const ColumnEncoding& column : encoding.columns)
+    names.push_back(column.name.empty() && encoding.word_pieces ? "text" : column.name);
+  return names;
+}
+
+std::vector<std::string> label_names(const Encoding& encoding) {
+  Strings names = encoding.more_labels;
+  if (!encoding.label.empty()) names.insert(names.begin(), encoding.label);
+  return names;
+}
+
+const char* samples_taken(const Encoding& encoding) {
+  if (encoding.columns.empty() || encoding.is_of_arrays()) return "arrays";
+  if (encoding.has(ColumnEncoding::Kind::Image)) return "images";
+  return encoding.columns.size() == 1 && encoding.has(ColumnEncoding::Kind::Text) ? "texts"
+                                                                                  : "rows";
 }
 
 template <class Enum>
@@ -87,10 +91,18 @@ void make_options(StatedOptions* self, const std::string& label, bool regression
                   std::pair<std::int64_t, std::int64_t> image_size, std::int64_t channels,
                   const std::string& delimiter, const std::string& decimal,
                   std::optional<bool> header, std::int64_t skip_lines, bool quotes,
-                  const std::string& charset, double validation_split) {
+                  const std::string& charset, double validation_split, const Strings& more_labels,
+                  bool classification, const Strings& numeric, const Strings& ids,
+                  const std::string& image_column, bool split_by_time,
+                  const std::optional<std::string>& date_order, const std::string& sheet,
+                  std::optional<bool> mark_gaps) {
   const TextOptions usual;
   std::optional<TextForm> form;
   if (text_form) form = choice<TextForm>("text_form", *text_form, {"ids", "multi_hot"});
+  DateOrder order = DateOrder::Unknown;
+  if (date_order)
+    order = choice<int>("date_order", *date_order, {"dmy", "mdy"}) == 0 ? DateOrder::DayFirst
+                                                                        : DateOrder::MonthFirst;
   const DataOptions options{
       .label = label,
       .regression = regression,
@@ -99,14 +111,21 @@ void make_options(StatedOptions* self, const std::string& label, bool regression
       .text_columns = texts,
       .standardize = standardize,
       .on_bad_sample =
-          choice<OnBadSample>("on_bad_sample", on_bad_sample, {"fail", "skip", "fill"}),
+          choice<OnBadSample>("on_bad_sample", on_bad_sample, {"fail", "skip", "fill", "auto"}),
       .text = {form.value_or(usual.form), vocabulary_size.value_or(usual.vocabulary_size),
                text_length.value_or(usual.length)},
       .image = {image_size.first, image_size.second, channels},
       .table = {character("delimiter", delimiter), character("decimal", decimal), header,
-                skip_lines, quotes},
+                skip_lines, quotes, order, sheet},
       .charset = charset,
-      .validation_split = validation_split};
+      .validation_split = validation_split,
+      .more_labels = more_labels,
+      .classification = classification,
+      .numeric_columns = numeric,
+      .id_columns = ids,
+      .image_column = image_column,
+      .split_by_time = split_by_time,
+      .features = {.mark_gaps = mark_gaps}};
   new (self) StatedOptions{options, form, vocabulary_size, text_length};
 }
 
@@ -114,11 +133,14 @@ void bind_opening(nb::module_& m) {
   nb::class_<StatedOptions>(m, "DataOptions")
       .def("__init__", &make_options, nb::kw_only(), "label"_a = "", "regression"_a = false,
            "ignored_columns"_a = Strings(), "categorical_columns"_a = Strings(),
-           "text_columns"_a = Strings(), "standardize"_a = false, "on_bad_sample"_a = "fail",
+           "text_columns"_a = Strings(), "standardize"_a = false, "on_bad_sample"_a = "auto",
            "text_form"_a = nb::none(), "vocabulary_size"_a = nb::none(),
            "text_length"_a = nb::none(), "image_size"_a = std::pair(0, 0), "channels"_a = 0,
            "delimiter"_a = "", "decimal"_a = "", "header"_a = nb::none(), "skip_lines"_a = 0,
            "quotes"_a = true, "charset"_a = "", "validation_split"_a = 0.0,
+           "more_labels"_a = Strings(), "classification"_a = false, "numeric_columns"_a = Strings(),
+           "id_columns"_a = Strings(), "image_column"_a = "", "split_by_time"_a = true,
+           "date_order"_a = nb::none(), "sheet"_a = "", "mark_gaps"_a = nb::none(),
            "Those of `surefit.data.Options`.");
   const auto define = [&](const char* name, auto* open) {
     m.def(name, opener(open), "path"_a, "options"_a, "encoding"_a.none());
@@ -137,6 +159,13 @@ void bind_encodings(nb::module_& m) {
   m.attr("ENCODING_MEMBER") = kEncodingMember;
   nb::class_<EncodingHandle>(m, "Encoding")
       .def_prop_ro("class_names", [](const EncodingHandle& self) { return self.shared->classes; })
+      .def_prop_ro("input_names",
+                   [](const EncodingHandle& self) { return input_names(*self.shared); })
+      .def_prop_ro("label_names",
+                   [](const EncodingHandle& self) { return label_names(*self.shared); })
+      .def_prop_ro(
+          "takes", [](const EncodingHandle& self) { return samples_taken(*self.shared); },
+          "One of rows, texts, images and arrays.")
       .def_prop_ro("vocabulary",
                    [](const EncodingHandle& self) { return vocabulary_of(*self.shared); })
       .def("json", [](const EncodingHandle& self) { return encoding_json(*self.shared); })
@@ -168,6 +197,15 @@ void bind_encodings(nb::module_& m) {
 void check_signals() {
   const WithGil gil;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+MaybeEncoding handle_of(const SharedEncoding& shared) {
+  return shared ? MaybeEncoding(EncodingHandle{shared}) : std::nullopt;
+}
+
+std::vector<Finding> with_text_messages(std::vector<Finding> findings) {
+  for (Finding& finding : findings) finding.message = escaped_utf8(finding.message);
+  return findings;
 }
 
 void bind_data(nb::module_& m) {
@@ -233,7 +271,9 @@ void bind_data(nb::module_& m) {
       .def_prop_ro("shuffle_seed",
                    [](const Dataset& self) { return DatasetImpl::of(self).shuffle_seed; })
       .def_prop_ro("encoding", [](const Dataset& self) { return handle_of(self.encoding()); })
-      .def_prop_ro("findings", &findings_as_text)
+      .def_prop_ro("findings",
+                   [](const Dataset& self) { return with_text_messages(self.findings()); })
+      .def("ids", &Dataset::ids, "sample"_a)
       .def_prop_ro("unreadable", &Dataset::unreadable)
       .def_prop_ro(
           "types",

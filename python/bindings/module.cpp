@@ -178,6 +178,7 @@ NB_MODULE(_engine, m) {
   bind_tracing(m);
   bind_control(m);
   bind_data(m);
+  bind_predicting(m);
   bind_pipeline_graphs(m);
   bind_pipeline_readers(m);
   bind_report(m);

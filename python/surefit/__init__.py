@@ -25,6 +25,7 @@ from surefit._engine import (
     set_gpu_memory_limit,
     synchronize,
 )
+from surefit._predictor import TrainedModel, load
 from surefit._tape import GradientTape
 
 _methods.install()
@@ -38,6 +39,7 @@ __all__ = [
     "OutOfMemoryError",
     "Tensor",
     "TracedValueError",
+    "TrainedModel",
     "TrainingError",
     "Variable",
     "__version__",
@@ -48,6 +50,7 @@ __all__ = [
     "from_dlpack",
     "gpu_memory_in_use",
     "list_devices",
+    "load",
     "ops",
     "set_gpu_memory_limit",
     "synchronize",

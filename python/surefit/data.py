@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack
 
-from surefit import _engine
+from surefit import _engine, _samples
 from surefit._convert import tensor
 from surefit._terminal import escape_controls
 
@@ -25,6 +25,7 @@ __all__ = [
     "Options",
     "Splits",
     "from_arrays",
+    "from_samples",
     "open_inputs",
     "open_splits",
     "open_test",
@@ -45,7 +46,7 @@ class Options(TypedDict, total=False):
     categorical_columns: Sequence[str]
     text_columns: Sequence[str]
     standardize: bool
-    on_bad_sample: Literal["fail", "skip", "fill"]
+    on_bad_sample: Literal["auto", "fail", "skip", "fill"]
     text_form: Literal["ids", "multi_hot"]
     vocabulary_size: int
     text_length: int
@@ -58,6 +59,15 @@ class Options(TypedDict, total=False):
     quotes: bool
     charset: str
     validation_split: float
+    more_labels: Sequence[str]
+    classification: bool
+    numeric_columns: Sequence[str]
+    id_columns: Sequence[str]
+    image_column: str
+    split_by_time: bool
+    date_order: Literal["dmy", "mdy"] | None
+    sheet: str
+    mark_gaps: bool | None
 
 
 # The readers' messages name the command's flags.
@@ -79,6 +89,12 @@ _ARGUMENTS = {
     "--skip-lines": "skip_lines",
     "--no-quotes": "quotes=False",
     "--charset": "charset",
+    "--classification": "classification=True",
+    "--numeric": "numeric_columns",
+    "--id": "id_columns",
+    "--image-column": "image_column",
+    "--date-order": "date_order",
+    "--sheet": "sheet",
     "--relearn": "encoding=None",
 }
 
@@ -145,6 +161,16 @@ class Encoding:
         return self._native.class_names
 
     @property
+    def input_names(self) -> list[str]:
+        """The columns that make up a sample, in order."""
+        return self._native.input_names
+
+    @property
+    def label_names(self) -> list[str]:
+        """The columns that hold the labels."""
+        return self._native.label_names
+
+    @property
     def vocabulary(self) -> list[str]:
         """Of the first text column. Token i has the id i + 2."""
         return self._native.vocabulary
@@ -206,8 +232,9 @@ class Dataset:
 
     def split(self, fraction: float, seed: int = 0) -> tuple["Dataset", "Dataset"]:
         """The samples that are kept, and `fraction` of them that are held out: the last rows of
-        arrays, and of other data a random sample with the same share of each class. If this data
-        set learnt its Encoding, both get one with the standardization of the kept samples."""
+        arrays, the latest of a table in time order, and of other data a random sample with the same
+        share of each class. If this data set learnt its Encoding, both get one with the
+        standardization of the kept samples."""
         kept, held_out = self._native.split(fraction, seed)
         trained = _Trained(whole=self._trained)
         return Dataset(kept, self._maps, trained), Dataset(held_out, self._maps, trained)
@@ -258,6 +285,10 @@ class Dataset:
         """A path within the folder, or a row's number."""
         return os.fsdecode(self._native.origin(sample))
 
+    def ids(self, sample: int) -> dict[str, str]:
+        """Of `open_inputs`: the sample's cells in a table's `id_columns`."""
+        return dict(self._native.ids(sample))
+
 
 class Splits(NamedTuple):
     train: Dataset
@@ -301,19 +332,50 @@ def from_arrays(x: Any, y: Any = None) -> Dataset:
     return Dataset(_engine.Dataset.from_arrays(tensor(x, device="cpu"), labels))
 
 
+def from_samples(samples: Any, encoding: Encoding, **options: Unpack[Options]) -> Dataset:
+    """Rows, texts or images in memory, as `TrainedModel.predict` takes them, to predict from."""
+    return _reported(_native_inputs(samples, encoding, options), _trained_of(encoding))
+
+
+def _native_inputs(samples: Any, encoding: Encoding | None, options: Options) -> _engine.Dataset:
+    if isinstance(samples, Dataset):
+        if samples._maps:
+            raise _engine.InputError("only Keras's `predict` takes a Dataset with a `map`")
+        return samples._native
+    native = None if encoding is None else encoding._native
+    takes = "arrays" if native is None else native.takes
+    is_path = isinstance(samples, os.PathLike) or (isinstance(samples, str) and takes != "texts")
+    if is_path and native is not None:
+        return _opened(_engine.open_inputs, samples, encoding, options)
+    if takes == "images" and not _samples.is_table(samples):
+        if options:
+            raise TypeError(f"the option {min(options)!r} does not apply to images in memory")
+        return _engine.open_images(_samples.images_of(samples), native)
+    if native is None or takes == "arrays":
+        return from_arrays(_samples.array_of(samples))._native
+    columns = _samples.columns_of(samples, native.input_names)
+    return _with_options(lambda given: _engine.open_rows(columns, given, native), options)
+
+
 def _opened(
     open_native: Callable[[str, _engine.DataOptions, _engine.Encoding | None], _Opened],
     path: _Path,
     encoding: Encoding | None,
     options: Options,
 ) -> _Opened:
+    native = None if encoding is None else encoding._native
+    return _with_options(lambda given: open_native(os.fspath(path), given, native), options)
+
+
+def _with_options(
+    open_native: Callable[[_engine.DataOptions], _Opened], options: Options
+) -> _Opened:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(
             f"unknown option {min(unknown)!r}: expected {', '.join(Options.__annotations__)}"
         )
-    native = None if encoding is None else encoding._native
     try:
-        return open_native(os.fspath(path), _engine.DataOptions(**options), native)
+        return open_native(_engine.DataOptions(**options))
     except _engine.InputError as error:
         error.args = (_with_arguments(str(error)),)
         raise
@@ -330,8 +392,12 @@ def _with_arguments(message: str) -> str:
 
 
 def _reported(native: _engine.Dataset, trained: _Trained) -> Dataset:
-    for finding in native.findings:
+    _warn_of(native.findings, 4)
+    return Dataset(native, trained=trained)
+
+
+def _warn_of(findings: Sequence[_engine.Finding], stacklevel: int) -> None:
+    for finding in findings:
         message = "; ".join(filter(None, (finding.message, finding.fix)))
         category = UserWarning if finding.severity == "info" else RuntimeWarning
-        warnings.warn(f"{_with_arguments(message)} [{finding.id}]", category, stacklevel=3)
-    return Dataset(native, trained=trained)
+        warnings.warn(f"{_with_arguments(message)} [{finding.id}]", category, stacklevel=stacklevel)
