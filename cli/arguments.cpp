@@ -284,6 +284,9 @@ void add_train_options(CLI::App& command, TrainArguments& arguments) {
            "word2vec, fastText or GloVe text, for the first Embedding");
   command.add_flag("--relearn", arguments.relearn,
                    "Learn classes, columns and vocabulary anew, instead of the model's");
+  command.add_flag(
+      "--head-only", arguments.head_only,
+      "With an image backbone as MODEL, train only the new head, and do not fine-tune");
   add_data_options(command, arguments.data);
 }
 

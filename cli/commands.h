@@ -30,6 +30,7 @@ struct TrainArguments {
   DataArguments data;
   std::string word_vectors;
   bool relearn = false;
+  bool head_only = false;
   std::string test;
   std::optional<std::string> optimizer;
   std::optional<double> learning_rate;
