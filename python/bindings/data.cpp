@@ -265,6 +265,8 @@ void bind_data(nb::module_& m) {
             return nb::bytes(origin.data(), origin.size());
           },
           "sample"_a)
+      .def_prop_ro("name",
+                   [](const Dataset& self) { return escaped_utf8(DatasetImpl::of(self).name); })
       .def_prop_ro("size", &Dataset::size)
       .def_prop_ro("batch_size",
                    [](const Dataset& self) { return DatasetImpl::of(self).batch_size; })

@@ -108,7 +108,15 @@ ReadRequest with_converted_table(ReadRequest request) {
 }
 
 OpenedReader open_any_table(const ReadRequest& request) {
-  return open_table(with_converted_table(request));
+  const ReadRequest converted = with_converted_table(request);
+  try {
+    return open_table(converted);
+  } catch (const InputError& error) {
+    // A workbook's first sheet may be a cover.
+    if (!converted.converted || converted.converted->findings.empty()) throw;
+    const Finding& assumed = converted.converted->findings[0];
+    fail("{}. {}. {}", error.what(), assumed.message, assumed.fix);
+  }
 }
 
 }  // namespace surefit

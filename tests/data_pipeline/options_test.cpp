@@ -79,7 +79,8 @@ TEST_F(Opening, OptionsMustAgreeWithTheEncodingAndEachOther) {
   };
   const SharedEncoding learnt =
       Dataset::open(at("table"), {.ignored_columns = {"other"}}).encoding();
-  EXPECT_TRUE(refused({.ignored_columns = {"ID"}}, learnt, {"--ignore", "an input", "--relearn"}));
+  EXPECT_TRUE(
+      refused({.ignored_columns = {"SIZE"}}, learnt, {"--ignore", "an input", "--relearn"}));
   EXPECT_TRUE(refused({.ignored_columns = {"label"}}, learnt, {"--ignore", "the labels"}));
   EXPECT_TRUE(refused({.categorical_columns = {"size"}}, learnt, {"--categorical"}));
   EXPECT_TRUE(refused({.text_columns = {"colour"}}, learnt, {"--text"}));

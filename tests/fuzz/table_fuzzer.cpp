@@ -11,10 +11,11 @@ void surefit::fuzzing::try_input(std::string_view bytes) {
   const std::size_t choice = bytes.size();
   ReadRequest request{
       .path = write_file("table.csv", bytes),
-      .options = {.standardize = choice % 2 == 0,
-                  .on_bad_sample = static_cast<OnBadSample>(choice % 3),
+      .options = {.standardize = choice % 3 == 0,
+                  .on_bad_sample = static_cast<OnBadSample>(choice % 4),
                   .text = {choice % 5 == 0 ? TextForm::Ids : TextForm::MultiHot, 8, 4},
-                  .table = {.skip_lines = choice % 11 == 0, .quotes = choice % 7 != 0}}};
+                  .table = {.skip_lines = choice % 11 == 0, .quotes = choice % 7 != 0},
+                  .features = {.most_one_hot = choice % 13 < 4 ? 2 : 0}}};
   const OpenedReader learnt = open_table(request);
   read_samples(learnt);
 

@@ -171,7 +171,7 @@ def test_findings_are_warnings_and_errors_are_exceptions(tmp_path):
     path = tmp_path / "t.csv"
     path.write_text("a,b,label\n1,2,x\n3,,y\n5,6,y\n")
     with pytest.raises(surefit.InputError, match=r"t\.csv"):
-        surefit.data.open_train(path)
+        surefit.data.open_train(path, on_bad_sample="fail")
     with pytest.warns(RuntimeWarning, match="kipped"):
         data = surefit.data.open_train(path, on_bad_sample="skip")
     with pytest.raises(ZeroDivisionError):

@@ -16,7 +16,8 @@ COMMENT = re.compile(r"//.*")
 # The C++ library's headers have no ".h". Every other header must be one of these libraries'.
 SYSTEM_HEADER = re.compile(
     r"#include <(?!fmt/|hwy/|nanobind/|Python|cu|nv|hdf5|H5|zip|zlib|png|jpeglib|jerror|utf8proc"
-    r"|expat|iconv|uchardet|unicode/|crc32c|protozero/|isa-l|\w+intrin)[\w/]+\.h>|#include <csignal>"
+    r"|expat|gif_lib|stb/|webp/|iconv|uchardet|unicode/|crc32c|protozero/|isa-l|\w+intrin)"
+    r"[\w/]+\.h>|#include <csignal>"
 )
 # The C library's own headers declare these too, so no include gives them away.
 POSIX_NAME = re.compile(

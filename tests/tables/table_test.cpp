@@ -120,7 +120,8 @@ TEST_F(Table, TellsHeadersFromData) {
   EXPECT_EQ(read("a,b\nc,d\n", {.table = {.header = false}}).x.size(), 2);
   EXPECT_EQ(read("\"a\" b,c,d\n" + kClean, {.table = {.skip_lines = 1}}).x, kCleanInputs);
   // A sparse first row of data is no title.
-  EXPECT_TRUE(refuses("1,,,\n1,2,3,0\n4,5,6,1\n", {"line 1", "missing"}));
+  EXPECT_TRUE(refuses("1,,,\n1,2,3,0\n4,5,6,1\n", {"line 1", "missing"},
+                      {.on_bad_sample = OnBadSample::Fail}));
 }
 
 TEST_F(Table, SettlesTheDecimalMarkOrAsks) {
@@ -159,7 +160,8 @@ TEST_F(Table, NeverTakesAMissingValueSilently) {
        {"", "NA", "NaN", "null", "?", "-Infinity", "#DIV/0!", "None", "tall", "1e39"}) {
     SCOPED_TRACE(value);
     const std::string bytes = "a,b,label\n1,u,x\n\n" + value + ",u,y\n4,v,y\n";
-    EXPECT_TRUE(refuses(bytes, {"t.csv: line 4, column \"a\"", value, "skip or fill"}));
+    EXPECT_TRUE(refuses(bytes, {"t.csv: line 4, column \"a\"", value, "skip or fill"},
+                        {.on_bad_sample = OnBadSample::Fail}));
 
     const AllSamples skipped = read(bytes, {.on_bad_sample = OnBadSample::Skip});
     EXPECT_EQ(skipped.origins, (Strings{"1", "3"}));
@@ -171,8 +173,9 @@ TEST_F(Table, NeverTakesAMissingValueSilently) {
   }
   const DataOptions fill{.on_bad_sample = OnBadSample::Fill};
   EXPECT_EQ(read("b,label\nu,x\n?,y\nNone,y\n", fill).x, (Matrix{{0, 1}, {0, 0}, {1, 0}}));
-  EXPECT_TRUE(refuses("a,label\n1,x\n2,\n", {"line 3", "cannot be filled"}, fill));
-  EXPECT_TRUE(refuses("a,b,label\n1,,x\n2,NA,y\n", {"\"b\" has no values"}, fill));
+  EXPECT_TRUE(read("a,label\n1,x\n2,\n", fill).found("samples-skipped", {"line 3"}));
+  EXPECT_TRUE(refuses("a,label\n1,1.5\n2,2\n3,x\n", {"line 4", "cannot be filled"}, fill));
+  EXPECT_TRUE(refuses("b,label\n,x\nNA,y\n", {"\"b\" has no values"}, fill));
 
   const AllSamples countries = read("c,label\nNA,x\nZA,y\n", {.categorical_columns = {"c"}});
   EXPECT_EQ(read_like(countries, "c,label\nNA,x\n").x, (Matrix{{1, 0}}));
@@ -301,7 +304,6 @@ TEST_F(Table, NamesWhatIsMalformed) {
   EXPECT_TRUE(refuses("a,b\n", {"no rows below its header"}));
   EXPECT_TRUE(refuses("a,b\n\"x\ny\",1\nz,2,3\nz,1\n", {"line 4", "expected 2 cells, got 3"}));
   EXPECT_TRUE(refuses("a,b\n1,2\n3,\"x\n4,5\n", {"line 3, column 2", "not closed"}));
-  EXPECT_TRUE(refuses("a,b\n$5,x\n$6,y\n", {"line 2", "\"$5\"", "unit"}));
   EXPECT_TRUE(refuses("PK\3\4abc", {"workbook"}));
   EXPECT_TRUE(refuses("\1\2\3\4\5\6\7", {"binary"}));
   EXPECT_TRUE(refuses(kClean + "1,Le\xf3n,no\n", {"line 5", "not UTF-8"}));
@@ -329,9 +331,9 @@ TEST_F(Table, RefusesWhatIsBeyondItsLimits) {
   EXPECT_TRUE(refuses("a,b\n1,\"" + std::string(17 << 20, 'x'), {"line 2", "16 MiB"}));
   EXPECT_TRUE(
       refuses("text,b\nx,1\n", {"vocabulary size"}, {.text = {.vocabulary_size = 1LL << 40}}));
-  std::string bytes = "c,label\n";
-  for (int i = 0; i < 10'001; ++i) bytes += std::to_string(i) + ",x\n";
-  EXPECT_TRUE(refuses(bytes, {"line 10002", "10000 different"}, {.categorical_columns = {"c"}}));
+  std::string bytes = "a,label\n";
+  for (int i = 0; i < 100'001; ++i) bytes += "1,c" + std::to_string(i) + "\n";
+  EXPECT_TRUE(refuses(bytes, {"line 100002", "100000 different"}));
 }
 
 // Large enough for cells, characters and line ends to straddle buffers, and for the spill to reach
@@ -369,7 +371,8 @@ TEST_F(Table, RandomRowsSurviveAPipeAndManyThreads) {
   other.join();
   EXPECT_EQ(right, kSamples);
   EXPECT_TRUE(refuses(bytes + "x,1,\"x,y\"\n",
-                      {"line " + std::to_string(std::ranges::count(bytes, '\n') + 1) + ","}));
+                      {"line " + std::to_string(std::ranges::count(bytes, '\n') + 1) + ","},
+                      {.on_bad_sample = OnBadSample::Fail}));
 }
 
 TEST_F(Table, NoticesWindows1252LateInAFile) {

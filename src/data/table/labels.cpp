@@ -41,7 +41,8 @@ ColumnPlan plan_only_label(TableFile& file, const ColumnSurvey& seen, Notation& 
   }
 
   ColumnPlan label = notation.plan(column, Kind::Number);
-  if (!has_quantities && (label.decimal == '.' ? seen.point : seen.comma).fraction) return label;
+  const bool may_be_classes = has_quantities && (options.classification || seen.bounds > 0);
+  if (!may_be_classes && (label.decimal == '.' ? seen.point : seen.comma).fraction) return label;
   if (!options.classification && may_be_amounts(seen)) {
     const std::map<double, std::int64_t> counts = count_numbers(file, label);
     if (looks_like_amounts(counts, file.names()[column])) {

@@ -41,7 +41,7 @@ std::vector<std::string> sorted_values(const StringIndex& index, char decimal) {
 
 class Learner {
  public:
-  Learner(const TableFile& file, const TablePlan& plan, const DataOptions& options,
+  Learner(const TableFile& file, TablePlan& plan, const DataOptions& options,
           std::vector<Finding>& findings)
       : file_(file), plan_(plan), options_(options), findings_(findings) {
     if (std::ranges::count(plan.inputs, Kind::Text, &ColumnPlan::kind) > kMaxTextColumns) {
@@ -64,6 +64,7 @@ class Learner {
       column.has_words |= cell.is_word;
       column.has_bounds |= cell.bound != 0;
       if (cell.missing) continue;
+      column.has_values = true;
       if (column.tokens) {
         if (!validates) column.tokens->count(cell.text);
       } else if (column.categories) {
@@ -77,6 +78,7 @@ class Learner {
   }
 
   Encoding finish() {
+    leave_out_empty_columns();
     Encoding encoding{.text = options_.text};
     for (std::size_t i = 0; i < columns_.size(); ++i) {
       encoding.columns.push_back(encoding_of(columns_[i], plan_.inputs[i]));
@@ -107,6 +109,7 @@ class Learner {
     std::unique_ptr<StringIndex> categories;
     std::vector<std::int64_t> counts;  // Of each category, in the rows that train.
     std::unique_ptr<TokenCounter> tokens;
+    bool has_values = false;
     bool has_gaps = false;
     bool has_words = false;
     bool has_bounds = false;
@@ -119,6 +122,18 @@ class Learner {
             const char* fix) {
     findings_.push_back(
         {id, severity, fmt::format("{}: column {} {}", file_.path(), name(column), what), fix});
+  }
+
+  void leave_out_empty_columns() {
+    for (std::int64_t i = std::ssize(columns_) - 1; i >= 0 && columns_.size() > 1; --i) {
+      if (columns_[i].has_values || columns_[i].has_words) continue;
+      note("empty-column", Severity::Info, plan_.inputs[i],
+           "is left out, as it has no value in any row that has a label", "");
+      columns_.erase(columns_.begin() + i);
+      plan_.inputs.erase(plan_.inputs.begin() + i);
+      if (plan_.time == i) plan_.time.reset();
+      if (plan_.time && *plan_.time > i) --*plan_.time;
+    }
   }
 
   // Throws if the value is beyond a limit.
@@ -267,7 +282,7 @@ class Learner {
   }
 
   const TableFile& file_;
-  const TablePlan& plan_;
+  TablePlan& plan_;
   const DataOptions& options_;
   std::vector<Finding>& findings_;
   std::vector<Column> columns_;
@@ -310,7 +325,7 @@ std::vector<bool> held_out_rows(TableFile& file, const TablePlan& plan,
 
 }  // namespace
 
-Encoding learn_encoding(TableFile& file, const TablePlan& plan, const DataOptions& options,
+Encoding learn_encoding(TableFile& file, TablePlan& plan, const DataOptions& options,
                         std::vector<Finding>& findings) {
   Learner learner(file, plan, options, findings);
   const std::vector<bool> held_out = held_out_rows(file, plan, options);

@@ -11,6 +11,7 @@ namespace {
 constexpr std::int64_t kRowsToTellIds = 20;
 // So many different values are still a choice among categories.
 constexpr std::int64_t kFewValues = 20;
+constexpr std::int64_t kFewClasses = 10;
 
 using WordList = std::initializer_list<std::string_view>;
 
@@ -63,7 +64,7 @@ std::int64_t quantities_in(const ColumnSurvey& column, std::string_view unit) {
 }
 
 bool are_many(std::int64_t distinct, std::int64_t cells) {
-  return distinct > kFewValues || (distinct > 5 && distinct * 3 > cells * 2);
+  return distinct > kFewClasses || (distinct > 5 && distinct * 3 > cells * 2);
 }
 
 }  // namespace
@@ -163,13 +164,16 @@ bool looks_like_amounts(const std::map<double, std::int64_t>& counts, const std:
   if (rows >= distinct * 2 &&
       (is_name_of_codes(name) || is_among(words_of(name).back(), {"class", "category"})))
     return false;
-  // Classes that were numbered start at 0 or 1, and leave out no number.
+  const bool names_classes =
+      has_word(name, {"label", "labels", "class", "category", "type", "target"});
+  if (names_classes && distinct <= kFewValues && rows >= distinct * 2) return false;
+  // Classes that were numbered start at 0 or 1, leave out no number, and are often of one size.
   const double first = counts.begin()->first;
   if ((first != 0 && first != 1) ||
       counts.rbegin()->first - first + 1 != static_cast<double>(distinct))
     return true;
-  const bool names_classes = has_word(name, {"label", "labels", "class", "category", "type"});
-  return !names_classes && (rarest < 5 || commonest * 2 > rarest * 3);
+  const bool are_even = commonest * 2 <= rarest * (distinct <= kFewValues ? 6 : 3);
+  return !names_classes && (rarest < 5 || !are_even);
 }
 
 bool may_be_amounts(const ColumnSurvey& column) {

@@ -25,10 +25,12 @@ Notation::Notation(const TableFile& file, const Survey& survey, const TableOptio
 
 // The column's own numbers decide, then the other columns', and then the training set's.
 char Notation::decimal_of(std::size_t column, char known) {
-  if (file_.is_typed(column)) return '.';
-  if (options_.decimal != 0) return options_.decimal;
   const ColumnSurvey& seen = survey_.columns[column];
   const auto& [line, value] = seen.ambiguous;
+  // Whole numbers may stand beside text such as "1,5".
+  const bool has_only_commas = seen.comma.proofs > 0 && seen.point.proofs == 0 && line == 0;
+  if (file_.is_typed(column) && !has_only_commas) return '.';
+  if (options_.decimal != 0) return options_.decimal;
   char decimal = '.';
   if (seen.point.proofs != seen.comma.proofs) {
     decimal = seen.point.proofs > seen.comma.proofs ? '.' : ',';

@@ -187,17 +187,19 @@ class RowEncoder {
 
 OpenedReader open_table(const ReadRequest& request) {
   TableFile file(request);
-  const Survey survey = survey_table(file);
+  Survey survey = survey_table(file);
+  if (survey.rows > 1 && file.leave_out_total()) survey = survey_table(file);
   OpenedReader opened{.encoding = request.encoding};
   file.report(opened.findings);
-  const TablePlan plan = plan_columns(file, survey, request, opened.findings);
+  TablePlan plan = plan_columns(file, survey, request, opened.findings);
   if (!opened.encoding) {
     opened.encoding =
         std::make_shared<Encoding>(learn_encoding(file, plan, request.options, opened.findings));
   } else if (opened.encoding->is_only_tokenizer()) {
-    opened.encoding = std::make_shared<Encoding>(with_tokenizer(
-        learn_encoding(file, {.labels = plan.labels}, request.options, opened.findings),
-        file.names()[plan.inputs[0].source], *request.encoding));
+    TablePlan labels_alone{.labels = plan.labels};
+    opened.encoding = std::make_shared<Encoding>(
+        with_tokenizer(learn_encoding(file, labels_alone, request.options, opened.findings),
+                       file.names()[plan.inputs[0].source], *request.encoding));
   }
 
   RowEncoder encoder(file, plan, *opened.encoding);

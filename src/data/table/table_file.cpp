@@ -11,7 +11,9 @@
 namespace surefit {
 namespace {
 
-bool is_total(std::string_view cell) {
+bool is_total(const std::vector<std::string_view>& cells) {
+  const auto first = std::ranges::find_if_not(cells, &std::string_view::empty);
+  const std::string_view cell = first == cells.end() ? "" : *first;
   return cell == "Total" || cell == "TOTAL" || cell == "Totals" || cell == "Grand Total" ||
          cell == "Sum";
 }
@@ -219,6 +221,7 @@ void TableFile::for_each_row(const RowVisitor& visit, const GapVisitor& visit_ga
   ragged_rows_ = repeated_headers_ = {};
   gaps_ = 0;
   std::int64_t number = 0;
+  std::int64_t totals = 0;
   const auto add_gap = [&](const std::string& problem) {
     ++gaps_;
     if (visit_gap) visit_gap(number, problem);
@@ -243,12 +246,18 @@ void TableFile::for_each_row(const RowVisitor& visit, const GapVisitor& visit_ga
       labelled_ ? ragged_rows_.add(problem) : add_gap(problem);
     } else if (may_repeat_header && std::ranges::equal(row.cells, layout_.names)) {
       repeated_headers_.add(fmt::format("line {}", row.line));
-    } else {
-      total_line_ = is_total(row.cells[0]) ? row.line : 0;
+    } else if (row.line != left_out_line_) {
+      total_line_ = is_total(row.cells) && ++totals == 1 ? row.line : 0;
       visit(row, ++number);
     }
   }
   guessed_charset_ = cursor.guessed_charset();
+}
+
+bool TableFile::leave_out_total() {
+  if (!labelled_ || total_line_ == 0) return false;
+  left_out_line_ = total_line_;
+  return true;
 }
 
 void TableFile::report(std::vector<Finding>& findings) const {
@@ -275,12 +284,11 @@ void TableFile::report(std::vector<Finding>& findings) const {
                      layout_.first_line, names_.size()),
          "If it names the columns, pass --header.");
   }
-  if (total_line_ != 0) {
-    findings.push_back(
-        {"total-row", Severity::Warning,
-         fmt::format("{}: line {} looks like a sum of the rows, and is read as a sample", path_,
-                     total_line_),
-         "Delete it."});
+  if (const std::int64_t line = labelled_ ? left_out_line_ : total_line_; line != 0) {
+    findings.push_back({"total-row", Severity::Warning,
+                        fmt::format("{}: line {} looks like a sum of the rows, and is {}", path_,
+                                    line, labelled_ ? "left out" : "read as a sample"),
+                        "If it is one, delete it. If not, change its first cell."});
   }
   if (repeated_headers_.count() > 0) {
     note("header-repeated", "passed over copies of the header: " + repeated_headers_.examples(),

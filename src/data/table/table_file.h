@@ -53,6 +53,8 @@ class TableFile {
   /// labels every row counts, and those that are empty or skipped go to `visit_gap`. A blank line
   /// is a row only in a table of one column, and not at its end.
   void for_each_row(const RowVisitor& visit, const GapVisitor& visit_gap = {});
+  /// After a pass: if the last row is a sum, later passes leave it out, and this returns true.
+  bool leave_out_total();
   /// Those that the last pass skipped.
   const Tally& ragged_rows() const { return ragged_rows_; }
   /// How many rows of the last pass were gaps.
@@ -87,7 +89,8 @@ class TableFile {
   Tally ragged_rows_;
   Tally repeated_headers_;
   std::int64_t gaps_ = 0;
-  std::int64_t total_line_ = 0;  // Of the last row, if it looks like a sum.
+  std::int64_t total_line_ = 0;  // Of the last row, if it alone looks like a sum.
+  std::int64_t left_out_line_ = 0;
 };
 
 /// A name without what varies in spelling it: "Sepal length" and "sepal_length" have the same key.

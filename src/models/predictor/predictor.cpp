@@ -89,8 +89,9 @@ Predictions TrainedModel::predict_dataset(const Dataset& inputs) const {
   }
   const SharedEncoding encoding = model_.encoding();
   const bool standardizes = !inputs.encoding() && encoding && encoding->is_of_arrays();
-  const Dataset data = standardizes ? standardized_arrays(inputs, encoding) : inputs;
-  return interpret_outputs(model_, model_.predict(data, options_));
+  DatasetImpl data = DatasetImpl::of(standardizes ? standardized_arrays(inputs, encoding) : inputs);
+  data.findings.clear();  // Or the model would show them again.
+  return interpret_outputs(model_, model_.predict(std::move(data).handle(), options_));
 }
 
 TrainedModel load(const std::string& path, const InferenceOptions& options) {
