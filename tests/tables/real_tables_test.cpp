@@ -93,7 +93,7 @@ TEST_F(RealTable, LeavesOutALastRowThatSumsTheOthers) {
 TEST(Date, ReadsWhatStrftimeWrites) {
   std::mt19937 random(3);
   for (int i = 0; i < 300; ++i) {
-    const std::time_t time = random() % 3'000'000'000 + kDay;
+    const std::time_t time = static_cast<std::time_t>(random() % 3'000'000'000) + kDay;
     const auto check = [&](const char* format, std::time_t step, DateOrder order = {}) {
       ASSERT_EQ(parse_date(written(time, format), order), time / step * step)
           << written(time, format);
