@@ -8,7 +8,9 @@
 #include "data/rescaling.h"
 #include "io/encoding_file.h"
 #include "keras/checkpoint_folder.h"
+#include "keras/model_ensemble.h"
 #include "keras/model_samples.h"
+#include "keras/model_scaling.h"
 #include "nn/inspect.h"
 #include "nn/model.h"
 #include "running.h"
@@ -25,6 +27,7 @@ std::int64_t count_of(const Encoding& encoding, Kind kind) {
 
 /// The `input_dim` of the first layer, if that is an Embedding.
 std::optional<std::int64_t> ids_taken(const Model& model) {
+  if (is_ensemble(ModelImpl::of(model))) return std::nullopt;  // Its Embeddings are for categories.
   for (LayerImpl* layer : LayerImpl::of(model).all_layers()) {
     if (dynamic_cast<ModelImpl*>(layer) != nullptr || layer->class_name() == "InputLayer") continue;
     if (layer->class_name() != "Embedding") break;
@@ -45,10 +48,6 @@ ImageOptions image_taken(const Model& model) {
   if (shape.size() != 3 || (shape[2] != 1 && shape[2] != 3 && shape[2] != 4)) return {};
   if (shape[0] == kAnySize || shape[1] == kAnySize) return {.channels = shape[2]};
   return {shape[0], shape[1], shape[2]};
-}
-
-bool is_for_amounts(const Loss& loss) {
-  return loss.defined() && (loss.name().starts_with("mean_") || loss.name().starts_with("huber"));
 }
 
 bool is_for_classes(const Model& model, const Loss& loss) {
@@ -81,6 +80,12 @@ bool has_no_room_for_gaps(const Model& model, const Dataset& data) {
   return learnt && width && !learnt->has(Kind::Text) &&
          *width < element_count(data.input_shape()) &&
          std::ranges::any_of(learnt->columns, &ColumnEncoding::marks_gaps);
+}
+
+bool scales_its_inputs(const Model& model) {
+  const std::vector<Layer> layers = model.layers();
+  return scaling_layers(ModelImpl::of(model)).inputs || is_ensemble(ModelImpl::of(model)) ||
+         (!layers.empty() && LayerImpl::of(layers[0]).class_name() == "Normalization");
 }
 
 DataOptions data_options(const DataArguments& arguments, const Model& model, const Loss& loss) {
@@ -148,10 +153,14 @@ SharedEncoding saved_encoding(const Model& model, const ModelArguments& argument
 
 OpenRequest request_for(const DataArguments& arguments, const Model& model, const Loss& loss,
                         const SharedEncoding& encoding) {
-  return {arguments.path,
-          data_options(arguments, model, loss),
-          {arguments.options, std::nullopt, arguments.vocabulary_size, arguments.text_length},
-          encoding};
+  OpenRequest request{
+      arguments.path,
+      data_options(arguments, model, loss),
+      {arguments.options, std::nullopt, arguments.vocabulary_size, arguments.text_length},
+      encoding};
+  if (scales_its_inputs(model))
+    request.options.standardize = request.stated.options.standardize = false;
+  return request;
 }
 
 Objective for_labels(Objective objective, const DataArguments& arguments, const Model& model) {

@@ -54,21 +54,25 @@ double microseconds_per_step(const History& history) {
   return median * 1e6 / static_cast<double>(history.steps_per_epoch);
 }
 
-// `fit` has printed the findings itself, except for one that stopped it.
-void report_history(const History& history, const FitOptions& options, Report& report) {
-  report.set("device", json_string(to_string(history.device)));
-  for (const Finding& finding : history.findings) {
-    if (finding.severity != Severity::Error) report.keep(finding);
-  }
+std::string history_json(const History& history) {
   JsonMembers series;
-  Logs last;
   for (const auto& [name, values] : history.metrics) {
     std::vector<std::string> numbers(values.size());
     std::transform(values.begin(), values.end(), numbers.begin(), json_number);
     series.emplace_back(name, json_list(numbers));
-    if (!values.empty()) last[name] = values.back();
   }
-  report.set("history", json_object(series));
+  return json_object(series);
+}
+
+// A verbose `fit` has printed the findings itself, except for one that stopped it.
+void report_history(const History& history, const FitOptions& options, Report& report) {
+  report.set("device", json_string(to_string(history.device)));
+  for (const Finding& finding : history.findings) {
+    if (finding.severity != Severity::Error)
+      options.verbose ? report.keep(finding) : report.show(finding);
+  }
+  report.set("history", history_json(history));
+  const Logs last = logs_of_epoch(history, history.epoch_seconds.size() - 1);
   // Profiling slows the steps, and may have cut an epoch short.
   if (options.profile || history.epoch_seconds.empty() || last.empty()) return;
   const double step = microseconds_per_step(history);
@@ -216,8 +220,13 @@ std::map<std::int64_t, double> class_weights(const TrainArguments& arguments, co
   return weights;
 }
 
-Logs fit_stage(ReadyToTrain& ready, std::size_t number, FitOptions options,
-               const TrainArguments& arguments, Report& report) {
+void set_history(const StageResult& result, Report& report) {
+  report.set("history", history_json(result.history));
+  report.set("best_epoch", std::to_string(result.epoch));
+}
+
+StageResult fit_stage(ReadyToTrain& ready, std::size_t number, FitOptions options,
+                      const TrainArguments& arguments, Report& report) {
   Stage& stage = ready.stages[number];
   if (!stage.name.empty())
     Report::note(fmt::format("Stage {} of {}: {}", number + 1, ready.stages.size(), stage.name));
@@ -232,7 +241,7 @@ Logs fit_stage(ReadyToTrain& ready, std::size_t number, FitOptions options,
 
   std::string monitor = arguments.monitor.empty() ? stage.monitor : arguments.monitor;
   std::optional<std::int64_t> patience = arguments.patience ? arguments.patience : stage.patience;
-  if (arguments.early_stopping) {
+  if (arguments.early_stopping && !(ready.trial && !data.validation)) {
     if (!data.validation && options.validation_split == 0)
       fail<UsageError>("stopping early needs validation data; give a --validation-split above 0");
     if (monitor.empty()) monitor = "val_loss";
@@ -249,12 +258,17 @@ Logs fit_stage(ReadyToTrain& ready, std::size_t number, FitOptions options,
     fail("{}: holds a run that surefit profile cut short; train in another folder",
          options.run_dir);
   }
-  if (!best.best()) return logs_of_epoch(history, epochs - 1);
-  report.set("best_epoch", std::to_string(best.best_epoch() + 1));
-  report.print(fmt::format("{} epoch {}, whose {} of {:.4g} is the best",
-                           stopped && epochs < options.epochs ? "Stopped early, and kept" : "Kept",
-                           best.best_epoch() + 1, monitor, best.best().value_or(NAN)));
-  return logs_of_epoch(history, best.best_epoch());
+  const std::int64_t kept = best.best() ? best.best_epoch() + 1 : epochs;
+  StageResult result{history, kept, logs_of_epoch(history, kept - 1)};
+  if (const std::optional<double> value = best.best()) {
+    set_history(result, report);
+    report.print(
+        fmt::format("{} epoch {}, whose {} of {:.4g} is the best",
+                    stopped && epochs < options.epochs ? "Stopped early, and kept" : "Kept", kept,
+                    monitor, *value));
+  }
+  if (stage.end) stage.end(result, ready);
+  return result;
 }
 
 void end_as_interrupted(History history, std::string message, std::string fix) {

@@ -71,7 +71,12 @@ Loss loss_for(const Model& model, const std::string& name) {
   return loss;
 }
 
-// Accuracy, measured as `loss` sees the outputs. Nothing for a regression.
+}  // namespace
+
+bool is_for_amounts(const Loss& loss) {
+  return loss.defined() && (loss.name().starts_with("mean_") || loss.name().starts_with("huber"));
+}
+
 std::vector<Metric> default_metrics(const Loss& loss) {
   if (loss.name() == "binary_crossentropy") {
     return {metrics::BinaryAccuracy(LossImpl::of(loss).takes_logits() ? 0 : 0.5, "accuracy")};
@@ -79,8 +84,6 @@ std::vector<Metric> default_metrics(const Loss& loss) {
   if (loss.name().ends_with("crossentropy")) return {Metric("accuracy")};
   return {};
 }
-
-}  // namespace
 
 Objective read_objective(const ModelFile& file, const std::optional<std::string>& loss_flag) {
   OutputSetup output = output_setups(file.objectives(!loss_flag), 1)[0];

@@ -18,6 +18,12 @@ struct Objective {
   bool loss_from_file;
 };
 
+/// `loss` need not be defined.
+bool is_for_amounts(const Loss& loss);
+
+/// Accuracy, measured as `loss` sees the outputs. Nothing for a regression.
+std::vector<Metric> default_metrics(const Loss& loss);
+
 /// A cross-entropy named by `loss_flag` takes logits if the model ends in them.
 Objective read_objective(const ModelFile& file, const std::optional<std::string>& loss_flag);
 

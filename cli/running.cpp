@@ -6,6 +6,8 @@
 #include "core/refusal.h"
 #include "io/atomic_file.h"
 #include "keras/format/archive.h"
+#include "keras/model_ensemble.h"
+#include "keras/model_scaling.h"
 #include "nn/model.h"
 #include "outputs.h"
 
@@ -42,6 +44,11 @@ ModelFile open_model(const std::string& path) {
   return file;
 }
 
+Model model_to_run(const ModelFile& file, const ModelArguments& arguments) {
+  if (arguments.weights.empty()) return file.model();
+  return with_scaling(file.model(), saved_scaling_layers(arguments.weights));
+}
+
 void about(const std::string& subject, const std::function<void()>& action) {
   try {
     action();
@@ -53,6 +60,12 @@ void about(const std::string& subject, const std::function<void()>& action) {
 void set_given_policy(const Model& model, const ModelArguments& arguments) {
   if (arguments.dtype_policy.empty()) return;
   about("--dtype-policy", [&] { model.set_dtype_policy(arguments.dtype_policy); });
+  // Raw numbers need more than 16 bits.
+  if (is_ensemble(ModelImpl::of(model)) && arguments.dtype_policy != "float32")
+    fail<UsageError>("--dtype-policy: the default model computes in float32; leave the flag out");
+  const auto [inputs, labels] = scaling_layers(ModelImpl::of(model));
+  if (inputs) inputs->set_dtype_policy("float32");
+  if (labels) labels->set_dtype_policy("float32");
 }
 
 void load_given_weights(const Model& model, const ModelArguments& arguments) {
@@ -69,6 +82,13 @@ void check_output(const std::string& path, const std::vector<std::string>& input
     }
   }
   const AtomicFile trial(path);
+}
+
+void note_optimizer(const Optimizer& optimizer) {
+  const std::int64_t steps = optimizer.iterations();
+  Report::note(fmt::format("Optimizer: {}, learning rate {:g}{}", optimizer.name(),
+                           optimizer.learning_rate(),
+                           steps > 0 ? fmt::format(", with its state after {} steps", steps) : ""));
 }
 
 std::future<Placement> open_named(const std::string& request) {

@@ -14,6 +14,14 @@
 
 namespace surefit::cli {
 
+struct ReadyToTrain;
+
+struct StageResult {
+  History history;
+  std::int64_t epoch = 0;  ///< From 1: the one whose weights the model has.
+  Logs logs{};             ///< Of that epoch.
+};
+
 /// One call of `fit`.
 struct Stage {
   /// Needed if the run has several stages. All but the last keep their checkpoints in a folder of
@@ -28,6 +36,8 @@ struct Stage {
   /// In place of the run's, as when a head is trained alone on features.
   std::optional<Model> model{};
   std::optional<DataSplits> data{};
+  /// Runs after `fit`. It may give the run another model, for the stages that follow.
+  std::function<void(const StageResult&, ReadyToTrain&)> end{};
 };
 
 /// A compiled model, its data, and how to train it.
@@ -35,8 +45,16 @@ struct ReadyToTrain {
   Model model;
   DataSplits data;
   std::vector<Stage> stages{Stage{}};
-  /// Runs after the last stage, before the model is saved.
+  /// Runs after the last stage, before the model is saved. It may change the weights.
   std::function<void()> finish{};
+
+  /// A model that was trained like the run's but for a part of the data, and that part. It is
+  /// scored in place of a model that is then trained on all the data.
+  struct Trial {
+    Model model;
+    Dataset validation;
+  };
+  std::optional<Trial> trial{};
 };
 
 /// The paths that training reads, some of which may be empty.
@@ -51,6 +69,10 @@ TrainArguments with_checked_out(TrainArguments arguments);
 /// Refuses a model with several inputs or outputs, as a data set has one array for each.
 ModelFile open_model(const std::string& path);
 
+/// The file's model, with any layers that scaled the inputs and the labels for the weights of
+/// --weights.
+Model model_to_run(const ModelFile& file, const ModelArguments& arguments);
+
 /// Says which files an error about the model and the data together is about.
 void about(const std::string& subject, const std::function<void()>& action);
 
@@ -63,6 +85,8 @@ void load_given_weights(const Model& model, const ModelArguments& arguments);
 /// Throws unless a file can be written at `path` without replacing any of `inputs`.
 void check_output(const std::string& path, const std::vector<std::string>& inputs,
                   const char* flag = "--out");
+
+void note_optimizer(const Optimizer& optimizer);
 
 /// Opens a device that was named, on another thread. Not valid for "auto".
 std::future<Placement> open_named(const std::string& request);

@@ -136,9 +136,8 @@ void add_metrics(Model& model, const std::vector<std::string>& metrics, const Da
   about("--metrics", [&] { check_data(model, samples.x, samples.y); });
 }
 
-std::optional<Score> report_score(const Model& model, const Scored& scored,
-                                  const std::vector<std::string>& metrics, std::int64_t batch_size,
-                                  Report& report) {
+std::optional<Score> report_score(const Scored& scored, const std::vector<std::string>& metrics,
+                                  std::int64_t batch_size, Report& report) {
   ScoreOptions options{
       .inference = {.batch_size = batch_size,
                     .disabled_checks = {"scale-mismatch", "shared-rows"},
@@ -146,7 +145,7 @@ std::optional<Score> report_score(const Model& model, const Scored& scored,
       .by_class = std::ranges::any_of(metrics, is_class_metric)};
   if (const auto known = scored.logs.find("accuracy"); known != scored.logs.end())
     options.accuracy = known->second;
-  std::optional<Score> score = score_of(model, scored.data, options);
+  std::optional<Score> score = score_of(scored.model, scored.data, options);
   if (!score) return std::nullopt;
   report.set("score", score_json(*score, scored.set));
   const std::string samples =

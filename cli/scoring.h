@@ -19,14 +19,14 @@ bool needs_one_output(const std::vector<std::string>& metrics);
 void add_metrics(Model& model, const std::vector<std::string>& metrics, const Dataset& data);
 
 struct Scored {
+  Model model;
   std::string set;  ///< "test", "validation" or "training".
   Dataset data;
   Logs logs{};  ///< What `evaluate` gives for that data, if it is known.
 };
 
 /// Prints the score, and gives it to the JSON object. `metrics` are those of the flag.
-std::optional<Score> report_score(const Model& model, const Scored& scored,
-                                  const std::vector<std::string>& metrics, std::int64_t batch_size,
-                                  Report& report);
+std::optional<Score> report_score(const Scored& scored, const std::vector<std::string>& metrics,
+                                  std::int64_t batch_size, Report& report);
 
 }  // namespace surefit::cli

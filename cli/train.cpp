@@ -45,14 +45,19 @@ Logs test(const Model& model, const Dataset& data, std::int64_t batch_size, Repo
   return logs;
 }
 
-/// What the model is scored on without a test set. `logs` are those of the epoch that it kept.
-Scored untested(const DataSplits& data, double validation_split, const Logs& logs) {
+/// `logs` are those of the test set or, without one, of the epoch that the model kept.
+Scored to_score(const ReadyToTrain& ready, double validation_split, const Logs& logs) {
   constexpr std::int64_t kMostTrainingSamples = 2048;
+  const DataSplits& data = ready.data;
+  if (data.test) return {ready.model, "test", *data.test, logs};
+  if (ready.trial) return {ready.trial->model, "validation", ready.trial->validation};
   if (!data.validation && validation_split == 0)
-    return {"training", sample_of(data.train, kMostTrainingSamples)};
-  Scored scored{"validation",
+    return {ready.model, "training", sample_of(data.train, kMostTrainingSamples)};
+  Scored scored{ready.model, "validation",
                 data.validation ? *data.validation : data.train.split(validation_split).second};
-  if (logs.contains("val_accuracy")) scored.logs["accuracy"] = logs.at("val_accuracy");
+  const bool is_as_fitted = !ready.finish && !ready.stages.back().end;
+  if (is_as_fitted && logs.contains("val_accuracy"))
+    scored.logs["accuracy"] = logs.at("val_accuracy");
   return scored;
 }
 
@@ -84,6 +89,9 @@ void train(const TrainArguments& given, Report& report) {
   options.device = gpu.request(report);
   // As `fit` would draw it. Once it is stated, a checkpoint can tell another --seed from this one.
   if (arguments.seed) options.seed = random::next_seed();
+  // The latest rows are meant to differ from those before them.
+  if (!DatasetImpl::of(data.train).time_column.empty())
+    options.disabled_checks.emplace_back("skewed-validation-split");
   options.class_weight = class_weights(arguments, data.train);
   // It lasts until the model is saved, so that no signal ends the process in between.
   std::optional<os::Interruption> interruption;
@@ -100,7 +108,7 @@ void train(const TrainArguments& given, Report& report) {
     if (const auto problem = page.add_findings(report.findings())) report.show(*problem);
   };
   try {
-    const Logs logs = fit_stage(ready, last, options, arguments, report);
+    const Logs logs = fit_stage(ready, last, options, arguments, report).logs;
     if (!is_first_rank()) return;
     if (ready.finish) ready.finish();
     save_finished(model, arguments, report);
@@ -108,11 +116,11 @@ void train(const TrainArguments& given, Report& report) {
       end_as_interrupted({}, "the run was interrupted after training had finished", "");
     interruption.reset();
     gpu.remember(ModelImpl::of(model).last_device.value_or(Device::cpu()));
-    const Scored scored =
-        data.test ? Scored{"test", *data.test, test(model, *data.test, options.batch_size, report)}
-                  : untested(data, options.validation_split, logs);
-    if (!options.profile)
-      report_score(model, scored, arguments.metrics, options.batch_size, report);
+    const Logs tested = data.test ? test(model, *data.test, options.batch_size, report) : Logs();
+    if (!options.profile) {
+      report_score(to_score(ready, options.validation_split, data.test ? tested : logs),
+                   arguments.metrics, options.batch_size, report);
+    }
   } catch (const TrainingError&) {
     complete_page();
     throw;

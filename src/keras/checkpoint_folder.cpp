@@ -15,6 +15,7 @@
 #include "keras/checkpoint_facts.h"
 #include "keras/format/archive.h"
 #include "nn/model.h"
+#include "surefit/files.h"
 
 namespace surefit {
 namespace {
@@ -150,6 +151,19 @@ SharedEncoding CheckpointFolder::encoding_of_run(const fs::path& folder) {
     }
   }
   return nullptr;
+}
+
+std::optional<Model> CheckpointFolder::model_of_run(const fs::path& folder) {
+  std::error_code absent;
+  if (!fs::is_directory(folder, absent)) return std::nullopt;
+  for (std::vector<std::int64_t> left = numbers(folder); !left.empty(); left.pop_back()) {
+    try {
+      return load_model(folder / name_of(left.back()), {.optimizer = false});
+    } catch (const InputError&) {
+      continue;  // Resuming reports it.
+    }
+  }
+  return std::nullopt;
 }
 
 Checkpoint CheckpointFolder::read_newest(std::vector<Finding>& findings) {

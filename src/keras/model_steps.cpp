@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "data/label_values.h"
+#include "keras/model_ensemble.h"
+#include "keras/model_scaling.h"
 #include "nn/loss.h"
 #include "nn/running_mean.h"
 #include "ops/indexing.h"
@@ -52,6 +54,7 @@ struct Pass {
   Tensors sample_weights;  ///< By output. Not all need be defined.
   Tensors terms;           ///< Before their loss weights.
   Tensor loss;
+  Tensor minimized;  ///< The loss or, for an ensemble in training, that of its members.
 };
 
 class Scorer {
@@ -60,7 +63,9 @@ class Scorer {
       : model_(&model),
         objectives_(std::move(objectives)),
         layout_(std::move(layout)),
-        class_weight_(std::move(class_weight)) {
+        class_weight_(std::move(class_weight)),
+        label_scaling_(scaling_layers(model).labels) {
+    if (is_ensemble(model)) with_members_ = with_members(model);
     if (!class_weight_.empty() && objectives_.output_names.size() > 1) {
       model.refuse("class_weight needs a model with one output; give each a sample_weight instead");
     }
@@ -73,12 +78,18 @@ class Scorer {
 
   Pass forward(const Tensors& batch, bool training) const {
     CallContext context{.training = training};
-    Pass pass{(*model_)(layout_.inputs_of(batch), context)};
+    const bool by_member = training && with_members_;
+    LayerImpl& model = by_member ? LayerImpl::of(*with_members_) : *model_;
+    Pass pass{model(layout_.inputs_of(batch), context)};
     for (const BatchLayout::Position position : layout_.sample_weights) {
       pass.sample_weights.push_back(BatchLayout::at(batch, position));
     }
     const auto add = [&](const Tensor& part) {
       pass.loss = pass.loss.defined() ? pass.loss + part : part;
+    };
+    const auto penalize = [&](const Tensor& penalty) {
+      add(penalty);
+      if (by_member) pass.minimized = pass.minimized + penalty;
     };
     for (const Objectives::LossTerm& term : objectives_.terms) {
       const Tensor labels = BatchLayout::at(batch, layout_.labels[term.output]);
@@ -87,11 +98,20 @@ class Scorer {
       if (!class_weight_.empty()) {
         weights = combined(weights, weights_by_class(class_weight_, term.loss, labels, output));
       }
-      pass.terms.push_back(term.loss(labels, output, weights));
+      const auto scored = [&](const Tensor& predictions) {
+        return training && label_scaling_
+                   ? with_scaled_gradient(predictions, *label_scaling_, term.loss)
+                   : predictions;
+      };
+      pass.terms.push_back(term.loss(labels, scored(output), weights));
+      if (by_member)
+        pass.minimized =
+            loss_of_members(term.loss, labels, scored(pass.outputs[1]), weights) * term.weight;
       add(term.weight == 1 ? pass.terms.back() : pass.terms.back() * term.weight);
     }
-    for (const Tensor& penalty : context.losses) add(sum(penalty));
-    for (const Tensor& penalty : model_->weight_penalties()) add(penalty);
+    for (const Tensor& penalty : context.losses) penalize(sum(penalty));
+    for (const Tensor& penalty : model_->weight_penalties()) penalize(penalty);
+    if (!by_member) pass.minimized = pass.loss;
     return pass;
   }
 
@@ -126,6 +146,8 @@ class Scorer {
   Objectives objectives_;
   BatchLayout layout_;
   ClassWeights class_weight_;
+  std::optional<Layer> label_scaling_;
+  std::optional<Model> with_members_;
   std::vector<RunningMean> means_;  ///< Of the whole loss, then of each term if there are several.
 };
 
@@ -144,7 +166,7 @@ StepFunction training_step_function(ModelImpl& model, const Objectives& objectiv
     GradientTape tape;
     const Pass pass = scorer->forward(batch, true);
     tape.stop();
-    optimizer.apply(tape.gradient(pass.loss, weights), weights);
+    optimizer.apply(tape.gradient(pass.minimized, weights), weights);
     scorer->record(batch, pass);
   });
 }

@@ -167,7 +167,8 @@ Findings judge_fit(const std::vector<Epoch>& epochs) {
                        "while the training loss fell from {:.4g} to {:.4g}",
                        held_out(*best), best->number, held_out(last), last.number, best->loss,
                        last.loss),
-           "use EarlyStopping with restore_best_weights, or add dropout, weight decay or data"}};
+           "use EarlyStopping with restore_best_weights (in the command, --early-stopping), or add "
+           "dropout, weight decay or data"}};
 }
 
 }  // namespace surefit::guards

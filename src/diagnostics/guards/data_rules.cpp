@@ -105,8 +105,10 @@ void find_unscaled(const GraphAnalysis& step, const DataSample& data, Findings& 
                      fmt::format("{} has values from {:g} to {:g}, which reach {} unscaled",
                                  step.name_of_array(i), values.low, values.high, to_string(layer)),
                      values.low >= 0 && values.high <= 255
-                         ? "begin the model with Rescaling(1.0 / 255), or with Normalization"
-                         : "begin the model with Normalization, or standardise the data"});
+                         ? "begin the model with Rescaling(1.0 / 255), or with an adapted "
+                           "Normalization, as the command does with --standardize"
+                         : "begin the model with an adapted Normalization, as the command does "
+                           "with --standardize"});
   }
 }
 
@@ -200,7 +202,8 @@ void find_imbalance(const GraphAnalysis& step, const DataSample& data, const Obj
                    least == most
                        ? ""
                        : fmt::format(" and class {} has {:.2g}%", least, 100 * shares[least])),
-       "give class_weight or resample, and judge by precision and recall"});
+       "give class_weight or resample, and judge by precision and recall; in the command, "
+       "--class-weight balanced --metrics precision,recall"});
 }
 
 }  // namespace

@@ -12,7 +12,8 @@ namespace surefit::guards {
 namespace {
 
 constexpr const char* kShuffleFirst =
-    "shuffle the rows before they are split: validation_split takes the last";
+    "shuffle the rows before they are split: validation_split takes the last; the command does so "
+    "with --random-split";
 
 Indices label_rows(const Rows& rows, const Tensor& labels) {
   constexpr std::int64_t kMostValues = 1 << 19;
