@@ -62,28 +62,41 @@ std::pair<Tensor, Tensor> features_of(const TransferModel& model, const Dataset&
   return {features, cast(Tensor::from(labels_of(data), shape), impl.types[1].dtype)};
 }
 
-/// The data with features in place of images.
+/// With the names of the classes, for the report.
+Dataset feature_set(const std::pair<Tensor, Tensor>& arrays, const SharedEncoding& classes) {
+  DatasetImpl set = DatasetImpl::of(Dataset::from(arrays.first, arrays.second));
+  set.encoding = classes;
+  return std::move(set).handle();
+}
+
+/// The data with features in place of images. The head is adapted to those of the training set.
 DataSplits feature_sets(const TransferModel& model, const DataSplits& data,
                         const InferenceOptions& options) {
   Report::note(fmt::format("Computing the features of {} images",
                            data.train.size() + (data.validation ? data.validation->size() : 0)));
-  const auto [features, labels] = features_of(model, data.train, options);
-  model.adapt(features);
-  DataSplits sets{Dataset::from(features, labels)};
-  if (!data.validation) return sets;
-  const auto [held_features, held_labels] = features_of(model, *data.validation, options);
-  sets.validation = Dataset::from(held_features, held_labels);
+  const auto classes = std::make_shared<Encoding>(Encoding{.classes = data.train.class_names()});
+  const std::pair<Tensor, Tensor> training = features_of(model, data.train, options);
+  model.adapt(training.first);
+  DataSplits sets{feature_set(training, classes)};
+  if (data.validation)
+    sets.validation = feature_set(features_of(model, *data.validation, options), classes);
   return sets;
 }
 
 Stage head_stage(const TransferModel& model, const Targets& targets, const DataSplits& features,
-                 const Recipe& recipe) {
+                 const Recipe& recipe, bool is_last) {
   Model head = model.head;
   head.compile(vision::setup_for(targets, recipe.optimizer(features.train.size())));
-  const auto begin = [recipe](FitOptions& options) {
+  const auto begin = [recipe, is_last](FitOptions& options) {
     Report::note("Training: " + recipe.describe());
     recipe.apply_to(options);
-    // Its epochs take milliseconds, and what the guards would say of features is of no use.
+    // Features are not the user's columns, and the best epoch is kept however far the last
+    // overfits.
+    for (const char* check :
+         {"unscaled-input", "label-leak", "id-column", "scale-mismatch", "overfitting"})
+      options.disabled_checks.emplace_back(check);
+    if (is_last) return;
+    // Its epochs take milliseconds, and the next stage's guards look at the same data.
     options.verbose = false;
     options.disabled_checks = {"all"};
   };
@@ -173,7 +186,8 @@ ReadyToTrain transfer(const Backbone& backbone, DataSplits data, const TrainArgu
   ReadyToTrain ready{
       whole,
       data,
-      {head_stage(model, targets, features, arguments.head_only ? head.amended(arguments) : head)},
+      {head_stage(model, targets, features, arguments.head_only ? head.amended(arguments) : head,
+                  arguments.head_only)},
       // Plain SGD has no state, which would make the file three times as large.
       [whole] { leave_trainable(whole, SGD({.learning_rate = 0.01, .global_clipnorm = 1})); }};
   if (!arguments.head_only) add_fine_tuning(ready, model, features, tuning, report);

@@ -112,6 +112,16 @@ TEST_F(Photos, FineTuningThatDoesHarmIsUndone) {
   }
 }
 
+TEST_F(Photos, TheHeadAloneIsGuardedToo) {
+  for (int i = 0; i < 60; ++i) {
+    const std::string photo = tinted(i % 2, random);
+    for (const char* copy : {"", " copy"})
+      work.write(fmt::format("twice/{}/{}{}.bmp", i % 2, i, copy), photo);
+  }
+  EXPECT_TRUE(ends(train(kResNet, {"--data", at("twice"), "--head-only", "--epochs", "3"}), 0,
+                   {"shared-rows"}));
+}
+
 TEST_F(Photos, AKerasFileGetsANewHeadOnlyIfItsOwnDoesNotSuit) {
   const Words small{"--image-size", "8x8", "--epochs", "2"};
   const Outcome outcome = train(keras_file(10), small);
