@@ -97,18 +97,18 @@ Targets targets_of(const DataSplits& data, const TrainArguments& arguments) {
   return amounts_of(data.train);
 }
 
-Recipe Recipe::amended(const TrainArguments& arguments) const {
+ImageRecipe ImageRecipe::amended(const TrainArguments& arguments) const {
   return {arguments.has_epochs || arguments.fit.profile ? arguments.fit.epochs : epochs,
           arguments.has_batch_size ? arguments.fit.batch_size : batch_size,
           arguments.learning_rate.value_or(learning_rate), weight_decay,
           arguments.accumulation_steps.value_or(0)};
 }
 
-std::int64_t Recipe::steps(std::int64_t samples) const {
+std::int64_t ImageRecipe::steps(std::int64_t samples) const {
   return epochs * ceil_div(samples, batch_size);
 }
 
-Optimizer Recipe::optimizer(std::int64_t samples) const {
+Optimizer ImageRecipe::optimizer(std::int64_t samples) const {
   const std::int64_t all = steps(samples), rising = all / 10;
   // A first rate of 0 would waste the only step of a short run.
   const double first = learning_rate / static_cast<double>(rising + 1);
@@ -123,12 +123,12 @@ Optimizer Recipe::optimizer(std::int64_t samples) const {
   return adamw;
 }
 
-void Recipe::apply_to(FitOptions& options) const {
+void ImageRecipe::apply_to(FitOptions& options) const {
   options.epochs = epochs;
   options.batch_size = batch_size;
 }
 
-std::string Recipe::describe() const {
+std::string ImageRecipe::describe() const {
   return fmt::format(
       "up to {} epoch{} in batches of {}; AdamW, whose learning rate rises to {:.3g} and falls to "
       "0",
@@ -141,14 +141,14 @@ void leave_trainable(Model model, const Optimizer& optimizer) {
   model.compile(setup);
 }
 
-Recipe scratch_recipe(std::int64_t samples, const TrainArguments& arguments) {
+ImageRecipe scratch_recipe(std::int64_t samples, const TrainArguments& arguments) {
   constexpr std::int64_t kSamplesSeen = 500'000;
-  const Recipe recipe{.epochs = std::clamp<std::int64_t>(kSamplesSeen / samples, 10, 60),
-                      .batch_size = samples < 1000     ? 16
-                                    : samples < 10'000 ? 32
-                                                       : 64,
-                      .learning_rate = 3e-3,
-                      .weight_decay = 0.05};
+  const ImageRecipe recipe{.epochs = std::clamp<std::int64_t>(kSamplesSeen / samples, 10, 60),
+                           .batch_size = samples < 1000     ? 16
+                                         : samples < 10'000 ? 32
+                                                            : 64,
+                           .learning_rate = 3e-3,
+                           .weight_decay = 0.05};
   return recipe.amended(arguments);
 }
 
@@ -157,7 +157,7 @@ ReadyToTrain from_scratch(const vision::ImageModel& model, const Targets& target
   constexpr std::int64_t kLeastPatience = 10;
   constexpr double kLaterRate = 1e-4;
   const std::int64_t samples = data.train.size();
-  const Recipe recipe = scratch_recipe(samples, arguments);
+  const ImageRecipe recipe = scratch_recipe(samples, arguments);
   Model whole = model.whole;
   whole.compile(vision::setup_for(targets, recipe.optimizer(samples)));
   note_augmentation(model);

@@ -25,7 +25,7 @@ void settle_images(DataSplits& data, const TrainArguments& arguments, Report& re
 vision::Targets targets_of(const DataSplits& data, const TrainArguments& arguments);
 
 /// AdamW, whose rate rises for a tenth of the steps and then falls to 0 along a cosine.
-struct Recipe {
+struct ImageRecipe {
   std::int64_t epochs;
   std::int64_t batch_size;
   double learning_rate;
@@ -33,7 +33,7 @@ struct Recipe {
   std::int64_t accumulation_steps = 0;
 
   /// With what the flags state in place of these defaults.
-  [[nodiscard]] Recipe amended(const TrainArguments& arguments) const;
+  [[nodiscard]] ImageRecipe amended(const TrainArguments& arguments) const;
   std::int64_t steps(std::int64_t samples) const;
   Optimizer optimizer(std::int64_t samples) const;
   void apply_to(FitOptions& options) const;
@@ -44,7 +44,7 @@ struct Recipe {
 void leave_trainable(Model model, const Optimizer& optimizer);
 
 // For a model whose weights are all fresh.
-Recipe scratch_recipe(std::int64_t samples, const TrainArguments& arguments);
+ImageRecipe scratch_recipe(std::int64_t samples, const TrainArguments& arguments);
 ReadyToTrain from_scratch(const vision::ImageModel& model, const vision::Targets& targets,
                           const DataSplits& data, const TrainArguments& arguments);
 

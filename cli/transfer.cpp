@@ -28,7 +28,7 @@ constexpr const char* kTransferRun = "transfer learning";
 /// A checkpoint holds the weights up to four times, which for ViT-base is 1.4 GB.
 constexpr double kBackboneCheckpointSeconds = 300;
 
-Recipe fine_tuning_recipe(const Backbone& backbone, std::int64_t samples) {
+ImageRecipe fine_tuning_recipe(const Backbone& backbone, std::int64_t samples) {
   constexpr std::int64_t kSamplesSeen = 3000;
   return {.epochs = std::clamp<std::int64_t>(ceil_div(kSamplesSeen, samples), 3, 10),
           .batch_size = samples < 2000 ? 16 : 32,
@@ -36,7 +36,7 @@ Recipe fine_tuning_recipe(const Backbone& backbone, std::int64_t samples) {
           .weight_decay = 0.01};
 }
 
-Recipe head_recipe(std::int64_t samples, std::int64_t features) {
+ImageRecipe head_recipe(std::int64_t samples, std::int64_t features) {
   constexpr std::int64_t kSamplesSeen = 50'000;
   // Adam moves each weight by about the rate, so a step then changes a score by less than 1.
   const double rate = std::min(0.01, 0.5 / static_cast<double>(features));
@@ -84,7 +84,7 @@ DataSplits feature_sets(const TransferModel& model, const DataSplits& data,
 }
 
 Stage head_stage(const TransferModel& model, const Targets& targets, const DataSplits& features,
-                 const Recipe& recipe, bool is_last) {
+                 const ImageRecipe& recipe, bool is_last) {
   Model head = model.head;
   head.compile(vision::setup_for(targets, recipe.optimizer(features.train.size())));
   const auto begin = [recipe, is_last](FitOptions& options) {
@@ -119,7 +119,7 @@ struct BeforeFineTuning {
 };
 
 void add_fine_tuning(ReadyToTrain& ready, const TransferModel& model, const DataSplits& features,
-                     const Recipe& recipe, Report& report) {
+                     const ImageRecipe& recipe, Report& report) {
   constexpr std::int64_t kPatience = 3;
   const auto before = std::make_shared<BeforeFineTuning>();
   const auto begin = [=](FitOptions& options) {
@@ -174,8 +174,8 @@ ReadyToTrain transfer(const Backbone& backbone, DataSplits data, const TrainArgu
   }
   for (const Finding& finding : backbone.findings) report.show(finding);
 
-  const Recipe tuning = fine_tuning_recipe(backbone, samples).amended(arguments);
-  const Recipe head = head_recipe(samples, width);
+  const ImageRecipe tuning = fine_tuning_recipe(backbone, samples).amended(arguments);
+  const ImageRecipe head = head_recipe(samples, width);
   Model whole = model.whole;
   thaw_all_but_batch_norms(backbone.network);
   whole.compile(vision::setup_for(targets, tuning.optimizer(samples)));
