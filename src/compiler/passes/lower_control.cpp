@@ -22,6 +22,15 @@ constexpr std::int64_t kMostNodesInABody = 2400;
 // A row of an output up to this size is written a second time sooner than it would end a row chain.
 constexpr std::int64_t kSmallRow = 1 << 15;
 
+/// Makes the scalars depend on the choice, which under loss scaling is known only after the last
+/// gradient. An update that did not wait for it would store the new moments, to select them later.
+Tensors waiting_for(const Tensor& is_taken, Tensors inputs) {
+  for (Tensor& input : inputs) {
+    if (input.rank() == 0 && is_floating(input.dtype())) input = where(is_taken, input, 1);
+  }
+  return inputs;
+}
+
 class ControlLowering {
  public:
   ControlLowering(const Target& target, bool is_shared) : target_(target), is_shared_(is_shared) {}
@@ -89,8 +98,9 @@ class ControlLowering {
     Tensors results;
     for (int number = 0; number < std::ssize(branches); ++number) {
       const Tensor is_taken = equal(inputs[0], number);
+      const Tensors given = attrs.updates_weights ? waiting_for(is_taken, inputs) : inputs;
       // An index is the only thing that can fail in a branch that is not taken.
-      const Tensors own = replay(branches[number], inputs, [&](const Node& node, Tensors operands) {
+      const Tensors own = replay(branches[number], given, [&](const Node& node, Tensors operands) {
         if (node.op->kind == OpKind::Elementwise && node.op->scalar == ScalarOp::CheckIndex)
           operands[0] = where(is_taken, operands[0], 0);
         return invoke_all(*node.op, operands, node.attrs);
