@@ -259,6 +259,17 @@ TEST(Recompute, StoresASumOfManyTapsInsteadOfRepeatingIt) {
             work_of(step, types, {.disabled_passes = {"recompute"}}) * 11 / 10);
 }
 
+TEST(Recompute, StoresAPoolingInsteadOfReadingItsInputAgain) {
+  const auto step = [](const Tensors& in) {
+    const Tensor x = cast(max_pool(in[0], {2, 2}), DType::Float32);
+    const Tensor y = x - mean(x, {0, 1, 2});
+    return Tensors{y / sqrt(mean(abs(y)))};
+  };
+  const Types types{{{2, 15, 15, 16}, DType::BFloat16}};
+  EXPECT_LE(work_of(step, types),
+            work_of(step, types, {.disabled_passes = {"recompute"}}) * 11 / 10);
+}
+
 TEST(Fusion, AnAxisThatCannotBeDividedUpLeavesTheOthersAlone) {
   // Parts of 15 rows end in the middle of the sequences of 10.
   const auto step = [](const Tensors& in) {

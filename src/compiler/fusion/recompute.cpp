@@ -116,7 +116,10 @@ class Cut {
     }
     for (const ValueId input : node->inputs) {
       const TensorType& type = graph_.type(input);
-      if (type.size() >= graph_.type(value).size()) {
+      if (type.size() >= 2 * graph_.type(value).size()) {
+        // A small part of a value, such as one tap of a pooling, shares no bytes with the others.
+        network_.connect(Network::kSource, entry, bytes);
+      } else if (type.size() >= graph_.type(value).size()) {
         network_.connect(exit_of(input), entry, Network::kUnlimited);
       } else if (type.size() * kWidelyShared > graph_.type(value).size()) {
         network_.connect(Network::kSource, entry, static_cast<int>(size_of(type.dtype)));
