@@ -80,6 +80,16 @@ SUREFIT_SCALAR double truncated_mod(double a, double b) { return fmod(a, b); }
 SUREFIT_SCALAR float nearest(float x) { return rintf(x); }
 SUREFIT_SCALAR double nearest(double x) { return rint(x); }
 
+/// Hides an int64 from the optimizer. For cards before Volta, NVRTC 12 turns `x < 0 ? 3 : 0`, and
+/// the like with any other run of low bits, into an instruction that gives only the lowest bit.
+template <class T>
+SUREFIT_SCALAR T opaque(T x) {
+#if defined(__CUDACC_RTC__) && __CUDA_ARCH__ < 700
+  if constexpr (sizeof(T) == 8 && !kIsReal<T>) asm("" : "+l"(x));
+#endif
+  return x;
+}
+
 // Python's division. Integers wrap, and give 0 for a divisor of 0.
 
 template <class T>
@@ -91,7 +101,7 @@ SUREFIT_SCALAR T mod(T a, T b) {
   } else if (b != 0 && b != -1) {
     rest = a % b;
   }
-  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + opaque(b) : rest;
 }
 
 template <class T>

@@ -44,6 +44,18 @@ Tensors training_data() {
   return {zeros({500, 300}, DType::UInt8), zeros({500}, DType::Int32), arange(50)};
 }
 
+Tensors by_signs(const Tensors& in) {
+  const Tensor& x = in[0];
+  return {mod(x, 3), cast(x < 0, DType::Int64) * 7, cast(x >= 0, DType::Int64) * -15 + 15};
+}
+
+TEST(CudaSource, AGpuKeepsTheSignsOfInt64s) {
+  SKIP_WITHOUT_GPU();
+  const Tensor x = Tensor::from(std::vector<std::int64_t>{-5, -4, 0, 4}, {4});
+  const Tensors found = compile(by_signs, {.device = Device::gpu()})(Tensors{x});
+  EXPECT_TRUE(close(concatenate(found, 0), {1, 2, 0, 1, 7, 7, 0, 0, 15, 15, 0, 0}, 0));
+}
+
 TEST(CudaSource, ASmallNetworksStepIsThreeLaunches) {
   const cuda::CudaTarget target(90, 132);
   const Schedule schedule = schedule_for(training_step(), training_data(), target, true);
@@ -69,6 +81,9 @@ TEST(CudaSource, TheCompilerIsOneThatKnowsTheCard) {
     GTEST_SKIP() << error.what();
   }
   EXPECT_TRUE(message_has(compiler->compile("__global__ void k() {}"), {".target sm_61"}));
+  // Every NVRTC that knows this card gets it wrong.
+  const char* sign = "__global__ void k(long long* x) { x[1] = x[0] >> 63 & 3; }";
+  EXPECT_TRUE(throws<DeviceError>([&] { compiler->compile(sign); }, {"sign wrongly"}));
   EXPECT_TRUE(throws<DeviceError>(
       [] {
         cuda::Compiler(cuda::Toolkit{999, 13000});
@@ -130,6 +145,7 @@ TEST_P(Architecture, EveryGeneratedKernelCompiles) {
   const RandomGraph graph(GraphRecipe::from_seed(GetParam(), 20));
   add(graph, graph.arguments(0), true);
   add(training_step(), training_data(), true);
+  add(by_signs, {zeros({4}, DType::Int64)}, false);
   add(
       [table = Variable(zeros({1 << 16, 64}))](const Tensors& in) {
         table.assign(table / sqrt(scatter_add(table * 2, in[0], 1)));  // Its updates are deferred.
@@ -150,6 +166,12 @@ TEST_P(Architecture, EveryGeneratedKernelCompiles) {
         return tape.gradient(sum(run_recurrence(wide).sequence), Tensors{in[0]});
       },
       {zeros({300, 9, 777}, DType::Float16), zeros({259, 777}, DType::Float16)}, true);
+  add(
+      [](const Tensors& in) {  // Large tiles, with an operand computed and a sum in the epilogue.
+        const Tensor product = matmul(in[0], in[1]);
+        return Tensors{sum(square(product), 0), matmul(transpose(relu(in[2])), in[2])};
+      },
+      {zeros({1 << 15, 24}), zeros({24, 72}), zeros({1 << 15, 40}, DType::Float16)}, true);
 
   std::vector<const cuda::KernelCode*> kernels;
   for (const auto& [key, code] : distinct) kernels.push_back(&code);

@@ -5,6 +5,7 @@
 #include <nvrtc.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "backend/cuda/library.h"
 #include "core/errors.h"
@@ -56,6 +57,20 @@ Library nvrtc_for(const Toolkit& toolkit) {
     if (std::ranges::count(names, name) == 0) names.push_back(name);
   }
   return {"NVRTC, the CUDA compiler library,", names, toolkit.remedy(), objection};
+}
+
+/// Whether the fault that `opaque` in scalar_math.h avoids has struck all the same. It shows as a
+/// field of bits that reaches past the end of its register.
+bool has_lost_a_sign(const std::string& ptx) {
+  for (std::size_t at = 0; (at = ptx.find("bfe.u64", at)) != ptx.npos; ++at) {
+    std::istringstream line(ptx.substr(at, ptx.find(';', at) - at));
+    std::string skipped;
+    int first = 0;
+    int count = 0;
+    line >> skipped >> skipped >> skipped >> first >> skipped >> count;
+    if (first + count > 64) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -115,12 +130,18 @@ std::string Compiler::compile(const std::string& source, bool is_users) const {
     if (is_users) fail<DeviceError>("{}", message);
     fail<WorkRefused>("{}", message);
   }
-  api_->check(
-      (toolkit_.loads_ptx ? api_->nvrtcGetPTXSize : api_->nvrtcGetCUBINSize)(program, &size));
-  std::string binary(size, '\0');
-  api_->check(
-      (toolkit_.loads_ptx ? api_->nvrtcGetPTX : api_->nvrtcGetCUBIN)(program, binary.data()));
-  return binary;
+  const auto output = [&](const auto& get_size, const auto& get) {
+    api_->check(get_size(program, &size));
+    std::string bytes(size, '\0');
+    api_->check(get(program, bytes.data()));
+    return bytes;
+  };
+  const auto ptx = [&] { return output(api_->nvrtcGetPTXSize, api_->nvrtcGetPTX); };
+  if (toolkit_.architecture < 70 && has_lost_a_sign(ptx())) {
+    fail<WorkRefused>("NVRTC {} compiles a kernel's test of an int64's sign wrongly for sm_{}",
+                      version_, toolkit_.architecture);
+  }
+  return toolkit_.loads_ptx ? ptx() : output(api_->nvrtcGetCUBINSize, api_->nvrtcGetCUBIN);
 }
 
 }  // namespace surefit::cuda

@@ -78,6 +78,7 @@ namespace op {
 using surefit::scalar::floor_divide;
 using surefit::scalar::kIsReal;
 using surefit::scalar::mod;
+using surefit::scalar::opaque;
 using surefit::scalar::Wide;
 
 template <class T>
@@ -180,11 +181,11 @@ SUREFIT_SCALAR int not_equal(T a, T b) {
 }
 template <class T>
 SUREFIT_SCALAR int less(T a, T b) {
-  return a < b;
+  return opaque(a) < opaque(b);
 }
 template <class T>
 SUREFIT_SCALAR int less_equal(T a, T b) {
-  return a <= b;
+  return opaque(a) <= opaque(b);
 }
 SUREFIT_SCALAR int logical_and(int a, int b) { return a & b; }
 SUREFIT_SCALAR int logical_or(int a, int b) { return a | b; }
