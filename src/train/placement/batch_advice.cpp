@@ -32,11 +32,10 @@ struct Need {
 /// The code and the workspaces of a GPU's libraries.
 constexpr std::uint64_t kLibraryBytes = std::uint64_t{384} << 20;
 
-bool calls_a_library(const Schedule& schedule, const Target& target) {
+bool calls_a_library(const Schedule& schedule) {
   return std::ranges::any_of(schedule.stages, [&](const Stage& stage) {
     return std::ranges::any_of(stage, [&](const Kernel& kernel) {
-      return kernel.op == &kLibraryConv ||
-             (kernel.kind == Kernel::Kind::Gemm && target.uses_library(kernel.gemm_size()));
+      return kernel.op == &kLibraryConv || kernel.kind == Kernel::Kind::LibraryGemm;
     });
   });
 }
@@ -55,7 +54,7 @@ Need need_of(Graph graph, Device device) {
     // The guards keep copies on the host, to go back to.
     if (!device.is_gpu() && state.changes()) need.doubtful += graph.type(state.before).bytes();
   }
-  if (device.is_gpu() && calls_a_library(schedule, target)) need.doubtful += kLibraryBytes;
+  if (device.is_gpu() && calls_a_library(schedule)) need.doubtful += kLibraryBytes;
   return need;
 }
 
