@@ -47,10 +47,11 @@ class Run:
         return next(rows, None)
 
     def measure(self) -> Row | None:
+        # While it trains, each framework keeps the memory that it has taken.
+        before = used_megabytes()
         print(file=self.process.stdin, flush=True)
         row = self.next_row()
-        # Each framework keeps the memory that it has taken, so its exit frees its peak.
-        before = used_megabytes()
+        before = max(before, used_megabytes())
         self.process.communicate()
         return row and row | {"gpu_mb": round(before - used_megabytes())}
 
