@@ -114,6 +114,15 @@ TEST(ConvolutionKernels, GpuSixteenBitsMatchFloat64) {
   unsetenv("SUREFIT_CUDNN");
 }
 
+TEST(ConvolutionKernels, GpuLargeTilesMatchFloat64) {
+  SKIP_WITHOUT_GPU();
+  for (const DType dtype : {DType::Float32, DType::Float16}) {
+    expect_right_on_gpu(convolution_of({9, 31, 29, 24}, {3, 3, 24, 40}, {1}), dtype, as_traced);
+    expect_right_on_gpu(convolution_of({16, 57, 58, 3}, {5, 5, 3, 32}, {2}), dtype, as_traced);
+    expect_right_on_gpu(convolution_of({16, 56, 55, 48}, {1, 1, 48, 56}, {2}), dtype, as_traced);
+  }
+}
+
 TEST(ConvolutionKernels, GpuTakesTheRowsOfAnImageAsChannels) {
   SKIP_WITHOUT_GPU();
   setenv("SUREFIT_CUDNN", "always", 1);

@@ -8,6 +8,8 @@
 #include "compiler/pipeline.h"
 #include "engine/reference.h"
 #include "ir/trace.h"
+#include "runtime/plan.h"
+#include "support/cards.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"
 
@@ -49,13 +51,21 @@ void expect_right(const Layer& layer, bool tf32) {
   for (const Tensor& each : in) exact.push_back(cast(each, DType::Float64));
   const Tensors expected = compile([](const Tensors& x) { return bottleneck(x, DType::Float64); },
                                    {.device = Device::cpu()})(exact);
-  const Tensors found = compile([&](const Tensors& x) { return bottleneck(x, layer.dtype); },
-                                {.device = Device::gpu(), .tf32 = tf32})(in);
+  Types types;
+  for (const Tensor& each : in) types.push_back(type_of(each));
+  const Graph graph = trace([&](const Tensors& x) { return bottleneck(x, layer.dtype); }, types);
+  const auto run = [&](Tier tier) {
+    return Plan(graph, Device::gpu(), {.tf32 = tf32}, {.tier = tier}).run(in);
+  };
+  const Tensors found = run(Tier::Specialized);
+  const Tensors generic = run(Tier::Generic);
   const double allowed = layer.dtype == DType::BFloat16          ? 3e-2
                          : layer.dtype == DType::Float16 || tf32 ? 4e-3
                                                                  : 5e-4;
-  for (std::size_t i = 0; i < found.size(); ++i)
+  for (std::size_t i = 0; i < found.size(); ++i) {
     EXPECT_LT(reference::relative_error(found[i], cast(expected[i], DType::Float32)), allowed) << i;
+    EXPECT_TRUE(same(generic[i], found[i], 0)) << i;
+  }
 }
 
 class LargeTiles : public ::testing::TestWithParam<Layer> {};
@@ -69,6 +79,7 @@ INSTANTIATE_TEST_SUITE_P(Of, LargeTiles,
 
 TEST_P(LargeTiles, GpuMatchesFloat64) {
   SKIP_WITHOUT_GPU();
+  if (!can_multiply(Device::gpu(), GetParam().dtype)) GTEST_SKIP() << "the card has no bfloat16";
   expect_right(GetParam(), true);
   if (GetParam().dtype == DType::Float32) expect_right(GetParam(), false);
 }
