@@ -88,6 +88,14 @@ void bind_report(nb::module_& m) {
             return self.add(operand(labels), operand(scores));
           },
           "False if the batch is not of one class for each row of scores.");
+  nb::class_<Regression>(m, "Regression", "How a model's amounts compare with the actual ones.")
+      .def(nb::init<>())
+      .def_static("suits_loss", &Regression::suits_loss, "name"_a)
+      .def_rw("data", &Regression::data)
+      .def_prop_ro("full", &Regression::full)
+      .def("add", [](Regression& self, nb::handle labels, nb::handle predictions) {
+        return self.add(operand(labels), operand(predictions));
+      });
   nb::class_<RunRecorder>(
       m, "RunRecorder",
       "Writes TensorBoard's events and report.html. It does not keep `model` alive.")
@@ -96,7 +104,15 @@ void bind_report(nb::module_& m) {
            "For the epoch that is ending. What is not a number is left out.")
       .def("add_findings", &RunRecorder::add_findings, "findings"_a)
       .def("note_failure", &note_failure, "message"_a, "interrupted"_a)
-      .def("note_confusion",
+      .def("note_setting",
+           [](RunRecorder& self, const std::string& label, const std::string& value) {
+             self.record().settings.emplace_back(label, value);
+           })
+      .def("note_predictions",
+           [](RunRecorder& self, const Regression& regression) {
+             self.record().regression = regression;
+           })
+      .def("note_predictions",
            [](RunRecorder& self, const Confusion& confusion) {
              self.record().confusion = confusion;
            })

@@ -17,6 +17,7 @@ void check_data(const Model& model, const Arrays& x, const Arrays& y);
 struct LaidOut {
   Phase phase;
   BatchLayout layout;
+  std::string name{};  ///< Of the Dataset that it comes from, if any.
 };
 
 struct FitData {

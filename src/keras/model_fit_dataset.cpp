@@ -93,7 +93,7 @@ class DatasetLoader {
     Phase phase = phase_of({}, data, poll_, findings_);
     if (!options_.run_dir.empty()) phase.identity = identity_of(data, poll_);
     const BatchLayout layout = checked_layout(model_, objectives_, data);  // Now of every label.
-    return {std::move(phase), layout};
+    return {std::move(phase), layout, data.name};
   }
 
   const Model& model_;

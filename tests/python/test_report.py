@@ -155,9 +155,20 @@ def test_the_confusion_matrix_counts_the_predictions(tmp_path, form):
     assert "on the validation data" in page_of(tmp_path)
 
 
-def test_regression_and_generators_get_no_matrix(tmp_path):
-    classifier(1, "mse", None).fit(X, Y, verbose=0, run_dir=tmp_path)
-    assert 'id="confusion"' not in page_of(tmp_path)
+@pytest.mark.parametrize("loss", ["mse", keras.losses.Huber()])
+def test_a_regression_gets_a_plot_and_its_settings(tmp_path, loss):
+    model = classifier(1, loss, None)
+    model.fit(X, Y, batch_size=45, verbose=0, run_dir=tmp_path)
+    errors, page = model.predict(X, verbose=0)[:, 0] - Y, page_of(tmp_path)
+    shown = re.search(r"R² (\S+), MAE (\S+),", page).groups()
+    expected = [1 - np.mean(errors**2) / Y.var(), np.abs(errors).mean()]
+    assert_allclose([float(number) for number in shown], expected, rtol=1e-3)
+    assert (page.count("h0"), 'id="confusion"' in page) == (len(X), False)
+    assert "90 samples of float32[4]" in page
+    assert "<td>45</td>" in page
+
+
+def test_generators_get_no_matrix(tmp_path):
     batches = ((X, Y) for _ in range(9))
     classifier().fit(batches, steps_per_epoch=4, shuffle=False, verbose=0, run_dir=tmp_path)
     assert "no-confusion-matrix" in page_of(tmp_path)

@@ -72,6 +72,25 @@ TEST(Page, StaysSmallAndKeepsTheSpikeAndTheWorstMistake) {
                                  "<bdi>777</bdi> <i>taken for</i> <bdi>42</bdi></th><td>7</td>"}));
 }
 
+TEST(Regression, ScoresEachOutputAndKeepsASampleOfAllRows) {
+  // The first output is scikit-learn's example for r2_score.
+  Regression two;
+  ASSERT_TRUE(two.add(floats({3, 1, -0.5, 2}, {2, 2}), floats({2.5, 1, 0, 2}, {2, 2})));
+  ASSERT_TRUE(two.add(floats({2, 3, 7, 4}, {2, 2}), floats({2, 3, 8, 4}, {2, 2})));
+  EXPECT_NEAR(two.outputs.at(0).r2(), 0.948608, 1e-6);
+  EXPECT_EQ(two.outputs.at(0).mean_absolute_error(), 0.5);
+  EXPECT_NEAR(two.outputs.at(0).root_mean_squared_error(), 0.612372, 1e-6);
+  EXPECT_EQ(two.outputs.at(1).r2(), 1);
+  EXPECT_FALSE(two.add(floats({1, 2}, {1, 2}), floats({1, kNaN}, {1, 2})));
+
+  Regression many;
+  const Tensor rising = cast(arange(100'000), DType::Float32);
+  ASSERT_TRUE(many.add(rising, rising));
+  double sum = 0;
+  for (const auto& point : many.outputs.at(0).points) sum += point.actual;
+  EXPECT_NEAR(sum / Regression::kMostPoints, 50'000, 3'000);
+}
+
 TEST(Page, KeepsEveryTextAsText) {
   const std::string text = "<q>\"'&{{tiles}}\xff";
   RunRecord run{.model = text, .folder = text, .device = text, .reason = text, .failure = text};
@@ -79,6 +98,10 @@ TEST(Page, KeepsEveryTextAsText) {
   run.metrics[text][0] = run.metrics["val_" + text][0] = 1;
   run.confusion = {.data = text, .names = {text, text}, .classes = 2, .total = 1};
   run.confusion->counts[{0, 1}] = 1;
+  run.settings = {{text, text}};
+  run.test[text] = 1;
+  run.regression = {.data = text, .names = {text}};
+  run.regression->add(floats({1}, {1}), floats({2}, {1, 1}));
   run.breakdown = {.seconds = {1}, .layers = {{text, 1, 1}}, .verdict = {text, text, text}};
   const std::string page = html::page(run);
   for (const char* raw : {"<q>", "\"'", "\xff"}) EXPECT_EQ(page.find(raw), std::string::npos);
@@ -117,7 +140,8 @@ TEST_P(Records, SayHowEachRunEnded) {
   EXPECT_TRUE(message_has(page(), {"Failed</b> after 2 of 3 epochs", "the callback broke"}));
   fit({.epochs = 3, .callbacks = {Callback()}, .resume = true});
   EXPECT_TRUE(message_has(
-      page(), {"Finished</b> after 3 epochs", "3 of 4 predictions, on the training data"}));
+      page(), {"Finished</b> after 3 epochs", "3 of 4 predictions, on the training data",
+               "4 samples of float32[1]", "binary_crossentropy", "sgd, starting at"}));
 }
 
 TEST_P(Records, ThatCannotBeWrittenDoNotStopTraining) {

@@ -28,6 +28,13 @@ double round_step(double least) {
   return 10 * power;
 }
 
+/// Short enough for the margin of a plot, as in "250k".
+std::string tick_label(double value) {
+  const double size = std::abs(value);
+  if (size < 1e4 || size >= 1e9) return fmt::format("{:g}", value);
+  return size < 1e6 ? fmt::format("{:g}k", value / 1e3) : fmt::format("{:g}M", value / 1e6);
+}
+
 struct Range {
   double low = std::numeric_limits<double>::infinity();
   double high = -std::numeric_limits<double>::infinity();
@@ -61,13 +68,19 @@ class ValueAxis {
     return 100 - range_.percent_at(logarithmic_ ? std::log10(value) : value);
   }
 
-  std::string grid() const {
+  /// With `across`, the axis is also the horizontal one.
+  std::string grid(bool across = false) const {
     std::string svg;
     for (auto i = std::llround(range_.low / step_); i <= std::llround(range_.high / step_); ++i) {
       const double tick = static_cast<double>(i) * step_;
+      const double value = logarithmic_ ? std::pow(10, tick) : tick;
+      if (across) {
+        svg += fmt::format(R"(<text class="x" x="{:.2f}%" y="100%" dy="18">{}</text>)",
+                           range_.percent_at(tick), tick_label(value));
+      }
       svg += fmt::format(R"(<line x2="100%" y1="{0:.2f}%" y2="{0:.2f}%"/>)"
-                         R"(<text class="y" x="-8" y="{0:.2f}%">{1:g}</text>)",
-                         100 - range_.percent_at(tick), logarithmic_ ? std::pow(10, tick) : tick);
+                         R"(<text class="y" x="-8" y="{0:.2f}%">{1}</text>)",
+                         100 - range_.percent_at(tick), tick_label(value));
     }
     return svg;
   }
@@ -197,6 +210,27 @@ std::string figure(const Chart& chart) {
                      R"(<svg role="img" aria-label="{0} by epoch">{2}</svg></div>)"
                      R"(<p class="note">{3}</p></figure>)",
                      text(chart.title), chart.validation ? keys : "", plot, note);
+}
+
+std::string figure(std::string_view title, const Regression::Output& output) {
+  Range values;
+  for (const auto& [actual, predicted] : output.points) {
+    values.include(actual);
+    values.include(predicted);
+  }
+  const ValueAxis axis(values);
+  // Each is a path of its own, so that they darken where they overlap.
+  std::string dots;
+  for (const auto& [actual, predicted] : output.points)
+    dots += fmt::format(R"(<path d="M{:.1f} {:.1f}h0"/>)", 100 - axis.y(actual), axis.y(predicted));
+  return fmt::format(
+      R"(<figure><figcaption><h3>{0} <span class="quiet">predicted, against actual</span></h3>)"
+      R"(</figcaption><div class="plot square"><svg role="img" aria-label="{0}, predicted )"
+      R"(against actual">{1}<line class="exact" y1="100%" x2="100%"/><svg class="training" )"
+      R"(viewBox="0 0 100 100" preserveAspectRatio="none">{2}</svg></svg></div>)"
+      R"(<p class="note">R² {3}, MAE {4}, RMSE {5}.{6}</p></figure>)",
+      text(title), axis.grid(true), dots, number(output.r2()), number(output.mean_absolute_error()),
+      number(output.root_mean_squared_error()), axis.logarithmic() ? " Log scale." : "");
 }
 
 }  // namespace surefit::html

@@ -18,4 +18,7 @@ struct Chart {
 /// A <figure> of lines over epochs, of a bounded size however many there are.
 std::string figure(const Chart& chart);
 
+/// A <figure> of predicted against actual values.
+std::string figure(std::string_view title, const Regression::Output& output);
+
 }  // namespace surefit::html

@@ -51,7 +51,7 @@ bool Confusion::full() const {
 }
 
 Finding no_confusion(const std::string& cause) {
-  return {"no-confusion-matrix", Severity::Info, "the data could not be classified: " + cause, ""};
+  return {"no-confusion-matrix", Severity::Info, "the data could not be predicted: " + cause, ""};
 }
 
 }  // namespace surefit

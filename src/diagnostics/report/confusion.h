@@ -34,7 +34,7 @@ struct Confusion {
   std::map<std::pair<std::int64_t, std::int64_t>, std::int64_t> counts{};
 };
 
-/// For a report whose model or data threw while it was being classified.
+/// For a report whose model or data threw while it was being predicted.
 Finding no_confusion(const std::string& cause);
 
 }  // namespace surefit

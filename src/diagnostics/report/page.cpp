@@ -91,6 +91,12 @@ double seconds_per_epoch(const Series& epochs) {
 std::string tiles(const RunRecord& run) {
   const auto last = [](const Series* series) { return number(series->rbegin()->second); };
   std::string html;
+  for (const auto& [name, value] : run.test) {
+    const auto trivial = run.baseline.find(name);
+    html +=
+        tile("test " + text(name), number(value),
+             trivial == run.baseline.end() ? "" : number(trivial->second) + " for the baseline");
+  }
   for (const Chart& chart : metric_charts(run)) {
     const std::string name = text(chart.title);
     html += chart.validation ? tile("validation " + name, last(chart.validation),
@@ -105,6 +111,29 @@ std::string tiles(const RunRecord& run) {
   }
   return html + tile("wall time", duration(run.breakdown ? run.breakdown->wall() : run.seconds),
                      run.resumed_after > 0 ? "since resuming" : "with start-up");
+}
+
+std::string settings(const RunRecord& run) {
+  std::string rows;
+  for (const auto& [label, value] : run.settings)
+    rows +=
+        fmt::format(R"(<tr><th class="quiet">{}</th><td>{}</td></tr>)", text(label), text(value));
+  return rows.empty() ? "" : R"(<table class="settings">)" + rows + "</table>";
+}
+
+std::string predictions(const Regression& regression) {
+  if (regression.outputs.empty()) return "";
+  const bool is_named = regression.names.size() == regression.outputs.size();
+  std::string figures;
+  for (std::size_t i = 0; i < regression.outputs.size(); ++i) {
+    figures += figure(is_named                         ? regression.names[i]
+                      : regression.outputs.size() == 1 ? "output"
+                                                       : fmt::format("output {}", i),
+                      regression.outputs[i]);
+  }
+  return fmt::format(
+      R"(<p>{}, on {}. Exact ones lie on the diagonal.</p><div class="pair">{}</div>)",
+      counted(regression.outputs[0].count, "prediction"), text(regression.data), figures);
 }
 
 std::string findings(const RunRecord& run) {
@@ -217,8 +246,12 @@ std::string page(const RunRecord& run) {
        {"summary", summary(run)},
        {"tiles", tiles(run)},
        {"sections",
-        section("findings", "Findings", findings(run)) + section("curves", "Curves", curves(run)) +
+        section("findings", "Findings", findings(run)) +
+            section("settings", "Settings", settings(run)) +
+            section("curves", "Curves", curves(run)) +
             section("confusion", "Confusion", classifies ? confusion_view(*run.confusion) : "") +
+            section("predictions", "Predictions",
+                    run.regression ? predictions(*run.regression) : "") +
             section("time", "Time", run.breakdown ? times(*run.breakdown) : "")}});
 }
 

@@ -4,9 +4,11 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "diagnostics/report/confusion.h"
+#include "diagnostics/report/regression.h"
 #include "runtime/breakdown.h"
 #include "surefit/finding.h"
 
@@ -24,6 +26,8 @@ struct RunRecord {
   std::string folder{};
   std::string device{};
   std::string reason{};  ///< Why the device was chosen.
+  /// The data and the settings, each with its label.
+  std::vector<std::pair<std::string, std::string>> settings{};
 
   Outcome outcome = Outcome::Finished;
   std::string failure{};  ///< What was thrown, if no finding says it.
@@ -38,7 +42,10 @@ struct RunRecord {
   Series epoch_seconds{};
   Series learning_rate{};
 
+  /// By name, on the test set: the model's scores, and any of a trivial baseline.
+  std::map<std::string, double> test{}, baseline{};
   std::optional<Confusion> confusion{};
+  std::optional<Regression> regression{};
   std::optional<Breakdown> breakdown{};
 };
 

@@ -46,6 +46,22 @@ class Recording:
             if self.recorder is not None and isinstance(data, Dataset):
                 self.recorder.add_findings(data._native.findings)
 
+    def add_settings(self, training: dict[str, Any], validation: dict[str, Any]) -> None:
+        """They are as for `finish`."""
+        if self.recorder is None:
+            return
+        optimizer = getattr(self._model.optimizer, "name", "none")
+        has_size = training["y"] is not None or training["batch_size"]
+        settings = {
+            "Training data": _describe(training["x"]),
+            "Validation data": _describe(validation["x"]) if validation else "none",
+            "Loss": ", ".join(map(_name_of, _losses_of(self._model))) or "the model's own",
+            "Optimizer": f"{optimizer}, starting at a learning rate of {self.learning_rate():g}",
+            "Batch size": str(training["batch_size"] or 32) if has_size else "the data's",
+        }
+        for label, value in settings.items():
+            self.recorder.note_setting(label, value)
+
     def end_epoch(self, logs: Logs, callbacks: Any) -> None:
         if self.recorder is None:
             return
@@ -68,8 +84,8 @@ class Recording:
         if self.recorder is None:
             return
         try:
-            if confusion := _classify(self._model, training, validation):
-                self.recorder.note_confusion(confusion)
+            if comparison := _compare(self._model, training, validation):
+                self.recorder.note_predictions(comparison)
         except Exception as error:  # It must not cost the user a trained model.
             self.recorder.note_no_confusion(str(error))
         finally:
@@ -81,36 +97,56 @@ class Recording:
             warn_of(problem)
 
 
-def _classify(
+def _describe(x: Any) -> str:
+    if isinstance(x, Dataset):
+        return x._native.name
+    first = tree.flatten(x)[0]
+    if not (hasattr(first, "shape") and first.shape):
+        return f"a {type(first).__name__}"
+    return f"{first.shape[0]} samples of {getattr(first, 'dtype', '')}{list(first.shape[1:])}"
+
+
+def _losses_of(model: Any) -> list[Any]:
+    return [losses.get(loss) for loss in tree.flatten(model.loss) if loss is not None]
+
+
+def _name_of(loss: Any) -> str:
+    name = getattr(getattr(loss, "fn", loss), "__name__", None)
+    return str(name or getattr(loss, "name", type(loss).__name__))
+
+
+def _compare(
     model: Any, training: dict[str, Any], validation: dict[str, Any]
-) -> _engine.Confusion | None:
-    given = tree.flatten(model.loss)
-    if len(given) != 1 or given[0] is None:
+) -> _engine.Confusion | _engine.Regression | None:
+    if len(given := _losses_of(model)) != 1:
         return None
-    loss = losses.get(given[0])
-    if "crossentropy" not in getattr(loss, "__name__", type(loss).__name__).lower():
-        return None
-    confusion = _engine.Confusion()
-    confusion.threshold = 0 if getattr(loss, "from_logits", False) else 0.5
-    if validation and not isinstance(validation["x"], Iterator):
-        data, most, confusion.data = validation, confusion.MOST_HELD_OUT, "the validation data"
-    elif not isinstance(training["x"], Iterator):
-        data, most, confusion.data = training, confusion.MOST_TRAINED, "the training data"
+    has_validation = validation and not isinstance(validation["x"], Iterator)
+    data = validation if has_validation else training
+    comparison: _engine.Confusion | _engine.Regression
+    if "crossentropy" in _name_of(given[0]).lower():
+        comparison = _engine.Confusion()
+        comparison.threshold = 0 if getattr(given[0], "from_logits", False) else 0.5
+        if isinstance(data["x"], Dataset):
+            comparison.names = data["x"].class_names
+    elif _engine.Regression.suits_loss(_name_of(given[0])):
+        comparison = _engine.Regression()
     else:
+        return None
+    if isinstance(data["x"], Iterator):
         raise ValueError("batches that are taken from a generator would be lost to its owner")
-    if isinstance(data["x"], Dataset):
-        confusion.names = data["x"].class_names
+    comparison.data = "the validation data" if has_validation else "the training data"
+    most = _engine.Confusion.MOST_HELD_OUT if has_validation else _engine.Confusion.MOST_TRAINED
     samples = 0
     for count, batch in enumerate(_batches(data["x"], data["y"], data["batch_size"] or 32)):
-        if samples >= most or confusion.full or count == data["steps"]:
-            confusion.data = f"a sample of {confusion.data}"
+        if samples >= most or comparison.full or count == data["steps"]:
+            comparison.data = f"a sample of {comparison.data}"
             break
         x, y, _ = data_adapter_utils.unpack_x_y_sample_weight(batch)
         labels, scores = tree.flatten(y), tree.flatten(model.predict_on_batch(x))
-        if y is None or len(scores) != 1 or not confusion.add(labels[0], scores[0]):
+        if y is None or len(scores) != 1 or not comparison.add(labels[0], scores[0]):
             return None
         samples += len(scores[0])
-    return confusion
+    return comparison
 
 
 def _batches(x: Any, y: Any, size: int) -> Iterator[Any]:

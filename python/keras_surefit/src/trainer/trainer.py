@@ -143,11 +143,11 @@ class Trainer(Steps):
             )
             recording = Recording(self, run_dir if ranks.is_first() else None)
             recording.add_findings_of(x, validation.get("x"))
+            training = {"x": x, "y": y, "batch_size": batch_size, "steps": steps_per_epoch}
+            recording.add_settings(training, validation)
             run = FitRun(self, batches, callbacks, pause, recording, validation, validation_freq)
             run.train(initial_epoch, epochs, verbose, disabled_checks, bool(profile))
-            recording.finish(
-                {"x": x, "y": y, "batch_size": batch_size, "steps": steps_per_epoch}, validation
-            )
+            recording.finish(training, validation)
         return self.history
 
     def _end_validation(self) -> None:
