@@ -28,7 +28,15 @@ SAMPLES = [
     "a[SEP]b [MASK] [mask] [PAD][UNK] ##ing",
     "x" * 100 + " " + "é" * 101,
     "",
+    "it's we'LL  they've \n\n <mask> a<s>b  ",
 ]
+RULES: list[dict[str, bool]] = [
+    {"do_lower_case": True},
+    {"do_lower_case": False},
+    {"do_lower_case": True, "strip_accents": False, "tokenize_chinese_chars": False},
+    {"do_lower_case": False, "strip_accents": True},
+]
+BYTE_PAIR_RULES = [{"add_prefix_space": False}, {"add_prefix_space": True}]
 
 
 def read_rows(path: Path) -> Rows:
@@ -99,7 +107,9 @@ class Checks:
         steps = len(batches)
         schedule = transformers.get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
         losses = []
-        for batch in batches:
+        for step, batch in enumerate(batches, 1):
+            for group in optimizer.param_groups:  # Keras adds epsilon before correcting the bias.
+                group["eps"] = 1e-8 / math.sqrt(1 - 0.999**step)
             labels = torch.tensor([label for _, label in batch])
             loss = model.train()(**self.encode(batch, length), labels=labels).loss
             loss.backward()
@@ -140,17 +150,7 @@ class Checks:
         pools = [list(sample) for sample in SAMPLES if sample]
         pools += [SAMPLES[3].split(), sorted(self.tokenizer.vocab), [chr(c) for c in range(0x3000)]]
         mixed = ["".join(draw.choice(draw.choice(pools)) for _ in range(20)) for _ in range(5000)]
-        for lower, strip, chinese in [
-            (True, None, True),
-            (False, None, True),
-            (True, False, False),
-            (False, True, True),
-        ]:
-            rules = {
-                "do_lower_case": lower,
-                "strip_accents": strip,
-                "tokenize_chinese_chars": chinese,
-            }
+        for rules in BYTE_PAIR_RULES if "Roberta" in type(self.tokenizer).__name__ else RULES:
             transformers.AutoTokenizer.from_pretrained(folder, **rules).save_pretrained(
                 self.scratch
             )
@@ -160,15 +160,18 @@ class Checks:
     def outputs(self) -> bool:
         # A head of random unit vectors shows the encoder's own error, at its own scale.
         model = self.classifier(num_labels=64)
-        torch.nn.init.orthogonal_(model.classifier.weight)
-        rows = [(text[: 40 * 2**i], label) for i, (text, label) in enumerate(self.test[:8])]
+        torch.nn.init.orthogonal_(getattr(model.classifier, "out_proj", model.classifier).weight)
+        rows = [(text[: 40 * 2**i].strip(), label) for i, (text, label) in enumerate(self.test[:8])]
         rows += [(text, 0) for text in SAMPLES[:3]]
         gap = self.logit_gap(self.saved(model, "outputs"), model, rows, 128)
         return judge(gap < 1e-4, f"outputs differ by {gap:.1e}")
 
     def steps(self) -> bool:
-        model = self.classifier(hidden_dropout_prob=0, attention_probs_dropout_prob=0)
-        rows = [(text[: 60 + 20 * i], label) for i, (text, label) in enumerate(self.test[:8])]
+        config = transformers.AutoConfig.from_pretrained(self.options.folder).to_dict()
+        model = self.classifier(**{key: 0.0 for key in config if "dropout" in key})
+        rows = [
+            (text[: 60 + 20 * i].strip(), label) for i, (text, label) in enumerate(self.test[:8])
+        ]
         data, out = write_rows(self.scratch / "batch.csv", rows), self.scratch / "stepped"
         flags = f"--epochs 3 --validation-split 0 --text-length 32 --batch-size {len(rows)}"
         run = self.surefit(
@@ -176,7 +179,7 @@ class Checks:
         )
         ours, theirs = run["history"]["loss"], self.fine_tune(model, [rows] * 3, 32, 5e-5)
         gap = np.abs(np.subtract(ours, theirs)).max()
-        passed = judge(gap < 1e-3, f"losses {np.round(ours, 5)} differ by {gap:.1e}")
+        passed = judge(gap < 1e-4, f"losses {np.round(ours, 5)} differ by {gap:.1e}")
         return passed & self.reloads(out, rows, 32)
 
     def reloads(self, folder: Path, rows: Rows, length: int) -> bool:
@@ -219,7 +222,7 @@ class Checks:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="a Hugging Face BERT folder")
+    parser.add_argument("folder", type=Path, help="a BERT, DistilBERT or RoBERTa folder")
     parser.add_argument("imdb", type=Path, help="holds train.csv and test.csv, of text and label")
     parser.add_argument("checks", nargs="+", choices=["tokens", "outputs", "steps", "accuracy"])
     parser.add_argument("--build", type=Path, default=Path(__file__).parents[1] / "build")

@@ -177,9 +177,9 @@ ReadyToTrain prepare_fine_tuning(const TrainArguments& arguments, Report& report
   note_encoding(data.train.encoding(), report);
   Model model = folder.classifier(data.train.encoding());
   load_given_weights(model, arguments.model);
-  Report::note(fmt::format("Model: BERT of {} layers, {} wide, with {} parameters",
-                           folder.config().num_hidden_layers, folder.config().hidden_size,
-                           model.count_params()));
+  Report::note(fmt::format("Model: {} of {} layers, {} wide, with {} parameters",
+                           folder.config().model_type, folder.config().num_hidden_layers,
+                           folder.config().hidden_size, model.count_params()));
   compile_for_labels(model, make_optimizer(arguments, data.train.size()));
   if (arguments.out.empty()) Report::note("Without --out, the fine-tuned model is not saved");
   return {model, data};

@@ -1,6 +1,6 @@
 #pragma once
 
-// BERT, with the numerics of Hugging Face's `transformers`.
+// BERT, DistilBERT and RoBERTa, with the numerics of Hugging Face's `transformers`.
 //
 // The input is token ids [batch, steps], of any length up to `max_position_embeddings`. Steps that
 // hold `pad_token_id` are padding, unless the ids carry a mask of their own.
@@ -30,6 +30,8 @@ struct BertConfig {
   double layer_norm_eps = 1e-12;
   std::int64_t pad_token_id = 0;
   std::optional<double> classifier_dropout{};  ///< By default `hidden_dropout_prob`.
+  /// "bert", "distilbert" or "roberta". See docs/layers.md for how they differ.
+  std::string model_type = "bert";
 };
 
 struct BertOptions {
@@ -50,7 +52,8 @@ struct BertClassifierOptions {
   std::string name{};
 };
 /// Gives logits [batch, num_labels]. Its layers are "bert", a Bert with a pooler, "dropout" and the
-/// Dense "classifier".
+/// Dense "classifier". DistilBERT and RoBERTa have the Dense "pre_classifier" in the pooler's
+/// place.
 class BertClassifier : public Model {
  public:
   BertClassifier(const BertConfig& config, std::int64_t num_labels,

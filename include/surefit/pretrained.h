@@ -1,6 +1,7 @@
 #pragma once
 
-// BERT models in Hugging Face's folders. See docs/bert.md. No code from a folder is ever run.
+// BERT, DistilBERT and RoBERTa models in Hugging Face's folders. See docs/bert.md. No code from a
+// folder is ever run.
 
 #include <cstdint>
 #include <functional>

@@ -77,7 +77,10 @@ bool AtomicFolder::swap() {
 
 void AtomicFolder::commit() {
   const auto move = [&](const std::string& name) {
-    return os::rename(staging_ / name, target_ / name);
+    std::error_code error;
+    if (fs::exists(staging_ / name, error)) return os::rename(staging_ / name, target_ / name);
+    fs::remove(target_ / name, error);
+    return !error;
   };
   if (!(swap() || std::ranges::all_of(names_, move)) || !os::sync_folder(target_) ||
       !os::sync_folder(target_.parent_path())) {

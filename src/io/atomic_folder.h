@@ -19,7 +19,7 @@ class AtomicFolder {
   AtomicFolder(const AtomicFolder&) = delete;
   AtomicFolder& operator=(const AtomicFolder&) = delete;
 
-  /// Where to write one of `names`.
+  /// Where to write one of `names`. Those that are not written are gone after `commit`.
   std::string path_of(const std::string& name) const { return staging_ / name; }
   /// Throws Error, as when the disk is full.
   void commit();

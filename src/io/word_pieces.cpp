@@ -7,6 +7,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "io/byte_pairs.h"
 #include "io/json.h"
 #include "io/text.h"
 #include "io/utf8_stream.h"
@@ -54,8 +55,7 @@ std::int32_t checked_id(const Json& location, std::int64_t id) {
 
 std::int32_t read_id(const Json& value) { return checked_id(value, value.as<std::int64_t>()); }
 
-Strings vocabulary_in(const Json& model) {
-  const Json ids = model["vocab"];
+Strings vocabulary_in(const Json& ids) {
   Strings tokens;
   for (const std::string& token : ids.keys()) {
     const std::int32_t id = read_id(ids[token]);
@@ -74,15 +74,25 @@ std::string token_text(const Json& token) {
   return text;
 }
 
-/// The others are BertTokenizer under the names of related models.
-void require_bert_tokenizer(const Json& config) {
+/// Whether the class that a configuration names, if it names one, is RoBERTa's and not BERT's.
+std::optional<bool> names_byte_pairs(const Json& config) {
   const auto name = config.find("tokenizer_class");
-  if (!name) return;
-  for (const std::string model : {"Bert", "DistilBert", "Electra", "MobileBert"}) {
+  if (!name) return std::nullopt;
+  // Those in between are BertTokenizer under the names of related models.
+  for (const std::string model : {"Bert", "DistilBert", "Electra", "MobileBert", "Roberta"}) {
     const auto given = name->as<std::string>();
-    if (given == model + "Tokenizer" || given == model + "TokenizerFast") return;
+    if (given == model + "Tokenizer" || given == model + "TokenizerFast") return model == "Roberta";
   }
-  name->refuse("only BertTokenizer is supported, got {}", name->describe());
+  name->refuse("only BertTokenizer and RobertaTokenizer are supported, got {}", name->describe());
+}
+
+/// transformers asks the model's configuration only if the tokenizer's names no class.
+bool uses_byte_pairs(const Json& config, const fs::path& folder) {
+  if (const auto named = names_byte_pairs(config)) return *named;
+  const Json model = read_optional(folder / "config.json");
+  std::string type;
+  model.read("model_type", type);
+  return names_byte_pairs(model).value_or(type == "roberta");
 }
 
 /// tokenizer.json spells out each step of the tokenizer, and they must be BERT's.
@@ -103,7 +113,10 @@ void require_bert_steps(const Json& joined) {
 /// A text must become the start token, its pieces and the separator.
 void require_bert_template(const Json& processor, const WordPieces& pieces) {
   const auto single = processor.find("single");
-  if (!single) return processor.allow_only("type", R"("BertProcessing")");
+  if (!single) {
+    return processor.allow_only(
+        "type", pieces.is_byte_pairs ? R"("RobertaProcessing")" : R"("BertProcessing")");
+  }
   Strings parts;
   for (const Json& part : single->items()) {
     const auto token = part.find("SpecialToken");
@@ -126,6 +139,10 @@ void require_agreement(const Json& joined, const Json& config, const WordPieces&
     stated->refuse("is {}, unlike the default for {}; state that in tokenizer_config.json",
                    stated->describe(), setting);
   };
+  if (pieces.is_byte_pairs) {
+    return compare(joined.member("pre_tokenizer"), "add_prefix_space", "add_prefix_space",
+                   pieces.add_prefix_space);
+  }
   const Json normalizer = joined.member("normalizer");
   compare(normalizer, "lowercase", "do_lower_case", pieces.lower_case);
   compare(normalizer, "strip_accents", "strip_accents", pieces.strip_accents);
@@ -138,12 +155,23 @@ class SettingsReader {
  public:
   explicit SettingsReader(Strings vocabulary) { pieces_.vocabulary = std::move(vocabulary); }
 
+  /// Before all else.
+  void use_byte_pairs(Strings merges) {
+    pieces_.is_byte_pairs = true;
+    pieces_.merges = std::move(merges);
+    pieces_.roles = {"<unk>", "</s>", "<pad>", "<s>", "<mask>"};
+    pieces_.lower_case = pieces_.strip_accents = pieces_.split_chinese = false;
+  }
+
   void read_rules(const Json& config) {
-    require_bert_tokenizer(config);
-    config.read("do_lower_case", pieces_.lower_case);
-    pieces_.strip_accents = pieces_.lower_case;
-    config.read("strip_accents", pieces_.strip_accents);
-    config.read("tokenize_chinese_chars", pieces_.split_chinese);
+    if (pieces_.is_byte_pairs) {
+      config.read("add_prefix_space", pieces_.add_prefix_space);
+    } else {
+      config.read("do_lower_case", pieces_.lower_case);
+      pieces_.strip_accents = pieces_.lower_case;
+      config.read("strip_accents", pieces_.strip_accents);
+      config.read("tokenize_chinese_chars", pieces_.split_chinese);
+    }
     std::string side = "right";
     config.read("truncation_side", side);
     pieces_.keep_end = side == "left";
@@ -177,6 +205,11 @@ class SettingsReader {
     token.read("special", whole.special);
     whole.normalized = !whole.special;
     token.read("normalized", whole.normalized);
+    // White space is no token of BERT's anyway.
+    if (pieces_.is_byte_pairs) {
+      token.read("lstrip", whole.strips_left);
+      token.read("rstrip", whole.strips_right);
+    }
     added_.emplace(whole.text, whole);
   }
 
@@ -202,6 +235,7 @@ class SettingsReader {
   }
 
   WordPieces finish(const std::string& name) && {
+    if (pieces_.is_byte_pairs) check_merges(pieces_.merges, pieces_.vocabulary, name);
     std::unordered_map<std::string_view, std::int32_t> ids;
     for (std::int32_t id = 0; id < std::ssize(pieces_.vocabulary); ++id)
       ids[pieces_.vocabulary[id]] = id;
@@ -240,19 +274,48 @@ bool is_cased(const WordPieces& pieces) {
   return std::ranges::count_if(pieces.vocabulary, is_capitalized) * 50 > pieces.size();
 }
 
+SettingsReader read_vocabulary(const fs::path& folder, const Json& joined, bool byte_pairs) {
+  std::error_code error;
+  const bool has_own_file = fs::exists(folder / (byte_pairs ? "vocab.json" : "vocab.txt"), error);
+  if (!has_own_file && joined.is_null()) {
+    fail("{}: its tokenizer needs {}, or tokenizer.json", folder.string(),
+         byte_pairs ? "vocab.json and merges.txt" : "vocab.txt");
+  }
+  if (!byte_pairs) {
+    require_bert_steps(joined);
+    return SettingsReader(has_own_file ? read_lines(folder / "vocab.txt")
+                                       : vocabulary_in(joined["model"]["vocab"]));
+  }
+  require_byte_pair_steps(joined);
+  const bool is_joined = !joined.is_null();
+  SettingsReader reader(
+      vocabulary_in(is_joined ? joined["model"]["vocab"] : read_optional(folder / "vocab.json")));
+  reader.use_byte_pairs(is_joined ? merges_in(joined["model"]["merges"])
+                                  : merges_in(read_lines(folder / "merges.txt")));
+  return reader;
+}
+
+std::string json_strings(Strings texts) {
+  std::ranges::transform(texts, texts.begin(), json_string);
+  return json_list(texts);
+}
+
 JsonMembers settings_of(const WordPieces& pieces) {
   JsonMembers members{{"do_lower_case", json_bool(pieces.lower_case)},
                       {"strip_accents", json_bool(pieces.strip_accents)},
-                      {"tokenize_chinese_chars", json_bool(pieces.split_chinese)},
-                      {"truncation_side", json_string(pieces.keep_end ? "left" : "right")}};
+                      {"tokenize_chinese_chars", json_bool(pieces.split_chinese)}};
+  if (pieces.is_byte_pairs) members = {{"add_prefix_space", json_bool(pieces.add_prefix_space)}};
+  members.emplace_back("truncation_side", json_string(pieces.keep_end ? "left" : "right"));
   for (std::size_t role = 0; role < pieces.roles.size(); ++role)
     members.emplace_back(WordPieces::kRoleKeys[role], json_string(pieces.roles[role]));
   JsonMembers added;
   for (const Whole& token : pieces.whole) {
-    added.emplace_back(std::to_string(token.id),
-                       json_object({{"content", json_string(token.text)},
-                                    {"normalized", json_bool(token.normalized)},
-                                    {"special", json_bool(token.special)}}));
+    JsonMembers rules{{"content", json_string(token.text)},
+                      {"normalized", json_bool(token.normalized)},
+                      {"special", json_bool(token.special)}};
+    if (token.strips_left) rules.emplace_back("lstrip", "true");
+    if (token.strips_right) rules.emplace_back("rstrip", "true");
+    added.emplace_back(std::to_string(token.id), json_object(rules));
   }
   members.emplace_back("added_tokens_decoder", json_object(added));
   return members;
@@ -270,20 +333,15 @@ std::int32_t WordPieces::size() const {
 
 bool has_tokenizer_files(const std::string& folder) {
   std::error_code error;
-  return fs::exists(folder + "/vocab.txt", error) || fs::exists(folder + "/tokenizer.json", error);
+  return fs::exists(folder + "/vocab.txt", error) || fs::exists(folder + "/vocab.json", error) ||
+         fs::exists(folder + "/tokenizer.json", error);
 }
 
 TokenizerFiles read_tokenizer_files(const std::string& folder) {
   const fs::path root = folder;
   const Json config = read_optional(root / "tokenizer_config.json");
   const Json joined = read_optional(root / "tokenizer.json");
-  // transformers asks the model's configuration only if the tokenizer's names no class.
-  if (!config.find("tokenizer_class")) require_bert_tokenizer(read_optional(root / "config.json"));
-  require_bert_steps(joined);
-  std::error_code error;
-  const bool has_lines = fs::exists(root / "vocab.txt", error);
-  SettingsReader reader(has_lines ? read_lines(root / "vocab.txt")
-                                  : vocabulary_in(joined["model"]));
+  SettingsReader reader = read_vocabulary(root, joined, uses_byte_pairs(config, root));
   reader.read_rules(config);
   reader.read_special(read_optional(root / "special_tokens_map.json"));
   reader.read_special(config);
@@ -300,7 +358,7 @@ TokenizerFiles read_tokenizer_files(const std::string& folder) {
   double length = 0;
   config.read("model_max_length", length);
   if (length > 0 && length < 1e9) files.max_length = static_cast<std::int64_t>(length);
-  if (!config.find("do_lower_case") && is_cased(files.pieces)) {
+  if (files.pieces.lower_case && !config.find("do_lower_case") && is_cased(files.pieces)) {
     files.findings.push_back(
         {.id = "case-assumed",
          .severity = Severity::Warning,
@@ -311,24 +369,27 @@ TokenizerFiles read_tokenizer_files(const std::string& folder) {
   return files;
 }
 
-std::string vocabulary_text(const WordPieces& pieces) {
-  std::string text;
-  for (const std::string& token : pieces.vocabulary) text += token + '\n';
-  return text;
-}
-
-std::string tokenizer_config_json(const WordPieces& pieces, std::int64_t max_length) {
+std::map<std::string, std::string> tokenizer_file_texts(const WordPieces& pieces,
+                                                        std::int64_t max_length) {
   JsonMembers members = settings_of(pieces);
-  members.insert(members.begin(), {{"tokenizer_class", json_string("BertTokenizer")},
+  const char* name = pieces.is_byte_pairs ? "RobertaTokenizer" : "BertTokenizer";
+  members.insert(members.begin(), {{"tokenizer_class", json_string(name)},
                                    {"model_max_length", std::to_string(max_length)}});
-  return json_lines(members);
+  std::map<std::string, std::string> files{{"tokenizer_config.json", json_lines(members)}};
+  if (pieces.is_byte_pairs) {
+    files["vocab.json"] = vocabulary_json(pieces.vocabulary);
+    files["merges.txt"] = merges_text(pieces.merges);
+  } else {
+    std::string& lines = files["vocab.txt"];
+    for (const std::string& token : pieces.vocabulary) lines += token + '\n';
+  }
+  return files;
 }
 
 std::string word_pieces_json(const WordPieces& pieces) {
-  Strings tokens(pieces.vocabulary.size());
-  std::ranges::transform(pieces.vocabulary, tokens.begin(), json_string);
   JsonMembers members = settings_of(pieces);
-  members.emplace_back("vocabulary", json_list(tokens));
+  members.emplace_back("vocabulary", json_strings(pieces.vocabulary));
+  if (pieces.is_byte_pairs) members.emplace_back("merges", json_strings(pieces.merges));
   return json_object(members);
 }
 
@@ -340,6 +401,7 @@ WordPieces parse_word_pieces(const Json& object) {
       token.refuse("expected a token without a line break");
   }
   SettingsReader reader(std::move(tokens));
+  if (const auto merges = object.find("merges")) reader.use_byte_pairs(merges_in(*merges));
   reader.read_rules(object);
   reader.read_special(object);
   reader.read_decoder(object);

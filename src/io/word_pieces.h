@@ -1,11 +1,12 @@
 #pragma once
 
-// What a BERT tokenizer consists of, and the files of a Hugging Face folder that state it.
+// What a BERT or RoBERTa tokenizer consists of, and the files of a Hugging Face folder that state
+// it.
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "surefit/finding.h"
@@ -28,7 +29,9 @@ struct WordPieces {
     std::string text;
     std::int32_t id = 0;
     bool special = true;
-    bool normalized = false;  ///< Whether it is looked for after cleaning and lower-casing.
+    bool normalized = false;   ///< Whether it is looked for after cleaning and lower-casing.
+    bool strips_left = false;  ///< Whether it takes the white space before it.
+    bool strips_right = false;
 
     bool operator==(const Whole&) const = default;
   };
@@ -44,6 +47,11 @@ struct WordPieces {
   bool split_chinese = true;
   bool keep_end = false;  ///< Whether a long text loses its start instead.
 
+  /// RoBERTa's byte-pair encoding, in which the vocabulary spells bytes and nothing is normalized.
+  bool is_byte_pairs = false;
+  std::vector<std::string> merges{};  ///< Each is "left right". Earlier ones go first.
+  bool add_prefix_space = false;
+
   std::int32_t id_of(Role role) const;
   /// One more than the highest id.
   std::int32_t size() const;
@@ -57,16 +65,17 @@ struct TokenizerFiles {
 };
 
 bool has_tokenizer_files(const std::string& folder);
-/// Reads vocab.txt, or else the vocabulary in tokenizer.json, with the settings of
-/// tokenizer_config.json, special_tokens_map.json and added_tokens.json if they are there. Refuses
-/// any setting in those, in tokenizer.json or in config.json by which other ids would result.
+/// Reads vocab.txt, or vocab.json and merges.txt, or else the vocabulary in tokenizer.json, with
+/// the settings of tokenizer_config.json, special_tokens_map.json and added_tokens.json if they are
+/// there. Refuses any setting in those, in tokenizer.json or in config.json by which other ids
+/// would result.
 TokenizerFiles read_tokenizer_files(const std::string& folder);
 
-/// The contents of vocab.txt and tokenizer_config.json.
-std::string vocabulary_text(const WordPieces& pieces);
-std::string tokenizer_config_json(const WordPieces& pieces, std::int64_t max_length);
+/// The name and the contents of each file that a folder needs to state the tokenizer.
+std::map<std::string, std::string> tokenizer_file_texts(const WordPieces& pieces,
+                                                        std::int64_t max_length);
 
-/// The same two as one JSON object, for an Encoding.
+/// The same as one JSON object, for an Encoding.
 std::string word_pieces_json(const WordPieces& pieces);
 WordPieces parse_word_pieces(const Json& object);
 

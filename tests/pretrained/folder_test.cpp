@@ -12,6 +12,7 @@
 #include "io/encoding_file.h"
 #include "io/safetensors.h"
 #include "samples.h"
+#include "surefit/files.h"
 #include "surefit/ops.h"
 #include "surefit/pretrained.h"
 
@@ -34,8 +35,7 @@ TEST(WordPiece, GivesTheIdsOfTransformersAlsoAfterSaving) {
       EXPECT_EQ(tokenizer.ids(texts[i], 6), list_of<int>(given["cut"].items()[i])) << texts[i];
       EXPECT_EQ(tokenizer.was_cut(), whole.size() > 6);
     }
-    folder.write("vocab.txt", vocabulary_text(*pieces));
-    folder.write("tokenizer_config.json", tokenizer_config_json(*pieces, 9));
+    for (const auto& [name, text] : tokenizer_file_texts(*pieces, 9)) folder.write(name, text);
     EXPECT_TRUE(read_tokenizer_files(folder.path()).pieces == *pieces);
   }
 }
@@ -187,6 +187,34 @@ TEST_P(BertFolders, GiveTheLogitsOfTransformersInTheSamplesOrder) {
                     list_of<double>(expected("logits"))));
 }
 
+TEST_P(BertFolders, OfRelatedModelsMatchTransformersAlsoAfterSaving) {
+  const auto texts = list_of<std::string>(expected("relatives")["texts"]);
+  const ScratchFolder scratch;
+  const std::string saved = scratch.path() + "/saved", file = scratch.path() + "/model.keras";
+  for (const char* type : {"distilbert", "roberta"}) {
+    const Json wanted = expected("relatives")[type];
+    const Model model = BertFolder(kFiles + type).classifier();
+    save_bert(model, saved);
+    model.save(file);
+    const Tensor ids = BertFolder(saved).tokenize(texts);
+    EXPECT_EQ(ids.to_vector<std::int32_t>(), list_of<int>(wanted["ids"])) << type;
+    const Model loaded = load_model(file);
+    EXPECT_TRUE(*loaded.encoding()->word_pieces == *model.encoding()->word_pieces);
+    for (const Model& each : {model, Model(BertFolder(saved).classifier()), loaded}) {
+      EXPECT_TRUE(close(each.predict(ids, {.device = to_string(device())}),
+                        list_of<double>(wanted["logits"])))
+          << type;
+    }
+  }
+}
+
+TEST(BertFolder, RefusesMergesOutsideTheVocabulary) {
+  const ScratchFolder folder;
+  save_bert(BertFolder(kFiles + "roberta").classifier(), folder.path());
+  folder.write("merges.txt", "#version: 0.2\r\na zebra\r\n");
+  EXPECT_TRUE(throws<InputError>([&] { BertFolder(folder.path()); }, {"merge", "a zebra"}));
+}
+
 TEST(BertFolder, TakesOlderNamesAndHalfFloats) {
   const TinyCopy folder;
   rewrite_weights(
@@ -229,7 +257,7 @@ TEST(BertFolder, RefusesWhatItWouldGetWrong) {
     return throws<InputError>([&] { BertFolder(folder.path()).classifier(); }, parts);
   };
   for (const Words& row : std::vector<Words>{
-           {"config.json", "\"bert\"", "\"roberta\"", "only \"bert\" is supported"},
+           {"config.json", "\"bert\"", "\"xlm-roberta\"", "type must be \"bert\""},
            {"config.json", "{", R"({"position_embedding_type": "relative_key",)", "relative_key"},
            {"config.json", "\"gelu\"", "\"mish\"", "mish"},
            {"config.json", R"("hidden_size": 8)", R"("hidden_size": 8000000)", "should have"},

@@ -1,4 +1,4 @@
-"""Writes files/: a tiny BERT folder, and what transformers makes of it. Run from this folder."""
+"""Writes files/: tiny BERT folders, and what transformers makes of them. Run in this folder."""
 
 import csv
 import json
@@ -6,6 +6,7 @@ import random
 import string
 from pathlib import Path
 
+import tokenizers
 import torch
 import transformers
 from safetensors.torch import save_file
@@ -23,6 +24,13 @@ TEXTS = [
     "a[SEP]b[MASK] [mask] ##ing $5 New Token newtokens <x>",
     "go\u200bod\0\ufffd\x7f\x0bs\u00a0bad\u2028a\tb\u0890c a\u2e4fb a\u166db",
     "b" * 100 + " " + "é" * 101,
+]
+BYTE_PAIR_TEXTS = [
+    "The film isn't good, it's  BAD; we'LL've",
+    " café 北京 👍 1999½ ?!",
+    "a \n\n b\t\tgood\u00a0 <mask> bad</s>  ",
+    "aaaaaaa ababab",
+    "",
 ]
 RULES = [
     {},
@@ -70,6 +78,50 @@ def three_losses(model, batch):
         yield loss.item()
 
 
+def byte_pair_tokenizer():
+    """It is learnt from the texts, but holds only the bytes that it needs, to keep it small."""
+    learnt = tokenizers.Tokenizer(tokenizers.models.BPE())
+    learnt.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    special = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    trainer = tokenizers.trainers.BpeTrainer(vocab_size=120, special_tokens=special)
+    learnt.train_from_iterator([*BYTE_PAIR_TEXTS, WORDS], trainer)
+    model = json.loads(learnt.to_str())["model"]
+    return transformers.RobertaTokenizer(
+        model["vocab"],
+        [tuple(pair) for pair in model["merges"]],
+        mask_token=tokenizers.AddedToken("<mask>", lstrip=True, special=True),
+    )
+
+
+def relatives():
+    torch.manual_seed(1)
+    both = {"max_position_embeddings": 66, "id2label": dict(enumerate(CLASSES))}
+    sizes = {"num_hidden_layers": 1, "num_attention_heads": 2, "hidden_size": 4}
+    distilled = transformers.DistilBertConfig(
+        vocab_size=len(TOKENS), hidden_dim=6, pad_token_id=2, **sizes, **both
+    )
+    robust = transformers.RobertaConfig(
+        vocab_size=120, intermediate_size=6, type_vocab_size=1, **sizes, **both
+    )
+    for config, tokenizer in [(distilled, tokenizer_with()), (robust, byte_pair_tokenizer())]:
+        model = transformers.AutoModelForSequenceClassification.from_config(config).eval()
+        for weight in model.parameters():
+            weight.data += 0.5 * torch.randn_like(weight)
+        model.save_pretrained(FILES / config.model_type)
+        tokenizer.save_pretrained(FILES / config.model_type)
+        joined = FILES / config.model_type / "tokenizer.json"
+        joined.write_text(json.dumps(json.loads(joined.read_text()), ensure_ascii=False) + "\n")
+        batch = tokenizer(BYTE_PAIR_TEXTS, padding=True, return_tensors="pt")
+        logits = model(batch["input_ids"], batch["attention_mask"]).logits
+        yield (
+            config.model_type,
+            {
+                "ids": batch["input_ids"].flatten().tolist(),
+                "logits": [round(x, 6) for x in logits.flatten().tolist()],
+            },
+        )
+
+
 def main():
     torch.manual_seed(0)
     config = transformers.BertConfig(
@@ -106,6 +158,7 @@ def main():
         "tokens": list(token_cases()),
         "logits": [round(x, 6) for x in model(**batch).logits.flatten().tolist()],
         "losses": list(three_losses(model, {**batch, "labels": torch.tensor(labels)})),
+        "relatives": {"texts": BYTE_PAIR_TEXTS, **dict(relatives())},
     }
     (FILES / "expected.json").write_text(json.dumps(expected, separators=(",", ":")) + "\n")
 

@@ -31,21 +31,19 @@ WordPieceTokenizer::WordPieceTokenizer(std::shared_ptr<const WordPieces> pieces)
       unknown_(pieces_->id_of(WordPieces::Unknown)),
       start_(pieces_->id_of(WordPieces::Start)),
       separator_(pieces_->id_of(WordPieces::Separator)) {
-  std::int32_t id = 0;
-  for (const std::string_view piece : pieces_->vocabulary) {
+  if (pieces_->is_byte_pairs) byte_pairs_.emplace(*pieces_);
+  for (std::int32_t id = 0; !byte_pairs_ && id < std::ssize(pieces_->vocabulary); ++id) {
+    const std::string_view piece = pieces_->vocabulary[id];
     if (piece.starts_with("##")) {
-      later_pieces_.add(piece.substr(2), id++);
+      later_pieces_.add(piece.substr(2), id);
     } else {
-      first_pieces_.add(piece, id++);
+      first_pieces_.add(piece, id);
     }
   }
   for (const WordPieces::Whole& token : pieces_->whole) {
-    if (token.normalized) {
-      normalize_for_bert(token.text, *pieces_, normalized_);
-      normalized_tokens_.add(normalized_, token.id);
-    } else {
-      raw_tokens_.add(token.text, token.id);
-    }
+    normalized_ = token.text;
+    if (token.normalized && !byte_pairs_) normalize_for_bert(token.text, *pieces_, normalized_);
+    (token.normalized ? normalized_tokens_ : raw_tokens_).add(normalized_, token.id);
   }
 }
 
@@ -72,14 +70,18 @@ void WordPieceTokenizer::split_at(const Prefixes& tokens, std::string_view text,
       ++at;
       continue;
     }
-    (this->*between)(text.substr(0, at));
+    const auto token = std::ranges::lower_bound(pieces_->whole, id, {}, &WordPieces::Whole::id);
+    const std::string_view before = text.substr(0, at);
+    (this->*between)(token->strips_left ? without_trailing_space(before) : before);
     ids_.push_back(id);
     text.remove_prefix(std::exchange(at, 0) + size);
+    if (token->strips_right) text = without_leading_space(text);
   }
   (this->*between)(text);
 }
 
 void WordPieceTokenizer::add_raw(std::string_view text) {
+  if (byte_pairs_) return split_at(normalized_tokens_, text, &WordPieceTokenizer::add_byte_pairs);
   normalize_for_bert(text, *pieces_, normalized_);
   split_at(normalized_tokens_, normalized_, &WordPieceTokenizer::add_normalized);
 }
@@ -90,6 +92,15 @@ void WordPieceTokenizer::add_normalized(std::string_view text) {
     if (word.empty()) break;
     add_word(word);
   }
+}
+
+void WordPieceTokenizer::add_byte_pairs(std::string_view text) {
+  if (pieces_->add_prefix_space && !text.empty() && text[0] != ' ') {
+    normalized_.assign(1, ' ').append(text);
+    text = normalized_;
+  }
+  while (ids_.size() < enough_ && !text.empty())
+    byte_pairs_->append_ids(take_byte_pair_word(text), ids_);
 }
 
 // A word of which any part is unknown is unknown as a whole.

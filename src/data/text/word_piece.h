@@ -3,16 +3,19 @@
 #include <bitset>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "data/text/byte_pair_encoder.h"
 #include "data/text/string_index.h"
 #include "io/word_pieces.h"
 
 namespace surefit {
 
-/// Gives the ids that transformers' BertTokenizer gives. For one thread at a time.
+/// Gives the ids that transformers' BertTokenizer or RobertaTokenizer gives. For one thread at a
+/// time.
 class WordPieceTokenizer {
  public:
   /// A word of more characters is unknown.
@@ -53,6 +56,7 @@ class WordPieceTokenizer {
   void add_raw(std::string_view text);
   void add_normalized(std::string_view text);
   void add_word(std::string_view word);
+  void add_byte_pairs(std::string_view text);
 
   std::shared_ptr<const WordPieces> pieces_;
   std::int32_t unknown_;
@@ -61,7 +65,8 @@ class WordPieceTokenizer {
   Prefixes raw_tokens_;
   Prefixes normalized_tokens_;
   Prefixes first_pieces_;
-  Prefixes later_pieces_;  ///< Without their "##".
+  Prefixes later_pieces_;                      ///< Without their "##".
+  std::optional<BytePairEncoder> byte_pairs_;  ///< In place of those two.
 
   std::string normalized_;
   std::vector<std::int32_t> ids_;

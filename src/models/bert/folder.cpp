@@ -10,6 +10,7 @@
 #include "data/text/word_piece.h"
 #include "io/encoding.h"
 #include "io/stream.h"
+#include "models/bert/family.h"
 #include "models/bert/hugging_face/config.h"
 #include "models/bert/hugging_face/weights.h"
 #include "nn/model.h"
@@ -27,7 +28,7 @@ std::string config_path(const fs::path& folder) {
     fail("{}: there is no such folder", folder.string());
   }
   if (!fs::exists(folder / kConfigFile, error)) {
-    fail("{}: expected a Hugging Face BERT folder, but it has no {}", folder.string(), kConfigFile);
+    fail("{}: expected a Hugging Face folder, but it has no {}", folder.string(), kConfigFile);
   }
   return folder / kConfigFile;
 }
@@ -66,7 +67,7 @@ struct BertFolder::Contents {
     }
     // The model tells padding by its id, so the tokenizer's counts.
     config.bert.pad_token_id = files.pieces.id_of(WordPieces::Padding);
-    const std::int64_t limit = config.bert.max_position_embeddings;
+    const std::int64_t limit = longest_text(config.bert);
     const std::int64_t length = options.max_length != 0 ? options.max_length
                                 : files.max_length > 0  ? std::min(files.max_length, limit)
                                                         : limit;
@@ -123,7 +124,7 @@ bool BertFolder::has_head() const { return contents_->has_head; }
 
 const SharedEncoding& BertFolder::encoding() const {
   if (contents_->encoding) return contents_->encoding;
-  fail("{}: has neither vocab.txt nor tokenizer.json; save the model's tokenizer there too",
+  fail("{}: has neither a vocabulary nor tokenizer.json; save the model's tokenizer there too",
        contents_->path);
 }
 

@@ -16,6 +16,7 @@ Options read_bert_options(const Json& config) {
 
 Model new_bert(const std::string& class_name, const Json& config) {
   BertConfig bert;
+  config.read("model_type", bert.model_type);
   for_each_bert_field(bert, [&](const char* key, auto& field) { config.read(key, field); });
   if (class_name == "BertClassifier") {
     const auto labels = config["num_labels"].as<std::int64_t>();

@@ -1,5 +1,6 @@
 #include "models/bert/layers.h"
 
+#include "models/bert/family.h"
 #include "nn/activations.h"
 #include "nn/layer.h"
 #include "ops/promotion.h"
@@ -43,19 +44,20 @@ Layer norm(const BertConfig& config, const std::string& name) {
                config.hidden_size);
 }
 
-Layer dropout(const BertConfig& config, const std::string& name) {
-  return Dropout(config.hidden_dropout_prob, {.name = name});
-}
-
 class EmbeddingsLayer : public LayerImpl {
  public:
   explicit EmbeddingsLayer(const BertConfig& config)
       : LayerImpl("BertEmbeddings", "", "embeddings"),
+        family_(family_of(config)),
+        padding_(config.pad_token_id),
         words_(inner(table(config, config.vocab_size, "word_embeddings"))),
         positions_(inner(table(config, config.max_position_embeddings, "position_embeddings"))),
-        types_(inner(table(config, config.type_vocab_size, "token_type_embeddings"))),
+        types_(family_ == BertFamily::DistilBert
+                   ? std::nullopt
+                   : std::optional(
+                         inner(table(config, config.type_vocab_size, "token_type_embeddings")))),
         norm_(inner(norm(config, "embeddings_norm"))),
-        dropout_(inner(dropout(config, "embeddings_dropout"))) {
+        dropout_(inner(Dropout(config.hidden_dropout_prob, {.name = "embeddings_dropout"}))) {
     build_once({});
   }
 
@@ -65,19 +67,32 @@ class EmbeddingsLayer : public LayerImpl {
     return layer;
   }
 
+  /// RoBERTa counts the real tokens, from the number after the padding's id. The others count all,
+  /// so one lookup serves the whole batch.
+  Tensor positions_of(const Tensor& ids) const {
+    const Tensor steps = arange(ids.dim(1));
+    if (family_ != BertFamily::Roberta) return expand_dims(steps, 0);
+    const Tensor real = cast(not_equal(ids, padding_), steps.dtype());
+    const Tensor so_far = cast(steps <= expand_dims(steps, 1), steps.dtype());
+    return sum(expand_dims(real, 1) * so_far, -1) * real + padding_;
+  }
+
   Tensors forward(const Tensors& inputs, CallContext& context) override {
     const Tensor& ids = inputs.at(0);
-    // One lookup of each serves the whole batch.
-    const Tensor indices = expand_dims(arange(ids.dim(1)), 0);
-    const Tensor types = inputs.size() > 1 ? inputs[1] : zeros({1, 1}, DType::Int32);
-    const Tensor summed = as_float32(context.call(words_, ids)) + context.call(types_, types) +
-                          context.call(positions_, indices);
+    Tensor summed = as_float32(context.call(words_, ids));
+    if (types_) {
+      summed = summed +
+               context.call(*types_, inputs.size() > 1 ? inputs[1] : zeros({1, 1}, DType::Int32));
+    }
+    summed = summed + context.call(positions_, positions_of(ids));
     return {context.call(dropout_, context.call(norm_, summed))};
   }
 
+  BertFamily family_;
+  std::int64_t padding_;
   Layer words_;
   Layer positions_;
-  Layer types_;
+  std::optional<Layer> types_;
   Layer norm_;
   Layer dropout_;
 };
@@ -125,8 +140,10 @@ class BlockLayer : public UnaryLayer {
   }
 
   Ending ending(const BertConfig& config, const std::string& half, std::int64_t inputs) {
+    const bool drops = half != "attention" || family_of(config) != BertFamily::DistilBert;
     return {dense(config, half + "_dense", inputs, config.hidden_size),
-            inner(half + "_dropout", dropout(config, inner_name(half + "_dropout"))),
+            inner(half + "_dropout", Dropout(drops ? config.hidden_dropout_prob : 0,
+                                             {.name = inner_name(half + "_dropout")})),
             inner(half + "_norm", norm(config, inner_name(half + "_norm")))};
   }
 

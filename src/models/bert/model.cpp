@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/os/memory.h"
+#include "models/bert/family.h"
 #include "models/bert/layers.h"
 #include "nn/layers/arguments.h"
 #include "nn/model.h"
@@ -22,6 +23,8 @@ Description::Value config_value(const T& field) {
 Description::Value config_value(const std::optional<double>& field) {
   return or_none<double>(field);
 }
+
+Tensor first_token(const Tensor& x) { return squeeze(slice(x, {{}, {0, 1}}), 1); }
 
 /// What the encoder and the classifier share.
 class BertModel : public ModelImpl {
@@ -74,6 +77,7 @@ class BertModel : public ModelImpl {
     return layer;
   }
 
+  BertFamily family() const { return family_of(config_); }
   Spec each_step() const { return {{kAnySize, kAnySize, config_.hidden_size}}; }
   Spec each_sample() const { return {{kAnySize, config_.hidden_size}}; }
 
@@ -81,6 +85,7 @@ class BertModel : public ModelImpl {
     Config config{{"token_types", token_types_}};
     for_each_bert_field(
         config_, [&](const char* key, const auto& field) { config[key] = config_value(field); });
+    if (family() != BertFamily::Bert) config["model_type"] = config_.model_type;
     return config;
   }
 
@@ -98,15 +103,17 @@ class BertModel : public ModelImpl {
       refuse("expected token types of the ids' shape, {}, got {}", to_string(shape),
              to_string(inputs.back().shape()));
     }
-    if (shape[1] > config_.max_position_embeddings && !context.sizes_stand_in) {
+    if (shape[1] > longest_text(config_) && !context.sizes_stand_in) {
       refuse("takes {} tokens at most (max_position_embeddings), got {}; cut the sequences",
-             config_.max_position_embeddings, shape[1]);
+             longest_text(config_), shape[1]);
     }
   }
 
  private:
   void check_config() const {
     const BertConfig& c = config_;
+    if (family() == BertFamily::DistilBert && token_types_)
+      refuse("DistilBERT has no token types; leave token_types out");
     checked_size(*this, "vocab_size", c.vocab_size);
     checked_size(*this, "hidden_size", c.hidden_size);
     checked_size(*this, "num_attention_heads", c.num_attention_heads);
@@ -161,6 +168,7 @@ class Encoder : public BertModel {
           add(naming_errors([&] { return bert_block(config, number); }), {each_step()}));
     }
     if (!options.pooler) return;
+    if (family() == BertFamily::DistilBert) refuse("DistilBERT has no pooler; leave that out");
     pooler_ = add(bert_dense(config, config.hidden_size, config.hidden_size, "pooler", "tanh"),
                   {each_sample()});
   }
@@ -180,7 +188,7 @@ class Encoder : public BertModel {
     Tensor x = with_mask(LayerImpl::of(embeddings_)(inputs, context)[0], real);
     for (const Layer& block : blocks_) x = context.call(block, x);
     if (!pooler_) return {x};
-    return {x, context.call(*pooler_, squeeze(slice(x, {{}, {0, 1}}), 1))};
+    return {x, context.call(*pooler_, first_token(x))};
   }
 
   Config config() const override {
@@ -199,25 +207,42 @@ class Classifier : public BertModel {
   Classifier(const BertConfig& config, std::int64_t labels, const BertClassifierOptions& options)
       : BertModel("BertClassifier", "bert_classifier", options.name, config, options.token_types),
         labels_(checked_size(*this, "num_labels", labels)),
-        encoder_(
-            add(Bert(config, {.token_types = options.token_types, .pooler = true, .name = "bert"}),
-                {each_step(), each_sample()})),
-        dropout_(add(Dropout(config.classifier_dropout.value_or(config.hidden_dropout_prob),
-                             {.name = "dropout"}),
-                     {each_sample()})),
-        head_(add(bert_dense(config, config.hidden_size, labels, "classifier"),
-                  {{{kAnySize, labels}}})) {
-    LayerImpl::of(dropout_).build_once({each_sample().shape});
+        pools_(family() == BertFamily::Bert),
+        encoder_(add(
+            Bert(config, {.token_types = options.token_types, .pooler = pools_, .name = "bert"}),
+            pools_ ? Specs{each_step(), each_sample()} : Specs{each_step()})) {
+    if (family() == BertFamily::Roberta) add_dropout("pre_classifier_dropout");
+    if (!pools_) {
+      head_.push_back(
+          add(bert_dense(config, config.hidden_size, config.hidden_size, "pre_classifier",
+                         family() == BertFamily::Roberta ? "tanh" : "relu"),
+              {each_sample()}));
+    }
+    add_dropout("dropout");
+    head_.push_back(
+        add(bert_dense(config, config.hidden_size, labels, "classifier"), {{{kAnySize, labels}}}));
   }
 
-  std::int64_t call_count() const override { return 3 + LayerImpl::of(encoder_).call_count(); }
+  std::int64_t call_count() const override {
+    return 1 + std::ssize(head_) + LayerImpl::of(encoder_).call_count();
+  }
   std::vector<std::string> output_names() const override { return {"logits"}; }
 
  private:
   Tensors forward(const Tensors& inputs, CallContext& context) override {
     check_inputs(inputs, context);
-    const Tensor pooled = LayerImpl::of(encoder_)(inputs, context)[1];
-    return {context.call(head_, context.call(dropout_, pooled))};
+    const Tensors encoded = LayerImpl::of(encoder_)(inputs, context);
+    Tensor x = pools_ ? encoded[1] : first_token(encoded[0]);
+    for (const Layer& layer : head_) x = context.call(layer, x);
+    return {x};
+  }
+
+  void add_dropout(const std::string& name) {
+    const BertConfig& c = bert_config();
+    head_.push_back(
+        add(Dropout(c.classifier_dropout.value_or(c.hidden_dropout_prob), {.name = name}),
+            {each_sample()}));
+    LayerImpl::of(head_.back()).build_once({each_sample().shape});
   }
 
   Config config() const override {
@@ -227,9 +252,9 @@ class Classifier : public BertModel {
   }
 
   std::int64_t labels_;
+  bool pools_;
   Layer encoder_;
-  Layer dropout_;
-  Layer head_;
+  std::vector<Layer> head_;
 };
 
 }  // namespace

@@ -11,7 +11,8 @@
 
 namespace surefit {
 
-/// Calls `visit(key, field)` for each field of a BertConfig, with its key in a config.json.
+/// Calls `visit(key, field)` for each field of a BertConfig, with its key in BERT's
+/// config.json. The model's type is not among them.
 template <class Config, class Visit>
 void for_each_bert_field(Config& config, const Visit& visit) {
   visit("vocab_size", config.vocab_size);
@@ -38,7 +39,7 @@ const BertConfig& bert_config(const Model& model);
 struct HuggingFaceWeight {
   Variable variable;
   /// One name, or those of the query, the key and the value, which lie side by side along the
-  /// variable's last axis. A classifier's encoder has "bert." in front, and a Bert's has not.
+  /// variable's last axis. A classifier's encoder has its type in front, as in "bert.".
   std::vector<std::string> names;
   /// Whether each tensor is stored as [outputs, inputs], where ours is [inputs, outputs].
   bool transposed = false;
@@ -50,6 +51,10 @@ struct HuggingFaceWeight {
   /// The inverse of `stored`. The tensors may have any floating-point dtype.
   void assign(const Tensors& stored) const;
 };
+
+/// Hugging Face's modules for a block's layers: the projections, the attention's Dense and norm,
+/// the two Dense layers after those, and their norm.
+std::vector<std::vector<std::string>> block_modules(const BertConfig& config, std::int64_t block);
 
 /// In the order of `model.weights()`.
 std::vector<HuggingFaceWeight> hugging_face_weights(const Model& model);

@@ -4,6 +4,7 @@
 
 #include "core/tensor_impl.h"
 #include "ir/eager_scope.h"
+#include "models/bert/family.h"
 #include "models/bert/model.h"
 #include "nn/model.h"
 #include "surefit/ops.h"
@@ -13,29 +14,47 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-/// Hugging Face's module for each layer that has weights, in the order of ours.
+/// Hugging Face's module for each layer of the encoder that has weights, in the order of ours.
 std::vector<Names> modules_of(const BertConfig& config) {
-  std::vector<Names> modules;
-  for (const char* name :
-       {"word_embeddings", "position_embeddings", "token_type_embeddings", "LayerNorm"}) {
-    modules.push_back({fmt::format("embeddings.{}", name)});
-  }
-  for (std::int64_t block = 0; block < config.num_hidden_layers; ++block) {
-    const auto in_block = [&](const char* name) {
-      return fmt::format("encoder.layer.{}.{}", block, name);
-    };
-    modules.push_back({in_block("attention.self.query"), in_block("attention.self.key"),
-                       in_block("attention.self.value")});
-    for (const char* name : {"attention.output.dense", "attention.output.LayerNorm",
-                             "intermediate.dense", "output.dense", "output.LayerNorm"}) {
-      modules.push_back({in_block(name)});
-    }
-  }
-  modules.push_back({"pooler.dense"});
+  std::vector<Names> modules{{"embeddings.word_embeddings"}, {"embeddings.position_embeddings"}};
+  if (family_of(config) != BertFamily::DistilBert)
+    modules.push_back({"embeddings.token_type_embeddings"});
+  modules.push_back({"embeddings.LayerNorm"});
+  for (std::int64_t block = 0; block < config.num_hidden_layers; ++block)
+    std::ranges::move(block_modules(config, block), std::back_inserter(modules));
   return modules;
 }
 
+std::vector<Names> head_modules(BertFamily family) {
+  if (family == BertFamily::Bert) return {{"bert.pooler.dense"}, {"classifier"}};
+  if (family == BertFamily::DistilBert) return {{"pre_classifier"}, {"classifier"}};
+  return {{"classifier.dense"}, {"classifier.out_proj"}};
+}
+
 }  // namespace
+
+std::vector<Names> block_modules(const BertConfig& config, std::int64_t block) {
+  const bool is_distilled = family_of(config) == BertFamily::DistilBert;
+  std::vector<Names> modules{{"attention.self.query", "attention.self.key", "attention.self.value"},
+                             {"attention.output.dense"},
+                             {"attention.output.LayerNorm"},
+                             {"intermediate.dense"},
+                             {"output.dense"},
+                             {"output.LayerNorm"}};
+  if (is_distilled) {
+    modules = {{"attention.q_lin", "attention.k_lin", "attention.v_lin"},
+               {"attention.out_lin"},
+               {"sa_layer_norm"},
+               {"ffn.lin1"},
+               {"ffn.lin2"},
+               {"output_layer_norm"}};
+  }
+  for (Names& names : modules) {
+    for (std::string& name : names)
+      name = fmt::format("{}.layer.{}.{}", is_distilled ? "transformer" : "encoder", block, name);
+  }
+  return modules;
+}
 
 Shape HuggingFaceWeight::stored_shape() const {
   Shape shape = variable.shape();
@@ -66,12 +85,15 @@ void HuggingFaceWeight::assign(const Tensors& stored) const {
 }
 
 std::vector<HuggingFaceWeight> hugging_face_weights(const Model& model) {
-  std::vector<Names> modules = modules_of(bert_config(model));
+  const BertConfig& config = bert_config(model);
+  std::vector<Names> modules = modules_of(config);
   if (ModelImpl::of(model).class_name() == "BertClassifier") {
     for (Names& names : modules) {
-      for (std::string& name : names) name.insert(0, "bert.");
+      for (std::string& name : names) name.insert(0, config.model_type + '.');
     }
-    modules.push_back({"classifier"});
+    std::ranges::move(head_modules(family_of(config)), std::back_inserter(modules));
+  } else {
+    modules.push_back({"pooler.dense"});
   }
   std::vector<HuggingFaceWeight> weights;
   std::size_t next = 0;

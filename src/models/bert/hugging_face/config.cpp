@@ -5,6 +5,7 @@
 
 #include "io/json.h"
 #include "io/text.h"
+#include "models/bert/family.h"
 #include "models/bert/model.h"
 
 namespace surefit::hugging_face {
@@ -15,6 +16,24 @@ std::string json_of(double number) { return json_number(number); }
 std::string json_of(const std::string& text) { return json_string(text); }
 std::string json_of(const std::optional<double>& number) {
   return number ? json_number(*number) : "null";
+}
+
+/// `for_each_bert_field`, with the keys that the model's family has for them.
+template <class Fields, class Visit>
+void for_each_stored_field(Fields& config, const Visit& visit) {
+  if (family_of(config) != BertFamily::DistilBert) return for_each_bert_field(config, visit);
+  visit("vocab_size", config.vocab_size);
+  visit("dim", config.hidden_size);
+  visit("n_layers", config.num_hidden_layers);
+  visit("n_heads", config.num_attention_heads);
+  visit("hidden_dim", config.intermediate_size);
+  visit("activation", config.hidden_act);
+  visit("dropout", config.hidden_dropout_prob);
+  visit("attention_dropout", config.attention_probs_dropout_prob);
+  visit("max_position_embeddings", config.max_position_embeddings);
+  visit("initializer_range", config.initializer_range);
+  visit("pad_token_id", config.pad_token_id);
+  visit("seq_classif_dropout", config.classifier_dropout);
 }
 
 bool is_classifier(const Json& root) {
@@ -30,12 +49,9 @@ bool is_classifier(const Json& root) {
 
 Config read_config(const std::string& path) {
   const Json root = Json::parse(read_text(path, kMaxJsonBytes), path);
-  if (const auto type = root.find("model_type"); type && type->as<std::string>() != "bert") {
-    type->refuse(
-        "only \"bert\" is supported, got {}; choose a BERT model, such as "
-        "bert-base-uncased or all-MiniLM-L6-v2",
-        type->describe());
-  }
+  std::string type = "bert";
+  root.read("model_type", type);
+  const BertConfig usual = root.member("model_type").blame([&] { return default_config(type); });
   root.allow_only("position_embedding_type", R"("absolute")");
   root.allow_only("is_decoder", "false");
   root.allow_only("add_cross_attention", "false");
@@ -43,8 +59,8 @@ Config read_config(const std::string& path) {
   root.allow_only("quantization_config");
   root.allow_only("auto_map");  // It names code that replaces the model.
 
-  Config config{.bert = {}, .is_classifier = is_classifier(root)};
-  for_each_bert_field(config.bert, [&](const char* key, auto& field) { root.read(key, field); });
+  Config config{.bert = usual, .is_classifier = is_classifier(root)};
+  for_each_stored_field(config.bert, [&](const char* key, auto& field) { root.read(key, field); });
   if (const auto names = root.find("id2label")) {
     for (std::size_t id = 0, count = names->keys().size(); id < count; ++id) {
       const Json name = (*names)[std::to_string(id)];
@@ -60,10 +76,12 @@ Config read_config(const std::string& path) {
 }
 
 std::string config_json(const Config& config) {
-  const char* architecture = config.is_classifier ? "BertForSequenceClassification" : "BertModel";
+  const std::string architecture =
+      fmt::format("{}{}", class_prefix(family_of(config.bert)),
+                  config.is_classifier ? "ForSequenceClassification" : "Model");
   JsonMembers members{{"architectures", json_list({json_string(architecture)})},
-                      {"model_type", json_string("bert")}};
-  for_each_bert_field(config.bert, [&](const char* key, const auto& field) {
+                      {"model_type", json_string(config.bert.model_type)}};
+  for_each_stored_field(config.bert, [&](const char* key, const auto& field) {
     members.emplace_back(key, json_of(field));
   });
   if (!config.is_classifier) return json_lines(members);

@@ -1,6 +1,7 @@
 #include "io/atomic_folder.h"
 #include "io/encoding.h"
 #include "io/word_pieces.h"
+#include "models/bert/family.h"
 #include "models/bert/hugging_face/config.h"
 #include "models/bert/hugging_face/weights.h"
 #include "models/bert/model.h"
@@ -11,17 +12,21 @@ namespace surefit {
 namespace hugging_face {
 namespace {
 
-constexpr const char* kVocabularyFile = "vocab.txt";
-constexpr const char* kTokenizerFile = "tokenizer_config.json";
-
+/// A folder that holds either kind of vocabulary may be replaced.
 std::vector<std::string> files_to_save(bool with_tokenizer) {
-  if (with_tokenizer) return {kWeightsFile, kVocabularyFile, kTokenizerFile, kConfigFile};
-  return {kWeightsFile, kConfigFile};
+  if (!with_tokenizer) return {kWeightsFile, kConfigFile};
+  return {kWeightsFile, "vocab.txt", "vocab.json", "merges.txt", "tokenizer_config.json",
+          kConfigFile};
 }
 
 Config config_of(const Model& model) {
   Config config{.bert = bert_config(model)};
   const ModelImpl& impl = ModelImpl::of(model);
+  if (BertConfig& bert = config.bert; family_of(bert) == BertFamily::DistilBert) {
+    if (bert.layer_norm_eps != BertConfig().layer_norm_eps)
+      impl.refuse("a DistilBERT folder cannot state a layer_norm_eps; save it as a .keras file");
+    bert.classifier_dropout = bert.classifier_dropout.value_or(bert.hidden_dropout_prob);
+  }
   config.is_classifier = impl.class_name() == "BertClassifier";
   if (!config.is_classifier) return config;
   config.labels = unnamed_labels(model.weights().back().shape()[0]);
@@ -59,9 +64,8 @@ void save_bert(const Model& model, const std::string& folder) {
     weights.commit();
     write_text(files.path_of(kConfigFile), config_json(config));
     if (pieces != nullptr) {
-      write_text(files.path_of(kVocabularyFile), vocabulary_text(*pieces));
-      write_text(files.path_of(kTokenizerFile),
-                 tokenizer_config_json(*pieces, encoding->text.length));
+      for (const auto& [name, text] : tokenizer_file_texts(*pieces, encoding->text.length))
+        write_text(files.path_of(name), text);
     }
   } catch (const Error& error) {
     fail<Error>("{} is not saved: {}", folder, error.what());

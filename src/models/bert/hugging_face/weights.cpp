@@ -1,10 +1,12 @@
 #include "models/bert/hugging_face/weights.h"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "core/errors.h"
 #include "io/stream.h"
+#include "models/bert/family.h"
 #include "models/bert/hugging_face/config.h"
 #include "models/bert/model.h"
 
@@ -12,8 +14,6 @@ namespace surefit::hugging_face {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* kHead = "classifier.weight";
 
 std::string weights_path(const fs::path& folder) {
   std::error_code error;
@@ -32,7 +32,8 @@ std::string weights_path(const fs::path& folder) {
 }
 
 std::string plain_name(std::string name) {
-  if (name.starts_with("bert.")) name.erase(0, name.find('.') + 1);
+  if (name.starts_with("bert.") || name.starts_with("distilbert.") || name.starts_with("roberta."))
+    name.erase(0, name.find('.') + 1);
   if (name.ends_with("LayerNorm.gamma")) name.replace(name.rfind('.'), name.npos, ".weight");
   if (name.ends_with("LayerNorm.beta")) name.replace(name.rfind('.'), name.npos, ".bias");
   return name;
@@ -40,14 +41,19 @@ std::string plain_name(std::string name) {
 
 /// The heads of pre-training and of other tasks, a pooler that is not wanted, and constants.
 bool is_dispensable(const std::string& name) {
-  return name.starts_with("cls.") || name.starts_with("classifier.") ||
-         name.starts_with("qa_outputs.") || name.starts_with("pooler.") || name.ends_with("_ids");
+  const auto starts_name = [&](const char* start) { return name.starts_with(start); };
+  return name.ends_with("_ids") ||
+         std::ranges::any_of(std::array{"cls.", "lm_head.", "vocab_", "classifier.",
+                                        "pre_classifier.", "qa_outputs.", "pooler."},
+                             starts_name);
 }
 
 }  // namespace
 
 StoredWeights::StoredWeights(const std::string& folder, const BertConfig& config)
-    : file_(weights_path(folder)) {
+    : file_(weights_path(folder)),
+      head_(family_of(config) == BertFamily::Roberta ? "classifier.out_proj.weight"
+                                                     : "classifier.weight") {
   for (const std::string& name : file_.names()) {
     const auto [other, is_new] = names_.emplace(plain_name(name), name);
     if (is_new) continue;
@@ -57,13 +63,14 @@ StoredWeights::StoredWeights(const std::string& folder, const BertConfig& config
   const std::int64_t width = config.hidden_size;
   require("embeddings.word_embeddings.weight", {config.vocab_size, width});
   require("embeddings.position_embeddings.weight", {config.max_position_embeddings, width});
-  require("embeddings.token_type_embeddings.weight", {config.type_vocab_size, width});
+  if (family_of(config) != BertFamily::DistilBert)
+    require("embeddings.token_type_embeddings.weight", {config.type_vocab_size, width});
   for (std::int64_t i = 0; i < config.num_hidden_layers; ++i) {
-    require(fmt::format("encoder.layer.{}.attention.self.query.weight", i), {width, width});
-    require(fmt::format("encoder.layer.{}.intermediate.dense.weight", i),
-            {config.intermediate_size, width});
+    const auto modules = block_modules(config, i);
+    require(modules[0][0] + ".weight", {width, width});
+    require(modules[3][0] + ".weight", {config.intermediate_size, width});
   }
-  if (head_width() > 0) require(kHead, {head_width(), width});
+  if (head_width() > 0) require(head_, {head_width(), width});
 }
 
 const std::string& StoredWeights::require(const std::string& name, const Shape& shape) const {
@@ -80,7 +87,7 @@ const std::string& StoredWeights::require(const std::string& name, const Shape& 
 }
 
 std::int64_t StoredWeights::head_width() const {
-  const auto found = names_.find(kHead);
+  const auto found = names_.find(head_);
   if (found == names_.end()) return 0;
   const Shape& shape = file_.shape(found->second);
   return shape.size() == 2 && shape[1] > 0 ? shape[0] : 0;
@@ -94,8 +101,9 @@ std::vector<Finding> StoredWeights::load(const Model& model, bool with_head) con
     const std::string name = plain_name(weight.names[0]);
     const std::string part = name.substr(0, name.find('.'));
     // A trained head needs the pooler that it was trained with.
-    if (!with_head && (part == "classifier" || (part == "pooler" && !has_pooler))) {
-      if (name.ends_with(".weight")) fresh.push_back(part);
+    if (!with_head && (part.ends_with("classifier") || (part == "pooler" && !has_pooler))) {
+      const std::string shown = part == "pooler" ? part : "classifier";
+      if (fresh.empty() || fresh.back() != shown) fresh.push_back(shown);
       continue;
     }
     Tensors stored;

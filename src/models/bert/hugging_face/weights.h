@@ -28,7 +28,8 @@ class StoredWeights {
   const std::string& require(const std::string& name, const Shape& shape) const;
 
   SafetensorsFile file_;
-  /// Each tensor's name in the file, by its name in current releases, without "bert." in front.
+  std::string head_;  ///< The name of the classifier's last kernel.
+  /// Each tensor's name in the file, by its name in current releases, without the model's type.
   std::map<std::string, std::string> names_;
 };
 
