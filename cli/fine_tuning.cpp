@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <limits>
 #include <tuple>
 
 #include "core/ranks.h"
@@ -183,31 +182,6 @@ ReadyToTrain prepare_fine_tuning(const TrainArguments& arguments, Report& report
   compile_for_labels(model, make_optimizer(arguments, data.train.size()));
   if (arguments.out.empty()) Report::note("Without --out, the fine-tuned model is not saved");
   return {model, data};
-}
-
-BestEpoch::BestEpoch(const Model& model)
-    : BestEpoch(model.class_names().empty() ? "val_loss" : "val_accuracy") {}
-
-BestEpoch::BestEpoch(const char* monitor)
-    : EarlyStopping({.monitor = monitor,
-                     .patience = std::numeric_limits<std::int64_t>::max(),
-                     .restore_best_weights = true}),
-      monitor_(monitor) {}
-
-// A small validation set often gives equal accuracies. The loss decides between those, by a share
-// that is too small to show in a float32.
-void BestEpoch::on_epoch_end(std::int64_t epoch, Logs& logs) {
-  Logs ranked = logs;
-  ranked[monitor_] *= 1 + 1e-9 / (1 + logs["val_loss"]);
-  EarlyStopping::on_epoch_end(epoch, ranked);
-}
-
-void BestEpoch::report_to(Report& report) const {
-  const std::optional<double> value = best();
-  if (!value) return;
-  report.set("best_epoch", std::to_string(best_epoch() + 1));
-  report.print(fmt::format("Kept epoch {}, whose {} of {:.4g} is the best", best_epoch() + 1,
-                           monitor_, *value));
 }
 
 }  // namespace surefit::cli

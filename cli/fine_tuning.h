@@ -23,16 +23,4 @@ TrainArguments for_fine_tuning(TrainArguments arguments);
 /// Reads the data, holds out the validation set, and loads and compiles the model.
 ReadyToTrain prepare_fine_tuning(const TrainArguments& arguments, Report& report);
 
-/// Leaves the model with the weights of the epoch that validated best.
-class BestEpoch : public callbacks::EarlyStopping {
- public:
-  explicit BestEpoch(const Model& model);
-  void on_epoch_end(std::int64_t epoch, Logs& logs) override;
-  void report_to(Report& report) const;
-
- private:
-  explicit BestEpoch(const char* monitor);
-  const char* monitor_;
-};
-
 }  // namespace surefit::cli
