@@ -12,6 +12,7 @@
 #include "objective.h"
 #include "predictions.h"
 #include "running.h"
+#include "scoring.h"
 #include "train/placement/placement.h"
 
 namespace surefit::cli {
@@ -73,16 +74,21 @@ void evaluate(const InferenceArguments& arguments, Report& report) {
   const Objective objective =
       file ? for_labels(read_objective(*file, arguments.loss), arguments.data, file->model())
            : Objective();
-  Model model = file ? file->model() : open_classifier(arguments, report);
+  Model model = file ? model_to_run(*file, arguments.model) : open_classifier(arguments, report);
   set_given_policy(model, arguments.model);
   const Dataset data = open_data(open_test_set, arguments, model, objective.output.loss, report);
   const std::string subject = arguments.model.path + " on " + arguments.data.path;
   if (file) about(subject, [&] { compile_model(model, objective, "sgd", data); });
   load_given_weights(model, arguments.model);
+  add_metrics(model, arguments.metrics, data);
   InferenceOptions options = arguments.options;
   options.on_finding = [&](const Finding& finding) { report.show(finding); };
   options.device = announce(place_pass(opening, model, data, options, subject), report);
-  about(subject, [&] { report_test(model.evaluate(data, options), report); });
+  about(subject, [&] {
+    const Logs logs = model.evaluate(data, options);
+    report_test(logs, report);
+    report_score({model, "test", data, logs}, arguments.metrics, options.batch_size, report);
+  });
 }
 
 void predict(const InferenceArguments& arguments, Report& report) {
@@ -94,7 +100,8 @@ void predict(const InferenceArguments& arguments, Report& report) {
   check_output(arguments.out, {arguments.data.path, arguments.model.path, arguments.model.weights});
   std::future<Placement> opening = open_named(arguments.options.device);
   const std::optional<ModelFile> file = trained_file(arguments.model);
-  const Model model = file ? file->model() : open_classifier(arguments, report);
+  const Model model =
+      file ? model_to_run(*file, arguments.model) : open_classifier(arguments, report);
   set_given_policy(model, arguments.model);
   const Dataset data = open_data(open_input_set, arguments, model, {}, report);
   const std::string subject = arguments.model.path + " on " + arguments.data.path;
