@@ -74,6 +74,10 @@ TEST_F(RealTable, FillsAndMarksGapsAndRemembersHow) {
   EXPECT_EQ(inputs_like(train, "a,b,c\nNaN,,v\n").x, (Matrix{{2, 1, 6, 0, 1}}));
   EXPECT_TRUE(throws<InputError>([&] { inputs_like(train, "a,b,c\ntall,1,v\n"); }, {"\"tall\""}));
 
+  const AllSamples rare =
+      inputs_like(train, lines("a,b,c", 10, [](int i) { return i == 0 ? "tall,1,v" : "1,1,v"; }));
+  EXPECT_EQ(rare.x.at(0), (Numbers{2, 1, 1, 0, 1}));
+  EXPECT_TRUE(rare.found("samples-filled", {"tall"}));
   EXPECT_EQ(read("dose,t,label\n5,1,\n,2,x\n,3,y\n").x, (Matrix{{2}, {3}}));
 
   const AllSamples worded = column({"1", "refused", "5"});

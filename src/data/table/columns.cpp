@@ -328,7 +328,7 @@ ColumnPlan Planner::plan_known(std::size_t column, const ColumnEncoding& known) 
   ColumnPlan planned = notation_.plan(column, known.kind, known.spelling);
   planned.literal = std::ranges::any_of(known.values, is_missing);
   planned.unit = known.unit;
-  planned.takes_words = known.spelling.has_words;
+  planned.takes_words = known.spelling.has_words || has_few_words(survey_.columns[column], known);
   planned.expects_gaps =
       known.marks_gaps || (known.kind != Kind::Number && known.kind != Kind::Date);
   return planned;

@@ -83,6 +83,13 @@ std::string common_unit(const ColumnSurvey& column) {
   return best;
 }
 
+bool has_few_words(const ColumnSurvey& column, const ColumnEncoding& known) {
+  const std::int64_t readable = known.kind == ColumnEncoding::Kind::Date
+                                    ? column.dates + column.compact_dates
+                                    : column.numbers + quantities_in(column, known.unit);
+  return readable * 10 >= column.filled() * 9;
+}
+
 bool looks_like_numbers(const ColumnSurvey& column) {
   const std::int64_t fitting = quantities_in(column, common_unit(column));
   const std::int64_t readable = column.numbers + fitting;

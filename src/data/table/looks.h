@@ -13,6 +13,9 @@ namespace surefit {
 /// The unit that most of the column's quantities have or can be converted to. It may be empty.
 std::string common_unit(const ColumnSurvey& column);
 
+/// Whether at most a tenth of its values cannot be read as `known` is.
+bool has_few_words(const ColumnSurvey& column, const ColumnEncoding& known);
+
 /// Whether it holds numbers, perhaps with units, bounds and some words between them.
 bool looks_like_numbers(const ColumnSurvey& column);
 bool looks_like_dates(const ColumnSurvey& column, const std::string& name);

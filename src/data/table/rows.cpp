@@ -165,7 +165,8 @@ class SampleParser {
     const bool can_be_filled = !is_label && column.kind != Kind::Image;
     if (on_bad_ != OnBadSample::Fail && problem == Problem::Missing) return can_be_filled;
     if (can_be_filled && on_bad_ == OnBadSample::Fill) return true;
-    if (on_bad_ == OnBadSample::Auto && column.takes_words && problem != Problem::Misspelt)
+    if (on_bad_ == OnBadSample::Auto && can_be_filled && column.takes_words &&
+        problem != Problem::Misspelt)
       return true;
 
     const bool may_be_category =
