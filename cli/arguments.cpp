@@ -268,6 +268,9 @@ void add_train_options(CLI::App& command, TrainArguments& arguments) {
   add_number(command, "--gradient-accumulation-steps", arguments.accumulation_steps, kCount,
              "Batches to average the gradients of for each update (default: the optimizer's own)");
   add_loss(command, arguments.loss);
+  command.add_flag_callback(
+      "--no-label-scaling", [&arguments] { arguments.scales_labels = false; },
+      "Add no layer to MODEL that scales its outputs to the labels");
   add_device(command, arguments.fit.device);
   command.add_flag_callback(
       "--no-tf32", [&arguments] { arguments.fit.tf32 = false; },

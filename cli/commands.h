@@ -31,6 +31,7 @@ struct TrainArguments {
   std::string word_vectors;
   bool relearn = false;
   bool head_only = false;
+  bool scales_labels = true;
   std::string test;
   std::optional<std::string> optimizer;
   std::optional<double> learning_rate;

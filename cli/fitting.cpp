@@ -4,7 +4,6 @@
 #include <charconv>
 #include <cmath>
 #include <filesystem>
-#include <limits>
 
 #include "core/ranks.h"
 #include "data/array_set.h"
@@ -12,30 +11,10 @@
 #include "keras/model_samples.h"
 #include "saving.h"
 #include "scoring.h"
+#include "stopping.h"
 
 namespace surefit::cli {
 namespace {
-
-/// Leaves the model with the weights of the epoch that validated best.
-class BestWeights : public callbacks::EarlyStopping {
- public:
-  BestWeights(const std::string& monitor, std::optional<std::int64_t> patience)
-      : EarlyStopping({.monitor = monitor,
-                       .patience = patience.value_or(std::numeric_limits<std::int64_t>::max()),
-                       .restore_best_weights = true}),
-        monitor_(monitor) {}
-
-  // A small validation set often gives equal accuracies. The loss decides between those, by a share
-  // that is too small to show in a float32.
-  void on_epoch_end(std::int64_t epoch, Logs& logs) override {
-    Logs ranked = logs;
-    ranked[monitor_] *= 1 + 1e-9 / (1 + logs["val_loss"]);
-    EarlyStopping::on_epoch_end(epoch, ranked);
-  }
-
- private:
-  std::string monitor_;
-};
 
 Logs logs_of_epoch(const History& history, std::size_t epoch) {
   Logs logs;
@@ -68,8 +47,12 @@ std::string history_json(const History& history) {
 void report_history(const History& history, const FitOptions& options, Report& report) {
   report.set("device", json_string(to_string(history.device)));
   for (const Finding& finding : history.findings) {
-    if (finding.severity != Severity::Error)
-      options.verbose ? report.keep(finding) : report.show(finding);
+    if (finding.severity == Severity::Error) continue;
+    if (options.verbose) {
+      report.keep(finding);
+    } else if (std::ranges::count(report.findings(), finding.message, &Finding::message) == 0) {
+      report.show(finding);
+    }
   }
   report.set("history", history_json(history));
   const Logs last = logs_of_epoch(history, history.epoch_seconds.size() - 1);
@@ -110,9 +93,11 @@ History fit_or_save(const ReadyToTrain& ready, std::size_t number, const FitOpti
   Model model = stage.model.value_or(ready.model);
   const DataSplits data = stage.data.value_or(ready.data);
   const std::int64_t first_step = model.setup().optimizer.iterations();
+  // A trial is a whole model, which the one that replaces it is only at its end.
+  const Model kept = ready.trial ? ready.trial->model : ready.model;
   const auto save_so_far = [&] {
     save_unfinished(
-        ready.model, arguments,
+        kept, arguments,
         [&] { return number > 0 || model.setup().optimizer.iterations() != first_step; }, report);
   };
   History history;
@@ -122,7 +107,7 @@ History fit_or_save(const ReadyToTrain& ready, std::size_t number, const FitOpti
   } catch (const TrainingError& error) {
     report_history(error.history(), options, report);
     if (error.history().findings.back().id == "non-finite") {
-      save_last_good(ready.model, arguments, report);
+      save_last_good(kept, arguments, report);
     } else {
       save_so_far();
     }
@@ -239,13 +224,22 @@ StageResult fit_stage(ReadyToTrain& ready, std::size_t number, FitOptions option
   add_metrics(model, arguments.metrics, data.train);
   check_accumulation(arguments, options, data);
 
-  std::string monitor = arguments.monitor.empty() ? stage.monitor : arguments.monitor;
-  std::optional<std::int64_t> patience = arguments.patience ? arguments.patience : stage.patience;
-  if (arguments.early_stopping && !(ready.trial && !data.validation)) {
+  std::string monitor = stage.monitor;
+  std::optional<std::int64_t> patience = stage.patience;
+  // The flags are for the stages that decide the result: the last one, or the trials before it.
+  const bool decides = !ready.trial && (stage.end || number + 1 == ready.stages.size());
+  if (arguments.early_stopping && decides) {
+    if (!arguments.monitor.empty()) monitor = arguments.monitor;
+    if (arguments.patience) patience = arguments.patience;
     if (!data.validation && options.validation_split == 0)
       fail<UsageError>("stopping early needs validation data; give a --validation-split above 0");
     if (monitor.empty()) monitor = "val_loss";
     if (!patience) patience = kStoppingPatience;
+  }
+  if (arguments.monitor.empty() && monitor == "val_loss" && data.validation &&
+      has_several_amounts(model, data.train)) {
+    monitor = kValidationR2;
+    options.callbacks.emplace_back(ValidationR2(*data.validation, options.batch_size));
   }
   BestWeights best(monitor, patience);
   if (!monitor.empty() && (data.validation || options.validation_split != 0))

@@ -57,12 +57,11 @@ ReadyToTrain prepare_own_model(const TrainArguments& arguments, Report& report) 
   const Objective objective =
       for_labels(read_objective(file, arguments.loss), arguments.data, model);
   // A run goes on with the scaling that it began with, which may be its Encoding's, or none.
-  const std::optional<Model> resumed =
-      arguments.fit.resume ? CheckpointFolder::model_of_run(arguments.fit.run_dir) : std::nullopt;
+  const std::string resumed = arguments.fit.resume ? arguments.fit.run_dir : "";
   // With an Encoding that is reused, the reader holds the flag against that.
   const bool standardizes = arguments.data.options.standardize &&
                             (arguments.relearn || !saved_encoding(model, arguments.model)) &&
-                            !(resumed && is_standardized(resumed->encoding()));
+                            !is_standardized(CheckpointFolder::encoding_of_run(resumed));
   TrainArguments reading = arguments;
   if (standardizes) reading.data.options.standardize = false;
   DataSplits data = open_for_training(reading, model, objective.output.loss, report);
@@ -88,8 +87,9 @@ ReadyToTrain prepare_own_model(const TrainArguments& arguments, Report& report) 
   const bool adapts = !has_weights && begins_with_blank_normalization(model);
   if (adapts) about(subject, [&] { adapt_first_layer(model, fitted()); });
   if (standardizes && !adapts && !given.inputs) model = with_standardized_inputs(model, fitted());
-  const bool may_scale_labels = resumed ? scaling_layers(ModelImpl::of(*resumed)).labels.has_value()
-                                        : optimizer.iterations() == 0;
+  const bool may_scale_labels =
+      arguments.scales_labels &&
+      CheckpointFolder::scales_labels(resumed).value_or(optimizer.iterations() == 0);
   if (may_scale_labels && has_amounts_to_scale(model, data.train))
     model = with_scaled_labels(model, fitted(), has_weights);
   return {model, data};

@@ -75,9 +75,11 @@ Scaling without_shift(Scaling scaling) {
 }
 
 bool is_nearly_standard(const Scaling& scaling) {
-  return std::ranges::all_of(scaling.mean, [](double mean) { return std::abs(mean) <= 1; }) &&
-         std::ranges::all_of(scaling.deviation,
-                             [](double size) { return size >= 0.1 && size <= 3; });
+  for (std::size_t i = 0; i < scaling.mean.size(); ++i) {
+    const double deviation = scaling.deviation[i];
+    if (deviation < 0.1 || deviation > 3 || std::abs(scaling.mean[i]) > 3 * deviation) return false;
+  }
+  return true;
 }
 
 /// Whether the user has seen to the outputs' scale.

@@ -61,6 +61,17 @@ Scored to_score(const ReadyToTrain& ready, double validation_split, const Logs& 
   return scored;
 }
 
+void add_to_page(Logs tested, const std::optional<Score>& score, ReportScope& page) {
+  Logs baseline;
+  const std::vector<Score::Label> labels = score.value_or(Score()).labels;
+  for (const Score::Label& label : labels) {
+    const std::string prefix = labels.size() > 1 ? label.name + " " : "";
+    for (const auto& [name, value] : label.model) tested[prefix + name] = value;
+    for (const auto& [name, value] : label.baseline) baseline[prefix + name] = value;
+  }
+  page.add_test(tested, baseline);
+}
+
 }  // namespace
 
 void train(const TrainArguments& given, Report& report) {
@@ -103,7 +114,10 @@ void train(const TrainArguments& given, Report& report) {
   for (std::size_t stage = 0; stage < last; ++stage)
     fit_stage(ready, stage, options, arguments, report);
 
-  ReportScope page(data.test);
+  // A stage's own model takes other inputs than the test set has.
+  ReportScope page(ready.stages.back().model ? std::nullopt : data.test);
+  page.add_setting("Model", name.empty() ? "chosen for the data" : name);
+  if (arguments.seed) page.add_setting("Seed", std::to_string(*arguments.seed));
   const auto complete_page = [&] {
     if (const auto problem = page.add_findings(report.findings())) report.show(*problem);
   };
@@ -117,10 +131,12 @@ void train(const TrainArguments& given, Report& report) {
     interruption.reset();
     gpu.remember(ModelImpl::of(model).last_device.value_or(Device::cpu()));
     const Logs tested = data.test ? test(model, *data.test, options.batch_size, report) : Logs();
-    if (!options.profile) {
-      report_score(to_score(ready, options.validation_split, data.test ? tested : logs),
-                   arguments.metrics, options.batch_size, report);
-    }
+    const std::optional<Score> score =
+        options.profile
+            ? std::nullopt
+            : report_score(to_score(ready, options.validation_split, data.test ? tested : logs),
+                           arguments.metrics, options.batch_size, report);
+    if (data.test) add_to_page(tested, score, page);
   } catch (const TrainingError&) {
     complete_page();
     throw;

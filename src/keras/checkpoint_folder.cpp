@@ -14,8 +14,8 @@
 #include "keras/checkpoint_data.h"
 #include "keras/checkpoint_facts.h"
 #include "keras/format/archive.h"
+#include "keras/model_scaling.h"
 #include "nn/model.h"
-#include "surefit/files.h"
 
 namespace surefit {
 namespace {
@@ -153,12 +153,12 @@ SharedEncoding CheckpointFolder::encoding_of_run(const fs::path& folder) {
   return nullptr;
 }
 
-std::optional<Model> CheckpointFolder::model_of_run(const fs::path& folder) {
+std::optional<bool> CheckpointFolder::scales_labels(const fs::path& folder) {
   std::error_code absent;
   if (!fs::is_directory(folder, absent)) return std::nullopt;
   for (std::vector<std::int64_t> left = numbers(folder); !left.empty(); left.pop_back()) {
     try {
-      return load_model(folder / name_of(left.back()), {.optimizer = false});
+      return saves_label_scaling(folder / name_of(left.back()));
     } catch (const InputError&) {
       continue;  // Resuming reports it.
     }

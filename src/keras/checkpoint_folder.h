@@ -35,8 +35,8 @@ class CheckpointFolder {
   static std::optional<Device> device_of_run(const std::filesystem::path& folder);
   /// Likewise its Encoding. Null if there is none.
   static std::shared_ptr<const Encoding> encoding_of_run(const std::filesystem::path& folder);
-  /// Likewise its model, which is not compiled.
-  static std::optional<Model> model_of_run(const std::filesystem::path& folder);
+  /// Likewise whether its model ends in a layer of keras/model_scaling.h.
+  static std::optional<bool> scales_labels(const std::filesystem::path& folder);
 
  private:
   void lock(std::vector<Finding>& findings);

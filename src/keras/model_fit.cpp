@@ -92,8 +92,9 @@ History run_fit(Model& handle, const Objectives& objectives, const FitData& data
     for (const Variable& weight : handle.weights()) stored.push_back(weight);
     return stored;
   };
-  add_diagnostics(job, guard_context(model),
-                  {.enabled = options.profile, .folder = options.run_dir});
+  GuardContext context = guard_context(model);
+  context.encoding = data.encoding;
+  add_diagnostics(job, std::move(context), {.enabled = options.profile, .folder = options.run_dir});
   if (data.validation) {
     job.validation = data.validation->phase;
     job.validation->step_function = step_functions.validation();

@@ -49,6 +49,16 @@ bool is_scaling(const Layer& layer, const char* name) {
           (impl.class_name() == "Normalization" && !impl.own_weights().empty()));
 }
 
+bool saves_layer(const std::string& path, const char* wanted) {
+  if (!is_zip(path)) return false;
+  const Json layers = keras::read_archive_config(path).member("config").member("layers");
+  return layers.is_list() && std::ranges::any_of(layers.items(), [&](const Json& layer) {
+           std::string name;
+           layer.member("config").read("name", name);
+           return name == wanted;
+         });
+}
+
 Tensor deviation_of(const Layer& label_scaling) {
   const Variables weights = LayerImpl::of(label_scaling).own_weights();
   if (!weights.empty()) return maximum(sqrt(weights.at(1)), 1e-7);
@@ -125,16 +135,11 @@ ScalingLayers scaling_layers(const ModelImpl& model) {
           is_scaling(last, kLabelScaling) ? std::optional(last) : std::nullopt};
 }
 
+bool saves_label_scaling(const std::string& path) { return saves_layer(path, kLabelScaling); }
+
 ScalingLayers saved_scaling_layers(const std::string& path) {
-  if (!is_zip(path)) return {};
   // Any other model is not read, as it may have layers that only Keras knows.
-  const Json layers = keras::read_archive_config(path).member("config").member("layers");
-  const auto is_named_so = [](const Json& layer) {
-    std::string name;
-    layer.member("config").read("name", name);
-    return name == kInputScaling || name == kLabelScaling;
-  };
-  if (!layers.is_list() || std::ranges::none_of(layers.items(), is_named_so)) return {};
+  if (!saves_layer(path, kInputScaling) && !saves_label_scaling(path)) return {};
   const Model model = load_model(path, {.optimizer = false});
   return scaling_layers(ModelImpl::of(model));
 }

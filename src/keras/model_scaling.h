@@ -32,6 +32,8 @@ struct ScalingLayers {
 ScalingLayers scaling_layers(const ModelImpl& model);
 /// Those of the model in a .keras file. None for any other file.
 ScalingLayers saved_scaling_layers(const std::string& path);
+/// Whether those include the labels'. It builds no layer, and so draws no random numbers.
+bool saves_label_scaling(const std::string& path);
 
 /// A model, not compiled, that has the layers and the Encoding of `model` between those of
 /// `layers` that it lacks. It is `model` itself if it lacks none.

@@ -141,9 +141,10 @@ class Scoring {
     visit(false, [&](std::span<const float> labels, std::span<const float> /*outputs*/) {
       for (std::size_t i = 0; i < labels.size(); ++i) {
         are_flags = are_flags && (labels[i] == 0 || labels[i] == 1);
-        means[i % means.size()] += labels[i] / count;
+        means[i % means.size()] += labels[i];
       }
     });
+    for (double& mean : means) mean /= count;
     if (!are_flags) return of_amounts(means);
     if (!is_flat) return std::nullopt;
     return width_ == 1 ? of_classes() : of_flags();

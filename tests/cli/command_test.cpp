@@ -202,7 +202,7 @@ TEST_F(Command, BadUsageExitsWith2) {
       {{"second.json"}, "unexpected argument \"second.json\""},
       {{"--json=false"}, "json"},
       {{"--epochs=2", "--epochs=3"}, R"(--epochs takes one value, but is given as "2" and as "3")"},
-      {{"--label", "a", "--label", "b"}, "--label takes one value"},
+      {{"--loss", "mse", "--loss", "mae"}, "--loss takes one value"},
       {{"--data", "other.npz"}, "--data takes one value"},
       {{"--header", "--no-header"}, "excludes"},
       {{"--no-tf32=false"}, "no-tf32"},

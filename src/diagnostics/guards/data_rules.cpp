@@ -169,8 +169,8 @@ void find_multi_label(const Objective& loss, const Tensor& labels, Findings& fou
                    "for classes that can hold together, use a sigmoid with binary_crossentropy"});
 }
 
-void find_imbalance(const GraphAnalysis& step, const DataSample& data, const Objective& loss,
-                    Findings& found) {
+void find_imbalance(const GraphAnalysis& step, const Roles& roles, const DataSample& data,
+                    const Objective& loss, Findings& found) {
   constexpr std::size_t kFewestRows = 100;
   constexpr double kDominant = 0.9;
   constexpr double kRatio = 20;
@@ -196,12 +196,12 @@ void find_imbalance(const GraphAnalysis& step, const DataSample& data, const Obj
   }
   found.push_back(
       {"class-imbalance", Severity::Warning,
-       fmt::format("class {0} has {1:.1f}% of {2} training labels{3}, so always answering {0} is "
+       fmt::format("{0} has {1:.1f}% of {2} training labels{3}, so always answering {0} is "
                    "{1:.1f}% accurate",
-                   most, 100 * shares[most], classes.size(),
-                   least == most
-                       ? ""
-                       : fmt::format(" and class {} has {:.2g}%", least, 100 * shares[least])),
+                   roles.name_of_class(most), 100 * shares[most], classes.size(),
+                   least == most ? ""
+                                 : fmt::format(" and {} has {:.2g}%", roles.name_of_class(least),
+                                               100 * shares[least])),
        "give class_weight or resample, and judge by precision and recall; in the command, "
        "--class-weight balanced --metrics precision,recall"});
 }
@@ -245,9 +245,10 @@ Findings judge_data(const GraphAnalysis& step, const DataSample& training) {
   return found;
 }
 
-Findings judge_balance(const GraphAnalysis& step, const DataSample& training) {
+Findings judge_balance(const GraphAnalysis& step, const Roles& roles, const DataSample& training) {
   Findings found;
-  for (const Objective& loss : step.objectives()) find_imbalance(step, training, loss, found);
+  for (const Objective& loss : step.objectives())
+    find_imbalance(step, roles, training, loss, found);
   return found;
 }
 

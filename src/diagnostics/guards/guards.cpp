@@ -194,7 +194,7 @@ class Guards::Impl {
         check_labels_ahead(step_.value(), phase_.rows.arrays);
       weights_.emplace(step_.value());
     }
-    if (!review_) review_.emplace(log_);
+    if (!review_) review_.emplace(log_, context_.encoding);
     review_->follow(step_ ? &*step_ : nullptr, weights_ ? &*weights_ : nullptr, done_);
     if (recorder_ == nullptr) judge_sample();
     if (weights_ && log_.checks().on("non-finite")) {

@@ -15,6 +15,7 @@
 
 namespace surefit {
 
+struct Encoding;
 class TrainingMemory;
 namespace guards {
 class BatchRecorder;
@@ -51,6 +52,8 @@ struct GuardContext {
   std::function<void(std::shared_ptr<TrainingMemory>)> remember{};
   /// For a caller whose own hook validates. It is asked after each epoch's `on_epoch_end`.
   std::function<std::optional<Validated>()> validated_elsewhere{};
+  /// If the data has one, findings name its columns and classes.
+  std::shared_ptr<const Encoding> encoding{};
 };
 
 /// The checks of one training run, which are called while the device is idle. A function that

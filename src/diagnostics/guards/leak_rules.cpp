@@ -157,9 +157,7 @@ Findings judge_label_copies(const Roles& roles, const Rows& training) {
       for (std::int64_t i = 0; i < table.columns(); ++i) varying += varies(table.column(i)) ? 1 : 0;
       if (varying == copies.size()) continue;
       const std::string location =
-          input.series ? "the last step of each window"
-                       : fmt::format("column{} {} (counted from 0)", copies.size() > 1 ? "s" : "",
-                                     fmt::join(copies, ", "));
+          input.series ? "the last step of each window" : roles.name_of_columns(copies);
       return {
           {"label-leak", Severity::Warning,
            fmt::format("the label is copied in {} of {}, in all {} rows that were compared, so "
@@ -205,9 +203,9 @@ Findings judge_id_columns(const Roles& roles, const Rows& training) {
       if (grid_step(all.column(0), positions, true) == 0) continue;
       return {
           {"id-column", Severity::Warning,
-           fmt::format("column {} (counted from 0) of {} numbers the {} rows, as an id does: a "
+           fmt::format("{} of {} numbers the {} rows, as an id does: a "
                        "model can learn the labels from it, but nothing that holds for new rows",
-                       column, name_of_input(input.array), training.count),
+                       roles.name_of_columns({column}), name_of_input(input.array), training.count),
            "leave it out of the input; for a table, the command does so with --ignore"}};
     }
   }

@@ -38,6 +38,7 @@ void Review::see_training(const Rows& rows, bool streamed) {
   if (step_ != nullptr && rows.arrays.size() != step_->graph().arguments.size()) training_ = {};
   if (!streamed) training_labels_ = training_;
   roles_ = roles_of(step_, training_);
+  roles_.encoding = encoding_;
   memory_ = std::make_shared<TrainingMemory>(roles_, training_, log_.checks());
   if (log_.wants({"label-leak"})) log_.report(judge_label_copies(roles_, training_));
   if (log_.wants({"id-column"})) log_.report(judge_id_columns(roles_, training_));
@@ -46,7 +47,7 @@ void Review::see_training(const Rows& rows, bool streamed) {
   sample.streamed = streamed;
   log_.report(judge_data(*step_, sample));
   if (log_.wants({"metric-mismatch"})) log_.report(judge_metrics(*step_, sample));
-  imbalance_ = judge_balance(*step_, sample);
+  imbalance_ = judge_balance(*step_, roles_, sample);
   baseline_ = baseline_of(*step_, roles_, training_);
   baseline_.exact = baseline_.exact && !streamed;
 }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "diagnostics/guards/finding_log.h"
@@ -24,8 +25,8 @@ struct SeenData {
 /// The guards that only warn. It applies each rule when its evidence is in, causes before symptoms.
 class Review {
  public:
-  /// `log` must outlive this.
-  explicit Review(FindingLog& log) : log_(log) {}
+  /// `log` must outlive this. `encoding` may be null.
+  Review(FindingLog& log, SharedEncoding encoding) : log_(log), encoding_(std::move(encoding)) {}
 
   /// Switches to a newly traced step, after `steps` steps. Both pointers are null if the step is
   /// eager, and must otherwise stay valid until the next call.
@@ -50,6 +51,7 @@ class Review {
   Course course_of(std::int64_t steps) const;
 
   FindingLog& log_;
+  SharedEncoding encoding_;
   const GraphAnalysis* step_ = nullptr;
   const Weights* weights_ = nullptr;
   std::int64_t steps_before_ = 0;  ///< The steps that the run took before the last `follow`.

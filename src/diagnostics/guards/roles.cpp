@@ -1,10 +1,13 @@
 #include "diagnostics/guards/roles.h"
 #include "fused/attention.h"
 #include "fused/recurrent_kernels.h"
+#include "io/input_layout.h"
+#include "io/stream.h"
 #include "ops/convolution.h"
 #include "ops/records.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -142,6 +145,27 @@ Roles roles_of(const GraphAnalysis* step, const Rows& training) {
     input.series = input.series || input.slides;
   }
   return roles;
+}
+
+std::string Roles::name_of_columns(const Indices& places) const {
+  std::vector<std::string> names;
+  const bool is_named = encoding && !encoding->label.empty();
+  for (const InputPart& part : is_named ? input_layout(*encoding) : std::vector<InputPart>()) {
+    const auto is_in_part = [&](std::int64_t i) {
+      return i >= part.start && i < part.start + part.width;
+    };
+    if (std::ranges::any_of(places, is_in_part))
+      names.push_back(fmt::format("\"{}\"", printable(encoding->columns[part.column].name)));
+  }
+  if (!names.empty())
+    return fmt::format("column{} {}", names.size() > 1 ? "s" : "", fmt::join(names, ", "));
+  return fmt::format("column{} {} (counted from 0)", places.size() > 1 ? "s" : "",
+                     fmt::join(places, ", "));
+}
+
+std::string Roles::name_of_class(std::int64_t number) const {
+  if (!encoding || number >= std::ssize(encoding->classes)) return fmt::format("class {}", number);
+  return fmt::format("class \"{}\"", printable(encoding->classes[number]));
 }
 
 std::string name_of_input(std::size_t array) {

@@ -10,6 +10,7 @@
 
 #include "diagnostics/guards/excerpt.h"
 #include "diagnostics/guards/graph_analysis.h"
+#include "io/encoding.h"
 
 namespace surefit::guards {
 
@@ -33,8 +34,13 @@ struct LabelRole {
 struct Roles {
   std::vector<InputRole> inputs;
   std::vector<LabelRole> labels;
+  SharedEncoding encoding{};  ///< Of the data, if it has one.
 
   bool has_series() const;
+  /// Such as `column "price"`, or for arrays "columns 3, 4 (counted from 0)".
+  std::string name_of_columns(const Indices& places) const;
+  /// Such as `class "cat"`, or for arrays "class 1".
+  std::string name_of_class(std::int64_t number) const;
 };
 
 /// `step` is null if it runs eagerly. The first array is then the input and, if there is just one

@@ -30,7 +30,7 @@ struct DataSample {
 
 DataSample sample_of(const Rows& rows);
 Findings judge_data(const GraphAnalysis& step, const DataSample& training);
-Findings judge_balance(const GraphAnalysis& step, const DataSample& training);
+Findings judge_balance(const GraphAnalysis& step, const Roles& roles, const DataSample& training);
 Findings judge_metrics(const GraphAnalysis& step, const DataSample& training);
 Findings judge_label_copies(const Roles& roles, const Rows& training);
 Findings judge_id_columns(const Roles& roles, const Rows& training);

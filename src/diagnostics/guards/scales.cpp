@@ -158,7 +158,10 @@ std::optional<std::string> scale_difference(const ArrayScale& trained, const Row
     // Values near 0 are common among centred ones, so it takes many to show that they have shrunk.
     const bool tells = now.sums.count >= 8 || before.magnitude > 2 * before.deviation ||
                        all.count >= 4 * kManyRows;
-    const double ratio = tells ? before.magnitude / now.sums.statistics().magnitude : 1;
+    // Nor does it show that values lack the rare outliers that made up the training magnitude.
+    const bool had_outliers = before.deviation > 5 * before.magnitude;
+    const double ratio =
+        tells && !had_outliers ? before.magnitude / now.sums.statistics().magnitude : 1;
     ++known;
     off += 2 * now.far > now.sums.count || ratio > shrunk ? 1 : 0;
     any_extreme |= many && now.sums.count >= kManyRows &&

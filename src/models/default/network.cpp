@@ -72,17 +72,21 @@ Symbol ridge_fit(const Input& input, const Symbols& candidates, const LabelSurve
                  const Dataset& training) {
   constexpr std::int64_t kMostRows = 4096;
   constexpr double kClearly = 0.9;
-  const Dataset some = sample_of(training, kMostRows);
-  const Samples rows = some.batch(some.size()).batches().next().value();
-  Tensor scaled = (reshape(cast(rows.y, DType::Float32), {-1, labels.outputs}) -
+  constexpr std::int64_t kValuesInABatch = 1 << 20;
+  const Dataset some = sample_of(training, kMostRows)
+                           .batch(1 + kValuesInABatch / element_count(training.input_shape()));
+  Tensor scaled = (reshape(Tensor::from(labels_of(some)), {-1, labels.outputs}) -
                    floats_of(labels.scaling.mean)) /
                   floats_of(labels.scaling.deviation);
   if (labels.has_outliers) scaled = clip(scaled, -kOutlyingLabel, kOutlyingLabel);
   Symbol chosen;
   LinearFit best;
   for (const Symbol& features : candidates) {
-    const LinearFit fit =
-        ridge_regression(cast(Functional(input, features)(rows.x), DType::Float32), scaled);
+    const Functional features_of(input, features);
+    Tensors rows;
+    for (const Samples& batch : some.batches())
+      rows.push_back(cast(features_of(batch.x), DType::Float32));
+    const LinearFit fit = ridge_regression(concatenate(rows), scaled);
     if (chosen.defined() && !(fit.error < kClearly * best.error)) continue;
     chosen = features;
     best = fit;

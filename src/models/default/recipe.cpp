@@ -111,10 +111,10 @@ std::vector<Recipe> choose_recipes(std::int64_t samples, const InputSurvey& inpu
   return {first};
 }
 
-double settled_loss(const std::vector<double>& losses, std::int64_t best_epoch) {
+double settled_value(const std::vector<double>& series, std::int64_t best_epoch) {
   constexpr std::int64_t kReach = 2;
-  const auto first = losses.begin() + std::max<std::int64_t>(best_epoch - 1 - kReach, 0);
-  const auto last = losses.begin() + std::min(best_epoch + kReach, std::ssize(losses));
+  const auto first = series.begin() + std::max<std::int64_t>(best_epoch - 1 - kReach, 0);
+  const auto last = series.begin() + std::min(best_epoch + kReach, std::ssize(series));
   return std::reduce(first, last) / static_cast<double>(last - first);
 }
 

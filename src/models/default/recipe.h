@@ -49,9 +49,9 @@ struct Recipe {
 std::vector<Recipe> choose_recipes(std::int64_t samples, const InputSurvey& inputs,
                                    const LabelSurvey& labels);
 
-/// The mean of the validation losses around the best epoch, which counts from 1. The least of them
-/// alone would favour the recipe with the noisier curve.
-double settled_loss(const std::vector<double>& losses, std::int64_t best_epoch);
+/// The mean of a validation curve around the best epoch, which counts from 1. The best value alone
+/// would favour the recipe with the noisier curve.
+double settled_value(const std::vector<double>& series, std::int64_t best_epoch);
 
 /// Whether a later recipe's validation loss beats that of an earlier one by more than chance would.
 bool is_clearly_better(double loss, double earlier, std::int64_t validation_samples);
