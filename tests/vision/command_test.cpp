@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <random>
 
@@ -113,13 +114,25 @@ TEST_F(Photos, FineTuningThatDoesHarmIsUndone) {
 }
 
 TEST_F(Photos, TheHeadAloneIsGuardedToo) {
+  for (int i = 0; i < 160; ++i)
+    work.write(fmt::format("rare/{}/{}.bmp", i < 10, i), tinted(i < 10 ? 1 : 0, random));
+  EXPECT_TRUE(ends(train(kResNet, {"--data", at("rare"), "--head-only", "--epochs", "3"}), 0,
+                   {"class-imbalance"}));
+}
+
+TEST_F(Photos, WithoutAModelArraysOfPixelsAreImagesToo) {
+  std::string pixels, labels;
   for (int i = 0; i < 60; ++i) {
-    const std::string photo = tinted(i % 2, random);
-    for (const char* copy : {"", " copy"})
-      work.write(fmt::format("twice/{}/{}{}.bmp", i % 2, i, copy), photo);
+    labels += static_cast<char>(i / 20);
+    for (int place = 0; place < 64; ++place)
+      pixels += static_cast<char>(random() % 60 + (place % (2 + i / 20) == 0 ? 150 : 0));
   }
-  EXPECT_TRUE(ends(train(kResNet, {"--data", at("twice"), "--head-only", "--epochs", "3"}), 0,
-                   {"shared-rows"}));
+  const std::string path =
+      work.write_zip("digits.npz", {{"x_train.npy", npy_file("|u1", {60, 8, 8}, pixels)},
+                                    {"y_train.npy", npy_file("|u1", {60}, labels)}});
+  const Outcome outcome = train("", {"--data", path, "--epochs", "10"});
+  ASSERT_TRUE(ends(outcome, 0, {"convolutional"}));
+  EXPECT_EQ(std::ranges::max(outcome.series("val_accuracy")), 1);
 }
 
 TEST_F(Photos, AKerasFileGetsANewHeadOnlyIfItsOwnDoesNotSuit) {
