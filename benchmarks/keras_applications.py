@@ -1,7 +1,7 @@
 """Checks that a member of each family of keras.applications predicts in the command as in Keras.
 
-Run it with KERAS_BACKEND set to a backend other than Surefit. Nothing is downloaded: the weights are
-random. The exit status is 1 if any model differs.
+Run it with KERAS_BACKEND set to a backend other than Surefit. Nothing is downloaded: the weights
+are random. The exit status is 1 if any model differs.
 """
 
 import argparse

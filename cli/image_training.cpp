@@ -4,6 +4,7 @@
 
 #include "data.h"
 #include "data/rescaling.h"
+#include "io/stream.h"
 #include "keras/model_samples.h"
 #include "scoring.h"
 

@@ -234,12 +234,11 @@ std::optional<ReadyToTrain> prepare_file_transfer(const TrainArguments& argument
   }
   const Model model = open_model(path).model();
   if (!takes_images(model)) return std::nullopt;
-  std::optional<Backbone> backbone;
-  about(path, [&] { backbone = vision::backbone_of_model(model, arguments.data.options.image); });
-  const DataSplits data = open_for(backbone.value(), arguments);
-  if (!is_asked_for && (suits_labels(model, data.train) || backbone->network.weights().empty()))
+  const Backbone backbone = vision::backbone_of_model(model, arguments.data.options.image);
+  const DataSplits data = open_for(backbone, arguments);
+  if (!is_asked_for && (suits_labels(model, data.train) || backbone.network.weights().empty()))
     return std::nullopt;
-  return transfer(*backbone, data, arguments, report);
+  return transfer(backbone, data, arguments, report);
 }
 
 }  // namespace surefit::cli

@@ -113,8 +113,10 @@ Preprocessing unscaled(const Model& model, const ImageOptions& size) {
   };
   const ImageShape shape{side(taken[0], size.height), side(taken[1], size.width), taken[2]};
   if (size.height != 0 && (size.height != shape.height || size.width != shape.width)) {
-    fail("the model's Input takes images of {}x{}, so they cannot be read at {}x{}", shape.height,
-         shape.width, size.height, size.width);
+    fail(
+        "the model's Input takes images of {}x{}, so they cannot be read at {}x{}; leave out "
+        "--image-size",
+        shape.height, shape.width, size.height, size.width);
   }
   return {shape};
 }

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <map>
 
+#include "core/shape.h"
 #include "nn/activations.h"
 #include "nn/layers/arguments.h"
 #include "ops/promotion.h"
