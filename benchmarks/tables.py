@@ -160,11 +160,9 @@ def main() -> None:
             f"| {own:.3f} | {leads[-1]:+.3f} | {seconds:.1f} |",
             flush=True,
         )
-    mean = statistics.mean(leads)
-    print(
-        f"\nThe lead over the better peer is {mean:+.4f} on average, and {min(leads):+.4f} at least."
-    )
-    if mean <= 0 or min(leads) < -TOLERANCE:
+    mean, least = statistics.mean(leads), min(leads)
+    print(f"\nThe lead over the better peer is {mean:+.4f} on average, and {least:+.4f} at least.")
+    if mean <= 0 or least < -TOLERANCE:
         sys.exit(1)
 
 
