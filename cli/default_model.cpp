@@ -62,6 +62,9 @@ TrainArguments for_default_model(TrainArguments arguments) {
 ReadyToTrain prepare_default_model(const TrainArguments& arguments, Report& report) {
   DataSplits data = open_without_model(arguments);
   if (are_images(data.train, arguments)) return prepare_image_model(data, arguments, report);
+  if (const std::string& policy = arguments.model.dtype_policy;
+      !policy.empty() && policy != "float32")
+    fail<UsageError>("--dtype-policy: the default model computes in float32; leave the flag out");
   check_samples(data, arguments);
   show_findings(data, report);
   return search_recipes(std::move(data), arguments, report);

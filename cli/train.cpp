@@ -100,9 +100,6 @@ void train(const TrainArguments& given, Report& report) {
   options.device = gpu.request(report);
   // As `fit` would draw it. Once it is stated, a checkpoint can tell another --seed from this one.
   if (arguments.seed) options.seed = random::next_seed();
-  // The latest rows are meant to differ from those before them.
-  if (!DatasetImpl::of(data.train).time_column.empty())
-    options.disabled_checks.emplace_back("skewed-validation-split");
   options.class_weight = class_weights(arguments, data.train);
   // It lasts until the model is saved, so that no signal ends the process in between.
   std::optional<os::Interruption> interruption;

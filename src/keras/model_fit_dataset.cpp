@@ -6,6 +6,7 @@
 #include "core/errors.h"
 #include "data/rescaling.h"
 #include "io/encoding_file.h"
+#include "io/stream.h"
 #include "keras/checkpoint_data.h"
 #include "keras/checkpoint_folder.h"
 #include "keras/model_dataset.h"
@@ -80,12 +81,15 @@ class DatasetLoader {
   }
 
   void note_split(const Dataset& held_out) {
+    const std::string& time = DatasetImpl::of(held_out).time_column;
+    const std::string which =
+        time.empty() ? fmt::format("chosen at random{} and the same in every run",
+                                   held_out.class_names().empty() ? "" : " within each class")
+                     : fmt::format("the latest by \"{}\"", printable(time));
     findings_.push_back(
         {.id = "validation-sampled",
          .severity = Severity::Info,
-         .message = fmt::format(
-             "validating on {} samples, chosen at random{} and the same in every run",
-             held_out.size(), held_out.class_names().empty() ? "" : " within each class")});
+         .message = fmt::format("validating on {} samples, {}", held_out.size(), which)});
   }
 
   LaidOut decoded(const Dataset& dataset) {
@@ -117,6 +121,8 @@ History fit_datasets(Model& model, const Dataset& training,
   const auto locked = ModelImpl::of(model).lock(ModelLock::Use::Fit);
   const DatasetImpl& data = DatasetImpl::of(training);
   std::vector<Finding> findings = overridden_options(options, data);
+  // The latest rows are meant to differ from those before them.
+  if (!data.time_column.empty()) options.disabled_checks.emplace_back("skewed-validation-split");
   options.batch_size = data.batch_size.value_or(options.batch_size);
   if (data.shuffle_seed) {
     options.shuffle = true;

@@ -28,7 +28,7 @@ Layer scaling_layer(const Scaling& scaling, const Shape& batch, bool invert, con
   if (suits_normalization(scaling)) {
     NormalizationOptions options{.invert = invert, .name = name};
     if (batch.size() < 2) options.axis.clear();
-    const Normalization layer(options);
+    Normalization layer(options);
     layer.build(batch);
     set_scaling(layer, scaling);
     return layer;

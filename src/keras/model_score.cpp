@@ -137,14 +137,14 @@ class Scoring {
     if (width_ != label_width_) return std::nullopt;
     bool are_flags = range == LabelRange::UnitInterval || !model_.class_names().empty();
     std::vector<double> means(outputs_.size() > 1 ? outputs_.back() : 1);
-    const auto count = static_cast<double>(data_.size() * width_ / std::ssize(means));
+    const std::int64_t count = data_.size() * width_ / std::ssize(means);
     visit(false, [&](std::span<const float> labels, std::span<const float> /*outputs*/) {
       for (std::size_t i = 0; i < labels.size(); ++i) {
         are_flags = are_flags && (labels[i] == 0 || labels[i] == 1);
         means[i % means.size()] += labels[i];
       }
     });
-    for (double& mean : means) mean /= count;
+    for (double& mean : means) mean /= static_cast<double>(count);
     if (!are_flags) return of_amounts(means);
     if (!is_flat) return std::nullopt;
     return width_ == 1 ? of_classes() : of_flags();

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/shape.h"
 #include "data/holdout.h"
 #include "keras/model_ensemble.h"
 #include "keras/model_samples.h"

@@ -84,15 +84,14 @@ std::int64_t Recipe::epochs_to_match(std::int64_t epoch) const {
 Optimizer Recipe::optimizer(std::int64_t samples, std::int64_t accumulation_steps) const {
   const std::int64_t steps = epochs * ceil_div(samples, batch_size);
   const std::int64_t rising = steps / 20;
-  const AdamW made(
-      {.learning_rate = schedules::CosineDecay({.initial_learning_rate = learning_rate / 10,
-                                                .decay_steps = steps - rising,
-                                                .alpha = 0.01,
-                                                .warmup_target = learning_rate,
-                                                .warmup_steps = rising}),
-       .weight_decay = weight_decay,
-       .beta_2 = 0.99,
-       .gradient_accumulation_steps = accumulation_steps});
+  AdamW made({.learning_rate = schedules::CosineDecay({.initial_learning_rate = learning_rate / 10,
+                                                       .decay_steps = steps - rising,
+                                                       .alpha = 0.01,
+                                                       .warmup_target = learning_rate,
+                                                       .warmup_steps = rising}),
+              .weight_decay = weight_decay,
+              .beta_2 = 0.99,
+              .gradient_accumulation_steps = accumulation_steps});
   made.exclude_from_weight_decay({}, {"bias"});
   return made;
 }
