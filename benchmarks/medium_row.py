@@ -6,7 +6,7 @@ import statistics
 import sys
 import time
 
-EPOCHS = 4
+EPOCHS = 7
 
 
 def report_and_wait(row: dict[str, float]) -> None:
@@ -15,12 +15,13 @@ def report_and_wait(row: dict[str, float]) -> None:
 
 
 def end_epoch(stamps: list[float]) -> None:
-    """The first epoch compiles, and is not timed. The others wait until the GPU is free."""
+    """The first epoch compiles. The others wait until the GPU is free."""
     if not stamps:
         report_and_wait({"is_ready": True})
     stamps.append(time.perf_counter())
 
 
 def print_row(stamps: list[float], steps: int, loss: float) -> None:
-    seconds = statistics.median(end - start for start, end in itertools.pairwise(stamps))
+    """The epoch after the wait warms up again, and is not timed either."""
+    seconds = statistics.median(end - start for start, end in itertools.pairwise(stamps[1:]))
     report_and_wait({"us_per_step": seconds / steps * 1e6, "loss": loss})

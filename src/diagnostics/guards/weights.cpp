@@ -16,9 +16,16 @@ namespace {
 
 constexpr std::int64_t kElementsRead = 4096;
 
-std::size_t hash_of(const Tensor& host) {
+std::size_t hash_of(const Tensor& host, std::int64_t most = kMaxElements) {
   return std::hash<std::string_view>()(
-      {static_cast<const char*>(host.data()), type_of(host).bytes()});
+      {static_cast<const char*>(host.data()), std::min(host.size(), most) * size_of(host.dtype())});
+}
+
+/// Its first elements, which a GPU hands over at once however large it is.
+Tensor peek_at_start(const Variable& variable) {
+  const VariableImpl& impl = VariableImpl::of(variable);
+  const TensorType start{{std::min(impl.type.size(), kElementsRead)}, impl.type.dtype};
+  return transfer(TensorImpl::make(start, impl.device, impl.storage), Device::cpu());
 }
 
 }  // namespace
@@ -38,8 +45,8 @@ Weights::Weights(const GraphAnalysis& step) {
     if (!state.variable.trainable() && !is_statistic) continue;
     const Tensor value = peek(state.variable);
     if (first_non_finite(value)) continue;
-    weights_.push_back(
-        {state.variable, step.user_of(state), hash_of(value), summarize(value, kElementsRead).rms});
+    weights_.push_back({state.variable, step.user_of(state), hash_of(value),
+                        hash_of(value, kElementsRead), summarize(value, kElementsRead).rms});
   }
   first_largest_ = largest();
 }
@@ -76,7 +83,7 @@ double Weights::largest() const {
   double most = 0;
   for (const Weight& weight : weights_) {
     if (weight.variable.trainable())
-      most = std::max(most, summarize(peek(weight.variable), kElementsRead).largest());
+      most = std::max(most, summarize(peek_at_start(weight.variable), kElementsRead).largest());
   }
   return most;
 }
@@ -87,7 +94,8 @@ double Weights::inflation() const {
   double most = 0;
   for (const Weight& weight : weights_) {
     if (weight.variable.trainable() && weight.variable.shape().size() > 1 && weight.first_rms > 0)
-      most = std::max(most, summarize(peek(weight.variable), kElementsRead).rms / weight.first_rms);
+      most = std::max(
+          most, summarize(peek_at_start(weight.variable), kElementsRead).rms / weight.first_rms);
   }
   return most;
 }
@@ -98,7 +106,9 @@ std::optional<Findings> Weights::judge_movement(const GraphAnalysis& step, std::
   std::unordered_set<const Site*> moved;
   for (const Weight& weight : weights_) {
     if (!weight.variable.trainable() || moved.contains(weight.layer)) continue;
-    if (hash_of(peek(weight.variable)) != weight.first_hash) moved.insert(weight.layer);
+    if (hash_of(peek_at_start(weight.variable)) != weight.first_hash_of_start ||
+        hash_of(peek(weight.variable)) != weight.first_hash)
+      moved.insert(weight.layer);
   }
   std::vector<const Site*> still;
   std::unordered_set<const Site*> judged = moved;

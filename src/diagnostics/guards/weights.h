@@ -42,7 +42,7 @@ class Weights {
   struct Weight {
     Variable variable;
     const Site* layer;
-    std::size_t first_hash;
+    std::size_t first_hash, first_hash_of_start;
     double first_rms;
   };
 
