@@ -111,15 +111,15 @@ test-release test-asan test-tsan: test-%: .venv/installed
 	cmake --build --preset $* --parallel $(JOBS)
 	VIRTUAL_ENV=$(CURDIR)/.venv ctest --preset $* --parallel $(JOBS)
 
-# The C++ tests, with conda-forge's current compiler and libraries. It has no protozero or stb,
-# which are only headers, so the system's serve.
+# The C++ tests, with conda-forge's current compiler and libraries. It has no protozero, stb
+# or ONNX schema by itself. Those are only headers, so the system's serve.
 CONDA_CREATE = $(or $(CONDA),$(error This needs micromamba, mamba or conda)) create --quiet --yes \
   --override-channels --channel conda-forge
 IN_CONDA = $(CONDA) run --prefix $(CURDIR)/build-conda/env
 test-conda: .venv/installed
 	scripts/install_packages.sh build
 	$(CONDA_CREATE) --prefix $(CURDIR)/build-conda/env --file scripts/conda-packages.txt
-	cp -r /usr/include/protozero /usr/include/stb build-conda/env/include
+	cp -r /usr/include/protozero /usr/include/stb /usr/include/onnx build-conda/env/include
 	$(IN_CONDA) cmake --preset conda $(CMAKE_FLAGS)
 	$(IN_CONDA) cmake --build --preset conda --parallel $(JOBS)
 	VIRTUAL_ENV=$(CURDIR)/.venv $(IN_CONDA) ctest --preset conda --parallel $(JOBS)

@@ -393,6 +393,13 @@ Command parse_arguments(int argc, const char* const* argv) {
   add_model(summary_command, model);
   summary_command.callback([&] { chosen = [model](Report& out) { summary(model, out); }; });
 
+  std::string exported;
+  CLI::App& export_command = add_command(app, "export", "Write a trained model as an ONNX file");
+  add_model(export_command, model);
+  add_text(export_command, "--out", exported, "FILE", "An .onnx file")->required();
+  export_command.callback(
+      [&] { chosen = [model, exported](Report& out) { export_model(model, exported, out); }; });
+
   add_command(app, "devices", "List the devices that can be used").callback([&] {
     chosen = devices;
   });

@@ -88,6 +88,7 @@ void compare(const std::string& first, const std::string& second, Report& report
 void evaluate(const InferenceArguments& arguments, Report& report);
 void predict(const InferenceArguments& arguments, Report& report);
 void summary(const std::string& model_path, Report& report);
+void export_model(const std::string& model_path, const std::string& out, Report& report);
 void devices(Report& report);
 void diagnose(const DoctorArguments& arguments, Report& report);
 

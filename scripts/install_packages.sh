@@ -8,8 +8,9 @@ set -euo pipefail
 
 declare -A packages=(
   [build]="g++ cmake ninja-build libcli11-dev libexpat1-dev libfmt-dev libgif-dev libhdf5-dev
-           libhwy-dev libisal-dev libjpeg-dev libpng-dev libprotozero-dev libstb-dev libuchardet-dev
-           libutf8proc-dev libwebp-dev libzip-dev nlohmann-json3-dev python3-pip zlib1g-dev"
+           libhwy-dev libisal-dev libjpeg-dev libonnx-dev libpng-dev libprotobuf-dev
+           libprotozero-dev libstb-dev libuchardet-dev libutf8proc-dev libwebp-dev libzip-dev
+           nlohmann-json3-dev protobuf-compiler python3-pip zlib1g-dev"
   [test]="libgtest-dev libgmock-dev librapidcheck-dev openmpi-bin"
   [demo]="dataset-fashion-mnist"
   [python]="python3-dev python3-venv"

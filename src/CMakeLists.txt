@@ -17,6 +17,7 @@ find_path(SUREFIT_PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED)
 find_path(SUREFIT_STB_INCLUDE stb/stb_image.h REQUIRED)
 include(Embed)
 include(Folders)
+include(OnnxSchema)
 
 add_library(surefit STATIC)
 add_library(surefit::surefit ALIAS surefit)
@@ -56,7 +57,10 @@ surefit_add_folder(nn PUBLIC_HEADERS augmentation_layers callbacks conv_layers c
                    optimizers regularizers reshaping_layers schedules sequence_layers symbol
                    transformer_layers)
 surefit_add_folder(keras PUBLIC_HEADERS files USES ZLIB::ZLIB)
-surefit_add_folder(models PUBLIC_HEADERS bert predictor pretrained surefit)
+surefit_add_folder(models PUBLIC_HEADERS bert predictor pretrained)
+surefit_add_folder(export PUBLIC_HEADERS export surefit USES protobuf::libprotobuf-lite)
+target_link_libraries(surefit_export PRIVATE surefit_onnx_schema)
+target_sources(surefit PRIVATE $<TARGET_OBJECTS:surefit_onnx_schema>)
 surefit_add_folder(doctor)
 surefit_require_all_placed()
 
@@ -69,8 +73,8 @@ surefit_embed(surefit::doctor::data ${CMAKE_CURRENT_BINARY_DIR}/embedded_compati
 target_sources(surefit_doctor PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded_compatibility.cpp)
 add_subdirectory(doctor/probes)
 
-# Alone, so that the Python extension can leave it out.
-set_source_files_properties(io/hdf5.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Alone, so that the Python extension can leave them out.
+set_source_files_properties(io/hdf5.cpp export/model.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 foreach(folder ${SUREFIT_FOLDERS})
   surefit_compile_in_batches(surefit_${folder})
 endforeach()

@@ -16,6 +16,7 @@
 #include "surefit/device.h"
 #include "surefit/dtype.h"
 #include "surefit/error.h"
+#include "surefit/export.h"
 #include "surefit/files.h"
 #include "surefit/finding.h"
 #include "surefit/functional.h"

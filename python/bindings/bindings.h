@@ -72,6 +72,7 @@ nb::type_slots collectable() {
 void bind_tensors(nb::module_& m);
 void bind_control(nb::module_& m);
 void bind_dlpack(nb::module_& m);
+void bind_export(nb::module_& m);
 void bind_operations(nb::module_& m);
 void bind_pipeline_graphs(nb::module_& m);
 void bind_pipeline_readers(nb::module_& m);

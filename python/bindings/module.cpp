@@ -179,6 +179,7 @@ NB_MODULE(_engine, m) {
   bind_control(m);
   bind_data(m);
   bind_predicting(m);
+  bind_export(m);
   bind_pipeline_graphs(m);
   bind_pipeline_readers(m);
   bind_report(m);

@@ -8,6 +8,7 @@
 #include "ops/layout.h"
 #include "ops/promotion.h"
 #include "ops/records.h"
+#include "ops/whole.h"
 #include "ops/windows.h"
 #include "surefit/ops.h"
 
@@ -153,7 +154,8 @@ Tensor window_sums(const Tensor& x, const Sliding& sliding) {
 /// Windows that overlap cost a term for each tap, so large ones go one axis at a time. From the
 /// last axis first, which finds the same first maximum.
 Tensor pool(Tensor x, const Sliding& sliding, Tensor (*combine)(const Tensor&, const Sliding&)) {
-  if (tiles(sliding) || element_count(sliding.taps) <= kFewTaps) return combine(x, sliding);
+  if (tiles(sliding) || element_count(sliding.taps) <= kFewTaps || stays_whole(x))
+    return combine(x, sliding);
   const Ints ones(sliding.rank(), 1);
   for (std::size_t axis = sliding.rank(); axis-- > 0;) {
     Sliding along{ones, ones, ones, Ints(sliding.rank(), 0), spatial_sizes(x.shape())};
@@ -180,6 +182,11 @@ Tensor max_pool(const Tensor& x, const Shape& window, const PoolOptions& options
 Tensor average_pool(const Tensor& x, const Shape& window, const PoolOptions& options) {
   const Sliding sliding = sliding_for("average_pool", x, window, options);
   const DType dtype = floating_dtype({x});
+  if (stays_whole(x)) {
+    const TensorType result{joined({{x.dim(0)}, sliding.count, {x.dim(-1)}}), dtype};
+    return invoke(kWhole, {cast(x, dtype)},
+                  WholeAttrs{WholeAttrs::Operation::AveragePool, result, 0, 0, sliding});
+  }
   const Tensor totals = pool(cast(x, held_as(dtype)), sliding, window_sums);
   if (!real_places(x, sliding).defined()) return cast(totals / element_count(sliding.taps), dtype);
   const Shape image = joined({{1}, spatial_sizes(x.shape()), {1}});

@@ -82,6 +82,7 @@ Sliding Sliding::over(std::string_view operation, const Shape& x, const Shape& t
   Sliding sliding{per_axis(operation, "the window", taps, rank),
                   per_axis(operation, "strides", strides, rank),
                   per_axis(operation, "dilations", dilations, rank)};
+  sliding.padding = padding;
   for (std::size_t axis = 0; axis < rank; ++axis) {
     const std::int64_t size = x[axis + 1];
     const std::int64_t reach = sliding.reach(axis);

@@ -14,6 +14,8 @@ namespace surefit {
 /// `i * stride + k * dilation - before`; positions outside the tensor are padding.
 struct Sliding {
   Ints taps, strides, dilations, before, count;
+  /// How `before` and `count` came about, which is what holds for an input of another size.
+  Padding padding = Padding::Valid;
 
   std::size_t rank() const { return taps.size(); }
   /// From a window's first tap to its last, inclusive.

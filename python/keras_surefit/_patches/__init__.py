@@ -11,6 +11,7 @@ from typing import Any
 from keras_surefit._patches import (
     backend,
     cropping,
+    exporting,
     float64,
     generation,
     guards,
@@ -39,6 +40,7 @@ from keras_surefit._patches import (
 _SUBJECTS = (
     backend,
     cropping,
+    exporting,
     float64,
     generation,
     guards,

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/dispatch.h"
 #include "nn/layers/arguments.h"
 #include "ops/promotion.h"
+#include "ops/whole.h"
 #include "surefit/normalization_layers.h"
 #include "surefit/ops.h"
 
@@ -182,7 +184,17 @@ class LayerNormalizationLayer : public NormalizationLayer<LayerNormalizationOpti
   Tensor call(const Tensor& input, CallContext& /*context*/) override {
     const Tensor x = as_float32(input);
     const Shape spread = spread_shape(x.shape());
-    const Moments sample = moments(x, axes_of(x.shape()));
+    const std::vector<int> axes = axes_of(x.shape());
+    const int first = std::ranges::min(axes);
+    if (stays_whole(x) && first + std::ssize(axes) == x.rank()) {
+      const Shape shape(x.shape().begin() + first, x.shape().end());
+      return invoke(kWhole,
+                    {x, gamma().defined() ? reshape(gamma(), shape) : ones(shape),
+                     beta().defined() ? reshape(beta(), shape) : zeros(shape)},
+                    WholeAttrs{WholeAttrs::Operation::LayerNormalization, type_of(x), first,
+                               options().epsilon});
+    }
+    const Moments sample = moments(x, axes);
     Tensor y = (x - sample.mean) * rsqrt(sample.variance + options().epsilon);
     if (gamma().defined()) y = y * reshape(gamma(), spread);
     return beta().defined() ? y + reshape(beta(), spread) : y;

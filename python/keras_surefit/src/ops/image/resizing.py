@@ -117,6 +117,10 @@ def resize(
     is_bilinear = interpolation == "bilinear" and not has_options
     if is_bilinear and (resized := resized_by_readers(x, size)) is not None:
         return restore(tensor(resized, dtype))
+    if is_bilinear and engine.stays_whole(x):
+        shape = (len(x), *size, x.shape[3])
+        resized = engine.whole(engine.Whole.BILINEAR_RESIZE, [tensor(x, "float32")], shape)
+        return restore(tensor(resized, dtype))
     in_proportion = width * size[0] // size[1], height * size[1] // size[0]
     for axis, count, fitting in zip((1, 2), size, in_proportion, strict=True):
         excess = x.shape[axis] - max(fitting, 1)

@@ -134,6 +134,9 @@ def _scan(name: str, combine: Reduction, x: Array, axis: int | None, dtype: Any)
     x, axis = flat_or_axis(name, tensor(x, dtype), axis)
     x = tensor(x, "int32") if x.dtype == "bool" else x
     y = widened(x) if is_float(x) else x
+    if combine is engine.add and engine.stays_whole(y):
+        y = y if is_float(y) or y.dtype == "int32" else tensor(y, "int64")
+        return tensor(engine.whole(engine.Whole.CUMULATIVE_SUM, [y], y.shape, axis), x.dtype)
     for round_number in range(builtins.max(y.shape[axis] - 1, 0).bit_length()):
         reach = 1 << round_number
         joined = combine(cut(y, axis, None, -reach), cut(y, axis, reach, None))

@@ -58,6 +58,9 @@ def _bitonic_order(x: Tensor) -> Tensor:
 def argsort(x: Array, axis: int | None = -1) -> Tensor:
     x = tensor(x)
     x, axis = flat_or_axis("argsort", x, axis if x.ndim else None)
+    if engine.stays_whole(x):
+        keys = widened(x) if is_float(x) else tensor(x, "int64")
+        return engine.whole(engine.Whole.ARGSORT, [keys], x.shape, axis)
     if x.is_traced:
         return moveaxis(_bitonic_order(moveaxis(x, axis, -1)), -1, axis)
     keys = widened(x) if is_float(x) else x  # NumPy misplaces NaN in bfloat16.
