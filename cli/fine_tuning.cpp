@@ -10,6 +10,7 @@
 #include "data/dataset.h"
 #include "io/encoding_file.h"
 #include "models/bert/hugging_face/config.h"
+#include "models/vision/backbone.h"
 #include "running.h"
 
 namespace surefit::cli {
@@ -128,6 +129,12 @@ bool names_folder(const std::string& model_path) {
 }
 
 BertFolder open_folder(const std::string& path, Report& report, BertFolderOptions options) {
+  if (vision::is_vision_folder(path)) {
+    fail(
+        "{0}: holds a backbone for images, which first needs a head for your classes: surefit "
+        "train {0} --data PHOTOS --out model.keras",
+        path);
+  }
   options.on_finding = [&report](const Finding& finding) { report.show(finding); };
   return BertFolder(path, options);
 }

@@ -318,3 +318,38 @@ def test_a_table_model_takes_its_columns(path):
     assert_allclose(session.run(None, new)[0].ravel(), np.ravel(expected), rtol=1e-4)
     keras.saving.load_model(model).export(path, format="onnx", verbose=False)
     assert_allclose(opened(path).run(None, new)[0], session.run(None, new)[0], rtol=1e-4)
+
+
+@needs_command
+def test_a_default_model_of_texts_takes_ids_as_the_command_says(path):
+    words = np.array([["good", "fine", "great", "the"], ["bad", "poor", "awful", "the"]])
+    texts = [" ".join(RNG.choice(words[i % 2], 8)) + f" w{i}" for i in range(120)]
+    data, model = path.with_suffix(".csv"), path.with_suffix(".keras")
+    data.write_text("text,label\n" + "".join(f"{t},{'ab'[i % 2]}\n" for i, t in enumerate(texts)))
+    command("train", "--data", data, "--epochs", "2", "--out", model)
+    assert "the id i + 2" in command("export", model, "--out", path)["instructions"][0]
+    session = opened(path)
+    encoding = json.loads(session.get_modelmeta().custom_metadata_map["encoding"])
+    ids = {word: i + 2 for i, word in enumerate(encoding["columns"][0]["values"])}
+    new = ["good the unheard", "awful poor bad bad"]
+    bags = np.zeros((2, session.get_inputs()[0].shape[1]), "float32")
+    for bag, text in zip(bags, new, strict=True):
+        bag[[ids.get(word, 1) for word in text.split()]] = 1
+    assert_allclose(run(session, bags)[0], surefit.load(model).predict(new), atol=1e-4)
+
+
+@needs_command
+@pytest.mark.parametrize("backbone", [None, "resnet", "timm_vit"])
+def test_an_image_model_takes_pixels(path, backbone):
+    image = pytest.importorskip("PIL.Image")
+    photos, model = path.with_name("photos"), path.with_suffix(".keras")
+    for i in range(20):
+        (folder := photos / "ab"[i % 2]).mkdir(parents=True, exist_ok=True)
+        image.fromarray(RNG.integers(0, 255, (32, 32, 3), "uint8")).save(folder / f"{i}.png")
+    start = [ROOT / "tests/vision/files" / backbone] if backbone else []
+    command("train", *start, "--data", photos, "--epochs", "1", "--out", model)
+    assert "from 0 to 255" in command("export", model, "--out", path)["instructions"][0]
+    session = opened(path)
+    pixels = RNG.integers(0, 255, (3, *session.get_inputs()[0].shape[1:]), "uint8")
+    expected = surefit.load(model).predict(list(pixels))
+    assert_allclose(run(session, pixels.astype("float32"))[0], expected, atol=1e-4)
