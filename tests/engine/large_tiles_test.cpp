@@ -84,6 +84,15 @@ TEST_P(LargeTiles, GpuMatchesFloat64) {
   if (GetParam().dtype == DType::Float32) expect_right(GetParam(), false);
 }
 
+TEST(LargeTileChoice, LeavesWindowsAndLongNarrowProductsInFloat32ToTheSmallTiles) {
+  const cuda::CudaTarget target(90, 132);
+  for (const bool is_half : {false, true}) {
+    EXPECT_EQ(target.uses_large_tiles({1, 100'000, 24, 216, true, is_half}), is_half);
+    EXPECT_EQ(target.uses_large_tiles({1, 700, 24, 9'000, false, is_half}), is_half);
+    EXPECT_TRUE(target.uses_large_tiles({1, 100'000, 24, 96, false, is_half}));
+  }
+}
+
 TEST(LargeTileFusion, StatisticsAndTheirGradientsAreSummedInEpilogues) {
   Types types;
   for (const Tensor& each : Layer{DType::BFloat16, 25'088, 32, 128}.arguments())

@@ -10,6 +10,7 @@
 #include "fused/recurrent_kernels.h"
 #include "ir/trace.h"
 #include "ops/layout.h"
+#include "support/cards.h"
 #include "support/testing.h"
 #include "surefit/surefit.h"
 
@@ -143,6 +144,7 @@ INSTANTIATE_TEST_SUITE_P(
 TEST_P(PersistentLayers, GpuMatchesCpuAndRepeats) {
   SKIP_WITHOUT_GPU();
   const WideLayer layer = GetParam();
+  if (!can_multiply(Device::gpu(), layer.dtype)) GTEST_SKIP() << "the card has no bfloat16";
   const Tensors in = layer.arguments();
   const Tensors expected = layer(in);
   const CompiledFunction compiled = on_gpu(layer);

@@ -8,6 +8,7 @@
 #include "engine/reference.h"
 #include "ir/trace.h"
 #include "runtime/plan.h"
+#include "support/cards.h"
 #include "support/testing.h"
 #include "surefit/attention.h"
 #include "surefit/surefit.h"
@@ -121,6 +122,7 @@ TEST(LibraryBias, NeedsNoKernelUnlessTheProductIsWantedToo) {
 TEST(LibraryBias, GpuMatchesFloat64) {
   SKIP_WITHOUT_GPU();
   for (const DType dtype : {DType::Float32, DType::BFloat16, DType::Float16}) {
+    if (!can_multiply(Device::gpu(), dtype)) continue;
     const std::int64_t side = dtype == DType::Float32 ? 648 : 416;
     Tensors in, exact;
     for (const Shape& shape : {Shape{side, side}, Shape{side, side}, Shape{4, side / 4}}) {

@@ -88,8 +88,10 @@ std::int64_t CudaTarget::most_shared_bytes(int resident_blocks) const {
 
 bool CudaTarget::can_tile(const GemmSize& size) const {
   if (architecture_ < (size.is_half ? 75 : 80)) return false;
-  // Widening would store the windows.
-  if (size.is_half && size.is_im2col) return true;
+  // Widening would store the windows. In float32, the small tiles read them quicker.
+  if (size.is_im2col) return size.is_half;
+  // They are quicker too at streaming a long operand past a narrow one.
+  if (!size.is_half && size.k_size > 256 && std::min(size.rows, size.columns) < 48) return false;
   const std::int64_t elements = (size.rows + size.columns) * size.k_size + size.rows * size.columns;
   // A smaller one has too few tiles to fill the card, the more so if each of them takes long.
   const std::int64_t least = size.k_size > 256 ? 1 << 22 : 1 << 20;
@@ -124,7 +126,7 @@ bool CudaTarget::uses_large_tiles(const OpDef& op, const Attrs& attrs, DType dty
   if (&op != &kConv || !library_takes(dtype)) return false;
   const auto& c = attrs.as<Convolution>();
   GemmSize size = gemm_of(c, dtype);
-  size.is_im2col = false;
+  size.is_im2col = size.is_im2col && !size.is_half;  // Small 16-bit ones are widened.
   return (c.groups == 1 || c.group_channels() > 1) && can_tile(size);
 }
 
