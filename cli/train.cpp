@@ -61,7 +61,8 @@ Scored to_score(const ReadyToTrain& ready, double validation_split, const Logs& 
   return scored;
 }
 
-void add_to_page(Logs tested, const std::optional<Score>& score, ReportScope& page) {
+void add_to_page(const std::string& set, Logs tested, const std::optional<Score>& score,
+                 ReportScope& page) {
   Logs baseline;
   const std::vector<Score::Label> labels = score.value_or(Score()).labels;
   for (const Score::Label& label : labels) {
@@ -69,7 +70,7 @@ void add_to_page(Logs tested, const std::optional<Score>& score, ReportScope& pa
     for (const auto& [name, value] : label.model) tested[prefix + name] = value;
     for (const auto& [name, value] : label.baseline) baseline[prefix + name] = value;
   }
-  page.add_test(tested, baseline);
+  page.add_scores(set, tested, baseline);
 }
 
 }  // namespace
@@ -114,6 +115,11 @@ void train(const TrainArguments& given, Report& report) {
   // A stage's own model takes other inputs than the test set has.
   ReportScope page(ready.stages.back().model ? std::nullopt : data.test);
   page.add_setting("Model", name.empty() ? "chosen for the data" : name);
+  if (ready.trial) {
+    page.add_setting("Validation data",
+                     fmt::format("{} samples, held out in a trial before this fit to all samples",
+                                 ready.trial->validation.size()));
+  }
   if (arguments.seed) page.add_setting("Seed", std::to_string(*arguments.seed));
   const auto complete_page = [&] {
     if (const auto problem = page.add_findings(report.findings())) report.show(*problem);
@@ -128,12 +134,11 @@ void train(const TrainArguments& given, Report& report) {
     interruption.reset();
     gpu.remember(ModelImpl::of(model).last_device.value_or(Device::cpu()));
     const Logs tested = data.test ? test(model, *data.test, options.batch_size, report) : Logs();
+    const Scored scored = to_score(ready, options.validation_split, data.test ? tested : logs);
     const std::optional<Score> score =
-        options.profile
-            ? std::nullopt
-            : report_score(to_score(ready, options.validation_split, data.test ? tested : logs),
-                           arguments.metrics, options.batch_size, report);
-    if (data.test) add_to_page(tested, score, page);
+        options.profile ? std::nullopt
+                        : report_score(scored, arguments.metrics, options.batch_size, report);
+    add_to_page(scored.set, tested, score, page);
   } catch (const TrainingError&) {
     complete_page();
     throw;

@@ -150,9 +150,10 @@ void ReportScope::add_setting(std::string label, std::string value) {
   settings_.emplace_back(std::move(label), std::move(value));
 }
 
-void ReportScope::add_test(const Logs& scores, const Logs& baseline) {
+void ReportScope::add_scores(const std::string& set, const Logs& scores, const Logs& baseline) {
   if (!record_) return;
-  record_->test = scores;
+  record_->scored_set = set;
+  record_->scores = scores;
   record_->baseline = baseline;
   is_outdated_ = true;
 }

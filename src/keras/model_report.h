@@ -25,8 +25,8 @@ class ReportScope {
   void add_setting(std::string label, std::string value);
   const auto& settings() const { return settings_; }
   void keep(RunRecord record) { record_ = std::move(record); }
-  /// The next `add_findings` writes these scores.
-  void add_test(const Logs& scores, const Logs& baseline = {});
+  /// The next `add_findings` writes these scores of a set, such as "test".
+  void add_scores(const std::string& set, const Logs& scores, const Logs& baseline);
   /// Writes the report again if the fit left one that lacks any of these. Returns what went wrong.
   std::optional<Finding> add_findings(const std::vector<Finding>& findings);
   /// The same for a failure after the fit, such as in saving or testing.

@@ -1,7 +1,6 @@
 """Exported models, as ONNX's checker and ONNX Runtime see them, at sizes that were never traced."""
 
 import json
-import os
 import random
 import subprocess
 from collections import Counter
@@ -255,7 +254,7 @@ def test_what_cannot_be_exported_is_named_and_nothing_is_written(path, model, wo
     path.write_text("old")
     with pytest.raises(surefit.InputError, match="(?s)" + words):
         model.export(path, format="onnx")
-    assert (os.listdir(path.parent), path.read_text()) == ([path.name], "old")
+    assert (list(path.parent.iterdir()), path.read_text()) == ([path], "old")
 
 
 @pytest.mark.parametrize("name", ["tf_saved_model", "litert"])

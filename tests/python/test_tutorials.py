@@ -81,7 +81,8 @@ def test_a_table(follow, tmp_path):
     assert numbers_after("R²", printed)[0] > 0.85
     assert [row["id"] for row in rows_of(tmp_path / "prices.csv")] == ["H10801", "H10802", "H10803"]
     assert 400_000 < numbers_after("Price:", printed)[0] < 650_000
-    assert "houses.csv" in (tmp_path / "run/report.html").read_text()
+    page = (tmp_path / "run/report.html").read_text()
+    assert all(words in page for words in ("houses.csv", "validation mae", "Predictions"))
 
 
 def test_photos(follow, tmp_path):

@@ -25,6 +25,8 @@ std::string text(std::string_view plain) {
 std::string number(double value) {
   if (std::isnan(value)) return "NaN";
   if (std::isinf(value)) return value > 0 ? "∞" : "−∞";
+  if (const double size = std::abs(value); size >= 1e4 && size < 1e9)
+    return (value < 0 ? "-" : "") + count(std::llround(size));
   return fmt::format("{:.4g}", value);
 }
 

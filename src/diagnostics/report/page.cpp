@@ -91,13 +91,15 @@ double seconds_per_epoch(const Series& epochs) {
 std::string tiles(const RunRecord& run) {
   const auto last = [](const Series* series) { return number(series->rbegin()->second); };
   std::string html;
-  for (const auto& [name, value] : run.test) {
+  for (const auto& [name, value] : run.scores) {
     const auto trivial = run.baseline.find(name);
     html +=
-        tile("test " + text(name), number(value),
+        tile(text(run.scored_set + " " + name), number(value),
              trivial == run.baseline.end() ? "" : number(trivial->second) + " for the baseline");
   }
   for (const Chart& chart : metric_charts(run)) {
+    // The score is of the epoch that was kept, which need not be the last.
+    if (run.scored_set == "validation" && run.scores.contains(std::string(chart.title))) continue;
     const std::string name = text(chart.title);
     html += chart.validation ? tile("validation " + name, last(chart.validation),
                                     chart.training ? last(chart.training) + " in training" : "")

@@ -42,8 +42,9 @@ struct RunRecord {
   Series epoch_seconds{};
   Series learning_rate{};
 
-  /// By name, on the test set: the model's scores, and any of a trivial baseline.
-  std::map<std::string, double> test{}, baseline{};
+  /// By name: the finished model's scores, and any of a trivial baseline.
+  std::map<std::string, double> scores{}, baseline{};
+  std::string scored_set = "test";
   std::optional<Confusion> confusion{};
   std::optional<Regression> regression{};
   std::optional<Breakdown> breakdown{};

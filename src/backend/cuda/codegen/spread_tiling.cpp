@@ -27,7 +27,8 @@ int64_t passes_of(const SpreadTiling& tiling) {
 bool complete(SpreadTiling& tiling, const CudaTarget& target) {
   const int64_t cells = ceil_div(tiling.rows() * tiling.owned, tiling.threads());
   if (cells > kMostCells || int64_t{tiling.m} * tiling.n > kMostTiles) return false;
-  while (tiling.width < std::min<int64_t>(cells, 4) && tiling.size.units % (2 * tiling.width) == 0)
+  while (tiling.width < std::min<int64_t>(cells, 4) &&
+         tiling.size.units % (int64_t{2} * tiling.width) == 0)
     tiling.width *= 2;
   while (tiling.shared_bytes() > target.most_shared_bytes() && tiling.folds < tiling.k_warps())
     tiling.folds *= 2;

@@ -135,7 +135,8 @@ void TileEpilogue::write_rows(Patch patch, const std::vector<int>& roots) {
 /// Combines the threads' totals for each column, through the ring.
 void TileEpilogue::finish() {
   if (reductions_.empty()) return;
-  const auto at_once = static_cast<std::size_t>(tiles_.ring_bytes / (4 * kBlockThreads * run_));
+  const auto at_once =
+      static_cast<std::size_t>(tiles_.ring_bytes / (std::int64_t{4} * kBlockThreads * run_));
   Patch patch = patch_from(fmt::format("thread % {}", tiles_.columns), 1);
   for (std::size_t first = 0; first < reductions_.size(); first += at_once) {
     const std::size_t end = std::min(first + at_once, reductions_.size());
