@@ -97,9 +97,9 @@ std::string note_on_texts(const Encoding& encoding) {
         text.length, encoding.word_pieces->id_of(WordPieces::Padding));
   }
   return fmt::format(
-      "Split each text into words as in training. Word i of its column in the metadata "
-      "\"encoding\" "
-      "has the id i + 2, and any other word 1. {}",
+      "Case-fold each text, and split it into runs of letters and digits, with any apostrophes "
+      "inside them. Word i of its column in the metadata \"encoding\" has the id i + 2, and any "
+      "other word 1. {}",
       text.form == TextForm::Ids
           ? fmt::format("Give the last {} ids, padded on the right with 0.", text.length)
           : fmt::format("Give {} values, with 1 at each id that occurs.", text.vocabulary_size));

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "core/terminal.h"
+#include "io/valid_utf8.h"
+
 namespace surefit {
 
 std::size_t InputStream::read_up_to(void* to, std::size_t size) {
@@ -44,15 +47,20 @@ void InputStream::expect_end(std::string_view after) {
 }
 
 std::string printable(std::string_view bytes, std::size_t longest) {
-  std::string text;
-  for (const unsigned char byte : bytes.substr(0, longest)) {
-    if (byte >= ' ' && byte <= '~') {
-      text += static_cast<char>(byte);
+  // The cut falls between characters, which have up to four bytes.
+  std::size_t end = std::min(longest, bytes.size());
+  while (end < std::min(longest + 3, bytes.size()) && (bytes[end] & 0xc0) == 0x80) ++end;
+  const std::string_view start = bytes.substr(0, end);
+  const bool is_text = valid_utf8(start) == start;
+  std::string shown;
+  for (const unsigned char byte : start) {
+    if (byte >= ' ' && byte != 0x7f && (byte < 0x80 || is_text)) {
+      shown += static_cast<char>(byte);
     } else {
-      text += fmt::format("\\x{:02x}", byte);
+      shown += fmt::format("\\x{:02x}", byte);
     }
   }
-  return bytes.size() > longest ? text + "..." : text;
+  return escape_controls(shown) + (end < bytes.size() ? "..." : "");
 }
 
 }  // namespace surefit

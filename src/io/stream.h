@@ -61,7 +61,7 @@ class InputStream {
 /// Opens a file or a pipe. Gzipped contents are decompressed, whatever the file's name.
 std::unique_ptr<InputStream> open_file(const std::string& path);
 
-/// Bytes from a file as they can be shown in a message: shortened, with escapes.
+/// Bytes from a file as they can be shown in a message: shortened, with escapes for all but text.
 std::string printable(std::string_view bytes, std::size_t longest = 60);
 
 }  // namespace surefit

@@ -7,11 +7,19 @@
 
 #include "data/text/open.h"
 #include "data/text/vocabulary.h"
+#include "io/stream.h"
 #include "support/files.h"
 #include "tables/samples.h"
 
 namespace surefit::testing {
 namespace {
+
+TEST(Printable, KeepsNamesInAnyScriptAndEscapesOtherBytes) {
+  EXPECT_EQ(printable("Gekündigt 价格"), "Gekündigt 价格");
+  EXPECT_EQ(printable("价格", 1), "价...");
+  EXPECT_EQ(printable("\x89PNG\r"), "\\x89PNG\\x0d");
+  EXPECT_EQ(printable("ü\x1b\xc2\x9b"), "ü\\x1b\\u009b");
+}
 
 TEST(Tokenize, FindsWordsInAnyScript) {
   const std::vector<std::pair<std::string, Strings>> cases = {
