@@ -13,7 +13,8 @@ namespace surefit::python {
 namespace {
 
 using Operation = WholeAttrs::Operation;
-using NamedType = std::tuple<std::string, Shape, std::string>;
+using NamedType =
+    std::tuple<std::string, Shape, std::string, std::optional<std::vector<std::string>>>;
 
 std::vector<std::string> export_function(const std::string& path, const std::string& name,
                                          const TensorFunction& function,
@@ -31,8 +32,8 @@ std::vector<std::string> export_function(const std::string& path, const std::str
   };
   exporting::ExportedFunction exported{
       name, call, {}, [&] { return nb::cast<std::vector<std::string>>(output_names); }};
-  for (const auto& [input, shape, dtype] : inputs)
-    exported.inputs.push_back({input, {shape, parse_dtype(dtype)}});
+  for (const auto& [input, shape, dtype, categories] : inputs)
+    exported.inputs.push_back({input, {shape, parse_dtype(dtype)}, categories});
   return exporting::export_function(std::move(exported), encoding ? encoding->shared : nullptr,
                                     path);
 }
@@ -42,8 +43,9 @@ std::vector<std::string> export_function(const std::string& path, const std::str
 void bind_export(nb::module_& m) {
   m.def("export_onnx", &export_function, "path"_a, "name"_a, "function"_a, "inputs"_a,
         "output_names"_a, "encoding"_a.none(),
-        "Each input is a name, a shape with -1 for a size that varies, and a dtype. `function` may "
-        "fill `output_names`. Returns what a caller of the file must still do.");
+        "Each input is a name, a shape with -1 for a size that varies, a dtype, and its categories "
+        "if it takes strings. `function` may fill `output_names`. Returns what a caller of the "
+        "file must still do.");
   nb::enum_<Operation>(m, "Whole")
       .value("CUMULATIVE_SUM", Operation::CumulativeSum)
       .value("ARGSORT", Operation::ArgSort)

@@ -226,6 +226,23 @@ def test_a_subclassed_model_and_a_signature(path):
     check(model, path, longer, input_signature=[{"a": spec, "b": spec}])
 
 
+@pytest.mark.parametrize("mask", [None, ""])
+@pytest.mark.parametrize("mode", ["int", "one_hot", "multi_hot", "count"])
+def test_lookups_of_strings_and_integers_go_with_the_model(path, mode, mask):
+    tags = keras.Input((3,), dtype="string", name="tags")
+    code = keras.Input((1,), dtype="int64", name="code")
+    found = layers.StringLookup(vocabulary=["a", "é", "c"], output_mode=mode, mask_token=mask)(tags)
+    parts = [found, layers.IntegerLookup(vocabulary=[7, -3], output_mode="one_hot")(code)]
+    x = layers.Concatenate()([layers.Flatten()(ops.cast(part, "float32")) for part in parts])
+    model = keras.Model({"tags": tags, "code": code}, layers.Dense(2, name="score")(x))
+    model.export(path, format="onnx", verbose=False)
+    batch = {
+        "tags": np.array([["c", "c", "new"], ["", "é", "a"]]),
+        "code": np.array([[-3], [4]], "int64"),
+    }
+    assert_allclose(opened(path).run(["score"], batch)[0], model(batch), atol=1e-5)
+
+
 def test_a_mixed_policy_is_exported_in_float32(path):
     stack = [layers.Dense(4, "gelu", dtype="mixed_bfloat16"), layers.Dense(2, dtype="float32")]
     model, x = keras.Sequential([keras.Input((3,)), *stack]), floats(5, 3)

@@ -31,6 +31,7 @@ class _Spec(NamedTuple):
     name: str
     shape: list[int]
     dtype: str
+    categories: list[str] | None = None
 
 
 def export(
@@ -61,28 +62,36 @@ def _export_onnx(model: Any, path: str, signature: Any) -> list[str]:
     from keras.src import tree
 
     from keras_surefit.src.guarding import encodings
+    from keras_surefit.src.host.exporting import cut_at_lookups
 
-    _refuse_host_layers(model)
+    rest, lookups = cut_at_lookups(model) if signature is None else (model, {})
+    _refuse_host_layers(rest)
     if not model.built:
         raise ValueError("export: the model has no weights yet; train it or call it first")
     arguments = _declared_arguments(model) if signature is None else _as_arguments(signature)
     output_names: list[str] = []
 
     def predict(tensors: list[Tensor]) -> list[Tensor]:
-        given = tree.pack_sequence_as(arguments, tensors)
-        options = {"training": False} if model._call_has_training_arg else {}
+        if lookups:
+            pairs = zip(map(id, tree.flatten(arguments)), tensors, strict=True)
+            given = [[lookups[key].finish(x) if key in lookups else x for key, x in pairs]]
+        else:
+            given = tree.pack_sequence_as(arguments, tensors)
+        options = {"training": False} if rest._call_has_training_arg else {}
         try:
-            outputs = model(*given, **options)
+            outputs = rest(*given, **options)
         finally:
-            model._clear_losses()  # They would outlive their trace.
+            rest._clear_losses()  # They would outlive their trace.
         named = [(place, y) for place, y in tree.flatten_with_path(outputs) if y is not None]
         output_names[:] = _output_names(model, [place for place, _ in named])
         return [_engine.as_tensor(y) for _, y in named]
 
-    specs = [
-        _spec_of(x, place, len(arguments) > 1, signature is None)
-        for place, x in tree.flatten_with_path(arguments)
-    ]
+    specs = []
+    for place, x in tree.flatten_with_path(arguments):
+        spec = _spec_of(x, place, len(arguments) > 1, signature is None)
+        if id(x) in lookups:
+            spec = spec._replace(dtype="int64", categories=lookups[id(x)].categories)
+        specs.append(spec)
     encoding = encodings.get(model) if signature is None else None
     return _engine.export_onnx(path, model.name, predict, specs, output_names, encoding)
 
