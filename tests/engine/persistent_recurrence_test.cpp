@@ -124,8 +124,8 @@ TEST(PersistentRecurrence, EveryTilingIsResidentAtOnceWhateverTheBatch) {
           const auto tiling = cuda::choose_spread_tiling({batch, units, inputs, results}, card);
           ASSERT_EQ(tiling.has_value(), fits);
           if (!fits) continue;
-          EXPECT_LE(tiling->blocks(), card.multiprocessors());
-          EXPECT_LE(tiling->shared_bytes(), card.most_shared_bytes());
+          EXPECT_LE(tiling.value().blocks(), card.multiprocessors());
+          EXPECT_LE(tiling.value().shared_bytes(), card.most_shared_bytes());
         }
       }
     }

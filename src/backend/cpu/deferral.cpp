@@ -28,7 +28,7 @@ class CatchUp final : public Routine {
       all_row_bytes_ += row_bytes_.back();
     }
     cycles_ = program_.cycles_per_point() *
-              static_cast<double>(kernel_.rows * inner_ * kMostDeferredSteps / 2);
+              static_cast<double>(kernel_.rows * inner_ * kMostDeferredSteps) / 2;
     tasks_ = tasks_for(cycles_, ceil_div(kernel_.rows, block_rows_));
   }
 
