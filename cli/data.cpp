@@ -182,7 +182,20 @@ DataSplits open_for_training(const TrainArguments& arguments, const Model& model
   const SharedEncoding saved = arguments.relearn ? nullptr : saved_encoding(model, arguments.model);
   OpenRequest request = request_for(arguments.data, model, loss, saved);
   request.options.validation_split = arguments.fit.validation_split;
-  DataSplits data = open_all_sets(request, arguments.test);
+  const Finding reused{.id = "encoding-reused",
+                       .severity = Severity::Info,
+                       .message =
+                           "the data is read by the columns, vocabulary, scaling and classes that "
+                           "the model learnt from its first training set",
+                       .fix = "to learn those anew from this data, add --relearn"};
+  DataSplits data = [&] {
+    try {
+      return open_all_sets(request, arguments.test);
+    } catch (const InputError&) {
+      if (saved) report.show(reused);  // It may be the cause.
+      throw;
+    }
+  }();
   refuse_one_folder(data.train);
   if (!saved && has_no_room_for_gaps(model, data.train)) {
     request.options.features.mark_gaps = false;
@@ -198,13 +211,7 @@ DataSplits open_for_training(const TrainArguments& arguments, const Model& model
     request.options.validation_split = 0;
     data = open_all_sets(request, arguments.test);
   }
-  if (saved && data.train.encoding()) {
-    report.show({.id = "encoding-reused",
-                 .severity = Severity::Info,
-                 .message = "the data is read by the columns, vocabulary, scaling and classes that "
-                            "the model learnt from its first training set",
-                 .fix = "to learn those anew from this data, add --relearn"});
-  }
+  if (saved && data.train.encoding()) report.show(reused);
   show_findings(data, report);
   return data;
 }

@@ -242,8 +242,10 @@ StageResult fit_stage(ReadyToTrain& ready, std::size_t number, FitOptions option
     options.callbacks.emplace_back(ValidationR2(*data.validation, options.batch_size));
   }
   BestWeights best(monitor, patience);
-  if (!monitor.empty() && (data.validation || options.validation_split != 0))
+  if (!monitor.empty() && (data.validation || options.validation_split != 0)) {
     options.callbacks.emplace_back(best);
+    options.disabled_checks.emplace_back("overfitting");  // That is already its remedy.
+  }
 
   const History history = fit_or_save(ready, number, options, arguments, report);
   const std::int64_t epochs = std::ssize(history.epoch_seconds);
