@@ -30,14 +30,14 @@ Name divided(OnnxBuilder& onnx, ScalarOp op, const Names& x, DType dtype) {
   if (!is_floating(dtype)) {
     const Name is_zero = onnx.add("Equal", {x[1], zero});
     const Name divisor = onnx.add("Where", {is_zero, onnx.scalar(1, dtype), x[1]});
-    const Name rest = onnx.add("Mod", {x[0], divisor});
+    Name rest = onnx.add("Mod", {x[0], divisor});
     if (op == ScalarOp::Mod) return rest;
     return onnx.add("Where",
                     {is_zero, zero, onnx.add("Div", {onnx.add("Sub", {x[0], rest}), divisor})});
   }
   const Name truncated = onnx.add("Mod", x, {{"fmod", std::int64_t{1}}});
   const Name signs = onnx.add("Mul", {truncated, onnx.add("Sign", {x[1]})});
-  const Name rest = onnx.add(
+  Name rest = onnx.add(
       "Where", {onnx.add("Less", {signs, zero}), onnx.add("Add", {truncated, x[1]}), truncated});
   if (op == ScalarOp::Mod) return rest;
   return onnx.add("Round", {onnx.add("Div", {onnx.add("Sub", {x[0], rest}), x[1]})});

@@ -124,7 +124,7 @@ TEST_F(DefaultModel, ItUsesManyCategoriesGapsAndWords) {
     const auto shop = random() % 40;
     return fmt::format("shop{},{},it was a {} day,{}", shop, a > 0.5 ? "" : fmt::to_string(noise),
                        b > 0 ? "fine" : "dull",
-                       shop % 2 * 1.5 + (a > 0.5 ? 1.5 : 0) + (b > 0 ? 1.5 : 0));
+                       (shop % 2 == 1 ? 1.5 : 0) + (a > 0.5 ? 1.5 : 0) + (b > 0 ? 1.5 : 0));
   };
   // Without any one of the three, R² stays below 0.7.
   EXPECT_GT(score("shop,gauge,text,y", 400, row, {"--vocabulary-size=20"})["r2"].as<double>(), 0.9);
@@ -191,7 +191,7 @@ TEST_F(DefaultModel, ItResumesInAnyStage) {
   EXPECT_TRUE(ends(train(rows, flags), 0, {"resuming from"}));
   EXPECT_EQ(predict(rows), expected);
   for (const std::string& name : names_in(run_dir)) {
-    if (name != "cautious") std::filesystem::remove_all(run_dir + "/" + name);
+    if (name != "cautious") std::filesystem::remove_all(std::filesystem::path(run_dir) / name);
   }
   EXPECT_TRUE(ends(train(rows, flags), 0, {"resuming from", "holds no checkpoint"}));
   EXPECT_EQ(predict(rows), expected);

@@ -130,7 +130,7 @@ TEST(KerasFile, WeightsGoToTheirLayersInAnyReleasesOrder) {
         {load_model(fixture("../releases/branches-3.6.0.keras")), bare},
         {load_model(fixture("../releases/branches-3.16.0.keras")), bare}};
     for (auto [model, path] : cases) {
-      SCOPED_TRACE(release + " in " + path);
+      SCOPED_TRACE(::testing::Message() << release << " in " << path);
       model.load_weights(path);
       EXPECT_TRUE(same(model.predict(x, {.device = "cpu"}), array_of(name, "predictions"), 1e-4));
       EXPECT_TRUE(close(step(model, x, array_of(name, "y_train"), 3),

@@ -99,7 +99,7 @@ TEST(Page, KeepsEveryTextAsText) {
   run.confusion = {.data = text, .names = {text, text}, .classes = 2, .total = 1};
   run.confusion->counts[{0, 1}] = 1;
   run.settings = {{text, text}};
-  run.test[text] = 1;
+  run.scores[text] = 1;
   run.regression = {.data = text, .names = {text}};
   run.regression->add(floats({1}, {1}), floats({2}, {1, 1}));
   run.breakdown = {.seconds = {1}, .layers = {{text, 1, 1}}, .verdict = {text, text, text}};

@@ -100,7 +100,7 @@ void WordPieceTokenizer::add_byte_pairs(std::string_view text) {
     text = normalized_;
   }
   while (ids_.size() < enough_ && !text.empty())
-    byte_pairs_->append_ids(take_byte_pair_word(text), ids_);
+    byte_pairs_.value().append_ids(take_byte_pair_word(text), ids_);
 }
 
 // A word of which any part is unknown is unknown as a whole.

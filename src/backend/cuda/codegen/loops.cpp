@@ -155,7 +155,7 @@ class ReductionWriter {
                          kBlockThreads / power_of_two_from(ceil_div(columns_, 8)));
     } else if (rows_each_ == 1) {
       // A small kernel, such as the sum of partial sums, ends sooner if more threads share a row.
-      while (threads > 1 && columns_ > 4 * kBlockThreads / threads &&
+      while (threads > 1 && columns_ > int64_t{4} * kBlockThreads / threads &&
              2 * rows_ <= threads * target.multiprocessors()) {
         threads /= 2;
       }
@@ -194,7 +194,7 @@ class ReductionWriter {
   int64_t turns_at_once() const {
     if (source_.is_generic() || !is_streamed_) return 1;
     const int64_t points = std::min(kHeldPoints, kBytesInFlight / loaded_bytes(source_, kernel_));
-    const int64_t most = std::clamp<int64_t>(points / (run_ * rows_each_), 2, 16);
+    const int64_t most = std::clamp<int64_t>(points / (int64_t{run_} * rows_each_), 2, 16);
     // Turns past the end are computed like the others, and each round waits for memory once.
     const auto cost = [&](int64_t together) { return ceil_div(turns_, together) * (together + 1); };
     return std::ranges::min(std::views::iota(int64_t{2}, most + 1), {}, cost);
@@ -288,7 +288,7 @@ class ReductionWriter {
     has_stored_ = stores_early_;
     for (std::size_t i = 0; i < totals.size(); ++i) {
       const Instruction& reduce = program_[reductions[i]];
-      source_.need_shared_bytes(kBlockThreads * rows_each_ *
+      source_.need_shared_bytes(int64_t{kBlockThreads} * rows_each_ *
                                 static_cast<int64_t>(size_of(held_as(reduce.dtype))));
       source_.line(
           "combine_rows({0}, lanes, {1}, {2}, shared, []({3} a, {3} b) {{ return op::{4}(a, b); "
