@@ -45,7 +45,7 @@ find_path(SUREFIT_CLI11_INCLUDE CLI/CLI.hpp REQUIRED)
 find_path(SUREFIT_JSON_INCLUDE nlohmann/json.hpp REQUIRED)
 set(compiled_in ${SUREFIT_CLI11_INCLUDE}/CLI/CLI.hpp ${SUREFIT_JSON_INCLUDE}/nlohmann/json.hpp
                 ${LibHdf5_INCLUDE_DIR}/hdf5.h ${SUREFIT_PROTOZERO_INCLUDE}/protozero/pbf_reader.hpp
-                ${SUREFIT_STB_INCLUDE}/stb/stb_image.h)
+                ${SUREFIT_STB_INCLUDE}/stb/stb_image.h ${EXPAT_INCLUDE_DIR}/expat.h ${SUREFIT_ONNX_SCHEMA})
 file(GLOB nanobind_licence ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
 install(FILES ${nanobind_licence} DESTINATION surefit/licenses RENAME nanobind.txt)
 # nanobind includes robin-map, whose licence is the first comment in its header.

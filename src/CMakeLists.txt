@@ -1,4 +1,8 @@
 find_package(Threads REQUIRED)
+if(SKBUILD)
+  # auditwheel leaves Expat out of a wheel, but small systems lack it.
+  find_library(EXPAT_LIBRARY NAMES libexpat.a expat)
+endif()
 find_package(EXPAT REQUIRED)
 find_package(fmt REQUIRED)
 find_package(GIF 5.1 REQUIRED)
