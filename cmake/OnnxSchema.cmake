@@ -1,6 +1,10 @@
 # Defines surefit_onnx_schema: the classes that protoc makes of ONNX's own schema. They are in the
 # namespace surefit::onnx, so that a program can link ONNX's library beside Surefit.
-find_package(Protobuf REQUIRED)
+# From version 22 Protobuf needs Abseil, which only its own config names. Debian's has no config.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf REQUIRED)
+endif()
 find_file(SUREFIT_ONNX_SCHEMA onnx/onnx.proto REQUIRED)
 
 set(schema_folder ${CMAKE_CURRENT_BINARY_DIR}/onnx_schema)

@@ -23,7 +23,7 @@ TEST(LibraryRefusals, OnlyTheRefusedProductGoesToOurOwnKernel) {
       trace([](const Tensors& in) { return Tensors{matmul(matmul(in[0], in[1]), in[2])}; },
             {{{8192, 256}, DType::BFloat16},
              {{256, 512}, DType::BFloat16},
-             {{512, 128}, DType::BFloat16}});
+             {{512, 384}, DType::BFloat16}});
   cuda::CudaTarget card(90, 132);
   const auto calls = [&] {
     return std::ranges::count(scheduled(graph, card), Kernel::Kind::LibraryGemm, &Kernel::kind);
