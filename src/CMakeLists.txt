@@ -1,7 +1,6 @@
 find_package(Threads REQUIRED)
 if(SKBUILD)
-  # auditwheel leaves Expat out of a wheel, but small systems lack it.
-  find_library(EXPAT_LIBRARY NAMES libexpat.a expat)
+  include(StaticExpat)
 endif()
 find_package(EXPAT REQUIRED)
 find_package(fmt REQUIRED)
