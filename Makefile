@@ -54,7 +54,8 @@ test-latest: extension $(LATEST)/installed
 	$(LATEST_PYTEST)
 
 test-latest-quick: extension $(LATEST)/installed
-	$(LATEST_PYTEST) tests/python/test_keras_*.py tests/python/test_data.py tests/python/test_stored.py
+	$(LATEST_PYTEST) tests/python/test_keras_*.py tests/python/test_data.py tests/python/test_stored.py \
+	  tests/python/test_export.py
 
 $(LATEST)/installed: scripts/requirements-keras-latest.txt .venv/installed
 	.venv/bin/python -m venv --clear --without-pip $(LATEST)

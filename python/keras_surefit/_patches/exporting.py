@@ -29,14 +29,16 @@ def _keep_normalization_whole(module: Any) -> None:
         rms_scaling: bool = False,
     ) -> Any:
         if isinstance(x, Tensor) and _engine.stays_whole(x) and not rms_scaling:
+            from keras import config, ops
+
             axes = sorted(each % x.ndim for each in ([axis] if isinstance(axis, int) else axis))
             if axes == list(range(axes[0], x.ndim)) and "float" in x.dtype:
-                convert, shape = module.backend.convert_to_tensor, x.shape[axes[0] :]
+                convert, shape = ops.convert_to_tensor, x.shape[axes[0] :]
                 weights = [
                     _engine.broadcast_to(convert(usual if given is None else given, x.dtype), shape)
                     for given, usual in ((gamma, 1.0), (beta, 0.0))
                 ]
-                epsilon = module.backend.epsilon() if epsilon is None else epsilon
+                epsilon = config.epsilon() if epsilon is None else epsilon
                 operation = _engine.Whole.LAYER_NORMALIZATION
                 return _engine.whole(operation, [x, *weights], x.shape, axes[0], epsilon)
         return by_keras(x, gamma, beta, axis, epsilon, rms_scaling)

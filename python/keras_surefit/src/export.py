@@ -127,7 +127,7 @@ def _as_arguments(signature: Any) -> list[Any]:
 
 
 def _spec_of(x: Any, place: tuple[Any, ...], is_one_of_many: bool, is_declared: bool) -> _Spec:
-    from keras.src.backend import standardize_dtype
+    from keras.backend import standardize_dtype
 
     if x.shape is None or x.dtype is None:
         raise ValueError(f"export: each input needs a shape and a dtype, got {x}")
