@@ -72,6 +72,12 @@ void check_graphs(Device device, int count, std::uint64_t seed,
   EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << report.str();
 }
 
+TEST(Passes, TakeTheSumOfAProductOfSingleNumbers) {
+  const auto total = [](const Tensors& x) { return Tensors{sum(x[0] * x[1])}; };
+  const Tensors factors{ones({1}) * 3, ones({1, 1}) * 5};
+  EXPECT_TRUE(close(compile(total, {.device = Device::cpu()})(factors)[0], {15}));
+}
+
 using RandomGraphs = DeviceTest;
 ON_EACH_DEVICE(RandomGraphs);
 

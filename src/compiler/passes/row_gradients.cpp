@@ -118,7 +118,7 @@ Tensor NamedRows::rows_of(ValueId gradient) const {
 Tensor sum_over_named_rows(Trace& trace, const Tensor& x) {
   const Graph& graph = trace.graph();
   const ValueId root = trace.value_of(x);
-  if (!vanishes(graph, root)) return {};
+  if (x.size() == 1 || !vanishes(graph, root)) return {};
   const std::vector<ValueId> gradients = sources_of(graph, {root});
   const auto is_alike = [&](ValueId each) {
     return graph.type(each).shape == graph.type(gradients[0]).shape;
