@@ -97,7 +97,7 @@ def _export_onnx(model: Any, path: str, signature: Any) -> list[str]:
 
 
 def _refuse_host_layers(model: Any) -> None:
-    from keras_surefit.src.layer import needs_host
+    from keras_surefit.src.host.layers import needs_host
 
     for layer in model._flatten_layers():
         if needs_host(layer):

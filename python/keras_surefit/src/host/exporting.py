@@ -41,7 +41,7 @@ def _lookup_of(x: Any, nodes: list[Any]) -> Lookup | None:
     from keras.layers import StringLookup
 
     users = [node for node in nodes if any(x is each for each in node.input_tensors)]
-    layer = users[0].operation if len(users) == 1 else None
+    layer: Any = users[0].operation if len(users) == 1 else None
     if type(layer) is not StringLookup or len(x.shape) < (1 if layer.output_mode == "int" else 2):
         return None
     if layer.invert or layer.sparse or layer.num_oov_indices != 1 or layer.output_mode == "tf_idf":
