@@ -216,8 +216,9 @@ TEST_F(Command, BadUsageExitsWith2) {
     EXPECT_TRUE(ends(outcome, 2, {message}));
     EXPECT_TRUE(message_has(outcome.last_finding()["message"].as<std::string>(), {message}));
   }
-  EXPECT_TRUE(ends(run("surefit", {}), 2,
-                   {"train, evaluate, predict, summary, export, devices, profile, compare, doctor, run"}));
+  EXPECT_TRUE(
+      ends(run("surefit", {}), 2,
+           {"train, evaluate, predict, summary, export, devices, profile, compare, doctor, run"}));
   EXPECT_TRUE(ends(run("surefit", {"trian"}), 2, {"\"trian\""}));
   EXPECT_TRUE(ends(run("surefit", {"train", "model.json"}), 2, {"--data is required"}));
   EXPECT_TRUE(ends(train(sequential_json(line), doubled, {}, {"SUREFIT_DEVICE=tpu"}), 2,
