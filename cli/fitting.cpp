@@ -267,6 +267,12 @@ StageResult fit_stage(ReadyToTrain& ready, std::size_t number, FitOptions option
   return result;
 }
 
+void leave_trainable(Model model, const Optimizer& optimizer) {
+  TrainingSetup setup = model.setup();
+  setup.optimizer = optimizer;
+  model.compile(setup);
+}
+
 void end_as_interrupted(History history, std::string message, std::string fix) {
   history.findings.push_back({"interrupted", Severity::Error, std::move(message), std::move(fix)});
   throw TrainingError("interrupted", std::move(history));

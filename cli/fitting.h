@@ -22,4 +22,7 @@ StageResult fit_stage(ReadyToTrain& ready, std::size_t number, FitOptions option
 
 [[noreturn]] void end_as_interrupted(History history, std::string message, std::string fix);
 
+/// Gives the model an optimizer for any later run, as that of a finished schedule has a rate of 0.
+void leave_trainable(Model model, const Optimizer& optimizer);
+
 }  // namespace surefit::cli

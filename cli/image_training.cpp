@@ -4,6 +4,7 @@
 
 #include "data.h"
 #include "data/rescaling.h"
+#include "fitting.h"
 #include "io/stream.h"
 #include "keras/model_samples.h"
 #include "scoring.h"
@@ -134,12 +135,6 @@ std::string ImageRecipe::describe() const {
       "up to {} epoch{} in batches of {}; AdamW, whose learning rate rises to {:.3g} and falls to "
       "0",
       epochs, epochs == 1 ? "" : "s", batch_size, learning_rate);
-}
-
-void leave_trainable(Model model, const Optimizer& optimizer) {
-  TrainingSetup setup = model.setup();
-  setup.optimizer = optimizer;
-  model.compile(setup);
 }
 
 ImageRecipe scratch_recipe(std::int64_t samples, const TrainArguments& arguments) {

@@ -40,9 +40,6 @@ struct ImageRecipe {
   std::string describe() const;
 };
 
-/// Gives the model an optimizer for any later run, as that of a finished schedule has a rate of 0.
-void leave_trainable(Model model, const Optimizer& optimizer);
-
 // For a model whose weights are all fresh.
 ImageRecipe scratch_recipe(std::int64_t samples, const TrainArguments& arguments);
 ReadyToTrain from_scratch(const vision::ImageModel& model, const vision::Targets& targets,

@@ -235,11 +235,7 @@ class Search {
     if (refits_) choice.emplace_back("refit_epochs", std::to_string(last_.epochs));
     report_.set("model", json_object(choice));
     if (parts_.validation) set_history(best_.value().result, report_);
-    if (arguments_.optimizer) return;
-    // The schedule has run out, and would leave a model that trains on without a rate to learn at.
-    TrainingSetup setup = run.model.setup();
-    setup.optimizer = last_.later_optimizer();
-    run.model.compile(setup);
+    if (!arguments_.optimizer) leave_trainable(run.model, last_.later_optimizer());
   }
 
   const TrainArguments& arguments_;

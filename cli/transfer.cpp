@@ -9,6 +9,7 @@
 #include "data.h"
 #include "data/dataset.h"
 #include "data/layout.h"
+#include "fitting.h"
 #include "image_training.h"
 #include "io/encoding_file.h"
 #include "io/zip.h"
