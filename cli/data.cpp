@@ -294,9 +294,7 @@ void note_encoding(const SharedEncoding& encoding, Report& report) {
   const std::vector<std::string>& classes = encoding->classes;
   if (classes.empty()) return;
   Report::note(fmt::format("Classes: {} ({})", classes.size(), describe_names(classes)));
-  std::vector<std::string> names(classes.size());
-  std::ranges::transform(classes, names.begin(), json_string);
-  report.set("classes", json_list(names));
+  report.set("classes", json_strings(classes));
 }
 
 std::string describe_array(const Dataset& data, std::size_t array) {

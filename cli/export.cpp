@@ -1,7 +1,5 @@
 #include "surefit/export.h"
 
-#include <algorithm>
-
 #include "commands.h"
 #include "fine_tuning.h"
 #include "running.h"
@@ -35,9 +33,8 @@ void export_model(const std::string& model_path, const std::string& out, Report&
   about(model_path, [&] { instructions = export_onnx(model, out); });
   report.print("Wrote " + out);
   for (const std::string& sentence : instructions) report.print(sentence);
-  std::ranges::transform(instructions, instructions.begin(), json_string);
   report.set("out", json_string(out));
-  report.set("instructions", json_list(instructions));
+  report.set("instructions", json_strings(instructions));
 }
 
 }  // namespace surefit::cli

@@ -133,11 +133,6 @@ void add_scaling(ExportedFunction& exported, const Encoding& encoding) {
   });
 }
 
-std::string json_names(std::vector<std::string> names) {
-  std::ranges::transform(names, names.begin(), json_string);
-  return json_list(names);
-}
-
 }  // namespace
 
 Notes add_preprocessing(ExportedFunction& exported, const Encoding& encoding) {
@@ -168,11 +163,11 @@ Notes add_preprocessing(ExportedFunction& exported, const Encoding& encoding) {
 
 std::map<std::string, std::string> metadata_of(const Encoding& encoding) {
   std::map<std::string, std::string> metadata{{"encoding", encoding_json(encoding)}};
-  if (!encoding.classes.empty()) metadata["classes"] = json_names(encoding.classes);
+  if (!encoding.classes.empty()) metadata["classes"] = json_strings(encoding.classes);
   if (!encoding.label.empty()) {
     std::vector<std::string> labels = encoding.more_labels;
     labels.insert(labels.begin(), encoding.label);
-    metadata["labels"] = json_names(labels);
+    metadata["labels"] = json_strings(labels);
   }
   return metadata;
 }

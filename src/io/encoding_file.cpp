@@ -25,12 +25,6 @@ constexpr std::array kDecimals{".", ","};
 constexpr std::array kDateOrders{"unknown", "dmy", "mdy"};
 constexpr std::array kForms{"ids", "multi_hot"};
 
-std::string strings_json(const Strings& strings) {
-  Strings items(strings.size());
-  std::ranges::transform(strings, items.begin(), json_string);
-  return json_list(items);
-}
-
 JsonMembers joined_members(JsonMembers first, const JsonMembers& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
@@ -63,7 +57,7 @@ JsonMembers optional_members(const ColumnEncoding& column) {
 JsonMembers optional_members(const Encoding& encoding) {
   JsonMembers members;
   const auto add = [&](const char* key, const Strings& strings) {
-    if (!strings.empty()) members.emplace_back(key, strings_json(strings));
+    if (!strings.empty()) members.emplace_back(key, json_strings(strings));
   };
   add("more_labels", encoding.more_labels);
   add("label_units", encoding.label_units);
@@ -88,7 +82,7 @@ std::string column_json(const ColumnEncoding& column) {
                                      {"mean", json_number(column.mean)},
                                      {"shift", json_number(column.shift)},
                                      {"scale", json_number(column.scale)},
-                                     {"values", strings_json(column.values)}},
+                                     {"values", json_strings(column.values)}},
                                     optional_members(column)));
 }
 
@@ -119,7 +113,7 @@ template <class Enum, std::size_t Count>
 Enum read_choice(const Json& value, const std::array<const char*, Count>& names) {
   const auto name = std::ranges::find(names, value.as<std::string>());
   if (name != names.end()) return static_cast<Enum>(name - names.begin());
-  value.refuse("expected one of {}, got {}", strings_json({names.begin(), names.end()}),
+  value.refuse("expected one of {}, got {}", json_strings({names.begin(), names.end()}),
                value.describe());
 }
 
@@ -205,7 +199,7 @@ std::string encoding_json(const Encoding& encoding) {
   std::ranges::transform(encoding.columns, columns.begin(), column_json);
   JsonMembers members{{"version", std::to_string(lowest_version(encoding))},
                       {"label", json_string(encoding.label)},
-                      {"classes", strings_json(encoding.classes)},
+                      {"classes", json_strings(encoding.classes)},
                       {"columns", json_list(columns)}};
   if (encoding.has(Kind::Text) || encoding.word_pieces)
     members.emplace_back("text", text_json(encoding.text));
@@ -275,7 +269,7 @@ std::string encoding_difference(const SharedEncoding& a, const SharedEncoding& b
     return "the tokenizer";
   }
   if (a->is_only_tokenizer() || b->is_only_tokenizer()) return "";
-  if (labelled && strings_json(a->classes) != strings_json(b->classes)) return "the classes";
+  if (labelled && json_strings(a->classes) != json_strings(b->classes)) return "the classes";
   if (labelled && a->more_labels.size() != b->more_labels.size()) return "the number of labels";
   if (a->word_pieces) return "";
   if (a->columns.size() != b->columns.size()) return "the columns";

@@ -269,6 +269,11 @@ std::string json_number(double number) { return Value(number).dump(); }
 
 std::string json_list(const std::vector<std::string>& items) { return "[" + joined(items) + "]"; }
 
+std::string json_strings(std::vector<std::string> texts) {
+  for (std::string& text : texts) text = json_string(text);
+  return json_list(texts);
+}
+
 std::string json_object(const JsonMembers& members) {
   std::vector<std::string> entries;
   entries.reserve(members.size());

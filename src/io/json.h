@@ -106,6 +106,7 @@ std::string json_string(std::string_view text);
 /// JSON has no NaN or infinity: they become null.
 std::string json_number(double number);
 std::string json_list(const std::vector<std::string>& items);
+std::string json_strings(std::vector<std::string> texts);
 using JsonMembers = std::vector<std::pair<std::string, std::string>>;
 std::string json_object(const JsonMembers& members);
 /// An object with a line for each member, for a file that people read.

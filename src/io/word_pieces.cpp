@@ -295,11 +295,6 @@ SettingsReader read_vocabulary(const fs::path& folder, const Json& joined, bool 
   return reader;
 }
 
-std::string json_strings(Strings texts) {
-  std::ranges::transform(texts, texts.begin(), json_string);
-  return json_list(texts);
-}
-
 JsonMembers settings_of(const WordPieces& pieces) {
   JsonMembers members{{"do_lower_case", json_bool(pieces.lower_case)},
                       {"strip_accents", json_bool(pieces.strip_accents)},

@@ -24,13 +24,12 @@ void add_weight_decay_member(std::vector<ZipMember>& members, const Model& model
     const auto is_it = [&](const Variable& spared) { return spared.same_as(weights[i]); };
     if (std::ranges::any_of(optimizer.spared(), is_it)) positions.push_back(std::to_string(i));
   }
-  std::vector<std::string> names(optimizer.spared_names().size());
-  std::ranges::transform(optimizer.spared_names(), names.begin(), json_string);
+  const auto& names = optimizer.spared_names();
   if (positions.empty() && names.empty()) return;
   members.push_back(
       {kWeightDecayMember, json_object({{"version", std::to_string(kWeightDecayVersion)},
                                         {"excluded_weights", json_list(positions)},
-                                        {"excluded_names", json_list(names)}})});
+                                        {"excluded_names", json_strings(names)}})});
 }
 
 void read_weight_decay_member(const std::string& path, const Optimizer& optimizer,
