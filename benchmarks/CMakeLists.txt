@@ -2,6 +2,9 @@ find_package(hwy REQUIRED)
 add_executable(surefit_bench surefit_bench.cpp)
 target_link_libraries(surefit_bench PRIVATE surefit_internal hwy::hwy)
 
+add_executable(surefit_rates surefit_rates.cpp)
+target_link_libraries(surefit_rates PRIVATE surefit_internal)
+
 add_executable(surefit_loading surefit_loading.cpp)
 target_link_libraries(surefit_loading PRIVATE surefit_internal)
 

@@ -1,4 +1,4 @@
-"""Times a medium model in Keras: medium_keras.py MODEL POLICY STEPS.
+"""Times a medium model in Keras: medium_keras.py MODEL POLICY STEPS BATCH.
 
 On JAX, the data is on the device and an epoch of Keras's own step is one `lax.scan`. On any other
 backend it is plain `fit`.
@@ -9,7 +9,7 @@ from typing import Any
 
 from keras_fit import keras
 from medium_models import MODELS, Job
-from medium_row import EPOCHS, end_epoch, print_row
+from medium_row import EPOCHS, end_epoch, print_row, with_batch
 
 
 def by_fit(job: Job, stamps: list[float]) -> float:
@@ -43,15 +43,15 @@ def by_scan(job: Job, stamps: list[float]) -> float:
     return loss
 
 
-def main(name: str, policy: str, steps: int) -> None:
+def main(name: str, policy: str, steps: int, batch: int) -> None:
     keras.config.set_dtype_policy(policy)
-    job = MODELS[name](steps)
+    job = with_batch(MODELS[name](steps), steps, batch)
     entropy = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     job[0].compile("adam", entropy, metrics=["accuracy"])
     stamps: list[float] = []
     loss = (by_scan if keras.backend.backend() == "jax" else by_fit)(job, stamps)
-    print_row(stamps, steps, loss)
+    print_row(stamps, steps, job[3], loss)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], int(sys.argv[3]))
+    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4]))

@@ -2,11 +2,22 @@
 
 import itertools
 import json
+import resource
 import statistics
 import sys
 import time
+from typing import Any
 
 EPOCHS = 7
+
+
+def with_batch(job: tuple[Any, Any, Any, int], steps: int, batch: int) -> tuple[Any, Any, Any, int]:
+    """The model, inputs, labels and batch size of `job`, with a smaller batch unless that is 0."""
+    model, x, y, usual = job
+    if batch > usual:
+        sys.exit(f"the batch of this model can be at most {usual}")
+    batch = batch or usual
+    return model, x[: batch * steps], y[: batch * steps], batch
 
 
 def report_and_wait(row: dict[str, float]) -> None:
@@ -15,13 +26,16 @@ def report_and_wait(row: dict[str, float]) -> None:
 
 
 def end_epoch(stamps: list[float]) -> None:
-    """The first epoch compiles. The others wait until the GPU is free."""
+    """The first epoch compiles. The others wait until the device is free."""
     if not stamps:
         report_and_wait({"is_ready": True})
     stamps.append(time.perf_counter())
 
 
-def print_row(stamps: list[float], steps: int, loss: float) -> None:
+def print_row(stamps: list[float], steps: int, batch: int, loss: float) -> None:
     """The epoch after the wait warms up again, and is not timed either."""
     seconds = statistics.median(end - start for start, end in itertools.pairwise(stamps[1:]))
-    report_and_wait({"us_per_step": seconds / steps * 1e6, "loss": loss})
+    host_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    report_and_wait(
+        {"us_per_step": seconds / steps * 1e6, "batch": batch, "loss": loss, "host_mb": host_mb}
+    )

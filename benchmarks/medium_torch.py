@@ -1,15 +1,17 @@
-"""Times a medium model in tuned PyTorch: medium_torch.py MODEL POLICY STEPS.
+"""Times a medium model in tuned PyTorch: medium_torch.py eager|compiled MODEL POLICY STEPS BATCH.
 
-The data is on the device, with channels last. The step has `torch.compile` and fused Adam, and is
-one CUDA graph. The image models are timm's, whose ResNet-50 does 6% more arithmetic than Keras's.
+The data is on the device, with channels last, and Adam is fused. On a GPU the step is one CUDA graph.
+The image models are timm's, whose ResNet-50 does 6% more arithmetic than Keras's.
 """
 
+import os
 import sys
 from collections.abc import Callable
 
 import torch
-from medium_row import EPOCHS, end_epoch, print_row
+from medium_row import EPOCHS, end_epoch, print_row, with_batch
 from torch import nn
+from torch_loop import Chain, bert_stages
 
 Job = tuple[nn.Module, torch.Tensor, torch.Tensor, int]
 
@@ -99,6 +101,11 @@ def recommender(steps: int, rows: int = 1_000_000, batch: int = 1024) -> Job:
     )
 
 
+def bert(steps: int, batch: int = 32) -> Job:
+    x, y = torch.randint(0, 30522, (batch * steps, 128)), torch.randint(0, 2, (batch * steps,))
+    return Chain(bert_stages({"num_labels": 2})), x, y, batch
+
+
 MODELS: dict[str, Callable[[int], Job]] = {
     "mobilenet": lambda steps: application("mobilenetv2_100", 160, 32, steps),
     "resnet50": lambda steps: application("resnet50", 224, 64, steps),
@@ -106,27 +113,41 @@ MODELS: dict[str, Callable[[int], Job]] = {
     "convnext": lambda steps: application("convnext_tiny", 224, 32, steps),
     "wide_cifar": wide_cifar,
     "gpt": gpt,
+    "bert": bert,
     "recommender": recommender,
 }
 
 
-def main(name: str, policy: str, steps: int) -> None:
+def as_cuda_graph(step: Callable[[], None]) -> Callable[[], None]:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(3):
+            step()
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph):
+        step()
+    return lambda: graph.replay()
+
+
+def main(mode: str, name: str, policy: str, steps: int, batch: int) -> None:
+    on_gpu = os.environ.get("SUREFIT_DEVICE") != "cpu"
+    device = "cuda" if on_gpu else "cpu"
     half = torch.float16 if policy == "mixed_float16" else torch.bfloat16
-    torch.set_float32_matmul_precision("high")
+    torch.set_float32_matmul_precision("high" if on_gpu else "highest")
     torch.backends.cudnn.benchmark = True
-    model, x, y, batch = MODELS[name](steps)
-    model, x, y = model.cuda(), x.cuda(), y.cuda()
-    optimizer = torch.optim.Adam(model.parameters(), fused=True, capturable=True)
-    rows, totals = torch.arange(batch, device="cuda"), torch.zeros(2, device="cuda")
+    model, x, y, batch = with_batch(MODELS[name](steps), steps, batch)
+    model, x, y = model.to(device), x.to(device), y.to(device)
+    optimizer = torch.optim.Adam(model.parameters(), fused=True, capturable=on_gpu)
+    rows, totals = torch.arange(batch, device=device), torch.zeros(2, device=device)
 
     def forward(inputs: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        with torch.autocast("cuda", half, enabled=policy != "float32"):
+        with torch.autocast(device, half, enabled=policy != "float32"):
             logits = model(inputs).flatten(0, -2)
             return nn.functional.cross_entropy(logits, labels), (
                 logits.argmax(-1) == labels
             ).float().mean()
 
-    compiled = torch.compile(forward)
+    compiled = torch.compile(forward) if mode == "compiled" else forward
 
     def step() -> None:
         optimizer.zero_grad()
@@ -135,23 +156,17 @@ def main(name: str, policy: str, steps: int) -> None:
         optimizer.step()
         totals.add_(torch.stack([loss.detach(), accuracy]))
 
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        for _ in range(3):
-            step()
-    torch.cuda.synchronize()
-    with torch.cuda.graph(graph):
-        step()
+    replay = as_cuda_graph(step) if on_gpu else step
     stamps: list[float] = []
     for _ in range(EPOCHS):
         totals.zero_()
-        for chosen in torch.randperm(len(x), device="cuda").view(-1, batch):
+        for chosen in torch.randperm(len(x), device=device).view(-1, batch):
             rows.copy_(chosen)
-            graph.replay()
+            replay()
         loss = float(totals[0]) / steps
         end_epoch(stamps)
-    print_row(stamps, steps, loss)
+    print_row(stamps, steps, batch, loss)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], int(sys.argv[3]))
+    main(sys.argv[1], sys.argv[2], sys.argv[3], int(sys.argv[4]), int(sys.argv[5]))

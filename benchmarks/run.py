@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from floors import share_of_floor
 from launch import (
     ONLY_AVX2,
     PEERS,
@@ -142,7 +143,13 @@ def main() -> int:
             print_table(f"{workload} on {options.device}", results.rows, results.failures)
             if "surefit" in results.failures:
                 status = 1
-            elif options.profile:
+                continue
+            if options.device == "cpu" and not options.avx2:
+                step_us = median(results.rows["surefit"], "us_per_step")
+                batch = WORKLOADS[workload].batch
+                share = share_of_floor(options.binary.parent, workload, batch, step_us)
+                print(f"The floor is {share} of Surefit's step")
+            if options.profile:
                 row = surefit_row(workload, options, epochs=2, profile=options.profile / workload)
                 if isinstance(row, RunError):
                     print(f"No profile: {row}")

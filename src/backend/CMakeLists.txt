@@ -1,4 +1,4 @@
-file(GLOB cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
+file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
 target_sources(surefit_backend PRIVATE registry.cpp ${cpu_sources})
 
 # Tiles are untyped memory. Contraction would make a fused kernel round unlike its parts.

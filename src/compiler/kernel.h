@@ -81,6 +81,12 @@ struct Program {
   int size() const { return static_cast<int>(instructions.size()); }
 };
 
+/// How a chain of samples is cut. Every kernel's outer axis has `atoms` equal parts, of which each
+/// of `count` pieces has about as many. See schedule/chain_samples.h.
+struct Pieces {
+  std::int64_t atoms = 0, count = 0;
+};
+
 struct Kernel {
   enum class Kind : std::uint8_t {
     Loop,  ///< `body` over rows and columns.
@@ -94,14 +100,16 @@ struct Kernel {
   Kind kind = Kind::Loop;
   std::array<std::int64_t, kAxisCount> extents{1, 1, 1, 1};
   bool reduces = false;
-  bool across_rows = false;  ///< See ReductionSize.
-  bool is_tiled = false;     ///< Whether a GEMM is in large tiles. See Target.
+  bool across_rows = false;          ///< See ReductionSize.
+  bool is_tiled = false;             ///< Whether a GEMM is in large tiles. See Target.
+  bool multiplies_bfloat16 = false;  ///< A float32 GEMM's operands have only such values.
   Program body, left, right;
 
-  /// The row chain that the kernel is in, or -1, and its position there. See chain_rows.h. A
+  /// The chain that the kernel is in, or -1, and its position there. See chain_rows.h. A
   /// chain's kernels are in successive stages. A stage that continues a chain holds only kernels
   /// that do so.
   int chain = -1, chain_position = 0;
+  Pieces pieces{};
 
   /// An operation that the kernel computes. Any GEMM or reduction comes first, and the others
   /// follow in order. Operations that are only inlined here, such as views, are left out.

@@ -6,6 +6,19 @@
 #include "ops/records.h"
 
 namespace surefit {
+namespace {
+
+/// The first axis of the tensor under the views and reshapes that give `value`.
+std::int64_t outermost_axis(const Graph& graph, ValueId value) {
+  for (const Node* node = graph.producer(value); node != nullptr; node = graph.producer(value)) {
+    if (node->op->kind != OpKind::Reshape && node->op->kind != OpKind::View) break;
+    value = node->inputs[0];
+  }
+  const Shape& shape = graph.type(value).shape;
+  return shape.empty() ? 1 : shape.front();
+}
+
+}  // namespace
 
 bool overlaps(const Graph& graph, const Node& node) {
   if (node.op->kind != OpKind::View) return false;
@@ -27,6 +40,20 @@ bool adds_bias(const Graph& graph, const Node& node) {
          std::equal(first, bias.end(), result.end() - (bias.end() - first));
 }
 
+bool takes_bfloat16(const Graph& graph, const Node& node) {
+  return std::ranges::all_of(node.inputs, [&](ValueId input) {
+    const Node* source = graph.producer(input);
+    while (source != nullptr &&
+           (source->op->kind == OpKind::Reshape || source->op->kind == OpKind::View ||
+            source->op->kind == OpKind::Pad)) {
+      source = graph.producer(source->inputs[0]);
+    }
+    return source != nullptr && source->op->kind == OpKind::Elementwise &&
+           source->op->scalar == ScalarOp::Cast && graph.type(input).dtype == DType::Float32 &&
+           graph.type(source->inputs[0]).dtype == DType::BFloat16;
+  });
+}
+
 GemmSize gemm_size(const Graph& graph, const Node& product) {
   const Shape& left = graph.type(product.inputs[0]).shape;
   const std::size_t rank = left.size();
@@ -36,6 +63,7 @@ GemmSize gemm_size(const Graph& graph, const Node& product) {
     under = looks ? graph.producer(under->inputs[0]) : nullptr;
   }
   const DType dtype = graph.type(product.inputs[0]).dtype;
+  const std::int64_t outermost = outermost_axis(graph, product.inputs[1]);
   return {element_count(left, 0, rank - 2),
           left[rank - 2],
           graph.type(product.inputs[1]).shape.back(),
@@ -43,7 +71,8 @@ GemmSize gemm_size(const Graph& graph, const Node& product) {
           under != nullptr,
           is_half(dtype),
           graph.type(product.outputs[0]).dtype != dtype,
-          product.op == &kTiledMatmul};
+          product.op == &kTiledMatmul,
+          outermost > 0 && left[rank - 1] % outermost == 0 ? outermost : 1};
 }
 
 ReductionSize reduction_size(const Graph& graph, const Node& reduction) {
@@ -53,6 +82,7 @@ ReductionSize reduction_size(const Graph& graph, const Node& reduction) {
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) continue;
     size.across_rows = !std::binary_search(axes.begin(), axes.end(), axis);
+    if (!size.across_rows && size.columns == 1) size.samples = shape[axis];
     (size.across_rows ? size.rows : size.columns) *= shape[axis];
   }
   return size;

@@ -18,6 +18,9 @@ bool overlaps(const Graph& graph, const Node& node);
 /// Whether `node` adds its second operand to each row of its first, which is a matmul of matrices.
 bool adds_bias(const Graph& graph, const Node& node);
 
+/// Whether all the operands of `node` are float32 that has been widened from bfloat16.
+bool takes_bfloat16(const Graph& graph, const Node& node);
+
 GemmSize gemm_size(const Graph& graph, const Node& product);
 ReductionSize reduction_size(const Graph& graph, const Node& reduction);
 

@@ -6,14 +6,18 @@
 
 namespace surefit {
 
+class ChainTarget;
+struct Convolution;
+
 /// `batch` GEMMs of [rows, K] by [K, columns].
 struct GemmSize {
   std::int64_t batch, rows, columns, k_size;
   /// The left operand is an implicit im2col: a view of a convolution's overlapping windows.
   bool is_im2col = false;
-  bool is_half = false;   ///< The operands are 16-bit floats.
-  bool widens = false;    ///< The result is float32 all the same.
-  bool is_tiled = false;  ///< A pass has chosen the back end's own large tiles for it.
+  bool is_half = false;      ///< The operands are 16-bit floats.
+  bool widens = false;       ///< The result is float32 all the same.
+  bool is_tiled = false;     ///< A pass has chosen the back end's own large tiles for it.
+  std::int64_t samples = 1;  ///< The size of the outermost of the axes that K joins.
 };
 
 /// A reduction with `rows` results, each over `columns` elements. It is `across_rows` if neighbours
@@ -21,6 +25,7 @@ struct GemmSize {
 struct ReductionSize {
   std::int64_t rows, columns;
   bool across_rows;
+  std::int64_t samples = 1;  ///< The size of the outermost of the axes that the columns join.
 };
 
 /// What the compiler asks about a device. The answers never depend on timing or on the number of
@@ -55,13 +60,20 @@ class Target {
   virtual bool uses_library(const OpDef& /*op*/, const Attrs& /*attrs*/, DType /*dtype*/) const {
     return false;
   }
+  /// Whether it runs a float32 convolution as ops/winograd.h does. With `is_bfloat16`, the operands
+  /// have been widened from that.
+  virtual bool uses_winograd(const Convolution& /*c*/, bool /*is_bfloat16*/) const { return false; }
   /// Whether element-wise values of this size are quicker to compute again than to store.
   virtual bool recomputes(std::int64_t /*elements*/) const { return false; }
+  /// Whether a kernel widens a 16-bit float for less than it takes to read a float32 copy.
+  virtual bool widens_freely() const { return false; }
   /// Whether a load is far slower if its position is computed for each point, and not for whole
   /// rows or columns.
   virtual bool minds_scattered_loads() const { return false; }
   /// Whether a kernel is light enough to join a chain. A loop has a K of 1.
   virtual bool chains(const GemmSize& /*size*/) const { return false; }
+  /// If it is not null, chains are those of schedule/chain_samples.h instead.
+  virtual const ChainTarget* chain_target() const { return nullptr; }
   /// The element-wise operations that take as long as a branch does, which the host must steer.
   virtual double cost_of_a_branch() const { return 1e4; }
   /// The most iterations of a scan that its loop's body holds. With two, the second can store the

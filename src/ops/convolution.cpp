@@ -103,6 +103,7 @@ void Convolution::list(AttrWriter& write) const {
   write("gives", kind);
   write("input", input);
   write("kernel", kernel);
+  write("parts", parts);
 }
 
 Tensor conv(const Tensor& x, const Tensor& kernel, const ConvolutionOptions& options) {

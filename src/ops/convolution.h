@@ -13,8 +13,9 @@ struct Convolution {
   Sliding sliding;
   std::int64_t groups = 1;
   ConvKind kind = ConvKind::Output;
-  Shape input;   ///< [batch, spatial..., channels]
-  Shape kernel;  ///< [taps..., channels / groups, filters]
+  Shape input;             ///< [batch, spatial..., channels]
+  Shape kernel;            ///< [taps..., channels / groups, filters]
+  std::int64_t parts = 1;  ///< Only for kWinogradConv.
 
   Shape output() const { return joined({{input[0]}, sliding.count, {kernel.back()}}); }
   /// The shape of what `kind` names.

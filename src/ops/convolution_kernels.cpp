@@ -1,4 +1,4 @@
-// Convolutions around the native operations of a GPU.
+// Convolutions around the native operations of a back end.
 
 #include <algorithm>
 #include <bit>

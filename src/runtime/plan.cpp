@@ -145,7 +145,8 @@ Plan::Binding Plan::bind(const Tensors& arguments) const {
         break;
       case Slot::Role::Result: buffers[id] = memory_of(device_).allocate(slot.type.bytes()); break;
       case Slot::Role::Temporary: buffers[id] = blocks[slot.index]; break;
-      case Slot::Role::Constant: break;
+      case Slot::Role::Constant:
+      case Slot::Role::Local: break;
     }
     addresses[id] = static_cast<std::byte*>(buffers[id].get()) + slot.offset;
   }

@@ -95,6 +95,18 @@ std::vector<Slot> slots_with(const Schedule& schedule, const Tensors& arguments)
   return slots;
 }
 
+/// A stage that runs alone must leave all of its results.
+Plan::Binding with_locals(const Plan& plan, const Tensors& arguments) {
+  Plan::Binding binding = plan.bind(arguments);
+  for (std::size_t id = 0; id < binding.buffers.size(); ++id) {
+    const Slot& slot = plan.schedule().slots[id];
+    if (slot.role != Slot::Role::Local) continue;
+    binding.buffers[id] = memory_of(plan.device()).allocate(slot.type.bytes());
+    binding.addresses[id] = binding.buffers[id].get();
+  }
+  return binding;
+}
+
 }  // namespace
 
 Variables variables_of(const Snapshot& snapshot) {
@@ -106,7 +118,7 @@ Variables variables_of(const Snapshot& snapshot) {
 VerificationRun::VerificationRun(Plan& plan, const Tensors& arguments)
     : plan_(plan),
       schedule_(plan.schedule()),
-      binding_(plan.bind(arguments)),
+      binding_(with_locals(plan, arguments)),
       slots_(slots_with(schedule_, arguments)),
       buffers_(plan.device(), slots_, binding_.addresses),
       programs_(buffers_, schedule_.tf32),

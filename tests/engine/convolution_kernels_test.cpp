@@ -5,6 +5,7 @@
 
 #include "backend/cuda/codegen/generate.h"
 #include "compiler/pipeline.h"
+#include "engine/convolution_cases.h"
 #include "engine/reference.h"
 #include "ir/dispatch.h"
 #include "ir/trace.h"
@@ -18,36 +19,6 @@ namespace surefit::testing {
 namespace {
 
 using ConvKind = Convolution::ConvKind;
-
-Convolution convolution_of(const Shape& input, const Shape& kernel, const Shape& strides,
-                           Padding padding = Padding::Same) {
-  const Shape taps(kernel.begin(), kernel.end() - 2);
-  return {.sliding = Sliding::over("conv", input, taps, strides, {1}, padding),
-          .groups = input.back() / kernel[kernel.size() - 2],
-          .input = input,
-          .kernel = kernel};
-}
-
-/// All three directions, from (x, kernel, y).
-template <class Convolve>
-Tensors directions(Convolution c, const Tensors& in, const Convolve& convolve) {
-  Tensors results;
-  for (const auto& [kind, first, second] :
-       {std::tuple(ConvKind::Output, 0, 1), std::tuple(ConvKind::InputGradient, 1, 2),
-        std::tuple(ConvKind::KernelGradient, 0, 2)}) {
-    c.kind = kind;
-    results.push_back(convolve(c, in[first], in[second]));
-  }
-  return results;
-}
-
-Tensor as_traced(const Convolution& c, const Tensor& first, const Tensor& second) {
-  return invoke(kConv, {first, second}, c);
-}
-
-Types types_for(const Convolution& c, DType dtype) {
-  return {{c.input, dtype}, {c.kernel, dtype}, {c.output(), dtype}};
-}
 
 template <class Convolve>
 void expect_right_on_gpu(const Convolution& c, DType dtype, const Convolve& convolve) {

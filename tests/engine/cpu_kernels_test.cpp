@@ -1,7 +1,5 @@
 // The CPU's kernels at sizes that span several strips, tiles and blocks.
 
-#include <hwy/targets.h>
-
 #include <algorithm>
 #include <cmath>
 #include <iterator>
@@ -10,6 +8,7 @@
 
 #include "backend/cpu/tile.h"
 #include "engine/reference.h"
+#include "support/instruction_sets.h"
 #include "support/testing.h"
 #include "surefit/compile.h"
 #include "surefit/ops.h"
@@ -17,15 +16,6 @@
 
 namespace surefit::testing {
 namespace {
-
-void on_every_instruction_set(const std::function<void()>& check) {
-  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    SCOPED_TRACE(hwy::TargetName(target));
-    hwy::SetSupportedTargetsForTest(target);
-    check();
-    hwy::SetSupportedTargetsForTest(0);
-  }
-}
 
 TEST(CpuKernels, IndicesAgreeWithIntegerDivision) {
   on_every_instruction_set([] {
@@ -208,6 +198,37 @@ TEST(CpuKernels, SineAndCosineAreCloseAtEveryScale) {
       const double x = points[i];
       ASSERT_NEAR(sines[i], std::sin(x), 3e-7 * std::min(std::abs(x), 1.0)) << x;
       ASSERT_NEAR(cosines[i], std::cos(x), 3e-7) << x;
+    }
+  });
+}
+
+TEST(CpuKernels, ExpIsCloseOverItsWholeRange) {
+  std::vector<float> points{-1e30F, -200, 88.72F, 88.73F, 1e30F};
+  for (int i = -8700; i < 8870; ++i) points.push_back(static_cast<float>(i) / 100.003F);
+  on_every_instruction_set([&] {
+    const auto function = [](const Tensors& in) { return Tensors{exp(in[0])}; };
+    const std::vector<double> found =
+        to_doubles(compile(function, {.device = Device::cpu()})(Tensors{Tensor::from(points)})[0]);
+    for (std::size_t i = 0; i < points.size(); ++i) {
+      const double expected = static_cast<float>(std::exp(double{points[i]}));
+      if (found[i] == expected) continue;
+      ASSERT_NEAR(found[i] / expected, 1, 2.5e-7) << points[i];
+    }
+  });
+}
+
+TEST(CpuKernels, ErfIsCloseEverywhereAndNeverPassesOne) {
+  std::vector<float> points;
+  for (float x = 1e-20F; x < 1e3F; x *= x < 0.1F ? 1.1F : 1.001F)
+    points.insert(points.end(), {x, -x});
+  on_every_instruction_set([&] {
+    const auto function = [](const Tensors& in) { return Tensors{erf(in[0])}; };
+    const std::vector<double> found =
+        to_doubles(compile(function, {.device = Device::cpu()})(Tensors{Tensor::from(points)})[0]);
+    for (std::size_t i = 0; i < points.size(); ++i) {
+      const double x = points[i];
+      ASSERT_NEAR(found[i] / std::erf(x), 1, std::abs(x) > 4.2 ? 1e-8 : 4e-7) << x;
+      ASSERT_LE(std::abs(found[i]), 1);
     }
   });
 }

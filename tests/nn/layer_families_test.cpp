@@ -250,8 +250,8 @@ TEST(Recurrent, ThePlanDoesNotGrowWithTheSteps) {
         GradientTape tape;
         return tape.gradient(sum(model(x[0], {.lengths = x[1]})), model.weights());
       },
-      // That pass adds one stage to a sum that is long enough to share among threads.
-      {.device = Device::cpu(), .disabled_passes = {"split-sums"}});
+      // These passes add a few lines for work that is large enough to share among threads.
+      {.device = Device::cpu(), .disabled_passes = {"split-sums", "chain-rows"}});
   // The listing has a line for each node after each pass, and for each kernel and buffer.
   const auto lines = [&](std::int64_t steps) {
     return std::ranges::count(gradients.explain({zeros({2, steps, 3}), ones({2})}), '\n');

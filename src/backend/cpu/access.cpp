@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <new>
 
 #include "backend/cpu/tile.h"
@@ -130,6 +131,14 @@ std::optional<int64_t> AxisSum::stride() const {
   if (quotients_.empty()) return 0;
   if (quotients_.size() > 1 || quotients_[0].inverse != 1) return std::nullopt;
   return static_cast<int64_t>(quotients_[0].weight);
+}
+
+bool AxisSum::runs_in_tiles(int64_t width) const {
+  const auto counts = [](const Quotient& each) { return each.inverse == 1 && each.weight == 1; };
+  return std::ranges::any_of(quotients_, counts) &&
+         std::ranges::all_of(quotients_, [&](const Quotient& each) {
+           return counts(each) || (width > 0 && std::llround(1 / each.inverse) % width == 0);
+         });
 }
 
 void Terms::evaluate(const Frame& frame, Level level, void* memory) const {

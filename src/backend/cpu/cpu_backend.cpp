@@ -1,14 +1,18 @@
 #include "backend/cpu/cpu_backend.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <limits>
+#include <map>
+#include <utility>
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
 #endif
 
-#include "backend/cpu/native.h"
+#include "backend/cpu/chain.h"
+#include "backend/cpu/cpu_target.h"
 #include "backend/cpu/routine.h"
 #include "backend/cpu/vector_ops.h"
 #include "compiler/spmd/collectives.h"
@@ -40,37 +44,72 @@ class FlushDenormals {
 #endif
 };
 
-std::unique_ptr<Routine> make_routine(const Kernel& kernel, const std::vector<Slot>& slots) {
-  if (kernel.kind == Kernel::Kind::Loop) return make_loop(kernel);
-  return kernel.kind == Kernel::Kind::Native ? make_native(kernel, slots) : make_gemm(kernel);
-}
-
-/// A stage's tasks in one list, so that a stage costs one barrier.
+/// The tasks of a stage, and of those that continue its chains of samples, in one list. They cost
+/// one barrier.
 class StageTasks {
  public:
-  StageTasks(const Stage& stage, const std::vector<Slot>& slots) {
-    for (const Kernel& kernel : stage) routines_.push_back(make_routine(kernel, slots));
+  StageTasks(std::span<const Stage> stages, const std::vector<Slot>& slots)
+      : stages_(stages.size()) {
+    std::map<int, std::vector<const Kernel*>> chains;
+    for (const Stage& stage : stages) {
+      for (const Kernel& kernel : stage) {
+        if (kernel.pieces.count > 0) {
+          chains[kernel.chain].push_back(&kernel);
+        } else {
+          routines_.push_back({make_routine(kernel, slots), false});
+        }
+      }
+    }
+    for (const auto& [id, kernels] : chains)
+      routines_.push_back({make_chain(kernels, slots), true});
     // The costliest first: their tasks then go to the same threads in every stage.
-    std::stable_sort(routines_.begin(), routines_.end(),
-                     [](const auto& a, const auto& b) { return a->cycles() > b->cycles(); });
+    std::ranges::stable_sort(routines_, std::greater(),
+                             [](const Entry& each) { return each.routine->cycles(); });
     double cycles = 0;
-    for (const auto& routine : routines_) {
-      cycles += routine->cycles();
-      for (int task = 0; task < routine->tasks(); ++task) tasks_.emplace_back(routine.get(), task);
+    for (const Entry& entry : routines_) {
+      cycles += entry.routine->cycles();
+      for (int task = 0; task < entry.routine->tasks(); ++task) tasks_.emplace_back(&entry, task);
     }
     threads_ = tasks_for(cycles, thread_count());
   }
 
+  std::size_t stages() const { return stages_; }
+
   void run(const Bindings& bindings) const {
-    parallel_for(static_cast<int>(tasks_.size()), threads_, [&](int task) {
+    parallel_for(static_cast<int>(tasks_.size()), threads_, [&](int number) {
       [[maybe_unused]] const FlushDenormals flush;
-      tasks_[task].first->run(tasks_[task].second, bindings);
+      const auto [entry, task] = tasks_[number];
+      if (entry->is_chain) return entry->routine->run(task, bindings);
+      run_timed(*entry->routine, task, bindings, 0);
     });
   }
 
+  /// Stages that run together share the time as their tasks did.
+  void run_logged(Bindings bindings, const Work* works, KernelLog& log) const {
+    std::vector<std::atomic<std::int64_t>> times(stages_);
+    if (stages_ > 1) bindings.times = times;
+    std::int64_t start = nanoseconds_now();
+    run(bindings);
+    const std::int64_t end = nanoseconds_now();
+    double left = 0;
+    for (const auto& time : times) left += static_cast<double>(time + 1);
+    for (std::size_t i = 0; i < stages_; ++i) {
+      const auto own = static_cast<double>(times[i] + 1);
+      const std::int64_t next = start + std::llround(static_cast<double>(end - start) * own / left);
+      log.activities.push_back({std::exchange(start, next), next, works + i});
+      left -= own;
+    }
+  }
+
  private:
-  std::vector<std::unique_ptr<Routine>> routines_;
-  std::vector<std::pair<const Routine*, int>> tasks_;
+  struct Entry {
+    std::unique_ptr<Routine> routine;
+    bool is_chain;
+  };
+
+  std::size_t stages_;
+  std::vector<Entry> routines_;
+  std::vector<std::pair<const Entry*, int>> tasks_;
   int threads_ = 1;
 };
 
@@ -79,11 +118,17 @@ class CpuExecutable final : public Executable {
   explicit CpuExecutable(const Schedule& schedule) : communicator_(communicator_of(schedule)) {
     std::vector<Work> works;
     for (const Stage& stage : schedule.stages) {
-      stages_.emplace_back(stage, schedule.slots);
       Work& work = works.emplace_back();
       for (const Kernel& kernel : stage) add_shares(work, kernel, schedule.slots);
     }
     works_ = std::make_shared<const std::vector<Work>>(std::move(works));
+    for (auto first = schedule.stages.begin(); first != schedule.stages.end();) {
+      const auto end = std::find_if(first + 1, schedule.stages.end(), [](const Stage& stage) {
+        return !continues_chains(stage) || stage.front().pieces.count == 0;
+      });
+      stages_.emplace_back(std::span(first, end), schedule.slots);
+      first = end;
+    }
   }
 
   void run(std::span<void* const> addresses, std::int64_t count) override {
@@ -91,14 +136,17 @@ class CpuExecutable final : public Executable {
     KernelLog* log = KernelLog::current();
     if (log != nullptr && !log->is_full()) log->kept.push_back(works_);
     for (std::int64_t step = 0; step < count; ++step) {
-      for (std::size_t i = 0; i < stages_.size(); ++i) {
-        const bool timed = log != nullptr && !log->is_full();
-        const std::int64_t start = timed ? nanoseconds_now() : 0;
-        stages_[i].run({addresses, &index_failed});
-        if (timed) log->activities.push_back({start, nanoseconds_now(), &(*works_)[i]});
+      const Work* works = works_->data();
+      for (const StageTasks& tasks : stages_) {
+        if (log != nullptr && !log->is_full()) {
+          tasks.run_logged({addresses, &index_failed}, works, *log);
+        } else {
+          tasks.run({addresses, &index_failed});
+        }
+        works += tasks.stages();
         if (communicator_ != nullptr) {
-          communicator_
-              ->advance();  // The other devices count on every step, whatever this one finds.
+          // The other devices count on every step, whatever this one finds.
+          communicator_->advance();
         } else if (index_failed.load(std::memory_order_relaxed)) {
           fail_index_check();
         }
@@ -130,7 +178,7 @@ class HostStaging final : public Staging {
   std::size_t bytes_ = 0;
 };
 
-class CpuBackend final : public Backend, public Target {
+class CpuBackend final : public Backend {
  public:
   Buffer allocate(std::size_t bytes) override { return allocate_host(bytes); }
   void upload(void* to, const void* host, std::size_t bytes) override { copy(to, host, bytes); }
@@ -143,36 +191,11 @@ class CpuBackend final : public Backend, public Target {
   std::unique_ptr<Staging> make_staging() override { return std::make_unique<HostStaging>(); }
   std::size_t free_bytes() override { return std::numeric_limits<std::size_t>::max(); }
   void synchronize() override {}
-  const Target& target() const override { return *this; }
+  const Target& target() const override { return cpu_target(); }
 
   std::unique_ptr<Executable> prepare(const Schedule& schedule) override {
     return std::make_unique<CpuExecutable>(schedule);
   }
-
-  using Target::uses_library;
-  bool uses_library(const GemmSize& /*size*/) const override { return false; }
-
-  // Smaller tensors stay in the second-level cache.
-  bool recomputes(std::int64_t elements) const override { return elements >= 1 << 16; }
-
-  bool minds_scattered_loads() const override { return true; }
-
-  std::int64_t parts_for(const GemmSize& size) const override {
-    const std::int64_t pieces = size.batch * ceil_div(size.rows, 24) * ceil_div(size.columns, 64);
-    return std::min(kPieces / pieces, size.k_size / 1024);
-  }
-
-  std::int64_t parts_for(const ReductionSize& size) const override {
-    const std::int64_t pieces = size.across_rows ? ceil_div(size.rows, 128) : size.rows;
-    // Very long sums are cut for accuracy too.
-    return std::max(
-        std::min({kPieces / pieces, size.columns / 64, size.rows * size.columns / 65536}),
-        size.columns >> 20);
-  }
-
- private:
-  // Work is cut for this many threads however many there are, so results are the same for all.
-  static constexpr std::int64_t kPieces = 16;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <utility>
 
+#include "backend/cpu/gemm_bfloat16.h"
 #include "backend/cpu/gemm_blocks.h"
 #include "backend/cpu/routine.h"
 
@@ -22,7 +23,8 @@ struct EpilogueStream {
   int64_t offset, batch_stride, row_stride, element_bytes;
 };
 
-std::vector<EpilogueStream> streams_of_epilogue(const Kernel& kernel) {
+std::vector<EpilogueStream> streams_of_epilogue(const Kernel& kernel,
+                                                const std::vector<Slot>& slots) {
   std::vector<EpilogueStream> streams;
   const auto consider = [&](int buffer, const Index& index, DType dtype) {
     const auto bytes = static_cast<int64_t>(size_of(dtype));
@@ -30,7 +32,8 @@ std::vector<EpilogueStream> streams_of_epilogue(const Kernel& kernel) {
     const auto row = index.linear_stride(kRow);
     const bool is_plain =
         std::ranges::all_of(index.terms, [](const Term& term) { return term.source < kAxisCount; });
-    if (is_plain && batch && row && index.linear_stride(kColumn) == 1 &&
+    if (is_plain && slots[buffer].role != Slot::Role::Local && batch && row &&
+        index.linear_stride(kColumn) == 1 &&
         (index.highest() - index.lowest()) * bytes > kCachedBytes &&
         std::ranges::count(streams, buffer, &EpilogueStream::buffer) == 0) {
       streams.push_back({buffer, index.offset, *batch, *row, bytes});
@@ -44,35 +47,31 @@ std::vector<EpilogueStream> streams_of_epilogue(const Kernel& kernel) {
   return streams;
 }
 
-/// Finds an operand's blocks, and keeps the last two: the one in use and the one to come.
-class BlockFinder {
- public:
-  void restart() { pieces_ = {}; }
-
-  const Block& find(const GemmOperand& operand, const Piece& piece, const Bindings& bindings) {
-    if (pieces_[newest_] != piece) newest_ = 1 - newest_;
-    if (std::exchange(pieces_[newest_], piece) != piece)
-      blocks_[newest_] = operand.block(piece, bindings, scratch_[newest_]);
-    return blocks_[newest_];
-  }
-
- private:
-  std::array<Piece, 2> pieces_{};
-  std::array<Block, 2> blocks_{};
-  std::array<Scratch, 2> scratch_;
-  int newest_ = 0;
-};
+GemmTile tile_for(const Kernel& kernel) {
+  // A smaller one would take longer to convert than to multiply.
+  const GemmSize size = kernel.gemm_size();
+  const bool converts =
+      kernel.multiplies_bfloat16 && std::min({size.rows, size.columns, size.k_size}) >= 16;
+  return converts ? bfloat16_tile(best_bfloat16_unit()) : gemm_tile();
+}
 
 class Gemm final : public Routine {
  public:
-  explicit Gemm(const Kernel& kernel)
-      : size_(kernel.gemm_size()),
-        left_(kernel, kRow),
-        right_(kernel, kColumn),
-        epilogue_(kernel.body, {}),
-        epilogue_streams_(streams_of_epilogue(kernel)) {
+  Gemm(const Kernel& kernel, const std::vector<Slot>& slots)
+      : tile_(tile_for(kernel)),
+        size_(kernel.gemm_size()),
+        pieces_(kernel.pieces),
+        left_(kernel, kRow, slots),
+        right_(kernel, kColumn, slots),
+        epilogue_(kernel.body, {.lines = size_.batch * size_.rows, .width = size_.columns}),
+        epilogue_streams_(streams_of_epilogue(kernel, slots)) {
     cycles_ = static_cast<double>(size_.batch) * task_cycles(size_.rows, size_.columns);
-    choose_grid(tasks_for(cycles_, std::numeric_limits<int>::max()));
+    if (pieces_.count > 0) {
+      (size_.batch > 1 ? batch_parts_ : row_parts_) = pieces_.count;
+    } else {
+      choose_grid(tasks_for(cycles_, std::numeric_limits<int>::max()));
+    }
+    tasks_ = static_cast<int>(batch_parts_ * row_parts_ * column_parts_);
     const auto largest_share = [](int64_t size, int64_t parts, int64_t unit) {
       return ceil_div(ceil_div(size, unit), parts) * unit;
     };
@@ -82,28 +81,24 @@ class Gemm final : public Routine {
   }
 
   void run(int task, const Bindings& bindings) const override {
-    const Share share{share_of(size_.batch, batch_parts_, task / (row_parts_ * column_parts_)),
-                      share_of(size_.columns, column_parts_, task % column_parts_, column_unit()),
-                      share_of(size_.rows, row_parts_, task / column_parts_ % row_parts_, kRowUnit),
-                      {0, size_.k_size}};
+    const Share share = share_for(task);
     thread_local Workspace space;
-    space.left.restart();
-    space.right.restart();
-    for (std::optional<Share> now = first_block(share); now;) {
-      const std::optional<Share> next = block_after(*now, share);
+    for (std::optional<Share> now = first_block(share, share, 0); now;) {
+      const std::optional<Share> next = block_after(*now, share, kStrips);
       run_block(*now, next, share, bindings, space);
       now = next;
     }
   }
 
  private:
-  /// A part of the work, by its range on each axis. Blocks go through the last axis first.
-  using Share = std::array<Range, 4>;
-  enum ShareAxis : int { kBatches, kColumns, kRows, kKs };
+  /// A part of the work, by its range on each axis. Blocks go through the last axis first. A strip
+  /// is some of a block's rows.
+  using Share = std::array<Range, 5>;
+  enum ShareAxis : int { kBatches, kColumns, kRows, kKs, kStrips };
 
   struct Workspace {
-    BlockFinder left, right;
-    Scratch packed, result, turned, turned_tables;
+    Scratch left, right, packed, result, turned, turned_tables;
+    Panels panels{};
     Lookahead ahead;
   };
 
@@ -115,13 +110,10 @@ class Gemm final : public Routine {
     const auto n = static_cast<double>(round_up(columns, tile_.lanes));
     const auto k = static_cast<double>(size_.k_size);
     // Two multiply-adds a cycle, but a narrow tile waits for its loads.
-    const double arithmetic = m * k * (0.2 + n / static_cast<double>(2 * tile_.lanes));
-    // The epilogue copies parts of rows, and reads and writes whole ones where they lie.
-    const double copies =
-        columns < size_.columns ? 0.3 * static_cast<double>(epilogue_streams_.size()) : 0;
+    const double arithmetic =
+        m * k * (0.2 + n / static_cast<double>(tile_.lanes * (tile_.takes_pairs ? 8 : 2)));
     return 500 + arithmetic + m * k * (0.15 + left_.cycles_per_element()) +
-           k * n * (0.5 + right_.cycles_per_element()) +
-           m * n * (epilogue_.cycles_per_point() + copies);
+           k * n * (0.5 + right_.cycles_per_element()) + m * n * epilogue_.cycles_per_point();
   }
 
   /// Tasks that share rows each read the left operand, and those that share columns each read the
@@ -143,71 +135,91 @@ class Gemm final : public Routine {
         column_parts_ = columns;
       }
     }
-    tasks_ = static_cast<int>(batch_parts_ * row_parts_ * column_parts_);
   }
 
-  Range piece_from(int64_t begin, const Share& share, std::size_t axis) const {
-    const std::array<int64_t, 4> sizes{1, blocks_.columns, blocks_.rows, blocks_.k_size};
-    return {begin, std::min(begin + sizes[axis], share[axis].end)};
+  Share share_for(int task) const {
+    Share share{share_of(size_.batch, batch_parts_, task / (row_parts_ * column_parts_)),
+                share_of(size_.columns, column_parts_, task % column_parts_, column_unit()),
+                share_of(size_.rows, row_parts_, task / column_parts_ % row_parts_, kRowUnit),
+                {0, size_.k_size}};
+    if (pieces_.count > 0 && size_.batch > 1)
+      share[kBatches] = piece_of(size_.batch, pieces_, task);
+    if (pieces_.count > 0 && size_.batch == 1) share[kRows] = piece_of(size_.rows, pieces_, task);
+    return share;
   }
 
-  Share first_block(const Share& share) const {
-    Share block;
-    for (std::size_t axis = 0; axis < block.size(); ++axis)
-      block[axis] = piece_from(share[axis].begin, share, axis);
+  Range range_from(int64_t begin, const Range& whole, std::size_t axis) const {
+    const std::array<int64_t, 5> sizes{1, blocks_.columns, blocks_.rows, blocks_.k_size,
+                                       blocks_.strip};
+    return {begin, std::min(begin + sizes[axis], whole.end)};
+  }
+
+  /// `block`, back at the start of the axes from `axis` on.
+  Share first_block(Share block, const Share& share, std::size_t axis) const {
+    for (; axis < block.size(); ++axis) {
+      const Range& whole = axis == kStrips ? block[kRows] : share[axis];
+      block[axis] = range_from(whole.begin, whole, axis);
+    }
     return block;
   }
 
-  std::optional<Share> block_after(Share block, const Share& share) const {
-    for (std::size_t axis = block.size(); axis-- > 0;) {
-      const bool wraps = block[axis].end == share[axis].end;
-      block[axis] = piece_from(wraps ? share[axis].begin : block[axis].end, share, axis);
-      if (!wraps) return block;
+  /// The next block that differs along `last`, or along an axis before it.
+  std::optional<Share> block_after(Share block, const Share& share, ShareAxis last) const {
+    for (std::size_t axis = last + 1; axis-- > 0;) {
+      const Range whole = axis == kStrips ? block[kRows] : share[axis];
+      if (block[axis].end == whole.end) continue;
+      block[axis] = range_from(block[axis].end, whole, axis);
+      return first_block(block, share, axis + 1);
     }
     return std::nullopt;
   }
 
-  static Piece piece_of(const Share& block, ShareAxis outer) {
+  static Piece operand_piece(const Share& block, ShareAxis outer) {
     return {block[kBatches].begin, block[outer], block[kKs]};
   }
 
-  Panels panels_for(const Share& block, bool first_rows, const Bindings& bindings,
+  /// Whether the right operand's panels are at hand from earlier rows.
+  bool has_panels(const Share& block, const Share& share) const {
+    return blocks_.keeps_right && block[kRows].begin > share[kRows].begin;
+  }
+
+  void pack(float* packed, const Piece& piece, const Bindings& bindings, Workspace& space) const {
+    if (right_.is_in_place() || right_.runs_along_k() || tile_.takes_pairs) {
+      tile_.pack(packed, right_.block(piece, bindings, space.right), piece.outer.size(),
+                 piece.ks.size());
+    } else {
+      for_pieces(piece.outer, tile_.columns, [&](const Range& panel) {
+        right_.compute({piece.batch, panel, piece.ks}, bindings,
+                       packed + (panel.begin - piece.outer.begin) * piece.ks.size(),
+                       round_up(panel.size(), tile_.lanes));
+      });
+    }
+    if (blocks_.interleaves) tile_.interleave(packed, piece.ks.size());
+  }
+
+  Panels panels_for(const Share& block, const Share& share, const Bindings& bindings,
                     Workspace& space) const {
-    const Piece piece = piece_of(block, kColumns);
+    const Piece piece = operand_piece(block, kColumns);
     if (!blocks_.packs) {
-      const Block& right = space.right.find(right_, piece, bindings);
+      const Block right = right_.block(piece, bindings, space.right);
       return {right.base + right.outer[0] + right.k_offsets[0], right_.k_stride().value_or(0)};
     }
-    float* packed = space.packed.reserve<float>(
-                        (blocks_.keeps_right ? size_.k_size : blocks_.k_size) * blocks_.width) +
+    const int64_t depth = blocks_.keeps_right ? size_.k_size : blocks_.k_size;
+    float* packed = space.packed.reserve<float>(round_up(depth, kPairedK) * blocks_.width) +
                     (blocks_.keeps_right ? piece.ks.begin * blocks_.width : 0);
-    if (first_rows || !blocks_.keeps_right) {
-      tile_.pack(packed, space.right.find(right_, piece, bindings), piece.outer.size(),
-                 piece.ks.size());
-      if (blocks_.interleaves) tile_.interleave(packed, piece.ks.size());
-    }
+    if (!has_panels(block, share)) pack(packed, piece, bindings, space);
     return {packed, 0, blocks_.interleaves};
   }
 
-  /// A copy in which each row has runs of `tile_.columns` values of k.
-  Block turned(const Block& left, int64_t rows, int64_t k_size, Workspace& space) const {
-    const int64_t run = tile_.columns;
-    auto* values = space.turned.reserve<float>(rows * k_size);
-    auto* tables = space.turned_tables.reserve<int64_t>(rows + k_size);
-    tile_.pack(values, {left.base, left.k_offsets, left.outer}, k_size, rows);
-    for (int64_t row = 0; row < rows; ++row) tables[row] = row * run;
-    for (int64_t k = 0; k < k_size; k += run)
-      std::iota(tables + rows + k, tables + rows + k + run, k * rows);
-    return {values, tables, tables + rows};
-  }
-
-  /// The last few blocks of the K each fetch some of the rows.
+  /// A strip fetches them with its last block of the K, or with the last few if those follow one
+  /// another.
   void look_to_epilogue(const Share& block, const Bindings& bindings, Lookahead& ahead) const {
-    const int64_t parts = std::min<int64_t>(ceil_div(size_.k_size, blocks_.k_size), 4);
+    const int64_t parts = blocks_.strip < blocks_.rows
+                              ? 1
+                              : std::min<int64_t>(ceil_div(size_.k_size, blocks_.k_size), 4);
     const int64_t part = parts - 1 - ceil_div(size_.k_size - block[kKs].end, blocks_.k_size);
     if (part < 0) return;
-    const Range share = share_of(block[kRows].size(), parts, part);
-    const Range rows{block[kRows].begin + share.begin, block[kRows].begin + share.end};
+    const Range rows = share_of(block[kStrips], parts, part);
     for (const auto& [buffer, offset, batch_stride, row_stride, bytes] : epilogue_streams_) {
       const auto* first =
           static_cast<const std::byte*>(bindings.addresses[buffer]) +
@@ -218,55 +230,62 @@ class Gemm final : public Routine {
     }
   }
 
+  /// The next strip of the left operand, and this strip's share of the right one's next block.
+  void look_to_operands(const Share& block, const Share& next, const Share& share,
+                        const Bindings& bindings, Lookahead& ahead) const {
+    // Long runs that a processor foresees by itself are worth fetching only when they are first
+    // read, and may be in no cache.
+    if (left_.streams() && (!left_.runs_along_k() || next[kColumns].begin == share[kColumns].begin))
+      left_.look_ahead(operand_piece(next, kStrips), bindings, ahead);
+    if (!right_.streams()) return;
+    const std::optional<Share> later = block_after(block, share, kKs);
+    if (!later || has_panels(*later, share)) return;
+    right_.look_ahead(operand_piece(*later, kColumns), bindings, ahead,
+                      (block[kStrips].begin - block[kRows].begin) / blocks_.strip,
+                      ceil_div(block[kRows].size(), blocks_.strip));
+  }
+
   void multiply(float* result, const Share& block, const std::optional<Share>& next,
                 const Share& share, const Bindings& bindings, Workspace& space) const {
-    const bool first_rows = block[kRows].begin == share[kRows].begin;
-    const Panels right = panels_for(block, first_rows, bindings, space);
-    Block left = space.left.find(left_, piece_of(block, kRows), bindings);
-    if (blocks_.turns_left && block[kKs].size() % tile_.columns == 0)
-      left = turned(left, block[kRows].size(), block[kKs].size(), space);
-    const bool completes = block[kKs].end == size_.k_size;
+    if (block[kStrips].begin == block[kRows].begin)
+      space.panels = panels_for(block, share, bindings, space);
+    const int64_t rows = block[kStrips].size(), k_size = block[kKs].size();
+    Block left = left_.block(operand_piece(block, kStrips), bindings, space.left);
+    if (blocks_.turns_left) {
+      left = tile_.turn(space.turned.reserve<float>(round_up(rows, kTileRows) * (k_size + 2)),
+                        space.turned_tables.reserve<int64_t>(rows + k_size), left, rows, k_size);
+    }
     space.ahead.clear();
     look_to_epilogue(block, bindings, space.ahead);
-    const auto look_to = [&](const GemmOperand& operand, BlockFinder& finder, ShareAxis outer) {
-      const Piece piece = piece_of(*next, outer);
-      if (operand.streams() && piece != piece_of(block, outer))
-        operand.look_ahead(piece, finder.find(operand, piece, bindings), space.ahead);
-    };
-    if (next && !blocks_.is_thin) {
-      const bool rereads = blocks_.keeps_right && (*next)[kColumns] == block[kColumns] &&
-                           (*next)[kBatches] == block[kBatches] && (completes || !first_rows);
-      // Fetching costs a tenth of the time. Long runs that a processor foresees by itself are worth
-      // that only when they are first read, and may be in no cache.
-      if (!rereads && !right_.runs_along_k()) look_to(right_, space.right, kColumns);
-      if (!left_.runs_along_k() || (*next)[kColumns].begin == share[kColumns].begin)
-        look_to(left_, space.left, kRows);
-    }
-    tile_.multiply(result, block[kKs].begin > 0, left, right, block[kRows].size(),
-                   block[kColumns].size(), block[kKs].size(), space.ahead, space.ahead.size());
+    if (next && !blocks_.is_thin) look_to_operands(block, *next, share, bindings, space.ahead);
+    tile_.multiply(result, block[kKs].begin > 0, left, space.panels, rows, block[kColumns].size(),
+                   k_size, space.ahead, space.ahead.size());
   }
 
   void run_block(const Share& block, const std::optional<Share>& next, const Share& share,
                  const Bindings& bindings, Workspace& space) const {
-    // The epilogue may read on to the end of a strip.
-    auto* result = space.result.reserve<float>(blocks_.rows * blocks_.width + kStrip);
     const Range& columns = block[kColumns];
+    const int64_t stride = round_up(columns.size(), tile_.lanes);
+    // With one block of the K, every strip has the same place. The epilogue may read past the end.
+    const bool keeps_sums = size_.k_size > blocks_.k_size;
+    float* result = space.result.reserve<float>(
+        (keeps_sums ? blocks_.rows : blocks_.strip) * blocks_.width + kStrip);
+    if (keeps_sums) result += (block[kStrips].begin - block[kRows].begin) * stride;
     if (blocks_.takes_dots) {
       tile_.dots(result, block[kKs].begin > 0,
-                 space.left.find(left_, piece_of(block, kRows), bindings),
-                 space.right.find(right_, piece_of(block, kColumns), bindings), block[kRows].size(),
-                 columns.size(), block[kKs].size());
+                 left_.block(operand_piece(block, kStrips), bindings, space.left),
+                 right_.block(operand_piece(block, kColumns), bindings, space.right),
+                 block[kStrips].size(), columns.size(), block[kKs].size());
     } else {
       multiply(result, block, next, share, bindings, space);
     }
-    if (block[kKs].end < size_.k_size) return;
-    epilogue_.run({block[kBatches].begin, block[kRows], columns, result,
-                   round_up(columns.size(), tile_.lanes)},
-                  bindings);
+    if (block[kKs].end == size_.k_size)
+      epilogue_.run({block[kBatches].begin, block[kStrips], columns, result, stride}, bindings);
   }
 
-  GemmTile tile_ = gemm_tile();
+  GemmTile tile_;
   GemmSize size_;
+  Pieces pieces_;
   GemmOperand left_, right_;
   TileProgram epilogue_;
   std::vector<EpilogueStream> epilogue_streams_;
@@ -276,6 +295,8 @@ class Gemm final : public Routine {
 
 }  // namespace
 
-std::unique_ptr<Routine> make_gemm(const Kernel& kernel) { return std::make_unique<Gemm>(kernel); }
+std::unique_ptr<Routine> make_gemm(const Kernel& kernel, const std::vector<Slot>& slots) {
+  return std::make_unique<Gemm>(kernel, slots);
+}
 
 }  // namespace surefit::cpu

@@ -11,6 +11,7 @@ namespace surefit::cpu {
 struct GemmBlocks {
   /// Of the largest block.
   std::int64_t rows = 1, columns = 1, k_size = 1;
+  std::int64_t strip = 1;    ///< The rows that are multiplied, and reach the epilogue, together.
   std::int64_t width = 0;    ///< The columns that it really has, in whole vectors.
   bool packs = true;         ///< The right operand is copied to panels.
   bool interleaves = false;  ///< Those are then interleaved.

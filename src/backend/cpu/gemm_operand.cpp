@@ -45,40 +45,47 @@ std::optional<int64_t> GemmOperand::Part::stride() const {
   return program_ ? std::nullopt : of_axis_.stride();
 }
 
-GemmOperand::GemmOperand(const Kernel& kernel, Axis outer) {
+GemmOperand::GemmOperand(const Kernel& kernel, Axis outer, const std::vector<Slot>& slots) {
   const Program& program = outer == kRow ? kernel.left : kernel.right;
   const AxisSet both = axis_bit(outer) | axis_bit(kK);
+  const auto is_separable = [&](const Instruction& each) {
+    return each.code == Code::Load && std::ranges::none_of(each.index.terms, [&](const Term& term) {
+             return (program[term.source].axes & both) == both;
+           });
+  };
+  const bool is_in_place = is_separable(program[program.result]);
+  const Instruction* load = is_in_place ? &program[program.result] : nullptr;
   for (const Instruction& each : program.instructions) {
     if (each.code != Code::Load || (each.axes & both) != both) continue;
-    const auto& terms = each.index.terms;
-    along_k_ = std::none_of(terms.begin(), terms.end(), [&](const Term& term) {
+    along_k_ = std::ranges::none_of(each.index.terms, [&](const Term& term) {
       return term.source == outer && term.stride == 1;
     });
+    if (load == nullptr && is_separable(each)) load = &each;
   }
+  comes_in_fours_ = kernel.extents[kK] % 4 == 0 && along_k_;
+  if (!is_in_place) {
+    const auto [major, minor] = along_k_ ? std::pair{outer, kK} : std::pair{kK, outer};
+    const int64_t lines = kernel.extents[kBatch] * kernel.extents[major];
+    elements_.emplace(program, TileLayout{major, minor, lines, kernel.extents[minor]});
+  }
+  if (load == nullptr) return;
 
-  const Instruction& load = program[program.result];
-  Index by_outer{load.index.offset};
+  Index by_outer{load->index.offset};
   Index by_k;
-  bool separates = load.code == Code::Load;
-  for (const Term& term : load.index.terms) {
-    const AxisSet axes = program[term.source].axes;
-    separates = separates && (axes & both) != both;
-    ((axes & axis_bit(kK)) != 0 ? by_k : by_outer).terms.push_back(term);
-  }
-  comes_in_fours_ = kernel.extents[kK] % 4 == 0 && (separates ? runs_in_fours(by_k) : along_k_);
-  if (!separates) {
-    elements_.emplace(program, along_k_ ? TileLayout{outer, kK} : TileLayout{kK, outer});
-    return;
-  }
-  buffer_ = load.buffer;
+  for (const Term& term : load->index.terms)
+    ((program[term.source].axes & axis_bit(kK)) != 0 ? by_k : by_outer).terms.push_back(term);
+  buffer_ = load->buffer;
+  element_bytes_ = static_cast<int64_t>(size_of(load->dtype));
   by_outer_ = Part(program, by_outer, outer, kK);
   by_k_ = Part(program, by_k, kK, outer);
-  if (by_outer_.stride() == 1 && by_k_.stride() > 0) k_stride_ = by_k_.stride();
   // Windows that overlap come through memory slowly and in order, which processors foresee.
-  const int64_t span = load.index.highest() - load.index.lowest() + 1;
-  streams_ = span * 4 > kCachedBytes &&
+  const int64_t span = load->index.highest() - load->index.lowest() + 1;
+  streams_ = span * element_bytes_ > kCachedBytes && slots[buffer_].role != Slot::Role::Local &&
              span >= kernel.extents[outer] * kernel.extents[kK] *
-                         ((load.axes & axis_bit(kBatch)) != 0 ? kernel.extents[kBatch] : 1);
+                         ((load->axes & axis_bit(kBatch)) != 0 ? kernel.extents[kBatch] : 1);
+  if (!is_in_place) return;
+  comes_in_fours_ = kernel.extents[kK] % 4 == 0 && runs_in_fours(by_k);
+  if (by_outer_.stride() == 1 && by_k_.stride() > 0) k_stride_ = by_k_.stride();
 }
 
 Block GemmOperand::block(const Piece& piece, const Bindings& bindings, Scratch& scratch) const {
@@ -103,17 +110,26 @@ Block GemmOperand::block(const Piece& piece, const Bindings& bindings, Scratch& 
   return {values, outer_table, k_table};
 }
 
-void GemmOperand::look_ahead(const Piece& piece, const Block& block, Lookahead& ahead) const {
-  const std::span<const int64_t> outer(block.outer, piece.outer.size());
-  const std::span<const int64_t> ks(block.k_offsets, piece.ks.size());
-  const auto lines = along_k_ ? outer : ks;
-  const auto coords = along_k_ ? ks : outer;
-  const int64_t length = coords.back() - coords.front() + 1;
-  if (length < 1 || length > 2 * std::ssize(coords)) return;
-  const float* first = block.base + coords.front();
-  if (lines.back() - lines.front() == (std::ssize(lines) - 1) * length)
-    return ahead.add(first + lines.front(), std::ssize(lines) * length * 4);
-  for (const int64_t line : lines) ahead.add(first + line, length * 4);
+void GemmOperand::look_ahead(const Piece& piece, const Bindings& bindings, Lookahead& ahead,
+                             int64_t part, int64_t parts) const {
+  const Range& coords = along_k_ ? piece.ks : piece.outer;
+  const Range lines = share_of(along_k_ ? piece.outer : piece.ks, parts, part);
+  if (lines.size() == 0) return;
+  thread_local Scratch scratch;
+  auto* starts = scratch.reserve<int64_t>(lines.size() + 1 + kPadding);
+  const auto offset_of = [&](int64_t coord) {
+    (along_k_ ? by_k_ : by_outer_).fill(piece.batch, {coord, coord + 1}, starts, bindings);
+    return *starts;
+  };
+  const int64_t first = offset_of(coords.begin);
+  const int64_t length = offset_of(coords.end - 1) - first + 1;
+  if (length < 1 || length > 2 * coords.size()) return;
+  (along_k_ ? by_outer_ : by_k_).fill(piece.batch, lines, starts, bindings);
+  const int64_t together =
+      starts[lines.size() - 1] - starts[0] == (lines.size() - 1) * length ? lines.size() : 1;
+  const auto* buffer = static_cast<const std::byte*>(bindings.addresses[buffer_]);
+  for (int64_t line = 0; line < lines.size(); line += together)
+    ahead.add(buffer + (first + starts[line]) * element_bytes_, together * length * element_bytes_);
 }
 
 }  // namespace surefit::cpu

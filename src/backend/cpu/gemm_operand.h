@@ -21,12 +21,18 @@ class GemmOperand {
   };
 
   /// `outer` is kRow for the left operand and kColumn for the right.
-  GemmOperand(const Kernel& kernel, Axis outer);
+  GemmOperand(const Kernel& kernel, Axis outer, const std::vector<Slot>& slots);
 
   /// The block lasts until `scratch` is used again.
   Block block(const Piece& piece, const Bindings& bindings, Scratch& scratch) const;
-  /// Lists the lines of a block that is in place.
-  void look_ahead(const Piece& piece, const Block& block, Lookahead& ahead) const;
+  /// For an operand that is computed and does not run along k: writes a block k by k.
+  void compute(const Piece& piece, const Bindings& bindings, float* to, std::int64_t stride) const {
+    elements_.value().run({piece.batch, piece.ks, piece.outer, to, stride}, bindings);
+  }
+  /// Lists the cache lines that a block of an operand which `streams` comes from, or one of so many
+  /// `parts` of them.
+  void look_ahead(const Piece& piece, const Bindings& bindings, Lookahead& ahead,
+                  std::int64_t part = 0, std::int64_t parts = 1) const;
 
   bool is_in_place() const { return !elements_; }
   /// Whether its blocks are likely to be out of the cache, and worth fetching ahead.
@@ -61,7 +67,9 @@ class GemmOperand {
   bool along_k_ = true;
   bool streams_ = false;
   bool comes_in_fours_ = false;
+  // These describe the load that gives the elements, or else the first that they are computed from.
   int buffer_ = -1;
+  std::int64_t element_bytes_ = 4;
   std::optional<std::int64_t> k_stride_;
   Part by_outer_, by_k_;
   std::optional<TileProgram> elements_;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
+#include "backend/cpu/routine.h"
 #include "core/shape.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -31,18 +33,13 @@ constexpr int kNarrowRows = 8;
 // Fetches are spread out, since a core can wait for only about ten at a time.
 constexpr int64_t kFetchGap = 16;
 
-bool is_consecutive(const int64_t* offsets, int64_t count) {
-  for (int64_t i = 1; i < count; ++i) {
-    if (offsets[i] != offsets[0] + i) return false;
-  }
-  return true;
-}
-
 HWY_INLINE bool comes_in_fours(const int64_t* offsets, int64_t count) {
-  for (int64_t i = 0; i < count; i += 4) {
-    if (i + 4 > count || !is_consecutive(offsets + i, 4)) return false;
+  int64_t apart = count % 4;
+  for (int64_t i = 0; i + 4 <= count; i += 4) {
+    const int64_t* four = offsets + i;
+    apart |= (four[1] - four[0] - 1) | (four[2] - four[0] - 2) | (four[3] - four[0] - 3);
   }
-  return true;
+  return apart == 0;
 }
 
 using Four = std::array<Floats, 4>;
@@ -132,13 +129,44 @@ void pack(float* packed, const Block& right, int64_t columns, int64_t k_size) {
   }
 }
 
-/// What the tiles of one panel share.
+/// Each tile's six rows go k by k.
+Block turn(float* values, int64_t* tables, const Block& left, int64_t rows, int64_t k_size) {
+  constexpr int64_t kCopied = 8;
+  const int64_t pitch = kWideRows * (k_size + 2);
+  // A copy of a whole vector runs on into the next k, which is written after it.
+  const int64_t quick =
+      is_consecutive(left.outer, rows) ? (rows + kWideRows - kCopied) / kWideRows : 0;
+  for (int64_t k = 0; k < k_size; ++k) {
+    const float* from = left.base + left.outer[0] + left.k_offsets[k];
+    for (int64_t tile = 0; tile < quick; ++tile)
+      std::memcpy(values + tile * pitch + k * kWideRows, from + tile * kWideRows, 4 * kCopied);
+    tables[rows + k] = k * kWideRows;
+  }
+  for (int64_t first = quick * kWideRows; first < rows; first += kWideRows) {
+    const int64_t count = std::min<int64_t>(kWideRows, rows - first);
+    const bool is_one_run = count == kWideRows && is_consecutive(left.outer + first, count);
+    float* to = values + first / kWideRows * pitch;
+    for (int64_t k = 0; k < k_size; ++k, to += kWideRows) {
+      const float* from = left.base + left.k_offsets[k];
+      if (is_one_run) {
+        std::memcpy(to, from + left.outer[first], sizeof(float) * kWideRows);
+      } else {
+        for (int64_t i = 0; i < count; ++i) to[i] = from[left.outer[first + i]];
+      }
+    }
+  }
+  for (int64_t row = 0; row < rows; ++row) tables[row] = row / kWideRows * pitch + row % kWideRows;
+  return {values, tables, tables + rows, true};
+}
+
+/// What the tiles of some neighbouring panels share.
 struct PanelWork {
-  const Block& left;
+  Block left;
   int64_t rows, k_size, result_stride;
   bool adds;
   const float* panel = nullptr;
   int64_t panel_stride = 0;
+  int64_t panels = 1;  // More only if they are packed and whole.
   Lookahead& ahead;
   int64_t pace = 0;  // Lines to fetch with each kFetchGap values of k.
 };
@@ -149,17 +177,17 @@ template <int kStep, class Step>
 HWY_INLINE void along_k(PanelWork& work, int64_t fetches, const Step& step) {
   const int64_t* offset = work.left.k_offsets;
   const int64_t* const end = offset + work.k_size;
-  for (fetches = std::min(fetches, work.ahead.size()); offset < end;) {
+  do {
     const int64_t* stop = end;
     if (fetches > 0) {
-      work.ahead.fetch(std::min(fetches, work.pace));
+      work.ahead.fetch(std::min({fetches, work.pace, work.ahead.size()}));
       fetches -= work.pace;
       stop = offset + std::min(kFetchGap, end - offset);
     }
     do {
       step(*offset);
     } while ((offset += kStep) < stop);
-  }
+  } while (offset < end);
 }
 
 /// Keeps the compiler from taking the sum apart, and adding it up again for every k.
@@ -169,55 +197,88 @@ HWY_INLINE const float* start_of_row(const PanelWork& work, int64_t row) {
   return start;
 }
 
-/// Every `kStep` values of k are neighbours in the left operand. Longer steps take fewer
-/// instructions, which a core that runs two threads is short of.
-template <int kRows, int kVectors, int kStep = 1>
-HWY_NOINLINE void multiply_tile(PanelWork& work, int64_t first_row, float* result,
-                                int64_t fetches) {
-  Floats sums[kRows][kVectors];  // NOLINT(*-avoid-c-arrays)
-  const float* rows[kRows];      // NOLINT(*-avoid-c-arrays)
-  const int64_t stride = work.result_stride;
+/// A multiply-add that stays in its place and in its register. Left to itself, GCC moves a tile's
+/// sums about, and then has too few registers for them.
+HWY_INLINE Floats with_product(Floats sum, Floats a, Floats b) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  auto raw = sum.raw;
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
+  return {raw};
+#else
+  return hn::MulAdd(a, b, sum);
+#endif
+}
+
+/// Visits the vectors of a tile of the result, with one pointer for all its rows.
+template <int kRows, int kVectors, class Visit>
+HWY_INLINE void for_each_sum(float* row, int64_t stride, const Visit& visit) {
 #pragma GCC unroll 8
-  for (int i = 0; i < kRows; ++i) {
-    rows[i] = start_of_row(work, std::min(first_row + i, work.rows - 1));
+  for (int i = 0; i < kRows; ++i, row += stride) {
+    asm("" : "+r"(row));
 #pragma GCC unroll 4
-    for (int j = 0; j < kVectors; ++j)
-      sums[i][j] = work.adds ? hn::Load(kTag, result + i * stride + j * kLanes) : hn::Zero(kTag);
-  }
-  const float* panel = work.panel;
-  const int64_t panel_stride = kStep > 1 ? kVectors * kLanes : work.panel_stride;
-  along_k<kStep>(
-      work, fetches, [&](int64_t offset) HWY_ATTR __attribute__((always_inline)) {
-#pragma GCC unroll 4
-        for (int k = 0; k < kStep; ++k, panel += panel_stride) {
-          Floats right[kVectors];  // NOLINT(*-avoid-c-arrays)
-#pragma GCC unroll 4
-          for (int j = 0; j < kVectors; ++j) right[j] = hn::LoadU(kTag, panel + j * kLanes);
-#pragma GCC unroll 8
-          for (int i = 0; i < kRows; ++i) {
-            const Floats factor = hn::Set(kTag, (rows[i] + k)[offset]);
-#pragma GCC unroll 4
-            for (int j = 0; j < kVectors; ++j)
-              sums[i][j] = hn::MulAdd(factor, right[j], sums[i][j]);
-          }
-        }
-      });
-#pragma GCC unroll 8
-  for (int i = 0; i < kRows; ++i) {
-#pragma GCC unroll 4
-    for (int j = 0; j < kVectors; ++j)
-      hn::Store(sums[i][j], kTag, result + i * stride + j * kLanes);
+    for (int j = 0; j < kVectors; ++j) visit(i, j, row + j * kLanes);
   }
 }
 
-/// Runs `tile(first row, its result, lines to fetch)` down the panel. It says how many rows it
-/// took.
-template <class Tile>
-HWY_INLINE void for_each_tile(PanelWork& work, float* result, int64_t height, int64_t fetches,
-                              const Tile& tile) {
-  const int64_t each = ceil_div(fetches, ceil_div(work.rows, height));
+/// Takes the tiles that start at `some` rows. Every `kStep` values of k are neighbours in the left
+/// operand, unless that is turned. Longer steps take fewer instructions, which a core that runs two
+/// threads is short of. A tile's rows stay in the first-level cache while the panels pass by.
+template <int kRows, int kVectors, int kStep = 1, bool kTurned = false>
+HWY_NOINLINE void multiply_tiles(PanelWork& given, const Range& some, float* result,
+                                 int64_t fetches) {
+  PanelWork work = given;  // A copy, which the stores cannot be taken to change.
+  const int64_t panel_stride = kStep > 1 ? kVectors * kLanes : work.panel_stride;
+  for (int64_t first = some.begin; first < some.end; first += kRows) {
+    const float* rows[kRows];  // NOLINT(*-avoid-c-arrays)
+    const bool is_whole = first + kRows <= work.rows;
+#pragma GCC unroll 8
+    for (int i = 0; i < kRows; ++i) {
+      rows[i] = kTurned && i > 0       ? rows[0] + i
+                : HWY_LIKELY(is_whole) ? start_of_row(work, first + i)
+                                       : start_of_row(work, std::min(first + i, work.rows - 1));
+    }
+    const float* panel = work.panel;
+    float* to = result + first * work.result_stride;
+    for (int64_t panels = work.panels; panels > 0; --panels, to += kTileColumns) {
+      Floats sums[kRows][kVectors];  // NOLINT(*-avoid-c-arrays)
+      if (work.adds) {
+        for_each_sum<kRows, kVectors>(to, work.result_stride,
+                                      [&](int i, int j, float* at)
+                                          HWY_ATTR { sums[i][j] = hn::Load(kTag, at); });
+      } else {
+#pragma GCC unroll 32
+        for (int i = 0; i < kRows * kVectors; ++i)
+          sums[i / kVectors][i % kVectors] = hn::Zero(kTag);
+      }
+      along_k<kStep>(
+          work, fetches, [&](int64_t offset) HWY_ATTR __attribute__((always_inline)) {
+#pragma GCC unroll 4
+            for (int k = 0; k < kStep; ++k, panel += panel_stride) {
+              Floats right[kVectors];  // NOLINT(*-avoid-c-arrays)
+#pragma GCC unroll 4
+              for (int j = 0; j < kVectors; ++j) right[j] = hn::LoadU(kTag, panel + j * kLanes);
+#pragma GCC unroll 8
+              for (int i = 0; i < kRows; ++i) {
+                const Floats factor = hn::Set(kTag, (rows[i] + (kTurned ? kRows * k : k))[offset]);
+#pragma GCC unroll 4
+                for (int j = 0; j < kVectors; ++j)
+                  sums[i][j] = with_product(sums[i][j], factor, right[j]);
+              }
+            }
+          });
+      for_each_sum<kRows, kVectors>(to, work.result_stride, [&](int i, int j, float* at) HWY_ATTR {
+        hn::Store(sums[i][j], kTag, at);
+      });
+    }
+  }
+}
+
+/// Spreads `fetches` lines over the tiles of this height, and returns those for each.
+HWY_INLINE int64_t spread_fetches(PanelWork& work, int64_t height, int64_t fetches) {
+  if (fetches == 0) return 0;
+  const int64_t each = ceil_div(fetches, ceil_div(work.rows, height) * work.panels);
   work.pace = std::max<int64_t>(ceil_div(each, ceil_div(work.k_size, kFetchGap)), 6);
-  for (int64_t row = 0; row < work.rows;) row += tile(row, result + row * work.result_stride, each);
+  return each;
 }
 
 template <int kVectors = kTileVectors>
@@ -227,19 +288,24 @@ HWY_INLINE void multiply_panel(PanelWork& work, float* result, int64_t width, in
       return multiply_panel<kVectors - 1>(work, result, width, fetches);
   }
   constexpr int kRows = kVectors == kTileVectors ? kWideRows : kNarrowRows;
-  const bool unrolls =
-      work.panel_stride == width && comes_in_fours(work.left.k_offsets, work.k_size);
-  const auto whole_tile =
-      unrolls ? multiply_tile<kRows, kVectors, 4> : multiply_tile<kRows, kVectors>;
-  for_each_tile(work, result, kRows, fetches, [&](int64_t row, float* to, int64_t lines) {
-    const int64_t left = work.rows - row;
-    // Eight rows go as four and four, since a tile of two is half as fast.
-    const bool is_whole = left > 4 && (kRows != kWideRows || round_up(left, 2) != 8);
-    (is_whole   ? whole_tile
-     : left > 2 ? multiply_tile<4, kVectors>
-                : multiply_tile<2, kVectors>)(work, row, to, lines);
-    return is_whole ? kRows : 4;
-  });
+  auto whole_tiles = multiply_tiles<kRows, kVectors>;
+  auto short_tiles = multiply_tiles<4, kVectors>;
+  if (work.panel_stride == width && comes_in_fours(work.left.k_offsets, work.k_size)) {
+    whole_tiles = multiply_tiles<kRows, kVectors, 4>;
+    short_tiles = multiply_tiles<4, kVectors, 4>;
+  }
+  if constexpr (kRows == kWideRows) {
+    if (work.panel_stride == width && work.left.is_turned && work.k_size % 4 == 0)
+      whole_tiles = multiply_tiles<kRows, kVectors, 4, true>;
+  }
+  const int64_t lines = spread_fetches(work, kRows, fetches);
+  int64_t rest = work.rows % kRows > 4 ? 0 : work.rows % kRows;
+  // Eight rows go as four and four, since a tile of two is half as fast.
+  if (kRows == kWideRows && rest > 0 && rest <= 2 && work.rows > kRows) rest += kRows;
+  whole_tiles(work, {0, work.rows - rest}, result, lines);
+  if (rest == 0) return;
+  (rest > 2 ? short_tiles : multiply_tiles<2, kVectors>)(work, {work.rows - rest, work.rows},
+                                                         result, lines);
 }
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
@@ -317,12 +383,14 @@ void multiply_panel_in_fours(PanelWork& work, float* result, int64_t columns, in
       return multiply_panel_in_fours<kOfRows, kVectors - 1>(work, result, columns, fetches);
   }
   constexpr int64_t kRows = kOfRows ? 4 * kWideRows : kWideRows;
-  for_each_tile(work, result, kRows, fetches, [&](int64_t row, float* to, int64_t lines) {
+  const int64_t lines = spread_fetches(work, kRows, fetches);
+  for (int64_t row = 0; row < work.rows; row += kRows) {
     const bool is_whole = work.rows - row > kRows / 2;
     (is_whole ? multiply_fours<kWideRows, kVectors, kOfRows>
-              : multiply_fours<kWideRows / 2, kVectors, kOfRows>)(work, row, to, lines);
-    return kRows;
-  });
+              : multiply_fours<kWideRows / 2, kVectors, kOfRows>)(work, row,
+                                                                  result + row * work.result_stride,
+                                                                  lines);
+  }
 }
 
 /// False if the GEMM does not suit these tiles.
@@ -356,12 +424,15 @@ void multiply(float* result, bool adds, const Block& left, const Panels& right, 
                  .result_stride = round_up(columns, kLanes),
                  .adds = adds,
                  .ahead = ahead};
-  for (int64_t column = 0; column < columns; column += kTileColumns) {
+  for (int64_t column = 0; column < columns; column += work.panels * kTileColumns) {
     const int64_t width = std::min(kTileColumns, work.result_stride - column);
+    work.panels =
+        right.stride == 0 ? std::max<int64_t>((work.result_stride - column) / kTileColumns, 1) : 1;
     work.panel = right.first + column * (right.stride == 0 ? k_size : 1);
     work.panel_stride = right.stride == 0 ? width : right.stride;
     if (multiply_narrow(work, result, right, columns, fetches)) return;
-    multiply_panel(work, result + column, width, ceil_div(fetches * width, work.result_stride));
+    multiply_panel(work, result + column, width,
+                   fetches == 0 ? 0 : ceil_div(fetches * width * work.panels, work.result_stride));
   }
 }
 
@@ -412,7 +483,7 @@ void dots(float* result, bool adds, const Block& left, const Block& right, int64
   }
 }
 
-GemmTile choose_tile() { return {kLanes, kTileColumns, pack, interleave, multiply, dots}; }
+GemmTile choose_tile() { return {kLanes, kTileColumns, pack, interleave, turn, multiply, dots}; }
 
 }  // namespace
 }  // namespace surefit::cpu::HWY_NAMESPACE

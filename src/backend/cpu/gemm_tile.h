@@ -15,7 +15,15 @@ struct Block {
   const float* base;
   const std::int64_t* outer;
   const std::int64_t* k_offsets;
+  bool is_turned = false;  ///< It comes from `GemmTile::turn`.
 };
+
+inline bool is_consecutive(const std::int64_t* offsets, std::int64_t count) {
+  for (std::int64_t i = 1; i < count; ++i) {
+    if (offsets[i] != offsets[0] + i) return false;
+  }
+  return true;
+}
 
 /// A block of the right operand, in whole vectors. Its rows are `stride` apart, or if that is 0,
 /// it is packed.
@@ -39,6 +47,12 @@ struct GemmTile {
   /// for a left operand in which every four values of k are neighbours.
   void (*interleave)(float* packed, std::int64_t k_size);
 
+  /// Copies a transposed left operand, so that each register tile finds its own elements in one
+  /// run. `values` has room for `round_up(rows, kTileRows) * (k_size + 2)`, and `tables` for `rows
+  /// + k_size`.
+  Block (*turn)(float* values, std::int64_t* tables, const Block& left, std::int64_t rows,
+                std::int64_t k_size);
+
   /// Sets or adds to `result`, whose rows are `round_up(columns, lanes)` apart. Each element is
   /// summed in the order of k, so cutting a GEMM into blocks does not change it, unless
   /// `right` is interleaved. Meanwhile it fetches up to `fetches` lines of `ahead`, evenly.
@@ -50,6 +64,9 @@ struct GemmTile {
   /// each lane of k apart.
   void (*dots)(float* result, bool adds, const Block& left, const Block& right, std::int64_t rows,
                std::int64_t columns, std::int64_t k_size);
+
+  /// It multiplies pairs of bfloat16, and has only `pack` and `multiply`. See gemm_bfloat16.h.
+  bool takes_pairs = false;
 };
 
 /// For the best instruction set that this processor has.

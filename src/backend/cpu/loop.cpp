@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backend/cpu/longer_rows.h"
 #include "backend/cpu/routine.h"
 #include "backend/cpu/tile_program.h"
 #include "core/thread_pool.h"
@@ -41,11 +42,15 @@ std::int64_t rows_across(const Kernel& kernel) {
 TileLayout layout_of(const Kernel& kernel) {
   const std::int64_t rows = kernel.extents[kRow];
   const std::int64_t columns = kernel.extents[kColumn];
-  TileLayout layout;
+  TileLayout layout{.lines = rows, .width = columns};
   if (!kernel.reduces) return layout;
   // Rows shorter than a vector, such as a softmax over ten classes, get one lane each.
   if (kernel.across_rows || (columns < kPadding && rows > columns)) {
-    layout = {.major = kColumn, .minor = kRow, .rows = rows_across(kernel)};
+    layout = {.major = kColumn,
+              .minor = kRow,
+              .lines = columns,
+              .width = rows,
+              .rows = rows_across(kernel)};
     layout.columns = kTilePoints / layout.rows / kReducedLines * kReducedLines;
   } else {
     layout.columns = std::min(columns, kTilePoints);
@@ -62,25 +67,30 @@ class Loop final : public Routine {
   explicit Loop(const Kernel& kernel)
       : rows_(kernel.extents[kRow]),
         columns_(kernel.extents[kColumn]),
+        pieces_(kernel.pieces),
         layout_(layout_of(kernel)),
         program_(kernel.body, layout_),
-        cuts_columns_(!kernel.reduces && rows_ < columns_ / kTilePoints) {
+        cuts_columns_(pieces_.count == 0 && !kernel.reduces && rows_ < columns_ / kTilePoints) {
     unit_ = cuts_columns_ ? kTilePoints : kernel.reduces ? layout_.rows : lines_in_a_tile(columns_);
     cycles_ = 200 + program_.cycles_per_point() * static_cast<double>(rows_ * columns_);
-    tasks_ = tasks_for(cycles_, ceil_div(cuts_columns_ ? columns_ : rows_, unit_));
+    tasks_ = pieces_.count > 0
+                 ? static_cast<int>(pieces_.count)
+                 : tasks_for(cycles_, ceil_div(cuts_columns_ ? columns_ : rows_, unit_));
   }
 
   void run(int task, const Bindings& bindings) const override {
     Range rows{0, rows_};
     Range columns{0, columns_};
     Range& cut = cuts_columns_ ? columns : rows;
-    cut = share_of(cut.end, tasks_, task, unit_);
+    cut =
+        pieces_.count > 0 ? piece_of(rows_, pieces_, task) : share_of(cut.end, tasks_, task, unit_);
     program_.run(layout_.major == kRow ? Region{0, rows, columns} : Region{0, columns, rows},
                  bindings);
   }
 
  private:
   std::int64_t rows_, columns_;
+  Pieces pieces_;
   TileLayout layout_;
   TileProgram program_;
   bool cuts_columns_;
@@ -89,6 +99,14 @@ class Loop final : public Routine {
 
 }  // namespace
 
-std::unique_ptr<Routine> make_loop(const Kernel& kernel) { return std::make_unique<Loop>(kernel); }
+std::int64_t unit_of_loop(const Kernel& kernel) {
+  const TileLayout layout = layout_of(kernel);
+  return layout.reduces_across_lines() ? layout.rows : 1;
+}
+
+std::unique_ptr<Routine> make_loop(const Kernel& kernel) {
+  const std::optional<Kernel> wider = with_longer_rows(kernel);
+  return std::make_unique<Loop>(wider ? *wider : kernel);
+}
 
 }  // namespace surefit::cpu

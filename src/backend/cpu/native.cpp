@@ -7,6 +7,7 @@
 #include "ops/custom_op.h"
 #include "ops/indexing.h"
 #include "ops/scatter.h"
+#include "ops/winograd.h"
 
 namespace surefit::cpu {
 namespace {
@@ -42,6 +43,7 @@ std::unique_ptr<Routine> make_collective(const Kernel& kernel, const std::vector
 struct NativeKernel {
   const OpDef* op;
   std::unique_ptr<Routine> (*make)(const Kernel& kernel, const std::vector<Slot>& slots);
+  ChainFit (*fit)(const Kernel& kernel) = nullptr;
 };
 
 constexpr auto kNativeKernels = std::to_array<NativeKernel>({
@@ -49,12 +51,15 @@ constexpr auto kNativeKernels = std::to_array<NativeKernel>({
     {&kAwait, make_collective},
     {&kCatchUp, make_catch_up},
     {&kCaughtUpRows, make_catch_up},
+    {&kDepthwiseConv, make_depthwise, fit_of_depthwise},
     {&kPutRows, make_put_rows},
     {&kRecurrence, make_recurrence},
     {&kRecurrenceGradient, make_recurrence_gradient},
     {&kScatter, make_scatter},
     {&kScatterSum, make_scatter_sum},
     {&kWidenRows, make_widen_rows},
+    {&kWinogradConv, make_winograd, fit_of_winograd},
+    {&kWinogradKernel, make_winograd},
 });
 
 }  // namespace
@@ -64,6 +69,11 @@ std::unique_ptr<Routine> make_native(const Kernel& kernel, const std::vector<Slo
   return require_row(kNativeKernels, *kernel.op,
                      "the CPU's kNativeKernels (backend/cpu/native.cpp)")
       .make(kernel, slots);
+}
+
+ChainFit fit_of_native(const Kernel& kernel) {
+  const NativeKernel* row = find_row(kNativeKernels, *kernel.op);
+  return row != nullptr && row->fit != nullptr ? row->fit(kernel) : ChainFit();
 }
 
 }  // namespace surefit::cpu

@@ -3,7 +3,9 @@
 #include <cmath>
 #include <cstring>
 
+#include "backend/cpu/native.h"
 #include "core/thread_pool.h"
+#include "runtime/timing.h"
 
 namespace surefit::cpu {
 
@@ -19,6 +21,19 @@ int tasks_for(double cycles, std::int64_t most) {
   const double worthwhile = std::min(cycles / kCyclesPerTask, std::sqrt(cycles / kWait));
   return static_cast<int>(
       std::clamp(std::min(worthwhile, static_cast<double>(most)), 1.0, 1.0 * threads * rounds));
+}
+
+std::unique_ptr<Routine> make_routine(const Kernel& kernel, const std::vector<Slot>& slots) {
+  if (kernel.kind == Kernel::Kind::Loop) return make_loop(kernel);
+  return kernel.kind == Kernel::Kind::Native ? make_native(kernel, slots)
+                                             : make_gemm(kernel, slots);
+}
+
+void run_timed(const Routine& routine, int task, const Bindings& bindings, std::size_t position) {
+  if (bindings.times.empty()) return routine.run(task, bindings);
+  const std::int64_t start = nanoseconds_now();
+  routine.run(task, bindings);
+  bindings.times[position] += nanoseconds_now() - start;
 }
 
 void* Scratch::reserve_bytes(std::size_t bytes) {

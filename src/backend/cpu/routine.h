@@ -15,6 +15,8 @@ namespace surefit::cpu {
 struct Bindings {
   std::span<void* const> addresses;
   std::atomic<bool>* index_failed;
+  /// For a profile: the nanoseconds of the stages that run together, by position in a chain.
+  std::span<std::atomic<std::int64_t>> times{};
 };
 
 struct Range {
@@ -33,6 +35,16 @@ inline Range share_of(std::int64_t size, std::int64_t parts, std::int64_t part,
           std::min(size, units * (part + 1) / parts * unit)};
 }
 
+inline Range share_of(const Range& range, std::int64_t parts, std::int64_t part) {
+  const Range share = share_of(range.size(), parts, part);
+  return {range.begin + share.begin, range.begin + share.end};
+}
+
+/// What piece `piece` of a chain has of an axis of `size`.
+inline Range piece_of(std::int64_t size, const Pieces& pieces, std::int64_t piece) {
+  return share_of(size, pieces.count, piece, size / pieces.atoms);
+}
+
 /// Calls `visit` with consecutive pieces of `range`, of at most `size` each.
 template <class Visit>
 void for_pieces(const Range& range, std::int64_t size, const Visit& visit) {
@@ -47,7 +59,7 @@ constexpr double kCyclesPerTask = 12000;
 int tasks_for(double cycles, std::int64_t most);
 
 /// A kernel that is ready to run, as tasks that write separate elements. Results do not depend on
-/// how many tasks there are.
+/// how many tasks there are. A kernel of a chain has a task for each of the chain's pieces.
 class Routine {
  public:
   virtual ~Routine() = default;
@@ -62,8 +74,16 @@ class Routine {
   double cycles_ = 0;
 };
 
+/// Runs a task, and adds its time to `bindings.times` if there are such.
+void run_timed(const Routine& routine, int task, const Bindings& bindings, std::size_t position);
+
+std::unique_ptr<Routine> make_routine(const Kernel& kernel, const std::vector<Slot>& slots);
+
+/// The rows at whose multiples a loop can be cut.
+std::int64_t unit_of_loop(const Kernel& kernel);
+
 std::unique_ptr<Routine> make_loop(const Kernel& kernel);
-std::unique_ptr<Routine> make_gemm(const Kernel& kernel);
+std::unique_ptr<Routine> make_gemm(const Kernel& kernel, const std::vector<Slot>& slots);
 
 /// Memory that one thread reuses from task to task. It only ever grows.
 class Scratch {

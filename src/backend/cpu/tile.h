@@ -42,6 +42,12 @@ struct Frame {
   std::int64_t lines(Level level) const { return (level & kPerLine) != 0 ? major.size() : 1; }
   std::int64_t width(Level level) const { return (level & kPerCoord) != 0 ? minor.size() : 1; }
   std::int64_t count(Level level) const { return lines(level) * width(level); }
+  /// The tile's first point in the region's data.
+  void* data(std::size_t element_bytes) const {
+    const std::int64_t point =
+        (major.begin - region.major.begin) * region.stride + minor.begin - region.minor.begin;
+    return static_cast<std::byte*>(region.data) + point * static_cast<std::int64_t>(element_bytes);
+  }
 };
 
 /// The sum of an index's terms for one axis, at consecutive coordinates on that axis.
@@ -51,6 +57,8 @@ class AxisSum {
 
   /// The change from each coordinate to the next, if that is the same everywhere.
   std::optional<std::int64_t> stride() const;
+  /// Whether that is 1 within each tile of this width. With 0, tiles may start anywhere.
+  bool runs_in_tiles(std::int64_t width) const;
   /// Writes `offset` plus the sum for each coordinate, and then up to kPadding more elements.
   void fill(std::int64_t offset, const Range& coords, std::int64_t* out) const {
     fill_(quotients_, offset, coords.begin, coords.size(), out);

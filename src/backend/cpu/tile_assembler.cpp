@@ -30,8 +30,11 @@ class TileAssembler {
       for (int id = 0; id < program_.size(); ++id) {
         if (program_[id].code == Code::Reduce && program_[id].phase == phase + 1) accumulate(id);
       }
+      for (const Store& store : program_.stores) {
+        if (phase < phases && phase_of(store, phases) == phase) write(store_step(store));
+      }
     }
-    write_stores();
+    write_last_stores(phases);
     return std::move(out_);
   }
 
@@ -228,22 +231,41 @@ class TileAssembler {
                     .dtype = reduce.dtype,
                     .out = total,
                     .in = {operand, -1, -1},
+                    .op = reduce.op,
                     .reduce = reduce_function(reduce.op, reduce.dtype, layout_.major != kRow)});
   }
 
+  /// A value for each point is stored in the pass that can first compute it, unless that would
+  /// overwrite what a later pass loads.
+  int phase_of(const Store& store, int last) const {
+    const auto loads_it = [&](const Instruction& each) {
+      return each.code == Code::Load && each.buffer == store.buffer;
+    };
+    const auto waits = [&](const Term& term) { return program_[term.source].phase > 0; };
+    const bool must_wait = store.per_row || std::ranges::any_of(program_.instructions, loads_it) ||
+                           std::ranges::any_of(store.index.terms, waits);
+    return must_wait ? last : program_[store.value].phase;
+  }
+
+  TileStep store_step(const Store& store) {
+    const Level level = store.per_row ? row_level() : kFull;
+    const DType dtype = program_[store.value].dtype;
+    return {.action = Action::Store,
+            .level = level,
+            .dtype = dtype,
+            .in = {widened(store.value, level), -1, -1},
+            .buffer = store.buffer,
+            .access = access(store.index, level),
+            .copy = copy_function(dtype, true)};
+  }
+
+  void write(const TileStep& store) { steps_for(scope_of(store.level)).push_back(store); }
+
   /// Every value is computed before the first store, since a store may overwrite what was loaded.
-  void write_stores() {
+  void write_last_stores(int phase) {
     std::vector<TileStep> stores;
     for (const Store& store : program_.stores) {
-      const Level level = store.per_row ? row_level() : kFull;
-      const DType dtype = program_[store.value].dtype;
-      stores.push_back({.action = Action::Store,
-                        .level = level,
-                        .dtype = dtype,
-                        .in = {widened(store.value, level), -1, -1},
-                        .buffer = store.buffer,
-                        .access = access(store.index, level),
-                        .copy = copy_function(dtype, true)});
+      if (phase_of(store, phase) == phase) stores.push_back(store_step(store));
     }
     if (program_.result >= 0) {
       const DType dtype = program_[program_.result].dtype;
@@ -257,7 +279,7 @@ class TileAssembler {
         stores.begin(), stores.end(), [](const TileStep& step) { return step.level == kFull; });
     for (auto store = stores.begin(); store != stores.end(); ++store) {
       if (store == per_row) out_.phases.emplace_back();
-      steps_for(scope_of(store->level)).push_back(*store);
+      write(*store);
     }
   }
 

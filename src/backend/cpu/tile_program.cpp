@@ -6,6 +6,9 @@
 namespace surefit::cpu {
 namespace {
 
+// The lines of a tile, if no register has an element for each of its points.
+constexpr std::int64_t kTallLines = 64 * kReducedLines;
+
 void run_steps(const TileProgram::Steps& steps, Frame& frame) {
   for (const TileStep& step : steps) step.run(frame);
 }
@@ -30,8 +33,17 @@ std::vector<TileProgram::Steps*> TileProgram::Code::lists() {
 
 TileProgram::TileProgram(const Program& program, const TileLayout& layout)
     : layout_(layout), code_(assemble(program, layout)) {
+  compile_loops(code_, layout_);
   form_strip_loops(code_, layout_);
   allocate_storage(code_);
+  const auto uses_tiles = [](const TileStep& step) {
+    return step.action == TileStep::Action::Compiled ? step.compiled.uses_tiles
+                                                     : step.level == kFull;
+  };
+  has_tall_tiles_ = !layout_.reduces_along_lines() &&
+                    std::ranges::none_of(code_.lists(), [&](const Steps* steps) {
+                      return std::ranges::any_of(*steps, uses_tiles);
+                    });
 }
 
 void TileProgram::run(const Region& region, const Bindings& bindings) const {
@@ -41,9 +53,10 @@ void TileProgram::run(const Region& region, const Bindings& bindings) const {
   const std::int64_t width = layout_.rows == 0 ? std::min(region.minor.size(), kTilePoints)
                              : along           ? layout_.columns
                                                : layout_.rows;
-  const std::int64_t lines = layout_.rows == 0 ? lines_in_a_tile(width)
-                             : along           ? layout_.rows
-                                               : layout_.columns;
+  const std::int64_t lines = has_tall_tiles_     ? kTallLines
+                             : layout_.rows == 0 ? lines_in_a_tile(width)
+                             : along             ? layout_.rows
+                                                 : layout_.columns;
   // Steps that serve many tiles run on the first, which is the largest.
   Frame frame{.bindings = bindings,
               .region = region,
@@ -74,7 +87,8 @@ double TileProgram::cycles_per_point() const {
   double cycles = 0;
   for (const Phase& phase : code_.phases) {
     for (const TileStep& step : phase.each_tile) {
-      const double each = step.action == StripLoop
+      const double each = step.action == Compiled ? step.compiled.cycles_per_point
+                          : step.action == StripLoop
                               ? 0.12 * static_cast<double>(step.strip_loop.strip_ops.size())
                           : step.action == RandomBits || step.action == Map ? 2
                                                                             : 0.3;

@@ -11,6 +11,9 @@ namespace surefit::cpu {
 struct TileLayout {
   Axis major = kRow;
   Axis minor = kColumn;
+  /// The whole kernel's extents along those.
+  std::int64_t lines = 0;
+  std::int64_t width = 0;
   /// Only for a program that reduces: the rows and columns of a tile, whether a row's columns
   /// all fit in one, and whether every line is a multiple of kPadding long.
   std::int64_t rows = 0;
@@ -20,6 +23,7 @@ struct TileLayout {
 
   /// A block is tiles that have the same lines if this holds, and otherwise the same coordinates.
   bool reduces_along_lines() const { return rows > 0 && major == kRow; }
+  bool reduces_across_lines() const { return rows > 0 && major != kRow; }
 };
 
 /// The lines in a tile of a program that does not reduce.
@@ -58,11 +62,14 @@ class TileProgram {
  private:
   TileLayout layout_;
   Code code_;
+  bool has_tall_tiles_ = false;
 };
 
 /// One step for each value of the program, with no storage yet.
 TileProgram::Code assemble(const Program& program, const TileLayout& layout);
-/// Joins the operations into strip loops.
+/// Joins what it can into loops of machine code, on processors with AVX2 or AVX-512.
+void compile_loops(TileProgram::Code& code, const TileLayout& layout);
+/// Joins the other operations into strip loops.
 void form_strip_loops(TileProgram::Code& code, const TileLayout& layout);
 void allocate_storage(TileProgram::Code& code);
 

@@ -86,14 +86,6 @@ void fill(const TileStep& step, int64_t count, void* out) {
   });
 }
 
-/// The tile's first point in the region's data.
-void* data_of(const Frame& frame, DType dtype) {
-  const Region& region = frame.region;
-  const int64_t point = (frame.major.begin - region.major.begin) * region.stride +
-                        frame.minor.begin - region.minor.begin;
-  return static_cast<std::byte*>(region.data) + point * static_cast<int64_t>(size_of(dtype));
-}
-
 /// Where the access's elements lie in `buffer`, if they lie as in a register.
 void* in_place(const Frame& frame, const Access& access, int buffer, std::size_t element_size) {
   const std::optional<int64_t> first = access.single_run(frame);
@@ -141,6 +133,7 @@ void run_strip_loop(const StripLoop& strip_loop, Frame& frame, int64_t count) {
 }  // namespace
 
 std::vector<int> TileStep::reads() const {
+  if (action == Action::Compiled) return compiled.reads();
   std::vector<int> read(in.begin(), in.end());
   read.insert(read.end(), access.parts.begin(), access.parts.end());
   for (const Terms::Computed& each : terms.computed) read.push_back(each.reg);
@@ -157,6 +150,7 @@ void TileStep::run(Frame& frame) const {
   switch (action) {
     case Action::Operation:
     case Action::StripLoop: return run_strip_loop(strip_loop, frame, lines * width);
+    case Action::Compiled: return compiled.run(frame);
     case Action::Map: {
       const auto operand = [&](int i) { return in[i] >= 0 ? frame.registers[in[i]] : nullptr; };
       map({own, {first, operand(1), operand(2)}, mask}, lines * width);
@@ -173,9 +167,9 @@ void TileStep::run(Frame& frame) const {
     case Action::LoadData:
       // The GEMM's own memory is padded, so it can always be borrowed.
       if (lines == 1 || frame.region.stride == width) {
-        result = data_of(frame, dtype);
+        result = frame.data(size_of(dtype));
       } else {
-        copy({own, width}, {data_of(frame, dtype), frame.region.stride}, lines, width);
+        copy({own, width}, {frame.data(size_of(dtype)), frame.region.stride}, lines, width);
       }
       break;
     case Action::Position:
@@ -207,7 +201,7 @@ void TileStep::run(Frame& frame) const {
       if (first == in_place(frame, access, buffer, size_of(dtype))) return;
       return access.store(frame, frame.bindings.addresses[buffer], dtype, copy, first);
     case Action::StoreData:
-      return copy({data_of(frame, dtype), frame.region.stride}, {first, width}, lines, width);
+      return copy({frame.data(size_of(dtype)), frame.region.stride}, {first, width}, lines, width);
   }
   frame.registers[out] = result;
 }

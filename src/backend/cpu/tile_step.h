@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "backend/cpu/compiled_loop.h"
 #include "backend/cpu/tile.h"
 
 namespace surefit::cpu {
@@ -36,6 +37,7 @@ struct TileStep {
     Position,
     Operation,  ///< `op` of values of the dtype `from`. The assembler puts these in strip loops.
     StripLoop,
+    Compiled,
     Map,  ///< An operation that strip loops lack.
     CheckIndex,
     RandomBits,
@@ -62,6 +64,7 @@ struct TileStep {
   ScalarOp op = ScalarOp::Add;
   DType from = DType::Float32;
   StripLoop strip_loop{};
+  CompiledLoop compiled{};
 
   MapFunction map = nullptr;
   ReduceFunction reduce = nullptr;

@@ -52,6 +52,10 @@ void allocate_storage(TileProgram::Code& code) {
       };
       if (step.out >= 0 && step.action != TileStep::Action::Accumulate) coord(step.out);
       if (step.out >= 0) step.storage = offsets[step.out];
+      for (CompiledLoop::Output& output : step.compiled.outputs) {
+        coord(output.reg);
+        output.storage = offsets[output.reg];
+      }
       for (StripLoop::Port& port : step.strip_loop.inner) port.storage = grow(kStripBytes);
       for (StripLoop::Port& port : step.strip_loop.ports) {
         if (port.is_written) coord(port.reg);

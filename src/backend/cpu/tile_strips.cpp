@@ -30,8 +30,9 @@ void bring_operations_together(Steps& steps) {
   };
   for (TileStep& step : steps) {
     const bool is_operation = step.action == Action::Operation;
-    const bool is_last = step.out < 0 || step.action == Action::Accumulate;
-    if (!waiting.empty() && waiting[0].level != step.level) flush(waiting);
+    const bool is_compiled = step.action == Action::Compiled;
+    const bool is_last = (step.out < 0 && !is_compiled) || step.action == Action::Accumulate;
+    if (is_compiled || (!waiting.empty() && waiting[0].level != step.level)) flush(waiting);
     if (!is_operation && !is_last && std::ranges::any_of(step.reads(), is_waiting)) flush(waiting);
     (is_operation ? waiting : is_last ? last : ordered).push_back(std::move(step));
   }
@@ -149,6 +150,9 @@ class StripLoopWriter {
            std::ranges::none_of(all_, [&](const TileStep* step) {
              if (step->action == Action::Offsets)
                return is_later(step) && std::ranges::count(store.access.parts, step->out) > 0;
+             if (step->action == Action::Compiled)
+               return is_later(step) &&
+                      std::ranges::count(step->compiled.loaded_buffers, store.buffer) > 0;
              return step->action == Action::Load && step->buffer == store.buffer &&
                     (is_later(step) || std::ranges::any_of(readers_[step->out], is_later));
            });

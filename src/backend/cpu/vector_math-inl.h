@@ -75,9 +75,6 @@ HWY_INLINE Floats vector_minimum(Floats a, Floats b) {
   return keep_nan(a, hn::IfThenElse(hn::Lt(a, b), a, b));
 }
 
-HWY_INLINE Floats vector_exp(Floats x) {
-  return keep_nan(x, hn::Exp(Tag<float>(), clamped(x, -104, 89)));
-}
 HWY_INLINE Floats vector_expm1(Floats x) {
   return keep_nan(x, hn::Expm1(Tag<float>(), clamped(x, -20, 89)));
 }
@@ -90,19 +87,40 @@ HWY_INLINE Floats polynomial(Floats x, float highest, Rest... rest) {
   return sum;
 }
 
-/// Half the work of `vector_exp`, for x from -86 to 88. The polynomial is a minimax fit, to 1.1e-7.
-HWY_INLINE Floats bounded_exp(Floats x) {
-  // Adding this rounds to an integer, and leaves that in the lowest bits.
+/// Writes x as a multiple of ln 2, which it leaves in the lowest bits of `twos`, and a rest.
+HWY_INLINE Floats rest_after_twos(Floats x, Ints& twos) {
+  // Adding this rounds to an integer.
   const Floats rounder = splat(0x1.8p23F);
   const Floats shifted = hn::MulAdd(x, splat(1.44269504F), rounder);
-  const Floats twos = hn::Sub(shifted, rounder);
-  const Floats rest =
-      hn::MulAdd(twos, splat(2.12194440e-4F), hn::NegMulAdd(twos, splat(0.693359375F), x));
+  const Floats whole = hn::Sub(shifted, rounder);
+  twos = hn::BitCast(Tag<std::int32_t>(), shifted);
+  return hn::MulAdd(whole, splat(2.12194440e-4F), hn::NegMulAdd(whole, splat(0.693359375F), x));
+}
+
+HWY_INLINE Floats times_two_to(Floats x, Ints twos) {
+  const Ints bits = hn::BitCast(Tag<std::int32_t>(), x);
+  return hn::BitCast(Tag<float>(), hn::Add(bits, hn::ShiftLeft<23>(twos)));
+}
+
+/// For x from -86 to 88. The polynomial is a minimax fit, to 1.1e-7.
+HWY_INLINE Floats bounded_exp(Floats x) {
+  Ints twos;
+  const Floats rest = rest_after_twos(x, twos);
+  return times_two_to(
+      polynomial(rest, 0.00831246713F, 0.0418906521F, 0.166671167F, 0.499992281F, 1.0F, 1.0F),
+      twos);
+}
+
+/// By Taylor's series. The power of two is applied in halves, so that a product overflows or
+/// vanishes where the result does.
+HWY_INLINE Floats vector_exp(Floats x) {
+  Ints twos;
+  const Floats rest = rest_after_twos(clamped(x, -104, 89), twos);
   const Floats near_one =
-      polynomial(rest, 0.00831246713F, 0.0418906521F, 0.166671167F, 0.499992281F, 1.0F, 1.0F);
-  const Tag<std::int32_t> d;
-  return hn::BitCast(Tag<float>(),
-                     hn::Add(hn::BitCast(d, near_one), hn::ShiftLeft<23>(hn::BitCast(d, shifted))));
+      polynomial(rest, 1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F);
+  const Ints half = hn::ShiftRight<1>(twos);
+  return keep_nan(
+      x, hn::Mul(times_two_to(near_one, half), times_two_to(splat(1), hn::Sub(twos, half))));
 }
 
 /// A minimax fit, within 4e-7 of the truth as computed. It passes 1 where tanh rounds to 1.
@@ -134,18 +152,15 @@ HWY_INLINE Floats vector_log1p(Floats x) {
   return hn::IfThenElse(hn::Eq(kept, splat(0)), x, hn::Mul(vector_log(sum), scale));
 }
 
-HWY_INLINE Floats vector_erf(Floats x) {
-  // Abramowitz and Stegun's 7.1.26 is good to 1.5e-7, which near 0 the Taylor series beats.
-  const Floats size = clamped(hn::Abs(x), 0, 6);
-  const Floats square = hn::Mul(size, size);
-  const Floats t = hn::Div(splat(1), hn::MulAdd(size, splat(0.3275911F), splat(1)));
-  const Floats tail =
-      polynomial(t, 1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F);
-  const Floats far = hn::NegMulAdd(hn::Mul(tail, t), bounded_exp(hn::Neg(square)), splat(1));
-  const Floats series =
-      polynomial(square, -1.0F / 1320, 1.0F / 216, -1.0F / 42, 1.0F / 10, -1.0F / 3, 1.0F);
-  const Floats near = hn::Mul(hn::Mul(series, size), splat(1.1283791671F));
-  return keep_nan(x, hn::CopySign(hn::IfThenElse(hn::Lt(size, splat(0.5F)), near, far), x));
+/// A minimax fit, within 3e-7 of the truth as computed. It passes 1 where erf rounds to 1.
+HWY_INLINE Floats vector_erf(Floats given) {
+  const Floats x = clamped(given, -4.2F, 4.2F);
+  const Floats square = hn::Mul(x, x);
+  const Floats above = polynomial(square, 2.02591218e-6F, 0.000284687354F, 0.00380814238F,
+                                  0.0528753884F, 0.191549867F, 1.12837911F);
+  const Floats below = polynomial(square, 3.78318255e-5F, 0.00117072125F, 0.015055052F,
+                                  0.114559442F, 0.503089309F, 1.0F);
+  return keep_nan(given, clamped(hn::Div(hn::Mul(x, above), below), -1, 1));
 }
 
 template <class T>

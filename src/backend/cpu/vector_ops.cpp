@@ -269,39 +269,61 @@ void add_quotients(std::span<const Quotient> quotients, int64_t offset, int64_t 
 
 QuotientFunction choose_quotients() { return add_quotients; }
 
-void draw(int32_t* out, int32_t key0, int32_t key1, const int64_t* counters, int64_t first,
-          int64_t count) {
-  int64_t i = 0;
 #if HWY_TARGET != HWY_SCALAR
+/// Draws for `kVectors` vectors of counters, whose rounds overlap, for as long as `count` allows.
+/// Returns how many numbers are then done.
+template <int kVectors>
+int64_t draw_vectors(int32_t* out, int32_t key0, int32_t key1, const int64_t* counters,
+                     int64_t first, int64_t done, int64_t count) {
   // Each 64-bit lane runs one counter. Its words are the lanes' low halves; the high halves hold
   // leftovers that the multiplication ignores.
   using std::uint64_t;
   const hn::CappedTag<uint64_t, 8> d;
   const hn::Repartition<std::uint32_t, decltype(d)> halves;
-  for (const auto step = static_cast<int64_t>(4 * hn::Lanes(d)); i + step <= count; i += step) {
-    auto x0 = counters != nullptr
-                  ? hn::LoadU(d, reinterpret_cast<const uint64_t*>(counters) + i / 4)
-                  : hn::Iota(d, static_cast<uint64_t>(first + i / 4));
-    auto x1 = hn::ShiftRight<32>(x0);
-    auto x2 = hn::Zero(d);
-    auto x3 = hn::Zero(d);
+  constexpr auto kStep = static_cast<int64_t>(4 * hn::MaxLanes(decltype(d)()));
+  for (; done + kVectors * kStep <= count; done += kVectors * kStep) {
+    std::array<std::array<hn::Vec<decltype(d)>, 4>, kVectors> words;
+#pragma GCC unroll 4
+    for (int i = 0; i < kVectors; ++i) {
+      const int64_t at = (done + i * kStep) / 4;
+      const auto counter = counters != nullptr
+                               ? hn::LoadU(d, reinterpret_cast<const uint64_t*>(counters) + at)
+                               : hn::Add(hn::Iota(d, 0), hn::Set(d, first + at));
+      words[i] = {counter, hn::ShiftRight<32>(counter), hn::Zero(d), hn::Zero(d)};
+    }
+    auto even_key = hn::Set(d, key0), odd_key = hn::Set(d, key1);
     for (unsigned round = 0; round < scalar::kPhiloxRounds; ++round) {
-      const auto left =
-          hn::MulEven(hn::BitCast(halves, x0), hn::Set(halves, scalar::kPhiloxFactor0));
-      const auto right =
-          hn::MulEven(hn::BitCast(halves, x2), hn::Set(halves, scalar::kPhiloxFactor1));
-      x0 = hn::Xor(hn::ShiftRight<32>(right),
-                   hn::Xor(x1, hn::Set(d, key0 + round * scalar::kPhiloxKeyStep0)));
-      x2 = hn::Xor(hn::ShiftRight<32>(left),
-                   hn::Xor(x3, hn::Set(d, key1 + round * scalar::kPhiloxKeyStep1)));
-      x1 = right;
-      x3 = left;
+#pragma GCC unroll 4
+      for (auto& x : words) {
+        const auto left =
+            hn::MulEven(hn::BitCast(halves, x[0]), hn::Set(halves, scalar::kPhiloxFactor0));
+        const auto right =
+            hn::MulEven(hn::BitCast(halves, x[2]), hn::Set(halves, scalar::kPhiloxFactor1));
+        x = {hn::Xor(hn::ShiftRight<32>(right), hn::Xor(x[1], even_key)), right,
+             hn::Xor(hn::ShiftRight<32>(left), hn::Xor(x[3], odd_key)), left};
+      }
+      even_key = hn::Add(even_key, hn::Set(d, scalar::kPhiloxKeyStep0));
+      odd_key = hn::Add(odd_key, hn::Set(d, scalar::kPhiloxKeyStep1));
     }
     const auto low = hn::Set(d, 0xFFFFFFFFU);
-    hn::StoreInterleaved2(hn::OrAnd(hn::ShiftLeft<32>(x1), x0, low),
-                          hn::OrAnd(hn::ShiftLeft<32>(x3), x2, low), d,
-                          reinterpret_cast<uint64_t*>(out + i));
+#pragma GCC unroll 4
+    for (int i = 0; i < kVectors; ++i) {
+      const auto& x = words[i];
+      hn::StoreInterleaved2(hn::OrAnd(hn::ShiftLeft<32>(x[1]), x[0], low),
+                            hn::OrAnd(hn::ShiftLeft<32>(x[3]), x[2], low), d,
+                            reinterpret_cast<uint64_t*>(out + done + i * kStep));
+    }
   }
+  return done;
+}
+#endif
+
+void draw(int32_t* out, int32_t key0, int32_t key1, const int64_t* counters, int64_t first,
+          int64_t count) {
+  int64_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+  i = draw_vectors<2>(out, key0, key1, counters, first, i, count);
+  i = draw_vectors<1>(out, key0, key1, counters, first, i, count);
 #endif
   for (; i < count; i += 4) {
     const scalar::Words words =

@@ -94,6 +94,7 @@ class Fusion {
               lower_operands(graph_, *group.product, materialization_, kernel.extents[kBatch]);
         }
         kernel.is_tiled = materialization_.is_in_large_tiles[group.product->outputs[0]];
+        kernel.multiplies_bfloat16 = takes_bfloat16(graph_, *group.product);
         kernel.left = std::move(group.operands->left);
         kernel.right = std::move(group.operands->right);
       }

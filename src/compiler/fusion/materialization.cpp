@@ -4,6 +4,7 @@
 #include "compiler/fusion/lower.h"
 #include "compiler/fusion/padded_buffers.h"
 #include "compiler/sizes.h"
+#include "core/dtypes.h"
 #include "ops/scatter.h"
 
 namespace surefit {
@@ -17,6 +18,12 @@ constexpr int kNotCheap = kCheapOperations + 1;
 
 bool only_indexes(OpKind kind) {
   return kind == OpKind::Reshape || kind == OpKind::View || kind == OpKind::Iota;
+}
+
+bool widens(const Graph& graph, const Node& node) {
+  return node.op->kind == OpKind::Elementwise && node.op->scalar == ScalarOp::Cast &&
+         is_half(graph.type(node.inputs[0]).dtype) &&
+         graph.type(node.outputs[0]).dtype == DType::Float32;
 }
 
 /// For each value, the operations that compute it from the graph's inputs, up to kNotCheap. The
@@ -199,8 +206,9 @@ Materialization choose_materialization(const Graph& graph, const Target& target,
     const ValueId value = node->outputs[0];
     const OpKind kind = node->op->kind;
     const bool computable = kind != OpKind::Reduce && kind != OpKind::Matmul && !is_opaque(kind);
-    const bool worthwhile =
-        only_indexes(kind) || repeats[value] == 1 || costs[value] <= kCheapOperations;
+    const bool worthwhile = only_indexes(kind) ||
+                            (target.widens_freely() && widens(graph, *node)) ||
+                            repeats[value] == 1 || costs[value] <= kCheapOperations;
     const bool inlined =
         kind == OpKind::Reshape || (options.loops && computable && worthwhile &&
                                     !materialization.is_pinned[value] && depths[value] < kDeepest);

@@ -6,6 +6,7 @@
 #include "ir/rewrite.h"
 #include "ops/custom_op.h"
 #include "ops/promotion.h"
+#include "ops/winograd.h"
 #include "surefit/ops.h"
 
 namespace surefit {
@@ -79,6 +80,15 @@ bool must_expand(const Graph& graph, const Node& node, const Target& target) {
           is_other_matmul(graph, node));
 }
 
+Tensor by_winograd(const Convolution& c, const Tensors& inputs, const Target& target) {
+  const GemmSize sum{.batch = 1,
+                     .rows = c.kernel[2],
+                     .columns = c.kernel[3],
+                     .k_size = element_count(c.output(), 0, 3),
+                     .samples = c.input[0]};
+  return winograd_convolution(c, inputs[0], inputs[1], target.parts_for(sum));
+}
+
 void expand_once(Graph& graph, const Target& target) {
   const auto has_no_elements = [&](ValueId id) { return elements_of(graph, id) == 0; };
   const auto concerns = [&](const Node& node) {
@@ -94,6 +104,9 @@ void expand_once(Graph& graph, const Target& target) {
     } else if (needs_widening(graph, node) &&
                !target.uses_large_tiles(*node.op, node.attrs, inputs[0].dtype())) {
       outputs = widened(graph, node, inputs);
+    } else if (node.op == &kConv && inputs[0].dtype() == DType::Float32 &&
+               target.uses_winograd(node.attrs.as<Convolution>(), takes_bfloat16(graph, node))) {
+      outputs = Tensors{by_winograd(node.attrs.as<Convolution>(), inputs, target)};
     } else if (is_other_matmul(graph, node)) {
       outputs = Tensors{sum(expand_dims(inputs[0], -1) * expand_dims(inputs[1], -3), -2)};
     } else if (node.op->kind == OpKind::Composite) {

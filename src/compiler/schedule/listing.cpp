@@ -10,7 +10,8 @@
 namespace surefit {
 
 std::string to_string(const Schedule& schedule) {
-  static constexpr std::array kRoles{"argument", "variable", "constant", "result", "temporary"};
+  static constexpr std::array kRoles{"argument", "variable",  "constant",
+                                     "result",   "temporary", "local"};
   std::string text;
   for (std::size_t id = 0; id < schedule.slots.size(); ++id) {
     const Slot& slot = schedule.slots[id];
@@ -39,7 +40,11 @@ std::string to_string(const Schedule& schedule) {
     text += headings[stage];
     text += fmt::format("  stage {}{}\n", stage,
                         continues_chains(schedule.stages[stage]) ? ", chained" : "");
-    for (const Kernel& kernel : schedule.stages[stage]) text += to_string(kernel);
+    for (const Kernel& kernel : schedule.stages[stage]) {
+      if (kernel.pieces.count > 0)
+        text += fmt::format("    in chain {}, of {} pieces\n", kernel.chain, kernel.pieces.count);
+      text += to_string(kernel);
+    }
     kernels += schedule.stages[stage].size();
   }
   return text + fmt::format("  {} kernels in {} stages, {} bytes of temporaries\n", kernels,

@@ -15,6 +15,8 @@ struct Life {
   std::size_t bytes = 0;
   std::size_t first = 0;
   std::size_t last = 0;  // Stages, inclusive.
+  int chain = -1;        // The chain of samples that alone uses it.
+  bool is_read = false;
 };
 
 /// A region's stages run again or out of turn, so what crosses its border lives through all of it.
@@ -41,7 +43,7 @@ void extend_over_regions(std::vector<Life>& lives, const std::vector<Region>& re
   }
 }
 
-std::vector<Life> lives_of_temporaries(Schedule& schedule) {
+std::vector<Life> lives_of_temporaries(Schedule& schedule, bool makes_locals) {
   // The time of each stage, and of the end. The stages of a chain overlap, and so have one time.
   std::vector<std::size_t> times;
   for (const Stage& stage : schedule.stages)
@@ -49,26 +51,34 @@ std::vector<Life> lives_of_temporaries(Schedule& schedule) {
   times.push_back(times.empty() ? 0 : times.back() + 1);
 
   std::vector<Life> lives(schedule.slots.size());
-  const auto use = [&](int buffer, std::size_t time) {
+  const auto use = [&](int buffer, std::size_t time, const Kernel* kernel, bool reads) {
     Slot& slot = schedule.slots[buffer];
     Life& life = lives[buffer];
     if (slot.role != Slot::Role::Temporary) return;
+    const int chain = kernel != nullptr && kernel->pieces.count > 0 ? kernel->chain : -1;
     if (life.slot == nullptr) {
       const auto bytes = round_up(static_cast<std::int64_t>(slot.type.bytes()), kAlignment);
-      life = {&slot, static_cast<std::size_t>(bytes), time};
+      life = {&slot, static_cast<std::size_t>(bytes), time, time, chain};
     }
+    if (chain != life.chain || time != life.first) life.chain = -1;
+    life.is_read = life.is_read || reads;
     life.last = std::max(life.last, time);
   };
   for (std::size_t stage = 0; stage < schedule.stages.size(); ++stage) {
     for (const Kernel& kernel : schedule.stages[stage]) {
-      Kernel::visit_reads(kernel, [&](int buffer) { use(buffer, times[stage]); });
-      Kernel::visit_writes(kernel, [&](int buffer) { use(buffer, times[stage]); });
+      Kernel::visit_reads(kernel, [&](int buffer) { use(buffer, times[stage], &kernel, true); });
+      Kernel::visit_writes(kernel, [&](int buffer) { use(buffer, times[stage], &kernel, false); });
     }
   }
   for_each_region(schedule.regions, [&](const Region& region) {
-    if (region.selector >= 0) use(region.selector, times[region.stages().begin]);
+    if (region.selector >= 0) use(region.selector, times[region.stages().begin], nullptr, true);
   });
-  std::erase_if(lives, [](const Life& life) { return life.slot == nullptr; });
+  for (const Life& life : lives) {
+    if (makes_locals && life.chain >= 0 && life.is_read) life.slot->role = Slot::Role::Local;
+  }
+  std::erase_if(lives, [](const Life& life) {
+    return life.slot == nullptr || life.slot->role == Slot::Role::Local;
+  });
   extend_over_regions(lives, schedule.regions, times);
   return lives;
 }
@@ -76,7 +86,7 @@ std::vector<Life> lives_of_temporaries(Schedule& schedule) {
 }  // namespace
 
 void plan_memory(Schedule& schedule, bool share) {
-  std::vector<Life> lives = lives_of_temporaries(schedule);
+  std::vector<Life> lives = lives_of_temporaries(schedule, share);
   if (!share) {
     // Exact sizes, so that memory checkers see every overrun.
     for (const Life& life : lives) {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "compiler/schedule/chain_rows.h"
+#include "compiler/schedule/chain_samples.h"
 #include "compiler/schedule/kernel_order.h"
 #include "ir/subgraph.h"
 #include "ops/convolution.h"
@@ -59,7 +60,10 @@ class Scheduler {
 
   /// A chain's first kernel waits for all that the others wait for, and they get its level.
   void chain_rows(const Target& target) {
-    const std::vector<std::vector<int>> chains = find_chains(graph_, kernels_, order_, target);
+    const ChainTarget* of_samples = target.chain_target();
+    const std::vector<std::vector<int>> chains =
+        of_samples != nullptr ? find_sample_chains(graph_, kernels_, order_, *of_samples)
+                              : find_chains(graph_, kernels_, order_, target);
     if (chains.empty()) return;
     std::vector<std::vector<int>> after(kernels_.size());
     for (int kernel = 0; kernel < std::ssize(kernels_); ++kernel)

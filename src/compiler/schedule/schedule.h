@@ -11,7 +11,9 @@ namespace surefit {
 
 /// A buffer that kernels read or write.
 struct Slot {
-  enum class Role : std::uint8_t { Argument, State, Constant, Result, Temporary };
+  /// A local one is a temporary that only one chain of samples uses. The plan has no memory for it,
+  /// since a back end needs only the pieces that are being worked on.
+  enum class Role : std::uint8_t { Argument, State, Constant, Result, Temporary, Local };
   TensorType type;
   Role role;
   /// Which argument, state or constant it is. For a temporary, which block it is in.

@@ -8,6 +8,7 @@
 #include "ops/convolution.h"
 #include "ops/indexing.h"
 #include "ops/scatter.h"
+#include "ops/winograd.h"
 
 namespace surefit {
 namespace {
@@ -155,6 +156,7 @@ class BatchRule {
            return rule.split_all_but({1, 2}) ? rule.giving(rule.where_) : std::nullopt;
          }},
         {&kDepthwiseConv, [](BatchRule& rule) { return rule.convolution(); }},
+        {&kWinogradConv, [](BatchRule& rule) { return rule.convolution(); }},
         {&kLibraryConv, [](BatchRule& rule) { return rule.convolution(); }},
         {&kFusedAttention, [](BatchRule& rule) { return rule.attention(); }},
     });

@@ -1,6 +1,7 @@
 #include "core/os/machine.h"
 
 #include <pwd.h>
+#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -28,6 +29,20 @@ std::optional<std::string> processor_architecture() {
 }
 
 int online_cores() { return static_cast<int>(std::max(sysconf(_SC_NPROCESSORS_ONLN), 0L)); }
+
+std::int64_t second_level_cache_bytes() {
+  return std::max<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 0);
+}
+
+bool enable_matrix_registers() {
+#if defined(__x86_64__)
+  // ARCH_REQ_XCOMP_PERM and XFEATURE_XTILEDATA, which the headers before Linux 5.16 lack.
+  constexpr int kRequest = 0x1023, kTileData = 18;
+  return syscall(SYS_arch_prctl, kRequest, kTileData) == 0;
+#else
+  return false;
+#endif
+}
 
 double load_average() {
   double load = 0;

@@ -16,6 +16,10 @@ std::optional<std::string> processor_name();
 std::optional<std::string> processor_architecture();
 /// The cores that are switched on, whether or not this process may use them.
 int online_cores();
+/// Of one core's second-level cache.
+std::int64_t second_level_cache_bytes();
+/// Asks the kernel to let this process use the tile registers of AMX, and says whether it does.
+bool enable_matrix_registers();
 /// How many threads were running or ready to run, on average, over the last minute.
 double load_average();
 

@@ -87,6 +87,15 @@ std::shared_ptr<void> allocate_aligned(std::size_t bytes) {
   return {memory, std::free};
 }
 
+std::shared_ptr<const void> executable_copy(std::span<const std::uint8_t> code) {
+  const std::size_t bytes = code.size();
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) return nullptr;
+  std::shared_ptr<void> copy(pages, [bytes](void* first) { munmap(first, bytes); });
+  std::ranges::copy(code, static_cast<std::uint8_t*>(pages));
+  return mprotect(pages, bytes, PROT_READ | PROT_EXEC) == 0 ? copy : nullptr;
+}
+
 void release_freed_memory() { malloc_trim(0); }
 
 void keep_freed_memory() {

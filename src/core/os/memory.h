@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 
 namespace surefit::os {
@@ -24,6 +25,9 @@ std::uint64_t cgroup_memory_limit(const std::string& membership, const std::stri
 /// Memory that is aligned to 64 bytes, or null if the system refuses it. A large block gets huge
 /// pages, because each shuffled row of a data set would otherwise touch a new page.
 std::shared_ptr<void> allocate_aligned(std::size_t bytes);
+
+/// A copy of machine code that can be run and not written, or null if the system forbids that.
+std::shared_ptr<const void> executable_copy(std::span<const std::uint8_t> code);
 
 /// Returns to the system the freed memory that the allocator still holds.
 void release_freed_memory();

@@ -8,6 +8,7 @@
 #include "fused/recurrent_kernels.h"
 #include "ops/convolution.h"
 #include "ops/scatter.h"
+#include "ops/winograd.h"
 #include "runtime/backend.h"
 
 namespace surefit {
@@ -16,6 +17,7 @@ namespace {
 // Seconds, and rates for each second. benchmarks/placement.py prints what they predict beside the
 // truth.
 constexpr double kCoreFlops = 60e9;
+constexpr double kWinogradGain = 1.7;
 constexpr double kCoreInstructions = 8e9;
 constexpr double kCoreKernel = 0.4e-6;
 constexpr double kHandOver = 4e-6;
@@ -62,6 +64,9 @@ KernelWork work_of(const Kernel& kernel, const Schedule& schedule, const Target&
             .instructions = kCellInstructions * gates,
             .time_steps = real(size.steps),
             .by_library = card.uses_library(*kernel.op, kernel.attrs, DType::Float32)};
+  } else if (kernel.op == &kWinogradConv || kernel.op == &kDepthwiseConv) {
+    const auto& c = kernel.attrs.as<Convolution>();
+    work.flops = 2 * real(element_count(c.output(), 0, 3)) * real(element_count(c.kernel));
   } else if (kernel.op == &kWidenRows) {
     work.instructions = real(schedule.slots[kernel.outputs[0]].type.size());
   } else {
@@ -109,7 +114,8 @@ double StepCost::gpu(const GpuSpeed& speed) const {
 StepCost step_cost(const Graph& step, int threads) {
   const Target& card = gpu_platform().typical_target();
   Graph graph = step;
-  const Schedule schedule = run_passes(graph, backend_for(Device::cpu()).target(), {});
+  const Schedule schedule =
+      run_passes(graph, backend_for(Device::cpu()).target(), {.disabled_passes = {"chain-rows"}});
   StepCost cost{.launches = static_cast<int>(schedule.stages.size())};
   bool uses_blas = false;
   const std::vector<double> runs = runs_by_stage(schedule);
@@ -117,7 +123,8 @@ StepCost step_cost(const Graph& step, int threads) {
     double on_one_core = 0;
     for (const Kernel& kernel : schedule.stages[stage]) {
       const KernelWork work = work_of(kernel, schedule, card);
-      on_one_core += kCoreKernel + work.flops / kCoreFlops + work.instructions / kCoreInstructions;
+      const double rate = kCoreFlops * (kernel.op == &kWinogradConv ? kWinogradGain : 1);
+      on_one_core += kCoreKernel + work.flops / rate + work.instructions / kCoreInstructions;
       const double times = runs[stage];
       cost.kernels.push_back({times * work.flops, times * work.instructions,
                               times * bytes_moved(kernel, schedule, work), times * work.time_steps,
