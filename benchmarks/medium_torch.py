@@ -1,7 +1,7 @@
 """Times a medium model in tuned PyTorch: medium_torch.py eager|compiled MODEL POLICY STEPS BATCH.
 
-The data is on the device, with channels last, and Adam is fused. On a GPU the step is one CUDA graph.
-The image models are timm's, whose ResNet-50 does 6% more arithmetic than Keras's.
+The data is on the device, with channels last, and Adam is fused. On a GPU the step is one CUDA
+graph. The image models are timm's, whose ResNet-50 does 6% more arithmetic than Keras's.
 """
 
 import os

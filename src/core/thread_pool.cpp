@@ -22,21 +22,31 @@ namespace {
 // So threads spin this long before they sleep; an idle engine then uses no CPU time.
 constexpr std::chrono::microseconds kSpinTime{500};
 
+template <class Condition>
+bool spin_until(const Condition& is_ready) {
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  for (unsigned turn = 1; turn % 64 != 0 || std::chrono::steady_clock::now() < deadline; ++turn) {
+    if (is_ready()) return true;
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("yield");
+#endif
+  }
+  return false;
+}
+
 /// Lets one thread wait for what others do. It never yields: on a busy machine that would give the
 /// core away for whole time slices, whereas a sleeper gets it back at once.
 class Waiter {
  public:
-  /// Returns when `is_ready()`, or when `wake` is called.
+  /// Returns when `is_ready()`, or when `wake` is called. While others are `in_a_job`, another is
+  /// likely to follow. A large pool takes long to wake for that, so its threads spin for longer.
   template <class Condition>
-  void wait(const Condition& is_ready) {
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    for (unsigned turn = 1; turn % 64 != 0 || std::chrono::steady_clock::now() < deadline; ++turn) {
-      if (is_ready()) return;
-#if defined(__x86_64__)
-      __builtin_ia32_pause();
-#elif defined(__aarch64__)
-      asm volatile("yield");
-#endif
+  void wait(const Condition& is_ready, const std::atomic<bool>& in_a_job) {
+    for (int spin = 0; spin == 0 || (spin < std::min(thread_count() / 2, 8) && in_a_job.load());
+         ++spin) {
+      if (spin_until(is_ready)) return;
     }
     std::unique_lock lock(mutex_);
     asleep_.store(true);
@@ -77,7 +87,7 @@ class Pool {
     for (int seat = 1; seat < threads; ++seat) wake(seat);
     work(0);
     const auto is_over = [&] { return unfinished_.load() == 0; };
-    while (!is_over()) caller_.wait(is_over);
+    while (!is_over()) caller_.wait(is_over, busy_);
     const std::exception_ptr error = std::exchange(error_, nullptr);
     busy_.store(false, std::memory_order_release);
     if (error) std::rethrow_exception(error);
@@ -142,7 +152,7 @@ class Pool {
     os::name_this_thread("surefit-worker");
     Seat& seat = seats_[index];
     while (true) {
-      seat.worker.wait([&] { return seat.has_work(); });
+      seat.worker.wait([&] { return seat.has_work(); }, busy_);
       work(index);
     }
   }

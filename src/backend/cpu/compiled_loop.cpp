@@ -41,8 +41,9 @@ int64_t word_for(const CompiledLoop::Argument& argument, const Frame& frame) {
   }
   if (argument.kind == Kind::Ahead) {
     const Offsets& lines = offsets_in(frame, argument.access.parts[kPerLine]);
-    const bool is_narrow = frame.minor.size() <= 4 * kPadding;
-    first += (is_narrow ? 4 : 1) * kReducedLines * lines.step;
+    // A run of lines later, or more if they are short.
+    constexpr int64_t kLeastElements = 1024;
+    first += std::max(kReducedLines * lines.step, kLeastElements);
   }
   return as_word(frame.bindings.addresses[argument.buffer]) + first * argument.element_bytes;
 }

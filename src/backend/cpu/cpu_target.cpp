@@ -107,7 +107,9 @@ class CpuTarget final : public Target, public ChainTarget {
     const auto helpers = static_cast<double>(std::min(threads(), tasks_for(products)));
     const double allowed = 0.04 * products + kCyclesOfABarrier * helpers +
                            kCyclesToMove * static_cast<double>(rows * (k_size + columns));
-    const auto most = static_cast<int64_t>(allowed / packing + std::sqrt(helpers) - 0.5);
+    const double without =
+        std::sqrt(helpers * static_cast<double>(rows) / static_cast<double>(columns));
+    const auto most = static_cast<int64_t>(allowed / packing + std::min(without, helpers));
     return {rows, std::min(most, rows / 6), cycles + products};
   }
 

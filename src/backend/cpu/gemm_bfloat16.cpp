@@ -2,7 +2,6 @@
 
 #if defined(__x86_64__)
 
-#include <cpuid.h>
 #include <immintrin.h>
 
 #include <algorithm>
@@ -216,22 +215,13 @@ void multiply(float* result, bool adds, const Block& left, const Panels& right, 
   });
 }
 
-BFloat16Unit find_unit() {
-  // In leaf 7: AVX512_BF16 is in eax of the second part, and AMX-BF16 and AMX-TILE in edx of the
-  // first.
-  constexpr unsigned kPairs = 1U << 5, kTiles = 1U << 22 | 1U << 24;
-  unsigned a = 0, b = 0, c = 0, d = 0;
-  if (__get_cpuid_count(7, 1, &a, &b, &c, &d) == 0 || (a & kPairs) == 0) return BFloat16Unit::None;
-  __get_cpuid_count(7, 0, &a, &b, &c, &d);
-  if ((d & kTiles) == kTiles && os::enable_matrix_registers()) return BFloat16Unit::Amx;
-  return BFloat16Unit::Avx512;
-}
-
 }  // namespace
 
 BFloat16Unit best_bfloat16_unit() {
   if (instruction_set() != "AVX-512") return BFloat16Unit::None;
-  static const BFloat16Unit unit = find_unit();
+  static const BFloat16Unit unit = !os::has_bfloat16_vectors()   ? BFloat16Unit::None
+                                   : os::enable_bfloat16_tiles() ? BFloat16Unit::Amx
+                                                                 : BFloat16Unit::Avx512;
   return unit;
 }
 
@@ -244,6 +234,7 @@ GemmTile bfloat16_tile(BFloat16Unit unit) {
           .turn = nullptr,
           .multiply = unit == BFloat16Unit::Amx ? multiply<BFloat16Unit::Amx>
                                                 : multiply<BFloat16Unit::Avx512>,
+          .multiply_batch = nullptr,
           .dots = nullptr,
           .takes_pairs = true};
 }

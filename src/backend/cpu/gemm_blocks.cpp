@@ -60,7 +60,7 @@ std::optional<GemmBlocks> thin_blocks(const GemmSize& whole, int64_t columns,
   constexpr int64_t kLines = 32;
   constexpr int64_t kLineFloats = 4096;
   constexpr int64_t kDotColumns = 256;
-  if (whole.rows > kMostRows || !right.streams() || !right.is_in_place()) return std::nullopt;
+  if (whole.rows > kMostRows || !right.is_large() || !right.is_in_place()) return std::nullopt;
   GemmBlocks blocks{.rows = kTileRows, .strip = kTileRows, .packs = false, .is_thin = true};
   blocks.takes_dots =
       left.is_dense_along_depth() && right.is_dense_along_depth() && whole.k_size >= 8 * tile.lanes;

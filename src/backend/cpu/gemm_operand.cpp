@@ -80,9 +80,10 @@ GemmOperand::GemmOperand(const Kernel& kernel, Axis outer, const std::vector<Slo
   by_k_ = Part(program, by_k, kK, outer);
   // Windows that overlap come through memory slowly and in order, which processors foresee.
   const int64_t span = load->index.highest() - load->index.lowest() + 1;
-  streams_ = span * element_bytes_ > kCachedBytes && slots[buffer_].role != Slot::Role::Local &&
-             span >= kernel.extents[outer] * kernel.extents[kK] *
-                         ((load->axes & axis_bit(kBatch)) != 0 ? kernel.extents[kBatch] : 1);
+  is_large_ = span * element_bytes_ > kCachedBytes &&
+              span >= kernel.extents[outer] * kernel.extents[kK] *
+                          ((load->axes & axis_bit(kBatch)) != 0 ? kernel.extents[kBatch] : 1);
+  is_local_ = slots[buffer_].role == Slot::Role::Local;
   if (!is_in_place) return;
   comes_in_fours_ = kernel.extents[kK] % 4 == 0 && runs_in_fours(by_k);
   if (by_outer_.stride() == 1 && by_k_.stride() > 0) k_stride_ = by_k_.stride();

@@ -35,8 +35,10 @@ class GemmOperand {
                   std::int64_t part = 0, std::int64_t parts = 1) const;
 
   bool is_in_place() const { return !elements_; }
-  /// Whether its blocks are likely to be out of the cache, and worth fetching ahead.
-  bool streams() const { return streams_; }
+  /// Whether it is too large to stay in a core's cache, and each element is read about once.
+  bool is_large() const { return is_large_; }
+  /// Whether its blocks are worth fetching ahead. This depends on chains, and so on the threads.
+  bool streams() const { return is_large_ && !is_local_; }
   /// Whether neighbours in memory differ in k.
   bool runs_along_k() const { return along_k_; }
   /// Whether in every block each k comes right after the one before.
@@ -65,7 +67,7 @@ class GemmOperand {
   };
 
   bool along_k_ = true;
-  bool streams_ = false;
+  bool is_large_ = false, is_local_ = false;
   bool comes_in_fours_ = false;
   // These describe the load that gives the elements, or else the first that they are computed from.
   int buffer_ = -1;

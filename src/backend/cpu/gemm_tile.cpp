@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
+#include "backend/cpu/gemm_packing.h"
 #include "backend/cpu/routine.h"
 #include "core/shape.h"
 
@@ -13,7 +13,7 @@
 // These come after foreach_target.h, which compiles this file once for each instruction set.
 #include <hwy/highway.h>
 
-#include "backend/cpu/vector_math-inl.h"
+#include "backend/cpu/gemm_tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace surefit::cpu::HWY_NAMESPACE {
@@ -21,15 +21,6 @@ namespace {
 
 using std::int64_t;
 
-// Tiles are arrays of vectors, which vectors of a size unknown to the compiler cannot form; the
-// build leaves those instruction sets out.
-constexpr Tag<float> kTag;
-// The widest tile's sums take 12 of 16 vector registers, or 24 of 32.
-constexpr int kTileVectors = kLanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
-constexpr int64_t kTileColumns = kTileVectors * kLanes;
-// A narrower one has more rows, or its multiply-adds would wait for one another.
-constexpr int kWideRows = 6;
-constexpr int kNarrowRows = 8;
 // Fetches are spread out, since a core can wait for only about ten at a time.
 constexpr int64_t kFetchGap = 16;
 
@@ -42,133 +33,17 @@ HWY_INLINE bool comes_in_fours(const int64_t* offsets, int64_t count) {
   return apart == 0;
 }
 
-using Four = std::array<Floats, 4>;
-
-#if HWY_TARGET != HWY_SCALAR
-/// Transposes the 4 x 4 matrix that the vectors hold in each group of four lanes.
-HWY_INLINE Four transposed(const Four& in) {
-  const Floats low0 = hn::InterleaveLower(kTag, in[0], in[2]);
-  const Floats low1 = hn::InterleaveLower(kTag, in[1], in[3]);
-  const Floats high0 = hn::InterleaveUpper(kTag, in[0], in[2]);
-  const Floats high1 = hn::InterleaveUpper(kTag, in[1], in[3]);
-  return {hn::InterleaveLower(kTag, low0, low1), hn::InterleaveUpper(kTag, low0, low1),
-          hn::InterleaveLower(kTag, high0, high1), hn::InterleaveUpper(kTag, high0, high1)};
-}
-
-HWY_INLINE Four load_four(const float* from, int64_t stride) {
-  return {hn::LoadU(kTag, from), hn::LoadU(kTag, from + stride), hn::LoadU(kTag, from + 2 * stride),
-          hn::LoadU(kTag, from + 3 * stride)};
-}
-
-HWY_INLINE void store_four(const Four& four, float* to, int64_t stride) {
-#pragma GCC unroll 4
-  for (int i = 0; i < 4; ++i) hn::Store(four[i], kTag, to + i * stride);
-}
-
-/// Four consecutive elements of every fourth column.
-template <class D>
-HWY_INLINE hn::Vec<D> load_fours(D d, const float* base, const int64_t* columns) {
-  if constexpr (hn::MaxLanes(D()) == 4) {
-    return hn::LoadU(d, base + *columns);
-  } else {
-    const hn::Half<D> half;
-    return hn::Combine(d, load_fours(half, base, columns + hn::MaxLanes(half)),
-                       load_fours(half, base, columns));
-  }
-}
-#endif
-
-/// Copies one vector of columns that are not neighbours, to rows that are `stride` apart.
-void pack_apart(float* to, int64_t stride, const Block& right, int64_t count, int64_t k_size) {
-  std::array<int64_t, kLanes> columns{};
-  for (int64_t i = 0; i < kLanes; ++i) columns[i] = right.outer[std::min(i, count - 1)];
-  for (int64_t k = 0; k < k_size;) {
-    const float* base = right.base + right.k_offsets[k];
-#if HWY_TARGET != HWY_SCALAR
-    if (k + 4 <= k_size && is_consecutive(right.k_offsets + k, 4)) {
-      const auto in = [&](int i) HWY_ATTR { return load_fours(kTag, base, columns.data() + i); };
-      store_four(transposed({in(0), in(1), in(2), in(3)}), to + k * stride, stride);
-      k += 4;
-      continue;
-    }
-#endif
-    for (int64_t i = 0; i < kLanes; ++i) to[k * stride + i] = base[columns[i]];
-    ++k;
-  }
-}
-
-/// Panels of kTileColumns columns, the last perhaps fewer vectors wide, each k by k.
-void pack(float* packed, const Block& right, int64_t columns, int64_t k_size) {
-  int64_t done = 0;
-  if (is_consecutive(right.outer, columns)) {
-    // Row by row, which reads the source in order.
-    done = columns / kTileColumns * kTileColumns;
-    for (int64_t k = 0; k < k_size; ++k) {
-      const float* row = right.base + right.outer[0] + right.k_offsets[k];
-      for (int64_t column = 0; column < done; column += kTileColumns) {
-        float* to = packed + column * k_size + k * kTileColumns;
-        for (int64_t i = 0; i < kTileColumns; i += kLanes)
-          hn::Store(hn::LoadU(kTag, row + column + i), kTag, to + i);
-      }
-    }
-  }
-  for (int64_t column = done; column < columns; column += kLanes) {
-    const int64_t panel = column - column % kTileColumns;
-    const int64_t stride = round_up(std::min(kTileColumns, columns - panel), kLanes);
-    const int64_t count = std::min(kLanes, columns - column);
-    float* to = packed + panel * k_size + (column - panel);
-    if (!is_consecutive(right.outer + column, count)) {
-      pack_apart(to, stride, {right.base, right.outer + column, right.k_offsets}, count, k_size);
-      continue;
-    }
-    for (int64_t k = 0; k < k_size; ++k) {
-      const float* from = right.base + right.outer[column] + right.k_offsets[k];
-      hn::Store(count == kLanes ? hn::LoadU(kTag, from) : load_first(from, count), kTag,
-                to + k * stride);
-    }
-  }
-}
-
-/// Each tile's six rows go k by k.
-Block turn(float* values, int64_t* tables, const Block& left, int64_t rows, int64_t k_size) {
-  constexpr int64_t kCopied = 8;
-  const int64_t pitch = kWideRows * (k_size + 2);
-  // A copy of a whole vector runs on into the next k, which is written after it.
-  const int64_t quick =
-      is_consecutive(left.outer, rows) ? (rows + kWideRows - kCopied) / kWideRows : 0;
-  for (int64_t k = 0; k < k_size; ++k) {
-    const float* from = left.base + left.outer[0] + left.k_offsets[k];
-    for (int64_t tile = 0; tile < quick; ++tile)
-      std::memcpy(values + tile * pitch + k * kWideRows, from + tile * kWideRows, 4 * kCopied);
-    tables[rows + k] = k * kWideRows;
-  }
-  for (int64_t first = quick * kWideRows; first < rows; first += kWideRows) {
-    const int64_t count = std::min<int64_t>(kWideRows, rows - first);
-    const bool is_one_run = count == kWideRows && is_consecutive(left.outer + first, count);
-    float* to = values + first / kWideRows * pitch;
-    for (int64_t k = 0; k < k_size; ++k, to += kWideRows) {
-      const float* from = left.base + left.k_offsets[k];
-      if (is_one_run) {
-        std::memcpy(to, from + left.outer[first], sizeof(float) * kWideRows);
-      } else {
-        for (int64_t i = 0; i < count; ++i) to[i] = from[left.outer[first + i]];
-      }
-    }
-  }
-  for (int64_t row = 0; row < rows; ++row) tables[row] = row / kWideRows * pitch + row % kWideRows;
-  return {values, tables, tables + rows, true};
-}
-
 /// What the tiles of some neighbouring panels share.
 struct PanelWork {
   Block left;
   int64_t rows, k_size, result_stride;
   bool adds;
+  Lookahead* ahead;
+  Batch batch{};
   const float* panel = nullptr;
   int64_t panel_stride = 0;
   int64_t panels = 1;  // More only if they are packed and whole.
-  Lookahead& ahead;
-  int64_t pace = 0;  // Lines to fetch with each kFetchGap values of k.
+  int64_t pace = 0;    // Lines to fetch with each kFetchGap values of k.
 };
 
 /// Calls `step(offset)` for every `kStep`-th k, with its offset in the left operand, and fetches
@@ -180,7 +55,7 @@ HWY_INLINE void along_k(PanelWork& work, int64_t fetches, const Step& step) {
   do {
     const int64_t* stop = end;
     if (fetches > 0) {
-      work.ahead.fetch(std::min({fetches, work.pace, work.ahead.size()}));
+      work.ahead->fetch(std::min({fetches, work.pace, work.ahead->size()}));
       fetches -= work.pace;
       stop = offset + std::min(kFetchGap, end - offset);
     }
@@ -220,56 +95,66 @@ HWY_INLINE void for_each_sum(float* row, int64_t stride, const Visit& visit) {
   }
 }
 
-/// Takes the tiles that start at `some` rows. Every `kStep` values of k are neighbours in the left
-/// operand, unless that is turned. Longer steps take fewer instructions, which a core that runs two
-/// threads is short of. A tile's rows stay in the first-level cache while the panels pass by.
+/// Takes the tile that starts at row `first` through the panels, while its rows stay in the
+/// first-level cache. Every `kStep` values of k are neighbours in the left operand, unless that is
+/// turned. Longer steps take fewer instructions, which a core that runs two threads is short of.
+template <int kRows, int kVectors, int kStep, bool kTurned>
+HWY_INLINE void multiply_tile(PanelWork& work, int64_t first, float* result, int64_t fetches) {
+  const int64_t panel_stride = kStep > 1 ? kVectors * kLanes : work.panel_stride;
+  const float* rows[kRows];  // NOLINT(*-avoid-c-arrays)
+  const bool is_whole = first + kRows <= work.rows;
+#pragma GCC unroll 8
+  for (int i = 0; i < kRows; ++i) {
+    rows[i] = kTurned && i > 0       ? rows[0] + i
+              : HWY_LIKELY(is_whole) ? start_of_row(work, first + i)
+                                     : start_of_row(work, std::min(first + i, work.rows - 1));
+  }
+  const float* panel = work.panel;
+  float* to = result + first * work.result_stride;
+  for (int64_t panels = work.panels; panels > 0; --panels, to += kTileColumns) {
+    Floats sums[kRows][kVectors];  // NOLINT(*-avoid-c-arrays)
+    if (work.adds) {
+      for_each_sum<kRows, kVectors>(to, work.result_stride, [&](int i, int j, float* at) HWY_ATTR {
+        sums[i][j] = hn::Load(kTag, at);
+      });
+    } else {
+#pragma GCC unroll 32
+      for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(kTag);
+    }
+    along_k<kStep>(
+        work, fetches, [&](int64_t offset) HWY_ATTR __attribute__((always_inline)) {
+#pragma GCC unroll 4
+          for (int k = 0; k < kStep; ++k, panel += panel_stride) {
+            Floats right[kVectors];  // NOLINT(*-avoid-c-arrays)
+#pragma GCC unroll 4
+            for (int j = 0; j < kVectors; ++j) right[j] = hn::LoadU(kTag, panel + j * kLanes);
+#pragma GCC unroll 8
+            for (int i = 0; i < kRows; ++i) {
+              const Floats factor = hn::Set(kTag, (rows[i] + (kTurned ? kRows * k : k))[offset]);
+#pragma GCC unroll 4
+              for (int j = 0; j < kVectors; ++j)
+                sums[i][j] = with_product(sums[i][j], factor, right[j]);
+            }
+          }
+        });
+    for_each_sum<kRows, kVectors>(to, work.result_stride, [&](int i, int j, float* at) HWY_ATTR {
+      hn::Store(sums[i][j], kTag, at);
+    });
+  }
+}
+
+/// The tiles that start at `some` rows, in each product of the batch.
 template <int kRows, int kVectors, int kStep = 1, bool kTurned = false>
-HWY_NOINLINE void multiply_tiles(PanelWork& given, const Range& some, float* result,
+HWY_NOINLINE void multiply_tiles(const PanelWork& given, const Range& some, float* result,
                                  int64_t fetches) {
   PanelWork work = given;  // A copy, which the stores cannot be taken to change.
-  const int64_t panel_stride = kStep > 1 ? kVectors * kLanes : work.panel_stride;
-  for (int64_t first = some.begin; first < some.end; first += kRows) {
-    const float* rows[kRows];  // NOLINT(*-avoid-c-arrays)
-    const bool is_whole = first + kRows <= work.rows;
-#pragma GCC unroll 8
-    for (int i = 0; i < kRows; ++i) {
-      rows[i] = kTurned && i > 0       ? rows[0] + i
-                : HWY_LIKELY(is_whole) ? start_of_row(work, first + i)
-                                       : start_of_row(work, std::min(first + i, work.rows - 1));
-    }
-    const float* panel = work.panel;
-    float* to = result + first * work.result_stride;
-    for (int64_t panels = work.panels; panels > 0; --panels, to += kTileColumns) {
-      Floats sums[kRows][kVectors];  // NOLINT(*-avoid-c-arrays)
-      if (work.adds) {
-        for_each_sum<kRows, kVectors>(to, work.result_stride,
-                                      [&](int i, int j, float* at)
-                                          HWY_ATTR { sums[i][j] = hn::Load(kTag, at); });
-      } else {
-#pragma GCC unroll 32
-        for (int i = 0; i < kRows * kVectors; ++i)
-          sums[i / kVectors][i % kVectors] = hn::Zero(kTag);
-      }
-      along_k<kStep>(
-          work, fetches, [&](int64_t offset) HWY_ATTR __attribute__((always_inline)) {
-#pragma GCC unroll 4
-            for (int k = 0; k < kStep; ++k, panel += panel_stride) {
-              Floats right[kVectors];  // NOLINT(*-avoid-c-arrays)
-#pragma GCC unroll 4
-              for (int j = 0; j < kVectors; ++j) right[j] = hn::LoadU(kTag, panel + j * kLanes);
-#pragma GCC unroll 8
-              for (int i = 0; i < kRows; ++i) {
-                const Floats factor = hn::Set(kTag, (rows[i] + (kTurned ? kRows * k : k))[offset]);
-#pragma GCC unroll 4
-                for (int j = 0; j < kVectors; ++j)
-                  sums[i][j] = with_product(sums[i][j], factor, right[j]);
-              }
-            }
-          });
-      for_each_sum<kRows, kVectors>(to, work.result_stride, [&](int i, int j, float* at) HWY_ATTR {
-        hn::Store(sums[i][j], kTag, at);
-      });
-    }
+  const Range rows = some;
+  for (int64_t count = work.batch.count; count > 0; --count) {
+    for (int64_t first = rows.begin; first < rows.end; first += kRows)
+      multiply_tile<kRows, kVectors, kStep, kTurned>(work, first, result, fetches);
+    work.left.base += work.batch.left;
+    work.panel += work.batch.right;
+    result += work.batch.result;
   }
 }
 
@@ -398,7 +283,8 @@ bool multiply_narrow(PanelWork& work, float* result, const Panels& right, int64_
                      int64_t fetches) {
   if (right.is_interleaved) {
     multiply_panel_in_fours<false>(work, result, columns, fetches);
-  } else if (work.result_stride == kLanes && comes_in_fours(work.left.outer, work.rows)) {
+  } else if (work.result_stride == kLanes && work.rows > 16 &&
+             comes_in_fours(work.left.outer, work.rows)) {
     multiply_panel_in_fours<true>(work, result, columns, fetches);
   } else {
     return false;
@@ -416,24 +302,30 @@ bool multiply_narrow(PanelWork&, float*, const Panels&, int64_t, int64_t) { retu
 constexpr decltype(GemmTile::interleave) interleave = nullptr;
 #endif
 
+void multiply_panels(PanelWork& work, float* result, const Panels& right, int64_t columns,
+                     int64_t fetches) {
+  const int64_t all = work.result_stride;
+  for (int64_t column = 0; column < columns; column += work.panels * kTileColumns) {
+    const int64_t width = std::min(kTileColumns, all - column);
+    work.panels = right.stride == 0 ? std::max<int64_t>((all - column) / kTileColumns, 1) : 1;
+    work.panel = right.first + column * (right.stride == 0 ? work.k_size : 1);
+    work.panel_stride = right.stride == 0 ? width : right.stride;
+    if (work.batch.count == 1 && multiply_narrow(work, result, right, columns, fetches)) return;
+    multiply_panel(work, result + column, width,
+                   fetches == 0 ? 0 : ceil_div(fetches * width * work.panels, all));
+  }
+}
+
 void multiply(float* result, bool adds, const Block& left, const Panels& right, int64_t rows,
               int64_t columns, int64_t k_size, Lookahead& ahead, int64_t fetches) {
-  PanelWork work{.left = left,
-                 .rows = rows,
-                 .k_size = k_size,
-                 .result_stride = round_up(columns, kLanes),
-                 .adds = adds,
-                 .ahead = ahead};
-  for (int64_t column = 0; column < columns; column += work.panels * kTileColumns) {
-    const int64_t width = std::min(kTileColumns, work.result_stride - column);
-    work.panels =
-        right.stride == 0 ? std::max<int64_t>((work.result_stride - column) / kTileColumns, 1) : 1;
-    work.panel = right.first + column * (right.stride == 0 ? k_size : 1);
-    work.panel_stride = right.stride == 0 ? width : right.stride;
-    if (multiply_narrow(work, result, right, columns, fetches)) return;
-    multiply_panel(work, result + column, width,
-                   fetches == 0 ? 0 : ceil_div(fetches * width * work.panels, work.result_stride));
-  }
+  PanelWork work{left, rows, k_size, round_up(columns, kLanes), adds, &ahead};
+  multiply_panels(work, result, right, columns, fetches);
+}
+
+void multiply_batch(float* result, bool adds, const Block& left, const Panels& right, int64_t rows,
+                    int64_t columns, int64_t k_size, const Batch& batch) {
+  PanelWork work{left, rows, k_size, round_up(columns, kLanes), adds, nullptr, batch};
+  multiply_panels(work, result, right, columns, 0);
 }
 
 constexpr int kDotColumns = 4;
@@ -483,7 +375,10 @@ void dots(float* result, bool adds, const Block& left, const Block& right, int64
   }
 }
 
-GemmTile choose_tile() { return {kLanes, kTileColumns, pack, interleave, turn, multiply, dots}; }
+GemmTile choose_tile() {
+  const auto [pack, turn] = gemm_packing();
+  return {kLanes, kTileColumns, pack, interleave, turn, multiply, multiply_batch, dots};
+}
 
 }  // namespace
 }  // namespace surefit::cpu::HWY_NAMESPACE

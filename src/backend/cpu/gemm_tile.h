@@ -33,12 +33,21 @@ struct Panels {
   bool is_interleaved = false;
 };
 
+/// So many products of one size, whose operands and results are so many floats apart.
+struct Batch {
+  std::int64_t count = 1;
+  std::int64_t left = 0, right = 0, result = 0;
+};
+
 /// A multiple of the rows in every register tile. A result must have room for a multiple of it.
 constexpr std::int64_t kTileRows = 24;
 
 struct GemmTile {
   std::int64_t lanes;    ///< Floats in a vector.
   std::int64_t columns;  ///< In the widest register tile.
+
+  /// The rows of the register tile for so many columns.
+  std::int64_t rows_for(std::int64_t width) const { return width > columns - lanes ? 6 : 8; }
 
   /// Lays the right operand out for `multiply`, in `round_up(columns, lanes) * k_size` floats.
   void (*pack)(float* packed, const Block& right, std::int64_t columns, std::int64_t k_size);
@@ -59,6 +68,11 @@ struct GemmTile {
   void (*multiply)(float* result, bool adds, const Block& left, const Panels& right,
                    std::int64_t rows, std::int64_t columns, std::int64_t k_size, Lookahead& ahead,
                    std::int64_t fetches);
+
+  /// The same for many small products, with nothing to fetch.
+  void (*multiply_batch)(float* result, bool adds, const Block& left, const Panels& right,
+                         std::int64_t rows, std::int64_t columns, std::int64_t k_size,
+                         const Batch& batch);
 
   /// The same for few rows and two operands that are dense along k. It needs no packing, but sums
   /// each lane of k apart.

@@ -101,7 +101,14 @@ class Loop final : public Routine {
 
 std::int64_t unit_of_loop(const Kernel& kernel) {
   const TileLayout layout = layout_of(kernel);
-  return layout.reduces_across_lines() ? layout.rows : 1;
+  if (!layout.reduces_across_lines()) return 1;
+  // Unless the rows lie evenly, the program counts on where its tiles start.
+  const auto is_even = [](const auto& access) {
+    return access.index.linear_stride(kRow).has_value();
+  };
+  const bool are_even = std::ranges::all_of(kernel.body.instructions, is_even) &&
+                        std::ranges::all_of(kernel.body.stores, is_even);
+  return are_even && layout.rows % kPadding == 0 ? kPadding : layout.rows;
 }
 
 std::unique_ptr<Routine> make_loop(const Kernel& kernel) {

@@ -17,6 +17,9 @@ using ConvKind = Convolution::ConvKind;
 using std::int64_t;
 using Offsets = std::vector<int64_t>;
 
+// With up to so many channels and filters together, a few tiles' points fit the first-level cache.
+constexpr int64_t kNarrow = 64;
+
 /// Channels or filters in nearly equal blocks, of which none is narrower than a vector.
 class Blocks {
  public:
@@ -45,9 +48,10 @@ Offsets multiples(int64_t count, int64_t step) {
   return offsets;
 }
 
-/// An odd number of cache lines apart, so that the points spread over a cache's sets.
+/// `rows` must be whole register tiles. The matrices are an odd number of cache lines apart, so
+/// that the points spread over a cache's sets.
 PointMatrices matrices_in(Scratch& scratch, int64_t rows, int64_t stride) {
-  const int64_t pitch = (ceil_div(round_up(rows, kTileRows) * stride, 16) | 1) * 16;
+  const int64_t pitch = (ceil_div(rows * stride, 16) | 1) * 16;
   return {scratch.reserve<float>(kWinogradPoints * pitch), pitch, stride};
 }
 
@@ -65,9 +69,9 @@ TiledImages tiles_of(const Convolution& c, bool of_input) {
 
 double cycles_of(const Convolution& c) {
   const int64_t channels = c.kernel[2], filters = c.kernel[3];
+  const int64_t products = kWinogradPoints * channels * filters / (2 * gemm_tile().lanes);
   return static_cast<double>(winograd_tiles(c)) *
-         static_cast<double>(kWinogradPoints * channels * filters / gemm_tile().lanes / 2 +
-                             3 * (channels + filters));
+         static_cast<double>(products + 3 * (channels + filters));
 }
 
 class Winograd : public Routine {
@@ -150,7 +154,10 @@ class Output final : public Winograd {
       : Winograd(kernel),
         tiles_(winograd_tiles(c_)),
         streams_(kWinogradPoints * channels_ * filters_ * 4 > 2 * kCachedBytes),
-        block_((streams_ ? 3 : 1) * kTileRows),
+        unit_(tile_.rows_for(filters_)),
+        block_(streams_                          ? 3 * kTileRows
+               : channels_ + filters_ <= kNarrow ? unit_
+                                                 : kTileRows),
         x_(tiles_of(c_, true)),
         y_(tiles_of(c_, false)),
         rows_(multiples(block_, channels_)),
@@ -172,13 +179,13 @@ class Output final : public Winograd {
                           : share_of(tiles_, tasks_ / filter_parts_, task / filter_parts_, 2);
     if (own.size() == 0) return;
     const Range blocks = share_of(filter_blocks_.count(), filter_parts_, task % filter_parts_);
-    const int64_t even = round_up(ceil_div(own.size(), ceil_div(own.size(), block_)), 6);
+    const int64_t even = round_up(ceil_div(own.size(), ceil_div(own.size(), block_)), unit_);
     for_pieces(own, even, [&](const Range& tiles) {
       const PointMatrices left = matrices_in(inputs, block_, channels_);
       transforms_.from_input(left, input(0, bindings), x_, tiles, {0, channels_});
       for (int64_t block = blocks.begin; block < blocks.end; ++block) {
         const Range filters = filter_blocks_[block];
-        const PointMatrices sums = matrices_in(products, block_, width_of(filters));
+        const PointMatrices sums = matrices_in(products, round_up(block_, 8), width_of(filters));
         multiply(sums, left, input(1, bindings), tiles.size(), filters);
         transforms_.to_output(result(bindings), sums, y_, tiles, filters);
       }
@@ -188,11 +195,16 @@ class Output final : public Winograd {
  private:
   void multiply(const PointMatrices& sums, const PointMatrices& left, const float* kernel,
                 int64_t tiles, const Range& filters) const {
+    if (!streams_) {
+      return tile_.multiply_batch(
+          sums.first, false, {left.first, rows_.data(), ks_.data()},
+          {kernel + packed_offset(filters, 0)}, tiles, filters.size(), channels_,
+          {kWinogradPoints, left.pitch, channels_ * sums.stride, sums.pitch});
+    }
     thread_local Lookahead ahead;
     for (int64_t point = 0; point < kWinogradPoints; ++point) {
       ahead.clear();
-      if (streams_)
-        ahead.add(kernel + packed_offset(filters, point + 1), 4 * channels_ * sums.stride);
+      ahead.add(kernel + packed_offset(filters, point + 1), 4 * channels_ * sums.stride);
       tile_.multiply(sums.first + point * sums.pitch, false,
                      {left.first + point * left.pitch, rows_.data(), ks_.data()},
                      {kernel + packed_offset(filters, point)}, tiles, filters.size(), channels_,
@@ -201,8 +213,8 @@ class Output final : public Winograd {
   }
 
   int64_t tiles_;
-  bool streams_;   // The kernel does not stay in a cache, so more tiles share its reading.
-  int64_t block_;  // Of tiles.
+  bool streams_;          // The kernel does not stay in a cache, so more tiles share its reading.
+  int64_t unit_, block_;  // The tiles that are multiplied together, and transformed together.
   TiledImages x_, y_;
   Offsets rows_, ks_;
   int64_t filter_parts_ = 1;
@@ -214,10 +226,11 @@ class KernelGradient final : public Winograd {
       : Winograd(kernel),
         channel_blocks_(channels_),
         blocks_(channel_blocks_.count() * filter_blocks_.count()),
+        depth_(channels_ + filters_ <= kNarrow / 2 ? kFewTiles : kManyTiles),
         x_(tiles_of(c_, true)),
         y_(tiles_of(c_, false)),
         rows_(multiples(channel_blocks_.widest(), 1)),
-        ks_(multiples(kDepth, channel_blocks_.widest())) {
+        ks_(multiples(depth_, channel_blocks_.widest())) {
     cycles_ = cycles_of(c_);
     tasks_ = pieces_.count > 0 ? static_cast<int>(pieces_.count)
                                : tasks_for(cycles_, c_.parts * blocks_);
@@ -234,25 +247,24 @@ class KernelGradient final : public Winograd {
   }
 
  private:
-  static constexpr int64_t kDepth = 32;  // Tiles.
+  static constexpr int64_t kFewTiles = 12, kManyTiles = 48;
 
   void sum_block(int64_t part, const Range& channels, const Range& filters,
                  const Bindings& bindings) const {
     thread_local Scratch inputs, outputs, totals;
-    Lookahead none;
-    const PointMatrices left = matrices_in(inputs, kDepth, channel_blocks_.widest());
-    const PointMatrices right = matrices_in(outputs, kDepth, width_of(filters));
-    const PointMatrices sums = matrices_in(totals, channels.size(), width_of(filters));
-    std::fill_n(sums.first, kWinogradPoints * sums.pitch, 0.0F);
-    for_pieces(share_of(winograd_tiles(c_), c_.parts, part), kDepth, [&](const Range& tiles) {
+    const PointMatrices left = matrices_in(inputs, depth_, channel_blocks_.widest());
+    const PointMatrices right = matrices_in(outputs, depth_, width_of(filters));
+    const PointMatrices sums =
+        matrices_in(totals, round_up(channels.size(), kTileRows), width_of(filters));
+    const Range own = share_of(winograd_tiles(c_), c_.parts, part);
+    if (own.size() == 0) std::fill_n(sums.first, kWinogradPoints * sums.pitch, 0.0F);
+    for_pieces(own, depth_, [&](const Range& tiles) {
       transforms_.from_input(left, input(0, bindings), x_, tiles, channels);
       transforms_.from_output(right, input(1, bindings), y_, tiles, filters);
-      for (int64_t point = 0; point < kWinogradPoints; ++point) {
-        tile_.multiply(sums.first + point * sums.pitch, true,
-                       {left.first + point * left.pitch, rows_.data(), ks_.data()},
-                       {right.first + point * right.pitch, right.stride}, channels.size(),
-                       filters.size(), tiles.size(), none, 0);
-      }
+      tile_.multiply_batch(sums.first, tiles.begin > own.begin,
+                           {left.first, rows_.data(), ks_.data()}, {right.first, right.stride},
+                           channels.size(), filters.size(), tiles.size(),
+                           {kWinogradPoints, left.pitch, right.pitch, sums.pitch});
     });
     const int64_t size = channels_ * filters_;
     float* corner = result(bindings) + 9 * part * size + channels.begin * filters_ + filters.begin;
@@ -261,6 +273,7 @@ class KernelGradient final : public Winograd {
 
   Blocks channel_blocks_;
   int64_t blocks_;  // Of a part's result.
+  int64_t depth_;   // The tiles that are transformed together.
   TiledImages x_, y_;
   Offsets rows_, ks_;
 };

@@ -102,6 +102,12 @@ HWY_INLINE void transform_tile(float* points, int64_t pitch, Element* corner, in
   for_each_vector(channels, [&](int64_t channel) SUREFIT_INLINE_LAMBDA {
     Element* places = corner + channel;
     float* own = points + channel;
+    // The next row of tiles is the first to touch these places, which may be in no cache.
+    if constexpr (Transform::kIn != 3 && Transform::kOut != 3) {
+      const Element* below = places + std::min(Transform::kIn, Transform::kOut) * down;
+      for (const int64_t offset : {int64_t{0}, across, down, down + across})
+        __builtin_prefetch(below + offset, 0, 2);
+    }
     if constexpr (std::is_const_v<Element>) {
       transform<Transform>(
           [&](int row, int column) SUREFIT_INLINE_LAMBDA {

@@ -189,9 +189,35 @@ Tensor split_reduction(Trace& trace, const Node& node, const Tensor& x, std::int
                                    : parts.reduce(*node.op, x);
 }
 
+/// Whether a long reduction gives only a few channels, whose runs in memory are shorter than a
+/// vector. Reducing its innermost axis last makes them as long as a row of the image.
+bool has_short_runs(const Graph& graph, const Node& node) {
+  constexpr std::int64_t kShortestRun = 16, kLeastColumns = 1024;
+  if (node.op->kind != OpKind::Reduce) return false;
+  const ReductionSize size = reduction_size(graph, node);
+  const Ints& axes = node.attrs.as<ReduceAttrs>().axes;
+  if (!size.across_rows || size.rows >= kShortestRun || size.columns < kLeastColumns) return false;
+  const std::int64_t innermost = graph.type(node.inputs[0]).shape[axes.back()];
+  return innermost * size.rows >= kShortestRun && size.columns >= kShortestRun * innermost;
+}
+
+void lengthen_runs(Graph& graph) {
+  const auto concerns = [&](const Node& node) { return has_short_runs(graph, node); };
+  rewrite_where(graph, concerns,
+                [&](Trace&, const Node& node, const Tensors& inputs) -> std::optional<Tensors> {
+                  if (!concerns(node)) return std::nullopt;
+                  Ints outer = node.attrs.as<ReduceAttrs>().axes;
+                  const std::int64_t last = outer.back() + 1 - std::ssize(outer);
+                  outer.pop_back();
+                  const Tensor rows = invoke(*node.op, inputs, ReduceAttrs{outer});
+                  return Tensors{invoke(*node.op, {rows}, ReduceAttrs{{last}})};
+                });
+}
+
 }  // namespace
 
 Graph split_sums(Graph graph, const Target& target) {
+  if (target.minds_scattered_loads()) lengthen_runs(graph);
   const auto parts_for = [&](const Node& node) -> std::int64_t {
     if (node.op->kind == OpKind::Matmul) return target.parts_for(gemm_size(graph, node));
     return node.op->kind == OpKind::Reduce ? target.parts_for(reduction_size(graph, node)) : 1;

@@ -5,6 +5,10 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -34,15 +38,25 @@ std::int64_t second_level_cache_bytes() {
   return std::max<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 0);
 }
 
-bool enable_matrix_registers() {
 #if defined(__x86_64__)
+bool has_bfloat16_vectors() {
+  unsigned a = 0, b = 0, c = 0, d = 0;
+  return __get_cpuid_count(7, 1, &a, &b, &c, &d) != 0 && (a & 1U << 5) != 0;
+}
+
+bool enable_bfloat16_tiles() {
+  constexpr unsigned kTilesOfBFloat16 = 1U << 22 | 1U << 24;
   // ARCH_REQ_XCOMP_PERM and XFEATURE_XTILEDATA, which the headers before Linux 5.16 lack.
   constexpr int kRequest = 0x1023, kTileData = 18;
-  return syscall(SYS_arch_prctl, kRequest, kTileData) == 0;
-#else
-  return false;
-#endif
+  unsigned a = 0, b = 0, c = 0, d = 0;
+  return __get_cpuid_count(7, 0, &a, &b, &c, &d) != 0 &&
+         (d & kTilesOfBFloat16) == kTilesOfBFloat16 &&
+         syscall(SYS_arch_prctl, kRequest, kTileData) == 0;
 }
+#else
+bool has_bfloat16_vectors() { return false; }
+bool enable_bfloat16_tiles() { return false; }
+#endif
 
 double load_average() {
   double load = 0;

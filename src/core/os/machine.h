@@ -18,8 +18,10 @@ std::optional<std::string> processor_architecture();
 int online_cores();
 /// Of one core's second-level cache.
 std::int64_t second_level_cache_bytes();
-/// Asks the kernel to let this process use the tile registers of AMX, and says whether it does.
-bool enable_matrix_registers();
+/// Whether the processor has AVX512-BF16.
+bool has_bfloat16_vectors();
+/// Whether it has AMX-BF16, and the kernel agrees to save its registers for this process.
+bool enable_bfloat16_tiles();
 /// How many threads were running or ready to run, on average, over the last minute.
 double load_average();
 

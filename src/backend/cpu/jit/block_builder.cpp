@@ -15,12 +15,12 @@ using enum Opcode::Map;
 using enum ScalarOp;
 using Kind = Node::Kind;
 
-constexpr Opcode kAnd{k66, k0F, 0xDB}, kXor{k66, k0F, 0xEF}, kAddInts{k66, k0F, 0xFE};
-constexpr Opcode kSubtractInts{k66, k0F, 0xFA}, kShift{k66, k0F, 0x72};
-constexpr Opcode kCompare{kNone, k0F, 0xC2}, kEqualInts{k66, k0F, 0x76};
-constexpr Opcode kGreaterInts{k66, k0F, 0x66}, kToFloat{kNone, k0F, 0x5B};
-constexpr Opcode kRound{k66, k0F3A, 0x08}, kSwapLanes{k66, k0F3A, 0x04};
-constexpr Opcode kSwapHalves{k66, k0F3A, 0x06}, kSwapQuarters{k66, k0F3A, 0x23};
+constexpr Opcode kAnd{kP66, kM0F, 0xDB}, kXor{kP66, kM0F, 0xEF}, kAddInts{kP66, kM0F, 0xFE};
+constexpr Opcode kSubtractInts{kP66, kM0F, 0xFA}, kShift{kP66, kM0F, 0x72};
+constexpr Opcode kCompare{kNone, kM0F, 0xC2}, kEqualInts{kP66, kM0F, 0x76};
+constexpr Opcode kGreaterInts{kP66, kM0F, 0x66}, kToFloat{kNone, kM0F, 0x5B};
+constexpr Opcode kRound{kP66, kM0F3A, 0x08}, kSwapLanes{kP66, kM0F3A, 0x04};
+constexpr Opcode kSwapHalves{kP66, kM0F3A, 0x06}, kSwapQuarters{kP66, kM0F3A, 0x23};
 enum Predicate : int { kEqual, kLess, kLessEqual, kUnordered, kNotEqual };
 
 /// An operation that is one instruction.
@@ -31,23 +31,23 @@ struct Single {
   int immediate = -1;
 };
 constexpr auto kSingles = std::to_array<Single>({
-    {Add, true, {kNone, k0F, 0x58}},
-    {Subtract, true, {kNone, k0F, 0x5C}},
-    {Multiply, true, {kNone, k0F, 0x59}},
-    {Divide, true, {kNone, k0F, 0x5E}},
-    {Sqrt, true, {kNone, k0F, 0x51}},
+    {Add, true, {kNone, kM0F, 0x58}},
+    {Subtract, true, {kNone, kM0F, 0x5C}},
+    {Multiply, true, {kNone, kM0F, 0x59}},
+    {Divide, true, {kNone, kM0F, 0x5E}},
+    {Sqrt, true, {kNone, kM0F, 0x51}},
     {Round, true, kRound, 8},
     {Floor, true, kRound, 9},
     {Ceil, true, kRound, 10},
     {Add, false, kAddInts},
     {Subtract, false, kSubtractInts},
-    {Multiply, false, {k66, k0F38, 0x40}},
-    {Maximum, false, {k66, k0F38, 0x3D}},
-    {Minimum, false, {k66, k0F38, 0x39}},
-    {Abs, false, {k66, k0F38, 0x1E}},
+    {Multiply, false, {kP66, kM0F38, 0x40}},
+    {Maximum, false, {kP66, kM0F38, 0x3D}},
+    {Minimum, false, {kP66, kM0F38, 0x39}},
+    {Abs, false, {kP66, kM0F38, 0x1E}},
     {And, false, kAnd},
-    {Or, false, {k66, k0F, 0xEB}},
-    {ShiftRight, false, {k66, k0F38, 0x45}},
+    {Or, false, {kP66, kM0F, 0xEB}},
+    {ShiftRight, false, {kP66, kM0F38, 0x45}},
 });
 
 const Single* find_single(ScalarOp op, bool is_float) {

@@ -16,18 +16,18 @@ using enum Opcode::Prefix;
 using enum Opcode::Map;
 using Kind = Node::Kind;
 
-constexpr Opcode kLoad{kNone, k0F, 0x10}, kStore{kNone, k0F, 0x11};
-constexpr Opcode kBroadcast{k66, k0F38, 0x18}, kStoreFirst{kF3, k0F, 0x11};
-constexpr Opcode kWidenBytes{k66, k0F38, 0x31}, kWidenWords{k66, k0F38, 0x33};
-constexpr Opcode kFromHalves{k66, k0F38, 0x13}, kToHalves{k66, k0F3A, 0x1D};
+constexpr Opcode kLoad{kNone, kM0F, 0x10}, kStore{kNone, kM0F, 0x11};
+constexpr Opcode kBroadcast{kP66, kM0F38, 0x18}, kStoreFirst{kPF3, kM0F, 0x11};
+constexpr Opcode kWidenBytes{kP66, kM0F38, 0x31}, kWidenWords{kP66, kM0F38, 0x33};
+constexpr Opcode kFromHalves{kP66, kM0F38, 0x13}, kToHalves{kP66, kM0F3A, 0x1D};
 // AVX2 only.
-constexpr Opcode kMaskedLoad{k66, k0F38, 0x2C}, kMaskedStore{k66, k0F38, 0x2E};
-constexpr Opcode kBlendByVector{k66, k0F3A, 0x4A}, kUpperHalf{k66, k0F3A, 0x39};
-constexpr Opcode kPackWords{k66, k0F38, 0x2B}, kPackBytes{k66, k0F, 0x67};
-constexpr Opcode kStoreEight{k66, k0F, 0xD6};
+constexpr Opcode kMaskedLoad{kP66, kM0F38, 0x2C}, kMaskedStore{kP66, kM0F38, 0x2E};
+constexpr Opcode kBlendByVector{kP66, kM0F3A, 0x4A}, kUpperHalf{kP66, kM0F3A, 0x39};
+constexpr Opcode kPackWords{kP66, kM0F38, 0x2B}, kPackBytes{kP66, kM0F, 0x67};
+constexpr Opcode kStoreEight{kP66, kM0F, 0xD6};
 // AVX-512 only.
-constexpr Opcode kBlendByMask{k66, k0F38, 0x65}, kLoadMask{kNone, k0F, 0x90};
-constexpr Opcode kNarrowToBytes{kF3, k0F38, 0x31}, kNarrowToWords{kF3, k0F38, 0x33};
+constexpr Opcode kBlendByMask{kP66, kM0F38, 0x65}, kLoadMask{kNone, kM0F, 0x90};
+constexpr Opcode kNarrowToBytes{kPF3, kM0F38, 0x31}, kNarrowToWords{kPF3, kM0F38, 0x33};
 
 // With AVX-512, these are the numbers of mask registers instead.
 constexpr int kTailVector = 14, kSpareVector = 15;

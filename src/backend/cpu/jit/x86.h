@@ -39,11 +39,12 @@ struct Operand {
 
 /// Of a vector instruction, which has the same one in its VEX and EVEX forms.
 struct Opcode {
-  enum Prefix : std::uint8_t { kNone, k66, kF3 };
-  enum Map : std::uint8_t { k0F = 1, k0F38, k0F3A };
-  Prefix prefix;
-  Map map;
-  std::uint8_t code;
+  // By the bytes that they stand for.
+  enum Prefix : std::uint8_t { kNone, kP66, kPF3 };
+  enum Map : std::uint8_t { kM0F = 1, kM0F38, kM0F3A };
+  Prefix prefix = kNone;
+  Map map = kM0F;
+  std::uint8_t code = 0;
 };
 
 struct VectorForm {
