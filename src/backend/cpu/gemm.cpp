@@ -17,33 +17,36 @@ namespace {
 using std::int64_t;
 using Piece = GemmOperand::Piece;
 
-/// A large matrix that a GEMM's epilogue reads or writes, row by row.
+/// A matrix that a GEMM's epilogue reads or writes, row by row.
 struct EpilogueStream {
   int buffer;
   int64_t offset, batch_stride, row_stride, element_bytes;
+  bool is_contended;
 };
 
 std::vector<EpilogueStream> streams_of_epilogue(const Kernel& kernel,
                                                 const std::vector<Slot>& slots) {
   std::vector<EpilogueStream> streams;
-  const auto consider = [&](int buffer, const Index& index, DType dtype) {
+  const auto consider = [&](int buffer, const Index& index, DType dtype, bool is_written) {
     const auto bytes = static_cast<int64_t>(size_of(dtype));
+    const int64_t span = (index.highest() - index.lowest()) * bytes;
     const auto batch = index.linear_stride(kBatch);
     const auto row = index.linear_stride(kRow);
     const bool is_plain =
         std::ranges::all_of(index.terms, [](const Term& term) { return term.source < kAxisCount; });
     if (is_plain && slots[buffer].role != Slot::Role::Local && batch && row &&
-        index.linear_stride(kColumn) == 1 &&
-        (index.highest() - index.lowest()) * bytes > kCachedBytes &&
+        index.linear_stride(kColumn) == 1 && span > kCachedBytes / 8 &&
         std::ranges::count(streams, buffer, &EpilogueStream::buffer) == 0) {
-      streams.push_back({buffer, index.offset, *batch, *row, bytes});
+      // Other cores may still hold the lines of a small one.
+      streams.push_back(
+          {buffer, index.offset, *batch, *row, bytes, is_written && span <= 8 * kCachedBytes});
     }
   };
-  for (const Instruction& each : kernel.body.instructions) {
-    if (each.code == Instruction::Code::Load) consider(each.buffer, each.index, each.dtype);
-  }
   for (const Store& store : kernel.body.stores)
-    consider(store.buffer, store.index, kernel.body[store.value].dtype);
+    consider(store.buffer, store.index, kernel.body[store.value].dtype, true);
+  for (const Instruction& each : kernel.body.instructions) {
+    if (each.code == Instruction::Code::Load) consider(each.buffer, each.index, each.dtype, false);
+  }
   return streams;
 }
 
@@ -220,13 +223,15 @@ class Gemm final : public Routine {
     const int64_t part = parts - 1 - ceil_div(size_.k_size - block[kKs].end, blocks_.k_size);
     if (part < 0) return;
     const Range rows = share_of(block[kStrips], parts, part);
-    for (const auto& [buffer, offset, batch_stride, row_stride, bytes] : epilogue_streams_) {
+    for (const auto& [buffer, offset, batch_stride, row_stride, bytes, is_contended] :
+         epilogue_streams_) {
       const auto* first =
           static_cast<const std::byte*>(bindings.addresses[buffer]) +
           (offset + block[kBatches].begin * batch_stride + block[kColumns].begin) * bytes;
       const int64_t together = row_stride == block[kColumns].size() ? rows.size() : 1;
       for (int64_t row = rows.begin; row < rows.end; row += together)
-        ahead.add(first + row * row_stride * bytes, together * block[kColumns].size() * bytes);
+        ahead.add(first + row * row_stride * bytes, together * block[kColumns].size() * bytes,
+                  is_contended);
     }
   }
 

@@ -59,7 +59,11 @@ void pack(float* packed, const Block& right, int64_t columns, int64_t k_size) {
     done = columns / kTileColumns * kTileColumns;
     for (int64_t k = 0; k < k_size; ++k) {
       const float* row = right.base + right.outer[0] + right.k_offsets[k];
+      // Rows that lie apart are runs too short for a processor to foresee.
+      const float* later =
+          right.base + right.outer[0] + right.k_offsets[std::min(k + 8, k_size - 1)];
       for (int64_t column = 0; column < done; column += kTileColumns) {
+        for (int64_t i = 0; i < kTileColumns; i += 16) __builtin_prefetch(later + column + i, 0, 2);
         float* to = packed + column * k_size + k * kTileColumns;
         for (int64_t i = 0; i < kTileColumns; i += kLanes)
           hn::Store(hn::LoadU(kTag, row + column + i), kTag, to + i);

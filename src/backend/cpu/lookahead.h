@@ -19,12 +19,13 @@ class Lookahead {
     size_ = 0;
   }
 
-  /// Leaves out what would crowd the second-level cache.
-  void add(const void* first, std::int64_t bytes) {
+  /// Leaves out what would crowd the second-level cache. Lines that `will_change` are also taken
+  /// away from the other cores.
+  void add(const void* first, std::int64_t bytes, bool will_change = false) {
     const auto begin = reinterpret_cast<std::uintptr_t>(first);
     const auto lines = static_cast<std::int64_t>((begin % kLine + bytes + kLine - 1) / kLine);
     if (size_ + lines > kMostLines) return;
-    runs_.push_back({begin, lines});
+    runs_.push_back({begin, lines, will_change});
     size_ += lines;
   }
 
@@ -36,8 +37,13 @@ class Lookahead {
     while (count > 0) {
       Run& run = runs_[next_];
       const std::int64_t lines = std::min(count, run.lines);
-      for (std::int64_t i = 0; i < lines; ++i)
-        __builtin_prefetch(reinterpret_cast<const void*>(run.first + i * kLine), 0, 2);
+      for (std::int64_t i = 0; i < lines; ++i) {
+        if (run.will_change) {
+          fetch_to_write(run.first + i * kLine);
+        } else {
+          __builtin_prefetch(reinterpret_cast<const void*>(run.first + i * kLine), 0, 2);
+        }
+      }
       run.first += lines * kLine;
       run.lines -= lines;
       next_ += run.lines == 0 ? 1 : 0;
@@ -52,7 +58,17 @@ class Lookahead {
   struct Run {
     std::uintptr_t first;
     std::int64_t lines;
+    bool will_change;
   };
+
+  static void fetch_to_write(std::uintptr_t line) {
+#if defined(__x86_64__)
+    // Compilers write this only when told that the processor has it. Those that lack it ignore it.
+    asm volatile("prefetchw (%0)" : : "r"(line));
+#else
+    __builtin_prefetch(reinterpret_cast<const void*>(line), 1, 2);
+#endif
+  }
 
   std::vector<Run> runs_;
   std::size_t next_ = 0;

@@ -88,7 +88,7 @@ class Translator {
     };
     return add_stream({Stream::Kind::Full, address(Buffer), step.dtype,
                        walk(is_listed ? LineTable : LineStride, lines),
-                       across_ ? address(Ahead) : -1});
+                       across_ ? address(Ahead) : -1, step.action == Action::Store});
   }
 
   int uniform(int reg) {

@@ -105,7 +105,8 @@ class Generator {
       out_.integer(Integer::Move, LoopRegisters::kSpare, word(stream.ahead));
       out_.prefetch({.base = LoopRegisters::kSpare,
                      .index = registers_.positions[stream.walk],
-                     .scale = static_cast<int>(size_of(stream.dtype))});
+                     .scale = static_cast<int>(size_of(stream.dtype))},
+                    stream.is_written);
     }
   }
 

@@ -36,6 +36,7 @@ struct Stream {
   DType dtype = DType::Float32;
   int walk = -1;   ///< Of a full one.
   int ahead = -1;  ///< A word with an address some lines later, to fetch from in a loop across.
+  bool is_written = false;
 };
 
 /// A value, or an effect. Its operands are earlier nodes of its block.

@@ -67,8 +67,8 @@ void Assembler::clear(int reg) {
   put_operands(reg, {reg});
 }
 
-void Assembler::prefetch(const Operand& address) {
-  for (const int byte : {0x40 | high_bits(0, address), 0x0F, 0x18}) put(byte);
+void Assembler::prefetch(const Operand& address, bool to_write) {
+  for (const int byte : {0x40 | high_bits(0, address), 0x0F, to_write ? 0x0D : 0x18}) put(byte);
   put_operands(1, address);
 }
 

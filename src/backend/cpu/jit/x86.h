@@ -78,7 +78,7 @@ class Assembler {
   /// It sets the flags.
   void add(int reg, std::int8_t amount);
   void clear(int reg);
-  void prefetch(const Operand& address);
+  void prefetch(const Operand& address, bool to_write);
   void push(int reg);
   void pop(int reg);
   /// Clears the upper halves of the vectors, without which other code would be slow, and returns.
