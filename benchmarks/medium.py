@@ -19,7 +19,7 @@ WORKLOADS = {
     "cpu": "mobilenet transfer resnet50::8 gpt::4 bert::4".split(),
 }
 STEPS = {"recommender": 4000}  # An epoch then touches nearly every row.
-USUAL_STEPS = {"gpu": 20, "cpu": 1}
+USUAL_STEPS = {"gpu": 20, "cpu": 2}
 USUAL_PEERS = {"gpu": "jax-scan,torch-compiled", "cpu": "torch-eager"}
 PEERS = {
     THROUGH_KERAS: Peer(["medium_keras.py"], {"KERAS_BACKEND": "surefit"}),

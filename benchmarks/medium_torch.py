@@ -31,10 +31,13 @@ def images(body: nn.Module, side: int, batch: int, steps: int) -> Job:
     )
 
 
-def application(name: str, side: int, batch: int, steps: int) -> Job:
+def application(name: str, side: int, batch: int, steps: int, frozen: bool = False) -> Job:
     import timm
 
-    return images(timm.create_model(name, num_classes=10), side, batch, steps)
+    model = timm.create_model(name, num_classes=10)
+    if frozen:
+        model.eval().requires_grad_(False).get_classifier().requires_grad_()
+    return images(model, side, batch, steps)
 
 
 def wide_cifar(steps: int) -> Job:
@@ -107,6 +110,7 @@ def bert(steps: int, batch: int = 32) -> Job:
 
 
 MODELS: dict[str, Callable[[int], Job]] = {
+    "transfer": lambda steps: application("mobilenetv2_100", 160, 32, steps, frozen=True),
     "mobilenet": lambda steps: application("mobilenetv2_100", 160, 32, steps),
     "resnet50": lambda steps: application("resnet50", 224, 64, steps),
     "efficientnet": lambda steps: application("efficientnet_b0", 224, 32, steps),

@@ -87,7 +87,7 @@ def run(command: list[str], device: str, cache: Path, limit: float) -> Run:
     if done.returncode != 0:
         sys.exit(f"--device {device} failed:\n{done.stderr}")
     result = json.loads(done.stdout)
-    line = "".join(re.findall(r"placement: .*", done.stderr))
+    line = " ".join(re.findall(r"placement: .*", done.stderr))
     estimates = {name: float(value) for name, value in re.findall(r"(\w+)=(\S+)", line)}
     return Run(seconds, result["device"], result["us_per_step"], estimates)
 

@@ -2,7 +2,8 @@
 
 // Winograd's F(2 x 2, 3 x 3) computes a tile of 2 x 2 results from 4 x 4 inputs with 16 products
 // for each channel and filter, where the windows have 36. Each result still depends on its own
-// window alone, and its only factors are 1, 1/2 and 1/4, so it is as accurate as the plain sum.
+// window alone. The only factors are 1, 1/2 and 1/4, so its error is a few roundings of the
+// window's largest input times the largest tap.
 
 #include "ops/convolution.h"
 

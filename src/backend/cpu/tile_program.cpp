@@ -84,15 +84,22 @@ void TileProgram::run(const Region& region, const Bindings& bindings) const {
 
 double TileProgram::cycles_per_point() const {
   using enum TileStep::Action;
+  const auto cycles_of = [](const TileStep& step) {
+    if (step.action == Compiled) return step.compiled.cycles_per_point;
+    if (step.action == StripLoop)
+      return 0.12 * static_cast<double>(step.strip_loop.strip_ops.size());
+    return step.action == Permutation                        ? 150
+           : step.action == RandomBits || step.action == Map ? 2
+                                                             : 0.3;
+  };
   double cycles = 0;
   for (const Phase& phase : code_.phases) {
-    for (const TileStep& step : phase.each_tile) {
-      const double each = step.action == Compiled ? step.compiled.cycles_per_point
-                          : step.action == StripLoop
-                              ? 0.12 * static_cast<double>(step.strip_loop.strip_ops.size())
-                          : step.action == RandomBits || step.action == Map ? 2
-                                                                            : 0.3;
-      cycles += step.action == Permutation ? 150 : step.level == kFull ? each : each / 8;
+    for (const TileStep& step : phase.each_tile)
+      cycles += cycles_of(step) / (step.level == kFull ? 1 : 8);
+    // In a kernel of one line, these are all the work.
+    for (const TileStep& step : phase.once) {
+      if (step.level == kPerCoord && layout_.lines > 0)
+        cycles += cycles_of(step) / static_cast<double>(layout_.lines);
     }
   }
   return cycles;
