@@ -11,7 +11,7 @@ from collections.abc import Callable
 import torch
 from medium_row import EPOCHS, end_epoch, print_row, with_batch
 from torch import nn
-from torch_loop import Chain, bert_stages
+from torch_loop import Chain, as_cuda_graph, bert_stages
 
 Job = tuple[nn.Module, torch.Tensor, torch.Tensor, int]
 
@@ -120,17 +120,6 @@ MODELS: dict[str, Callable[[int], Job]] = {
     "bert": bert,
     "recommender": recommender,
 }
-
-
-def as_cuda_graph(step: Callable[[], None]) -> Callable[[], None]:
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        for _ in range(3):
-            step()
-    torch.cuda.synchronize()
-    with torch.cuda.graph(graph):
-        step()
-    return lambda: graph.replay()
 
 
 def main(mode: str, name: str, policy: str, steps: int, batch: int) -> None:

@@ -39,13 +39,12 @@ class Depthwise final : public Routine {
     input_streams_ = streams(input_);
     places_stream_ = streams(c_.kind == ConvKind::KernelGradient ? other_ : result_);
     cycles_ = cycles_of(c_);
-    tasks_ = pieces_.count > 0 ? static_cast<int>(pieces_.count) : tasks_for(cycles_, units_);
+    tasks_ = tasks_for(pieces_, cycles_, units_);
     for (int64_t phase = 0; phase < (is_backwards_ ? s_.strides[1] : 1); ++phase) cut_row(phase);
   }
 
   void run(int task, const Bindings& bindings) const override {
-    const Range units =
-        pieces_.count > 0 ? piece_of(units_, pieces_, task) : share_of(units_, tasks_, task);
+    const Range units = task_share(pieces_, units_, tasks_, task);
     const auto* input = static_cast<const float*>(bindings.addresses[input_]);
     const auto* other = static_cast<const float*>(bindings.addresses[other_]);
     auto* result = static_cast<float*>(bindings.addresses[result_]);

@@ -16,8 +16,6 @@ class GemmOperand {
   struct Piece {
     std::int64_t batch = -1;
     Range outer{}, ks{};
-
-    bool operator==(const Piece&) const = default;
   };
 
   /// `outer` is kRow for the left operand and kColumn for the right.

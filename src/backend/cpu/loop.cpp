@@ -73,17 +73,14 @@ class Loop final : public Routine {
         cuts_columns_(pieces_.count == 0 && !kernel.reduces && rows_ < columns_ / kTilePoints) {
     unit_ = cuts_columns_ ? kTilePoints : kernel.reduces ? layout_.rows : lines_in_a_tile(columns_);
     cycles_ = 200 + program_.cycles_per_point() * static_cast<double>(rows_ * columns_);
-    tasks_ = pieces_.count > 0
-                 ? static_cast<int>(pieces_.count)
-                 : tasks_for(cycles_, ceil_div(cuts_columns_ ? columns_ : rows_, unit_));
+    tasks_ = tasks_for(pieces_, cycles_, ceil_div(cuts_columns_ ? columns_ : rows_, unit_));
   }
 
   void run(int task, const Bindings& bindings) const override {
     Range rows{0, rows_};
     Range columns{0, columns_};
     Range& cut = cuts_columns_ ? columns : rows;
-    cut =
-        pieces_.count > 0 ? piece_of(rows_, pieces_, task) : share_of(cut.end, tasks_, task, unit_);
+    cut = task_share(pieces_, cut.end, tasks_, task, unit_);
     program_.run(layout_.major == kRow ? Region{0, rows, columns} : Region{0, columns, rows},
                  bindings);
   }

@@ -45,6 +45,12 @@ inline Range piece_of(std::int64_t size, const Pieces& pieces, std::int64_t piec
   return share_of(size, pieces.count, piece, size / pieces.atoms);
 }
 
+/// The same if there are `pieces`, and otherwise the usual share.
+inline Range task_share(const Pieces& pieces, std::int64_t size, std::int64_t tasks,
+                        std::int64_t task, std::int64_t unit = 1) {
+  return pieces.count > 0 ? piece_of(size, pieces, task) : share_of(size, tasks, task, unit);
+}
+
 /// Calls `visit` with consecutive pieces of `range`, of at most `size` each.
 template <class Visit>
 void for_pieces(const Range& range, std::int64_t size, const Visit& visit) {
@@ -57,6 +63,11 @@ constexpr double kCyclesPerTask = 12000;
 
 /// The tasks that work of so many cycles is worth cutting into.
 int tasks_for(double cycles, std::int64_t most);
+
+/// The same, but one for each of the `pieces` if there are any.
+inline int tasks_for(const Pieces& pieces, double cycles, std::int64_t most) {
+  return pieces.count > 0 ? static_cast<int>(pieces.count) : tasks_for(cycles, most);
+}
 
 /// A kernel that is ready to run, as tasks that write separate elements. Results do not depend on
 /// how many tasks there are. A kernel of a chain has a task for each of the chain's pieces.

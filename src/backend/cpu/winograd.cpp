@@ -74,6 +74,11 @@ double cycles_of(const Convolution& c) {
          static_cast<double>(products + 3 * (channels + filters));
 }
 
+/// Whether the transformed kernel stays in a core's cache.
+bool has_small_kernel(const Convolution& c) {
+  return kWinogradPoints * c.kernel[2] * c.kernel[3] * 4 <= 2 * kCachedBytes;
+}
+
 class Winograd : public Routine {
  protected:
   explicit Winograd(const Kernel& kernel)
@@ -153,7 +158,7 @@ class Output final : public Winograd {
   explicit Output(const Kernel& kernel)
       : Winograd(kernel),
         tiles_(winograd_tiles(c_)),
-        streams_(kWinogradPoints * channels_ * filters_ * 4 > 2 * kCachedBytes),
+        streams_(!has_small_kernel(c_)),
         unit_(tile_.rows_for(filters_)),
         block_(streams_                          ? 3 * kTileRows
                : channels_ + filters_ <= kNarrow ? unit_
@@ -163,8 +168,7 @@ class Output final : public Winograd {
         rows_(multiples(block_, channels_)),
         ks_(multiples(channels_, 1)) {
     cycles_ = cycles_of(c_);
-    tasks_ = pieces_.count > 0 ? static_cast<int>(pieces_.count)
-                               : tasks_for(cycles_, ceil_div(tiles_, 6) * filter_blocks_.count());
+    tasks_ = tasks_for(pieces_, cycles_, ceil_div(tiles_, 6) * filter_blocks_.count());
     // Tasks that share tiles each transform them, so they do that only if there are few.
     while (pieces_.count == 0 && tiles_ * filter_parts_ < tasks_ * block_ * 2 / 3 &&
            tasks_ % (2 * filter_parts_) == 0 && filter_blocks_.count() % (2 * filter_parts_) == 0) {
@@ -174,9 +178,7 @@ class Output final : public Winograd {
 
   void run(int task, const Bindings& bindings) const override {
     thread_local Scratch inputs, products;
-    const Range own = pieces_.count > 0
-                          ? piece_of(tiles_, pieces_, task)
-                          : share_of(tiles_, tasks_ / filter_parts_, task / filter_parts_, 2);
+    const Range own = task_share(pieces_, tiles_, tasks_ / filter_parts_, task / filter_parts_, 2);
     if (own.size() == 0) return;
     const Range blocks = share_of(filter_blocks_.count(), filter_parts_, task % filter_parts_);
     const int64_t even = round_up(ceil_div(own.size(), ceil_div(own.size(), block_)), unit_);
@@ -232,13 +234,11 @@ class KernelGradient final : public Winograd {
         rows_(multiples(channel_blocks_.widest(), 1)),
         ks_(multiples(depth_, channel_blocks_.widest())) {
     cycles_ = cycles_of(c_);
-    tasks_ = pieces_.count > 0 ? static_cast<int>(pieces_.count)
-                               : tasks_for(cycles_, c_.parts * blocks_);
+    tasks_ = tasks_for(pieces_, cycles_, c_.parts * blocks_);
   }
 
   void run(int task, const Bindings& bindings) const override {
-    const Range own = pieces_.count > 0 ? piece_of(c_.parts * blocks_, pieces_, task)
-                                        : share_of(c_.parts * blocks_, tasks_, task);
+    const Range own = task_share(pieces_, c_.parts * blocks_, tasks_, task);
     for (int64_t item = own.begin; item < own.end; ++item) {
       const int64_t block = item % blocks_;
       sum_block(item / blocks_, channel_blocks_[block / filter_blocks_.count()],
@@ -292,8 +292,7 @@ ChainFit fit_of_winograd(const Kernel& kernel) {
   const int64_t batch = c.input[0];
   if (c.kind == ConvKind::KernelGradient) return {std::gcd(batch, c.parts), batch, cycles_of(c)};
   // A piece reads the whole kernel, which takes many tiles to pay for unless that is small.
-  const bool is_small = kWinogradPoints * c.kernel[2] * c.kernel[3] * 4 <= 2 * kCachedBytes;
-  return {batch, winograd_tiles(c) / (is_small ? 12 : 48), cycles_of(c), 1};
+  return {batch, winograd_tiles(c) / (has_small_kernel(c) ? 12 : 48), cycles_of(c), 1};
 }
 
 }  // namespace surefit::cpu

@@ -67,9 +67,7 @@ class Generator {
     const std::size_t none_whole = out_.jump_ahead(Condition::NotLess);
     const std::size_t again = out_.here();
     visit(false);
-    out_.add(kCoord, static_cast<std::int8_t>(program_.lanes));
-    out_.integer(Integer::Compare, kCoord, word(kWholeWidth));
-    out_.jump_back(Condition::Less, again);
+    repeat_while_less(kCoord, static_cast<std::int8_t>(program_.lanes), word(kWholeWidth), again);
     out_.land(none_whole);
     out_.clear(LoopRegisters::kSpare);
     out_.integer(Integer::Compare, LoopRegisters::kSpare, word(kTailWidth));
